@@ -1,1 +1,31 @@
 """Flawlight learns what sound material looks like and finds the defects in a scan."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from flawlight.errors import InputError
+
+if TYPE_CHECKING:
+    from flawlight.api.detector import VolumeDetector
+    from flawlight.api.inspection import Inspection
+    from flawlight.io import Volume, open_volume
+
+__all__ = ["InputError", "Inspection", "Volume", "VolumeDetector", "open_volume"]
+
+# Imported on first use, so that `flawlight --help` loads neither torch nor Numba.
+_HOMES = {
+    "Inspection": "api.inspection",
+    "Volume": "io",
+    "VolumeDetector": "api.detector",
+    "open_volume": "io",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'flawlight' has no attribute {name!r}")
+    return getattr(import_module(f"flawlight.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

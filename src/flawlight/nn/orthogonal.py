@@ -35,6 +35,8 @@ class OrthoLayer(nn.Module):
     @torch.no_grad()
     def reset_parameters(self, generator: torch.Generator | None = None) -> None:
         """Draw new angles from `generator`, or from torch's global one, and zero the bias."""
+        if self.angles.is_meta:
+            return
         rng = np.random.default_rng(int(torch.randint(2**62, (), generator=generator, device="cpu")))
         angles = random_angles(len(self.circuit.inputs), len(self.circuit.outputs), self.layout, rng)
         self.angles.copy_(torch.from_numpy(angles))

@@ -1,0 +1,1 @@
+"""The classes that users hold. They join the detector to its report."""

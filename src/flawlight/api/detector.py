@@ -1,0 +1,76 @@
+"""The detector for CT scans."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from pydantic import ValidationError
+
+from flawlight.api.inspection import Inspection
+from flawlight.errors import InputError
+from flawlight.io import Volume, open_volume
+from flawlight.progress import Progress, silent
+from flawlight.volumes.fitting import fit_references
+from flawlight.volumes.inspecting import inspect_volume
+from flawlight.volumes.model import Model
+from flawlight.volumes.recipe import Recipe
+
+Scan = Volume | np.ndarray | str | os.PathLike[str]
+
+
+class VolumeDetector:
+    """Learns what sound material looks like, and finds what differs from it.
+
+    The keyword arguments are the fields of `flawlight.volumes.recipe.Recipe`.
+
+    >>> from flawlight.simulate import simulate_scan
+    >>> simulation = simulate_scan("block", size=48, defects=0)
+    >>> len(VolumeDetector(detector="contrast").inspect(simulation.scan).defects)
+    0
+    """
+
+    def __init__(self, seed: int = 0, **recipe: Any) -> None:
+        try:
+            self.recipe = Recipe(seed=seed, **recipe)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise InputError(": ".join([*map(str, problem["loc"][:1]), problem["msg"]])) from error
+        self.model: Model | None = None
+
+    def fit(self, scans: Scan | Iterable[Scan], *, progress: Progress = silent) -> Self:
+        """Learn from reference scans. They need no labels, and may hold a few defects."""
+        volumes = _volumes(scans)
+        if not volumes:
+            raise InputError("fit needs at least one scan")
+        self.model = fit_references(volumes, self.recipe, progress)
+        return self
+
+    def inspect(self, scan: Scan, *, tile: int = 128, progress: Progress = silent) -> Inspection:
+        """Find the defects. A detector that was not fitted learns from this scan, for this call only."""
+        return Inspection(**vars(inspect_volume(_volume(scan), self.model or self.recipe, tile, progress)))
+
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write the model as one safetensors file."""
+        if self.model is None:
+            raise InputError("there is no model to save: call fit first")
+        self.model.save(Path(path), force)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        model = Model.load(Path(path))
+        detector = cls(**model.recipe.model_dump())
+        detector.model = model
+        return detector
+
+
+def _volume(scan: Scan) -> Volume:
+    if isinstance(scan, str | os.PathLike):
+        return open_volume(scan)
+    return scan if isinstance(scan, Volume) else Volume(scan)
+
+
+def _volumes(scans: Scan | Iterable[Scan]) -> list[Volume]:
+    single = isinstance(scans, Volume | str | os.PathLike) or getattr(scans, "ndim", 4) < 4
+    return [_volume(scan) for scan in ([scans] if single else scans)]  # type: ignore[arg-type, union-attr]

@@ -1,0 +1,38 @@
+"""The `flawlight` command. Each command imports what it needs when it runs, so that help is quick."""
+
+import logging
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from flawlight.cli import scans, simulation
+from flawlight.cli.terminal import printable
+from flawlight.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (simulation.demo, scans.inspect, scans.fit, scans.evaluate, simulation.simulate):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"flawlight {version('flawlight')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Find the defects in CT scans, and say how sure each call is."""
+
+
+def main() -> None:
+    logging.getLogger("tifffile").disabled = True  # what matters of its complaints becomes an InputError
+    try:
+        app(prog_name="flawlight")
+    except InputError as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,95 @@
+"""The commands that take scans: inspect, fit and evaluate."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from flawlight.cli import options
+from flawlight.cli.terminal import count, print_defect_score, print_summary, printable, progress_bars
+from flawlight.errors import InputError
+
+
+def inspect(
+    scan: Annotated[Path, Argument(help="A TIFF stack, a folder of TIFF or PNG slices, .npy or OME-Zarr.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where the report, table and volumes go.")],
+    model: Annotated[
+        Path | None, Option(help="From fit. Without one, it learns from the scan itself.")
+    ] = None,
+    voxel_size: options.VoxelSize = None,
+    tile: Annotated[int, Option(help="Voxels along a tile's side. It does not change the result.")] = 128,
+    force: options.Force = False,
+    detector: options.Detector = None,
+    layers: options.Layers = None,
+    method: options.Method = None,
+    steps: options.Steps = None,
+    seed: options.Seed = None,
+) -> None:
+    """Find the defects in a scan and write a report."""
+    from flawlight.io import open_volume
+
+    volume = open_volume(scan, voxel_size)
+
+    from flawlight.api.detector import VolumeDetector
+    from flawlight.api.inspection import inspection_folder
+
+    recipe = options.given(detector=detector, layers=layers, method=method, steps=steps, seed=seed)
+    inspector = VolumeDetector.load(model) if model else VolumeDetector(**recipe)
+    for name, value in recipe.items():
+        if (fitted := getattr(inspector.recipe, name)) != value:
+            raise InputError(f"{model}: was fitted with --{name} {fitted}, not {value}; leave --{name} out")
+    inspection_folder(out, force).check()
+    with progress_bars() as progress:
+        result = inspector.inspect(volume, tile=tile, progress=progress)
+        progress("Writing the report", 0, 1)
+        report = result.save(out, force=force)
+    print_summary(result.summary, report)
+
+
+def fit(
+    scans: Annotated[list[Path], Argument(help="Reference scans. They may hold a few defects.")],
+    out: Annotated[Path, Option(metavar="MODEL", help="The model file, such as model.safetensors.")],
+    voxel_size: options.VoxelSize = None,
+    force: options.Force = False,
+    detector: options.Detector = None,
+    layers: options.Layers = None,
+    method: options.Method = None,
+    steps: options.Steps = None,
+    seed: options.Seed = None,
+) -> None:
+    """Learn sound material from reference scans."""
+    from flawlight.io import open_volume
+    from flawlight.io.modelfile import check_model_target
+
+    volumes = [open_volume(scan, voxel_size) for scan in scans]
+    check_model_target(out, force)
+
+    from flawlight.api.detector import VolumeDetector
+
+    learner = VolumeDetector(
+        **options.given(detector=detector, layers=layers, method=method, steps=steps, seed=seed)
+    )
+    with progress_bars() as progress:
+        learner.fit(volumes, progress=progress).save(out, force=force)
+    print(f"Learnt from {count(len(volumes), 'scan')}.")
+    if learner.model and (cavities := learner.model.references.cavities):
+        print(f"Cavities that every reference scan has, which will not be called: {len(cavities)}")
+    print(f"Model: {printable(out)}")
+
+
+def evaluate(
+    folder: Annotated[Path, Argument(help="What inspect wrote.")],
+    truth: Annotated[Path, Option(metavar="MASK", help="Labels of the scan's shape, in any scan format.")],
+    min_voxels: Annotated[int, Option(min=1, help="Smaller labelled defects need not be found.")] = 1,
+    as_json: Annotated[bool, Option("--json", help="Print every figure as JSON.")] = False,
+) -> None:
+    """Score an inspection against labels."""
+    from flawlight.io import open_volume
+    from flawlight.volumes import evaluation
+
+    scores = evaluation.evaluate(folder, open_volume(truth), min_voxels)
+    if as_json:
+        print(json.dumps(scores, indent=2))
+    else:
+        print_defect_score(scores["defects"])

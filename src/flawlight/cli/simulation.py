@@ -1,0 +1,78 @@
+"""The commands that make their own scans: demo and simulate."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from flawlight.cli import options, terminal
+from flawlight.errors import InputError
+
+
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="Where the scan and its report go.")] = Path(
+        "flawlight-demo"
+    ),
+    force: options.Force = False,
+) -> None:
+    """Simulate a part, learn from it, inspect it, and print the report's path."""
+    from flawlight.api.detector import VolumeDetector
+    from flawlight.api.inspection import inspection_folder
+    from flawlight.io import open_volume
+    from flawlight.simulate import simulate_scan
+    from flawlight.simulate.dataset import write_dataset
+    from flawlight.volumes.evaluation import evaluate
+
+    inspection_folder(out, force).check()
+    with terminal.progress_bars() as progress:
+        progress("Simulating a part", 0, 1)
+        # An interrupted demo leaves its scan behind, and the same seed makes the same one again.
+        (name,) = write_dataset(
+            [simulate_scan("channels", defects=20, seed=1)], out / "simulated", force=True
+        )
+        progress("Simulating a part", 1, 1)
+        result = VolumeDetector().inspect(out / "simulated" / "scans" / name, progress=progress)
+        report = result.save(out, force=force)
+    terminal.print_defect_score(evaluate(out, open_volume(out / "simulated" / "masks" / name), 1)["defects"])
+    terminal.print_summary(result.summary, report.absolute())
+
+
+def simulate(
+    out: Annotated[Path, Option(metavar="DIR", help="Where scans/, masks/ and truth.csv go.")],
+    count: Annotated[int, Option(min=1, help="How many parts.")] = 1,
+    part: Annotated[
+        str | None,
+        Option(help="block, cylinder, channels, fins or cavity. By default the first four in turn."),
+    ] = None,
+    defects: Annotated[int, Option(min=0, help="In each part. 0 makes sound parts.")] = 30,
+    size: Annotated[int, Option(help="Voxels along each side, 32 to 384.")] = 96,
+    voxel_size: Annotated[str, Option(metavar="LENGTH", help="Recorded in the files.")] = "20um",
+    photons: Annotated[
+        float | None, Option(min=1, max=1e12, help="More means less noise (default 20000).")
+    ] = None,
+    seed: Annotated[int, Option(min=0, help="Of the first part. The others count on from it.")] = 0,
+    force: options.Force = False,
+) -> None:
+    """Make CT scans of printed parts, with exact masks of their defects."""
+    from flawlight.io.units import parse_voxel_size
+    from flawlight.simulate import Scanner, Simulation, simulate_scan
+    from flawlight.simulate.dataset import write_dataset
+
+    spacing = parse_voxel_size(voxel_size)
+    if len(set(spacing)) > 1:
+        raise InputError(f"simulated voxels are cubes: give one length, not {voxel_size!r}")
+    settings: dict[str, Any] = {"part": part, "size": size, "defects": defects, "voxel_size": spacing[0]}
+    with terminal.progress_bars() as progress:
+
+        def parts() -> Iterator[Simulation]:
+            for index in range(count):
+                progress("Simulating", index, count)
+                yield simulate_scan(
+                    **settings, seed=seed + index, scanner=Scanner(**options.given(photons=photons))
+                )
+
+        write_dataset(parts(), out, force)
+    print(
+        f"Wrote {terminal.count(count, 'scan')} to {terminal.printable(out / 'scans')}, with masks and truth.csv"
+    )

@@ -1,0 +1,62 @@
+"""Progress bars and summaries."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import rich.progress
+from rich.console import Console
+
+from flawlight.progress import Progress
+
+
+def printable(text: object) -> str:
+    """One line, with any control character in a file's name spelt out."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """One bar for each stage, on a terminal only: a log gets the result and nothing else."""
+    console = Console(stderr=True)
+    tasks: dict[str, rich.progress.TaskID] = {}
+    with rich.progress.Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
+
+        def show(stage: str, done: int, total: int) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage)
+            bars.update(tasks[stage], completed=done, total=total)
+
+        yield show
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def print_summary(summary: dict[str, Any], report: Path) -> None:
+    kinds = ", ".join(f"{kind} {number:,}" for kind, number in summary["kinds"].items())
+    print(
+        f"{printable(summary['scan'])}: {count(summary['defects'], 'defect')}"
+        + (f" ({kinds})" if kinds else "")
+    )
+    metric = summary["unit"] == "mm"
+    if kinds:
+        largest = f"{summary['largest_equivalent_diameter']:.3g} {'mm' if metric else 'voxels'}"
+        print(f"Largest equivalent diameter {largest}; porosity {summary['porosity_percent']:.3g} %")
+    if summary["designed_cavities"]:
+        print(f"Cavities left out because every reference scan has them: {len(summary['designed_cavities'])}")
+    if not metric:
+        print("The voxel size is unknown, so lengths are in voxels. Give --voxel-size for millimetres.")
+    for warning in summary["warnings"]:
+        print(f"Warning: {printable(warning)}")
+    print(f"Report: {printable(report)}")
+
+
+def print_defect_score(score: dict[str, Any]) -> None:
+    print(
+        f"Found {score['found']:,} of {count(score['wanted'], 'labelled defect')} of {score['min_voxels']} voxels "
+        f"or more, with {count(score['false'], 'false call')}: F1 {score['f1']:.3f}, "
+        f"volume ratio {score['volume_ratio']:.2f}"
+    )

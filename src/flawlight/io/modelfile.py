@@ -1,0 +1,61 @@
+"""A model is one safetensors file: arrays, with a format version and a description as JSON metadata."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from flawlight.errors import InputError
+from flawlight.io.failures import reading
+from flawlight.io.outputs import check_writable, write_file
+
+FORMAT_VERSION = 1
+
+
+def check_model_target(path: Path, force: bool) -> None:
+    """Refuse now what would be refused after the learning is done."""
+    check_writable(path.parent)
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder; name a file for the model, such as model.safetensors")
+    if path.exists():
+        with path.open("rb") as file:
+            if b'"flawlight"' not in file.read(1 << 20):
+                raise InputError(f"{path}: exists and is not a Flawlight model; choose another name")
+        if not force:
+            raise InputError(f"{path}: already exists; choose another name or use --force")
+
+
+def write_model(path: Path, description: dict, arrays: dict[str, np.ndarray], force: bool) -> None:
+    check_model_target(path, force)
+    header = {"format_version": FORMAT_VERSION, **description, "sha256": _checksum(description, arrays)}
+    write_file(path, safetensors.numpy.save(arrays, {"flawlight": json.dumps(header)}))
+
+
+def read_model(path: Path) -> tuple[dict, dict[str, np.ndarray]]:
+    if not path.is_file():
+        raise InputError(f"{path}: no such model file")
+    with reading(path, "the model"), safetensors.safe_open(path, "numpy") as file:
+        metadata = file.metadata() or {}
+        if "flawlight" not in metadata:
+            raise InputError(f"{path}: is not a Flawlight model")
+        description = json.loads(metadata["flawlight"])
+        version, checksum = description.pop("format_version"), description.pop("sha256", None)
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{path}: was written by a newer Flawlight (model format {version}; this one reads up to "
+                f"{FORMAT_VERSION}); upgrade Flawlight"
+            )
+        arrays = {name: file.get_tensor(name) for name in list(file.keys())}
+    if checksum != _checksum(description, arrays):
+        raise InputError(f"{path}: the model is damaged (its checksum does not match); copy or fit it again")
+    return description, arrays
+
+
+def _checksum(description: dict, arrays: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(name.encode() + array.astype(array.dtype.newbyteorder("<")).tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,44 @@
+"""Lengths as users and file headers write them."""
+
+import re
+import unicodedata
+
+from flawlight.errors import InputError
+from flawlight.io.volume import Spacing
+
+_MILLIMETRES = {
+    name: factor
+    for factor, names in {
+        1e-6: "nm nanometer nanometre",
+        1e-3: "um μm micron micrometer micrometre",
+        1.0: "mm millimeter millimetre",
+        10.0: "cm centimeter centimetre",
+        1e3: "m meter metre",
+    }.items()
+    for name in names.split()
+}
+_LENGTH = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([^\W\d]*)\s*", re.IGNORECASE)
+
+
+def millimetres_in(unit: str) -> float | None:
+    """How many millimetres one `unit` is, or None if it is not a metric length."""
+    return _MILLIMETRES.get(unicodedata.normalize("NFKC", unit).strip().lower().removesuffix("s"))
+
+
+def parse_voxel_size(text: str) -> Spacing:
+    """One length, or three in z, y, x order. The unit is never guessed.
+
+    >>> parse_voxel_size("20um"), parse_voxel_size("50 µm, 0.02 mm, 0.02 mm")
+    ((0.02, 0.02, 0.02), (0.05, 0.02, 0.02))
+    """
+    matches = [match for part in text.split(",") if (match := _LENGTH.fullmatch(part))]
+    if len(matches) == text.count(",") + 1 and len(matches) in (1, 3):
+        factors = [millimetres_in(match[2] or matches[-1][2]) or 0 for match in matches]
+        steps = [float(f"{float(m[1]) * factor:.12g}") for m, factor in zip(matches, factors, strict=True)]
+        if all(steps):
+            z, y, x = steps * (3 // len(steps))
+            return z, y, x
+    raise InputError(
+        f"cannot read the voxel size {text!r}: give a positive length with a unit and a decimal point, "
+        "such as 20um or 0.02mm, or three in z,y,x order, such as 50um,20um,20um"
+    )

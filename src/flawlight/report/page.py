@@ -1,0 +1,31 @@
+"""The inspection report: one HTML file that needs no network."""
+
+from pathlib import PurePath
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from scipy import ndimage as ndi
+
+from flawlight.report.pictures import KINDS, defect_map, defect_slices
+from flawlight.volumes.findings import Findings
+
+PICTURED = 12
+LISTED = 2000
+
+TEMPLATES = Environment(
+    loader=PackageLoader("flawlight.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+)
+
+
+def inspection_page(findings: Findings) -> str:
+    worst = findings.defects.head(PICTURED).to_dicts()
+    boxes = ndi.find_objects(findings.labels, len(worst)) if worst else []
+    return TEMPLATES.get_template("inspection.html").render(
+        title=PurePath(findings.scan.name).name,
+        summary=findings.summary,
+        description=findings.recipe.describe(),
+        unit=findings.unit,
+        colours={kind: colour for kind, (colour, _) in KINDS.items()},
+        map=defect_map(findings, PICTURED),
+        rows=findings.defects.head(LISTED).to_dicts(),
+        worst=[(row, defect_slices(findings, row["id"], box)) for row, box in zip(worst, boxes, strict=True)],
+    )

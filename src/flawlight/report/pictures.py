@@ -1,0 +1,118 @@
+"""The report's pictures, as data URIs."""
+
+import base64
+import io
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
+
+from flawlight.volumes.findings import Findings
+from flawlight.volumes.grid import Box
+
+# Okabe and Ito's colours, each with its own marker, so that kinds differ without colour too.
+KINDS = {
+    "pore": ("#0072B2", "o"),
+    "lack of fusion": ("#D55E00", "s"),
+    "crack": ("#CC79A7", "X"),
+    "inclusion": ("#009E73", "D"),
+}
+_VIEWS = ((0, 1, 2), (1, 0, 2), (2, 0, 1))  # the axis looked along, then the picture's rows and columns
+_AXES = "zyx"
+_MOST_UNCERTAIN = 0.25
+
+
+def data_uri(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=110, metadata={"Software": None})
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def defect_map(findings: Findings, numbered: int) -> str:
+    """The part's thickness seen along each axis, with a marker for each defect."""
+    spacing, defects = np.array(findings.scan.spacing or (1, 1, 1)), findings.defects
+    lengths = spacing * findings.part.shape
+    if lengths[0] < 0.45 * lengths[1]:  # a slab: its two thin side views go above each other
+        figure = Figure((10, 5.2), layout="constrained")
+        panels = figure.subplot_mosaic("ab;ac")
+    else:
+        figure = Figure((10, 3.9), layout="constrained")
+        panels = figure.subplot_mosaic("abc")
+    whole = tuple(slice(0, side) for side in findings.part.shape)
+    largest = defects["equivalent_diameter"].to_numpy().max(initial=1e-9)
+    scale = 110 * min(1, np.sqrt(60 / max(len(defects), 1)))
+    for axes, (along, rows, columns) in zip(panels.values(), _VIEWS, strict=True):
+        thickness = findings.part.sum(axis=along, dtype=np.int32)
+        extent = _extent(whole, spacing, rows, columns)
+        axes.imshow(thickness, cmap="Greys", vmin=0, vmax=4 * thickness.max(), extent=extent)
+        for kind, (colour, marker) in KINDS.items():
+            group = defects.filter(pl.col("kind") == kind)
+            if len(group):
+                sizes = 2 + scale * group["equivalent_diameter"].to_numpy() / largest
+                position = group[_AXES[columns]], group[_AXES[rows]]
+                axes.scatter(*position, sizes, colour, marker=marker, alpha=0.8, linewidths=0, label=kind)
+        for defect in defects.head(numbered).iter_rows(named=True):
+            position = defect[_AXES[columns]], defect[_AXES[rows]]
+            halo = [withStroke(linewidth=2, foreground="white")]
+            axes.annotate(
+                defect["id"], position, (5, 4), textcoords="offset points", size=8, path_effects=halo
+            )
+        axes.set(xlabel=f"{_AXES[columns]} ({findings.unit})", ylabel=f"{_AXES[rows]} ({findings.unit})")
+        axes.set(xlim=extent[:2], ylim=extent[2:])
+        axes.tick_params(labelsize=8)
+    if len(defects):
+        legend = figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
+        legend.set_frame_on(False)
+        for handle in legend.legend_handles:
+            handle.set(sizes=[45])  # type: ignore[union-attr]
+    return data_uri(figure)
+
+
+def defect_slices(findings: Findings, defect_id: int, tight: Box) -> str:
+    """Three slices through a defect with its outline, and the same three of the uncertainty."""
+    spacing, shape = np.array(findings.scan.spacing or (1, 1, 1)), findings.labels.shape
+    voxels = np.argwhere(findings.labels[tight] == defect_id)
+    middle = voxels[np.linalg.norm(voxels - voxels.mean(axis=0), axis=1).argmin()]
+    middle = middle + np.array([span.start for span in tight])
+    reach = max((0.7 * (np.ptp(voxels, axis=0) + 1) * spacing).max(), 12 * spacing.min())
+    box = tuple(
+        slice(
+            max(int((span.start + span.stop) / 2 - margin), 0),
+            min(int((span.start + span.stop) / 2 + margin), side),
+        )
+        for span, margin, side in zip(tight, np.maximum(reach / spacing, 2), shape, strict=True)
+    )
+    cuts = [(*box[:along], middle[along], *box[along + 1 :]) for along, _, _ in _VIEWS]
+    low, high = np.nanquantile(np.concatenate([findings.scan.data[cut].ravel() for cut in cuts]), [0, 1])
+    figure = Figure((10, 1.95), layout="constrained")
+    panels = figure.subplots(1, 6)
+    for view, (cut, (along, rows, columns)) in enumerate(zip(cuts, _VIEWS, strict=True)):
+        extent = _extent(box, spacing, rows, columns)
+        grey, doubt = panels[view], panels[view + 3]
+        grey.imshow(findings.scan.data[cut], cmap="gray", vmin=low, vmax=high, extent=extent)
+        heat = doubt.imshow(
+            findings.uncertainty[cut], cmap="magma", vmin=0, vmax=_MOST_UNCERTAIN, extent=extent
+        )
+        for axes, colour in ((grey, "#E69F00"), (doubt, "#56B4E9")):
+            _outline(axes, findings.labels[cut] == defect_id, extent, colour)
+            axes.set(xticks=[], yticks=[], xlim=extent[:2], ylim=extent[2:])
+        grey.set_title(f"{_AXES[along]} = {middle[along] * spacing[along]:.4g}", size=9)
+        doubt.set_title(f"uncertainty, {_AXES[along]}", size=9)
+        grey.set_xlabel(f"{extent[1] - extent[0]:.3g} {findings.unit} wide", size=8)
+    figure.colorbar(heat, ax=panels[-1], shrink=0.9, extend="max").ax.tick_params(labelsize=8)
+    return data_uri(figure)
+
+
+def _extent(box: Box, spacing: np.ndarray, rows: int, columns: int) -> tuple[float, float, float, float]:
+    low, high = (
+        (np.array([getattr(span, end) for span in box]) - 0.5) * spacing for end in ("start", "stop")
+    )
+    return low[columns], high[columns], high[rows], low[rows]
+
+
+def _outline(axes: Axes, mask: np.ndarray, extent: tuple[float, float, float, float], colour: str) -> None:
+    if mask.any() and not mask.all():
+        fine = mask.repeat(2, axis=0).repeat(2, axis=1)
+        axes.contour(fine, [0.5], colors=colour, linewidths=1, extent=extent, origin="upper")

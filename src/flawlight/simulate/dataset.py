@@ -1,0 +1,25 @@
+"""A folder of simulated scans with their masks."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from flawlight.io.outputs import OutputFolder
+from flawlight.io.tiff import write_tiff
+from flawlight.simulate.phantom import Simulation
+
+
+def write_dataset(simulations: Iterable[Simulation], folder: Path, force: bool) -> list[str]:
+    """Write scans/NAME, masks/NAME (1 in a defect, else 0) and truth.csv. Returns the names."""
+    names, tables = [], []
+    with OutputFolder(folder, "simulation", ("scans", "masks", "truth.csv"), force).writing() as staging:
+        for number, simulation in enumerate(simulations, 1):
+            names.append(f"part-{number:03}.tif")
+            for kind, data in (("scans", simulation.scan.data), ("masks", simulation.mask.astype(np.uint8))):
+                (staging / kind).mkdir(exist_ok=True)
+                write_tiff(staging / kind / names[-1], data, simulation.scan.spacing or (1, 1, 1))
+            tables.append(simulation.defects.select(pl.lit(names[-1]).alias("scan"), pl.all()))
+        pl.concat(tables).write_csv(staging / "truth.csv", float_precision=6)
+    return names

@@ -1,0 +1,100 @@
+"""A parallel-beam CT scanner with a broad X-ray spectrum, and filtered back-projection."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+from scipy import fft
+from scipy import ndimage as ndi
+
+# Five energy bins: share of the photons, and attenuation relative to the middle bin.
+_SHARE = np.array([0.15, 0.25, 0.28, 0.2, 0.12], np.float32)
+_ATTENUATION = np.array([2.4, 1.45, 1.0, 0.76, 0.62], np.float32)
+_OPTICAL_DEPTH = 2.0  # of solid metal as wide as the volume, in the middle bin
+
+
+@dataclass(frozen=True)
+class Scanner:
+    photons: float = 20_000
+    """Counts in an open detector pixel, for each view of a 96-voxel scan. Noise falls as its root."""
+    blur: float = 0.55
+    """Standard deviation of the focal spot and detector blur, in pixels."""
+    hardening: float = 1.0
+    """0 is a beam of one energy, with no cupping."""
+    scatter: float = 0.04
+    """Scattered photons as a share of the direct ones."""
+    rings: float = 0.003
+    """Standard deviation of the detector columns' gain errors."""
+
+    def scan(self, density: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Reconstruct a (z, n, n) volume of density relative to the metal. Metal comes out near 1."""
+        size = density.shape[-1]
+        angles = np.linspace(0, np.pi, int(1.6 * size), endpoint=False) + rng.uniform(0, np.pi)
+        pixels = int(size * np.sqrt(2)) + 6
+        paths = _project(np.ascontiguousarray(density.transpose(1, 2, 0), np.float32), angles, pixels)
+        depth = paths * np.float32(_OPTICAL_DEPTH / size)  # (views, pixels, z)
+        counts = np.zeros_like(depth)
+        for share, attenuation in zip(_SHARE, _ATTENUATION**self.hardening, strict=True):
+            counts += share * np.exp(-attenuation * depth)
+        counts = ndi.gaussian_filter(counts, (0, self.blur, self.blur))
+        counts += self.scatter * (ndi.uniform_filter(counts, (1, size // 3, size // 3)) - counts)
+        counts *= 1 + self.rings * _gain_errors(counts.shape[1:], rng) * (96 / size)
+        photons = self.photons * size / 96  # keeps the noise in each voxel the same at every size
+        measured = -np.log(np.maximum(rng.poisson(counts * photons), 1) / photons).astype(np.float32)
+        volume = _back_project(_ramp_filtered(measured), angles, size)
+        return volume.transpose(2, 0, 1) * np.float32(np.pi / len(angles) * size / _OPTICAL_DEPTH)
+
+
+def _gain_errors(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    """Mostly small, a few large, and drifting slowly up each detector column."""
+    drift = ndi.gaussian_filter1d(rng.standard_normal(shape), 12, axis=1)
+    return (rng.laplace(0, 0.5, (shape[0], 1)) * (1 + 0.3 * drift / drift.std())).astype(np.float32)
+
+
+def _ramp_filtered(sinogram: np.ndarray) -> np.ndarray:
+    """Ram-Lak, built in space so that it has no offset at zero frequency."""
+    pixels = sinogram.shape[1]
+    length = 2 * fft.next_fast_len(pixels)
+    offset = np.minimum(np.arange(length), length - np.arange(length))
+    kernel = np.where(offset % 2, -1 / (np.pi * np.maximum(offset, 1)) ** 2, 0.25 * (offset == 0))
+    response = fft.rfft(kernel).real.astype(np.float32)[:, None]
+    return np.ascontiguousarray(fft.irfft(fft.rfft(sinogram, length, axis=1) * response, axis=1)[:, :pixels])
+
+
+@njit(nogil=True, cache=True, fastmath=True)
+def _project(volume: np.ndarray, angles: np.ndarray, pixels: int) -> np.ndarray:
+    """Joseph's method on a (y, x, z) volume: each ray is interpolated once in each row that it crosses."""
+    size, _, slices = volume.shape
+    centre = (size - 1) / 2
+    result = np.zeros((len(angles), pixels, slices), np.float32)
+    for view, angle in enumerate(angles):
+        steep = abs(np.cos(angle)) >= abs(np.sin(angle))
+        major, minor = (np.cos(angle), np.sin(angle)) if steep else (np.sin(angle), np.cos(angle))
+        for pixel in range(pixels):
+            ray = result[view, pixel]
+            for row in range(size):
+                crossing = (pixel - (pixels - 1) / 2 - (row - centre) * minor) / major + centre
+                left = int(np.floor(crossing))
+                for column in range(max(left, 0), min(left + 2, size)):
+                    weight = np.float32((1 - abs(crossing - column)) / abs(major))
+                    line = volume[row, column] if steep else volume[column, row]
+                    for z in range(slices):
+                        ray[z] += weight * line[z]
+    return result
+
+
+@njit(nogil=True, cache=True, fastmath=True)
+def _back_project(sinogram: np.ndarray, angles: np.ndarray, size: int) -> np.ndarray:
+    _, pixels, slices = sinogram.shape
+    centre, cos, sin = (size - 1) / 2, np.cos(angles), np.sin(angles)
+    result = np.zeros((size, size, slices), np.float32)
+    for y in range(size):
+        for view in range(len(angles)):
+            for x in range(size):
+                position = (x - centre) * cos[view] + (y - centre) * sin[view] + (pixels - 1) / 2
+                left = int(position)
+                share = np.float32(position - left)
+                line, a, b = result[y, x], sinogram[view, left], sinogram[view, left + 1]
+                for z in range(slices):
+                    line[z] += a[z] + share * (b[z] - a[z])
+    return result

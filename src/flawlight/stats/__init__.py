@@ -1,0 +1,1 @@
+"""Scores of an inspection against the truth."""

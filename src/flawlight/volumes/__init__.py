@@ -1,0 +1,1 @@
+"""The detector for volumes: surface, implants, learning, tiling and defects."""

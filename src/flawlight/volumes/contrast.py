@@ -1,0 +1,39 @@
+"""The classical detector: how far each voxel stands from the material around it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from flawlight.volumes.blocks import INSIDE, Block
+from flawlight.volumes.grid import eroded
+from flawlight.volumes.levels import robust_sd
+from flawlight.volumes.survey import local_mean
+
+_DEPTH = 3  # voxels of skin that are left out, because any edge has high contrast
+_EVEN_ODDS = 4.0  # standard deviations
+
+
+def local_contrast(residual: np.ndarray, part: np.ndarray) -> np.ndarray:
+    """The lightly smoothed scan minus the mean of the material around each voxel; zero in the skin."""
+    core = eroded(part, _DEPTH)
+    smooth = local_mean(residual, eroded(part), 1.0)
+    # Leaving out what is far from the material's grey value keeps defects from casting haloes.
+    return (smooth - local_mean(residual, core & (np.abs(smooth) < 6), 3.5)) * core
+
+
+@dataclass(frozen=True)
+class ContrastScorer:
+    spread: float
+    """The standard deviation of the local contrast in sound material."""
+
+    @classmethod
+    def fit(cls, blocks: list[Block]) -> "ContrastScorer":
+        pieces = [
+            local_contrast(b.residual.astype(np.float32), b.part)[b.zones == INSIDE] for b in blocks[:60]
+        ]
+        values = np.concatenate(pieces)
+        return cls(max(robust_sd(values[values != 0]) if values.any() else 0, 0.1))
+
+    def __call__(self, residual: np.ndarray, part: np.ndarray) -> np.ndarray:
+        return expit(np.abs(local_contrast(residual, part)) / self.spread - _EVEN_ODDS)[None]

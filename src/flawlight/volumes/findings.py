@@ -1,0 +1,72 @@
+"""Everything that one inspection found."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from flawlight.io import Volume
+from flawlight.volumes.recipe import Recipe
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Findings:
+    scan: Volume
+    part: np.ndarray
+    """True in the part, its defects included."""
+    labels: np.ndarray
+    """0, or the `id` of the defect that holds the voxel."""
+    probability: np.ndarray
+    uncertainty: np.ndarray
+    """The standard deviation of the probability between posterior draws."""
+    defects: pl.DataFrame
+    expected_defects: float
+    """The sum of every candidate's probability: the prevalence that the probabilities assume."""
+    designed_cavities: list[dict[str, float]]
+    """Cavities that were not called, because every reference scan has one like them."""
+    air_in_view: bool
+    recipe: Recipe
+    references: tuple[str, ...]
+    """The scans that the model learnt from. Empty if it learnt from the inspected scan."""
+    warnings: tuple[str, ...]
+
+    @property
+    def unit(self) -> str:
+        return "mm" if self.scan.spacing else "voxel"
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `summary.json` holds."""
+        part_voxels, defect_voxels = int(self.part.sum()), int(self.defects["voxels"].sum())
+        voxel = float(np.prod(self.scan.spacing or 1))
+        return {
+            "format_version": FORMAT_VERSION,
+            "flawlight_version": version("flawlight"),
+            "scan": self.scan.name,
+            "shape": list(self.scan.shape),
+            "spacing": self.scan.spacing and [float(step) for step in self.scan.spacing],
+            "unit": self.unit,
+            "defects": len(self.defects),
+            "expected_defects": round(self.expected_defects, 1),
+            "kinds": dict(self.defects["kind"].value_counts().sort("kind").iter_rows()),
+            "largest_equivalent_diameter": self.defects["equivalent_diameter"].max(),
+            "part_voxels": part_voxels,
+            "part_volume": part_voxels * voxel,
+            "defect_volume": defect_voxels * voxel,
+            "porosity_percent": 100 * self._void_voxels / max(part_voxels, 1),
+            "air_in_view": self.air_in_view,
+            "designed_cavities": self.designed_cavities,
+            "model": {"references": list(self.references), **self.recipe.model_dump()},
+            "warnings": list(self.warnings),
+        }
+
+    @property
+    def _void_voxels(self) -> int:
+        return int(self.defects.filter(pl.col("kind") != "inclusion")["voxels"].sum())
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self.scan.name}: {len(self.defects)} defects>"

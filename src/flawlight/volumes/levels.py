@@ -1,0 +1,93 @@
+"""The grey values of air and material, or the finding that no air is in view."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage as ndi
+from skimage.filters import threshold_otsu
+
+from flawlight.volumes.grid import eroded, sides
+
+_SAMPLE = 1_000_000
+_WIDEST_EDGE = 12.0  # cells: cupping and haze change far more slowly than any surface
+
+
+@dataclass(frozen=True)
+class Levels:
+    air: float
+    material: float
+    noise: float
+    """The spread of one cell's grey value about its neighbours'."""
+    solid: np.ndarray
+    """The cells that look like material."""
+
+    @property
+    def contrast(self) -> float:
+        return self.material - self.air
+
+
+def robust_sd(values: np.ndarray) -> float:
+    return float(1.4826 * np.median(np.abs(values - np.median(values))))
+
+
+def sample(values: np.ndarray) -> np.ndarray:
+    """At most a million of the values, always the same ones."""
+    flat = values.reshape(-1)
+    if flat.size <= _SAMPLE:
+        return flat
+    return flat[np.random.RandomState(0).randint(flat.size, size=_SAMPLE)]
+
+
+def find_levels(cells: np.ndarray) -> Levels | None:
+    """Split the scan's 2x2x2 cell means into air and material, or return None if it is all material.
+
+    Otsu's method splits anything, noise and cupping included, so each split must show a real surface.
+    One that does not is tried again on its darker side, where a little air may still be hiding.
+    """
+    smooth = ndi.gaussian_filter(cells, 0.7)
+    values, rough = sample(smooth), sample(cells - smooth)
+    # Reconstructions pad their corners with a constant that may be far darker than air.
+    measured = rough != 0
+    for pool in (values[measured], values) if measured.mean() < 0.99 else (values,):
+        for _ in range(4):
+            if pool.size < 8 or pool.min() == pool.max():
+                break
+            split = threshold_otsu(np.clip(pool, None, np.quantile(pool, 0.999)))
+            dark, bright = pool[pool <= split], pool[pool > split]
+            if not bright.size:
+                break
+            noise = 1.3 * robust_sd(rough[values > split])
+            air, material = float(np.median(dark)), float(np.median(bright))
+            levels = Levels(air, material, noise, smooth > (air + material) / 2)
+            _fill_soft_regions(smooth, levels)
+            if _shows_a_surface(levels):
+                return levels
+            pool = dark
+    return None
+
+
+def _fill_soft_regions(smooth: np.ndarray, levels: Levels) -> None:
+    """Count a dark region as material if it fades in, as cupping does, with no edge around it."""
+    regions, count = ndi.label(~levels.solid)
+    sharp, total = np.zeros(count + 1), np.zeros(count + 1)
+    # Noise roughens a slow slope too, so a step must exceed it.
+    least = levels.contrast / _WIDEST_EDGE + 0.7 * levels.noise
+    for axis in range(3):
+        grey, region, solid = (np.moveaxis(array, axis, 0) for array in (smooth, regions, levels.solid))
+        border = solid[1:] != solid[:-1]
+        owner = region[1:][border] + region[:-1][border]
+        sharp += np.bincount(owner, np.abs(grey[1:][border] - grey[:-1][border]) > least, count + 1)
+        total += np.bincount(owner, minlength=count + 1)
+    levels.solid[(sharp < total / 4)[regions]] = True
+
+
+def _shows_a_surface(levels: Levels) -> bool:
+    solid = levels.solid
+    if levels.contrast < 3 * levels.noise or solid.all() or not solid.any():
+        return False
+    # A ring is a few per cent darker than the metal, and thin.
+    if levels.contrast < 0.12 * levels.material and not eroded(~solid, 2).any():
+        return False
+    # Dense inclusions in a scan with no air are not a part.
+    boxes = ndi.find_objects(ndi.label(solid)[0])
+    return bool(solid.mean() > 0.2 or max(sides(box).max() for box in boxes) > max(solid.shape) / 4)

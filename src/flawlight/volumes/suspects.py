@@ -1,0 +1,42 @@
+"""Places in a training scan that may be real defects, and so must not be taught as sound."""
+
+import numpy as np
+from scipy import ndimage as ndi
+
+from flawlight.volumes.grid import cell_all, cell_mean, cells_to_voxels, dilated, eroded, sides
+from flawlight.volumes.levels import robust_sd, sample
+from flawlight.volumes.survey import Survey, local_mean
+
+_LEVELS = (4.5, 9, 18)  # standard deviations: a pore on a ring is compact only at a level above the ring's
+_LARGEST = 16  # cells: rims, rings and streaks run on for longer than this
+
+
+def find_suspects(scan: Survey) -> np.ndarray:
+    """Voids, and compact blobs of high local contrast.
+
+    Leaving out all high contrast would also hide the rims and rings, which must be learnt as sound.
+    """
+    cells = cell_mean(scan.grey)
+    inside = eroded(cell_all(scan.part))
+    found = ~cell_all(~scan.voids)
+    for _ in range(2):  # in a porous scan the first background is itself darkened by the pores
+        sound = inside & ~dilated(found)
+        if not sound.any():
+            break
+        deviation = local_mean(cells, inside, 0.6) - local_mean(cells, sound, 2.5)
+        spread = max(robust_sd(sample(deviation[sound])), scan.noise / 10)
+        skin = inside & ~eroded(inside)
+        for level in _LEVELS:
+            for sign in (-1, 1):
+                found |= _compact((sign * deviation > level * spread) & inside, skin)
+        if scan.contrast:  # a long crack is not compact, but no artefact is this dark
+            found |= eroded(inside, 2) & (deviation < -max(8 * spread, 0.12 * scan.contrast))
+    return cells_to_voxels(dilated(found), scan.part.shape)
+
+
+def _compact(mask: np.ndarray, skin: np.ndarray) -> np.ndarray:
+    blobs, count = ndi.label(mask)
+    small = np.array([False] + [sides(box).max() <= _LARGEST for box in ndi.find_objects(blobs)])
+    sizes = np.bincount(blobs[mask], minlength=count + 1)
+    buried = np.bincount(blobs[mask & skin], minlength=count + 1) <= sizes / 2
+    return (small & buried)[blobs]
