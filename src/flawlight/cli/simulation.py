@@ -28,9 +28,7 @@ def demo(
     with terminal.progress_bars() as progress:
         progress("Simulating a part", 0, 1)
         # An interrupted demo leaves its scan behind, and the same seed makes the same one again.
-        (name,) = write_dataset(
-            [simulate_scan("channels", defects=20, seed=1)], out / "simulated", force=True
-        )
+        (name,) = write_dataset([simulate_scan("channels", seed=2)], out / "simulated", force=True)
         progress("Simulating a part", 1, 1)
         result = VolumeDetector().inspect(out / "simulated" / "scans" / name, progress=progress)
         report = result.save(out, force=force)
@@ -73,6 +71,4 @@ def simulate(
                 )
 
         write_dataset(parts(), out, force)
-    print(
-        f"Wrote {terminal.count(count, 'scan')} to {terminal.printable(out / 'scans')}, with masks and truth.csv"
-    )
+    print(f"Wrote {terminal.count(count, 'scan')} with masks to {terminal.printable(out)}")

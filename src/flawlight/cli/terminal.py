@@ -56,7 +56,8 @@ def print_summary(summary: dict[str, Any], report: Path) -> None:
 
 def print_defect_score(score: dict[str, Any]) -> None:
     print(
-        f"Found {score['found']:,} of {count(score['wanted'], 'labelled defect')} of {score['min_voxels']} voxels "
-        f"or more, with {count(score['false'], 'false call')}: F1 {score['f1']:.3f}, "
-        f"volume ratio {score['volume_ratio']:.2f}"
+        f"Found {score['found']:,} of {count(score['wanted'], 'labelled defect')} "
+        + (f"of {score['min_voxels']} voxels or more " if score["min_voxels"] > 1 else "")
+        + f"with {count(score['false'], 'false call')}: "
+        + f"F1 {score['f1']:.3f}, volume ratio {score['volume_ratio']:.2f}"
     )

@@ -2,12 +2,14 @@
 
 import copy
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 State = dict[str, Tensor]
+Module = TypeVar("Module", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Samples:
 Posterior = MeanField | Samples
 
 
-def frozen_copies(network: nn.Module, states: list[State]) -> list[nn.Module]:
+def frozen_copies(network: Module, states: list[State]) -> list[Module]:
     """One module for each draw. Unlike `functional_call`, these are safe to share between threads."""
     copies = [copy.deepcopy(network).eval().requires_grad_(False) for _ in states]
     for module, state in zip(copies, states, strict=True):

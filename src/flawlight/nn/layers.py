@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import nn
@@ -23,7 +23,7 @@ class Layers:
     def plain(self) -> "Layers":
         return Layers("plain", self.generator)
 
-    def conv(self, inputs: int, outputs: int, size: int, stride: int = 1, bias: bool = True) -> nn.Module:
+    def conv(self, inputs: int, outputs: int, size: int, stride: int = 1, bias: bool = True) -> Any:
         """A convolution that keeps the volume's shape, divided by `stride`."""
         shape = (inputs, outputs, size, stride, (size - 1) // 2)
         if self.kind == "plain":

@@ -48,10 +48,20 @@ class _Stage(nn.Module):
         self.conv = layers.conv(inputs, outputs, size, stride, bias=False)
         self.log_gain = nn.Parameter(torch.full((outputs, 1, 1, 1, 1), math.log(2) / 2))
         self.bias = nn.Parameter(torch.zeros(outputs))
-        self.stride, self.padding = stride, (size - 1) // 2
+        self.stride, self.padding = [stride] * 3, [(size - 1) // 2] * 3
 
     def forward(self, x: Tensor) -> Tensor:
         weight = self.conv.weight * self.log_gain.exp()  # far cheaper than scaling the output
+        if (
+            not self.training
+            and x.is_cpu
+            and x.dtype == torch.float32
+            and torch.backends.mkldnn.is_available()
+        ):
+            # Left to itself, torch takes a route ten times slower for one small tile.
+            return torch.mkldnn_convolution(
+                x, weight, self.bias, self.padding, self.stride, [1] * 3, 1
+            ).relu_()
         return F.conv3d(x, weight, self.bias, self.stride, self.padding).relu_()
 
 

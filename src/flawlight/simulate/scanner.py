@@ -21,8 +21,8 @@ class Scanner:
     """Standard deviation of the focal spot and detector blur, in pixels."""
     hardening: float = 1.0
     """0 is a beam of one energy, with no cupping."""
-    scatter: float = 0.04
-    """Scattered photons as a share of the direct ones."""
+    scatter: float = 0.06
+    """Scattered photons as a share of all."""
     rings: float = 0.003
     """Standard deviation of the detector columns' gain errors."""
 
@@ -37,7 +37,7 @@ class Scanner:
         for share, attenuation in zip(_SHARE, _ATTENUATION**self.hardening, strict=True):
             counts += share * np.exp(-attenuation * depth)
         counts = ndi.gaussian_filter(counts, (0, self.blur, self.blur))
-        counts += self.scatter * (ndi.uniform_filter(counts, (1, size // 3, size // 3)) - counts)
+        counts += self.scatter * (ndi.uniform_filter(counts, (1, pixels, size // 3)) - counts)
         counts *= 1 + self.rings * _gain_errors(counts.shape[1:], rng) * (96 / size)
         photons = self.photons * size / 96  # keeps the noise in each voxel the same at every size
         measured = -np.log(np.maximum(rng.poisson(counts * photons), 1) / photons).astype(np.float32)

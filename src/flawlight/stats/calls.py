@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from scipy.optimize import minimize
 from scipy.special import expit, logsumexp
 
-DOUBTFUL = 6.0
+DOUBTFUL = 8.0
 """Scores are measured from the least that makes a candidate. Only those below this are in any doubt."""
 
 # However common defects seem, a score below this is never more likely real than not. Without the bound,
@@ -21,7 +21,7 @@ _GRID = (np.arange(120) + 0.5) * DOUBTFUL / 120
 
 # Imagined observations, which decide matters only where a small scan has few real ones.
 _PRIOR_FALSE, _PRIOR_REAL = 2.0, 0.4
-_PRIOR_SHAPE, _PRIOR_SPREAD = np.log([1.2, 0.1]), np.array([0.4, 0.8])
+_PRIOR_SLOPE, _PRIOR_CURVE = 1.2, 0.1
 
 
 def _log_density(scores: np.ndarray, slope: float, curve: float = 0.0) -> np.ndarray:
@@ -42,7 +42,7 @@ class CallMap(BaseModel):
 
     @classmethod
     def fit(cls, unlabelled: np.ndarray, voxels: int, implanted: np.ndarray) -> "CallMap":
-        """Fit to the candidates in `voxels` of material that may hold real defects, and to implants' scores."""
+        """Fit to the candidates in `voxels` of material, real defects among them, and to implants."""
         implanted = implanted[(implanted >= 0) & (implanted < DOUBTFUL)]
         tilts = np.linspace(-0.6, 0.6, 121)
         tilt = float(max(tilts, key=lambda t: _log_density(implanted, -t).sum() - 5 * t**2))
@@ -55,11 +55,11 @@ class CallMap(BaseModel):
                 logs[0] + _log_density(scores, slope, curve), logs[1] + _log_density(scores, -tilt)
             )
             prior = _PRIOR_FALSE * logs[0] + _PRIOR_REAL * logs[1]
-            prior -= np.square((logs[2:] - _PRIOR_SHAPE) / _PRIOR_SPREAD).sum() / 2
+            prior += logs[3] - curve / _PRIOR_CURVE - (np.log(slope / _PRIOR_SLOPE) / 0.4) ** 2 / 2
             return float(false + real - counts @ rate - prior) / (counts.sum() + 1)
 
-        start = np.r_[np.log([counts.sum() / 2 + 1] * 2), _PRIOR_SHAPE]
-        bounds = [(-5, 25), (-5, 25), (np.log(0.7), np.log(6)), (-6, 1)]
+        start = np.log([counts.sum() / 2 + 1, counts.sum() / 2 + 1, _PRIOR_SLOPE, _PRIOR_CURVE])
+        bounds = [(-5, 25), (-5, 25), (np.log(0.7), np.log(6)), (-9, 1)]
         false, _, slope, curve = np.exp(minimize(cost, start, bounds=bounds, tol=1e-12).x)
         return cls(false_rate=false / max(voxels, 1), slope=slope, curve=curve, tilt=tilt)
 

@@ -42,7 +42,7 @@ class Cavity:
 
     def outline(self, spacing: np.ndarray) -> Outline:
         points = np.argwhere(self.mask) * spacing
-        points -= points.mean(axis=0)
+        points = points - points.mean(axis=0)
         spreads = np.sqrt(np.linalg.eigvalsh(points.T @ points / len(points)).clip(0))
         return Outline(
             size=np.cbrt(len(points) * spacing.prod()),
@@ -77,6 +77,26 @@ def find_cavities(scan: Survey) -> list[Cavity]:
             in_view = (sides(grown(tight, 1, regions.shape)[0]) == sides(tight) + 2).all()
             cavities.append(Cavity(box, mask, bool(in_view and scan.part[box][near].all())))
     return cavities
+
+
+def fill_shells(scan: Survey, mean: np.ndarray, spread: np.ndarray, outline: float) -> None:
+    """Fill in the large, dim voids of which a detector sees only the rim, such as those full of powder."""
+    shells, _ = ndi.label(mean > outline, NEIGHBOURS)
+    for index, tight in enumerate(ndi.find_objects(shells), 1):
+        if np.median(sides(tight)) < 16:
+            continue
+        box, inside = grown(tight, 4, shells.shape)
+        shell, grey = shells[box] == index, scan.grey[box]
+        rooms, _ = ndi.label(~dilated(shell))
+        beyond = np.ones(shell.shape, bool)
+        beyond[grown(inside, 1, shell.shape)[0]] = False
+        hollow = (rooms > 0) & ~np.isin(rooms, np.unique(rooms[beyond]))
+        around = (rooms > 0) & ~hollow & scan.part[box]
+        if hollow.any() and around.any():
+            inner, rim, outer = (np.median(grey[where]) for where in (hollow, shell, around))
+            if abs(inner - rim) < abs(inner - outer):
+                filled = dilated(hollow, 2) & scan.part[box]
+                mean[box][filled], spread[box][filled] = np.median(mean[box][shell]), 0
 
 
 def pair_up(these: list[Outline], those: list[Outline], voxel: float) -> list[int]:

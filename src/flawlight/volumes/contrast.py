@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage as ndi
 from scipy.special import expit
 
 from flawlight.volumes.blocks import INSIDE, Block
@@ -17,9 +18,9 @@ _EVEN_ODDS = 4.0  # standard deviations
 def local_contrast(residual: np.ndarray, part: np.ndarray) -> np.ndarray:
     """The lightly smoothed scan minus the mean of the material around each voxel; zero in the skin."""
     core = eroded(part, _DEPTH)
-    smooth = local_mean(residual, eroded(part), 1.0)
+    smooth = local_mean(residual, eroded(part, _DEPTH - 1), 1.0)
     # Leaving out what is far from the material's grey value keeps defects from casting haloes.
-    return (smooth - local_mean(residual, core & (np.abs(smooth) < 6), 3.5)) * core
+    return (smooth - local_mean(residual, core & (np.abs(smooth) < 6), 3.0)) * core
 
 
 @dataclass(frozen=True)
@@ -36,4 +37,6 @@ class ContrastScorer:
         return cls(max(robust_sd(values[values != 0]) if values.any() else 0, 0.1))
 
     def __call__(self, residual: np.ndarray, part: np.ndarray) -> np.ndarray:
-        return expit(np.abs(local_contrast(residual, part)) / self.spread - _EVEN_ODDS)[None]
+        contrast = np.abs(local_contrast(residual, part))
+        half_height = contrast >= 0.5 * ndi.maximum_filter(contrast, 5)  # or strong defects would swell
+        return (expit(contrast / self.spread - _EVEN_ODDS) * half_height)[None]

@@ -41,9 +41,9 @@ def tabulate(
 
 def _measure(scan: Survey, box: Box, mask: np.ndarray, spacing: np.ndarray) -> tuple:
     points = (np.argwhere(mask) + corner(box)) * spacing
-    residual = scan.residual(box)
-    around = residual[~mask & eroded(scan.part[box])]
-    inside = residual[mask] - (np.median(around) if around.size else 0)
+    grey = scan.grey[box] / scan.noise
+    around = grey[~mask & eroded(scan.part[box])]
+    inside = grey[mask] - np.median(around) if around.size else scan.residual(box)[mask]
     bright = inside.mean() > 0
     volume = len(points) * spacing.prod()
     return (

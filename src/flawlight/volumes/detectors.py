@@ -15,7 +15,7 @@ def train(blocks: list[Block], recipe: Recipe, progress: Progress) -> tuple[Reci
     """The posterior, and the recipe with its open choices filled in."""
     if recipe.detector == "contrast":
         return recipe, Samples(({"spread": torch.tensor([ContrastScorer.fit(blocks).spread])},))
-    steps = recipe.steps or min(2000 + 8 * len(blocks), 4500)
+    steps = recipe.steps or min(1800 + 4 * len(blocks), 4000)
     posterior = teach(blocks, recipe.layers, recipe.method, steps, recipe.seed, progress)
     return recipe.model_copy(update={"steps": steps}), posterior
 

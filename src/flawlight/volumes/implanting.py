@@ -44,12 +44,11 @@ def implant(block: Block, bank: list[Implant], attempts: int, rng: np.random.Gen
         if not buried or shallow > (0.1 * buried if shape.extended else 0) or labels[box][outline].any():
             continue
         outline &= zones != OUTSIDE
-        amplitude = _amplitude(shape, profile * (zones != OUTSIDE), block.contrast, rng)
+        amplitudes = profile * _amplitude(shape, profile * (zones != OUTSIDE), block.contrast, rng)
         if block.contrast:  # material can be changed only where there is some
-            present = np.where(zones >= INSIDE, 1, np.clip(1 + residual[box] / block.contrast, 0, 1))
-            amplitude = amplitude * present
+            amplitudes *= np.where(zones >= INSIDE, 1, np.clip(1 + residual[box] / block.contrast, 0, 1))
         count += 1
-        change[box] += amplitude * profile
+        change[box] += amplitudes
         labels[box][outline] = count
         fringe[box] |= profile > 0.3
     if block.quantum:  # or a network would learn to spot grey values that the scanner cannot make

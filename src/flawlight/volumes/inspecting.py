@@ -9,8 +9,8 @@ from flawlight.stats.calls import CallMap
 from flawlight.volumes.blocks import cut_blocks
 from flawlight.volumes.calibrating import implant_scores
 from flawlight.volumes.calling import make_calls
-from flawlight.volumes.candidates import find_candidates
-from flawlight.volumes.cavities import Cavity, find_cavities, pair_up
+from flawlight.volumes.candidates import OUTLINE, find_candidates
+from flawlight.volumes.cavities import Cavity, fill_shells, find_cavities, pair_up
 from flawlight.volumes.defects import tabulate
 from flawlight.volumes.detectors import make_scorer, train
 from flawlight.volumes.findings import Findings
@@ -40,15 +40,17 @@ def inspect_volume(volume: Volume, model: Model | Recipe, tile: int, progress: P
     else:
         references = References()
         recipe, scorer, implanted = _learn_itself(scan, volume.name, model, progress)
+    spacing, cavities = np.array(volume.spacing or (1, 1, 1), float), find_cavities(scan)
+    designed, air_in_view = _designed(cavities, references, volume), not scan.part.all()
+    for cavity in designed:
+        scan.part[cavity.box] &= ~cavity.mask
     mean, spread = score_scan(scan, scorer, tile, progress)
 
     progress("Measuring defects", 0, 1)
-    spacing, cavities = np.array(volume.spacing or (1, 1, 1), float), find_cavities(scan)
-    designed = _designed(cavities, references, volume)
+    fill_shells(scan, mean, spread, OUTLINE)
     for cavity in cavities:  # no network is needed to see that these are there
         mean[cavity.box][cavity.mask], spread[cavity.box][cavity.mask] = 1, 0
     for cavity in designed:
-        scan.part[cavity.box] &= ~cavity.mask
         wall = dilated(cavity.mask, 2)
         mean[cavity.box][wall] = spread[cavity.box][wall] = 0
     found, voxels = find_candidates(mean, scan.part), int(scan.part.sum())
@@ -65,7 +67,7 @@ def inspect_volume(volume: Volume, model: Model | Recipe, tile: int, progress: P
         defects=defects,
         expected_defects=expected,
         designed_cavities=[cavity.describe(spacing) for cavity in designed],
-        air_in_view=not scan.part.all(),
+        air_in_view=air_in_view,
         recipe=recipe,
         references=references.names,
         warnings=(),

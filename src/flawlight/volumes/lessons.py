@@ -55,6 +55,6 @@ class Lessons:
             weight,
         )
         # Noise and artefacts differ along the axis of rotation, so z is only ever flipped.
-        flips = tuple(np.flatnonzero(rng.random(3) < 0.5))
+        flips = tuple(np.flatnonzero(rng.random(3) < 0.5).tolist())
         order = (0, 2, 1) if self.shape[1] == self.shape[2] and rng.random() < 0.5 else (0, 1, 2)
         return tuple(padded(np.flip(array, flips).transpose(order), STRIDE) for array in arrays)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage as ndi
 from skimage.filters import threshold_otsu
 
-from flawlight.volumes.grid import eroded, sides
+from flawlight.volumes.grid import dilated, eroded, sides
 
 _SAMPLE = 1_000_000
 _WIDEST_EDGE = 12.0  # cells: cupping and haze change far more slowly than any surface
@@ -44,11 +44,11 @@ def find_levels(cells: np.ndarray) -> Levels | None:
     Otsu's method splits anything, noise and cupping included, so each split must show a real surface.
     One that does not is tried again on its darker side, where a little air may still be hiding.
     """
-    smooth = ndi.gaussian_filter(cells, 0.7)
+    smooth, blurred = ndi.gaussian_filter(cells, 0.7), ndi.gaussian_filter(cells, 4, truncate=2.5)
     values, rough = sample(smooth), sample(cells - smooth)
     # Reconstructions pad their corners with a constant that may be far darker than air.
-    measured = rough != 0
-    for pool in (values[measured], values) if measured.mean() < 0.99 else (values,):
+    padding = cells == cells.min()
+    for pool in (values[~sample(dilated(padding, 3))], values) if padding.mean() > 0.002 else (values,):
         for _ in range(4):
             if pool.size < 8 or pool.min() == pool.max():
                 break
@@ -59,24 +59,27 @@ def find_levels(cells: np.ndarray) -> Levels | None:
             noise = 1.3 * robust_sd(rough[values > split])
             air, material = float(np.median(dark)), float(np.median(bright))
             levels = Levels(air, material, noise, smooth > (air + material) / 2)
-            _fill_soft_regions(smooth, levels)
+            _fill_soft_regions(smooth, blurred, levels)
             if _shows_a_surface(levels):
                 return levels
             pool = dark
     return None
 
 
-def _fill_soft_regions(smooth: np.ndarray, levels: Levels) -> None:
+def _fill_soft_regions(smooth: np.ndarray, blurred: np.ndarray, levels: Levels) -> None:
     """Count a dark region as material if it fades in, as cupping does, with no edge around it."""
     regions, count = ndi.label(~levels.solid)
     sharp, total = np.zeros(count + 1), np.zeros(count + 1)
-    # Noise roughens a slow slope too, so a step must exceed it.
-    least = levels.contrast / _WIDEST_EDGE + 0.7 * levels.noise
     for axis in range(3):
-        grey, region, solid = (np.moveaxis(array, axis, 0) for array in (smooth, regions, levels.solid))
+        region, solid, *greys = (
+            np.moveaxis(one, axis, 0) for one in (regions, levels.solid, smooth, blurred)
+        )
         border = solid[1:] != solid[:-1]
         owner = region[1:][border] + region[:-1][border]
-        sharp += np.bincount(owner, np.abs(grey[1:][border] - grey[:-1][border]) > least, count + 1)
+        step, blurred_step = (np.abs(grey[1:][border] - grey[:-1][border]) for grey in greys)
+        # Blurring flattens an edge but not a slope. Noise roughens both, so a step must exceed it too.
+        least = np.maximum(levels.contrast / _WIDEST_EDGE, 1.4 * blurred_step) + 0.7 * levels.noise
+        sharp += np.bincount(owner, step > least, count + 1)
         total += np.bincount(owner, minlength=count + 1)
     levels.solid[(sharp < total / 4)[regions]] = True
 

@@ -14,6 +14,8 @@ from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.survey import Survey
 from flawlight.volumes.teaching import ImplantObjective
 
+_MIRRORS = ([], [2, 3, 4], [2], [3, 4], [3], [2, 4], [4], [2, 3])
+
 
 class Scorer(Protocol):
     def __call__(self, residual: np.ndarray, part: np.ndarray) -> np.ndarray:
@@ -21,7 +23,11 @@ class Scorer(Protocol):
 
 
 class NetworkScorer:
-    """The same draws serve every tile, so that no seam shows."""
+    """The same draws serve every tile, so that no seam shows.
+
+    Training treats the 8 mirror images of a crop alike, so a mirrored network is as good a draw as
+    the original. Each draw takes its own mirror image, or shares out all 8 if there are fewer draws.
+    """
 
     def __init__(self, posterior: Posterior, recipe: Recipe) -> None:
         objective = ImplantObjective(recipe.layers, torch.Generator())
@@ -31,8 +37,13 @@ class NetworkScorer:
 
     def __call__(self, residual: np.ndarray, part: np.ndarray) -> np.ndarray:
         x = torch.from_numpy(padded(network_input(residual), STRIDE))[None, None]
-        real = tuple(map(slice, residual.shape))
-        return torch.stack([network(x)[0, 0][real] for network in self.networks]).sigmoid_().numpy()
+        draws = np.zeros((len(self.networks), *residual.shape), np.float32)
+        for index, network in enumerate(self.networks):
+            mirrors = _MIRRORS[index % len(_MIRRORS) :: len(self.networks)]
+            for axes in mirrors:
+                probability = network(x.flip(axes)).flip(axes).sigmoid_()[0, 0].numpy()
+                draws[index] += probability[tuple(map(slice, residual.shape))] / len(mirrors)
+        return draws
 
 
 def score_scan(scan: Survey, scorer: Scorer, tile: int, progress: Progress) -> tuple[np.ndarray, np.ndarray]:

@@ -28,6 +28,7 @@ def find_part(air: np.ndarray) -> np.ndarray:
         for index, box in enumerate(ndi.find_objects(regions), 1)
     ]
     outside = dilated(cells_to_voxels(np.array(open_air)[regions], air.shape) & air, _SKIN, within=air)
+    outside |= _along_faces(outside, air)
     outside |= _channels(air & ~outside, outside)
     return _without_debris(~outside)
 
@@ -48,6 +49,16 @@ def _is_open_air(region: np.ndarray, box: Box, shape: tuple[int, ...]) -> bool:
         if len(areas) >= 8 and shaft.min() > 0.75 * shaft.max():
             return True
     return False
+
+
+def _along_faces(outside: np.ndarray, air: np.ndarray) -> np.ndarray:
+    """Where the surface leaves the scan at a glancing angle, the outside tapers to a long, thin wedge."""
+    shell = air.copy()
+    shell[3:-3, 3:-3, 3:-3] = False
+    regions, count = ndi.label(shell, NEIGHBOURS)
+    reached = np.zeros(count + 1, bool)
+    reached[regions[shell & outside]] = True
+    return reached[regions]
 
 
 def _channels(voids: np.ndarray, outside: np.ndarray) -> np.ndarray:

@@ -54,7 +54,8 @@ def survey(grey: np.ndarray, valid: np.ndarray | None = None) -> Survey:
         # Streaks and haze beside the part can pass for dim metal.
         bright = core & ((cells > levels.material - levels.contrast / 4) | eroded(levels.solid, 8))
         background = _field(cells, bright if bright.any() else core)
-        dark = _core(~levels.solid)
+        dark = _core(~levels.solid & eroded(cells > levels.air - levels.contrast / 2))  # not the padding
+        dark = dark if dark.any() else ~levels.solid
         air = _air(grey, levels, (background + _field(cells, dark)) / 2)
         part, contrast = find_part(air), levels.material - float(np.median(sample(cells[dark])))
     if valid is not None:

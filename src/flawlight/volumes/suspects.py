@@ -7,7 +7,12 @@ from flawlight.volumes.grid import cell_all, cell_mean, cells_to_voxels, dilated
 from flawlight.volumes.levels import robust_sd, sample
 from flawlight.volumes.survey import Survey, local_mean
 
-_LEVELS = (4.5, 9, 18)  # standard deviations: a pore on a ring is compact only at a level above the ring's
+_LEVELS = (
+    4.5,
+    6,
+    10,
+    18,
+)  # standard deviations: a pore on a ring is compact only at a level above the ring's
 _LARGEST = 16  # cells: rims, rings and streaks run on for longer than this
 
 
@@ -27,8 +32,11 @@ def find_suspects(scan: Survey) -> np.ndarray:
         spread = max(robust_sd(sample(deviation[sound])), scan.noise / 10)
         skin = inside & ~eroded(inside)
         for level in _LEVELS:
-            for sign in (-1, 1):
-                found |= _compact((sign * deviation > level * spread) & inside, skin)
+            dark, bright = (_compact((sign * deviation > level * spread) & inside, skin) for sign in (-1, 1))
+            if level > _LEVELS[0]:
+                found |= dark | bright
+            elif dark.sum() > 5 * bright.sum():  # noise reaches the lowest level too, but equally both ways
+                found |= dark
         if scan.contrast:  # a long crack is not compact, but no artefact is this dark
             found |= eroded(inside, 2) & (deviation < -max(8 * spread, 0.12 * scan.contrast))
     return cells_to_voxels(dilated(found), scan.part.shape)

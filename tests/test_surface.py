@@ -1,0 +1,122 @@
+"""The surface model and designed cavities. The contrast detector stands in, since it needs no training."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from phantoms import ball, centres, from_axis, rough_cylinder, scanned
+from scipy import ndimage as ndi
+
+from flawlight import VolumeDetector
+from flawlight.simulate import simulate_scan
+from flawlight.volumes.grid import dilated, interpolated, tiles
+from flawlight.volumes.survey import survey
+
+SHAPE = (64, 80, 80)
+Z, Y, X = np.indices(SHAPE)
+CYLINDER = from_axis(SHAPE) < 32
+
+
+def assert_part(found, part):
+    """They may differ only in the layer of voxels on each side of the true surface."""
+    assert found[ndi.minimum_filter(part, 3)].all()
+    assert not found[~ndi.maximum_filter(part, 3)].any()
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        rough_cylinder(),
+        CYLINDER & (from_axis(SHAPE, x=30) > 2.2),
+        CYLINDER & ~((from_axis(SHAPE) < 8) & (Z < 40)),
+        np.hypot(np.hypot(Z, X) - 40, Y - 40) > 5,
+        Z + Y + X > 40,
+        CYLINDER & (from_axis(SHAPE) > 28),
+        ball(SHAPE, (30, 40, 40), 12),
+        (np.abs(X - 20) < 10) | (np.abs(X - 55) < 6),
+    ],
+    ids=[
+        "rough",
+        "narrow channel",
+        "blind bore",
+        "bent channel",
+        "corner",
+        "thin wall",
+        "small part",
+        "two parts",
+    ],
+)
+def test_finds_the_surface(part):
+    assert_part(survey(scanned(part)).part, part)
+
+
+def test_strong_cupping_noise_debris_and_padding_do_not_move_the_surface():
+    density = CYLINDER * (0.55 + 0.45 * (from_axis(SHAPE) / 32) ** 4) + ball(SHAPE, (30, 40, 76), 1.5)
+    grey = scanned(density, noise=0.06).astype(np.int32) + 30000
+    grey[from_axis(SHAPE) > 40] = 0
+    assert_part(survey(grey).part, CYLINDER)
+
+
+@pytest.mark.parametrize(
+    "density",
+    [
+        np.ones(SHAPE),
+        0.85 + 0.15 * (from_axis(SHAPE) / 40) ** 2,
+        1 - 0.05 * (np.abs(from_axis(SHAPE) - 20) < 2),
+        1 + 1.2 * ball(SHAPE, (30, 30, 30), 8),
+        ~ball(SHAPE, (0, 40, 40), 20) & ~ball(SHAPE, (63, 79, 79), 12),
+    ],
+    ids=["plain", "cupped", "ring", "inclusion", "cut voids"],
+)
+@pytest.mark.parametrize("noise", [0.005, 0.05])
+def test_with_no_air_in_view_everything_is_part(density, noise):
+    assert survey(scanned(density, noise)).part.all()
+
+
+def test_noise_is_measured_in_grey_values():
+    assert survey(scanned(CYLINDER, noise=0.04)).noise == pytest.approx(0.04 * 25000, rel=0.06)
+
+
+def test_a_cavity_is_excused_only_if_every_reference_has_one_like_it():
+    designed = [simulate_scan("cavity", defects=0, seed=seed).scan for seed in range(3)]
+    solid = simulate_scan("block", defects=0).scan
+    result = VolumeDetector(detector="contrast").fit(designed[:2]).inspect(designed[2])
+    assert (len(result.defects), len(result.designed_cavities)) == (0, 1)
+    for detector in (
+        VolumeDetector(detector="contrast").fit([designed[0], solid]),
+        VolumeDetector(detector="contrast"),
+    ):
+        assert detector.inspect(designed[2]).defects["voxels"][0] > 3000
+
+
+def test_a_designed_cavity_excuses_one_cavity_of_its_size_and_shape():
+    def part(*cavities, seed=0):
+        return scanned(CYLINDER & ~np.any(cavities, axis=0), seed=seed)
+
+    def slot(z, y, x, half):
+        return (np.abs(Z - z) < half[0]) & (np.abs(Y - y) < half[1]) & (np.abs(X - x) < half[2])
+
+    detector = VolumeDetector(detector="contrast").fit(
+        [part(slot(30, 40, 40, (4, 4, 12)), seed=s) for s in (1, 2)]
+    )
+    turned = slot(20, 30, 45, (12, 4, 4))
+    assert detector.inspect(part(turned)).defects.is_empty()
+    assert len(detector.inspect(part(turned, slot(45, 45, 35, (4, 12, 4)))).defects) == 1
+    for other in (ball(SHAPE, (30, 40, 40), 6.45), slot(30, 40, 40, (5, 5, 15))):
+        np.testing.assert_allclose(centres(detector.inspect(part(other))), [(30, 40, 40)], atol=0.5)
+
+
+@given(st.tuples(*[st.integers(1, 30)] * 3), st.integers(1, 16))
+def test_tiles_cover_each_voxel_once_and_interpolate_alike(shape, size):
+    coarse = np.random.default_rng(0).random([-(-side // 8) for side in shape], np.float32)
+    expected = ndi.map_coordinates(coarse, (np.indices(shape) + 0.5) / 8 - 0.5, order=1, mode="nearest")
+    total = np.zeros(shape)
+    for box in tiles(shape, max(size, max(shape) // 5)):
+        total[box] += interpolated(coarse, 8, box)
+    np.testing.assert_allclose(total, expected, atol=1e-5)
+
+
+@given(st.integers(0, 99), st.integers(1, 3))
+def test_dilation_equals_scipys(seed, times):
+    mask = np.random.default_rng(seed).random((7, 12, 9)) < 0.01
+    np.testing.assert_array_equal(dilated(mask, times), ndi.binary_dilation(mask, np.ones((3, 3, 3)), times))
