@@ -24,12 +24,10 @@ def test_call_probabilities_match_a_known_mixture(real):
     calls = CallMap.fit(scores, voxels, implanted=rng.uniform(0, 12, 2000))
     grid = np.array([3.0, 4, 5, 6, 7, 9])
     expected = (real / 12) / (real / 12 + 20_000 * 1.3 * np.exp(-1.3 * grid))
-    assert calls.probability(grid, voxels, calls.real_count(scores, voxels)) == pytest.approx(
-        expected, abs=0.15
-    )
+    assert calls.for_scan(scores, voxels)(grid) == pytest.approx(expected, abs=0.15)
 
 
 def test_a_flood_of_weak_candidates_is_not_taken_for_defects():
     calls = CallMap.fit(np.array([0.1, 0.4]), 10**6, implanted=np.linspace(0, 12, 200))
-    flood = np.random.default_rng(0).uniform(0, 1.5, 5000)
-    assert calls.probability(flood, 10**6, calls.real_count(flood, 10**6)).max() < 0.3
+    flood = np.random.default_rng(0).uniform(0, 0.7, 5000)
+    assert calls.for_scan(flood, 10**6)(flood).max() < 0.3

@@ -47,7 +47,7 @@ def simulate(
     size: Annotated[int, Option(help="Voxels along each side, 32 to 384.")] = 96,
     voxel_size: Annotated[str, Option(metavar="LENGTH", help="Recorded in the files.")] = "20um",
     photons: Annotated[
-        float | None, Option(min=1, max=1e12, help="More means less noise (default 20000).")
+        float | None, Option(min=1, max=1e12, help="More means less noise (default 100000).")
     ] = None,
     seed: Annotated[int, Option(min=0, help="Of the first part. The others count on from it.")] = 0,
     force: options.Force = False,

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 PartKind = Literal["block", "cylinder", "channels", "fins", "cavity"]
 
-_ROUGHNESS = 0.5  # voxels, root mean square
+_ROUGHNESS = 0.7  # voxels, root mean square
 
 
 def draw_part(kind: PartKind, size: int, rng: np.random.Generator) -> np.ndarray:

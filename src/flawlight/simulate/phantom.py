@@ -17,10 +17,10 @@ SIZES = range(32, 385)
 
 # For each kind: its share of the defects, and its least and greatest number of voxels.
 _MIX = {
-    "pore": (0.5, 2, 150),
-    "lack of fusion": (0.22, 8, 250),
-    "inclusion": (0.2, 2, 60),
-    "crack": (0.08, 40, 250),
+    "pore": (0.45, 2, 150),
+    "lack of fusion": (0.2, 8, 250),
+    "inclusion": (0.28, 2, 60),
+    "crack": (0.07, 40, 250),
 }
 _NEAR_SKIN = 0.25  # the share of defects placed just under the surface, where contour scans leave them
 _SCHEMA = {
@@ -77,7 +77,7 @@ def simulate_scan(
     for index in range(1, defects + 1):
         kind, voxels = _place(labels, depth, sites, rng)
         labels[tuple(voxels.T)] = index
-        density[tuple(voxels.T)] = rng.uniform(2, 3.5) if kind == "inclusion" else 0
+        density[tuple(voxels.T)] = rng.uniform(2.5, 4) if kind == "inclusion" else 0
         rows.append((index, kind, *(voxels.mean(axis=0) * voxel_size)[::-1], len(voxels)))
     grey = np.clip(8000 + 20000 * (scanner or Scanner()).scan(density, rng), 0, 65535)
     scan = Volume(np.ascontiguousarray(grey.round(), np.uint16), (voxel_size,) * 3, name=f"simulated-{seed}")
@@ -91,7 +91,7 @@ def _place(
     for _ in range(30):
         kind = str(rng.choice(list(_MIX), p=[share for share, _, _ in _MIX.values()]))
         _, least, most = _MIX[kind]
-        shape = np.argwhere(draw_flaw(kind, int(least * (most / least) ** rng.random()), rng))
+        shape = np.argwhere(draw_flaw(kind, int(least * (most / least) ** (rng.random() ** 1.6)), rng))
         choices = sites[rng.random() < _NEAR_SKIN]
         for site in rng.choice(choices, 40) if len(shape) >= 2 else ():
             voxels = shape - shape.max(axis=0) // 2 + site

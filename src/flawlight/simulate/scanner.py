@@ -15,15 +15,15 @@ _OPTICAL_DEPTH = 2.0  # of solid metal as wide as the volume, in the middle bin
 
 @dataclass(frozen=True)
 class Scanner:
-    photons: float = 20_000
+    photons: float = 100_000
     """Counts in an open detector pixel, for each view of a 96-voxel scan. Noise falls as its root."""
-    blur: float = 0.55
+    blur: float = 0.8
     """Standard deviation of the focal spot and detector blur, in pixels."""
-    hardening: float = 1.0
+    hardening: float = 1.5
     """0 is a beam of one energy, with no cupping."""
     scatter: float = 0.06
     """Scattered photons as a share of all."""
-    rings: float = 0.003
+    rings: float = 0.012
     """Standard deviation of the detector columns' gain errors."""
 
     def scan(self, density: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,9 +1,12 @@
 """The probability that a candidate is a real defect, from its score.
 
 Candidates come from two groups. Sound material makes false ones, at a rate that falls steeply with
-the score. Real defects make the rest, spread over the scores as implanted defects are. A candidate's
-probability is the real group's share at its score, so it depends on how common defects are.
+the score. Real defects make the rest, spread over the scores roughly as implanted defects are. A
+candidate's probability is the real group's share at its score, so it depends on how common defects
+are, and that is estimated afresh for each scan.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -13,21 +16,40 @@ from scipy.special import expit, logsumexp
 DOUBTFUL = 8.0
 """Scores are measured from the least that makes a candidate. Only those below this are in any doubt."""
 
+_GRID = (np.arange(160) + 0.5) * DOUBTFUL / 160
+
+# Priors, which decide matters only where a small scan has few candidates.
+_FALSE_COUNT, _REAL_COUNT = 2.0, 0.4
+_SLOPE, _CURVE, _TILT_SD = 1.4, 0.1, 0.1
+
 # However common defects seem, a score below this is never more likely real than not. Without the bound,
 # a scan with unusually many false candidates would take them for proof that defects are common.
-_EVEN_AT_BEST = 2.5
-
-_GRID = (np.arange(120) + 0.5) * DOUBTFUL / 120
-
-# Imagined observations, which decide matters only where a small scan has few real ones.
-_PRIOR_FALSE, _PRIOR_REAL = 2.0, 0.4
-_PRIOR_SLOPE, _PRIOR_CURVE = 1.2, 0.1
+_EVEN_AT_BEST = 2.0
 
 
 def _log_density(scores: np.ndarray, slope: float, curve: float = 0.0) -> np.ndarray:
     """The density exp(-slope s - curve s^2), normalised over the doubtful scores."""
     total = logsumexp(-slope * _GRID - curve * _GRID**2) + np.log(DOUBTFUL / len(_GRID))
     return -slope * scores - curve * scores**2 - total
+
+
+def _log_posterior(
+    scores: np.ndarray, false: tuple[float, ...], real: tuple[float, ...], tilt: float
+) -> float:
+    """Of a Poisson process with two groups: (count, slope, curve) and (count, tilt)."""
+    doubtful = scores[scores < DOUBTFUL]
+    rates = (
+        np.log(false[0]) + _log_density(doubtful, *false[1:]),
+        np.log(real[0]) + _log_density(doubtful, -real[1]),
+    )
+    prior = _REAL_COUNT * np.log(real[0]) - ((real[1] - tilt) / _TILT_SD) ** 2 / 2
+    return float(np.logaddexp(*rates).sum() - false[0] - real[0] + prior)
+
+
+def _maximum(
+    function: Callable[[np.ndarray], float], start: list[float], bounds: list, size: int
+) -> np.ndarray:
+    return minimize(lambda x: -function(x) / (size + 1), start, bounds=bounds, jac="3-point", tol=1e-13).x
 
 
 class CallMap(BaseModel):
@@ -38,39 +60,39 @@ class CallMap(BaseModel):
     slope: float
     curve: float
     tilt: float
-    """The slope of the real group's log density."""
+    """The slope of the implants' log density."""
 
     @classmethod
     def fit(cls, unlabelled: np.ndarray, voxels: int, implanted: np.ndarray) -> "CallMap":
         """Fit to the candidates in `voxels` of material, real defects among them, and to implants."""
         implanted = implanted[(implanted >= 0) & (implanted < DOUBTFUL)]
-        tilts = np.linspace(-0.6, 0.6, 121)
-        tilt = float(max(tilts, key=lambda t: _log_density(implanted, -t).sum() - 5 * t**2))
-        scores, counts = np.unique(unlabelled[unlabelled < DOUBTFUL].round(2), return_counts=True)
+        tilt = float(
+            max(np.linspace(-0.6, 0.6, 121), key=lambda t: _log_density(implanted, -t).sum() - 5 * t**2)
+        )
 
-        def cost(logs: np.ndarray) -> float:
-            """Minus the log posterior of a Poisson process with two groups."""
-            false, real, slope, curve = np.exp(logs)
-            rate = np.logaddexp(
-                logs[0] + _log_density(scores, slope, curve), logs[1] + _log_density(scores, -tilt)
-            )
-            prior = _PRIOR_FALSE * logs[0] + _PRIOR_REAL * logs[1]
-            prior += logs[3] - curve / _PRIOR_CURVE - (np.log(slope / _PRIOR_SLOPE) / 0.4) ** 2 / 2
-            return float(false + real - counts @ rate - prior) / (counts.sum() + 1)
+        def posterior(x: np.ndarray) -> float:
+            false, slope, curve, real = np.exp(x[:4])
+            prior = _FALSE_COUNT * x[0] - (np.log(slope / _SLOPE) / 0.4) ** 2 / 2 + x[2] - curve / _CURVE
+            return _log_posterior(unlabelled, (false, slope, curve), (real, x[4]), tilt) + prior
 
-        start = np.log([counts.sum() / 2 + 1, counts.sum() / 2 + 1, _PRIOR_SLOPE, _PRIOR_CURVE])
-        bounds = [(-5, 25), (-5, 25), (np.log(0.7), np.log(6)), (-9, 1)]
-        false, _, slope, curve = np.exp(minimize(cost, start, bounds=bounds, tol=1e-12).x)
+        half = np.log(len(unlabelled) / 2 + 1)
+        start = [half, np.log(_SLOPE), np.log(_CURVE), half, tilt]
+        bounds = [(-5, 25), (np.log(0.7), np.log(6)), (-9, 1), (-5, 25), (-0.6, 0.6)]
+        false, slope, curve = np.exp(_maximum(posterior, start, bounds, len(unlabelled))[:3])
         return cls(false_rate=false / max(voxels, 1), slope=slope, curve=curve, tilt=tilt)
 
-    def real_count(self, scores: np.ndarray, voxels: int) -> float:
-        """How many of a scan's doubtful candidates are real, by expectation-maximisation."""
-        doubtful = scores[scores < DOUBTFUL]
-        real = _PRIOR_REAL
-        for _ in range(200):
-            real = _PRIOR_REAL + float(self.probability(doubtful, voxels, real).sum())
-        return real
+    def for_scan(self, scores: np.ndarray, voxels: int) -> Callable[[np.ndarray], np.ndarray]:
+        """The map from score to probability, at the prevalence that this scan's own candidates show."""
+        false = (self.false_rate * max(voxels, 1), self.slope, self.curve)
+        log_real, tilt = _maximum(
+            lambda x: _log_posterior(scores, false, (np.exp(x[0]), x[1]), self.tilt),
+            [np.log(len(scores) / 2 + 1), self.tilt],
+            [(-5, 25), (-0.6, 0.6)],
+            len(scores),
+        )
 
-    def probability(self, scores: np.ndarray, voxels: int, real: float) -> np.ndarray:
-        odds = _log_density(scores, -self.tilt) - _log_density(scores, self.slope, self.curve)
-        return expit(np.minimum(odds + np.log(real / (self.false_rate * voxels)), scores - _EVEN_AT_BEST))
+        def probability(score: np.ndarray) -> np.ndarray:
+            odds = log_real + _log_density(score, -tilt) - np.log(false[0]) - _log_density(score, *false[1:])
+            return expit(np.minimum(odds, 2 * (score - _EVEN_AT_BEST)))
+
+        return probability

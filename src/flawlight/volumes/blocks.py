@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from flawlight.nn.segmenter import HALO
 from flawlight.volumes.grid import Box, eroded, grown, tiles
 from flawlight.volumes.survey import Survey
 
@@ -29,31 +30,40 @@ class Block:
         return replace(self, residual=self.residual[box], zones=self.zones[box])
 
 
-def cut_blocks(
-    scan: Survey, ignored: np.ndarray, limit: int, rng: np.random.Generator, *, count_once: bool = False
-) -> list[Block]:
-    """Up to `limit` overlapping blocks of the part, in random order.
+def cut_blocks(scan: Survey, ignored: np.ndarray, limit: int, rng: np.random.Generator) -> list[Block]:
+    """Up to `limit` small blocks of the part, in random order. They overlap, so that crops can shift."""
+    zones, blocks = _zones(scan, ignored), []
+    for tile in _useful_tiles(zones, CROP, rng)[:limit]:
+        box, _ = grown(tuple(slice(max(span.stop - CROP, 0), span.stop) for span in tile), 6, zones.shape)
+        blocks.append(_block(scan, box, zones[box].copy()))
+    return blocks
 
-    With `count_once`, each block ignores the margin that belongs to its neighbours.
-    """
+
+def cut_tiles(scan: Survey, ignored: np.ndarray, limit: int, rng: np.random.Generator) -> list[Block]:
+    """Up to `limit` large tiles, each with an ignored halo so that it scores as it would in the scan."""
+    zones, blocks = _zones(scan, ignored), []
+    for tile in _useful_tiles(zones, 3 * CROP, rng)[:limit]:
+        box, inner = grown(tile, HALO, zones.shape)
+        local = scan.part[box] * np.uint8(IGNORED)
+        local[inner] = zones[tile]
+        blocks.append(_block(scan, box, local))
+    return blocks
+
+
+def _zones(scan: Survey, ignored: np.ndarray) -> np.ndarray:
     zones = scan.part.astype(np.uint8) + eroded(scan.part)
     zones[ignored & scan.part] = IGNORED
-    useful = [box for box in tiles(zones.shape, CROP) if (scan.part[box] & ~ignored[box]).any()]
-    blocks = []
-    for index in rng.permutation(len(useful))[:limit]:
-        tile = useful[index]
-        box, _ = grown(tuple(slice(max(span.stop - CROP, 0), span.stop) for span in tile), 6, zones.shape)
-        local = zones[box].copy()
-        if count_once:
-            local[local == INSIDE] = IGNORED
-            local[
-                tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(tile, box, strict=True))
-            ] = zones[tile]
-        residual = np.clip(scan.residual(box), -1000, 1000).astype(np.float16)
-        blocks.append(
-            Block(residual, local, scan.contrast and scan.contrast / scan.noise, scan.quantum / scan.noise)
-        )
-    return blocks
+    return zones
+
+
+def _useful_tiles(zones: np.ndarray, size: int, rng: np.random.Generator) -> list[Box]:
+    useful = [box for box in tiles(zones.shape, size) if (zones[box] == INSIDE).any()]
+    return [useful[index] for index in rng.permutation(len(useful))]
+
+
+def _block(scan: Survey, box: Box, zones: np.ndarray) -> Block:
+    residual = np.clip(scan.residual(box), -1000, 1000).astype(np.float16)
+    return Block(residual, zones, scan.contrast and scan.contrast / scan.noise, scan.quantum / scan.noise)
 
 
 def held_out_bricks(part: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -9,7 +9,8 @@ from flawlight.volumes.implanting import implant
 from flawlight.volumes.implants import draw_implant
 from flawlight.volumes.scoring import Scorer
 
-_ROUNDS = 50  # blocks that get implants
+_IMPLANTS = 400
+_ROUNDS = 50  # enough, if the blocks are too small to take so many
 
 
 def implant_scores(
@@ -20,12 +21,14 @@ def implant_scores(
     peaks = []
     for index in range(_ROUNDS):
         block = blocks[index % len(blocks)]
-        implanted = implant(block, bank, min(12, int((block.zones == INSIDE).sum()) // 1000 + 1), rng)
+        implanted = implant(block, bank, int((block.zones == INSIDE).sum()) // 4000 + 1, rng)
         mean = scorer(implanted.residual, block.part).mean(axis=0)
         peaks += [
             mean[implanted.labels == label].max() for label in range(1, int(implanted.labels.max()) + 1)
         ]
-        progress("Calibrating", index + 1, _ROUNDS)
+        progress("Calibrating", min(len(peaks), _IMPLANTS), _IMPLANTS)
+        if len(peaks) >= _IMPLANTS:
+            break
     return to_score(np.array(peaks))
 
 

@@ -18,10 +18,10 @@ def make_calls(
     `mean` and `spread` are calibrated in place: a voxel's probability becomes that of its candidate,
     times the chance that the outline takes the voxel in.
     """
-    real = calls.real_count(found.scores, voxels)
+    calibrated = calls.for_scan(found.scores.round(2), voxels)
     peak, doubt = mean[found.peaks], spread[found.peaks]
-    low, probability, high = (calls.probability(to_score(peak + k * doubt), voxels, real) for k in (-1, 0, 1))
-    factor = np.full(found.labels.max() + 1, calls.probability(np.zeros(1), voxels, real)[0] / OUTLINE)
+    low, probability, high = (calibrated(to_score(peak + k * doubt)) for k in (-1, 0, 1))
+    factor = np.full(found.labels.max() + 1, calibrated(np.zeros(1))[0] / OUTLINE)
     factor = np.minimum(factor, 1, dtype=np.float32)
     factor[found.ids] = probability / peak
     for plane, labels in enumerate(found.labels):

@@ -65,6 +65,8 @@ def find_cavities(scan: Survey) -> list[Cavity]:
     regions, _ = ndi.label(scan.voids, NEIGHBOURS)
     cavities = []
     for index, tight in enumerate(ndi.find_objects(regions), 1):
+        if np.median(sides(tight)) <= 2:  # a speck, or the dark line at the centre of a ring artefact
+            continue
         box, _ = grown(tight, 3, regions.shape)
         mask = regions[box] == index
         if mask.sum() < _SMALLEST:
@@ -77,6 +79,13 @@ def find_cavities(scan: Survey) -> list[Cavity]:
             in_view = (sides(grown(tight, 1, regions.shape)[0]) == sides(tight) + 2).all()
             cavities.append(Cavity(box, mask, bool(in_view and scan.part[box][near].all())))
     return cavities
+
+
+def cavity_mask(cavities: list[Cavity], shape: tuple[int, ...]) -> np.ndarray:
+    mask = np.zeros(shape, bool)
+    for cavity in cavities:
+        mask[cavity.box] |= cavity.mask
+    return mask
 
 
 def fill_shells(scan: Survey, mean: np.ndarray, spread: np.ndarray, outline: float) -> None:

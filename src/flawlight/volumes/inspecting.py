@@ -30,6 +30,7 @@ def inspect_volume(volume: Volume, model: Model | Recipe, tile: int, progress: P
         raise InputError(f"the tile size must be at least 8 voxels, not {tile}")
     progress("Finding the part", 0, 1)
     volume, scan = load(volume)
+    spacing, cavities = np.array(volume.spacing or (1, 1, 1), float), find_cavities(scan)
     progress("Finding the part", 1, 1)
     if isinstance(model, Model):
         recipe, references, scorer = (
@@ -39,8 +40,7 @@ def inspect_volume(volume: Volume, model: Model | Recipe, tile: int, progress: P
         )
     else:
         references = References()
-        recipe, scorer, implanted = _learn_itself(scan, volume.name, model, progress)
-    spacing, cavities = np.array(volume.spacing or (1, 1, 1), float), find_cavities(scan)
+        recipe, scorer, implanted = _learn_itself(scan, cavities, volume.name, model, progress)
     designed, air_in_view = _designed(cavities, references, volume), not scan.part.all()
     for cavity in designed:
         scan.part[cavity.box] &= ~cavity.mask
@@ -75,10 +75,10 @@ def inspect_volume(volume: Volume, model: Model | Recipe, tile: int, progress: P
 
 
 def _learn_itself(
-    scan: Survey, name: str, recipe: Recipe, progress: Progress
+    scan: Survey, cavities: list[Cavity], name: str, recipe: Recipe, progress: Progress
 ) -> tuple[Recipe, Scorer, np.ndarray]:
     rng = np.random.default_rng(recipe.seed)
-    blocks = cut_blocks(scan, find_suspects(scan), TAUGHT_BLOCKS, rng)
+    blocks = cut_blocks(scan, find_suspects(scan, cavities), TAUGHT_BLOCKS, rng)
     if not blocks:
         raise InputError(
             f"{name}: holds too little sound material to learn from; fit a model on a sound part"

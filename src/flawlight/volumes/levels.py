@@ -20,6 +20,12 @@ class Levels:
     """The spread of one cell's grey value about its neighbours'."""
     solid: np.ndarray
     """The cells that look like material."""
+    measured: np.ndarray
+    """The cells that are not padding."""
+
+    @property
+    def dark(self) -> np.ndarray:
+        return self.measured & ~self.solid
 
     @property
     def contrast(self) -> float:
@@ -47,8 +53,9 @@ def find_levels(cells: np.ndarray) -> Levels | None:
     smooth, blurred = ndi.gaussian_filter(cells, 0.7), ndi.gaussian_filter(cells, 4, truncate=2.5)
     values, rough = sample(smooth), sample(cells - smooth)
     # Reconstructions pad their corners with a constant that may be far darker than air.
-    padding = cells == cells.min()
-    for pool in (values[~sample(dilated(padding, 3))], values) if padding.mean() > 0.002 else (values,):
+    padding, everywhere = cells == cells.min(), np.ones(cells.shape, bool)
+    for measured in (~dilated(padding, 3), everywhere) if padding.mean() > 0.002 else (everywhere,):
+        pool = values[sample(measured)]
         for _ in range(4):
             if pool.size < 8 or pool.min() == pool.max():
                 break
@@ -58,7 +65,7 @@ def find_levels(cells: np.ndarray) -> Levels | None:
                 break
             noise = 1.3 * robust_sd(rough[values > split])
             air, material = float(np.median(dark)), float(np.median(bright))
-            levels = Levels(air, material, noise, smooth > (air + material) / 2)
+            levels = Levels(air, material, noise, smooth > (air + material) / 2, measured)
             _fill_soft_regions(smooth, blurred, levels)
             if _shows_a_surface(levels):
                 return levels
@@ -86,7 +93,7 @@ def _fill_soft_regions(smooth: np.ndarray, blurred: np.ndarray, levels: Levels) 
 
 def _shows_a_surface(levels: Levels) -> bool:
     solid = levels.solid
-    if levels.contrast < 3 * levels.noise or solid.all() or not solid.any():
+    if levels.contrast < 3 * levels.noise or not levels.dark.any() or not solid.any():
         return False
     # A ring is a few per cent darker than the metal, and thin.
     if levels.contrast < 0.12 * levels.material and not eroded(~solid, 2).any():

@@ -19,6 +19,7 @@ from flawlight.volumes.grid import (
 from flawlight.volumes.levels import Levels, find_levels, robust_sd, sample
 from flawlight.volumes.surface import find_part
 
+_LAG = 3  # cells over which noise has forgotten itself
 _BLOCK = 4  # cells between samples of the background
 
 
@@ -54,8 +55,7 @@ def survey(grey: np.ndarray, valid: np.ndarray | None = None) -> Survey:
         # Streaks and haze beside the part can pass for dim metal.
         bright = core & ((cells > levels.material - levels.contrast / 4) | eroded(levels.solid, 8))
         background = _field(cells, bright if bright.any() else core)
-        dark = _core(~levels.solid & eroded(cells > levels.air - levels.contrast / 2))  # not the padding
-        dark = dark if dark.any() else ~levels.solid
+        dark = _core(levels.dark)
         air = _air(grey, levels, (background + _field(cells, dark)) / 2)
         part, contrast = find_part(air), levels.material - float(np.median(sample(cells[dark])))
     if valid is not None:
@@ -89,7 +89,14 @@ def _spread(cells: np.ndarray, core: np.ndarray) -> float:
         if pores.sum() < 0.003 * core.sum() or rest.sum() < enough:
             break
         core = rest
-    return spread
+    # Rings and streaks run on along one axis. They are not noise: a network can learn to see past them.
+    spreads = [spread]
+    for axis in range(3):
+        values, where = np.moveaxis(deviation, axis, 0), np.moveaxis(core, axis, 0)
+        both = where[_LAG:] & where[:-_LAG]
+        if both.sum() > 100:
+            spreads.append(robust_sd(sample((values[_LAG:] - values[:-_LAG])[both])) / np.sqrt(2))
+    return min(spreads)
 
 
 def local_mean(values: np.ndarray, where: np.ndarray, sigma: float) -> np.ndarray:

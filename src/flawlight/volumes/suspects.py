@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage as ndi
 
+from flawlight.volumes.cavities import Cavity, cavity_mask
 from flawlight.volumes.grid import cell_all, cell_mean, cells_to_voxels, dilated, eroded, sides
 from flawlight.volumes.levels import robust_sd, sample
 from flawlight.volumes.survey import Survey, local_mean
@@ -16,14 +17,14 @@ _LEVELS = (
 _LARGEST = 16  # cells: rims, rings and streaks run on for longer than this
 
 
-def find_suspects(scan: Survey) -> np.ndarray:
-    """Voids, and compact blobs of high local contrast.
+def find_suspects(scan: Survey, cavities: list[Cavity]) -> np.ndarray:
+    """Cavities, and compact blobs of high local contrast.
 
     Leaving out all high contrast would also hide the rims and rings, which must be learnt as sound.
     """
     cells = cell_mean(scan.grey)
     inside = eroded(cell_all(scan.part))
-    found = ~cell_all(~scan.voids)
+    found = ~cell_all(~cavity_mask(cavities, scan.part.shape))
     for _ in range(2):  # in a porous scan the first background is itself darkened by the pores
         sound = inside & ~dilated(found)
         if not sound.any():
