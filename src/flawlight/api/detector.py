@@ -36,15 +36,34 @@ class VolumeDetector:
             self.recipe = Recipe(seed=seed, **recipe)
         except ValidationError as error:
             problem = error.errors()[0]
-            raise InputError(": ".join([*map(str, problem["loc"][:1]), problem["msg"]])) from error
+            raise InputError(
+                ": ".join([*map(str, problem["loc"][:1]), problem["msg"].removeprefix("Value error, ")])
+            ) from error
         self.model: Model | None = None
 
-    def fit(self, scans: Scan | Iterable[Scan], *, progress: Progress = silent) -> Self:
-        """Learn from reference scans. They need no labels, and may hold a few defects."""
-        volumes = _volumes(scans)
+    def fit(
+        self,
+        scans: Scan | Iterable[Scan],
+        truth: Scan | Iterable[Scan | None] | None = None,
+        *,
+        progress: Progress = silent,
+    ) -> Self:
+        """Learn from reference scans. They need no labels, and may hold a few defects.
+
+        `truth` gives a mask or None for each scan. Masks calibrate the probabilities; without any,
+        implanted defects do.
+        """
+        volumes = [_volume(scan) for scan in _listed(scans)]
+        masks = [None] * len(volumes) if truth is None else _listed(truth)
+        if len(masks) != len(volumes):
+            raise InputError(
+                f"truth needs a mask or None for each of the {len(volumes)} scans, not {len(masks)}"
+            )
         if not volumes:
             raise InputError("fit needs at least one scan")
-        self.model = fit_references(volumes, self.recipe, progress)
+        self.model = fit_references(
+            volumes, [None if mask is None else _volume(mask) for mask in masks], self.recipe, progress
+        )
         return self
 
     def inspect(self, scan: Scan, *, tile: int = 128, progress: Progress = silent) -> Inspection:
@@ -71,6 +90,6 @@ def _volume(scan: Scan) -> Volume:
     return scan if isinstance(scan, Volume) else Volume(scan)
 
 
-def _volumes(scans: Scan | Iterable[Scan]) -> list[Volume]:
+def _listed(scans: Any) -> list:
     single = isinstance(scans, Volume | str | os.PathLike) or getattr(scans, "ndim", 4) < 4
-    return [_volume(scan) for scan in ([scans] if single else scans)]  # type: ignore[arg-type, union-attr]
+    return [scans] if single else list(scans)

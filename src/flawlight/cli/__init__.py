@@ -7,12 +7,19 @@ from typing import Annotated
 
 import typer
 
-from flawlight.cli import scans, simulation
+from flawlight.cli import scans, simulation, studies
 from flawlight.cli.terminal import printable
 from flawlight.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (simulation.demo, scans.inspect, scans.fit, scans.evaluate, simulation.simulate):
+for command in (
+    simulation.demo,
+    scans.inspect,
+    scans.fit,
+    scans.evaluate,
+    simulation.simulate,
+    studies.study,
+):
     app.command()(command)
 
 

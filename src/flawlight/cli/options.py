@@ -17,9 +17,27 @@ def _learning(metavar: str, text: str) -> Any:
     return Option(metavar=metavar, help=text, rich_help_panel=_LEARNING)
 
 
-Detector = Annotated[str | None, _learning("NAME", "network (default), or the classical contrast.")]
-Layers = Annotated[str | None, _learning("KIND", "pyramid (default), butterfly, brick, x, or plain.")]
-Method = Annotated[str | None, _learning("NAME", "bayesian (default), or point.")]
+Detector = Annotated[
+    str | None,
+    _learning(
+        "NAME", "network (default), the classical contrast, or an autoencoder: fnn, qfnn, 3d-cnn, 3d-qcnn."
+    ),
+]
+Layers = Annotated[
+    str | None, _learning("KIND", "pyramid, butterfly, brick, x or plain. The network's default is pyramid.")
+]
+Method = Annotated[
+    str | None, _learning("NAME", "bayesian (default), point, dropout, ensemble, langevin or laplace.")
+]
+Score = Annotated[
+    str | None, _learning("NAME", "For an autoencoder's blocks: peak (default), or the paper's error.")
+]
+Variational = Annotated[
+    bool | None,
+    Option(
+        "--variational", help="Give an autoencoder a variational latent space.", rich_help_panel=_LEARNING
+    ),
+]
 Steps = Annotated[
     int | None, _learning("N", "Training steps. By default they follow the amount of material.")
 ]

@@ -7,7 +7,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from flawlight.cli import options
-from flawlight.cli.terminal import count, print_defect_score, print_summary, printable, progress_bars
+from flawlight.cli.terminal import (
+    count,
+    print_block_score,
+    print_defect_score,
+    print_summary,
+    printable,
+    progress_bars,
+)
 from flawlight.errors import InputError
 
 
@@ -23,6 +30,8 @@ def inspect(
     detector: options.Detector = None,
     layers: options.Layers = None,
     method: options.Method = None,
+    score: options.Score = None,
+    variational: options.Variational = None,
     steps: options.Steps = None,
     seed: options.Seed = None,
 ) -> None:
@@ -34,10 +43,18 @@ def inspect(
     from flawlight.api.detector import VolumeDetector
     from flawlight.api.inspection import inspection_folder
 
-    recipe = options.given(detector=detector, layers=layers, method=method, steps=steps, seed=seed)
+    recipe = options.given(
+        detector=detector,
+        layers=layers,
+        method=method,
+        score=score,
+        variational=variational,
+        steps=steps,
+        seed=seed,
+    )
     inspector = VolumeDetector.load(model) if model else VolumeDetector(**recipe)
     for name, value in recipe.items():
-        if (fitted := getattr(inspector.recipe, name)) != value:
+        if model and str(fitted := getattr(inspector.recipe, name)).lower() != str(value).lower():
             raise InputError(f"{model}: was fitted with --{name} {fitted}, not {value}; leave --{name} out")
     inspection_folder(out, force).check()
     with progress_bars() as progress:
@@ -50,29 +67,49 @@ def inspect(
 def fit(
     scans: Annotated[list[Path], Argument(help="Reference scans. They may hold a few defects.")],
     out: Annotated[Path, Option(metavar="MODEL", help="The model file, such as model.safetensors.")],
+    truth: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="MASK",
+            help="Labels to calibrate on: once for each scan, or one folder of masks named like them.",
+        ),
+    ] = None,
     voxel_size: options.VoxelSize = None,
     force: options.Force = False,
     detector: options.Detector = None,
     layers: options.Layers = None,
     method: options.Method = None,
+    score: options.Score = None,
+    variational: options.Variational = None,
     steps: options.Steps = None,
     seed: options.Seed = None,
 ) -> None:
     """Learn sound material from reference scans."""
     from flawlight.io import open_volume
+    from flawlight.io.masks import match_masks
     from flawlight.io.modelfile import check_model_target
 
     volumes = [open_volume(scan, voxel_size) for scan in scans]
+    masks = [mask and open_volume(mask) for mask in match_masks(scans, truth)] if truth else None
     check_model_target(out, force)
 
     from flawlight.api.detector import VolumeDetector
 
     learner = VolumeDetector(
-        **options.given(detector=detector, layers=layers, method=method, steps=steps, seed=seed)
+        **options.given(
+            detector=detector,
+            layers=layers,
+            method=method,
+            score=score,
+            variational=variational,
+            steps=steps,
+            seed=seed,
+        )
     )
     with progress_bars() as progress:
-        learner.fit(volumes, progress=progress).save(out, force=force)
-    print(f"Learnt from {count(len(volumes), 'scan')}.")
+        learner.fit(volumes, masks, progress=progress).save(out, force=force)
+    source = f"the labels of {sum(map(bool, masks))}" if masks else "implanted defects"
+    print(f"Learnt from {count(len(volumes), 'scan')}, and calibrated on {source}.")
     if learner.model and (cavities := learner.model.references.cavities):
         print(f"Cavities that every reference scan has, which will not be called: {len(cavities)}")
     print(f"Model: {printable(out)}")
@@ -93,3 +130,4 @@ def evaluate(
         print(json.dumps(scores, indent=2))
     else:
         print_defect_score(scores["defects"])
+        print_block_score(scores["blocks"])

@@ -49,9 +49,25 @@ def print_summary(summary: dict[str, Any], report: Path) -> None:
         print(f"Cavities left out because every reference scan has them: {len(summary['designed_cavities'])}")
     if not metric:
         print("The voxel size is unknown, so lengths are in voxels. Give --voxel-size for millimetres.")
+    if (pruned := summary["model"]["pruned_share"]) is not None:
+        what = "weights" if summary["model"]["layers"] == "plain" else "gates"
+        print(f"The Laplace prior pruned {pruned:.1%} of the {what}.")
     for warning in summary["warnings"]:
         print(f"Warning: {printable(warning)}")
     print(f"Report: {printable(report)}")
+
+
+def print_block_score(score: dict[str, Any]) -> None:
+    names = {
+        "precision": "precision",
+        "recall": "recall",
+        "f1": "F1",
+        "ece": "ECE",
+        "sda": "SDA",
+        "luda": "LuDA",
+    }
+    figures = (f"{name} {score[key]:.3g}" for key, name in names.items() if score[key] is not None)
+    print(f"In {count(score['count'], 'block')} of 16 voxels a side: {', '.join(figures)}")
 
 
 def print_defect_score(score: dict[str, Any]) -> None:

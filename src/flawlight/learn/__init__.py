@@ -1,6 +1,17 @@
 """Bayesian learning for any torch module: one training loop, and the posteriors that it gives."""
 
-from flawlight.learn.loop import Method, Schedule, learn
+from flawlight.learn.langevin import pruned_share
+from flawlight.learn.learners import Schedule
+from flawlight.learn.loop import Method, learn
 from flawlight.learn.posteriors import MeanField, Posterior, Samples, frozen_copies
 
-__all__ = ["MeanField", "Method", "Posterior", "Samples", "Schedule", "frozen_copies", "learn"]
+__all__ = [
+    "MeanField",
+    "Method",
+    "Posterior",
+    "Samples",
+    "Schedule",
+    "frozen_copies",
+    "learn",
+    "pruned_share",
+]

@@ -1,28 +1,28 @@
 """The one training loop."""
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.func import functional_call
 
-from flawlight.learn.posteriors import MeanField, Posterior, Samples, State
+from flawlight.learn.langevin import LangevinLearner, LaplaceLearner
+from flawlight.learn.learners import DropoutLearner, Learner, MeanFieldLearner, Schedule
+from flawlight.learn.posteriors import Posterior, Samples
 from flawlight.progress import Progress, silent
 
-Method = Literal["bayesian", "point"]
+Method = Literal["point", "bayesian", "dropout", "ensemble", "langevin", "laplace"]
 
-
-@dataclass(frozen=True)
-class Schedule:
-    steps: int
-    observations: float
-    """How many observations the data hold. The KL term is divided by this."""
-    rate: float = 3e-3
-    start_sd: float = 2e-3
+_LEARNERS: dict[Method, type[Learner]] = {
+    "point": Learner,
+    "bayesian": MeanFieldLearner,
+    "dropout": DropoutLearner,
+    "ensemble": Learner,
+    "langevin": LangevinLearner,
+    "laplace": LaplaceLearner,
+}
 
 
 def learn(
@@ -33,30 +33,35 @@ def learn(
     seed: int = 0,
     progress: Progress = silent,
 ) -> Posterior:
+    """Learn a posterior over the parameters of any module.
+
+    `build` makes the objective: a module that, called on the items of a batch, gives the negative
+    log-likelihood for each observation. `batches` gives the next batch. The prior is N(0, 1).
+
+    >>> class Mean(nn.Module):
+    ...     def __init__(self):
+    ...         super().__init__()
+    ...         self.value = nn.Parameter(torch.zeros(1))
+    ...     def forward(self, data):
+    ...         return (data - self.value).square().mean() / 2
+    >>> data = torch.full((99,), 2.0)
+    >>> schedule = Schedule(steps=1000, observations=len(data), rate=0.03)
+    >>> posterior = learn(lambda generator: Mean(), lambda rng: (data,), "bayesian", schedule)
+    >>> round(float(posterior.mean["value"]), 1), round(float(posterior.sd["value"]), 1)
+    (2.0, 0.1)
+    """
     generator, rng = torch.Generator().manual_seed(seed), np.random.default_rng(seed)
-    objective = build(generator)
-    shapes = {name: value.shape for name, value in objective.named_parameters()}
-
-    def named(vector: Tensor) -> State:
-        pieces = vector.split([shape.numel() for shape in shapes.values()])
-        return {name: piece.view(shapes[name]) for name, piece in zip(shapes, pieces, strict=True)}
-
-    mean = nn.utils.parameters_to_vector(objective.parameters()).detach().requires_grad_()
-    log_sd = torch.full_like(mean, math.log(schedule.start_sd)).requires_grad_()
-    optimiser = torch.optim.Adam([mean, log_sd], schedule.rate, betas=(0.9, 0.99))
-    for step in range(schedule.steps):
-        done = step / schedule.steps
-        optimiser.param_groups[0]["lr"] = schedule.rate * min(1, 0.02 + done / 0.03, 0.02 + (1 - done) / 0.5)
-        values, penalty = mean, torch.zeros(())
-        if method == "bayesian":
-            values = mean + log_sd.exp() * torch.randn(mean.shape, generator=generator)
-            penalty = ((2 * log_sd).exp() + mean.square() - 2 * log_sd - 1).sum() / 2
-        loss = functional_call(objective, named(values), batches(rng), strict=True)
-        optimiser.zero_grad()
-        (loss + penalty / schedule.observations).backward()
-        nn.utils.clip_grad_norm_([mean], 1.0)
-        optimiser.step()
-        progress("Learning", step + 1, schedule.steps)
-    if method == "bayesian":
-        return MeanField(named(mean.detach()), named(log_sd.detach().exp()))
-    return Samples((named(mean.detach()),))
+    members = schedule.members if method == "ensemble" else 1
+    posteriors = []
+    for member in range(members):
+        objective = build(generator)
+        learner = _LEARNERS[method](objective, schedule, generator)
+        for step in range(schedule.steps):
+            with torch.enable_grad():
+                loss = functional_call(objective, learner.draw(), batches(rng), strict=True)
+                if not loss.isfinite():
+                    raise FloatingPointError(f"training diverged at step {step + 1}")
+                learner.update(loss, step)
+            progress("Learning", member * schedule.steps + step + 1, members * schedule.steps)
+        posteriors.append(learner.posterior())
+    return posteriors[0] if members == 1 else Samples(tuple(one.draws(1)[0] for one in posteriors))

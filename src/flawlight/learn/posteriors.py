@@ -61,7 +61,14 @@ def to_arrays(posterior: Posterior) -> dict[str, np.ndarray]:
     if isinstance(posterior, MeanField):
         groups = {"mean": posterior.mean, "sd": posterior.sd}
     else:
-        groups = {str(index): state for index, state in enumerate(posterior.states)}
+        first, *rest = posterior.states  # dropout's draws differ only in their masks
+        shared = {
+            name: value for name, value in first.items() if rest and all(one[name] is value for one in rest)
+        }
+        groups = {"shared": shared} | {
+            str(index): {name: value for name, value in state.items() if name not in shared}
+            for index, state in enumerate(posterior.states)
+        }
     return {
         f"{group}/{name}": value.cpu().contiguous().numpy()
         for group, state in groups.items()
@@ -76,4 +83,5 @@ def from_arrays(arrays: dict[str, np.ndarray]) -> Posterior:
         groups.setdefault(group, {})[name] = torch.tensor(array)
     if "mean" in groups:
         return MeanField(groups["mean"], groups["sd"])
-    return Samples(tuple(groups[group] for group in sorted(groups, key=int)))
+    shared = groups.pop("shared", {})
+    return Samples(tuple(shared | groups[group] for group in sorted(groups, key=int)))

@@ -1,5 +1,6 @@
 """Orthogonal layers as ordinary torch modules."""
 
 from flawlight.nn.orthogonal import OrthoConv3d, OrthoLinear
+from flawlight.nn.stages import DropoutSite
 
-__all__ = ["OrthoConv3d", "OrthoLinear"]
+__all__ = ["DropoutSite", "OrthoConv3d", "OrthoLinear"]

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from flawlight.circuits import Layout
-from flawlight.nn.orthogonal import OrthoConv3d, OrthoLayer
+from flawlight.nn.orthogonal import OrthoConv3d, OrthoLayer, OrthoLinear
 
 LayerKind = Literal["plain"] | Layout
 
@@ -30,8 +30,13 @@ class Layers:
             return self._started(nn.Conv3d(*shape, bias=bias, device="meta"))
         return self._started(OrthoConv3d(*shape, layout=self.kind, bias=bias, device="meta"))
 
+    def linear(self, inputs: int, outputs: int) -> nn.Module:
+        if self.kind == "plain":
+            return self._started(nn.Linear(inputs, outputs, device="meta"))
+        return self._started(OrthoLinear(inputs, outputs, self.kind, bias=True, device="meta"))
+
     @torch.no_grad()
-    def _started(self, layer: nn.Conv3d | OrthoLayer) -> nn.Module:
+    def _started(self, layer: nn.Conv3d | nn.Linear | OrthoLayer) -> nn.Module:
         layer.to_empty(device="cpu")
         if isinstance(layer, OrthoLayer):
             layer.reset_parameters(self.generator)

@@ -60,15 +60,18 @@ class CallMap(BaseModel):
     slope: float
     curve: float
     tilt: float
-    """The slope of the implants' log density."""
+    """The slope of the known defects' log density."""
 
     @classmethod
-    def fit(cls, unlabelled: np.ndarray, voxels: int, implanted: np.ndarray) -> "CallMap":
-        """Fit to the candidates in `voxels` of material, real defects among them, and to implants."""
-        implanted = implanted[(implanted >= 0) & (implanted < DOUBTFUL)]
-        tilt = float(
-            max(np.linspace(-0.6, 0.6, 121), key=lambda t: _log_density(implanted, -t).sum() - 5 * t**2)
-        )
+    def fit(
+        cls, unlabelled: np.ndarray, voxels: int, known: np.ndarray, all_false: bool = False
+    ) -> "CallMap":
+        """Fit to the candidates in `voxels` of material, and to the scores of known defects.
+
+        The candidates may have real defects among them, unless labels have shown that they are `all_false`.
+        """
+        known = known[(known >= 0) & (known < DOUBTFUL)]
+        tilt = float(max(np.linspace(-0.6, 0.6, 121), key=lambda t: _log_density(known, -t).sum() - 5 * t**2))
 
         def posterior(x: np.ndarray) -> float:
             false, slope, curve, real = np.exp(x[:4])
@@ -76,8 +79,8 @@ class CallMap(BaseModel):
             return _log_posterior(unlabelled, (false, slope, curve), (real, x[4]), tilt) + prior
 
         half = np.log(len(unlabelled) / 2 + 1)
-        start = [half, np.log(_SLOPE), np.log(_CURVE), half, tilt]
-        bounds = [(-5, 25), (np.log(0.7), np.log(6)), (-9, 1), (-5, 25), (-0.6, 0.6)]
+        start = [half, np.log(_SLOPE), np.log(_CURVE), -4 if all_false else half, tilt]
+        bounds = [(-5, 25), (np.log(0.7), np.log(6)), (-9, 1), (-5, -4 if all_false else 25), (-0.6, 0.6)]
         false, slope, curve = np.exp(_maximum(posterior, start, bounds, len(unlabelled))[:3])
         return cls(false_rate=false / max(voxels, 1), slope=slope, curve=curve, tilt=tilt)
 

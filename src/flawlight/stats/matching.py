@@ -21,6 +21,11 @@ class DefectScore:
     """Called volume over labelled volume. It exposes calls that score by being huge."""
 
 
+def real_calls(ids: np.ndarray, labels: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Whether each of the numbered calls comes within 2 voxels of a labelled defect."""
+    return np.isin(ids, labels[ndi.maximum_filter(truth, 2 * _TOLERANCE + 1)])
+
+
 def score_defects(called: np.ndarray, truth: np.ndarray, min_voxels: int = 27) -> DefectScore:
     """Compare two boolean volumes, each split into 26-connected pieces.
 
@@ -32,7 +37,7 @@ def score_defects(called: np.ndarray, truth: np.ndarray, min_voxels: int = 27) -
     ids, sizes = np.unique(defects[truth], return_counts=True)
     wanted = ids[sizes >= min_voxels]
     found = int(np.isin(wanted, defects[called]).sum())
-    false = count - len(np.unique(calls[called & ndi.maximum_filter(truth, 2 * _TOLERANCE + 1)]))
+    false = count - int(real_calls(np.arange(1, count + 1), calls, truth).sum())
     recall = found / len(wanted) if len(wanted) else 1.0
     precision = 1 - false / count if count else 1.0
     f1 = 2 * precision * recall / (precision + recall) if precision + recall else 0.0

@@ -1,5 +1,6 @@
 """Pieces of training scans, small enough to keep once the scans themselves are let go."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,6 +22,8 @@ class Block:
     """OUTSIDE, SKIN, INSIDE or IGNORED for each voxel. Ignored ones are in the part, but teach nothing."""
     contrast: float | None
     quantum: float
+    truth: np.ndarray | None = None
+    """The labelled defects, in a tile that is kept for calibration."""
 
     @property
     def part(self) -> np.ndarray:
@@ -39,14 +42,16 @@ def cut_blocks(scan: Survey, ignored: np.ndarray, limit: int, rng: np.random.Gen
     return blocks
 
 
-def cut_tiles(scan: Survey, ignored: np.ndarray, limit: int, rng: np.random.Generator) -> list[Block]:
+def cut_tiles(
+    scan: Survey, ignored: np.ndarray, limit: int, rng: np.random.Generator, truth: np.ndarray | None = None
+) -> list[Block]:
     """Up to `limit` large tiles, each with an ignored halo so that it scores as it would in the scan."""
     zones, blocks = _zones(scan, ignored), []
     for tile in _useful_tiles(zones, 3 * CROP, rng)[:limit]:
         box, inner = grown(tile, HALO, zones.shape)
         local = scan.part[box] * np.uint8(IGNORED)
         local[inner] = zones[tile]
-        blocks.append(_block(scan, box, local))
+        blocks.append(replace(_block(scan, box, local), truth=None if truth is None else truth[box].copy()))
     return blocks
 
 
@@ -66,12 +71,12 @@ def _block(scan: Survey, box: Box, zones: np.ndarray) -> Block:
     return Block(residual, zones, scan.contrast and scan.contrast / scan.noise, scan.quantum / scan.noise)
 
 
-def held_out_bricks(part: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """About a fifth of the part, in bricks so small that every feature is still learnt beside them."""
+def held_out_bricks(part: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """A share of the part, in bricks so small that every feature is still learnt beside them."""
     bricks = [
         box for box in tiles(part.shape, CROP // 2 if min(part.shape) >= CROP else 8) if part[box].any()
     ]
     held = np.zeros_like(part)
-    for index in rng.permutation(len(bricks))[: -(-len(bricks) // 5)]:
+    for index in rng.permutation(len(bricks))[: math.ceil(share * len(bricks))]:
         held[bricks[index]] = True
     return held

@@ -1,44 +1,107 @@
-"""Measure what a detector's scores mean, with implants that it has never seen."""
+"""Measure what a detector's scores mean, on defects that it was not trained on."""
+
+from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict
+from scipy import ndimage as ndi
 
 from flawlight.progress import Progress
+from flawlight.stats.blocks import BlockMap
+from flawlight.stats.calls import CallMap
+from flawlight.stats.grid import block_counts
+from flawlight.volumes.block_scores import peak_scores
 from flawlight.volumes.blocks import INSIDE, Block
 from flawlight.volumes.candidates import find_candidates, to_score
+from flawlight.volumes.grid import dilated
 from flawlight.volumes.implanting import implant
 from flawlight.volumes.implants import draw_implant
+from flawlight.volumes.outlines import tighten
+from flawlight.volumes.recipe import Recipe
+from flawlight.volumes.reconstruction import AutoencoderScorer
 from flawlight.volumes.scoring import Scorer
 
-_IMPLANTS = 400
-_ROUNDS = 50  # enough, if the blocks are too small to take so many
+_IMPLANTS = 300
+_ROUNDS = range(6, 41)  # tiles that get implants: several for variety, and a limit for when they are small
+_ROOM = 6000  # voxels for each implant that is tried
 
 
-def implant_scores(
-    scorer: Scorer, blocks: list[Block], rng: np.random.Generator, progress: Progress
-) -> np.ndarray:
-    """The score of each of several hundred new implants."""
-    bank = [draw_implant(rng) for _ in range(200)]
-    peaks = []
-    for index in range(_ROUNDS):
-        block = blocks[index % len(blocks)]
-        implanted = implant(block, bank, int((block.zones == INSIDE).sum()) // 4000 + 1, rng)
-        mean = scorer(implanted.residual, block.part).mean(axis=0)
-        peaks += [
-            mean[implanted.labels == label].max() for label in range(1, int(implanted.labels.max()) + 1)
-        ]
-        progress("Calibrating", min(len(peaks), _IMPLANTS), _IMPLANTS)
-        if len(peaks) >= _IMPLANTS:
-            break
-    return to_score(np.array(peaks))
+class Calibration(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    calls: CallMap
+    blocks: BlockMap
 
 
-def candidate_scores(scorer: Scorer, blocks: list[Block], progress: Progress) -> tuple[np.ndarray, int]:
-    """The scores of the candidates in the blocks' INSIDE zones, and how many voxels those zones hold."""
-    scores = []
-    for index, block in enumerate(blocks, 1):
-        found = find_candidates(
-            scorer(block.residual.astype(np.float32), block.part).mean(axis=0), block.part
-        )
-        scores.append(found.scores[block.zones[found.peaks] == INSIDE])
-        progress("Checking held-out material", index, len(blocks))
-    return np.concatenate(scores), sum(int((block.zones == INSIDE).sum()) for block in blocks)
+class Calibrator:
+    """Only the INSIDE zone of each tile counts."""
+
+    def __init__(self, scorer: Scorer, recipe: Recipe, tiles: Sequence[Block], progress: Progress) -> None:
+        self.scorer, self.recipe, self.tiles, self.progress = scorer, recipe, tiles, progress
+
+    def by_implants(self, unlabelled: tuple[np.ndarray, int] | None = None) -> Calibration:
+        """`unlabelled` is a whole scan's candidate scores and voxel count. Else the tiles give them."""
+        rng = np.random.default_rng([self.recipe.seed, 1])
+        bank = [draw_implant(rng, compact=True) for _ in range(200)]
+        peaks: list[float] = []
+        blocks = []
+        for index in range(_ROUNDS[-1]):
+            tile = self.tiles[index % len(self.tiles)]
+            implanted = implant(tile, bank, int((tile.zones == INSIDE).sum()) // _ROOM + 1, rng)
+            mean = self._mean(implanted.residual, tile)
+            labels = implanted.labels
+            peaks += [mean[box][labels[box] == k].max() for k, box in enumerate(ndi.find_objects(labels), 1)]
+            blocks.append(self._blocks(mean, implanted.residual, tile, implanted.cores))
+            self.progress("Calibrating", min(len(peaks), _IMPLANTS), _IMPLANTS)
+            if len(peaks) >= _IMPLANTS and index + 1 in _ROUNDS:
+                break
+        self.progress("Calibrating", _IMPLANTS, _IMPLANTS)
+        calls = CallMap.fit(*(unlabelled or self._unlabelled()), to_score(np.array(peaks)))
+        return Calibration(calls=calls, blocks=BlockMap.fit(*_joined(blocks), "implants"))
+
+    def by_labels(self) -> Calibration:
+        candidates, blocks = [], []
+        for index, tile in enumerate(self.tiles, 1):
+            assert tile.truth is not None
+            mean = self._mean(tile.residual, tile)
+            found = find_candidates(mean, tile.part)
+            counted = tile.zones[found.peaks] == INSIDE
+            real = np.isin(found.ids, found.labels[dilated(tile.truth, 2)])
+            candidates.append((found.scores[counted], real[counted]))
+            blocks.append(self._blocks(mean, tile.residual, tile, tile.truth))
+            self.progress("Calibrating", index, len(self.tiles))
+        scores, real = _joined(candidates)
+        calls = CallMap.fit(scores[~real], self._voxels(), scores[real], all_false=True)
+        return Calibration(calls=calls, blocks=BlockMap.fit(*_joined(blocks), "labels"))
+
+    def _mean(self, residual: np.ndarray, tile: Block) -> np.ndarray:
+        mean = self.scorer(residual.astype(np.float32), tile.part).mean(axis=0) * tile.part
+        tighten(mean, residual, 1.0, tile.part)
+        return mean
+
+    def _blocks(
+        self, mean: np.ndarray, residual: np.ndarray, tile: Block, truth: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        counted = tile.zones == INSIDE
+        if self.recipe.score == "error":
+            scores = cast(AutoencoderScorer, self.scorer).block_errors(residual)
+        else:
+            scores = peak_scores(mean * counted, tile.part)
+        used = block_counts(counted) > 0
+        return scores[used], block_counts(truth & counted)[used] > 0
+
+    def _unlabelled(self) -> tuple[np.ndarray, int]:
+        scores = []
+        for index, tile in enumerate(self.tiles, 1):
+            found = find_candidates(self._mean(tile.residual, tile), tile.part)
+            scores.append(found.scores[tile.zones[found.peaks] == INSIDE])
+            self.progress("Checking held-out material", index, len(self.tiles))
+        return np.concatenate(scores), self._voxels()
+
+    def _voxels(self) -> int:
+        return sum(int((tile.zones == INSIDE).sum()) for tile in self.tiles)
+
+
+def _joined(pairs: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    return np.concatenate([first for first, _ in pairs]), np.concatenate([second for _, second in pairs])

@@ -27,6 +27,7 @@ def local_contrast(residual: np.ndarray, part: np.ndarray) -> np.ndarray:
 class ContrastScorer:
     spread: float
     """The standard deviation of the local contrast in sound material."""
+    stride: int = 1
 
     @classmethod
     def fit(cls, blocks: list[Block]) -> "ContrastScorer":

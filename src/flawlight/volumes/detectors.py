@@ -7,20 +7,25 @@ from flawlight.progress import Progress
 from flawlight.volumes.blocks import Block
 from flawlight.volumes.contrast import ContrastScorer
 from flawlight.volumes.recipe import Recipe
-from flawlight.volumes.scoring import NetworkScorer, Scorer
-from flawlight.volumes.teaching import teach
+from flawlight.volumes.reconstruction import AutoencoderScorer, train_autoencoder
+from flawlight.volumes.scoring import Scorer
+from flawlight.volumes.teaching import NetworkScorer, teach
+
+AUTOENCODER_STEPS = 600
 
 
 def train(blocks: list[Block], recipe: Recipe, progress: Progress) -> tuple[Recipe, Posterior]:
     """The posterior, and the recipe with its open choices filled in."""
     if recipe.detector == "contrast":
         return recipe, Samples(({"spread": torch.tensor([ContrastScorer.fit(blocks).spread])},))
-    steps = recipe.steps or min(1800 + 4 * len(blocks), 4000)
-    posterior = teach(blocks, recipe.layers, recipe.method, steps, recipe.seed, progress)
-    return recipe.model_copy(update={"steps": steps}), posterior
+    steps = recipe.steps or (
+        AUTOENCODER_STEPS if recipe.is_autoencoder else min(1800 + 4 * len(blocks), 4000)
+    )
+    posterior = (train_autoencoder if recipe.is_autoencoder else teach)(blocks, recipe, steps, progress)
+    return recipe.model_copy(update={"steps": steps, "layers": recipe.layer_kind}), posterior
 
 
 def make_scorer(posterior: Posterior, recipe: Recipe) -> Scorer:
     if recipe.detector == "contrast":
         return ContrastScorer(float(posterior.draws(1)[0]["spread"]))
-    return NetworkScorer(posterior, recipe)
+    return (AutoencoderScorer if recipe.is_autoencoder else NetworkScorer)(posterior, recipe)

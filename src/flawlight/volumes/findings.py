@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import polars as pl
 
 from flawlight.io import Volume
-from flawlight.volumes.recipe import Recipe
+
+if TYPE_CHECKING:  # reading a saved inspection must not load torch
+    from flawlight.volumes.recipe import Recipe
 
 FORMAT_VERSION = 1
 
@@ -24,15 +26,35 @@ class Findings:
     uncertainty: np.ndarray
     """The standard deviation of the probability between posterior draws."""
     defects: pl.DataFrame
+    block_scores: np.ndarray
+    """The uncalibrated score of each 16x16x16 block."""
+    block_probability: np.ndarray
+    """That a block holds any voxel of a defect."""
+    calibrated_on: Literal["labels", "implants"]
     expected_defects: float
-    """The sum of every candidate's probability: the prevalence that the probabilities assume."""
+    """The sum of every candidate's probability: the prevalence that the calls' probabilities assume."""
+    block_prevalence: float
+    """The share of anomalous blocks, among those in the part, that `block_probability` assumes."""
     designed_cavities: list[dict[str, float]]
     """Cavities that were not called, because every reference scan has one like them."""
     air_in_view: bool
-    recipe: Recipe
+    recipe: "Recipe"
+    pruned_share: float | None
+    """Of the gates, under a Laplace prior."""
     references: tuple[str, ...]
     """The scans that the model learnt from. Empty if it learnt from the inspected scan."""
-    warnings: tuple[str, ...]
+    differences: tuple[str, ...]
+    """How the scan is unlike those."""
+
+    @property
+    def warnings(self) -> list[str]:
+        if not self.differences:
+            return []
+        return [
+            f"This scan is unlike the training scans: {'; '.join(self.differences)}. The probabilities were "
+            "recalibrated on it, but calls may still be missed or false. Fit on scans like this one, or "
+            "inspect it with no model."
+        ]
 
     @property
     def unit(self) -> str:
@@ -51,7 +73,6 @@ class Findings:
             "spacing": self.scan.spacing and [float(step) for step in self.scan.spacing],
             "unit": self.unit,
             "defects": len(self.defects),
-            "expected_defects": round(self.expected_defects, 1),
             "kinds": dict(self.defects["kind"].value_counts().sort("kind").iter_rows()),
             "largest_equivalent_diameter": self.defects["equivalent_diameter"].max(),
             "part_voxels": part_voxels,
@@ -60,8 +81,18 @@ class Findings:
             "porosity_percent": 100 * self._void_voxels / max(part_voxels, 1),
             "air_in_view": self.air_in_view,
             "designed_cavities": self.designed_cavities,
-            "model": {"references": list(self.references), **self.recipe.model_dump()},
-            "warnings": list(self.warnings),
+            "calibration": {
+                "source": self.calibrated_on,
+                "expected_defects": round(self.expected_defects, 1),
+                "block_prevalence": round(self.block_prevalence, 6),
+            },
+            "model": {
+                **self.recipe.model_dump(),
+                "references": list(self.references),
+                "pruned_share": self.pruned_share,
+            },
+            "unlike_training": bool(self.differences),
+            "warnings": self.warnings,
         }
 
     @property

@@ -24,12 +24,19 @@ class Implanted:
     """0, or the implant's number, counted from 1."""
     fringe: np.ndarray
     """Voxels just beyond an outline, which could as well be called either way."""
+    cores: np.ndarray
+    """The voxels that the implants fill before the blur, as an exact mask would mark them."""
 
 
-def implant(block: Block, bank: list[Implant], attempts: int, rng: np.random.Generator) -> Implanted:
-    """Try `attempts` random implants at random places. Those that do not fit are left out."""
+def implant(block: Block, bank: list[Implant], attempts: int, rng: np.random.Generator, skew: float = 1.0) -> Implanted:
+    """Try `attempts` random implants at random places. Those that do not fit are left out.
+
+    Amplitudes are log-uniform from near the noise floor to full contrast. A `skew` above 1 favours faint ones.
+    """
     residual = block.residual.astype(np.float32)
-    change, labels, fringe = (np.zeros(residual.shape, kind) for kind in (np.float32, np.uint8, bool))
+    change, labels, fringe, cores = (
+        np.zeros(residual.shape, kind) for kind in (np.float32, np.uint8, bool, bool)
+    )
     sites, count = np.flatnonzero(block.zones == INSIDE), 0
     for site in rng.choice(sites, min(attempts, 255)) if sites.size else ():
         shape = bank[rng.integers(len(bank))]
@@ -44,16 +51,17 @@ def implant(block: Block, bank: list[Implant], attempts: int, rng: np.random.Gen
         if not buried or shallow > (0.1 * buried if shape.extended else 0) or labels[box][outline].any():
             continue
         outline &= zones != OUTSIDE
-        amplitudes = profile * _amplitude(shape, profile * (zones != OUTSIDE), block.contrast, rng)
+        amplitudes = profile * _amplitude(shape, profile * (zones != OUTSIDE), block.contrast, skew, rng)
         if block.contrast:  # material can be changed only where there is some
             amplitudes *= np.where(zones >= INSIDE, 1, np.clip(1 + residual[box] / block.contrast, 0, 1))
         count += 1
         change[box] += amplitudes
         labels[box][outline] = count
         fringe[box] |= profile > 0.3
+        cores[box] |= profile >= shape.core
     if block.quantum:  # or a network would learn to spot grey values that the scanner cannot make
         change = np.round(change / block.quantum + rng.uniform(-0.3, 0.3)) * block.quantum
-    return Implanted(residual + change, labels, fringe & (labels == 0))
+    return Implanted(residual + change, labels, fringe & (labels == 0), cores)
 
 
 def _placed(
@@ -67,9 +75,8 @@ def _placed(
 
 
 def _amplitude(
-    shape: Implant, profile: np.ndarray, contrast: float | None, rng: np.random.Generator
+    shape: Implant, profile: np.ndarray, contrast: float | None, skew: float, rng: np.random.Generator
 ) -> float:
-    """From near the noise floor to full contrast, and faint more often than strong."""
     faintest = max(_LEAST_SIGNAL / np.linalg.norm(profile), _LEAST_AMPLITUDE, _LEAST_SHARE * (contrast or 0))
     if shape.extended:  # faint sheets and clouds are what rings, streaks and cupping look like
         faintest *= 2
@@ -77,4 +84,4 @@ def _amplitude(
     strongest = max(
         (contrast or _ASSUMED_CONTRAST) * (3 if bright else 1.2) * np.sqrt(shape.peak), 2 * faintest
     )
-    return float((1 if bright else -1) * faintest * (strongest / faintest) ** (rng.random() ** 2.5))
+    return float((1 if bright else -1) * faintest * (strongest / faintest) ** (rng.random() ** skew))

@@ -16,12 +16,15 @@ class Implant:
     """The blurred defect, 1 at its peak."""
     peak: float
     """The share of the defect's true contrast that survives the blur."""
+    core: float
+    """The profile is at least this in as many voxels as the defect filled before the blur."""
     extended: bool
     """A sheet or a large void, which may run out of the crop or up to the surface."""
 
 
-def draw_implant(rng: np.random.Generator) -> Implant:
-    draw = rng.choice([_speck, _lump, _sheet, _void], p=[0.22, 0.71, 0.05, 0.02])  # type: ignore[arg-type]
+def draw_implant(rng: np.random.Generator, compact: bool = False) -> Implant:
+    shares = [0.24, 0.76, 0, 0] if compact else [0.22, 0.71, 0.05, 0.02]
+    draw = (_speck, _lump, _sheet, _void)[rng.choice(4, p=shares)]
     shape = draw(rng).astype(np.float32)
     while not shape.any():
         shape = draw(rng).astype(np.float32)
@@ -29,7 +32,8 @@ def draw_implant(rng: np.random.Generator) -> Implant:
     profile = ndi.gaussian_filter(np.pad(shape, 6), blur, truncate=3)
     peak = float(profile.max())
     profile = profile[ndi.find_objects((profile > 0.01 * peak).view(np.uint8))[0]] / peak
-    return Implant(profile, peak, extended=draw in (_sheet, _void))
+    core = float(np.sort(profile, axis=None)[-min(max(round(shape.sum()), 1), profile.size)])
+    return Implant(profile, peak, core, extended=draw in (_sheet, _void))
 
 
 def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:

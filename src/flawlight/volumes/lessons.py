@@ -43,7 +43,8 @@ class Lessons:
         start = rng.integers(block.zones.shape - size + 1)
         crop = block[tuple(map(slice, start, start + size))]
         inside = crop.zones == INSIDE
-        implanted = implant(crop, self.bank, rng.poisson(_IMPLANTS * np.sqrt(inside.sum() / CROP**3)), rng)
+        attempts = rng.poisson(_IMPLANTS * np.sqrt(inside.sum() / CROP**3))
+        implanted = implant(crop, self.bank, attempts, rng, skew=2.5)  # the faint ones teach the most
         target = implanted.labels > 0
         weight = (inside | (crop.zones == SKIN)).astype(np.float32)
         weight[implanted.fringe] /= 2

@@ -10,8 +10,9 @@ from flawlight.io.modelfile import read_model, write_model
 from flawlight.io.volume import Spacing
 from flawlight.learn import Posterior
 from flawlight.learn.posteriors import from_arrays, to_arrays
-from flawlight.stats.calls import CallMap
+from flawlight.volumes.calibrating import Calibration
 from flawlight.volumes.cavities import Outline
+from flawlight.volumes.likeness import Traits
 from flawlight.volumes.recipe import Recipe
 
 
@@ -21,6 +22,7 @@ class References(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     names: tuple[str, ...] = ()
+    traits: tuple[Traits, ...] = ()
     spacing: Spacing | None = None
     """The first scan's voxel size, if every scan had one."""
     cavities: tuple[Outline, ...] = ()
@@ -32,7 +34,7 @@ class Model:
     recipe: Recipe
     posterior: Posterior
     references: References
-    calls: CallMap
+    calibration: Calibration
 
     def save(self, path: Path, force: bool) -> None:
         parts = {
@@ -45,4 +47,4 @@ class Model:
         parts, arrays = read_model(path)
         with reading(path, "the model"):
             recipe, references = Recipe(**parts["recipe"]), References(**parts["references"])
-            return Model(recipe, from_arrays(arrays), references, CallMap(**parts["calls"]))
+            return Model(recipe, from_arrays(arrays), references, Calibration(**parts["calibration"]))

@@ -1,26 +1,69 @@
 """Every choice that shapes a model."""
 
-from typing import Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from flawlight.learn import Method
 from flawlight.nn.layers import LayerKind
+
+Detector = Literal["network", "contrast", "fnn", "qfnn", "3d-cnn", "3d-qcnn"]
+
+_LAYERS: dict[Detector, LayerKind] = {"network": "pyramid", "qfnn": "butterfly", "3d-qcnn": "butterfly"}
+_METHODS = {
+    "point": "a point estimate",
+    "bayesian": "mean-field Bayesian learning",
+    "dropout": "Monte Carlo dropout",
+    "ensemble": "an ensemble",
+    "langevin": "Langevin dynamics",
+    "laplace": "a Laplace prior",
+}
 
 
 class Recipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    detector: Literal["network", "contrast"] = "network"
-    layers: LayerKind = "pyramid"
+    detector: Detector = "network"
+    layers: LayerKind | None = None
+    """None takes the detector's own: pyramid for the network, butterfly for qfnn and 3d-qcnn."""
     method: Method = "bayesian"
+    score: Literal["peak", "error"] = "peak"
+    """What a block is judged by: its most suspicious voxel, or an autoencoder's mean squared error."""
+    variational: bool = False
+    """Whether an autoencoder's latent space is variational."""
     steps: int | None = Field(None, ge=1)
-    """Training steps. None chooses them from the amount of material."""
+    """Training steps. None chooses them from the detector and the amount of material."""
     draws: int = Field(8, ge=1, le=256)
     seed: int = Field(0, ge=0, lt=2**32)
+
+    @field_validator("detector", "layers", "method", "score", mode="before")
+    @classmethod
+    def _any_case(cls, value: Any) -> Any:
+        return value.lower() if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if not self.is_autoencoder and (self.variational or self.score == "error"):
+            raise ValueError("variational and score=error need an autoencoder: fnn, qfnn, 3d-cnn or 3d-qcnn")
+        if (
+            self.detector != "network"
+            and self.layers
+            and (self.layers != "plain") != (self.detector in _LAYERS)
+        ):
+            raise ValueError(f"the {self.detector} detector cannot have {self.layers} layers")
+        return self
+
+    @property
+    def is_autoencoder(self) -> bool:
+        return self.detector not in ("network", "contrast")
+
+    @property
+    def layer_kind(self) -> LayerKind:
+        return self.layers or _LAYERS.get(self.detector, "plain")
 
     def describe(self) -> str:
         if self.detector == "contrast":
             return "local contrast"
-        layers = "plain" if self.layers == "plain" else f"orthogonal ({self.layers})"
-        return f"{self.detector} with {layers} layers, {self.method} learning, seed {self.seed}"
+        name = f"{self.detector.upper()} autoencoder" if self.is_autoencoder else "network taught by implants"
+        layers = "plain" if self.layer_kind == "plain" else f"orthogonal ({self.layer_kind})"
+        return f"{'variational ' * self.variational}{name}, with {layers} layers and {_METHODS[self.method]}"

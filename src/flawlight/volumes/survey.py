@@ -80,13 +80,13 @@ def _noise(
 
 def _spread(cells: np.ndarray, core: np.ndarray) -> float:
     """How much sound cells differ from their neighbours, once the pores among them are set aside."""
-    enough = 0.05 * core.sum()
-    for _ in range(4):
+    enough = 0.03 * core.sum()
+    for _ in range(5):
         deviation = cells - local_mean(cells, core, 1.5)
         spread = robust_sd(sample(deviation[core]))
-        pores = core & (deviation < -3.5 * spread)
+        pores, peaks = core & (deviation < -2.5 * spread), core & (deviation > 2.5 * spread)
         rest = core & ~dilated(pores)
-        if pores.sum() < 0.003 * core.sum() or rest.sum() < enough:
+        if pores.sum() < 2 * peaks.sum() + 0.003 * core.sum() or rest.sum() < enough:
             break
         core = rest
     # Rings and streaks run on along one axis. They are not noise: a network can learn to see past them.

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from flawlight.volumes.cavities import Cavity, cavity_mask
-from flawlight.volumes.grid import cell_all, cell_mean, cells_to_voxels, dilated, eroded, sides
+from flawlight.volumes.grid import cell_all, cell_mean, cells_to_voxels, dilated, eroded, grown, sides, tiles
 from flawlight.volumes.levels import robust_sd, sample
 from flawlight.volumes.survey import Survey, local_mean
 
@@ -14,6 +14,7 @@ _LEVELS = (
     10,
     18,
 )  # standard deviations: a pore on a ring is compact only at a level above the ring's
+_SPECK = 6  # times the 90th percentile of the spot height, which noise alone never reaches
 _LARGEST = 16  # cells: rims, rings and streaks run on for longer than this
 
 
@@ -40,7 +41,21 @@ def find_suspects(scan: Survey, cavities: list[Cavity]) -> np.ndarray:
                 found |= dark
         if scan.contrast:  # a long crack is not compact, but no artefact is this dark
             found |= eroded(inside, 2) & (deviation < -max(8 * spread, 0.12 * scan.contrast))
-    return cells_to_voxels(dilated(found), scan.part.shape)
+    return cells_to_voxels(dilated(found), scan.part.shape) | dilated(_specks(scan), 2)
+
+
+def _specks(scan: Survey) -> np.ndarray:
+    """Spots of a few voxels, which averaging into cells would lose among the material's texture."""
+    height = np.empty(scan.part.shape, np.float32)
+    for box in tiles(height.shape, 128):
+        outer, inner = grown(box, 4, height.shape)
+        smooth = ndi.gaussian_filter(scan.residual(outer), 0.6, truncate=3)
+        # A spot curves the same way along every axis. An edge, ring or streak is flat along one.
+        curves = [ndi.correlate1d(smooth, [-0.5, 0, 1, 0, -0.5], axis)[inner] for axis in range(3)]
+        height[box] = np.maximum(np.minimum.reduce(curves), -np.maximum.reduce(curves))
+    deep = eroded(scan.part, 2)
+    typical = np.quantile(sample(height[deep]), 0.9) if deep.any() else np.inf
+    return deep & (height > max(_SPECK * typical, 0.5))
 
 
 def _compact(mask: np.ndarray, skin: np.ndarray) -> np.ndarray:

@@ -1,0 +1,60 @@
+"""Masks of labelled defects, and which scan each belongs to."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from flawlight.errors import InputError
+from flawlight.io.volume import Volume
+
+
+def load_truth(truth: Volume, shape: tuple[int, ...], part_voxels: int) -> np.ndarray:
+    """The defects in a mask: every value but 0 and the material's, which is one that fills most of the part.
+
+    That reads 0/1 and 0/255 masks, one number for each defect, and "0 air, 1 material, 2 pore, 3 inclusion".
+    """
+    if truth.shape != shape:
+        raise InputError(f"{truth.name}: has shape {truth.shape}, but the scan has {shape}")
+    labels = truth.read()
+    if labels.dtype.kind == "f" and (labels != labels.round()).any():
+        raise InputError(f"{truth.name}: holds fractions or NaN, so it is not a mask of labels")
+    marked = labels != 0
+    if marked.sum() > part_voxels / 2:
+        marked &= labels != np.median(labels[marked])
+    if marked.sum() > part_voxels / 2:
+        raise InputError(f"{truth.name}: marks most of the part as defect; is it the scan and not its mask?")
+    return marked
+
+
+def match_masks(scans: Sequence[Path], truths: Sequence[Path]) -> list[Path | None]:
+    """Each scan's mask: from one folder of masks named like the scans, or else one for each scan in order."""
+    if len(truths) == 1 and truths[0].is_dir():
+        named = {_stem(path): path for path in visible(truths[0])}
+        matched = [named.get(_stem(scan)) for scan in scans]
+        if any(matched):
+            if len({_stem(scan) for scan in scans}) < len(scans):
+                raise InputError(f"{truths[0]}: two scans share a name; give one --truth for each, in order")
+            return matched
+    if len(truths) != len(scans):
+        raise InputError(
+            f"{truths[0]}: cannot match {len(truths)} --truth to {len(scans)} scans; give one for each "
+            "scan in order, or one folder of masks named like their scans"
+        )
+    return list(truths)
+
+
+def visible(folder: Path) -> list[Path]:
+    """A folder's entries in order, without those that operating systems leave in it."""
+    clutter = ("thumbs.db", "desktop.ini")
+    return sorted(
+        path for path in folder.iterdir() if path.name[0] != "." and path.name.lower() not in clutter
+    )
+
+
+def _stem(path: Path) -> str:
+    return (
+        path.stem.lower().removesuffix(".ome")
+        if path.is_file() or path.suffix == ".zarr"
+        else path.name.lower()
+    )

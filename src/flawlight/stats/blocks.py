@@ -1,0 +1,65 @@
+"""The probability that a block is anomalous, from its score."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit, logit
+
+_PRIOR_BLOCKS = 10  # how many blocks' worth of weight the calibration's prevalence keeps in a new scan
+
+
+class BlockMap(BaseModel):
+    """A rising logistic curve that starts from a floor: some defects leave no trace in the score."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    slope: float
+    midpoint: float
+    floor: float
+    prevalence: float
+    """The share of anomalous blocks in the calibration data."""
+    source: Literal["labels", "implants"]
+
+    @classmethod
+    def fit(cls, scores: np.ndarray, truth: np.ndarray, source: Literal["labels", "implants"]) -> "BlockMap":
+        """Maximum likelihood with Platt's softened targets, which keep separated classes from a step."""
+        real, sound = int(truth.sum()), int((~truth).sum())
+        target = np.where(truth, (real + 1) / (real + 2), 1 / (sound + 2))
+        centre, spread = (float(scores.mean()), float(scores.std()) or 1.0) if scores.size else (0.0, 1.0)
+        standard = (scores - centre) / spread
+
+        def cost(x: np.ndarray) -> float:
+            log_sound = log_expit(-x[0] * (standard - x[1])) + log_expit(-x[2])
+            log_real = np.log(-np.expm1(log_sound))
+            return -float(target @ log_real + (1 - target) @ log_sound) + 1e-3 * x[0] ** 2
+
+        slope, midpoint, floor = minimize(cost, [2, 0.5, -4], bounds=[(1e-3, 100), (-50, 50), (-12, 0)]).x
+        return cls(
+            slope=slope / spread,
+            midpoint=centre + midpoint * spread,
+            floor=expit(floor),
+            prevalence=(real + 1) / (real + sound + 2),
+            source=source,
+        )
+
+    def probability(self, scores: np.ndarray, prevalence: float | None = None) -> np.ndarray:
+        """At the calibration's prevalence, or moved to another by Bayes' rule."""
+        curve = self.floor + (1 - self.floor) * expit(self.slope * (scores - self.midpoint))
+        return (
+            curve if prevalence is None else expit(logit(curve) + logit(prevalence) - logit(self.prevalence))
+        )
+
+    def prevalence_in(self, scores: np.ndarray) -> float:
+        """The share of anomalous blocks to assume in a scan.
+
+        Labelled scans are taken to be typical. How often defects were implanted says nothing about a
+        real part, so then the share is estimated from the scores, by expectation-maximisation.
+        """
+        share = self.prevalence
+        for _ in range(100 if self.source == "implants" else 0):
+            share = (self.probability(scores, share).sum() + 0.1 * _PRIOR_BLOCKS) / (
+                scores.size + _PRIOR_BLOCKS
+            )
+        return float(share)

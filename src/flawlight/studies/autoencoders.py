@@ -1,0 +1,75 @@
+"""The first paper's Tables 1 and 2 and Figures 3, 4 and 6."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
+
+import polars as pl
+
+from flawlight.io.outputs import OutputFolder
+from flawlight.progress import Progress, silent
+from flawlight.studies.autoencoder_page import DETECTORS, NAMES, write_page
+from flawlight.studies.autoencoder_plots import METHODS, MODELS
+from flawlight.studies.measures import Measured, measure
+from flawlight.studies.runs import Run, kept, run_autoencoder, run_detector
+from flawlight.studies.splits import Split, folder_split, labelled_files, simulated_split
+from flawlight.volumes.recipe import Recipe
+
+_DRAWS = 4  # as many as an ensemble has members
+
+
+def run_study(
+    out: Path,
+    *,
+    data: Path | None = None,
+    seeds: int = 3,
+    quick: bool = False,
+    variational: bool = False,
+    force: bool = False,
+    progress: Progress = silent,
+) -> Path:
+    """Write results.csv, the plots and report.html, and return the page's path."""
+    folder = OutputFolder(out, "study", NAMES, force)
+    folder.check()
+    pairs = labelled_files(data) if data else []
+    cache_folder = out / ".flawlight-runs" / _fingerprint(quick, variational, pairs)
+    cells = [(model, method) for model in MODELS for method in METHODS] + list(DETECTORS.items())
+    results: list[Measured] = []
+    for seed in range(seeds):
+        split = cache(partial(folder_split, pairs, seed) if pairs else partial(simulated_split, seed, quick))
+        for index, (model, method) in enumerate(cells):
+            progress("Models", seed * len(cells) + index, seeds * len(cells))
+            recipe = _recipe(model, method, seed, quick, variational)
+            run = kept(cache_folder / f"{model}-{method}-{seed}.npz", partial(_run, recipe, split, progress))
+            ways = (
+                [("error", True), ("peak", True)]
+                if recipe.is_autoencoder
+                else [("peak", True), ("peak", False)]
+            )
+            results += [measure(run, *way, model=model, method=method, seed=seed) for way in ways]
+    with folder.writing() as staging:
+        table = pl.DataFrame([result.row for result in results], infer_schema_length=None)
+        table.write_csv(staging / "results.csv", float_precision=5)
+        write_page(staging, table, results, data=data, quick=quick, variational=variational)
+    return out / "report.html"
+
+
+def _recipe(model: str, method: str, seed: int, quick: bool, variational: bool) -> Recipe:
+    if model in DETECTORS:
+        detector = "network" if model == "default" else model
+        return Recipe.model_validate({"detector": detector, "seed": seed, "steps": 200 if quick else None})
+    choices = {"detector": model, "method": method, "seed": seed, "variational": variational, "draws": _DRAWS}
+    return Recipe.model_validate(choices | {"steps": 24 if quick else None})
+
+
+def _run(recipe: Recipe, split: Callable[[], Split], progress: Progress) -> Run:
+    return (run_autoencoder if recipe.is_autoencoder else run_detector)(recipe, split(), progress)
+
+
+def _fingerprint(quick: bool, variational: bool, pairs: list[tuple[Path, Path]]) -> str:
+    """Runs are resumed only under the same settings, files and release."""
+    files = [file for pair in pairs for path in pair for file in (path, *sorted(path.rglob("*")))]
+    stamps = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return hashlib.sha256(repr((version("flawlight"), quick, variational, stamps)).encode()).hexdigest()[:16]

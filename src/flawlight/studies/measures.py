@@ -1,0 +1,69 @@
+"""From a run's block scores to a row of results. Nothing here is fitted to the test scans."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+from sklearn.metrics import precision_recall_curve
+
+from flawlight.stats.blocks import BlockMap
+from flawlight.stats.metrics import balanced_calibration_error, block_metrics, calibration_error
+from flawlight.studies.runs import Run
+
+
+@dataclass(frozen=True)
+class Measured:
+    row: dict[str, Any]
+    raw: np.ndarray
+    calibrated: np.ndarray
+    truth: np.ndarray
+
+
+def measure(run: Run, score: str, labelled: bool, **names: Any) -> Measured:
+    """With `labelled`, the calibration scans give the probabilities and the threshold. Else the run did."""
+    scores, sizes, in_part = run[f"test/{score}"], run["test/sizes"], run["test/in_part"]
+    truth, calls = sizes > 0, None
+    prevalence: float | np.ndarray
+    if labelled:
+        used = run["calibration/in_part"]
+        known_scores, known = run[f"calibration/{score}"][used], run["calibration/sizes"][used] > 0
+        curve = BlockMap.fit(known_scores, known, "labels")
+        probability, prevalence = curve.probability(scores) * in_part, curve.prevalence
+        threshold = best_threshold(curve.probability(known_scores), known)
+    else:
+        probability, prevalence, threshold = run["test/probability"], run["test/prevalence"][in_part], 0.5
+        calls = calibration_error(run["test/calls"], run["test/real_calls"])
+    raw = raw_probability(scores, run[f"training/{score}"][run["training/in_part"]]) * in_part
+    metrics = block_metrics(
+        probability, sizes, threshold, ranking=np.where(in_part, scores, scores.min() - 1)
+    )
+    row = {
+        "model": names["model"],
+        "method": names["method"],
+        "score": score,
+        "seed": names["seed"],
+        **{name: metrics.pop(name) for name in ("precision", "recall", "f1", "ece")},
+        "ece_raw": calibration_error(raw, truth),
+        **metrics,
+        "ece_balanced": balanced_calibration_error(probability[in_part], truth[in_part], prevalence),
+        "ece_calls": calls,
+        "calibration": "labels" if labelled else "implants",
+        "threshold": threshold,
+        **{name: run[name].item() for name in ("parameters", "pruned_share", "training_seconds")},
+    }
+    return Measured(row, raw, probability, truth)
+
+
+def raw_probability(scores: np.ndarray, training: np.ndarray) -> np.ndarray:
+    """The uncalibrated mapping, the same for every method and free of labels.
+
+    A logistic curve that gives the training blocks' median 0.05 and their 95th percentile 0.5.
+    """
+    median, high = np.quantile(training, [0.5, 0.95])
+    return expit(np.log(19) * (scores - high) / max(high - median, 1e-9))
+
+
+def best_threshold(probability: np.ndarray, truth: np.ndarray) -> float:
+    precision, recall, thresholds = precision_recall_curve(truth, probability)
+    return float(thresholds[(2 * precision * recall / np.maximum(precision + recall, 1e-12))[:-1].argmax()])

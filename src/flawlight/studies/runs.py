@@ -1,0 +1,108 @@
+"""Train one model on one split and score its blocks. A finished run is kept on disk."""
+
+import io
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from flawlight.io.outputs import write_file
+from flawlight.learn import Posterior, pruned_share
+from flawlight.progress import Progress, silent
+from flawlight.stats.grid import block_counts
+from flawlight.stats.matching import real_calls
+from flawlight.studies.splits import Example, Split
+from flawlight.volumes.block_scores import error_scores, peak_scores
+from flawlight.volumes.blocks import Block, cut_blocks
+from flawlight.volumes.cavities import find_cavities
+from flawlight.volumes.detectors import train
+from flawlight.volumes.fitting import TAUGHT_BLOCKS, fit_references
+from flawlight.volumes.inspecting import inspect_volume
+from flawlight.volumes.recipe import Recipe
+from flawlight.volumes.reconstruction import AutoencoderScorer
+from flawlight.volumes.scoring import score_scan
+from flawlight.volumes.suspects import find_suspects
+
+Run = dict[str, np.ndarray]
+"""Flat arrays with one entry for each block, under names such as `test/peak` and `test/sizes`."""
+
+_TILE = 128
+
+
+def kept(path: Path, work: Callable[[], Run]) -> Run:
+    """Do the work, unless an earlier attempt finished it."""
+    if not path.exists():
+        buffer = io.BytesIO()
+        np.savez_compressed(buffer, allow_pickle=False, **work())
+        write_file(path, buffer.getvalue())
+    with np.load(path) as file:
+        return dict(file)
+
+
+def run_autoencoder(recipe: Recipe, split: Split, progress: Progress) -> Run:
+    """The autoencoder's own scores, with none of the help that `inspect` adds from cavities and outlines."""
+    blocks, start = _training_blocks(split.training, recipe.seed), time.perf_counter()
+    recipe, posterior = train(blocks, recipe, progress)
+    facts, scorer = _facts(recipe, posterior, start), AutoencoderScorer(posterior, recipe)
+
+    def score(example: Example) -> Run:
+        mean, _ = score_scan(example.survey, scorer, _TILE, silent)
+        return {"peak": peak_scores(mean, example.survey.part), "error": error_scores(example.survey, scorer)}
+
+    return _scored(split, score) | facts
+
+
+def run_detector(recipe: Recipe, split: Split, progress: Progress) -> Run:
+    """What `fit` with no labels and then `inspect` give."""
+    volumes, start = [example.volume for example in split.training], time.perf_counter()
+    model = fit_references(volumes, [None] * len(volumes), recipe, progress)
+    facts = _facts(recipe, model.posterior, start)
+
+    def score(example: Example) -> Run:
+        found = inspect_volume(example.volume, model, _TILE, silent)
+        return {
+            "peak": found.block_scores,
+            "probability": found.block_probability,
+            "prevalence": np.full(found.block_scores.shape, found.block_prevalence),
+            "calls": found.defects["probability"].to_numpy(),
+            "real_calls": real_calls(found.defects["id"].to_numpy(), found.labels, example.truth),
+        }
+
+    return _scored(split, score) | facts
+
+
+def _training_blocks(examples: list[Example], seed: int) -> list[Block]:
+    rng, blocks = np.random.default_rng(seed), []
+    for scan in (example.survey for example in examples):
+        blocks += cut_blocks(
+            scan, find_suspects(scan, find_cavities(scan)), TAUGHT_BLOCKS // len(examples) + 1, rng
+        )
+    return blocks
+
+
+def _scored(split: Split, score: Callable[[Example], Run]) -> Run:
+    run: Run = {}
+    for group, examples in (
+        ("training", split.training[:4]),
+        ("calibration", split.calibration),
+        ("test", split.test),
+    ):
+        parts = [
+            score(one) | {"sizes": block_counts(one.truth), "in_part": block_counts(one.survey.part) > 0}
+            for one in examples
+        ]
+        run |= {
+            f"{group}/{name}": np.concatenate([part[name].ravel() for part in parts]) for name in parts[0]
+        }
+    return run
+
+
+def _facts(recipe: Recipe, posterior: Posterior, start: float) -> Run:
+    (state,) = posterior.draws(1)
+    learnt = [value for name, value in state.items() if name.split(".")[-1] not in ("keep", "unit", "spread")]
+    return {
+        "parameters": np.array(sum(value.numel() for value in learnt)),
+        "pruned_share": np.array(pruned_share(posterior) if recipe.method == "laplace" else 0.0),
+        "training_seconds": np.array(round(time.perf_counter() - start, 1)),
+    }
