@@ -19,12 +19,12 @@ DOUBTFUL = 8.0
 _GRID = (np.arange(160) + 0.5) * DOUBTFUL / 160
 
 # Priors, which decide matters only where a small scan has few candidates.
-_FALSE_COUNT, _REAL_COUNT = 2.0, 0.4
+_FALSE_COUNT, _REAL_COUNT = 2.0, 0.3
 _SLOPE, _CURVE, _TILT_SD = 1.4, 0.1, 0.1
 
 # However common defects seem, a score below this is never more likely real than not. Without the bound,
 # a scan with unusually many false candidates would take them for proof that defects are common.
-_EVEN_AT_BEST = 2.0
+_EVEN_AT_BEST = 1.85
 
 
 def _log_density(scores: np.ndarray, slope: float, curve: float = 0.0) -> np.ndarray:
@@ -96,6 +96,9 @@ class CallMap(BaseModel):
 
         def probability(score: np.ndarray) -> np.ndarray:
             odds = log_real + _log_density(score, -tilt) - np.log(false[0]) - _log_density(score, *false[1:])
+            # A candidate may not count itself as evidence that defects are common.
+            others = np.maximum(np.exp(log_real) - expit(odds), _REAL_COUNT)
+            odds = odds + np.minimum(np.log(others) - log_real, 0)
             return expit(np.minimum(odds, 2 * (score - _EVEN_AT_BEST)))
 
         return probability

@@ -6,8 +6,8 @@ import polars as pl
 from flawlight.stats.calls import CallMap
 from flawlight.volumes.candidates import OUTLINE, Candidates, to_score
 
-CALL = 0.4
-"""A candidate is called at this probability. A miss costs more than a false call, so it is below a half."""
+CALL = 0.5
+"""A candidate is called when it is more likely real than not."""
 
 
 def make_calls(

@@ -19,7 +19,7 @@ def train(blocks: list[Block], recipe: Recipe, progress: Progress) -> tuple[Reci
     if recipe.detector == "contrast":
         return recipe, Samples(({"spread": torch.tensor([ContrastScorer.fit(blocks).spread])},))
     steps = recipe.steps or (
-        AUTOENCODER_STEPS if recipe.is_autoencoder else min(1800 + 4 * len(blocks), 4000)
+        AUTOENCODER_STEPS if recipe.is_autoencoder else min(1900 + 8 * len(blocks), 3600)
     )
     posterior = (train_autoencoder if recipe.is_autoencoder else teach)(blocks, recipe, steps, progress)
     return recipe.model_copy(update={"steps": steps, "layers": recipe.layer_kind}), posterior

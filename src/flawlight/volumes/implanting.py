@@ -28,7 +28,9 @@ class Implanted:
     """The voxels that the implants fill before the blur, as an exact mask would mark them."""
 
 
-def implant(block: Block, bank: list[Implant], attempts: int, rng: np.random.Generator, skew: float = 1.0) -> Implanted:
+def implant(
+    block: Block, bank: list[Implant], attempts: int, rng: np.random.Generator, skew: float = 1.0
+) -> Implanted:
     """Try `attempts` random implants at random places. Those that do not fit are left out.
 
     Amplitudes are log-uniform from near the noise floor to full contrast. A `skew` above 1 favours faint ones.
