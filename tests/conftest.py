@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -6,7 +7,6 @@ from hypothesis import settings
 
 from flawlight import VolumeDetector
 from flawlight.cli import main
-from flawlight.simulate import simulate_scan
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -19,10 +19,8 @@ def _seeded():
 
 @pytest.fixture(scope="session")
 def detector():
-    """A briefly trained default detector, shared by every test that needs some model."""
-    return VolumeDetector(steps=900).fit(
-        [simulate_scan(size=64, defects=0, seed=seed).scan for seed in range(5)]
-    )
+    """The default detector as fitted on 8 sound simulated parts. Tests of learning itself fit their own."""
+    return VolumeDetector.load(Path(__file__).parent / "data" / "model-1.safetensors")
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ def test_finds_simulated_defects_and_passes_sound_parts(detector):
     score = score_defects(called, np.concatenate([part.mask for part in parts]), min_voxels=2)
     assert score.f1 > 0.9
     assert score.volume_ratio < 2
-    sound = [simulate_scan(size=64, defects=0, seed=seed).scan for seed in range(200, 205)]
+    sound = [simulate_scan(defects=0, seed=seed).scan for seed in range(200, 205)]
     assert sum(len(detector.inspect(scan).defects) for scan in sound) <= 1
 
 
@@ -113,7 +113,7 @@ def test_voxels_without_data_are_neither_part_nor_defect(detector):
 
 
 def test_byte_order_and_grey_scale_change_nothing(detector, tmp_path):
-    grey = simulate_scan(size=64, defects=8, seed=7).scan.data
+    grey = simulate_scan(defects=8, seed=7).scan.data
     expected = detector.inspect(grey).defects
     assert len(expected) >= 6
     tifffile.imwrite(tmp_path / "big.tif", grey, byteorder=">")
@@ -125,7 +125,7 @@ def test_byte_order_and_grey_scale_change_nothing(detector, tmp_path):
 
 
 def test_a_saved_model_gives_the_same_table_in_a_new_process(detector, tmp_path):
-    grey = simulate_scan(size=64, defects=8, seed=7).scan.data
+    grey = simulate_scan(defects=8, seed=7).scan.data
     np.save(tmp_path / "scan.npy", grey)
     detector.save(tmp_path / "model")
     script = (

@@ -1,7 +1,13 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit, logit
+from sklearn.calibration import calibration_curve
 
+from flawlight.stats.blocks import BlockMap
 from flawlight.stats.calls import CallMap
+from flawlight.stats.metrics import balanced_calibration_error, block_metrics, calibration_error
 from flawlight.stats.matching import score_defects
 
 
@@ -31,3 +37,65 @@ def test_a_flood_of_weak_candidates_is_not_taken_for_defects():
     calls = CallMap.fit(np.array([0.1, 0.4]), 10**6, known=np.linspace(0, 12, 200))
     flood = np.random.default_rng(0).uniform(0, 0.7, 5000)
     assert calls.for_scan(flood, 10**6)(flood).max() < 0.3
+
+
+def test_block_metrics_on_a_worked_example():
+    probability = np.array([0.05, 0.05, 0.05, 0.05, 0.32, 0.38, 0.62, 0.95, 0.95, 0.95])
+    sizes = np.array([0, 0, 0, 3, 0, 9, 0, 5, 40, 12])
+    assert block_metrics(probability, sizes) == pytest.approx(
+        {
+            "precision": 3 / 4,
+            "recall": 3 / 5,
+            "f1": 2 / 3,
+            "ece": 0.4 * 0.2 + 0.2 * 0.15 + 0.1 * 0.62 + 0.3 * 0.05,
+            "ece_top_label": 0.7 * (0.95 - 6 / 7) + 0.3 * (0.64 - 1 / 3),
+            "sda": 5,
+            "luda": 9,
+            "auroc": (15 + 4 + 1.5) / 25,
+            "average_precision": 0.6 * 1 + 0.2 * 4 / 5 + 0.2 * 5 / 10,
+            "brier": (6 * 0.05**2 + 0.95**2 + 0.32**2 + 2 * 0.62**2) / 10,
+            "anomalous_share": 0.5,
+            "count": 10,
+        }
+    )
+
+
+def test_metrics_that_need_a_defect_are_empty_for_a_sound_part():
+    metrics = block_metrics(np.full(8, 0.02), np.zeros(8, int))
+    assert [metrics[name] for name in ("precision", "recall", "f1", "sda", "auroc")] == [None] * 5
+    assert (metrics["luda"], metrics["ece"]) == (0, pytest.approx(0.02))
+
+
+@given(st.integers(0, 999), st.integers(20, 500))
+def test_ece_equals_one_from_scikit_learns_curve(seed, count):
+    rng = np.random.default_rng(seed)
+    probability, truth = rng.beta(0.4, 1, count), rng.random(count) < 0.3
+    seen, stated = calibration_curve(truth, probability, n_bins=10)
+    shares = np.histogram(probability, 10, (0, 1))[0] / count
+    assert calibration_error(probability, truth) == pytest.approx(shares[shares > 0] @ np.abs(seen - stated))
+
+
+def two_normals(prevalence, count=20_000, seed=0):
+    """Scores of N(0, 1) and N(3, 1), whose log likelihood ratio is 3 s - 4.5."""
+    rng = np.random.default_rng(seed)
+    truth = rng.random(count) < prevalence
+    return rng.standard_normal(count) + 3 * truth, truth
+
+
+def test_block_probabilities_follow_bayes_rule_at_any_prevalence():
+    curve, grid = BlockMap.fit(*two_normals(0.3), "implants"), np.linspace(-2, 6, 30)
+    assert curve.probability(grid) == pytest.approx(expit(3 * grid - 4.5 + logit(0.3)), abs=0.03)
+    scores, truth = two_normals(0.02, seed=1)
+    assert curve.prevalence_in(scores) == pytest.approx(0.02, abs=0.004)
+    moved = curve.probability(scores, curve.prevalence_in(scores))
+    assert (
+        calibration_error(moved, truth) < 0.005 < 0.03 < calibration_error(curve.probability(scores), truth)
+    )
+    assert BlockMap.fit(*two_normals(0.3), "labels").prevalence_in(scores) == pytest.approx(0.3, abs=0.01)
+
+
+def test_balanced_ece_sees_what_easy_blocks_hide():
+    scores, truth = two_normals(0.01, 100_000)
+    assert balanced_calibration_error(expit(3 * scores - 4.5 + logit(0.01)), truth, 0.01) < 0.02
+    timid = expit(3 * scores - 9 + logit(0.01))
+    assert calibration_error(timid, truth) < 0.01 < 0.2 < balanced_calibration_error(timid, truth, 0.01)

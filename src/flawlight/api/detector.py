@@ -25,10 +25,11 @@ class VolumeDetector:
 
     The keyword arguments are the fields of `flawlight.volumes.recipe.Recipe`.
 
-    >>> from flawlight.simulate import simulate_scan
-    >>> simulation = simulate_scan("block", size=48, defects=0)
-    >>> len(VolumeDetector(detector="contrast").inspect(simulation.scan).defects)
-    0
+    >>> scan = np.random.default_rng(0).normal(100, 2, (40, 40, 40))
+    >>> scan[19:22, 9:12, 29:32] -= 50
+    >>> result = VolumeDetector(detector="contrast").inspect(scan)
+    >>> result.defects["kind"].to_list(), int(result.labels[20, 10, 30])
+    (['pore'], 1)
     """
 
     def __init__(self, seed: int = 0, **recipe: Any) -> None:

@@ -27,8 +27,7 @@ def demo(
     inspection_folder(out, force).check()
     with terminal.progress_bars() as progress:
         progress("Simulating a part", 0, 1)
-        # An interrupted demo leaves its scan behind, and the same seed makes the same one again.
-        (name,) = write_dataset([simulate_scan("channels", seed=2)], out / "simulated", force=True)
+        (name,) = write_dataset([simulate_scan("channels", seed=2)], out / "simulated", force)
         progress("Simulating a part", 1, 1)
         result = VolumeDetector().inspect(out / "simulated" / "scans" / name, progress=progress)
         report = result.save(out, force=force)

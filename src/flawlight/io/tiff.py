@@ -30,7 +30,7 @@ def read_tiff(path: Path) -> Volume:
         ):
             raise InputError(f"{path}: holds {len(file.series)} separate images; save the scan alone")
         shape = (len(file.series), *series.shape) if paged else tuple(n for n in series.shape if n > 1)
-        if series.axes.endswith("S") and series.kind != "shaped":
+        if series.axes.endswith("S"):
             raise InputError(f"{path}: holds colour images; export the scan as grey values")
         dtype, spacing = series.dtype, _spacing(file)
     key = slice(None) if paged else None

@@ -45,6 +45,7 @@ def measure(run: Run, score: str, labelled: bool, **names: Any) -> Measured:
         "seed": names["seed"],
         **{name: metrics.pop(name) for name in ("precision", "recall", "f1", "ece")},
         "ece_raw": calibration_error(raw, truth),
+        **{name: metrics.pop(name) for name in ("sda", "luda")},
         **metrics,
         "ece_balanced": balanced_calibration_error(probability[in_part], truth[in_part], prevalence),
         "ece_calls": calls,

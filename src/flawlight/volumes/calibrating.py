@@ -46,7 +46,7 @@ class Calibrator:
         bank = [draw_implant(rng, compact=True) for _ in range(200)]
         peaks: list[float] = []
         blocks = []
-        for index in range(_ROUNDS[-1]):
+        for index in range(min(_ROUNDS[-1], 10 * len(self.tiles))):
             tile = self.tiles[index % len(self.tiles)]
             implanted = implant(tile, bank, int((tile.zones == INSIDE).sum()) // _ROOM + 1, rng)
             mean = self._mean(implanted.residual, tile)

@@ -7,10 +7,22 @@ from pydantic import BaseModel, ConfigDict
 from scipy import ndimage as ndi
 from scipy.optimize import linear_sum_assignment
 
-from flawlight.volumes.grid import NEIGHBOURS, Box, corner, dilated, grown, sides
+from flawlight.volumes.grid import (
+    NEIGHBOURS,
+    Box,
+    cell_all,
+    cell_mean,
+    cells_to_voxels,
+    corner,
+    dilated,
+    eroded,
+    grown,
+    sides,
+)
 from flawlight.volumes.survey import Survey
 
 _SMALLEST = 12  # voxels: the network alone judges anything smaller
+_SMALLEST_FILLED = 60  # cells of flat interior
 _SMALLEST_DESIGNED = 200  # voxels: below this, chance pores in the references would excuse real ones
 _TOLERANCE = 0.12
 
@@ -61,6 +73,47 @@ class Cavity:
 
 
 def find_cavities(scan: Survey) -> list[Cavity]:
+    return _empty_cavities(scan) + _filled_cavities(scan)
+
+
+def _cavity(scan: Survey, box: Box, mask: np.ndarray) -> Cavity:
+    """`box` has a margin around the mask, except where the scan ends."""
+    in_view = mask[1:-1, 1:-1, 1:-1].sum() == mask.sum()
+    return Cavity(box, mask, bool(in_view and scan.part[box][dilated(mask)].all()))
+
+
+def _filled_cavities(scan: Survey) -> list[Cavity]:
+    """Large regions that a sharp edge sets apart and that are dimmer than the material, as powder is."""
+    contrast = scan.contrast or 30 * scan.noise
+    smooth = ndi.gaussian_filter(cell_mean(scan.grey), 1.0)
+    steepness = np.sqrt(sum(np.square(slope) for slope in np.gradient(smooth)))
+    flat = cell_all(scan.part) & (steepness < max(0.025 * contrast, 0.12 * scan.noise))
+    regions, _ = ndi.label(flat)
+    sizes, cavities = np.bincount(regions[flat]), []
+    for index, tight in enumerate(ndi.find_objects(regions), 1):
+        if sizes[index] < _SMALLEST_FILLED or (sides(tight) > np.array(flat.shape) - 3).any():
+            continue
+        cells, _ = grown(tight, 6, flat.shape)
+        core = regions[cells] == index
+        beyond = dilated(core, 6) & flat[cells] & ~core
+        if beyond.sum() < (dilated(core) & ~core).sum():
+            continue
+        inner, outer = np.median(smooth[cells][core & ~eroded(core, 2)]), np.median(smooth[cells][beyond])
+        if outer - inner < max(0.1 * contrast, 2 * scan.noise):
+            continue
+        box = tuple(slice(2 * span.start, 2 * span.stop) for span in cells)
+        dim = ndi.gaussian_filter(scan.grey[box].astype(np.float32), 1.0) < (inner + outer) / 2
+        seed = cells_to_voxels(core, dim.shape)
+        mask = dilated(seed, 10, within=dim | seed)
+        # Shading between bright rims runs on, or out to the air. A void is walled in on every side.
+        wall = dilated(mask) & ~mask
+        walled = scan.part[box][wall].all() and dim[wall].mean() < 0.02
+        if walled and scan.voids[box][mask].mean() < 0.5:  # else it is an empty one
+            cavities.append(_cavity(scan, tuple(map(slice, corner(box), corner(box) + mask.shape)), mask))
+    return cavities
+
+
+def _empty_cavities(scan: Survey) -> list[Cavity]:
     """The dark regions of the part that have walls of real material, not of haze or streaks."""
     regions, _ = ndi.label(scan.voids, NEIGHBOURS)
     cavities = []
@@ -76,8 +129,7 @@ def find_cavities(scan: Survey) -> list[Cavity]:
         residual = scan.residual(box)
         inside = np.median(residual[mask])
         if wall.any() and inside < -2 and np.quantile(residual[wall], 0.4) > 0.4 * inside:
-            in_view = (sides(grown(tight, 1, regions.shape)[0]) == sides(tight) + 2).all()
-            cavities.append(Cavity(box, mask, bool(in_view and scan.part[box][near].all())))
+            cavities.append(_cavity(scan, box, mask))
     return cavities
 
 
@@ -86,26 +138,6 @@ def cavity_mask(cavities: list[Cavity], shape: tuple[int, ...]) -> np.ndarray:
     for cavity in cavities:
         mask[cavity.box] |= cavity.mask
     return mask
-
-
-def fill_shells(scan: Survey, mean: np.ndarray, spread: np.ndarray, outline: float) -> None:
-    """Fill in the large, dim voids of which a detector sees only the rim, such as those full of powder."""
-    shells, _ = ndi.label(mean > outline, NEIGHBOURS)
-    for index, tight in enumerate(ndi.find_objects(shells), 1):
-        if np.median(sides(tight)) < 16:
-            continue
-        box, inside = grown(tight, 4, shells.shape)
-        shell, grey = shells[box] == index, scan.grey[box]
-        rooms, _ = ndi.label(~dilated(shell))
-        beyond = np.ones(shell.shape, bool)
-        beyond[grown(inside, 1, shell.shape)[0]] = False
-        hollow = (rooms > 0) & ~np.isin(rooms, np.unique(rooms[beyond]))
-        around = (rooms > 0) & ~hollow & scan.part[box]
-        if hollow.any() and around.any():
-            inner, rim, outer = (np.median(grey[where]) for where in (hollow, shell, around))
-            if abs(inner - rim) < abs(inner - outer):
-                filled = dilated(hollow, 2) & scan.part[box]
-                mean[box][filled], spread[box][filled] = np.median(mean[box][shell]), 0
 
 
 def pair_up(these: list[Outline], those: list[Outline], voxel: float) -> list[int]:

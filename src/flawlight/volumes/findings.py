@@ -1,6 +1,7 @@
 """Everything that one inspection found."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -8,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from flawlight.io import Volume
+from flawlight.volumes.grid import eroded
 
 if TYPE_CHECKING:  # reading a saved inspection must not load torch
     from flawlight.volumes.recipe import Recipe
@@ -48,13 +50,23 @@ class Findings:
 
     @property
     def warnings(self) -> list[str]:
-        if not self.differences:
-            return []
-        return [
-            f"This scan is unlike the training scans: {'; '.join(self.differences)}. The probabilities were "
-            "recalibrated on it, but calls may still be missed or false. Fit on scans like this one, or "
-            "inspect it with no model."
-        ]
+        found = []
+        if self.differences:
+            found.append(
+                f"This scan is unlike the training scans: {'; '.join(self.differences)}. The probabilities "
+                "were recalibrated on it, but calls may still be missed or false. Fit on scans like this "
+                "one, or inspect it with no model."
+            )
+        if self.skin_share > 0.5:
+            found.append(
+                f"{self.skin_share:.0%} of the part lies within 2 voxels of its surface, where defects cannot "
+                "be told from rough skin. Scan it with smaller voxels."
+            )
+        return found
+
+    @cached_property
+    def skin_share(self) -> float:
+        return 1 - np.count_nonzero(eroded(self.part, 2)) / np.count_nonzero(self.part)
 
     @property
     def unit(self) -> str:

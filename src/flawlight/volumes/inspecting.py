@@ -14,8 +14,8 @@ from flawlight.volumes.block_scores import error_scores, peak_scores
 from flawlight.volumes.blocks import Block, cut_blocks, cut_tiles
 from flawlight.volumes.calibrating import Calibrator
 from flawlight.volumes.calling import make_calls
-from flawlight.volumes.candidates import OUTLINE, find_candidates
-from flawlight.volumes.cavities import Cavity, fill_shells, find_cavities, pair_up
+from flawlight.volumes.candidates import find_candidates
+from flawlight.volumes.cavities import Cavity, find_cavities, pair_up
 from flawlight.volumes.defects import tabulate
 from flawlight.volumes.detectors import make_scorer, train
 from flawlight.volumes.findings import Findings
@@ -114,7 +114,6 @@ def _refine(
     for cavity in designed:
         wall = dilated(cavity.mask, 2)
         mean[cavity.box][wall] = spread[cavity.box][wall] = 0
-    fill_shells(scan, mean, spread, OUTLINE)
     tighten(mean, scan.grey, scan.noise, scan.part)
     for cavity in cavities:
         inside = cavity.mask & scan.part[cavity.box]

@@ -1,0 +1,146 @@
+"""Recipes, calibration with and without labels, and scans unlike the training scans."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from polars.testing import assert_frame_equal
+
+from flawlight import InputError, Volume, VolumeDetector
+from flawlight.io.tiff import write_tiff
+from flawlight.nn import OrthoConv3d, OrthoLinear
+from flawlight.nn.autoencoders import convolutional, feed_forward
+from flawlight.nn.layers import Layers
+from flawlight.simulate import Scanner, simulate_scan
+from flawlight.stats.grid import block_counts
+from flawlight.stats.metrics import block_metrics
+
+
+def pooled(detector, parts):
+    probability = np.concatenate([detector.inspect(part.scan).block_probability for part in parts])
+    return block_metrics(probability, np.concatenate([block_counts(part.mask) for part in parts]))
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        {"detector": "fnn", "method": "dropout", "score": "error"},
+        {"detector": "QFNN", "method": "point", "variational": True},
+        {"detector": "3d-cnn", "method": "ensemble"},
+        {"detector": "3d-qcnn", "method": "bayesian", "variational": True, "score": "error"},
+        {"detector": "3d-qcnn", "method": "laplace", "layers": "pyramid"},
+        {"method": "dropout", "layers": "plain"},
+        {"method": "langevin", "layers": "butterfly"},
+    ],
+    ids=str,
+)
+def test_any_recipe_survives_its_file_and_any_tile_size(recipe, tmp_path):
+    scan = simulate_scan("block", size=40, defects=3).scan
+    detector = VolumeDetector(steps=12, draws=2, **recipe).fit(scan)
+    detector.save(tmp_path / "model")
+    loaded = VolumeDetector.load(tmp_path / "model")
+    assert all(
+        str(getattr(loaded.recipe, name)).lower() == str(value).lower() for name, value in recipe.items()
+    )
+    first, second = detector.inspect(scan), loaded.inspect(scan, tile=20)
+    assert_frame_equal(first.defects, second.defects)
+    np.testing.assert_allclose(first.block_scores, second.block_scores, atol=1e-3)
+    assert first.block_probability.shape == (3, 3, 3)
+    assert np.ptp(first.block_scores) > 0
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [{"score": "error"}, {"variational": True}, {"detector": "fnn", "layers": "x"}, {"method": "guess"}],
+)
+def test_choices_that_do_not_fit_are_refused(recipe):
+    with pytest.raises(InputError, match=list(recipe)[-1]):
+        VolumeDetector(**recipe)
+
+
+def test_the_autoencoders_have_the_papers_shapes():
+    layers = Layers("butterfly", torch.Generator())
+    dense, conv = feed_forward(layers), convolutional(layers)
+    assert [tuple(m.weight.shape) for m in dense.modules() if isinstance(m, OrthoLinear)] == [
+        (64, 128),
+        (128, 64),
+    ]
+    first = next(module for module in conv.modules() if isinstance(module, OrthoConv3d))
+    assert (first.kernel_size, first.circuit.wires, first.layout) == ((2, 2, 2), 8, "butterfly")
+    for network in (dense, conv):
+        assert network(torch.ones(2, 1, 16, 16, 16)).mean.shape == (2, 1, 16, 16, 16)
+
+
+def test_a_variational_latent_is_drawn_only_from_the_generator_given():
+    network, x = (
+        convolutional(Layers("plain", torch.Generator()), variational=True),
+        torch.randn(2, 1, 16, 16, 16),
+    )
+    assert torch.equal(network(x).mean, network(x).mean)
+    assert not torch.equal(network(x).mean, network(x, torch.Generator()).mean)
+    assert (network(x).latent_kl > 0).all()
+
+
+def test_the_peak_score_of_a_quantum_autoencoder_finds_defects():
+    sound = [simulate_scan(size=64, defects=0, seed=seed).scan for seed in range(4)]
+    labelled = [simulate_scan(size=64, defects=10, seed=seed) for seed in range(10, 14)]
+    detector = VolumeDetector(detector="3d-qcnn", steps=300, draws=2)
+    detector.fit(sound + [part.scan for part in labelled], [None] * 4 + [part.mask for part in labelled])
+    metrics = pooled(detector, [simulate_scan(size=64, defects=10, seed=seed) for seed in range(20, 28)])
+    assert metrics["auroc"] > 0.8
+    assert metrics["ece"] < 0.07
+
+
+def test_probabilities_calibrated_without_labels_hold(detector):
+    metrics = pooled(detector, [simulate_scan(seed=seed) for seed in range(20, 24)])
+    assert metrics["f1"] > 0.88
+    assert metrics["ece"] < 0.04
+
+
+def test_fit_takes_masks_by_folder_or_in_order(run):
+    run("simulate", "--out", "data", "--count", 2, "--size", 64, "--defects", 12)
+    scans, masks = (sorted(Path("data", name).iterdir()) for name in ("scans", "masks"))
+    fit = ("fit", *scans, "--detector", "contrast", "--out")
+    assert "calibrated on the labels of 2" in run(*fit, "a", "--truth", "data/masks")[1]
+    assert run(*fit, "b", "--truth", masks[0], "--truth", masks[1])[0] == 0
+    assert Path("a").read_bytes() == Path("b").read_bytes()
+    assert "cannot match 1 --truth to 2 scans" in run(*fit, "c", "--truth", masks[0])[2]
+    np.save("none.npy", np.zeros((64, 64, 64), bool))
+    assert "only 0 held-out blocks" in run(*fit, "c", "--truth", "none.npy", "--truth", "none.npy")[2]
+
+    run("inspect", scans[0], "--model", "a", "--out", "out")
+    assert json.loads(Path("out/summary.json").read_text())["calibration"]["source"] == "labels"
+    blocks = json.loads(run("evaluate", "out", "--truth", masks[0], "--json")[1])["blocks"]
+    truth = simulate_scan(size=64, defects=12).mask.reshape(4, 16, 4, 16, 4, 16).any(axis=(1, 3, 5))
+    probability = np.load("out/block_probability.npy")
+    assert blocks["recall"] == pytest.approx((probability[truth] >= 0.5).mean())
+    assert blocks["brier"] == pytest.approx(((probability - truth) ** 2).mean(), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({}, None),
+        ({"scanner": Scanner(photons=3000)}, "contrast-to-noise"),
+        ({"scanner": Scanner(blur=1.8)}, "blur"),
+        ({"voxel_size": 0.05}, "voxel size is 0.05 mm"),
+    ],
+)
+def test_an_unlike_scan_is_flagged_everywhere(detector, run, changes, cause):
+    scan = simulate_scan(defects=0, seed=50, **changes).scan
+    write_tiff(Path("scan.tif"), scan.data, scan.spacing)
+    detector.save("model")
+    output = run("inspect", "scan.tif", "--model", "model", "--out", "out")[1]
+    summary = json.loads(Path("out/summary.json").read_text())
+    assert summary["unlike_training"] == bool(cause)
+    assert summary["defects"] <= 1
+    for text in (output, " ".join(summary["warnings"]), Path("out/report.html").read_text(encoding="utf-8")):
+        assert ("unlike the training scans" in text) == bool(cause)
+        assert (cause or "") in text
+
+
+def test_another_grey_scale_is_not_unlike(detector):
+    scan = simulate_scan(defects=0, seed=50).scan
+    assert not detector.inspect(Volume(scan.data / 9 - 100)).warnings
