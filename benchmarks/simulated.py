@@ -9,6 +9,7 @@ import time
 import numpy as np
 
 from flawlight import VolumeDetector
+from flawlight.learn import pruned_share
 from flawlight.simulate import simulate_scan
 from flawlight.stats.matching import score_defects
 
@@ -28,7 +29,7 @@ def main(arguments: list[str]) -> None:
     print(
         f"{' '.join(arguments) or 'default'}: F1 {score.f1:.3f}, found {score.found} of {score.wanted}, "
         f"{score.false} false, volume ratio {score.volume_ratio:.2f}; calls on sound parts {false}; "
-        f"fit in {seconds:.0f} s"
+        f"fit in {seconds:.0f} s; {pruned_share(detector.model.posterior):.1%} pruned"
     )
 
 

@@ -7,8 +7,8 @@ from sklearn.calibration import calibration_curve
 
 from flawlight.stats.blocks import BlockMap
 from flawlight.stats.calls import CallMap
-from flawlight.stats.metrics import balanced_calibration_error, block_metrics, calibration_error
 from flawlight.stats.matching import score_defects
+from flawlight.stats.metrics import balanced_calibration_error, block_metrics, calibration_error
 
 
 def test_per_defect_score_on_a_worked_example():

@@ -59,8 +59,8 @@ class Findings:
             )
         if self.skin_share > 0.5:
             found.append(
-                f"{self.skin_share:.0%} of the part lies within 2 voxels of its surface, where defects cannot "
-                "be told from rough skin. Scan it with smaller voxels."
+                f"{self.skin_share:.0%} of the part lies within 2 voxels of its surface, where defects "
+                "cannot be told from rough skin. Scan it with smaller voxels."
             )
         return found
 

@@ -33,7 +33,7 @@ def implant(
 ) -> Implanted:
     """Try `attempts` random implants at random places. Those that do not fit are left out.
 
-    Amplitudes are log-uniform from near the noise floor to full contrast. A `skew` above 1 favours faint ones.
+    Amplitudes are log-uniform from the noise floor to full contrast. A `skew` above 1 makes them fainter.
     """
     residual = block.residual.astype(np.float32)
     change, labels, fringe, cores = (

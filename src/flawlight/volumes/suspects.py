@@ -8,12 +8,8 @@ from flawlight.volumes.grid import cell_all, cell_mean, cells_to_voxels, dilated
 from flawlight.volumes.levels import robust_sd, sample
 from flawlight.volumes.survey import Survey, local_mean
 
-_LEVELS = (
-    4.5,
-    6,
-    10,
-    18,
-)  # standard deviations: a pore on a ring is compact only at a level above the ring's
+# In standard deviations. A pore on a ring is compact only at a level above the ring's.
+_LEVELS = (4.5, 6, 10, 18)
 _SPECK = 6  # times the 90th percentile of the spot height, which noise alone never reaches
 _LARGEST = 16  # cells: rims, rings and streaks run on for longer than this
 

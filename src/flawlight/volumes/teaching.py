@@ -39,7 +39,7 @@ def teach(blocks: list[Block], recipe: Recipe, steps: int, progress: Progress) -
         lambda generator: ImplantObjective(recipe, generator),
         lambda rng: tuple(map(torch.from_numpy, lessons(rng))),
         recipe.method,
-        Schedule(steps, voxels, rate=6e-3, samples=recipe.draws, sparsity=1e-6),
+        Schedule(steps, voxels, rate=6e-3, samples=recipe.draws, sparsity=1e-5),
         recipe.seed,
         progress,
     )
