@@ -17,10 +17,11 @@ TEMPLATES = Environment(
 
 
 def inspection_page(findings: Findings) -> str:
+    name = PurePath(findings.scan.name)
     worst = findings.defects.head(PICTURED).to_dicts()
     boxes = ndi.find_objects(findings.labels, len(worst)) if worst else []
     return TEMPLATES.get_template("inspection.html").render(
-        title=PurePath(findings.scan.name).name,
+        title="/".join(name.parts[-1 if name.suffix else -2 :]),  # a folder is often just called "slices"
         summary=findings.summary,
         description=findings.recipe.describe(),
         unit=findings.unit,

@@ -26,7 +26,7 @@ _MOST_UNCERTAIN = 0.25
 
 def data_uri(figure: Figure) -> str:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=110, metadata={"Software": None})
+    figure.savefig(buffer, format="png", dpi=110, metadata={"Software": None}, bbox_inches="tight")
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
@@ -59,7 +59,9 @@ def defect_map(findings: Findings, numbered: int) -> str:
             axes.annotate(
                 defect["id"], position, (5, 4), textcoords="offset points", size=8, path_effects=halo
             )
-        axes.set(xlabel=f"{_AXES[columns]} ({findings.unit})", ylabel=f"{_AXES[rows]} ({findings.unit})")
+        axes.set(
+            xlabel=f"{_AXES[columns]} ({_units(findings)})", ylabel=f"{_AXES[rows]} ({_units(findings)})"
+        )
         axes.set(xlim=extent[:2], ylim=extent[2:])
         axes.tick_params(labelsize=8)
     if len(defects):
@@ -95,14 +97,18 @@ def defect_slices(findings: Findings, defect_id: int, tight: Box) -> str:
         heat = doubt.imshow(
             findings.uncertainty[cut], cmap="magma", vmin=0, vmax=_MOST_UNCERTAIN, extent=extent
         )
-        for axes, colour in ((grey, "#E69F00"), (doubt, "#56B4E9")):
-            _outline(axes, findings.labels[cut] == defect_id, extent, colour)
+        for axes, colour, width in ((grey, "#E69F00", 1), (doubt, "#56B4E9", 0.4)):
+            _outline(axes, findings.labels[cut] == defect_id, extent, colour, width)
             axes.set(xticks=[], yticks=[], xlim=extent[:2], ylim=extent[2:])
         grey.set_title(f"{_AXES[along]} = {middle[along] * spacing[along]:.4g}", size=9)
         doubt.set_title(f"uncertainty, {_AXES[along]}", size=9)
-        grey.set_xlabel(f"{extent[1] - extent[0]:.3g} {findings.unit} wide", size=8)
+        grey.set_xlabel(f"{extent[1] - extent[0]:.3g} {_units(findings)} wide", size=8)
     figure.colorbar(heat, ax=panels[-1], shrink=0.9, extend="max").ax.tick_params(labelsize=8)
     return data_uri(figure)
+
+
+def _units(findings: Findings) -> str:
+    return "mm" if findings.scan.spacing else "voxels"
 
 
 def _extent(box: Box, spacing: np.ndarray, rows: int, columns: int) -> tuple[float, float, float, float]:
@@ -112,7 +118,9 @@ def _extent(box: Box, spacing: np.ndarray, rows: int, columns: int) -> tuple[flo
     return low[columns], high[columns], high[rows], low[rows]
 
 
-def _outline(axes: Axes, mask: np.ndarray, extent: tuple[float, float, float, float], colour: str) -> None:
+def _outline(
+    axes: Axes, mask: np.ndarray, extent: tuple[float, float, float, float], colour: str, width: float
+) -> None:
     if mask.any() and not mask.all():
         fine = mask.repeat(2, axis=0).repeat(2, axis=1)
-        axes.contour(fine, [0.5], colors=colour, linewidths=1, extent=extent, origin="upper")
+        axes.contour(fine, [0.5], colors=colour, linewidths=width, extent=extent, origin="upper")
