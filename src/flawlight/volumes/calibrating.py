@@ -11,10 +11,10 @@ from flawlight.progress import Progress
 from flawlight.stats.blocks import BlockMap
 from flawlight.stats.calls import CallMap
 from flawlight.stats.grid import block_counts
+from flawlight.stats.matching import real_calls
 from flawlight.volumes.block_scores import peak_scores
 from flawlight.volumes.blocks import INSIDE, Block
 from flawlight.volumes.candidates import find_candidates, to_score
-from flawlight.volumes.grid import dilated
 from flawlight.volumes.implanting import implant
 from flawlight.volumes.implants import draw_implant
 from flawlight.volumes.outlines import tighten
@@ -23,7 +23,8 @@ from flawlight.volumes.reconstruction import AutoencoderScorer
 from flawlight.volumes.scoring import Scorer
 
 _IMPLANTS = 300
-_ROUNDS = range(6, 41)  # tiles that get implants: several for variety, and a limit for when they are small
+# Tiles that get implants: several for variety, and a limit for when they are small.
+_FEWEST_ROUNDS, _MOST_ROUNDS = 6, 40
 _ROOM = 6000  # voxels for each implant that is tried
 
 
@@ -46,7 +47,7 @@ class Calibrator:
         bank = [draw_implant(rng, compact=True) for _ in range(200)]
         peaks: list[float] = []
         blocks = []
-        for index in range(min(_ROUNDS[-1], 10 * len(self.tiles))):
+        for index in range(min(_MOST_ROUNDS, 10 * len(self.tiles))):
             tile = self.tiles[index % len(self.tiles)]
             implanted = implant(tile, bank, int((tile.zones == INSIDE).sum()) // _ROOM + 1, rng)
             mean = self._mean(implanted.residual, tile)
@@ -54,7 +55,7 @@ class Calibrator:
             peaks += [mean[box][labels[box] == k].max() for k, box in enumerate(ndi.find_objects(labels), 1)]
             blocks.append(self._blocks(mean, implanted.residual, tile, implanted.cores))
             self.progress("Calibrating", min(len(peaks), _IMPLANTS), _IMPLANTS)
-            if len(peaks) >= _IMPLANTS and index + 1 in _ROUNDS:
+            if len(peaks) >= _IMPLANTS and index + 1 >= _FEWEST_ROUNDS:
                 break
         self.progress("Calibrating", _IMPLANTS, _IMPLANTS)
         calls = CallMap.fit(*(unlabelled or self._unlabelled()), to_score(np.array(peaks)))
@@ -67,7 +68,7 @@ class Calibrator:
             mean = self._mean(tile.residual, tile)
             found = find_candidates(mean, tile.part)
             counted = tile.zones[found.peaks] == INSIDE
-            real = np.isin(found.ids, found.labels[dilated(tile.truth, 2)])
+            real = real_calls(found.ids, found.labels, tile.truth)
             candidates.append((found.scores[counted], real[counted]))
             blocks.append(self._blocks(mean, tile.residual, tile, tile.truth))
             self.progress("Calibrating", index, len(self.tiles))

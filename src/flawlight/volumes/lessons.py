@@ -3,7 +3,7 @@
 import numpy as np
 
 from flawlight.nn.segmenter import STRIDE
-from flawlight.volumes.blocks import CROP, INSIDE, OUTSIDE, SKIN, Block
+from flawlight.volumes.blocks import CROP, INSIDE, SKIN, Block
 from flawlight.volumes.grid import padded
 from flawlight.volumes.implanting import implant
 from flawlight.volumes.implants import draw_implant
@@ -22,7 +22,7 @@ class Lessons:
 
     def __init__(self, blocks: list[Block], batch: int, rng: np.random.Generator) -> None:
         self.blocks, self.batch = blocks, batch
-        filled = np.array([(block.zones != OUTSIDE).mean() for block in blocks])
+        filled = np.array([block.part.mean() for block in blocks])
         # Nearly all false calls are made at the surface, so blocks that hold some come up more often.
         odds = np.where(filled == 1, 1, 3 * np.minimum(0.1 + 4 * filled, 1))
         self.odds = odds / odds.sum()

@@ -71,10 +71,10 @@ def _channels(voids: np.ndarray, outside: np.ndarray) -> np.ndarray:
             continue
         box, _ = grown(tight, 1, voids.shape)
         region, beyond = regions[box] == index, dilated(outside[box])
-        for axis, (span, side) in enumerate(zip(box, voids.shape, strict=True)):
+        for axis, side in enumerate(voids.shape):
             faces = np.moveaxis(beyond, axis, 0)
             faces[0] |= tight[axis].start == 0
-            faces[-1] |= tight[axis].stop == side and span.stop == side
+            faces[-1] |= tight[axis].stop == side
         mouths, count = ndi.label(region & beyond, NEIGHBOURS)
         if count < 2:
             continue
