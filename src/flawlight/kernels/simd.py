@@ -1,0 +1,127 @@
+"""A vector of 16 floats as a Numba type.
+
+Numba's auto-vectoriser cannot shuffle within a register, and a rotation of a low qubit is just that.
+These are portable LLVM vectors: a processor with narrower registers splits them.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANE_BITS = 4
+LANES = 1 << LANE_BITS
+
+_INT = ir.IntType(32)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Vector({dtype})")
+
+
+@register_model(Vector)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), LANES))
+
+
+def _pointer(context: Any, builder: Any, kind: Any, array: Any, row: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.gep(builder.bitcast(data, context.get_value_type(Vector(kind.dtype)).as_pointer()), [row])
+
+
+def _shuffled(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INT, LANES), lanes))
+
+
+@intrinsic
+def load(_: Any, array: Any, row: Any) -> Any:
+    """Row `row` of a contiguous array, taken as rows of 16."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_pointer(context, builder, array, *values), align=4)
+
+    return Vector(array.dtype)(array, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, row: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _pointer(context, builder, array, *values[:2]), align=4)
+
+    return types.void(array, types.intp, Vector(array.dtype)), emit
+
+
+@intrinsic
+def splat(_: Any, array: Any, number: Any) -> Any:
+    """The number in every lane, in the array's precision."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        empty = cgutils.get_null_value(context.get_value_type(signature.return_type))
+        return _shuffled(builder, builder.insert_element(empty, values[1], _INT(0)), [0] * LANES)
+
+    return Vector(array.dtype)(array, array.dtype), emit
+
+
+@intrinsic(prefer_literal=True)
+def flip(_: Any, vector: Any, bit: Any) -> Any:
+    """Swap the lanes that differ in one bit, which must be a constant."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _shuffled(builder, values[0], [lane ^ (1 << bit.literal_value) for lane in range(LANES)])
+
+    return vector(vector, bit), emit
+
+
+@intrinsic
+def pick(_: Any, vector: Any, lanes: Any) -> Any:
+    """``vector[lanes]``, for a vector of int32 lanes. LLVM makes one instruction of it where there is one."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = values[0]
+        for lane in map(_INT, range(LANES)):
+            element = builder.extract_element(values[0], builder.extract_element(values[1], lane))
+            result = builder.insert_element(result, element, lane)
+        return result
+
+    return vector(vector, lanes), emit
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        sums = values[0]
+        for bit in range(LANE_BITS):
+            sums = builder.fadd(sums, _shuffled(builder, sums, [lane ^ (1 << bit) for lane in range(LANES)]))
+        return builder.extract_element(sums, _INT(0))
+
+    return vector.dtype(vector), emit
+
+
+def _define(operation: Callable[..., Any], instruction: str) -> None:
+    @intrinsic
+    def lanewise(_: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return getattr(builder, instruction)(*values, flags=("contract",))
+
+        return left(left, left), emit
+
+    @overload(operation)
+    def _(left: Any, right: Any) -> Any:
+        def run(left: Any, right: Any) -> Any:
+            return lanewise(left, right)
+
+        return run if isinstance(left, Vector) else None
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.iadd, "fadd")
+_define(operator.isub, "fsub")
