@@ -1,4 +1,4 @@
-"""Flawlight learns what sound material looks like and finds the defects in a scan."""
+"""Flawlight learns what sound material looks like and finds the defects in scans and photographs."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -7,13 +7,24 @@ from flawlight.errors import InputError
 
 if TYPE_CHECKING:
     from flawlight.api.detector import VolumeDetector
+    from flawlight.api.images import ImageDetector, ImageScores
     from flawlight.api.inspection import Inspection
     from flawlight.io import Volume, open_volume
 
-__all__ = ["InputError", "Inspection", "Volume", "VolumeDetector", "open_volume"]
+__all__ = [
+    "ImageDetector",
+    "ImageScores",
+    "InputError",
+    "Inspection",
+    "Volume",
+    "VolumeDetector",
+    "open_volume",
+]
 
 # Imported on first use, so that `flawlight --help` loads neither torch nor Numba.
 _HOMES = {
+    "ImageDetector": "api.images",
+    "ImageScores": "api.images",
     "Inspection": "api.inspection",
     "Volume": "io",
     "VolumeDetector": "api.detector",

@@ -1,14 +1,15 @@
 """The detector for CT scans."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from pydantic import ValidationError
 
 from flawlight.api.inspection import Inspection
+from flawlight.api.settings import checked
+from flawlight.backends.mixing import Mix
 from flawlight.errors import InputError
 from flawlight.io import Volume, open_volume
 from flawlight.progress import Progress, silent
@@ -33,13 +34,7 @@ class VolumeDetector:
     """
 
     def __init__(self, seed: int = 0, **recipe: Any) -> None:
-        try:
-            self.recipe = Recipe(seed=seed, **recipe)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            raise InputError(
-                ": ".join([*map(str, problem["loc"][:1]), problem["msg"].removeprefix("Value error, ")])
-            ) from error
+        self.recipe = checked(Recipe, seed=seed, **recipe)
         self.model: Model | None = None
 
     def fit(
@@ -67,9 +62,26 @@ class VolumeDetector:
         )
         return self
 
-    def inspect(self, scan: Scan, *, tile: int = 128, progress: Progress = silent) -> Inspection:
-        """Find the defects. A detector that was not fitted learns from this scan, for this call only."""
-        return Inspection(**vars(inspect_volume(_volume(scan), self.model or self.recipe, tile, progress)))
+    def inspect(
+        self,
+        scan: Scan,
+        *,
+        tile: int = 128,
+        backend: Any = None,
+        shots: int | None = None,
+        fraction: float | None = None,
+        circuits: int | None = None,
+        on_layers: Sequence[str] | None = None,
+        progress: Progress = silent,
+    ) -> Inspection:
+        """Find the defects. A detector that was not fitted learns from this scan, for this call only.
+
+        With a `backend`, circuits around the calls run there: a `fraction` of them, or up to `circuits`.
+        """
+        mix = Mix.of(backend, shots, fraction, circuits, on_layers)
+        return Inspection(
+            **vars(inspect_volume(_volume(scan), self.model or self.recipe, tile, progress, mix))
+        )
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the model as one safetensors file."""

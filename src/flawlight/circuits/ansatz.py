@@ -28,7 +28,7 @@ class Ansatz:
             raise ValueError(f"unknown ansatz {self.name!r}: choose from {', '.join(get_args(AnsatzName))}")
         if self.qubits < 1 or self.depth < 0:
             raise ValueError(
-                f"a circuit needs at least 1 qubit and a depth of 0 or more, not {self.qubits} and {self.depth}"
+                f"qubits must be 1 or more and depth 0 or more, not {self.qubits} and {self.depth}"
             )
 
     @property

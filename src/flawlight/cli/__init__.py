@@ -1,13 +1,14 @@
 """The `flawlight` command. Each command imports what it needs when it runs, so that help is quick."""
 
 import logging
+import os
 import sys
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from flawlight.cli import scans, simulation, studies
+from flawlight.cli import images, scans, simulation, studies
 from flawlight.cli.terminal import printable
 from flawlight.errors import InputError
 
@@ -18,9 +19,10 @@ for command in (
     scans.fit,
     scans.evaluate,
     simulation.simulate,
-    studies.study,
 ):
     app.command()(command)
+app.add_typer(images.app, name="images")
+app.add_typer(studies.app, name="study")
 
 
 def _print_version(wanted: bool) -> None:
@@ -33,11 +35,13 @@ def _print_version(wanted: bool) -> None:
 def _root(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Find the defects in CT scans, and say how sure each call is."""
+    """Find the defects in CT scans and photographs, and say how sure each call is."""
 
 
 def main() -> None:
     logging.getLogger("tifffile").disabled = True  # what matters of its complaints becomes an InputError
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     try:
         app(prog_name="flawlight")
     except InputError as error:

@@ -26,9 +26,8 @@ Detector = Annotated[
 Layers = Annotated[
     str | None, _learning("KIND", "pyramid, butterfly, brick, x or plain. The network's default is pyramid.")
 ]
-Method = Annotated[
-    str | None, _learning("NAME", "bayesian (default), point, dropout, ensemble, langevin or laplace.")
-]
+METHODS = "bayesian (default), point, dropout, ensemble, langevin or laplace."
+Method = Annotated[str | None, _learning("NAME", METHODS)]
 Score = Annotated[
     str | None, _learning("NAME", "For an autoencoder's blocks: peak (default), or the paper's error.")
 ]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from flawlight.cli import options
+from flawlight.cli import backends, options
 from flawlight.cli.terminal import (
     count,
     print_block_score,
@@ -34,6 +34,12 @@ def inspect(
     variational: options.Variational = None,
     steps: options.Steps = None,
     seed: options.Seed = None,
+    backend: backends.Backend = None,
+    shots: backends.Shots = None,
+    fraction: backends.Fraction = None,
+    circuits: backends.Circuits = None,
+    on_layer: backends.Layers = None,
+    yes: backends.Yes = False,
 ) -> None:
     """Find the defects in a scan and write a report."""
     from flawlight.io import open_volume
@@ -57,8 +63,9 @@ def inspect(
         if model and str(fitted := getattr(inspector.recipe, name)).lower() != str(value).lower():
             raise InputError(f"{model}: was fitted with --{name} {fitted}, not {value}; leave --{name} out")
     inspection_folder(out, force).check()
+    mix = backends.mix_settings(backend, shots, fraction, circuits, on_layer, yes, out)
     with progress_bars() as progress:
-        result = inspector.inspect(volume, tile=tile, progress=progress)
+        result = inspector.inspect(volume, tile=tile, **mix, progress=progress)
         progress("Writing the report", 0, 1)
         report = result.save(out, force=force)
     print_summary(result.summary, report)

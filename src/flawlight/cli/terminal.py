@@ -10,6 +10,8 @@ from rich.console import Console
 
 from flawlight.progress import Progress
 
+_SHOWN: list[rich.progress.Progress] = []
+
 
 def printable(text: object) -> str:
     """One line, with any control character in a file's name spelt out."""
@@ -28,7 +30,21 @@ def progress_bars() -> Iterator[Progress]:
                 tasks[stage] = bars.add_task(stage)
             bars.update(tasks[stage], completed=done, total=total)
 
-        yield show
+        _SHOWN.append(bars)
+        try:
+            yield show
+        finally:
+            _SHOWN.pop()
+
+
+@contextmanager
+def bars_paused() -> Iterator[None]:
+    """So that a question is not drawn over."""
+    for bars in _SHOWN:
+        bars.stop()
+    yield
+    for bars in _SHOWN:
+        bars.start()
 
 
 def count(number: int, noun: str) -> str:
@@ -52,9 +68,20 @@ def print_summary(summary: dict[str, Any], report: Path) -> None:
     if (pruned := summary["model"]["pruned_share"]) is not None:
         what = "weights" if summary["model"]["layers"] == "plain" else "gates"
         print(f"The Laplace prior pruned {pruned:.1%} of the {what}.")
+    print_backend(summary["backend"], "call")
     for warning in summary["warnings"]:
         print(f"Warning: {printable(warning)}")
     print(f"Report: {printable(report)}")
+
+
+def print_backend(account: dict[str, Any] | None, noun: str) -> None:
+    if account:
+        shots = f" with {count(account['shots'], 'shot')} each" if account["shots"] else ""
+        print(
+            f"On {account['name']}: {account['circuits']:,} of {count(account['of_circuits'], 'circuit')}"
+            f"{shots}, for {count(account['around'], noun)}, in the layers: "
+            f"{', '.join(account['layers'])}. The rest were exact. Calls changed: {account['changed']}."
+        )
 
 
 def print_block_score(score: dict[str, Any]) -> None:

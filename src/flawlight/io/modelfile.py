@@ -14,6 +14,11 @@ from flawlight.io.outputs import check_writable, write_file
 
 FORMAT_VERSION = 1
 
+_WRONG_KIND = {
+    "volume": "is a model of photographs; use it with `flawlight images score`",
+    "image": "is a model of scans; use it with `flawlight inspect`",
+}
+
 
 def check_model_target(path: Path, force: bool) -> None:
     """Refuse now what would be refused after the learning is done."""
@@ -34,7 +39,7 @@ def write_model(path: Path, description: dict, arrays: dict[str, np.ndarray], fo
     write_file(path, safetensors.numpy.save(arrays, {"flawlight": json.dumps(header)}))
 
 
-def read_model(path: Path) -> tuple[dict, dict[str, np.ndarray]]:
+def read_model(path: Path, kind: str) -> tuple[dict, dict[str, np.ndarray]]:
     if not path.is_file():
         raise InputError(f"{path}: no such model file")
     with reading(path, "the model"), safetensors.safe_open(path, "numpy") as file:
@@ -51,6 +56,8 @@ def read_model(path: Path) -> tuple[dict, dict[str, np.ndarray]]:
         arrays = {name: file.get_tensor(name) for name in list(file.keys())}
     if checksum != _checksum(description, arrays):
         raise InputError(f"{path}: the model is damaged (its checksum does not match); copy or fit it again")
+    if description.get("kind") != kind:
+        raise InputError(f"{path}: {_WRONG_KIND[kind]}")
     return description, arrays
 
 

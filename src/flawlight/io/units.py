@@ -42,3 +42,19 @@ def parse_voxel_size(text: str) -> Spacing:
         f"cannot read the voxel size {text!r}: give a positive length with a unit and a decimal point, "
         "such as 20um or 0.02mm, or three in z,y,x order, such as 50um,20um,20um"
     )
+
+
+def parse_share(text: str, name: str) -> float:
+    """A share from 0 to 1, written as a fraction or with a percent sign.
+
+    >>> parse_share("0.01", "rate"), parse_share("2,5 %", "rate")
+    (0.01, 0.025)
+    """
+    number = text.strip().replace(",", ".")
+    try:
+        share = float(number[:-1]) / 100 if number.endswith("%") else float(number)
+    except ValueError:
+        share = -1
+    if not 0 <= share <= 1:
+        raise InputError(f"{name}: {text!r} is not a share; write it as 0.05 or 5%")
+    return share

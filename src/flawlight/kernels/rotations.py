@@ -31,10 +31,30 @@ def _load_eight(state: np.ndarray, row: int, step: int) -> Any:
 
 
 @_inlined
-def _turn_eight(state: np.ndarray, row: int, step: int, rows: Any, t: Any, u: Any, v: Any, scale: Any) -> None:
+def _turn_eight(
+    state: np.ndarray, row: int, step: int, rows: Any, t: Any, u: Any, v: Any, scale: Any
+) -> None:
     a, b, c, d, e, f, g, h = rows
-    a, b, c, d, e, f, g, h = a - t * b, b + t * a, c - t * d, d + t * c, e - t * f, f + t * e, g - t * h, h + t * g
-    a, b, c, d, e, f, g, h = a - u * c, b - u * d, c + u * a, d + u * b, e - u * g, f - u * h, g + u * e, h + u * f
+    a, b, c, d, e, f, g, h = (
+        a - t * b,
+        b + t * a,
+        c - t * d,
+        d + t * c,
+        e - t * f,
+        f + t * e,
+        g - t * h,
+        h + t * g,
+    )
+    a, b, c, d, e, f, g, h = (
+        a - u * c,
+        b - u * d,
+        c + u * a,
+        d + u * b,
+        e - u * g,
+        f - u * h,
+        g + u * e,
+        h + u * f,
+    )
     for k, (low, high) in enumerate(((a, e), (b, f), (c, g), (d, h))):
         low, high = scale * low, scale * high
         store(state, row + k * step, low - v * high)
@@ -80,9 +100,36 @@ def rotate_rows_adjoint(state: np.ndarray, back: np.ndarray, turn: np.ndarray, g
         for start in range(0, rows, 8 * step):
             for row in range(start, start + step):
                 x, y = _load_eight(state, row, step), _load_eight(back, row, step)
-                first += (y[1] * x[0] - y[0] * x[1] + y[3] * x[2] - y[2] * x[3] + y[5] * x[4] - y[4] * x[5] + y[7] * x[6] - y[6] * x[7])
-                second += (y[2] * x[0] - y[0] * x[2] + y[3] * x[1] - y[1] * x[3] + y[6] * x[4] - y[4] * x[6] + y[7] * x[5] - y[5] * x[7])
-                third += (y[4] * x[0] - y[0] * x[4] + y[5] * x[1] - y[1] * x[5] + y[6] * x[2] - y[2] * x[6] + y[7] * x[3] - y[3] * x[7])
+                first += (
+                    y[1] * x[0]
+                    - y[0] * x[1]
+                    + y[3] * x[2]
+                    - y[2] * x[3]
+                    + y[5] * x[4]
+                    - y[4] * x[5]
+                    + y[7] * x[6]
+                    - y[6] * x[7]
+                )
+                second += (
+                    y[2] * x[0]
+                    - y[0] * x[2]
+                    + y[3] * x[1]
+                    - y[1] * x[3]
+                    + y[6] * x[4]
+                    - y[4] * x[6]
+                    + y[7] * x[5]
+                    - y[5] * x[7]
+                )
+                third += (
+                    y[4] * x[0]
+                    - y[0] * x[4]
+                    + y[5] * x[1]
+                    - y[1] * x[5]
+                    + y[6] * x[2]
+                    - y[2] * x[6]
+                    + y[7] * x[3]
+                    - y[3] * x[7]
+                )
                 _turn_eight(state, row, step, x, t, u, v, scale)
                 _turn_eight(back, row, step, y, t, u, v, scale)
         grad[bit], grad[bit + 1], grad[bit + 2] = total(first), total(second), total(third)
@@ -92,7 +139,12 @@ def rotate_rows_adjoint(state: np.ndarray, back: np.ndarray, turn: np.ndarray, g
         c, s = splat(state, turn[single, 0]), splat(state, turn[single, 0] * turn[single, 1])
         for start in range(0, rows, 2 * step):
             for row in range(start, start + step):
-                a, b, p, q = load(state, row), load(state, row + step), load(back, row), load(back, row + step)
+                a, b, p, q = (
+                    load(state, row),
+                    load(state, row + step),
+                    load(back, row),
+                    load(back, row + step),
+                )
                 first += q * a - p * b
                 store(state, row, c * a + s * b)
                 store(state, row + step, c * b - s * a)
@@ -122,7 +174,12 @@ def _turn_lanes(x: Any, turns: Any) -> Any:
 
 @kernel
 def move_and_rotate_lanes(
-    state: np.ndarray, out: np.ndarray, sources: np.ndarray, lanes: np.ndarray, signs: np.ndarray, turn: np.ndarray
+    state: np.ndarray,
+    out: np.ndarray,
+    sources: np.ndarray,
+    lanes: np.ndarray,
+    signs: np.ndarray,
+    turn: np.ndarray,
 ) -> None:
     """A whole block of CNOTs and the rotations of the four low bits, in one pass from `state` to `out`."""
     turns = _lane_turns(signs, turn, 1)

@@ -138,7 +138,9 @@ def adjoint(
         _expect_adjoint(pair[0], pair[1], signs, grad_z[sample])
         for layer in range(len(turns) - 2, -2, -1):
             if layer >= 0 and len(sources) > 1:
-                move_and_rotate_lanes_adjoint(pair, spare, sources[1], lanes[1, 1], signs, turns[-1], grad[-1])
+                move_and_rotate_lanes_adjoint(
+                    pair, spare, sources[1], lanes[1, 1], signs, turns[-1], grad[-1]
+                )
                 pair, spare = spare, pair
             turn = turns[layer]  # the preparation needs only its derivatives, so the idle layer serves
             rotate_rows_adjoint(pair[0], pair[1], turn, grad[layer])

@@ -38,7 +38,9 @@ def wiring(ansatz: Ansatz) -> Wiring:
     return Wiring(
         width,
         bits,
-        np.array([source_indices(block, bits, np.arange(0, 1 << width, LANES)) for block in blocks], np.int32),
+        np.array(
+            [source_indices(block, bits, np.arange(0, 1 << width, LANES)) for block in blocks], np.int32
+        ),
         np.array([[order.ravel(), order.argsort().ravel()] for order in orders], np.int32),
     )
 

@@ -90,7 +90,9 @@ class _Compiled(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         inputs, angles, states = ctx.saved_tensors
         if torch.is_grad_enabled():  # create_graph=True: the kernel has no second derivative
-            _, pull_back = torch.func.vjp(lambda *both: z_expectations_torch(ctx.ansatz, *both), inputs, angles)[:2]
+            _, pull_back = torch.func.vjp(
+                lambda *both: z_expectations_torch(ctx.ansatz, *both), inputs, angles
+            )[:2]
             return *pull_back(grad), None, None
         for_inputs, for_angles = variational.gradients(
             ctx.ansatz, states.numpy(), angles.detach().numpy(), grad.numpy(), torch.get_num_threads()

@@ -9,12 +9,15 @@ from torch import Tensor, nn
 
 from flawlight.circuits import Layout, orthogonal_circuit, random_angles
 from flawlight.nn.matrix import circuit_matrix
+from flawlight.nn.running import Binding
 
 Size = int | tuple[int, int, int]
 
 
 class OrthoLayer(nn.Module):
     """What the orthogonal layers share: a `circuit`, its `angles` and an optional `bias`."""
+
+    binding: Binding | None = None
 
     def __init__(
         self,
@@ -71,7 +74,10 @@ class OrthoLinear(OrthoLayer):
         return circuit_matrix(self.circuit, self.angles)
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.linear(x, self.weight, self.bias)
+        if not self.binding:
+            return F.linear(x, self.weight, self.bias)
+        y = self.binding.orthogonal(self.circuit, self.angles, x, F.linear(x, self.weight))
+        return y if self.bias is None else y + self.bias
 
     def extra_repr(self) -> str:
         return (
@@ -119,7 +125,23 @@ class OrthoConv3d(OrthoLayer):
         """Takes (..., channels, z, y, x) with any number of batch dimensions."""
         if x.dim() > 5:
             return self.forward(x.flatten(0, -5)).unflatten(0, x.shape[:-4])
-        return F.conv3d(x, self.weight, self.bias, self.stride, self.padding)
+        if not self.binding:
+            return F.conv3d(x, self.weight, self.bias, self.stride, self.padding)
+        exact = F.conv3d(x, self.weight, None, self.stride, self.padding).movedim(-4, -1)
+        y = self.binding.orthogonal(self.circuit, self.angles, self.patches(x), exact)
+        return (y if self.bias is None else y + self.bias).movedim(-1, -4)
+
+    def patches(self, x: Tensor) -> Tensor:
+        """The input of each circuit: (..., z, y, x, channels * kernel volume)."""
+        if isinstance(self.padding, str):
+            totals = [(size - 1) * (self.padding == "same") for size in self.kernel_size]
+        else:
+            totals = (2 * np.broadcast_to(self.padding, 3)).tolist()
+        x = F.pad(x, [amount for total in totals[::-1] for amount in (total // 2, total - total // 2)])
+        first = x.dim() - 3
+        for axis, step in enumerate(np.broadcast_to(self.stride, 3).tolist()):
+            x = x.unfold(first + axis, self.kernel_size[axis], step)
+        return x.movedim(first - 1, -4).flatten(-4)
 
     def extra_repr(self) -> str:
         return (

@@ -22,6 +22,9 @@ class ConvStage(nn.Module):
         self.stride, self.padding, self.relu = [stride] * 3, [(size - 1) // 2] * 3, relu
 
     def forward(self, x: Tensor) -> Tensor:
+        if getattr(self.conv, "binding", None):
+            x = self.conv(x) * self.log_gain.exp()[..., 0] + self.bias.view(-1, 1, 1, 1)
+            return x.relu_() if self.relu else x
         weight = self.conv.weight * self.log_gain.exp()  # far cheaper than scaling the output
         x = x.contiguous(memory_format=torch.channels_last_3d)
         if (

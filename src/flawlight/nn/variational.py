@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from flawlight.circuits import Ansatz, AnsatzName
 from flawlight.errors import InputError
 from flawlight.nn.expectation import z_expectations
+from flawlight.nn.running import Binding
 
 MOST_QUBITS = 30
 
@@ -22,6 +23,8 @@ class VariationalCircuit(nn.Module):
     (torch.Size([8, 8]), torch.Size([5, 8]))
     """
 
+    binding: Binding | None = None
+
     def __init__(
         self,
         qubits: int,
@@ -33,7 +36,9 @@ class VariationalCircuit(nn.Module):
     ) -> None:
         super().__init__()
         if qubits > MOST_QUBITS:
-            raise InputError(f"a state of {qubits} qubits would not fit in memory: the limit is {MOST_QUBITS}")
+            raise InputError(
+                f"a state of {qubits} qubits would not fit in memory: the limit is {MOST_QUBITS}"
+            )
         self.circuit = Ansatz(ansatz, qubits, depth)
         self.qubits, self.depth, self.ansatz = qubits, depth, ansatz
         self.angles = nn.Parameter(torch.empty(depth, qubits, device=device, dtype=dtype))
@@ -50,7 +55,10 @@ class VariationalCircuit(nn.Module):
             raise ValueError(f"the circuit takes {self.qubits} features, not shape {tuple(x.shape)}")
         dtype = torch.promote_types(x.dtype, self.angles.dtype)
         inputs = math.pi / 2 * x.reshape(-1, self.qubits).to(dtype).tanh()
-        return z_expectations(self.circuit, inputs, self.angles.to(dtype)).reshape(x.shape)
+        z = z_expectations(self.circuit, inputs, self.angles.to(dtype))
+        return (
+            self.binding.variational(self.circuit, self.angles, inputs, z) if self.binding else z
+        ).reshape(x.shape)
 
     def extra_repr(self) -> str:
         return f"qubits={self.qubits}, depth={self.depth}, ansatz={self.ansatz!r}"

@@ -5,8 +5,6 @@ from typing import Any
 
 import polars as pl
 
-from flawlight.report.page import TEMPLATES
-from flawlight.report.pictures import data_uri
 from flawlight.studies.autoencoder_plots import (
     METHODS,
     MODELS,
@@ -15,6 +13,7 @@ from flawlight.studies.autoencoder_plots import (
     reliability_diagrams,
 )
 from flawlight.studies.measures import Measured
+from flawlight.studies.pages import write_study
 
 DETECTORS = {"default": "bayesian", "contrast": "none"}
 NAMES = ("figure-3.png", "figure-4.png", "figure-6.png", "reliability.png", "results.csv", "report.html")
@@ -85,19 +84,18 @@ def write_page(folder: Path, table: pl.DataFrame, results: list[Measured], **set
         "figure-6": metrics_by_method(table, MODELS[2:]),
         "reliability": reliability_diagrams(results),
     }
-    for name, figure in figures.items():
-        figure.savefig(folder / f"{name}.png", dpi=150)
-    page = TEMPLATES.get_template("autoencoders.html").render(
+    write_study(
+        folder,
+        "autoencoders.html",
+        figures,
         title="Autoencoder study",
         rows=summarised(table),
         claims=claims(table),
         columns=_COLUMNS,
         models=MODELS,
         methods=METHODS,
-        pictures={name: data_uri(figure) for name, figure in figures.items()},
         seeds=table["seed"].n_unique(),
         share=table["anomalous_share"].mean(),
         blocks=table["count"][0],
         **settings,
     )
-    (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")

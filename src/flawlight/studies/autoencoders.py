@@ -1,9 +1,7 @@
 """The first paper's Tables 1 and 2 and Figures 3, 4 and 6."""
 
-import hashlib
 from collections.abc import Callable
 from functools import cache, partial
-from importlib.metadata import version
 from pathlib import Path
 
 import polars as pl
@@ -12,8 +10,9 @@ from flawlight.io.outputs import OutputFolder
 from flawlight.progress import Progress, silent
 from flawlight.studies.autoencoder_page import DETECTORS, NAMES, write_page
 from flawlight.studies.autoencoder_plots import METHODS, MODELS
+from flawlight.studies.keeping import Run, kept, runs_folder
 from flawlight.studies.measures import Measured, measure
-from flawlight.studies.runs import Run, kept, run_autoencoder, run_detector
+from flawlight.studies.runs import run_autoencoder, run_detector
 from flawlight.studies.splits import Split, folder_split, labelled_files, simulated_split
 from flawlight.volumes.recipe import Recipe
 
@@ -34,7 +33,7 @@ def run_study(
     folder = OutputFolder(out, "study", NAMES, force)
     folder.check()
     pairs = labelled_files(data) if data else []
-    cache_folder = out / ".flawlight-runs" / _fingerprint(quick, variational, pairs)
+    cache_folder = runs_folder(out, quick, variational, _stamps(pairs))
     cells = [(model, method) for model in MODELS for method in METHODS] + list(DETECTORS.items())
     results: list[Measured] = []
     for seed in range(seeds):
@@ -68,8 +67,6 @@ def _run(recipe: Recipe, split: Callable[[], Split], progress: Progress) -> Run:
     return (run_autoencoder if recipe.is_autoencoder else run_detector)(recipe, split(), progress)
 
 
-def _fingerprint(quick: bool, variational: bool, pairs: list[tuple[Path, Path]]) -> str:
-    """Runs are resumed only under the same settings, files and release."""
+def _stamps(pairs: list[tuple[Path, Path]]) -> list[tuple[str, int, int]]:
     files = [file for pair in pairs for path in pair for file in (path, *sorted(path.rglob("*")))]
-    stamps = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    return hashlib.sha256(repr((version("flawlight"), quick, variational, stamps)).encode()).hexdigest()[:16]
+    return [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]

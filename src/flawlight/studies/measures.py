@@ -9,7 +9,7 @@ from sklearn.metrics import precision_recall_curve
 
 from flawlight.stats.blocks import BlockMap
 from flawlight.stats.metrics import balanced_calibration_error, block_metrics, calibration_error
-from flawlight.studies.runs import Run
+from flawlight.studies.keeping import Run
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,18 @@
-"""Train one model on one split and score its blocks. A finished run is kept on disk."""
+"""Train one model on one split and score its blocks.
 
-import io
+A run holds flat arrays with one entry for each block, under names such as `test/peak` and `test/sizes`.
+"""
+
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
-from flawlight.io.outputs import write_file
 from flawlight.learn import Posterior, pruned_share
 from flawlight.progress import Progress, silent
 from flawlight.stats.grid import block_counts
 from flawlight.stats.matching import real_calls
+from flawlight.studies.keeping import Run
 from flawlight.studies.splits import Example, Split
 from flawlight.volumes.block_scores import error_scores, peak_scores
 from flawlight.volumes.blocks import Block, cut_blocks
@@ -24,20 +25,7 @@ from flawlight.volumes.reconstruction import AutoencoderScorer
 from flawlight.volumes.scoring import score_scan
 from flawlight.volumes.suspects import find_suspects
 
-Run = dict[str, np.ndarray]
-"""Flat arrays with one entry for each block, under names such as `test/peak` and `test/sizes`."""
-
 _TILE = 128
-
-
-def kept(path: Path, work: Callable[[], Run]) -> Run:
-    """Do the work, unless an earlier attempt finished it."""
-    if not path.exists():
-        buffer = io.BytesIO()
-        np.savez_compressed(buffer, allow_pickle=False, **work())
-        write_file(path, buffer.getvalue())
-    with np.load(path) as file:
-        return dict(file)
 
 
 def run_autoencoder(recipe: Recipe, split: Split, progress: Progress) -> Run:

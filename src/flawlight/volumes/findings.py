@@ -47,6 +47,8 @@ class Findings:
     """The scans that the model learnt from. Empty if it learnt from the inspected scan."""
     differences: tuple[str, ...]
     """How the scan is unlike those."""
+    backend: dict[str, Any] | None = None
+    """What ran on a back end, if anything did."""
 
     @property
     def warnings(self) -> list[str]:
@@ -103,6 +105,7 @@ class Findings:
                 "references": list(self.references),
                 "pruned_share": self.pruned_share,
             },
+            "backend": self.backend,
             "unlike_training": bool(self.differences),
             "warnings": self.warnings,
         }

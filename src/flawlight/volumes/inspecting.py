@@ -4,6 +4,7 @@ from typing import cast
 
 import numpy as np
 
+from flawlight.backends.mixing import Mix
 from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.learn import pruned_share
@@ -24,6 +25,7 @@ from flawlight.volumes.grid import dilated
 from flawlight.volumes.likeness import Traits, differences
 from flawlight.volumes.loading import load
 from flawlight.volumes.model import Model, References
+from flawlight.volumes.on_backend import MOST_CALLS, check_mix, rescore
 from flawlight.volumes.outlines import tighten
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.reconstruction import AutoencoderScorer
@@ -32,10 +34,14 @@ from flawlight.volumes.survey import Survey
 from flawlight.volumes.suspects import find_suspects
 
 
-def inspect_volume(volume: Volume, model: Model | Recipe, tile: int, progress: Progress) -> Findings:
+def inspect_volume(
+    volume: Volume, model: Model | Recipe, tile: int, progress: Progress, mix: Mix | None = None
+) -> Findings:
     """Inspect with a fitted model, or learn from the scan itself by a recipe."""
     if tile < 8:
         raise InputError(f"the tile size must be at least 8 voxels, not {tile}")
+    if mix:
+        check_mix(mix, model.recipe if isinstance(model, Model) else model)
     progress("Finding the part", 0, 1)
     volume, scan = load(volume)
     spacing, cavities = np.array(volume.spacing or (1, 1, 1), float), find_cavities(scan)
@@ -55,12 +61,29 @@ def inspect_volume(volume: Volume, model: Model | Recipe, tile: int, progress: P
         scan.part[cavity.box] &= ~cavity.mask
     scorer = make_scorer(posterior, recipe)
     mean, spread = score_scan(scan, scorer, tile, progress)
+    raw = (mean.copy(), spread.copy()) if mix else (mean, spread)
     _refine(scan, mean, spread, cavities, designed)
     found, voxels = find_candidates(mean, scan.part), int(scan.part.sum())
     calibration = calibration or Calibrator(scorer, recipe, tiles, progress).by_implants(
         (found.scores, voxels)
     )
 
+    account = None
+    if mix:
+        before = calibration.calls.for_scan(found.scores.round(2), voxels)(found.scores) >= 0.5
+        peaks = np.stack(found.peaks, axis=1)[before]
+        doubtful = peaks[np.argsort(found.scores[before])[:MOST_CALLS]]
+        (changes, account), (mean, spread) = (
+            rescore(scan.residual, volume.shape, scorer, doubtful, mix, progress),
+            raw,
+        )
+        for box, *both in changes:
+            for values, change in zip(raw, both, strict=True):
+                values[box] = (values[box] + change).clip(0, 1) * scan.part[box]
+        _refine(scan, mean, spread, cavities, designed)
+        found = find_candidates(mean, scan.part)
+        after = found.ids[calibration.calls.for_scan(found.scores.round(2), voxels)(found.scores) >= 0.5]
+        account["changed"] = len(set(after) ^ set(found.labels[tuple(peaks.T)]))
     progress("Measuring defects", 0, 1)
     by_error = recipe.score == "error"
     scores = error_scores(scan, cast(AutoencoderScorer, scorer)) if by_error else peak_scores(mean, scan.part)
@@ -86,6 +109,7 @@ def inspect_volume(volume: Volume, model: Model | Recipe, tile: int, progress: P
         pruned_share=pruned_share(posterior) if recipe.method == "laplace" else None,
         references=references.names,
         differences=tuple(unlike),
+        backend=account,
     )
 
 

@@ -44,7 +44,7 @@ class Model:
 
     @staticmethod
     def load(path: Path) -> "Model":
-        parts, arrays = read_model(path)
+        parts, arrays = read_model(path, "volume")
         with reading(path, "the model"):
             recipe, references = Recipe(**parts["recipe"]), References(**parts["references"])
             return Model(recipe, from_arrays(arrays), references, Calibration(**parts["calibration"]))

@@ -101,6 +101,7 @@ class AutoencoderScorer:
     def __init__(self, posterior: Posterior, recipe: Recipe) -> None:
         objective = ReconstructionObjective(recipe, torch.Generator())
         self.draws = frozen_copies(objective, posterior.draws(recipe.draws, recipe.seed))
+        self.networks = [draw.network for draw in self.draws]
 
     def __call__(self, residual: np.ndarray, part: np.ndarray) -> np.ndarray:
         """The smoothed residual over its learnt scale."""

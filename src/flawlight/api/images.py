@@ -1,0 +1,122 @@
+"""The detector for photographs, and its results."""
+
+import json
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from flawlight.api.settings import checked
+from flawlight.backends.mixing import Mix
+from flawlight.errors import InputError
+from flawlight.images.fitting import fit_images
+from flawlight.images.model import ImageModel
+from flawlight.images.on_backend import circuit_detector, rescore
+from flawlight.images.recipe import ImageRecipe
+from flawlight.images.scoring import Scored, score_images
+from flawlight.io.outputs import OutputFolder
+from flawlight.io.photo_sets import Photos, list_photos
+from flawlight.io.tables import path_cell
+from flawlight.progress import Progress, silent
+from flawlight.report.gallery import gallery_page
+
+
+def scores_folder(path: str | os.PathLike[str], force: bool) -> OutputFolder:
+    return OutputFolder(Path(path), "images", ("scores.csv", "report.html", "summary.json"), force)
+
+
+class ImageScores(Scored):
+    """What `ImageDetector.score` returns. `table` is a Polars table with a row for each image."""
+
+    @property
+    def scores(self) -> np.ndarray:
+        """NaN for an image that could not be read."""
+        return self.table["score"].to_numpy()
+
+    @property
+    def heat_maps(self) -> list[np.ndarray | None]:
+        """For each image, the scores of its patches, if the detector has any."""
+        return [reading.heat if reading else None for reading in self.readings]
+
+    def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> Path:
+        """Write the gallery, the table and the summary. Returns the gallery's path."""
+        with scores_folder(folder, force).writing() as staging:
+            paths = pl.Series([path_cell(item.name) for item in self.items])
+            self.table.with_columns(path=paths).write_csv(staging / "scores.csv")
+            (staging / "report.html").write_text(gallery_page(self), encoding="utf-8")
+            (staging / "summary.json").write_text(json.dumps(self.summary, indent=2) + "\n", encoding="utf-8")
+        return Path(folder) / "report.html"
+
+
+class ImageDetector:
+    """Learns what sound items look like in photographs, and flags those that differ.
+
+    The keyword arguments are the fields of `flawlight.images.recipe.ImageRecipe`. Images are a folder,
+    a file, an array of one or many, or a list of any of those.
+
+    >>> images = np.random.default_rng(0).normal(0.2, 0.01, (41, 28, 28))
+    >>> images[:40, 8:20, 8:20] += 0.5
+    >>> detector = ImageDetector(detector="edges").fit(images[:39])
+    >>> detector.score(images[39:]).table["is_anomaly"].to_list()
+    [False, True]
+    """
+
+    def __init__(self, seed: int = 0, **recipe: Any) -> None:
+        if isinstance(recipe.get("backbone"), os.PathLike):
+            recipe["backbone"] = os.fspath(recipe["backbone"])
+        self.recipe = checked(ImageRecipe, seed=seed, **recipe)
+        self.model: ImageModel | None = None
+
+    def fit(self, images: Photos, *, label: int | None = None, progress: Progress = silent) -> Self:
+        """Learn from sound images. One that cannot be read is left out, with a warning that names it.
+
+        `label` is the sound class of an IDX data set.
+        """
+        self.model, unreadable = fit_images(
+            list_photos(images, training=True, label=label), self.recipe, progress
+        )
+        for line in unreadable:
+            warnings.warn(f"left out {line}", stacklevel=2)
+        return self
+
+    def score(
+        self,
+        images: Photos,
+        *,
+        label: int | None = None,
+        backend: Any = None,
+        shots: int | None = None,
+        fraction: float | None = None,
+        circuits: int | None = None,
+        on_layers: Sequence[str] | None = None,
+        progress: Progress = silent,
+    ) -> ImageScores:
+        """With a `backend`, the images nearest the threshold run there: a `fraction`, or up to `circuits`."""
+        if mix := Mix.of(backend, shots, fraction, circuits, on_layers):
+            circuit_detector(self._fitted(), mix)
+        scored = score_images(self._fitted(), list_photos(images, training=False, label=label), progress)
+        if mix:
+            progress(f"Running circuits on {mix.backend.name}", 0, 1)
+            scored = rescore(scored, mix)
+        return ImageScores(**vars(scored))
+
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write the model as one safetensors file. The backbone is named in it, not stored."""
+        self._fitted().save(Path(path), force)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, backbone: str | os.PathLike[str] | None = None) -> Self:
+        """`backbone` says where the pretrained model is now, if it has moved."""
+        model = ImageModel.load(Path(path), os.fspath(backbone) if backbone else None)
+        detector = cls(**model.recipe.model_dump())
+        detector.model = model
+        return detector
+
+    def _fitted(self) -> ImageModel:
+        if self.model is None:
+            raise InputError("the detector has no model yet: call fit first")
+        return self.model

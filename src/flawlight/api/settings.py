@@ -1,0 +1,18 @@
+"""A user's keyword arguments as a checked recipe."""
+
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from flawlight.errors import InputError
+
+Settings = TypeVar("Settings", bound=BaseModel)
+
+
+def checked(kind: type[Settings], **values: Any) -> Settings:
+    try:
+        return kind(**values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = problem["msg"].removeprefix("Value error, ")
+        raise InputError(": ".join([*map(str, problem["loc"][:1]), cause])) from error

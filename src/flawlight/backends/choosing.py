@@ -1,0 +1,59 @@
+"""A back end from its name."""
+
+import os
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from flawlight.backends.native import Backend, Exact, Shots
+from flawlight.errors import InputError
+
+SHOTS = 5000
+
+Confirm = Callable[[str, int, int], bool]
+"""Given a paid device's name, a number of circuits and the shots for each, says whether to go on."""
+
+
+def get_backend(
+    which: Any,
+    shots: int | None = None,
+    *,
+    seed: int = 0,
+    confirm: Confirm | bool = False,
+    jobs: str | os.PathLike[str] | None = None,
+) -> Backend:
+    """`which` is exact, shots, noisy, fake_NAME, ibm_NAME, or any Qiskit `BackendV2`.
+
+    A real device runs nothing unless `confirm` is True or says yes. Its job ids and results are kept
+    in the folder `jobs`, by default in the user's cache, so that a repeated run does not pay again.
+
+    >>> get_backend("shots", 1000).shots
+    1000
+    """
+    name = which.strip().lower().replace("-", "_") if isinstance(which, str) else None
+    if hasattr(which, "expect"):
+        if shots not in (None, which.shots):
+            raise InputError(f"the back end {which.name} is already made, so its shots cannot be set")
+        return which
+    if name == "exact":
+        return Exact()
+    shots = SHOTS if shots is None else shots
+    if name == "shots":
+        return Shots(shots, seed)
+    if name is not None and name != "noisy" and not name.startswith(("fake_", "ibm_")):
+        raise InputError(f"unknown back end {which!r}: choose exact, shots, noisy, fake_brisbane or ibm_NAME")
+    require_qiskit(f"the back end {name or which}")
+
+    from flawlight.backends.devices import named_device
+    from flawlight.backends.on_qiskit import QiskitBackend
+
+    device = named_device(name) if name else which
+    return QiskitBackend(
+        device, shots, name=name, seed=seed, confirm=confirm, jobs=Path(jobs) if jobs else None
+    )
+
+
+def require_qiskit(what: str) -> None:
+    if not all(map(find_spec, ("qiskit", "qiskit_aer", "qiskit_ibm_runtime", "mthree"))):
+        raise InputError(f'{what} needs Qiskit: in Flawlight\'s clone, run pip install ".[qiskit]"')

@@ -1,0 +1,49 @@
+"""How much of an inspection runs on a back end."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from flawlight.backends.choosing import get_backend
+from flawlight.backends.native import Backend, Exact
+from flawlight.errors import InputError
+
+DEVICE_CIRCUITS, NATIVE_CIRCUITS = 256, 100_000
+
+
+@dataclass(frozen=True)
+class Mix:
+    backend: Backend
+    fraction: float | None = None
+    circuits: int | None = None
+    """The most to run. With neither this nor a fraction, a cap that takes a minute or two applies."""
+    layers: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        if self.fraction is not None and not 0 <= self.fraction <= 1:
+            raise InputError(f"the fraction must be from 0 to 1, not {self.fraction}")
+        if self.circuits is not None and self.circuits < 1:
+            raise InputError(f"the number of circuits must be at least 1, not {self.circuits}")
+
+    @staticmethod
+    def of(
+        backend: Any,
+        shots: int | None,
+        fraction: float | None,
+        circuits: int | None,
+        layers: Sequence[str] | None,
+    ) -> "Mix | None":
+        """Shots with no back end mean native sampling."""
+        if backend is None and shots is None:
+            if fraction is not None or circuits is not None or layers:
+                raise InputError("a fraction, a number of circuits or a choice of layers needs a back end")
+            return None
+        return Mix(
+            get_backend("shots" if backend is None else backend, shots), fraction, circuits, layers or None
+        )
+
+    def share(self, possible: int) -> float:
+        """Of the circuits that could run there."""
+        usual = NATIVE_CIRCUITS if isinstance(self.backend, Exact) else DEVICE_CIRCUITS
+        cap = self.circuits or (usual if self.fraction is None else possible)
+        return min(1 if self.fraction is None else self.fraction, cap / max(possible, 1))

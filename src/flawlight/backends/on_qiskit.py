@@ -1,0 +1,152 @@
+"""Run tasks on any Qiskit `BackendV2`."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import mthree
+import numpy as np
+import pooch
+from qiskit import QuantumCircuit, transpile
+from qiskit.primitives import BackendSamplerV2
+from qiskit.providers.basic_provider import BasicSimulator
+from qiskit.providers.fake_provider import GenericBackendV2
+from qiskit_aer import AerSimulator
+from qiskit_ibm_runtime import IBMBackend, Sampler
+from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
+
+from flawlight.backends.choosing import Confirm
+from flawlight.backends.jobs import Ledger
+from flawlight.backends.native import check_width, checked_shots
+from flawlight.backends.tasks import Outcomes, Task
+from flawlight.backends.translation import qiskit_circuit
+from flawlight.circuits.programs import Program, Step
+from flawlight.errors import InputError
+
+JOB_SHOTS = 10_000_000
+"""Circuits times shots in one job: IBM's limit."""
+
+_JOB_CIRCUITS = 2000
+_ROUTINGS = 6  # routing is random, and each extra two-qubit gate loses shots
+_SIMULATED_QUBITS = 11  # noise needs a density matrix, and one of 12 qubits takes about a minute a circuit
+_CALIBRATION = np.array([[0.0], [math.pi]])  # every job also prepares all zeros and all ones
+
+
+class QiskitBackend:
+    """Each program is transpiled once, at level 3, and its inputs and angles go as rows of parameters."""
+
+    def __init__(
+        self,
+        device: Any,
+        shots: int,
+        *,
+        name: str | None = None,
+        seed: int = 0,
+        confirm: Confirm | bool = False,
+        jobs: Path | None = None,
+        mitigate: bool = True,
+        paid: bool | None = None,
+    ) -> None:
+        simulated = isinstance(device, AerSimulator | FakeBackendV2 | GenericBackendV2 | BasicSimulator)
+        self.device, self.name, self.mitigate = device, name or device.name, mitigate
+        self.shots: int | None = checked_shots(shots)
+        self.qubits = min(device.num_qubits or 99, _SIMULATED_QUBITS) if simulated else device.num_qubits
+        self._per_job = min(JOB_SHOTS // shots, _JOB_CIRCUITS) - len(_CALIBRATION)
+        if self._per_job < 1:
+            raise InputError(f"{self.name} takes at most {JOB_SHOTS // 3:,} shots for a circuit")
+        folder = jobs or pooch.os_cache("flawlight") / "jobs"
+        self._ledger = (
+            Ledger(folder, self.name, shots, confirm) if (not simulated if paid is None else paid) else None
+        )
+        self._rng = np.random.default_rng(seed)
+        self._templates: dict[Program, tuple[QuantumCircuit, QuantumCircuit]] = {}
+
+    def expect(self, circuits: int, tasks: int) -> None:
+        if self._ledger:
+            self._ledger.expect(circuits + len(_CALIBRATION) * (tasks + circuits // self._per_job))
+
+    def run(self, task: Task) -> np.ndarray:
+        check_width(self, task.qubits, "the circuit")
+        program, rows = task.program, task.rows
+        self.expect(len(rows), 1)
+        jobs = (rows[start : start + self._per_job] for start in range(0, len(rows), self._per_job))
+        return task.measured(one for job in jobs for one in self._outcomes(self._bits(program, job)))
+
+    def template(self, program: Program) -> tuple[QuantumCircuit, QuantumCircuit]:
+        """The program for this device, and the circuit that calibrates the readout of the same qubits."""
+        if program not in self._templates:
+            circuit, seeds = (
+                qiskit_circuit(program, True),
+                range(_ROUTINGS if self.device.coupling_map else 1),
+            )
+            routed = (
+                transpile(circuit, self.device, optimization_level=3, seed_transpiler=seed) for seed in seeds
+            )
+            main = min(routed, key=lambda one: (_active_qubits(one), one.num_nonlocal_gates()))
+            flips = Program(program.wires, tuple(Step("ry", (wire,), 1, 0) for wire in range(program.wires)))
+            layout = main.layout.final_index_layout() if main.layout and self.device.coupling_map else None
+            calibration = transpile(
+                qiskit_circuit(flips, True), self.device, initial_layout=layout, optimization_level=1
+            )
+            self._templates[program] = main, calibration
+        return self._templates[program]
+
+    def _bits(self, program: Program, rows: np.ndarray) -> np.ndarray:
+        """(circuit, shot, wire), with the two calibration circuits last."""
+        seed = int(self._rng.integers(2**31))  # equal seeds would give equal jobs the very same shots
+
+        def send() -> Any:
+            main, calibration = self.template(program)
+            pubs = [(main, rows[:, [one.index for one in main.parameters]]), (calibration, _CALIBRATION)]
+            return self._sampler(seed).run(pubs, shots=self.shots)
+
+        if not self._ledger:
+            return _read(send())
+        contents = repr(program).encode() + rows.astype("<f4").tobytes()
+        try:
+            return self._ledger.bits(contents, len(rows) + len(_CALIBRATION), send, self._find, _read)
+        except InputError:
+            raise
+        except Exception as error:  # its text may quote the account, so only its type is passed on
+            raise InputError(
+                f"a job on {self.name} did not finish ({type(error).__name__}); run the command again to "
+                f"carry on. The ids of the jobs are in {self._ledger.folder}"
+            ) from None
+
+    def _find(self, job_id: str) -> Any:
+        return self.device.service.job(job_id)
+
+    def _sampler(self, seed: int) -> Any:
+        if isinstance(self.device, IBMBackend):
+            return Sampler(mode=self.device)
+        if isinstance(self.device, FakeBackendV2):
+            return Sampler(mode=self.device, options={"simulator": {"seed_simulator": seed}})
+        return BackendSamplerV2(backend=self.device, options={"seed_simulator": seed})
+
+    def _outcomes(self, bits: np.ndarray) -> Iterator[Outcomes]:
+        *circuits, zeros, ones = bits
+        wires = bits.shape[2]
+        wrong = np.minimum([zeros.mean(axis=0), 1 - ones.mean(axis=0)], 0.4).T  # keeps each matrix invertible
+        mitigation = mthree.M3Mitigation()
+        mitigation.cals_from_matrices(
+            [np.array([[1 - up, down], [up, 1 - down]], "f4") for up, down in wrong]
+        )
+        for shots in circuits:
+            keys, counts = np.unique((shots[:, ::-1] + np.uint8(48)).view(f"S{wires}"), return_counts=True)
+            found = dict(zip(keys.astype(str).tolist(), counts.tolist(), strict=True))
+            if self.mitigate and wrong.any():
+                found = mitigation.apply_correction(found, list(range(wires)))
+            weights = np.array(list(found.values()), float)
+            yield (
+                np.array(list(found), f"S{wires}").view(np.uint8).reshape(-1, wires)[:, ::-1] == 49,
+                weights / weights.sum(),
+            )
+
+
+def _active_qubits(circuit: QuantumCircuit) -> int:
+    return len({qubit for gate in circuit.data for qubit in gate.qubits})
+
+
+def _read(job: Any) -> np.ndarray:
+    return np.concatenate([pub.data.meas.to_bool_array(order="little") for pub in job.result()])

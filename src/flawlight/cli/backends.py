@@ -1,0 +1,67 @@
+"""The options that choose a quantum back end, and the question before a paid one."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+_PANEL = "Quantum back end"
+
+
+def _option(*names: str, **settings: Any) -> Any:
+    return Option(*names, **settings, rich_help_panel=_PANEL)
+
+
+Backend = Annotated[
+    str | None,
+    _option(metavar="NAME", help="exact, shots, noisy, fake_brisbane, or an IBM device such as ibm_fez."),
+]
+Shots = Annotated[int | None, _option(min=1, metavar="N", help="For each circuit (default 5000).")]
+Fraction = Annotated[
+    str | None,
+    _option(metavar="SHARE", help="Of the circuits around the calls to run there. The rest are exact."),
+]
+Circuits = Annotated[
+    int | None,
+    _option(min=1, metavar="N", help="The most to run there. With no fraction, 256 on Qiskit by default."),
+]
+Layers = Annotated[
+    list[str] | None,
+    _option(metavar="NAME", help="A layer to run there; repeat it for more. By default all that fit."),
+]
+Yes = Annotated[bool, _option("--yes", help="Use a real device without asking.")]
+
+
+def chosen_backend(name: str, shots: int | None, yes: bool, out: Path) -> Any:
+    from flawlight.backends import get_backend
+
+    return get_backend(name, shots, confirm=yes or _ask, jobs=out / ".flawlight-jobs")
+
+
+def mix_settings(
+    name: str | None,
+    shots: int | None,
+    fraction: str | None,
+    circuits: int | None,
+    layers: list[str] | None,
+    yes: bool,
+    out: Path,
+) -> dict[str, Any]:
+    """As `inspect` and `score` take them."""
+    from flawlight.io.units import parse_share
+
+    share = None if fraction is None else parse_share(fraction, "--fraction")
+    where = {"backend": chosen_backend(name, shots, yes, out)} if name else {"shots": shots}
+    return where | {"fraction": share, "circuits": circuits, "on_layers": layers}
+
+
+def _ask(device: str, circuits: int, shots: int) -> bool:
+    from flawlight.cli.terminal import bars_paused
+
+    with bars_paused():
+        question = (
+            f"Run up to {circuits:,} circuits of {shots:,} shots on {device}? This uses paid device time."
+        )
+        return sys.stdin.isatty() and typer.confirm(question, err=True)

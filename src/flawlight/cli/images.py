@@ -1,0 +1,130 @@
+"""The commands that take photographs."""
+
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from flawlight.cli import backends, options
+from flawlight.cli.terminal import count, print_backend, printable, progress_bars
+
+app = typer.Typer(no_args_is_help=True, help="Find the flawed items in photographs.")
+
+_SOURCES = "A folder of PNG, JPEG, TIFF or BMP files, a data set in the MVTec AD layout, an IDX file or .npy."
+
+Label = Annotated[int | None, Option(metavar="N", help="The sound class of an IDX data set.")]
+Backbone = Annotated[
+    str | None,
+    Option(metavar="NAME", help="A DINOv2 model's folder or hub name (default facebook/dinov2-small)."),
+]
+
+
+def _svdd(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text, rich_help_panel="Deep SVDD")
+
+
+@app.command()
+def fit(
+    folder: Annotated[Path, Argument(help=f"Sound images. {_SOURCES}")],
+    out: Annotated[Path, Option(metavar="MODEL", help="The model file, such as model.safetensors.")],
+    false_alarms: Annotated[
+        str | None,
+        Option(metavar="RATE", help="The share of sound images to flag, as 1% or 0.01 (default 5%)."),
+    ] = None,
+    detector: Annotated[
+        str | None, Option(metavar="NAME", help="nearest (default), edges, svdd or pretrained-svdd.")
+    ] = None,
+    size: Annotated[
+        int | None, Option(metavar="PIXELS", help="The side at which images are seen (default up to 448).")
+    ] = None,
+    backbone: Backbone = None,
+    label: Label = None,
+    seed: Annotated[int | None, Option(metavar="N", help="For every random choice (default 0).")] = None,
+    force: options.Force = False,
+    head: Annotated[str | None, _svdd("NAME", "circuit (default), linear, orthogonal or none.")] = None,
+    ansatz: Annotated[
+        str | None, _svdd("NAME", "dressed (default), real-amplitude, bellman or ladder.")
+    ] = None,
+    qubits: Annotated[int | None, _svdd("N", "The head's width (default 8).")] = None,
+    depth: Annotated[int | None, _svdd("N", "The circuit's layers (default: as many as qubits).")] = None,
+    placement: Annotated[str | None, _svdd("NAME", "last (default), or among the features.")] = None,
+    objective: Annotated[str | None, _svdd("NAME", "one-class (default) or soft-boundary.")] = None,
+    method: Annotated[str | None, _svdd("NAME", options.METHODS)] = None,
+    epochs: Annotated[int | None, _svdd("N", "Of fine-tuning (default 10).")] = None,
+    shots: Annotated[int | None, _svdd("N", "Train by parameter shift, with this many shots.")] = None,
+) -> None:
+    """Learn what sound items look like."""
+    from flawlight.io.modelfile import check_model_target
+    from flawlight.io.units import parse_share
+
+    check_model_target(out, force)
+    rate = None if false_alarms is None else parse_share(false_alarms, "--false-alarms")
+
+    from flawlight.api.images import ImageDetector
+
+    recipe = options.given(false_alarms=rate, detector=detector, size=size, backbone=backbone, seed=seed)
+    recipe |= options.given(head=head, ansatz=ansatz, qubits=qubits, depth=depth, placement=placement)
+    learner = ImageDetector(
+        **recipe | options.given(objective=objective, method=method, epochs=epochs, shots=shots)
+    )
+    with progress_bars() as progress, warnings.catch_warnings(record=True) as left_out:
+        warnings.filterwarnings("always", "left out")
+        learner.fit(folder, label=label, progress=progress).save(out, force=force)
+    for warning in left_out:
+        print(f"Warning: {printable(warning.message)}")
+    if model := learner.model:
+        print(f"Learnt from {count(model.images, 'different sound image')}.")
+        print(
+            f"The threshold flags at most {100 * model.rule.rate:.3g} % of sound images, "
+            f"going by {len(model.rule.sound)} held out."
+        )
+        if rate is None and model.rule.rate > 0.05:
+            print("These are too few for a lower rate: 5 % needs 19.")
+    print(f"Model: {printable(out)}")
+
+
+@app.command()
+def score(
+    folder: Annotated[Path, Argument(help=_SOURCES)],
+    model: Annotated[Path, Option(help="From images fit.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where the gallery and scores.csv go.")],
+    backbone: Backbone = None,
+    label: Label = None,
+    force: options.Force = False,
+    backend: backends.Backend = None,
+    shots: backends.Shots = None,
+    fraction: backends.Fraction = None,
+    circuits: backends.Circuits = None,
+    on_layer: backends.Layers = None,
+    yes: backends.Yes = False,
+) -> None:
+    """Score images and write a gallery, worst first."""
+    from flawlight.api.images import ImageDetector, scores_folder
+
+    scores_folder(out, force).check()
+    mix = backends.mix_settings(backend, shots, fraction, circuits, on_layer, yes, out)
+    with progress_bars() as progress:
+        result = ImageDetector.load(model, backbone=backbone).score(
+            folder, label=label, **mix, progress=progress
+        )
+        progress("Writing the report", 0, 1)
+        report = result.save(out, force=force)
+    summary = result.summary
+    print(
+        f"Flagged {summary['flagged']:,} of {count(summary['images'], 'image')}, "
+        f"at a false-alarm rate of {100 * summary['false_alarm_rate']:.3g} %."
+    )
+    if known := summary["labelled"]:
+        print(
+            f"Labelled: {known['found']:,} of {known['flawed']:,} flawed and {known['false_alarms']:,} "
+            f"of {known['sound']:,} sound. Image AUROC {known['image_auroc']:.3f}."
+        )
+    print_backend(summary["backend"], "image")
+    print(f"Report: {printable(report)}")
+    for line in result.unreadable:
+        print(f"error: not inspected: {printable(line)}", file=sys.stderr)
+    if result.unreadable:
+        raise typer.Exit(2)

@@ -1,0 +1,84 @@
+"""Deep SVDD as a detector of photographs: its inputs, its held-out images and its stored form."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from flawlight.images.backbone import Backbone
+from flawlight.images.reading import Reading
+from flawlight.images.recipe import ImageRecipe
+from flawlight.images.svdd import distances, networks_of, train_svdd
+from flawlight.images.tones import resized
+from flawlight.learn import Posterior
+from flawlight.learn.posteriors import from_arrays, to_arrays
+from flawlight.nn.svdd import SIDE, DeepSVDD
+from flawlight.progress import Progress
+from flawlight.stats.conformal import USUAL_RATE, samples_needed
+
+
+def contrast_normalised(images: Tensor) -> Tensor:
+    """Each image less its mean, over its mean absolute deviation. A blank image stays at zero."""
+    centred = images - images.mean(dim=(1, 2, 3), keepdim=True)
+    spread = centred.abs().mean(dim=(1, 2, 3), keepdim=True)
+    return (centred / spread).where(spread > 1e-5, 0)
+
+
+def held_out(count: int, rate: float | None) -> int:
+    """A quarter of the sound images, or up to half if the false-alarm rate needs them."""
+    return min(max(count // 4, samples_needed(rate or USUAL_RATE)), count // 2)
+
+
+@dataclass(frozen=True)
+class Sphere:
+    recipe: ImageRecipe
+    backbone: Backbone | None
+    posterior: Posterior
+    shape: tuple[int, ...]
+    span: tuple[float, float]
+    """Of the training inputs. The network sees it as 0 to 1."""
+
+    @cached_property
+    def networks(self) -> list[DeepSVDD]:
+        return networks_of(self.posterior, self.recipe, self.shape)
+
+    def prepared(self, image: Tensor) -> Tensor:
+        low, high = self.span
+        return (_input(image, self.backbone, self.shape[0] == 3) - low) / (high - low)
+
+    def read(self, image: Tensor) -> Reading:
+        draws = distances(self.networks, self.prepared(image))
+        return Reading(float(draws.mean()), float(draws.std()))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return to_arrays(self.posterior) | {"shape": np.array(self.shape), "span": np.array(self.span)}
+
+    @staticmethod
+    def restore(arrays: dict[str, np.ndarray], backbone: Backbone | None, recipe: ImageRecipe) -> "Sphere":
+        posterior = from_arrays({name: array for name, array in arrays.items() if "/" in name})
+        return Sphere(
+            recipe, backbone, posterior, tuple(arrays["shape"].tolist()), tuple(arrays["span"].tolist())
+        )
+
+
+def fit_sphere(
+    images: Iterable[Tensor], colour: bool, backbone: Backbone | None, recipe: ImageRecipe, progress: Progress
+) -> tuple[Sphere, np.ndarray]:
+    """From sound images in random order. Also gives the scores of the first ones, which are held out."""
+    inputs = torch.cat([_input(image, backbone, colour) for image in images])
+    held = held_out(len(inputs), recipe.false_alarms)
+    low, high = (0.0, 1.0) if backbone else (float(inputs[held:].min()), float(inputs[held:].max()) + 1e-6)
+    inputs = (inputs - low) / (high - low)
+    posterior = train_svdd(inputs[held:], recipe, recipe.seed, progress)
+    sphere = Sphere(recipe, backbone, posterior, tuple(inputs.shape[1:]), (low, high))
+    return sphere, distances(sphere.networks, inputs[:held]).mean(axis=0)
+
+
+def _input(image: Tensor, backbone: Backbone | None, colour: bool) -> Tensor:
+    if backbone:
+        return backbone(image)[1][None]
+    small = resized(image, SIDE, SIDE)
+    return contrast_normalised(small.expand(-1, 3, -1, -1) if colour else small.mean(dim=1, keepdim=True))

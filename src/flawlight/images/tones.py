@@ -1,0 +1,79 @@
+"""The range of brightness in the sound images, to which every image is then scaled."""
+
+import math
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from pydantic import BaseModel, ConfigDict
+from torch import Tensor
+
+from flawlight.errors import InputError
+from flawlight.io.photos import Photo
+
+_ABOVE_WHITE = 2.0  # floats that pass this cannot be on the scale of 0 to 1
+_LEEWAY = 0.25  # of the range; a new sound image may pass the old ones' extremes a little
+_OVERSHOOT = 4.0  # points of score for each e-fold by which an image leaves the range
+
+
+class Tones(BaseModel):
+    """One range serves all images, so a 12-bit camera is seen in full, and a dark part stays dark."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    low: float
+    high: float
+    scaled: bool
+    """Whether the sound images came as 8 or 16 bits."""
+    colour: bool
+    side: float
+    """The median image's size, as the root of its area."""
+
+    @staticmethod
+    def of(photo: Photo) -> "Tones":
+        rows, columns, channels = photo.pixels.shape
+        low, high, side = photo.pixels.min(), photo.pixels.max(), math.sqrt(rows * columns)
+        return Tones(low=low, high=high, scaled=photo.scaled, colour=channels > 1, side=side)
+
+    @staticmethod
+    def joined(each: list["Tones"]) -> "Tones":
+        low, high = min(one.low for one in each), max(one.high for one in each)
+        if high > _ABOVE_WHITE and any(one.scaled for one in each):
+            raise InputError(
+                f"some sound images have 8 or 16 bits and others are numbers up to {high:g}; use one type"
+            )
+        widen = max(0.02 * max(abs(low), abs(high), 1e-30) - (high - low), 0) / 2  # for a blank field
+        return Tones(
+            low=low - widen,
+            high=high + widen,
+            scaled=all(one.scaled for one in each),
+            colour=any(one.colour for one in each),
+            side=np.median([one.side for one in each]),
+        )
+
+    def apply(self, photo: Photo, name: str) -> tuple[Tensor, float]:
+        """The image as (1, channels, rows, columns), and what its going beyond the range adds to its score.
+
+        A network's response levels off, so without that term a far worse defect would score no higher.
+        """
+        if photo.scaled and self.high > _ABOVE_WHITE:
+            raise InputError(
+                f"{name}: has 8 or 16 bits, but the sound images were plain numbers up to {self.high:g}"
+            )
+        if self.scaled and np.median(photo.pixels[::8, ::8]) > _ABOVE_WHITE:
+            raise InputError(f"{name}: holds numbers above 1; give uint8, uint16, or floats from 0 to 1")
+        span = self.high - self.low
+        beyond = max(self.low - float(photo.pixels.min()), float(photo.pixels.max()) - self.high) / span
+        image = (torch.from_numpy(photo.pixels).permute(2, 0, 1)[None] - self.low) / span
+        return image.clamp(-1, 2), _OVERSHOOT * math.log1p(max(beyond - _LEEWAY, 0))
+
+
+def resized(image: Tensor, rows: int, columns: int) -> Tensor:
+    if image.shape[-2:] == (rows, columns):
+        return image
+    return F.interpolate(image, (rows, columns), mode="bicubic", antialias=True)
+
+
+def resized_map(values: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    grid = torch.from_numpy(values)[None, None]
+    return F.interpolate(grid, (rows, columns), mode="bilinear", antialias=True)[0, 0].numpy()

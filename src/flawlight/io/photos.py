@@ -1,0 +1,81 @@
+"""One photograph, from a file or an array, as floats."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import tifffile
+from PIL import ExifTags, Image
+
+from flawlight.errors import InputError
+from flawlight.io.failures import reading
+
+_FULL_SCALE = {"b1": 1, "u1": 255, "u2": 65535}
+# For each EXIF orientation: whether to transpose, and then the step along the rows and the columns.
+_UPRIGHT = {
+    2: (0, 1, -1),
+    3: (0, -1, -1),
+    4: (0, -1, 1),
+    5: (1, 1, 1),
+    6: (1, 1, -1),
+    7: (1, -1, -1),
+    8: (1, -1, 1),
+}
+
+
+@dataclass(frozen=True)
+class Photo:
+    pixels: np.ndarray
+    """float32 of shape (rows, columns, 1 or 3). Grey has one channel, however it was saved."""
+    scaled: bool
+    """Whether it came as 8 or 16 bits, so that 1 is white. Other numbers are kept as they were."""
+
+
+def as_photo(array: np.ndarray, name: str) -> Photo:
+    """From (rows, columns) or (rows, columns, channels). What is transparent becomes black."""
+    array = array[..., None] if array.ndim == 2 else array
+    if array.ndim != 3 or array.shape[2] > 4 or not array.size or array.dtype.kind not in "buif":
+        raise InputError(f"{name}: {array.dtype} of shape {array.shape} is not a grey or colour image")
+    full = _FULL_SCALE.get(array.dtype.str[1:])
+    pixels = array.astype(np.float32) / np.float32(full or 1)
+    if not np.isfinite(pixels).all():
+        raise InputError(f"{name}: holds NaN or infinite values")
+    if pixels.shape[2] in (2, 4):
+        pixels = pixels[..., :-1] * (pixels[..., -1:] / max(pixels[..., -1].max(), 1))
+    return Photo(pixels[..., :1] if (pixels == pixels[..., :1]).all() else pixels, full is not None)
+
+
+def read_photo(path: Path) -> Photo:
+    with reading(path, "the image"):
+        with path.open("rb") as file:
+            is_tiff = file.read(2) in (b"II", b"MM")
+        array, orientation = _read_tiff(path) if is_tiff else _read_other(path)
+    transpose, down, across = _UPRIGHT.get(orientation, (0, 1, 1))
+    return as_photo((array.swapaxes(0, 1) if transpose else array)[::down, ::across], str(path))
+
+
+def _read_other(path: Path) -> tuple[np.ndarray, int]:
+    with Image.open(path) as image:
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        if image.format == "PNG":  # Pillow would cut 16-bit colour down to 8 bits
+            return imagecodecs.png_decode(path.read_bytes()), orientation
+        if image.mode == "I":  # as it opens a 16-bit PGM
+            return np.asarray(image).astype(np.uint16), orientation
+        return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB")), orientation
+
+
+def _read_tiff(path: Path) -> tuple[np.ndarray, int]:
+    with tifffile.TiffFile(path) as file:
+        series, page = file.series[0], file.pages.first
+        pages = sum(not other.aspage().is_reduced for other in file.pages)
+        if pages > 1 or series.size > page.size:
+            raise InputError(f"{path}: holds several images; save each in its own file")
+        if page.size > 2 * (Image.MAX_IMAGE_PIXELS or np.inf) * page.samplesperpixel:
+            raise InputError(f"{path}: has {page.imagewidth} x {page.imagelength} pixels, which is too many")
+        if page.bitspersample > 8 or (page.bitspersample == 8 and page.photometric.name == "MINISBLACK"):
+            array = np.moveaxis(page.asarray(), 0, -1) if page.axes[0] == "S" else page.asarray()
+            inverted = page.photometric.name == "MINISWHITE" and array.dtype.kind == "u"
+            return ~array if inverted else array, int(page.tags.valueof("Orientation", 1))
+    with Image.open(path) as image:  # palettes, CMYK and the like; Pillow turns a TIFF upright itself
+        return np.asarray(image.convert("RGBA")), 1

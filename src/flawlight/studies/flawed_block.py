@@ -1,0 +1,36 @@
+"""The simulated block, with a pore through one slice, that the device studies share."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy import ndimage as ndi
+
+from flawlight.simulate import Simulation, simulate_scan
+from flawlight.stats.grid import BLOCK
+from flawlight.volumes.grid import Box, eroded
+from flawlight.volumes.loading import load
+from flawlight.volumes.survey import Survey
+
+SLICE = 8
+
+
+def flawed_part() -> tuple[Simulation, Survey, Box]:
+    """A part, its survey, and the block whose middle is in its thickest void."""
+    part = simulate_scan("block", seed=0, size=80)
+    scan = load(part.scan)[1]
+    whole = tuple(slice(0, side) for side in scan.part.shape)
+    depth = ndi.distance_transform_edt(part.mask > 0) * (scan.residual(whole) < 0) * eroded(scan.part, 6)
+    start = np.clip(
+        np.array(np.unravel_index(depth.argmax(), depth.shape)) - SLICE, 0, np.array(depth.shape) - BLOCK
+    )
+    return part, scan, tuple(map(slice, start, start + BLOCK))
+
+
+def slices_figure(block: np.ndarray) -> Figure:
+    """The paper's Figure 7."""
+    figure = Figure((11, 3.1), layout="constrained")
+    for index, axes in enumerate(figure.subplots(2, BLOCK // 2).flat):
+        axes.imshow(block[index], cmap="gray", vmin=block.min(), vmax=block.max())
+        axes.set(xticks=[], yticks=[])
+        axes.set_title(f"slice {index}", size=9, weight="bold" if index == SLICE else None)
+        axes.spines[:].set(color="#D55E00", linewidth=3 * (index == SLICE))
+    return figure

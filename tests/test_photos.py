@@ -1,0 +1,136 @@
+import gzip
+import struct
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageOps
+
+from flawlight import InputError
+from flawlight.io.photo_sets import list_photos
+from flawlight.io.photos import read_photo
+from flawlight.stats.conformal import Conformal, supported_rate
+
+GREY = np.random.default_rng(0).integers(0, 256, (9, 13), np.uint8)
+COLOUR = np.random.default_rng(1).integers(0, 256, (9, 13, 3), np.uint8)
+DEEP = GREY.astype(np.uint16) * 257
+
+
+def write_idx(path, array):
+    content = bytes([0, 0, 8, array.ndim]) + struct.pack(f">{array.ndim}I", *array.shape) + array.tobytes()
+    path.write_bytes(gzip.compress(content) if path.suffix == ".gz" else content)
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        *((f"{mode}.{kind}", lambda path, mode=mode: Image.fromarray(GREY).convert(mode).save(path))
+          for mode in ("L", "P", "RGB", "RGBA") for kind in ("png", "tif", "BMP")),
+        ("alpha.png", lambda path: Image.fromarray(GREY).convert("LA").save(path)),
+        ("deep.png", lambda path: Image.fromarray(DEEP).save(path)),
+        ("deep-rgb.png", lambda path: path.write_bytes(imagecodecs.png_encode(np.dstack([DEEP] * 3)))),
+        ("rgb.tif", lambda path: tifffile.imwrite(path, np.stack([DEEP] * 3), photometric=2, planarconfig=2)),
+        ("big-endian.tif", lambda path: tifffile.imwrite(path, DEEP, byteorder=">", compression="lzw")),
+        ("white.tif", lambda path: tifffile.imwrite(path, ~DEEP, photometric="miniswhite")),
+        ("white-8.tif", lambda path: tifffile.imwrite(path, ~GREY, photometric="miniswhite")),
+        ("misnamed.jpg", lambda path: Image.fromarray(GREY).save(path, "PNG")),
+    ],
+)  # fmt: skip
+def test_however_grey_is_saved_it_reads_the_same(tmp_path, name, write):
+    write(tmp_path / name)
+    np.testing.assert_allclose(read_photo(tmp_path / name).pixels, GREY[..., None] / 255, atol=1e-6)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_rotation_is_as_pillow_shows_it(tmp_path, orientation, suffix):
+    exif, path = Image.Exif(), tmp_path / f"a.{suffix}"
+    exif[274] = orientation
+    Image.fromarray(COLOUR).save(path, exif=exif)
+    with Image.open(path) as image:
+        np.testing.assert_allclose(
+            255 * read_photo(path).pixels, np.asarray(ImageOps.exif_transpose(image)), atol=1e-3
+        )
+
+
+def test_sixteen_bits_keep_a_field_and_its_spot(tmp_path):
+    field = np.full((8, 8), 30000, np.uint16)
+    field[3, 3], field[4, 4] = 12000, 30001
+    (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(np.dstack([field] * 3)))
+    assert np.unique(read_photo(tmp_path / "a.png").pixels * 65535).round().tolist() == [12000, 30000, 30001]
+
+
+def test_what_is_not_one_whole_image_is_refused(tmp_path):
+    tifffile.imwrite(tmp_path / "stack.tif", np.stack([GREY] * 5), photometric="minisblack")
+    tifffile.imwrite(tmp_path / "nan.tif", np.full((8, 8), np.nan, np.float32))
+    for kind in ("png", "jpg"):
+        Image.fromarray(COLOUR.repeat(9, 0)).save(tmp_path / f"cut.{kind}")
+        (tmp_path / f"cut.{kind}").write_bytes((tmp_path / f"cut.{kind}").read_bytes()[:-120])
+    for name, cause in {
+        "stack.tif": "several",
+        "nan.tif": "NaN",
+        "cut.png": "damaged",
+        "cut.jpg": "damaged",
+    }.items():
+        with pytest.raises(InputError, match=f"{name}.*{cause}"):
+            read_photo(tmp_path / name)
+
+
+def test_the_mvtec_layout(tmp_path):
+    names = "train/good/10 train/good/9 train/good/._9 test/good/1 test/cut/1 ground_truth/cut/1_mask"
+    for name in names.split():
+        (tmp_path / "nut" / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(GREY).save(tmp_path / "nut" / f"{name}.png")
+    assert [Path(item.name).stem for item in list_photos(tmp_path / "nut", training=True)] == ["9", "10"]
+    for folder in (tmp_path / "nut", tmp_path / "nut" / "test"):
+        items = list_photos(folder, training=False)
+        assert [(item.flawed, item.mask and item.mask.name) for item in items] == [
+            (True, "1_mask.png"),
+            (False, None),
+        ]
+    with pytest.raises(InputError, match=r"such as .*nut"):
+        list_photos(tmp_path, training=True)
+
+
+def test_idx_files_and_arrays(tmp_path):
+    stack = np.stack([GREY, ~GREY, GREY])
+    write_idx(tmp_path / "train-images-idx3-ubyte.gz", stack)
+    write_idx(tmp_path / "train-labels-idx1-ubyte.gz", np.uint8([1, 7, 1]))
+    (item,) = list_photos(tmp_path, training=True, label=7)
+    assert (item.read().pixels[..., 0] * 255).round().tolist() == (~GREY).tolist()
+    np.save(tmp_path / "a.npy", stack)
+    for source in (
+        tmp_path / "a.npy",
+        stack,
+        stack[:, None],
+        stack[..., None],
+        [GREY, Image.fromarray(GREY), COLOUR],
+    ):
+        assert [item.read().pixels.shape[:2] for item in list_photos(source, training=False)] == [(9, 13)] * 3
+    (tmp_path / "cut.idx").write_bytes(
+        gzip.decompress((tmp_path / "train-images-idx3-ubyte.gz").read_bytes())[:-1]
+    )
+    with pytest.raises(InputError, match="promises 351 values"):
+        list_photos(tmp_path / "cut.idx", training=False)
+
+
+def test_four_sound_scores_flag_none_and_cannot_support_one_percent():
+    scores = np.array([1.0, 2, 3, 4])
+    assert not (scores > Conformal(scores, supported_rate(None, 4)).threshold).any()
+    with pytest.raises(InputError, match=r"4 held-out sound images are too few .* needs 99"):
+        supported_rate(0.01, 4)
+
+
+@given(st.lists(st.integers(0, 30), min_size=21, max_size=60), st.floats(0.05, 0.9))
+def test_no_more_than_the_rate_of_exchangeable_scores_are_flagged(values, rate):
+    scores = np.array(values, float)
+    rules = [Conformal(np.delete(scores, k), rate) for k in range(len(scores))]
+    flagged = [score > rule.threshold for score, rule in zip(scores, rules, strict=True)]
+    assert np.mean(flagged) <= rate + 1e-9
+    assert flagged == [
+        rule.p_values(score) <= rate + 1e-10 for score, rule in zip(scores, rules, strict=True)
+    ]
