@@ -8,13 +8,17 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from flawlight import InputError, Volume, open_volume
-from flawlight.io.omezarr import write_ome_zarr
+from flawlight.io.omezarr import create_ome_zarr
 from flawlight.io.outputs import OutputFolder
 from flawlight.io.tiff import write_tiff
 from flawlight.io.units import parse_voxel_size
 
 GREY = np.random.default_rng(0).integers(0, 65536, (12, 9, 10), dtype=np.uint16)
 SPACING = (0.05, 0.02, 0.01)
+
+
+def write_ome_zarr(path, grey, spacing):
+    create_ome_zarr(path, grey.shape, grey.dtype, spacing, (0, 0, 0), (5, 5, 5))[0][:] = grey
 
 
 def slices(folder, name="s{}.tif", write=tifffile.imwrite):

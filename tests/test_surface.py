@@ -7,14 +7,18 @@ from hypothesis import strategies as st
 from phantoms import ball, centres, from_axis, rough_cylinder, scanned
 from scipy import ndimage as ndi
 
-from flawlight import VolumeDetector
+from flawlight import Volume, VolumeDetector
 from flawlight.simulate import simulate_scan
-from flawlight.volumes.grid import dilated, interpolated, tiles
-from flawlight.volumes.survey import survey
+from flawlight.tiles.grid import dilated, interpolated, tiles
+from flawlight.volumes.loading import load
 
 SHAPE = (64, 80, 80)
 Z, Y, X = np.indices(SHAPE)
 CYLINDER = from_axis(SHAPE) < 32
+
+
+def survey(grey):
+    return load(Volume(grey))
 
 
 def assert_part(found, part):

@@ -8,13 +8,15 @@ from typing import Any, Self
 import numpy as np
 
 from flawlight.api.inspection import Inspection
+from flawlight.api.machines import chosen_device, make_work
 from flawlight.api.settings import checked
 from flawlight.backends.mixing import Mix
 from flawlight.errors import InputError
 from flawlight.io import Volume, open_volume
+from flawlight.io.cropping import cropped, parse_roi
 from flawlight.progress import Progress, silent
 from flawlight.volumes.fitting import fit_references
-from flawlight.volumes.inspecting import inspect_volume
+from flawlight.volumes.inspecting import Settings, inspect_volume
 from flawlight.volumes.model import Model
 from flawlight.volumes.recipe import Recipe
 
@@ -66,7 +68,12 @@ class VolumeDetector:
         self,
         scan: Scan,
         *,
+        roi: str | tuple[slice, ...] | None = None,
+        mask: Scan | None = None,
         tile: int = 128,
+        work: str | os.PathLike[str] | None = None,
+        scheduler: Any = None,
+        device: str = "cpu",
         backend: Any = None,
         shots: int | None = None,
         fraction: float | None = None,
@@ -76,12 +83,24 @@ class VolumeDetector:
     ) -> Inspection:
         """Find the defects. A detector that was not fitted learns from this scan, for this call only.
 
-        With a `backend`, circuits around the calls run there: a `fraction` of them, or up to `circuits`.
+        `roi` is a box of voxels, and `mask` marks the part. Finished tiles are kept in a hidden folder in
+        `work`, from which an interrupted call resumes; by default they are temporary. `scheduler` is the
+        address or client of a Dask cluster. With a `backend`, circuits around the calls run there: a
+        `fraction` of them, or up to `circuits`.
         """
-        mix = Mix.of(backend, shots, fraction, circuits, on_layers)
-        return Inspection(
-            **vars(inspect_volume(_volume(scan), self.model or self.recipe, tile, progress, mix))
+        volume, part = _volume(scan), None if mask is None else _volume(mask)
+        if part and part.shape != volume.shape:
+            raise InputError(f"{part.name}: the mask has shape {part.shape}, but the scan has {volume.shape}")
+        if roi is not None:
+            box = parse_roi(roi, volume.shape)
+            volume, part = cropped(volume, box), part and cropped(part, box)
+        settings = Settings(
+            part, Mix.of(backend, shots, fraction, circuits, on_layers), chosen_device(device)
         )
+        findings = inspect_volume(
+            volume, self.model or self.recipe, make_work(tile, work, scheduler, progress), settings
+        )
+        return Inspection(**vars(findings))
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the model as one safetensors file."""

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from flawlight.cli import images, scans, simulation, studies
+from flawlight.cli import images, info, scans, simulation, studies
 from flawlight.cli.terminal import printable
 from flawlight.errors import InputError
 
@@ -18,6 +18,7 @@ for command in (
     scans.inspect,
     scans.fit,
     scans.evaluate,
+    info.info,
     simulation.simulate,
 ):
     app.command()(command)

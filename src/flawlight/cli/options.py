@@ -13,6 +13,23 @@ VoxelSize = Annotated[
 ]
 
 
+FORMATS = (
+    "A TIFF stack, a folder of slices or of DICOM files, .vgi, .pcr, .vol, .rek, .txm, raw, NRRD, MetaImage, "
+    "NIfTI, HDF5, NeXus, Zarr or .npy."
+)
+
+
+def _file(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text, rich_help_panel="Files that do not describe themselves")
+
+
+Dataset = Annotated[str | None, _file("NAME", "Which volume in an HDF5 or Zarr file.")]
+Shape = Annotated[str | None, _file("XxYxZ", "Of a raw file, such as 256x256x128.")]
+Dtype = Annotated[str | None, _file("TYPE", "Of a raw file, such as uint16 or float32.")]
+ByteOrder = Annotated[str | None, _file("ORDER", "Of a raw file: little or big.")]
+Offset = Annotated[int, _file("BYTES", "To skip at the start of a raw file.")]
+
+
 def _learning(metavar: str, text: str) -> Any:
     return Option(metavar=metavar, help=text, rich_help_panel=_LEARNING)
 

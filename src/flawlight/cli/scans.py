@@ -19,14 +19,30 @@ from flawlight.errors import InputError
 
 
 def inspect(
-    scan: Annotated[Path, Argument(help="A TIFF stack, a folder of TIFF or PNG slices, .npy or OME-Zarr.")],
+    scan: Annotated[Path, Argument(help=options.FORMATS)],
     out: Annotated[Path, Option(metavar="DIR", help="Where the report, table and volumes go.")],
     model: Annotated[
         Path | None, Option(help="From fit. Without one, it learns from the scan itself.")
     ] = None,
     voxel_size: options.VoxelSize = None,
+    roi: Annotated[
+        str | None, Option(metavar="Z,Y,X", help="A box of voxels, such as 0:200,50:450,:")
+    ] = None,
+    mask: Annotated[Path | None, Option(help="Your own mask of the part, with its voids filled in.")] = None,
+    export: Annotated[
+        list[str] | None, Option(metavar="FORMAT", help="Also write the volumes as tiff or nrrd.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Of a Dask cluster that sees --out.")
+    ] = None,
+    device: Annotated[str, Option(metavar="NAME", help="For the network: cpu, cuda or auto.")] = "cpu",
     tile: Annotated[int, Option(help="Voxels along a tile's side. It does not change the result.")] = 128,
     force: options.Force = False,
+    dataset: options.Dataset = None,
+    shape: options.Shape = None,
+    dtype: options.Dtype = None,
+    byte_order: options.ByteOrder = None,
+    offset: options.Offset = 0,
     detector: options.Detector = None,
     layers: options.Layers = None,
     method: options.Method = None,
@@ -44,10 +60,13 @@ def inspect(
     """Find the defects in a scan and write a report."""
     from flawlight.io import open_volume
 
-    volume = open_volume(scan, voxel_size)
+    volume = open_volume(
+        scan, voxel_size, dataset=dataset, shape=shape, dtype=dtype, byte_order=byte_order, offset=offset
+    )
 
     from flawlight.api.detector import VolumeDetector
     from flawlight.api.inspection import inspection_folder
+    from flawlight.api.machines import working_in
 
     recipe = options.given(
         detector=detector,
@@ -62,12 +81,23 @@ def inspect(
     for name, value in recipe.items():
         if model and str(fitted := getattr(inspector.recipe, name)).lower() != str(value).lower():
             raise InputError(f"{model}: was fitted with --{name} {fitted}, not {value}; leave --{name} out")
-    inspection_folder(out, force).check()
+    exports = [kind.lower() for kind in export or ()]
+    inspection_folder(out, force, exports).check()
     mix = backends.mix_settings(backend, shots, fraction, circuits, on_layer, yes, out)
-    with progress_bars() as progress:
-        result = inspector.inspect(volume, tile=tile, **mix, progress=progress)
+    with working_in(out), progress_bars() as progress:
+        result = inspector.inspect(
+            volume,
+            roi=roi,
+            mask=mask,
+            tile=tile,
+            work=out,
+            scheduler=scheduler,
+            device=device,
+            **mix,
+            progress=progress,
+        )
         progress("Writing the report", 0, 1)
-        report = result.save(out, force=force)
+        report = result.save(out, force=force, export=exports)
     print_summary(result.summary, report)
 
 
@@ -83,6 +113,11 @@ def fit(
     ] = None,
     voxel_size: options.VoxelSize = None,
     force: options.Force = False,
+    dataset: options.Dataset = None,
+    shape: options.Shape = None,
+    dtype: options.Dtype = None,
+    byte_order: options.ByteOrder = None,
+    offset: options.Offset = 0,
     detector: options.Detector = None,
     layers: options.Layers = None,
     method: options.Method = None,
@@ -96,7 +131,12 @@ def fit(
     from flawlight.io.masks import match_masks
     from flawlight.io.modelfile import check_model_target
 
-    volumes = [open_volume(scan, voxel_size) for scan in scans]
+    volumes = [
+        open_volume(
+            scan, voxel_size, dataset=dataset, shape=shape, dtype=dtype, byte_order=byte_order, offset=offset
+        )
+        for scan in scans
+    ]
     masks = [mask and open_volume(mask) for mask in match_masks(scans, truth)] if truth else None
     check_model_target(out, force)
 

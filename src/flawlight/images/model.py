@@ -37,7 +37,7 @@ class ImageModel:
     def save(self, path: Path, force: bool) -> None:
         description = {
             "kind": "image",
-            "recipe": self.recipe.model_dump(mode="json"),
+            "recipe": self.recipe.stored(),
             "tones": self.tones.model_dump(),
             "false_alarms": self.rule.rate,
             "images": self.images,

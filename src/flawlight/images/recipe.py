@@ -96,6 +96,10 @@ class ImageRecipe(SvddRecipe):
     def is_pretrained(self) -> bool:
         return self.detector in ("nearest", "pretrained-svdd")
 
+    def stored(self) -> dict[str, Any]:
+        """The choices that this detector uses."""
+        return self.model_dump(mode="json", exclude=set() if self.is_svdd else set(SvddRecipe.model_fields))
+
     def describe(self) -> str:
         if not self.is_svdd:
             return _DESCRIPTIONS[self.detector]

@@ -60,7 +60,7 @@ class Scored:
             "threshold": self.model.rule.threshold,
             "false_alarm_rate": self.model.rule.rate,
             "held_out_images": len(self.model.rule.sound),
-            "model": self.model.recipe.model_dump(mode="json"),
+            "model": self.model.recipe.stored(),
             "backend": self.backend,
             "labelled": self._against_labels(),
         }

@@ -35,7 +35,7 @@ def check_model_target(path: Path, force: bool) -> None:
 
 def write_model(path: Path, description: dict, arrays: dict[str, np.ndarray], force: bool) -> None:
     check_model_target(path, force)
-    header = {"format_version": FORMAT_VERSION, **description, "sha256": _checksum(description, arrays)}
+    header = {"format_version": FORMAT_VERSION, **description, "sha256": model_checksum(description, arrays)}
     write_file(path, safetensors.numpy.save(arrays, {"flawlight": json.dumps(header)}))
 
 
@@ -54,14 +54,14 @@ def read_model(path: Path, kind: str) -> tuple[dict, dict[str, np.ndarray]]:
                 f"{FORMAT_VERSION}); upgrade Flawlight"
             )
         arrays = {name: file.get_tensor(name) for name in list(file.keys())}
-    if checksum != _checksum(description, arrays):
+    if checksum != model_checksum(description, arrays):
         raise InputError(f"{path}: the model is damaged (its checksum does not match); copy or fit it again")
     if description.get("kind") != kind:
         raise InputError(f"{path}: {_WRONG_KIND[kind]}")
     return description, arrays
 
 
-def _checksum(description: dict, arrays: dict[str, np.ndarray]) -> str:
+def model_checksum(description: dict, arrays: dict[str, np.ndarray]) -> str:
     digest = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
     for name, array in sorted(arrays.items()):
         digest.update(name.encode() + array.astype(array.dtype.newbyteorder("<")).tobytes())

@@ -1,5 +1,6 @@
 """OME-Zarr images: read versions 0.4 and 0.5, write 0.4, which every viewer opens."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,24 +9,32 @@ import numpy as np
 import zarr
 
 from flawlight.errors import InputError
+from flawlight.io.hdf5 import the_one
 from flawlight.io.units import millimetres_in
-from flawlight.io.volume import Spacing, Volume
+from flawlight.io.volume import Spacing, Volume, check_shape, triple
+
+VALID = "labels/valid/0"
+"""Where an image keeps the mask of its voxels that hold data."""
 
 
 def is_zarr(folder: Path) -> bool:
     return any((folder / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
-def read_ome_zarr(path: Path) -> Volume:
+def read_ome_zarr(path: Path, dataset: str | None = None) -> Volume:
     root = zarr.open(path, mode="r")
+    sources = {"format": "Zarr", "shape": "the array", "type": "the array"}
     if isinstance(root, zarr.Array):
-        return Volume(da.from_zarr(root), name=str(path))
+        return Volume(_lazy(path, root), name=str(path), sources=sources)
     attributes: dict[str, Any] = root.attrs.asdict()
     images = attributes.get("ome", attributes).get("multiscales")
     if not images:
-        raise InputError(f"{path}: is a Zarr group with no OME image in it; name the array inside it")
+        members = dict(root.members(max_depth=3))
+        inner = [name for name, one in members.items() if "multiscales" in one.attrs.get("ome", one.attrs)]  # type: ignore[operator]
+        arrays = [name for name, one in members.items() if getattr(one, "ndim", 0) == 3]
+        return read_ome_zarr(path / the_one(path, sorted(inner or arrays), dataset))
     image, finest = images[0], images[0]["datasets"][0]
-    data = da.from_zarr(root[finest["path"]])
+    data = _lazy(path, root[finest["path"]])
     axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in image.get("axes", "tczyx")]
     names = [axis["name"].lower() for axis in axes]
     if not {"z", "y", "x"} <= set(names):
@@ -37,31 +46,58 @@ def read_ome_zarr(path: Path) -> Volume:
             raise InputError(
                 f"{path}: has {data.shape[axis]} entries on axis {names[axis]}; save one by itself"
             )
-    scales = [
-        transform["scale"]
-        for owner in (finest, image)
-        for transform in owner.get("coordinateTransformations", [])
-        if transform["type"] == "scale"
-    ]
-    steps = np.prod([[millimetres_in(axis.get("unit", "")) or 0 for axis in axes], *scales], axis=0)
-    z, y, x = (float(f"{steps[axis]:.12g}") for axis in order)
+    scale, shift, scaled = np.ones(len(axes)), np.zeros(len(axes)), False
+    for transform in (one for owner in (finest, image) for one in owner.get("coordinateTransformations", [])):
+        scale, scaled = scale * transform.get("scale", 1), scaled or "scale" in transform
+        shift = shift * transform.get("scale", 1) + transform.get("translation", 0)
+    units = np.array([millimetres_in(axes[axis].get("unit", "")) or 0 for axis in order])
+    spacing = triple(scale[order] * units, 12) if scaled and units.all() else None
+    origin = triple(shift[order] * units if spacing else shift[order] / scale[order], 12)
+    sources |= {"format": "OME-Zarr", "voxel size": "the finest level's scale", "origin": "its translation"}
     data = data.transpose(others + order)[(0,) * len(others)]
-    return Volume(data, (z, y, x) if scales and z and y and x else None, name=str(path))
+    valid = _lazy(path, root[VALID]) if VALID in root else None
+    return Volume(data, spacing, valid, str(path), origin, sources)
 
 
-def write_ome_zarr(path: Path, data: np.ndarray, spacing: Spacing | None) -> None:
-    unit = {"unit": "millimeter"} if spacing else {}
-    scale = {"type": "scale", "scale": [float(step) for step in spacing or (1, 1, 1)]}
-    image = {
-        "version": "0.4",
-        "name": path.name.split(".")[0],
-        "axes": [{"name": name, "type": "space", **unit} for name in "zyx"],
-        "datasets": [{"path": "0", "coordinateTransformations": [scale]}],
-    }
+def _lazy(path: Path, array: Any) -> Any:
+    if array.ndim > 2:
+        check_shape(path, [max(side, 2) for side in array.shape[-3:]])
+    return da.from_zarr(array)
+
+
+def create_ome_zarr(
+    path: Path,
+    shape: Sequence[int],
+    dtype: Any,
+    spacing: Spacing | None,
+    origin: Spacing,
+    chunks: Sequence[int],
+    levels: int = 1,
+) -> list[zarr.Array]:
+    """Empty arrays, each half the size of the last. Chunks halve too, so one writer owns a box at every level."""
+    steps, unit = np.array(spacing or (1, 1, 1), float), {"unit": "millimeter"} if spacing else {}
+    datasets = [
+        {
+            "path": str(level),
+            "coordinateTransformations": [
+                {"type": "scale", "scale": (steps * 2**level).tolist()},
+                {"type": "translation", "translation": (origin + steps * (2**level - 1) / 2).tolist()},
+            ],
+        }
+        for level in range(levels)
+    ]
+    axes = [{"name": name, "type": "space", **unit} for name in "zyx"]
+    image = {"version": "0.4", "name": path.name.split(".")[0], "axes": axes, "datasets": datasets}
     root = zarr.create_group(path, zarr_format=2, attributes={"multiscales": [image]})
-    root.create_array(
-        "0",
-        data=data,
-        chunks=tuple(min(side, 128) for side in data.shape),
-        chunk_key_encoding={"name": "v2", "separator": "/"},
-    )
+    return [
+        root.create_array(
+            str(level),
+            shape=tuple(-(-side // 2**level) for side in shape),
+            dtype=dtype,
+            fill_value=0,
+            chunks=tuple(-(-min(size, side) // 2**level) for size, side in zip(chunks, shape, strict=True)),
+            chunk_key_encoding={"name": "v2", "separator": "/"},
+            compressors={"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1},
+        )
+        for level in range(levels)
+    ]

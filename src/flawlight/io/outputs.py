@@ -10,6 +10,8 @@ from pathlib import Path
 
 from flawlight.errors import InputError
 
+_PARTIAL = ".flawlight-partial-"
+
 
 @dataclass(frozen=True)
 class OutputFolder:
@@ -20,6 +22,8 @@ class OutputFolder:
     names: tuple[str, ...]
     """What the result holds. The last name arrives last and leaves first, so it marks a whole result."""
     force: bool = False
+    optional: tuple[str, ...] = ()
+    """What an earlier result of this kind may also hold."""
 
     @property
     def _manifest(self) -> Path:
@@ -29,7 +33,7 @@ class OutputFolder:
         """Refuse now what would be refused after the work is done."""
         check_writable(self.path)
         ours = self._ours()
-        if ours and not self.force:
+        if self.path / self.names[-1] in ours and not self.force:
             raise InputError(f"{self.path}: already holds a result; choose another folder or use --force")
         for name in self.names:
             entry = self.path / name
@@ -40,8 +44,10 @@ class OutputFolder:
     def writing(self) -> Iterator[Path]:
         """Give a staging folder, and move its files into place once all are written."""
         self.check()
+        for abandoned in self.path.glob(f"{_PARTIAL}*"):  # by a run that was killed
+            shutil.rmtree(abandoned, ignore_errors=True)
         staging = (self.path if self.path.exists() else self.path.parent) / _temporary_name()
-        with _writing(self.path):
+        with writing(self.path):
             staging.mkdir(parents=True)
             try:
                 yield staging
@@ -59,7 +65,7 @@ class OutputFolder:
         if not self._manifest.is_file():
             return set()
         listed = set(self._manifest.read_text(encoding="utf-8", errors="replace").splitlines())
-        entries = [self.path / name for name in self.names]
+        entries = [self.path / name for name in self.names + self.optional]
         present = entries + [file for entry in entries if not entry.is_symlink() for file in entry.rglob("*")]
         return {
             file for file in present if file.is_file() and file.relative_to(self.path).as_posix() in listed
@@ -85,7 +91,7 @@ class OutputFolder:
 
 def write_file(path: Path, content: bytes) -> None:
     temporary = path.with_name(_temporary_name())
-    with _writing(path):
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with temporary.open("wb") as file:
@@ -98,7 +104,7 @@ def write_file(path: Path, content: bytes) -> None:
 
 
 def check_writable(folder: Path) -> None:
-    with _writing(folder):
+    with writing(folder):
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir():
         raise InputError(f"{nearest}: is a file, not a folder")
@@ -107,11 +113,11 @@ def check_writable(folder: Path) -> None:
 
 
 def _temporary_name() -> str:
-    return f".flawlight-partial-{uuid.uuid4().hex[:12]}"
+    return f"{_PARTIAL}{uuid.uuid4().hex[:12]}"
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

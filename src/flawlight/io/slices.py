@@ -1,45 +1,58 @@
-"""Folders that hold one TIFF or PNG file for each slice."""
+"""Folders that hold one TIFF, PNG or BMP file for each slice."""
 
 import re
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
-import dask
-import dask.array as da
 import imagecodecs
 import numpy as np
 import tifffile
+from PIL import Image
 
 from flawlight.errors import InputError
 from flawlight.io.failures import reading
+from flawlight.io.lazy import by_planes
 from flawlight.io.tiff import TIFF_SUFFIXES
 from flawlight.io.volume import Volume
 
-SLICE_SUFFIXES = (*TIFF_SUFFIXES, ".png")
+SLICE_SUFFIXES = (*TIFF_SUFFIXES, ".png", ".bmp")
 
+_SMALL = re.compile("thumb|preview", re.IGNORECASE)
 _NUMBER = re.compile(r"\d+")
 
 
 def read_slices(folder: Path) -> Volume:
     paths = _in_order(folder)
     first = _read_slice(paths[0])
-    slices = [
-        da.from_delayed(dask.delayed(_read_like)(path, first.shape, first.dtype), first.shape, first.dtype)
-        for path in paths
-    ]
-    return Volume(da.stack(slices), name=str(folder))
+
+    def read(start: int, stop: int) -> np.ndarray:
+        with ThreadPoolExecutor(4) as pool:
+            return np.stack(
+                list(pool.map(lambda path: _read_like(path, first.shape, first.dtype), paths[start:stop]))
+            )
+
+    sources = {
+        "format": f"slices, {paths[0].name} to {paths[-1].name}",
+        "shape": "the slices",
+        "type": "the slices",
+    }
+    return Volume(
+        by_planes(folder, read, (len(paths), *first.shape), first.dtype), name=str(folder), sources=sources
+    )
 
 
 def _in_order(folder: Path) -> list[Path]:
-    """The folder's one numbered series, by number. A lone preview beside it is left out."""
+    """The folder's one numbered series, by number. Lone pictures and thumbnails are left out."""
     series = defaultdict(list)
     for path in sorted(folder.iterdir()):
         if path.suffix.lower() in SLICE_SUFFIXES and not path.name.startswith("."):
             series[_NUMBER.sub("#", path.name.lower()).replace(".tiff", ".tif")].append(path)
     stacks = [paths for paths in series.values() if len(paths) > 1]
+    stacks = [paths for paths in stacks if not _SMALL.search(paths[0].name)] or stacks
     if not series:
-        raise InputError(f"{folder}: holds no TIFF or PNG slices")
+        raise InputError(f"{folder}: holds no TIFF or PNG slices, nor BMP or DICOM ones")
     if not stacks:
         raise InputError(f"{folder}: holds no numbered series of slices, such as s1.tif, s2.tif, s3.tif")
     if len(stacks) > 1:
@@ -66,6 +79,9 @@ def _read_slice(path: Path) -> np.ndarray:
     with reading(path, "the slice"):
         if path.suffix.lower() in TIFF_SUFFIXES:
             image = tifffile.imread(path).squeeze()
+        elif path.suffix.lower() == ".bmp":
+            with Image.open(path) as file:
+                image = np.asarray(file.convert("RGB"))
         else:  # Pillow would cut 16-bit grey saved as RGB down to 8 bits
             image = imagecodecs.png_decode(path.read_bytes())
     if image.ndim == 3 and image.shape[-1] <= 4:  # grey saved as grey and alpha, RGB or RGBA

@@ -3,16 +3,15 @@
 import struct
 from pathlib import Path
 
-import dask
-import dask.array as da
 import numpy as np
 import tifffile
 
 from flawlight.errors import InputError
+from flawlight.io.lazy import by_planes
 from flawlight.io.units import millimetres_in
-from flawlight.io.volume import Spacing, Volume
+from flawlight.io.volume import Spacing, Volume, check_shape
 
-TIFF_SUFFIXES = (".tif", ".tiff")
+TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8")
 
 
 def read_tiff(path: Path) -> Volume:
@@ -32,10 +31,21 @@ def read_tiff(path: Path) -> Volume:
         shape = (len(file.series), *series.shape) if paged else tuple(n for n in series.shape if n > 1)
         if series.axes.endswith("S"):
             raise InputError(f"{path}: holds colour images; export the scan as grey values")
-        dtype, spacing = series.dtype, _spacing(file)
-    key = slice(None) if paged else None
-    voxels = dask.delayed(tifffile.imread)(path, key=key).reshape(shape)
-    return Volume(da.from_delayed(voxels, shape, dtype), spacing, name=str(path))
+        dtype, offset = series.dtype.newbyteorder(file.byteorder), None if paged else series.dataoffset
+        spacing, by_page = _spacing(file), paged or len(series) == shape[0]
+        sources = {"format": "TIFF", "shape": "its pages", "type": "its pages"}
+        sources["voxel size"] = "OME metadata" if file.ome_metadata else "ImageJ metadata"
+    check_shape(path, shape)
+
+    def read(start: int, stop: int) -> np.ndarray:
+        if not by_page:  # one page holds the whole volume
+            return tifffile.imread(path)
+        return tifffile.imread(path, key=range(start, stop), series=None if paged else 0)
+
+    if offset:
+        return Volume(np.memmap(path, dtype, "r", offset, shape), spacing, name=str(path), sources=sources)
+    data = by_planes(path, read, shape, series.dtype, None if by_page else shape[0])
+    return Volume(data, spacing, name=str(path), sources=sources)
 
 
 def write_tiff(path: Path, data: np.ndarray, spacing: Spacing) -> None:

@@ -10,6 +10,7 @@ _MILLIMETRES = {
     name: factor
     for factor, names in {
         1e-6: "nm nanometer nanometre",
+        25.4: "in inch inche",
         1e-3: "um μm micron micrometer micrometre",
         1.0: "mm millimeter millimetre",
         10.0: "cm centimeter centimetre",
@@ -21,7 +22,7 @@ _LENGTH = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([^\W\d]*)\s*", 
 
 
 def millimetres_in(unit: str) -> float | None:
-    """How many millimetres one `unit` is, or None if it is not a metric length."""
+    """How many millimetres one `unit` is, or None if it is not a length."""
     return _MILLIMETRES.get(unicodedata.normalize("NFKC", unit).strip().lower().removesuffix("s"))
 
 

@@ -1,7 +1,8 @@
 """A scan and what is known about it."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,28 @@ from flawlight.errors import InputError
 from flawlight.io.failures import reading
 
 Spacing = tuple[float, float, float]
+Box = tuple[slice, ...]
 
 MAX_VOXELS = 1024**3
-"""The largest scan that is read into memory."""
+"""The largest volume that is read into memory whole."""
+
+LARGEST_SCAN, _LARGEST_SLICE, _LONGEST_SIDE = 4096**3, 16384**2, 100_000
+
+
+def check_shape(name: object, shape: Sequence[int]) -> None:
+    """Readers call this on a header's claim, before anything is allocated."""
+    shape = tuple(map(int, shape))
+    if min(shape, default=1) < 1:
+        raise InputError(f"{name}: is empty (shape {shape})")
+    if len(shape) == 2 or (len(shape) == 3 and shape[0] == 1):
+        raise InputError(f"{name}: is a single 2D image; give the whole stack or its folder of slices")
+    if len(shape) != 3:
+        raise InputError(f"{name}: has shape {shape}, but a scan has three axes (z, y, x)")
+    if math.prod(shape) > LARGEST_SCAN or shape[1] * shape[2] > _LARGEST_SLICE or max(shape) > _LONGEST_SIDE:
+        raise InputError(
+            f"{name}: claims {' x '.join(map(str, shape))} voxels, and the limits are 4096^3 in all, 16384^2 in "
+            f"a slice and {_LONGEST_SIDE:,} along a side; check its header, or split it"
+        )
 
 
 @dataclass(frozen=True)
@@ -29,25 +49,23 @@ class Volume:
     valid: Any = None
     """True where a voxel holds data. None means everywhere."""
     name: str = "scan"
+    origin: Spacing = (0.0, 0.0, 0.0)
+    """Where the first voxel's centre is, in (z, y, x): millimetres, or voxels if there is no `spacing`."""
+    sources: Mapping[str, str] = field(default_factory=dict)
+    """Where the `format`, `shape`, `type`, `voxel size` and `origin` were read."""
 
     def __post_init__(self) -> None:
-        shape = self.shape
-        if 0 in shape:
-            raise InputError(f"{self.name}: is empty (shape {shape})")
-        if len(shape) == 2 or (len(shape) == 3 and shape[0] == 1):
-            raise InputError(
-                f"{self.name}: is a single 2D image; give the whole stack or its folder of slices"
-            )
-        if len(shape) != 3:
-            raise InputError(f"{self.name}: has shape {shape}, but a scan has three axes (z, y, x)")
+        check_shape(self.name, self.shape)
         if self.data.dtype.kind not in "buif":
             raise InputError(f"{self.name}: holds {self.data.dtype} values, not grey values")
-        if self.valid is not None and tuple(self.valid.shape) != shape:
-            raise InputError(f"{self.name}: its validity mask has shape {self.valid.shape}, not {shape}")
+        if self.valid is not None and tuple(self.valid.shape) != self.shape:
+            raise InputError(f"{self.name}: its validity mask has shape {self.valid.shape}, not {self.shape}")
         if self.spacing is not None and (
             np.shape(self.spacing) != (3,) or not all(0 < step < math.inf for step in self.spacing)
         ):
             raise InputError(f"{self.name}: voxel size must be three positive lengths, not {self.spacing}")
+        if np.shape(self.origin) != (3,) or not np.isfinite(self.origin).all():
+            raise InputError(f"{self.name}: the origin must be three numbers, not {self.origin}")
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -55,10 +73,20 @@ class Volume:
 
     def read(self) -> np.ndarray:
         """All the voxels, in this machine's byte order."""
-        if math.prod(self.shape) > MAX_VOXELS:
-            raise InputError(
-                f"{self.name}: has {math.prod(self.shape):,} voxels, and the limit is {MAX_VOXELS:,}; "
-                "crop it or split it"
-            )
+        check_fits(self.name, self.shape)
         with reading(self.name, "its voxels"):
             return np.ascontiguousarray(self.data, dtype=self.data.dtype.newbyteorder("="))
+
+
+def check_fits(name: str, shape: Sequence[int]) -> None:
+    if math.prod(shape) > MAX_VOXELS:
+        raise InputError(
+            f"{name}: has {math.prod(shape):,} voxels, and for holding a volume in memory the limit is "
+            f"{MAX_VOXELS:,}; crop it or split it"
+        )
+
+
+def triple(values: Any, digits: int = 7) -> Spacing:
+    """Three plain floats, without the noise that single precision or a change of unit leaves."""
+    z, y, x = (float(f"{value:.{digits}g}") + 0.0 for value in values)
+    return z, y, x

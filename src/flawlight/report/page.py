@@ -3,7 +3,6 @@
 from pathlib import PurePath
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from scipy import ndimage as ndi
 
 from flawlight.report.pictures import KINDS, defect_map, defect_slices
 from flawlight.volumes.findings import Findings
@@ -19,7 +18,6 @@ TEMPLATES = Environment(
 def inspection_page(findings: Findings) -> str:
     name = PurePath(findings.scan.name)
     worst = findings.defects.head(PICTURED).to_dicts()
-    boxes = ndi.find_objects(findings.labels, len(worst)) if worst else []
     return TEMPLATES.get_template("inspection.html").render(
         title="/".join(name.parts[-1 if name.suffix else -2 :]),  # a folder is often just called "slices"
         summary=findings.summary,
@@ -28,5 +26,5 @@ def inspection_page(findings: Findings) -> str:
         colours={kind: colour for kind, (colour, _) in KINDS.items()},
         map=defect_map(findings, PICTURED),
         rows=findings.defects.head(LISTED).to_dicts(),
-        worst=[(row, defect_slices(findings, row["id"], box)) for row, box in zip(worst, boxes, strict=True)],
+        worst=[(row, defect_slices(findings, row["id"])) for row in worst],
     )

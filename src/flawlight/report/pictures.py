@@ -9,8 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
+from flawlight.io.volume import Box, Volume
+from flawlight.tiles.grid import corner
+from flawlight.tiles.visiting import sampled
 from flawlight.volumes.findings import Findings
-from flawlight.volumes.grid import Box
 
 # Okabe and Ito's colours, each with its own marker, so that kinds differ without colour too.
 KINDS = {
@@ -33,19 +35,19 @@ def data_uri(figure: Figure) -> str:
 def defect_map(findings: Findings, numbered: int) -> str:
     """The part's thickness seen along each axis, with a marker for each defect."""
     spacing, defects = np.array(findings.scan.spacing or (1, 1, 1)), findings.defects
-    lengths = spacing * findings.part.shape
+    lengths = spacing * findings.scan.shape
     if lengths[0] < 0.45 * lengths[1]:  # a slab: its two thin side views go above each other
         figure = Figure((10, 5.2), layout="constrained")
         panels = figure.subplot_mosaic("ab;ac")
     else:
         figure = Figure((10, 3.9), layout="constrained")
         panels = figure.subplot_mosaic("abc")
-    whole = tuple(slice(0, side) for side in findings.part.shape)
+    whole = tuple(slice(0, side) for side in findings.scan.shape)
     largest = defects["equivalent_diameter"].to_numpy().max(initial=1e-9)
     scale = 110 * min(1, np.sqrt(60 / max(len(defects), 1)))
     for axes, (along, rows, columns) in zip(panels.values(), _VIEWS, strict=True):
-        thickness = findings.part.sum(axis=along, dtype=np.int32)
-        extent = _extent(whole, spacing, rows, columns)
+        thickness = findings.extent.thickness[along]
+        extent = _extent(whole, findings.scan, rows, columns)
         axes.imshow(thickness, cmap="Greys", vmin=0, vmax=4 * thickness.max(), extent=extent)
         for kind, (colour, marker) in KINDS.items():
             group = defects.filter(pl.col("kind") == kind)
@@ -72,12 +74,13 @@ def defect_map(findings: Findings, numbered: int) -> str:
     return data_uri(figure)
 
 
-def defect_slices(findings: Findings, defect_id: int, tight: Box) -> str:
+def defect_slices(findings: Findings, defect_id: int) -> str:
     """Three slices through a defect with its outline, and the same three of the uncertainty."""
-    spacing, shape = np.array(findings.scan.spacing or (1, 1, 1)), findings.labels.shape
-    voxels = np.argwhere(findings.labels[tight] == defect_id)
+    spacing, shape = np.array(findings.scan.spacing or (1, 1, 1)), findings.scan.shape
+    tight = findings.ids.box_of(defect_id)
+    voxels = np.argwhere(findings.ids[sampled(tight)] == defect_id) * (sampled(tight)[0].step or 1)
     middle = voxels[np.linalg.norm(voxels - voxels.mean(axis=0), axis=1).argmin()]
-    middle = middle + np.array([span.start for span in tight])
+    middle = middle + corner(tight)
     reach = max((0.7 * (np.ptp(voxels, axis=0) + 1) * spacing).max(), 12 * spacing.min())
     box = tuple(
         slice(
@@ -86,21 +89,33 @@ def defect_slices(findings: Findings, defect_id: int, tight: Box) -> str:
         )
         for span, margin, side in zip(tight, np.maximum(reach / spacing, 2), shape, strict=True)
     )
-    cuts = [(*box[:along], middle[along], *box[along + 1 :]) for along, _, _ in _VIEWS]
-    low, high = np.nanquantile(np.concatenate([findings.scan.data[cut].ravel() for cut in cuts]), [0, 1])
+    cuts = [
+        (*box[:along], slice(middle[along], middle[along] + 1), *box[along + 1 :]) for along, _, _ in _VIEWS
+    ]
+    low, high = np.nanquantile(
+        np.concatenate([findings.surveyed.voxels[cut].ravel() for cut in cuts]), [0, 1]
+    )
     figure = Figure((10, 1.95), layout="constrained")
     panels = figure.subplots(1, 6)
     for view, (cut, (along, rows, columns)) in enumerate(zip(cuts, _VIEWS, strict=True)):
-        extent = _extent(box, spacing, rows, columns)
+        extent = _extent(box, findings.scan, rows, columns)
         grey, doubt = panels[view], panels[view + 3]
-        grey.imshow(findings.scan.data[cut], cmap="gray", vmin=low, vmax=high, extent=extent)
+        grey.imshow(
+            findings.surveyed.voxels[cut].squeeze(along), cmap="gray", vmin=low, vmax=high, extent=extent
+        )
         heat = doubt.imshow(
-            findings.uncertainty[cut], cmap="magma", vmin=0, vmax=_MOST_UNCERTAIN, extent=extent
+            findings.probabilities[cut][1].squeeze(along),
+            cmap="magma",
+            vmin=0,
+            vmax=_MOST_UNCERTAIN,
+            extent=extent,
         )
         for axes, colour, width in ((grey, "#E69F00", 1), (doubt, "#56B4E9", 0.4)):
-            _outline(axes, findings.labels[cut] == defect_id, extent, colour, width)
+            _outline(axes, findings.ids[cut].squeeze(along) == defect_id, extent, colour, width)
             axes.set(xticks=[], yticks=[], xlim=extent[:2], ylim=extent[2:])
-        grey.set_title(f"{_AXES[along]} = {middle[along] * spacing[along]:.4g}", size=9)
+        grey.set_title(
+            f"{_AXES[along]} = {middle[along] * spacing[along] + findings.scan.origin[along]:.4g}", size=9
+        )
         doubt.set_title(f"uncertainty, {_AXES[along]}", size=9)
         grey.set_xlabel(f"{extent[1] - extent[0]:.3g} {_units(findings)} wide", size=8)
     figure.colorbar(heat, ax=panels[-1], shrink=0.9, extend="max").ax.tick_params(labelsize=8)
@@ -111,9 +126,10 @@ def _units(findings: Findings) -> str:
     return "mm" if findings.scan.spacing else "voxels"
 
 
-def _extent(box: Box, spacing: np.ndarray, rows: int, columns: int) -> tuple[float, float, float, float]:
+def _extent(box: Box, scan: Volume, rows: int, columns: int) -> tuple[float, float, float, float]:
     low, high = (
-        (np.array([getattr(span, end) for span in box]) - 0.5) * spacing for end in ("start", "stop")
+        (np.array([getattr(span, end) for span in box]) - 0.5) * (scan.spacing or 1) + scan.origin
+        for end in ("start", "stop")
     )
     return low[columns], high[columns], high[rows], low[rows]
 

@@ -3,17 +3,17 @@
 from collections.abc import Callable
 
 import numpy as np
-from skimage.measure import block_reduce
 
 BLOCK = 16
 
 
 def by_block(volume: np.ndarray, reduce: Callable) -> np.ndarray:
-    """One value for each block, a slab at a time so that padding never copies the whole volume."""
-    return np.concatenate(
-        [block_reduce(volume[z : z + BLOCK], BLOCK, reduce) for z in range(0, len(volume), BLOCK)]
-    )
+    """One value for each block, by a reduction such as `np.max` that can be taken one axis at a time."""
+    for axis in range(3):
+        pieces = np.split(volume, range(BLOCK, volume.shape[axis], BLOCK), axis)
+        volume = np.stack([reduce(piece, axis) for piece in pieces], axis)
+    return volume
 
 
 def block_counts(mask: np.ndarray) -> np.ndarray:
-    return by_block(mask, np.sum)
+    return by_block(mask, np.sum).astype(np.int64)

@@ -4,9 +4,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import ndimage as ndi
 
+from flawlight.io.volume import Box
 from flawlight.simulate import Simulation, simulate_scan
 from flawlight.stats.grid import BLOCK
-from flawlight.volumes.grid import Box, eroded
+from flawlight.tiles.grid import eroded
 from flawlight.volumes.loading import load
 from flawlight.volumes.survey import Survey
 
@@ -16,9 +17,8 @@ SLICE = 8
 def flawed_part() -> tuple[Simulation, Survey, Box]:
     """A part, its survey, and the block whose middle is in its thickest void."""
     part = simulate_scan("block", seed=0, size=80)
-    scan = load(part.scan)[1]
-    whole = tuple(slice(0, side) for side in scan.part.shape)
-    depth = ndi.distance_transform_edt(part.mask > 0) * (scan.residual(whole) < 0) * eroded(scan.part, 6)
+    scan = load(part.scan)
+    depth = ndi.distance_transform_edt(part.mask > 0) * (scan.residual() < 0) * eroded(scan.part, 6)
     start = np.clip(
         np.array(np.unravel_index(depth.argmax(), depth.shape)) - SLICE, 0, np.array(depth.shape) - BLOCK
     )

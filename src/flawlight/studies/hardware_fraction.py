@@ -20,9 +20,9 @@ from flawlight.stats.grid import BLOCK
 from flawlight.studies.flawed_block import SLICE, flawed_part, slices_figure
 from flawlight.studies.keeping import kept, runs_folder
 from flawlight.studies.pages import COLOURS, write_study
+from flawlight.tiles.grid import dilated, tiles
 from flawlight.volumes.blocks import cut_blocks
 from flawlight.volumes.detectors import train
-from flawlight.volumes.grid import dilated, tiles
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.reconstruction import AutoencoderScorer, ReconstructionObjective, smoothed
 
@@ -48,7 +48,7 @@ def run_study(
         runs_folder(out, quick) / "autoencoder.npz",
         lambda: to_arrays(train(cut_blocks(scan, flawed, 100, rng), recipe, progress)[1]),
     )
-    (model,) = AutoencoderScorer(from_arrays(weights), recipe).draws
+    (model,) = AutoencoderScorer(from_arrays(weights), recipe).objectives
     sound = [one for one in tiles(flawed.shape, BLOCK) if scan.part[one].any() and not flawed[one].any()]
     block, *others = (torch.from_numpy(scan.residual(one))[None, None] for one in (box, *sound))
     threshold = Conformal(np.array([_score(model, one)[0] for one in others]), 0.05).threshold

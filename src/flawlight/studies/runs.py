@@ -9,20 +9,22 @@ from collections.abc import Callable
 import numpy as np
 
 from flawlight.learn import Posterior, pruned_share
-from flawlight.progress import Progress, silent
-from flawlight.stats.grid import block_counts
+from flawlight.progress import Progress
+from flawlight.stats.grid import BLOCK, block_counts
 from flawlight.stats.matching import real_calls
 from flawlight.studies.keeping import Run
 from flawlight.studies.splits import Example, Split
-from flawlight.volumes.block_scores import error_scores, peak_scores
+from flawlight.tiles.grid import coarser, tiles
+from flawlight.volumes.block_scores import peak_scores
 from flawlight.volumes.blocks import Block, cut_blocks
-from flawlight.volumes.cavities import find_cavities
 from flawlight.volumes.detectors import train
-from flawlight.volumes.fitting import TAUGHT_BLOCKS, fit_references
-from flawlight.volumes.inspecting import inspect_volume
+from flawlight.volumes.fitting import fit_references
+from flawlight.volumes.inspecting import Settings, inspect_volume
+from flawlight.volumes.loading import temporary_work
+from flawlight.volumes.material import TAUGHT_BLOCKS
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.reconstruction import AutoencoderScorer
-from flawlight.volumes.scoring import score_scan
+from flawlight.volumes.scoring import whole_mean
 from flawlight.volumes.suspects import find_suspects
 
 _TILE = 128
@@ -35,8 +37,12 @@ def run_autoencoder(recipe: Recipe, split: Split, progress: Progress) -> Run:
     facts, scorer = _facts(recipe, posterior, start), AutoencoderScorer(posterior, recipe)
 
     def score(example: Example) -> Run:
-        mean, _ = score_scan(example.survey, scorer, _TILE, silent)
-        return {"peak": peak_scores(mean, example.survey.part), "error": error_scores(example.survey, scorer)}
+        scan = example.survey
+        mean, errors = np.empty(scan.shape, np.float32), np.empty(block_counts(scan.part).shape)
+        for box in tiles(scan.shape, _TILE):
+            mean[box] = whole_mean(scorer, scan.residual(box), scan.part[box])
+            errors[coarser(box, BLOCK)] = scorer.block_errors(scan.residual(box))
+        return {"peak": peak_scores(mean, scan.part), "error": errors}
 
     return _scored(split, score) | facts
 
@@ -48,7 +54,7 @@ def run_detector(recipe: Recipe, split: Split, progress: Progress) -> Run:
     facts = _facts(recipe, model.posterior, start)
 
     def score(example: Example) -> Run:
-        found = inspect_volume(example.volume, model, _TILE, silent)
+        found = inspect_volume(example.volume, model, temporary_work(), Settings())
         return {
             "peak": found.block_scores,
             "probability": found.block_probability,
@@ -63,9 +69,7 @@ def run_detector(recipe: Recipe, split: Split, progress: Progress) -> Run:
 def _training_blocks(examples: list[Example], seed: int) -> list[Block]:
     rng, blocks = np.random.default_rng(seed), []
     for scan in (example.survey for example in examples):
-        blocks += cut_blocks(
-            scan, find_suspects(scan, find_cavities(scan)), TAUGHT_BLOCKS // len(examples) + 1, rng
-        )
+        blocks += cut_blocks(scan, find_suspects(scan), TAUGHT_BLOCKS // len(examples) + 1, rng)
     return blocks
 
 

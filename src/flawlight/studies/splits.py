@@ -23,7 +23,7 @@ class Example:
 
     @cached_property
     def survey(self) -> Survey:
-        return load(self.volume)[1]
+        return load(self.volume)
 
     @cached_property
     def truth(self) -> np.ndarray:

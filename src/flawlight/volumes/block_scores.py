@@ -1,12 +1,17 @@
 """One score for each block of 16x16x16 voxels, the unit in which the paper judges a scan."""
 
+from functools import partial
+
 import numpy as np
 
+from flawlight.io.volume import Box
 from flawlight.stats.grid import BLOCK, by_block
+from flawlight.tiles.grid import coarser, eroded, tiles, whole
+from flawlight.tiles.store import Arrays
+from flawlight.tiles.work import Work
 from flawlight.volumes.candidates import to_score
-from flawlight.volumes.grid import eroded, tiles
 from flawlight.volumes.reconstruction import AutoencoderScorer
-from flawlight.volumes.survey import Survey
+from flawlight.volumes.survey import Scan
 
 
 def peak_scores(mean: np.ndarray, part: np.ndarray) -> np.ndarray:
@@ -14,10 +19,14 @@ def peak_scores(mean: np.ndarray, part: np.ndarray) -> np.ndarray:
     return to_score(by_block(mean * eroded(part, 2), np.max))
 
 
-def error_scores(scan: Survey, scorer: AutoencoderScorer) -> np.ndarray:
+def error_scores(work: Work, scan: Scan, scorer: AutoencoderScorer) -> np.ndarray:
     """Each block's log reconstruction error."""
-    scores = np.empty([-(-side // BLOCK) for side in scan.part.shape])
-    for box in tiles(scan.part.shape, 8 * BLOCK):
-        errors = scorer.block_errors(scan.residual(box))
-        scores[tuple(slice(span.start // BLOCK, -(-span.stop // BLOCK)) for span in box)] = errors
+    store = work.by_tile("errors", partial(_errors, scan, scorer), scan.shape)
+    scores = np.empty([span.stop for span in coarser(whole(scan.shape), BLOCK)])
+    for index, box in enumerate(tiles(scan.shape, store.tile)):
+        scores[coarser(box, BLOCK)] = store[index]["errors"]
     return scores
+
+
+def _errors(scan: Scan, scorer: AutoencoderScorer, box: Box) -> Arrays:
+    return {"errors": scorer.block_errors(scan[box].residual())}

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from flawlight.io.volume import Box
 from flawlight.nn.segmenter import HALO
-from flawlight.volumes.grid import Box, eroded, grown, tiles
+from flawlight.tiles.grid import eroded, grown, tiles
 from flawlight.volumes.survey import Survey
 
 CROP = 32
@@ -68,7 +69,9 @@ def _useful_tiles(zones: np.ndarray, size: int, rng: np.random.Generator) -> lis
 
 def _block(scan: Survey, box: Box, zones: np.ndarray) -> Block:
     residual = np.clip(scan.residual(box), -1000, 1000).astype(np.float16)
-    return Block(residual, zones, scan.contrast and scan.contrast / scan.noise, scan.quantum / scan.noise)
+    return Block(
+        residual, zones, scan.contrast and scan.contrast / scan.noise, scan.scan.quantum / scan.noise
+    )
 
 
 def held_out_bricks(part: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:

@@ -20,7 +20,7 @@ from flawlight.volumes.implants import draw_implant
 from flawlight.volumes.outlines import tighten
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.reconstruction import AutoencoderScorer
-from flawlight.volumes.scoring import Scorer
+from flawlight.volumes.scoring import Scorer, whole_mean
 
 _IMPLANTS = 300
 # Tiles that get implants: several for variety, and a limit for when they are small.
@@ -77,7 +77,7 @@ class Calibrator:
         return Calibration(calls=calls, blocks=BlockMap.fit(*_joined(blocks), "labels"))
 
     def _mean(self, residual: np.ndarray, tile: Block) -> np.ndarray:
-        mean = self.scorer(residual.astype(np.float32), tile.part).mean(axis=0) * tile.part
+        mean = whole_mean(self.scorer, residual, tile.part)
         tighten(mean, residual, 1.0, tile.part)
         return mean
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage as ndi
 from scipy.special import logit
 
-from flawlight.volumes.grid import NEIGHBOURS, eroded
+from flawlight.tiles.grid import eroded
+from flawlight.tiles.regions import label
 
 OUTLINE = 0.35
 """A voxel belongs to a candidate above this uncalibrated probability."""
@@ -29,7 +29,7 @@ def to_score(probability: np.ndarray) -> np.ndarray:
 
 def find_candidates(probability: np.ndarray, part: np.ndarray) -> Candidates:
     above = (probability > OUTLINE) & part
-    labels, _ = ndi.label(above, NEIGHBOURS)
+    labels, _ = label(above)
     # The outermost voxels are a blur of metal and air, so the evidence must lie beneath them.
     buried = np.flatnonzero(above & eroded(part, 2))
     buried = buried[np.argsort(-probability.flat[buried], kind="stable")]

@@ -6,10 +6,11 @@ import numpy as np
 from scipy import ndimage as ndi
 from scipy.special import expit
 
+from flawlight.io.volume import Box
+from flawlight.tiles.grid import eroded
 from flawlight.volumes.blocks import INSIDE, Block
-from flawlight.volumes.grid import eroded
 from flawlight.volumes.levels import robust_sd
-from flawlight.volumes.survey import local_mean
+from flawlight.volumes.noise import local_mean
 
 _DEPTH = 3  # voxels of skin that are left out, because any edge has high contrast
 _EVEN_ODDS = 4.0  # standard deviations
@@ -37,7 +38,8 @@ class ContrastScorer:
         values = np.concatenate(pieces)
         return cls(max(robust_sd(values[values != 0]) if values.any() else 0, 0.1))
 
-    def __call__(self, residual: np.ndarray, part: np.ndarray) -> np.ndarray:
+    def maps(self, residual: np.ndarray, part: np.ndarray, inner: Box) -> tuple[np.ndarray, np.ndarray]:
         contrast = np.abs(local_contrast(residual, part))
         half_height = contrast >= 0.5 * ndi.maximum_filter(contrast, 5)  # or strong defects would swell
-        return (expit(contrast / self.spread - _EVEN_ODDS) * half_height)[None]
+        mean = (expit(contrast / self.spread - _EVEN_ODDS) * half_height)[inner]
+        return mean, np.zeros_like(mean)

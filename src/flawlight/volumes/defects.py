@@ -1,59 +1,64 @@
 """Measure, name and number the defects that were called."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
-from scipy import ndimage as ndi
 
-from flawlight.volumes.grid import Box, corner, eroded, grown
-from flawlight.volumes.survey import Survey
+from flawlight.io import Volume
+from flawlight.tiles.grid import corner, eroded
+from flawlight.tiles.regions import Painter, Regions
+from flawlight.tiles.visiting import Visit, visit
+from flawlight.tiles.work import Work
+from flawlight.volumes.survey import Scan
 
-_MEASURES = {
-    "kind": pl.String,
-    **dict.fromkeys("xyz", pl.Float64),
-    "voxels": pl.Int64,
-    **dict.fromkeys(("volume", "equivalent_diameter", "contrast"), pl.Float64),
-}
+KINDS = ("pore", "lack of fusion", "crack", "inclusion")
 
 
 def tabulate(
-    scan: Survey, labels: np.ndarray, calls: pl.DataFrame, spacing: np.ndarray
-) -> tuple[np.ndarray, pl.DataFrame]:
+    work: Work, scan: Scan, regions: Regions, calls: pl.DataFrame, volume: Volume
+) -> tuple[Painter, pl.DataFrame]:
     """The volume of ids and the table of defects, largest first.
 
-    `calls` has a `label` for each region of `labels` to keep. Its other columns join the table.
+    `calls` has the `row` of each region to keep. Its other columns join the table.
     """
-    boxes = ndi.find_objects(labels)
-    rows = []
-    for label in calls["label"]:
-        box, _ = grown(boxes[label - 1], 2, labels.shape)
-        rows.append(_measure(scan, box, labels[box] == label, spacing))
+    spacing, rows = np.array(volume.spacing or (1, 1, 1), float), calls["row"].to_numpy()
+    found = visit(work, "measures", regions, rows, 2, scan, partial(_measure, spacing), 5)
+    size = regions.sizes[rows] * spacing.prod()
+    z, y, x = (found[:, 1:4] + volume.origin).T
+    columns = {
+        "kind": pl.Series(np.array(KINDS)[found[:, 0].astype(int)], dtype=pl.String),
+        "x": x,
+        "y": y,
+        "z": z,
+        "voxels": regions.sizes[rows],
+    }
+    columns |= {"volume": size, "equivalent_diameter": np.cbrt(6 * size / np.pi), "contrast": found[:, 4]}
     table = (
-        pl.DataFrame(rows, _MEASURES, orient="row")
+        pl.DataFrame(columns)
         .hstack(calls)
-        .sort("voxels", "label", descending=[True, False])
+        .sort("voxels", "row", descending=[True, False])
         .with_columns(pl.col(pl.Float64).round_sig_figs(6))
         .select(pl.int_range(1, pl.len() + 1).alias("id"), pl.all())
     )
-    ids = np.zeros(len(boxes) + 1, np.uint32)
-    ids[table["label"].to_numpy()] = table["id"].to_numpy()
-    return ids[labels], table.drop("label")
+    ids = np.zeros(len(regions), np.uint32)
+    ids[table["row"].to_numpy()] = table["id"].to_numpy()
+    return regions.painted(ids), table.drop("row")
 
 
-def _measure(scan: Survey, box: Box, mask: np.ndarray, spacing: np.ndarray) -> tuple:
-    points = (np.argwhere(mask) + corner(box)) * spacing
-    grey = scan.grey[box] / scan.noise
-    around = grey[~mask & eroded(scan.part[box])]
-    inside = grey[mask] - np.median(around) if around.size else scan.residual(box)[mask]
+def _measure(spacing: np.ndarray, defect: Visit) -> list[float]:
+    mask, scan = defect.mask, defect.surroundings
+    points = (np.argwhere(mask) * defect.step + corner(defect.box)) * spacing
+    grey = scan.grey / scan.noise
+    around = grey[~mask & eroded(scan.part)]
+    inside = grey[mask] - np.median(around) if around.size else scan.residual()[mask]
     bright = inside.mean() > 0
-    volume = len(points) * spacing.prod()
-    return (
-        "inclusion" if bright else _kind_of_void(points, spacing),
-        *points.mean(axis=0)[::-1],
-        len(points),
-        volume,
-        np.cbrt(6 * volume / np.pi),
+    kind = "inclusion" if bright else _kind_of_void(points, spacing * defect.step)
+    return [
+        KINDS.index(kind),
+        *points.mean(axis=0),
         round(float(inside.max() if bright else inside.min()), 1),
-    )
+    ]
 
 
 def _kind_of_void(points: np.ndarray, spacing: np.ndarray) -> str:

@@ -6,10 +6,11 @@ from flawlight.learn import Posterior, Samples
 from flawlight.progress import Progress
 from flawlight.volumes.blocks import Block
 from flawlight.volumes.contrast import ContrastScorer
+from flawlight.volumes.network_scorer import NetworkScorer
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.reconstruction import AutoencoderScorer, train_autoencoder
 from flawlight.volumes.scoring import Scorer
-from flawlight.volumes.teaching import NetworkScorer, teach
+from flawlight.volumes.teaching import teach
 
 AUTOENCODER_STEPS = 600
 
@@ -25,7 +26,12 @@ def train(blocks: list[Block], recipe: Recipe, progress: Progress) -> tuple[Reci
     return recipe.model_copy(update={"steps": steps, "layers": recipe.layer_kind}), posterior
 
 
-def make_scorer(posterior: Posterior, recipe: Recipe) -> Scorer:
+def make_scorer(posterior: Posterior, recipe: Recipe, device: str = "cpu") -> Scorer:
+    """Only the default network uses a device other than the CPU."""
     if recipe.detector == "contrast":
         return ContrastScorer(float(posterior.draws(1)[0]["spread"]))
-    return (AutoencoderScorer if recipe.is_autoencoder else NetworkScorer)(posterior, recipe)
+    return (
+        AutoencoderScorer(posterior, recipe)
+        if recipe.is_autoencoder
+        else NetworkScorer(posterior, recipe, device)
+    )

@@ -9,10 +9,15 @@ import numpy as np
 import polars as pl
 
 from flawlight.io import Volume
-from flawlight.volumes.grid import eroded
+from flawlight.io.volume import Box, check_fits
 
 if TYPE_CHECKING:  # reading a saved inspection must not load torch
+    from flawlight.tiles.regions import Painter
+    from flawlight.tiles.work import Work
+    from flawlight.volumes.calling import Probabilities
+    from flawlight.volumes.extent import Extent
     from flawlight.volumes.recipe import Recipe
+    from flawlight.volumes.survey import Scan
 
 FORMAT_VERSION = 1
 
@@ -20,13 +25,14 @@ FORMAT_VERSION = 1
 @dataclass(frozen=True, repr=False, eq=False)
 class Findings:
     scan: Volume
-    part: np.ndarray
-    """True in the part, its defects included."""
-    labels: np.ndarray
-    """0, or the `id` of the defect that holds the voxel."""
-    probability: np.ndarray
-    uncertainty: np.ndarray
-    """The standard deviation of the probability between posterior draws."""
+    checksum: str
+    """SHA-256 of the scan's voxels."""
+    surveyed: "Scan"
+    extent: "Extent"
+    ids: "Painter"
+    probabilities: "Probabilities"
+    work: "Work"
+    """Its folder holds the volumes, which are read a box at a time."""
     defects: pl.DataFrame
     block_scores: np.ndarray
     """The uncalibrated score of each 16x16x16 block."""
@@ -66,9 +72,33 @@ class Findings:
             )
         return found
 
-    @cached_property
+    @property
     def skin_share(self) -> float:
-        return 1 - np.count_nonzero(eroded(self.part, 2)) / np.count_nonzero(self.part)
+        return 1 - self.extent.buried / self.extent.voxels
+
+    @cached_property
+    def part(self) -> np.ndarray:
+        """True in the part, its defects included. This and the next three are whole volumes in memory."""
+        return self.surveyed[self._whole].part
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """0, or the `id` of the defect that holds the voxel."""
+        return self.ids[self._whole]
+
+    @cached_property
+    def probability(self) -> np.ndarray:
+        return self.probabilities[self._whole][0]
+
+    @cached_property
+    def uncertainty(self) -> np.ndarray:
+        """The standard deviation of the probability between posterior draws."""
+        return self.probabilities[self._whole][1]
+
+    @property
+    def _whole(self) -> Box:
+        check_fits(self.scan.name, self.scan.shape)
+        return tuple(slice(0, side) for side in self.scan.shape)
 
     @property
     def unit(self) -> str:
@@ -77,7 +107,7 @@ class Findings:
     @property
     def summary(self) -> dict[str, Any]:
         """What `summary.json` holds."""
-        part_voxels, defect_voxels = int(self.part.sum()), int(self.defects["voxels"].sum())
+        part_voxels, defect_voxels = self.extent.voxels, int(self.defects["voxels"].sum())
         voxel = float(np.prod(self.scan.spacing or 1))
         return {
             "format_version": FORMAT_VERSION,
@@ -85,6 +115,7 @@ class Findings:
             "scan": self.scan.name,
             "shape": list(self.scan.shape),
             "spacing": self.scan.spacing and [float(step) for step in self.scan.spacing],
+            "origin": [float(start) for start in self.scan.origin],
             "unit": self.unit,
             "defects": len(self.defects),
             "kinds": dict(self.defects["kind"].value_counts().sort("kind").iter_rows()),

@@ -10,26 +10,27 @@ from flawlight.io import Volume
 from flawlight.io.masks import load_truth
 from flawlight.progress import Progress
 from flawlight.stats.grid import block_counts
+from flawlight.tiles.grid import dilated
+from flawlight.tiles.regions import label
 from flawlight.volumes.blocks import INSIDE, Block, cut_blocks, cut_tiles, held_out_bricks
 from flawlight.volumes.calibrating import Calibrator
-from flawlight.volumes.cavities import Outline, cavity_mask, find_cavities, pair_up
+from flawlight.volumes.designed import Enclosed, Outline, enclosed_cavities, pair_up
 from flawlight.volumes.detectors import make_scorer, train
-from flawlight.volumes.grid import dilated
+from flawlight.volumes.extent import find_extent
 from flawlight.volumes.likeness import Traits
-from flawlight.volumes.loading import load
+from flawlight.volumes.loading import read_inputs, survey_scan, temporary_work
+from flawlight.volumes.material import HELD_TILES, TAUGHT_BLOCKS, pieces
 from flawlight.volumes.model import Model, References
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.suspects import find_suspects
 
-TAUGHT_BLOCKS = 2000  # about 500 MB
-HELD_TILES = 24
 _FEWEST_LABELLED = 5  # anomalous blocks
 
 
 def fit_references(
     volumes: Sequence[Volume], masks: Sequence[Volume | None], recipe: Recipe, progress: Progress
 ) -> Model:
-    """Learn from scans that are mostly sound. Only one of them is in memory at a time."""
+    """Learn from scans that are mostly sound. Of a large one, only some pieces are ever in memory."""
     rng, count = np.random.default_rng(recipe.seed), len(volumes)
     metric, labelled = all(volume.spacing for volume in volumes), sum(mask is not None for mask in masks)
     taught: list[Block] = []
@@ -38,20 +39,24 @@ def fit_references(
     traits = []
     for index, (volume, mask) in enumerate(zip(volumes, masks, strict=True)):
         progress("Finding the part", index, count)
-        scan = load(volume)[1]
-        traits.append(Traits.of(scan, volume.spacing))
-        cavities = find_cavities(scan)
-        truth = None if mask is None else load_truth(mask, volume.shape, int(scan.part.sum()))
-        if truth is not None:  # a labelled cavity is a defect, whatever the other scans hold
-            cavities = [cavity for cavity in cavities if not truth[cavity.box][cavity.mask].any()]
-        hold = held_out_bricks(scan.part, _held_share(mask is not None, labelled, count), rng)
-        walls = dilated(cavity_mask(cavities, hold.shape), 2)
-        unsound = find_suspects(scan, cavities) if truth is None else dilated(truth, 2) | walls
-        taught += cut_blocks(scan, unsound | hold, TAUGHT_BLOCKS // count + 1, rng)
-        held += cut_tiles(scan, ~hold | walls, HELD_TILES // (labelled or count) + 1, rng, truth)
-        spacing = np.array(volume.spacing if metric else (1, 1, 1))
-        own = [cavity.outline(spacing) for cavity in cavities if cavity.could_be_designed]
-        shared = [shared[k] for k in pair_up(shared, own, spacing.max())] if index else own
+        work = temporary_work()
+        scan = survey_scan(work, read_inputs(work, volume))
+        extent = find_extent(work, "extent", scan)
+        traits.append(Traits.of(work, scan, extent, volume.spacing))
+        truth = None if mask is None else load_truth(mask, volume.shape, extent.voxels)
+        for piece, share in pieces(scan, extent, rng):
+            marked = None if truth is None else truth[piece.box]
+            hold = held_out_bricks(piece.part, _held_share(mask is not None, labelled, count), rng)
+            walls = dilated(_unlabelled(piece.cavities, marked), 2)
+            unsound = find_suspects(piece) if marked is None else dilated(marked, 2) | walls
+            taught += cut_blocks(piece, unsound | hold, int(share * TAUGHT_BLOCKS / count) + 1, rng)
+            held += cut_tiles(
+                piece, ~hold | walls, int(share * HELD_TILES / (labelled or count)) + 1, rng, marked
+            )
+        if shared or not index:
+            spacing = np.array(volume.spacing if metric else (1, 1, 1))
+            own = _own_cavities(enclosed_cavities(work, scan, spacing), truth)
+            shared = [shared[k] for k in pair_up(shared, own, spacing.max())] if index else own
     progress("Finding the part", count, count)
     if not taught or not held:
         raise InputError(f"{volumes[0].name}: holds too little sound material to learn from")
@@ -69,6 +74,23 @@ def fit_references(
     return Model(
         recipe, posterior, references, calibrator.by_labels() if labelled else calibrator.by_implants()
     )
+
+
+def _unlabelled(cavities: np.ndarray, truth: np.ndarray | None) -> np.ndarray:
+    """A labelled cavity is a defect, whatever the other scans hold."""
+    if truth is None:
+        return cavities
+    labels = label(cavities)[0]
+    return cavities & ~np.isin(labels, np.unique(labels[truth]))
+
+
+def _own_cavities(enclosed: Enclosed, truth: np.ndarray | None) -> list[Outline]:
+    own = []
+    for row, outline in zip(enclosed.rows, enclosed.outlines, strict=True):
+        box = enclosed.regions.box(row)
+        if truth is None or not truth[box][enclosed.regions.labels[box] == row + 1].any():
+            own.append(outline)
+    return own
 
 
 def _held_share(has_mask: bool, labelled: int, count: int) -> float:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flawlight.io.volume import Box
 from flawlight.volumes.blocks import INSIDE, OUTSIDE, SKIN, Block
-from flawlight.volumes.grid import Box
 from flawlight.volumes.implants import OUTLINE, Implant
 
 # The faintest implant meets all three.

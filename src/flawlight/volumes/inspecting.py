@@ -1,109 +1,110 @@
 """One inspection, from a scan to its findings."""
 
-from typing import cast
+import hashlib
+import math
+import shutil
+import uuid
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from typing import Any, cast
 
 import numpy as np
 
 from flawlight.backends.mixing import Mix
-from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.learn import pruned_share
-from flawlight.progress import Progress
 from flawlight.stats.blocks import BlockMap
-from flawlight.stats.grid import block_counts
-from flawlight.volumes.block_scores import error_scores, peak_scores
-from flawlight.volumes.blocks import Block, cut_blocks, cut_tiles
-from flawlight.volumes.calibrating import Calibrator
-from flawlight.volumes.calling import make_calls
-from flawlight.volumes.candidates import find_candidates
-from flawlight.volumes.cavities import Cavity, find_cavities, pair_up
+from flawlight.tiles.work import Work
+from flawlight.volumes.block_scores import error_scores
+from flawlight.volumes.calling import Calls, make_calls
 from flawlight.volumes.defects import tabulate
-from flawlight.volumes.detectors import make_scorer, train
+from flawlight.volumes.designed import enclosed_cavities, pair_up
+from flawlight.volumes.detectors import make_scorer
+from flawlight.volumes.extent import find_extent
 from flawlight.volumes.findings import Findings
-from flawlight.volumes.fitting import HELD_TILES, TAUGHT_BLOCKS
-from flawlight.volumes.grid import dilated
 from flawlight.volumes.likeness import Traits, differences
-from flawlight.volumes.loading import load
+from flawlight.volumes.loading import Inputs, read_inputs, survey_scan
 from flawlight.volumes.model import Model, References
 from flawlight.volumes.on_backend import MOST_CALLS, check_mix, rescore
-from flawlight.volumes.outlines import tighten
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.reconstruction import AutoencoderScorer
+from flawlight.volumes.refining import Refined, refine
 from flawlight.volumes.scoring import score_scan
-from flawlight.volumes.survey import Survey
-from flawlight.volumes.suspects import find_suspects
+from flawlight.volumes.self_teaching import SoundMaterial
+from flawlight.volumes.survey import Scan
 
 
-def inspect_volume(
-    volume: Volume, model: Model | Recipe, tile: int, progress: Progress, mix: Mix | None = None
-) -> Findings:
+@dataclass(frozen=True)
+class Settings:
+    mask: Volume | None = None
+    """The user's own part."""
+    mix: Mix | None = None
+    device: str = "cpu"
+
+
+def inspect_volume(volume: Volume, model: Model | Recipe, work: Work, settings: Settings) -> Findings:
     """Inspect with a fitted model, or learn from the scan itself by a recipe."""
-    if tile < 8:
-        raise InputError(f"the tile size must be at least 8 voxels, not {tile}")
-    if mix:
-        check_mix(mix, model.recipe if isinstance(model, Model) else model)
-    progress("Finding the part", 0, 1)
-    volume, scan = load(volume)
-    spacing, cavities = np.array(volume.spacing or (1, 1, 1), float), find_cavities(scan)
-    references = model.references if isinstance(model, Model) else References()
-    unlike = differences(Traits.of(scan, volume.spacing), references.traits) if references.traits else []
+    recipe, references = (
+        (model.recipe, model.references) if isinstance(model, Model) else (model, References())
+    )
+    if settings.mix:
+        check_mix(settings.mix, recipe)
+    inputs = read_inputs(work, volume, settings.mask)
+    work = _resumed(work, inputs, volume, model, settings.device)
+    scan = survey_scan(work, inputs)
+    extent = find_extent(work, "extent", scan)
+    air_in_view = extent.voxels < math.prod(scan.shape)
+    unlike = (
+        differences(Traits.of(work, scan, extent, volume.spacing), references.traits)
+        if references.traits
+        else []
+    )
+    material = SoundMaterial(scan, extent, recipe, volume.name)
+    recipe, posterior = (recipe, model.posterior) if isinstance(model, Model) else material.learn(work)
+
+    scan, designed = _without_designed(work, scan, references, volume)
+    extent = find_extent(work, "extent-as-designed", scan) if designed else extent
+    scorer = make_scorer(posterior, recipe, settings.device)
+    raw, work = score_scan(work, scan, scorer), work.titled("Measuring defects")
+    found = refine(work, scan, raw)
     # Another scan's calibration would give confident wrong numbers, so an unlike scan gets its own.
-    calibration = model.calibration if isinstance(model, Model) and not unlike else None
-    blocks, tiles = ([], []) if calibration else _sound_material(scan, cavities, volume.name)
-    progress("Finding the part", 1, 1)
-    recipe, posterior = (
-        (model.recipe, model.posterior) if isinstance(model, Model) else train(blocks, model, progress)
-    )
-    del blocks
+    if isinstance(model, Model) and not unlike:
+        calibration = model.calibration
+    else:
+        calibration = material.calibrate(work, scorer, (found.scores, extent.voxels))
+    del material
+    calls, account = make_calls(found, calibration.calls, extent.voxels), None
+    if settings.mix:
+        peaks = found.peaks[calls.called]
+        doubtful = peaks[np.argsort(peaks[:, 3])[:MOST_CALLS], :3].astype(int)
+        changes, account = rescore(scan, scorer, doubtful, settings.mix, work.progress)
+        work = work.under(
+            uuid.uuid4().hex
+        )  # shots differ from run to run, so nothing is resumed from here on
+        found = refine(work, scan, raw, changes)
+        calls = make_calls(found, calibration.calls, extent.voxels)
+        account["changed"] = _changed(peaks[:, :3].astype(int), found, calls)
 
-    designed, air_in_view = _designed(cavities, references, volume), not scan.part.all()
-    for cavity in designed:
-        scan.part[cavity.box] &= ~cavity.mask
-    scorer = make_scorer(posterior, recipe)
-    mean, spread = score_scan(scan, scorer, tile, progress)
-    raw = (mean.copy(), spread.copy()) if mix else (mean, spread)
-    _refine(scan, mean, spread, cavities, designed)
-    found, voxels = find_candidates(mean, scan.part), int(scan.part.sum())
-    calibration = calibration or Calibrator(scorer, recipe, tiles, progress).by_implants(
-        (found.scores, voxels)
+    scores = (
+        error_scores(work, scan, cast(AutoencoderScorer, scorer)) if recipe.score == "error" else found.blocks
     )
-
-    account = None
-    if mix:
-        before = calibration.calls.for_scan(found.scores.round(2), voxels)(found.scores) >= 0.5
-        peaks = np.stack(found.peaks, axis=1)[before]
-        doubtful = peaks[np.argsort(found.scores[before])[:MOST_CALLS]]
-        (changes, account), (mean, spread) = (
-            rescore(scan.residual, volume.shape, scorer, doubtful, mix, progress),
-            raw,
-        )
-        for box, *both in changes:
-            for values, change in zip(raw, both, strict=True):
-                values[box] = (values[box] + change).clip(0, 1) * scan.part[box]
-        _refine(scan, mean, spread, cavities, designed)
-        found = find_candidates(mean, scan.part)
-        after = found.ids[calibration.calls.for_scan(found.scores.round(2), voxels)(found.scores) >= 0.5]
-        account["changed"] = len(set(after) ^ set(found.labels[tuple(peaks.T)]))
-    progress("Measuring defects", 0, 1)
-    by_error = recipe.score == "error"
-    scores = error_scores(scan, cast(AutoencoderScorer, scorer)) if by_error else peak_scores(mean, scan.part)
-    block_probability, prevalence = _block_probability(scores, scan.part, calibration.blocks)
-    calls, expected = make_calls(found, mean, spread, calibration.calls, voxels)
-    labels, defects = tabulate(scan, found.labels, calls, spacing)
-    progress("Measuring defects", 1, 1)
+    block_probability, prevalence = _block_probability(scores, extent.blocks > 0, calibration.blocks)
+    labels, defects = tabulate(work, scan, found.regions, calls.candidates.filter(calls.called), volume)
     return Findings(
         scan=volume,
-        part=scan.part,
-        labels=labels,
-        probability=mean,
-        uncertainty=spread,
+        checksum=inputs.grey.checksum,
+        surveyed=scan,
+        extent=extent,
+        ids=labels,
+        probabilities=calls.probabilities,
+        work=work,
         defects=defects,
         block_scores=scores,
         block_probability=block_probability,
         calibrated_on=calibration.blocks.source,
-        expected_defects=expected,
+        expected_defects=float(calls.candidates["probability"].sum()),
         block_prevalence=prevalence,
-        designed_cavities=[cavity.describe(spacing) for cavity in designed],
+        designed_cavities=designed,
         air_in_view=air_in_view,
         recipe=recipe,
         pruned_share=pruned_share(posterior) if recipe.method == "laplace" else None,
@@ -113,39 +114,53 @@ def inspect_volume(
     )
 
 
-def _sound_material(scan: Survey, cavities: list[Cavity], name: str) -> tuple[list[Block], list[Block]]:
-    """Blocks to learn from, and tiles to calibrate on."""
-    suspects, rng = find_suspects(scan, cavities), np.random.default_rng(0)
-    blocks = cut_blocks(scan, suspects, TAUGHT_BLOCKS, rng)
-    if not blocks:
-        raise InputError(f"{name}: holds too little sound material to learn from or calibrate on")
-    return blocks, cut_tiles(scan, suspects, HELD_TILES, rng)
+def _resumed(work: Work, inputs: Inputs, volume: Volume, model: Model | Recipe, device: str) -> Work:
+    """Finished tiles count only if all that shapes them is unchanged. Any others are deleted."""
+    identity = model.checksum if isinstance(model, Model) else model.model_dump_json()
+    facts = (
+        version("flawlight"),
+        inputs.checksums,
+        volume.shape,
+        str(volume.data.dtype),
+        volume.spacing,
+        volume.origin,
+    )
+    key = "run-" + hashlib.sha256(repr((facts, identity, work.tile, device)).encode()).hexdigest()[:16]
+    for stale in work.folder.glob("run-*"):
+        if stale.name != key:
+            shutil.rmtree(stale)
+    return work.under(key)
 
 
-def _designed(cavities: list[Cavity], references: References, volume: Volume) -> list[Cavity]:
+def _without_designed(
+    work: Work, scan: Scan, references: References, volume: Volume
+) -> tuple[Scan, list[dict[str, Any]]]:
+    if not references.cavities:
+        return scan, []
     spacing = np.array((volume.spacing or references.spacing) if references.spacing else (1, 1, 1))
-    candidates = [cavity for cavity in cavities if references.cavities and cavity.could_be_designed]
-    outlines = [cavity.outline(spacing) for cavity in candidates]
-    return [candidates[index] for index in pair_up(outlines, list(references.cavities), spacing.max())]
+    enclosed = enclosed_cavities(work, scan, spacing)
+    matched, steps = (
+        pair_up(enclosed.outlines, list(references.cavities), spacing.max()),
+        np.array(volume.spacing or (1, 1, 1)),
+    )
+    rows = enclosed.rows[matched]
+    diameters = np.cbrt(6 * enclosed.regions.sizes[rows] * steps.prod() / np.pi)
+    table = np.c_[(enclosed.centres[matched] * steps + volume.origin)[:, ::-1], diameters]
+    described = [
+        dict(zip(("x", "y", "z", "equivalent_diameter"), row, strict=True)) for row in table.tolist()
+    ]
+    designed = enclosed.regions.painted(np.isin(np.arange(len(enclosed.regions)), rows))
+    return replace(scan, designed=designed if matched else None), described
 
 
-def _refine(
-    scan: Survey, mean: np.ndarray, spread: np.ndarray, cavities: list[Cavity], designed: list[Cavity]
-) -> None:
-    """Add to the detector's maps what the grey values and the surface model know."""
-    for cavity in cavities:  # no network is needed to see that these are there
-        mean[cavity.box][cavity.mask] = 1
-    for cavity in designed:
-        wall = dilated(cavity.mask, 2)
-        mean[cavity.box][wall] = spread[cavity.box][wall] = 0
-    tighten(mean, scan.grey, scan.noise, scan.part)
-    for cavity in cavities:
-        inside = cavity.mask & scan.part[cavity.box]
-        mean[cavity.box][inside], spread[cavity.box][inside] = 1, 0
+def _changed(earlier_peaks: np.ndarray, found: Refined, calls: Calls) -> int:
+    """How many calls were lost, and how many gained."""
+    now = set((found.rows[calls.called] + 1).tolist())
+    before = [found.regions.labels[tuple(map(slice, peak, peak + 1))].item() for peak in earlier_peaks]
+    return sum(one not in now for one in before) + len(now.difference(before))
 
 
-def _block_probability(scores: np.ndarray, part: np.ndarray, blocks: BlockMap) -> tuple[np.ndarray, float]:
+def _block_probability(scores: np.ndarray, in_part: np.ndarray, blocks: BlockMap) -> tuple[np.ndarray, float]:
     """Zero for blocks that hold none of the part. Also gives the prevalence assumed among the others."""
-    in_part = block_counts(part) > 0
     prevalence = blocks.prevalence_in(scores[in_part])
     return (blocks.probability(scores, prevalence) * in_part).astype(np.float32), prevalence

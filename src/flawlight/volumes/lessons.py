@@ -3,8 +3,8 @@
 import numpy as np
 
 from flawlight.nn.segmenter import STRIDE
+from flawlight.tiles.grid import padded
 from flawlight.volumes.blocks import CROP, INSIDE, SKIN, Block
-from flawlight.volumes.grid import padded
 from flawlight.volumes.implanting import implant
 from flawlight.volumes.implants import draw_implant
 

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage as ndi
 from skimage.filters import threshold_otsu
 
-from flawlight.volumes.grid import dilated, eroded, sides
+from flawlight.tiles.grid import dilated, eroded, sides, smoothed
+from flawlight.tiles.regions import label
+
+SMOOTHING = 0.7
+"""Of the cells, before they are split."""
 
 _SAMPLE = 1_000_000
 _WIDEST_EDGE = 12.0  # cells: cupping and haze change far more slowly than any surface
@@ -50,7 +53,7 @@ def find_levels(cells: np.ndarray) -> Levels | None:
     Otsu's method splits anything, noise and cupping included, so each split must show a real surface.
     One that does not is tried again on its darker side, where a little air may still be hiding.
     """
-    smooth, blurred = ndi.gaussian_filter(cells, 0.7), ndi.gaussian_filter(cells, 4, truncate=2.5)
+    smooth, blurred = smoothed(cells, SMOOTHING), smoothed(cells, 4, 2.5)
     values, rough = sample(smooth), sample(cells - smooth)
     # Reconstructions pad their corners with a constant that may be far darker than air.
     padding, everywhere = cells == cells.min(), np.ones(cells.shape, bool)
@@ -75,7 +78,8 @@ def find_levels(cells: np.ndarray) -> Levels | None:
 
 def _fill_soft_regions(smooth: np.ndarray, blurred: np.ndarray, levels: Levels) -> None:
     """Count a dark region as material if it fades in, as cupping does, with no edge around it."""
-    regions, count = ndi.label(~levels.solid)
+    regions, boxes = label(~levels.solid, diagonal=False)
+    count = len(boxes)
     sharp, total = np.zeros(count + 1), np.zeros(count + 1)
     for axis in range(3):
         region, solid, *greys = (
@@ -99,5 +103,5 @@ def _shows_a_surface(levels: Levels) -> bool:
     if levels.contrast < 0.12 * levels.material and not eroded(~solid, 2).any():
         return False
     # Dense inclusions in a scan with no air are not a part.
-    boxes = ndi.find_objects(ndi.label(solid)[0])
+    boxes = label(solid, diagonal=False)[1]
     return bool(solid.mean() > 0.2 or max(sides(box).max() for box in boxes) > max(solid.shape) / 4)

@@ -1,15 +1,19 @@
 """Whether a scan is like those that a model learnt from."""
 
+import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 from scipy import ndimage as ndi
 
-from flawlight.io.volume import Spacing
-from flawlight.volumes.grid import eroded, tiles
+from flawlight.io.volume import Box, Spacing
+from flawlight.tiles.grid import eroded
+from flawlight.tiles.work import Work
+from flawlight.volumes.extent import Extent
 from flawlight.volumes.levels import robust_sd
-from flawlight.volumes.survey import Survey
+from flawlight.volumes.survey import Scan
 
 
 class Traits(BaseModel):
@@ -26,22 +30,28 @@ class Traits(BaseModel):
     """The width of the surface's blur, in voxels."""
 
     @classmethod
-    def of(cls, scan: Survey, spacing: Spacing | None) -> "Traits":
-        boxes = [box for box in tiles(scan.part.shape, 48) if scan.part[box].any()]
-        fine, slopes = [], []
-        for box in boxes[:: max(len(boxes) // 64, 1)]:
-            residual, solid = scan.residual(box), scan.part[box] & ~scan.voids[box]
-            core, skin = eroded(solid, 3), solid & ~eroded(solid)
-            fine.append(ndi.laplace(residual)[core] / np.sqrt(42))
-            slopes.append(ndi.gaussian_gradient_magnitude(residual, 0.8)[skin])
-        grain, slope = np.concatenate(fine), np.concatenate(slopes)
-        clarity = scan.contrast / scan.noise if scan.contrast and not scan.part.all() else None
+    def of(cls, work: Work, scan: Scan, extent: Extent, spacing: Spacing | None) -> "Traits":
+        boxes = extent.occupied(48)
+        found = work.map(partial(_texture, scan), boxes[:: max(len(boxes) // 64, 1)])
+        grain, slope = map(np.concatenate, zip(*found, strict=True))
+        clarity = (
+            scan.contrast / scan.noise if scan.contrast and extent.voxels < math.prod(scan.shape) else None
+        )
         return cls(
             spacing=spacing,
             clarity=clarity,
             grain=max(robust_sd(grain) if grain.size else 1.0, 0.05),
             edge=clarity / float(np.median(slope)) if clarity and slope.any() else None,
         )
+
+
+def _texture(scan: Scan, box: Box) -> tuple[np.ndarray, np.ndarray]:
+    """The steps between neighbours deep in the material, and the slopes at its surface."""
+    piece = scan[box]
+    residual, solid = piece.residual(), piece.part & ~piece.voids
+    skin = solid & ~eroded(solid)
+    slopes = ndi.gaussian_gradient_magnitude(residual, 0.8)[skin] if skin.any() else residual[skin]
+    return ndi.laplace(residual)[eroded(solid, 3)] / np.float32(np.sqrt(42)), slopes
 
 
 # For each trait: its name for users, and the factor by which it may pass the references' range.

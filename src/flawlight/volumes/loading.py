@@ -1,37 +1,91 @@
-"""Read a scan's voxels, and refuse those that cannot be inspected."""
+"""From a scan's file to its part, background and noise."""
 
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
-from scipy import ndimage as ndi
+import torch
 
 from flawlight.errors import InputError
 from flawlight.io import Volume
-from flawlight.volumes.survey import Survey, survey
+from flawlight.io.volume import Box, check_fits
+from flawlight.tiles.grid import grown, interpolated, smoothed, whole
+from flawlight.tiles.regions import Marked, store_mask
+from flawlight.tiles.staging import Staged, stage_grey, stage_mask
+from flawlight.tiles.work import Scratch, Shared, Work
+from flawlight.volumes.cavities import with_cavities
+from flawlight.volumes.fields import find_fields
+from flawlight.volumes.overview import take_overview
+from flawlight.volumes.surface import find_part
+from flawlight.volumes.survey import FIELD_STEP, Scan, Survey
 
 _THINNEST = 4
 
 
-def load(volume: Volume) -> tuple[Volume, Survey]:
-    """The scan in memory, and its survey."""
+@dataclass(frozen=True)
+class Inputs:
+    name: str
+    grey: Staged
+    valid: Staged | None
+    mask: Staged | None
+    """The user's own part."""
+
+    @property
+    def checksums(self) -> list[str | None]:
+        return [one and one.checksum for one in (self.grey, self.valid, self.mask)]
+
+
+def temporary_work(**settings: Any) -> Work:
+    scratch = Scratch()
+    return Work(scratch.path, threads=torch.get_num_threads(), scratch=scratch, **settings)
+
+
+def read_inputs(work: Work, volume: Volume, mask: Volume | None = None) -> Inputs:
     if min(volume.shape) < _THINNEST:
         raise InputError(
             f"{volume.name}: has shape {volume.shape}, but each side needs {_THINNEST} voxels or more"
         )
-    grey = volume.read()
-    valid = None if volume.valid is None else np.asarray(volume.valid, bool)
-    measured = grey if valid is None else grey[valid]
-    if not measured.size:
-        raise InputError(f"{volume.name}: its validity mask leaves no voxel")
-    low, high = measured.min(), measured.max()
-    if not (np.isfinite(low) and np.isfinite(high)):
-        count = measured.size - np.isfinite(measured).sum()
-        raise InputError(f"{volume.name}: holds {count:,} NaN or infinite voxels; export it without them")
-    if low == high:
-        raise InputError(f"{volume.name}: is constant (every voxel is {low}), so there is nothing to inspect")
-    if valid is not None:  # the edge of the data must not look like a surface
-        grey = grey[tuple(ndi.distance_transform_edt(~valid, return_distances=False, return_indices=True))]
-    scan = survey(grey, valid)
-    if not scan.part.any():
-        raise InputError(f"{volume.name}: no part was found in it; material must be brighter than air")
-    return replace(volume, data=grey, valid=valid), scan
+    valid = None if volume.valid is None else stage_mask(work, "valid", volume.valid, volume.name)
+    part = mask and stage_mask(work, "mask", mask.data, mask.name)
+    return Inputs(volume.name, stage_grey(work, volume, valid), valid, part)
+
+
+def survey_scan(work: Work, inputs: Inputs) -> Scan:
+    work, voxels = work.titled("Finding the part"), inputs.grey.voxels
+    limits = [one.voxels for one in (inputs.valid, inputs.mask) if one]
+    overview = take_overview(work, voxels)
+    fields = find_fields(work, overview, limits[-1] if limits else None)
+    # Smooth no more than the noise demands: a thin skin over a pore must survive.
+    clarity = (overview.contrast or 1) / max(overview.noise * np.sqrt(8), 1e-30)
+    sigma = float(np.clip(0.28 * (14 / clarity) ** (2 / 3) + 0.25, 0.4, 2))
+    air = store_mask(work, "air", partial(_air, voxels, sigma, fields.threshold), voxels.shape)
+    masks = limits if inputs.mask else [find_part(work, air), *limits]
+    part = store_mask(work, "part", partial(_common, masks), voxels.shape) if limits else masks[0]
+    if not part.values.any():
+        cause = "the mask is empty" if inputs.mask else "material must be brighter than air"
+        raise InputError(f"{inputs.name}: no part was found in it; {cause}")
+    return with_cavities(
+        work, Scan(voxels, fields.background, fields.noise, fields.contrast, fields.quantum, part, air)
+    )
+
+
+def load(volume: Volume) -> Survey:
+    """The whole of a scan that fits in memory."""
+    check_fits(volume.name, volume.shape)
+    work = temporary_work()
+    survey = survey_scan(work, read_inputs(work, volume))[whole(volume.shape)]
+    for name in ("grey", "part", "voids", "cavities"):  # read now, because the folder is about to go
+        getattr(survey, name)
+    return survey
+
+
+def _air(voxels: Any, sigma: float, threshold: Shared | None, box: Box) -> Marked:
+    if threshold is None:
+        return None
+    outer, inner = grown(box, int(3 * sigma + 0.5), voxels.shape)
+    return smoothed(voxels[outer], sigma, 3)[inner] <= interpolated(threshold.array, FIELD_STEP, box)
+
+
+def _common(masks: list[Any], box: Box) -> Marked:
+    return np.logical_and.reduce([mask[box] for mask in masks])

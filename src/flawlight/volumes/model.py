@@ -1,17 +1,18 @@
 """A fitted detector, and its file."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
 from flawlight.io.failures import reading
-from flawlight.io.modelfile import read_model, write_model
+from flawlight.io.modelfile import model_checksum, read_model, write_model
 from flawlight.io.volume import Spacing
 from flawlight.learn import Posterior
 from flawlight.learn.posteriors import from_arrays, to_arrays
 from flawlight.volumes.calibrating import Calibration
-from flawlight.volumes.cavities import Outline
+from flawlight.volumes.designed import Outline
 from flawlight.volumes.likeness import Traits
 from flawlight.volumes.recipe import Recipe
 
@@ -36,11 +37,20 @@ class Model:
     references: References
     calibration: Calibration
 
+    @cached_property
+    def checksum(self) -> str:
+        """The SHA-256 that its file holds."""
+        return model_checksum(*self._stored())
+
     def save(self, path: Path, force: bool) -> None:
+        write_model(path, *self._stored(), force)
+
+    def _stored(self) -> tuple[dict, dict]:
         parts = {
-            name: value.model_dump(mode="json") for name, value in vars(self).items() if name != "posterior"
+            name: getattr(self, name).model_dump(mode="json")
+            for name in ("recipe", "references", "calibration")
         }
-        write_model(path, {"kind": "volume", **parts}, to_arrays(self.posterior), force)
+        return {"kind": "volume", **parts}, to_arrays(self.posterior)
 
     @staticmethod
     def load(path: Path) -> "Model":

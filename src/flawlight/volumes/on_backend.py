@@ -1,6 +1,5 @@
 """Score the surroundings of the calls again, with some of their circuits on a back end."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,18 +13,16 @@ from flawlight.nn.binding import bound, fitting_layers
 from flawlight.nn.running import Binding
 from flawlight.nn.segmenter import HALO
 from flawlight.progress import Progress
-from flawlight.volumes.grid import Box
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.reconstruction import ReconstructionObjective
+from flawlight.volumes.refining import Change
+from flawlight.volumes.survey import Scan
 from flawlight.volumes.teaching import ImplantObjective
 
 MOST_CALLS = 48
 
 _CORE = 16  # voxels along the side of a call's surroundings
 _AT_ONCE = 16  # crops
-
-Change = tuple[Box, np.ndarray, np.ndarray]
-"""What the back end adds to the mean and to the spread in a box."""
 
 
 @dataclass
@@ -58,12 +55,7 @@ def check_mix(mix: Mix, recipe: Recipe) -> None:
 
 
 def rescore(
-    residual: Callable[[Box], np.ndarray],
-    shape: tuple[int, ...],
-    scorer: Any,
-    peaks: np.ndarray,
-    mix: Mix,
-    progress: Progress,
+    scan: Scan, scorer: Any, peaks: np.ndarray, mix: Mix, progress: Progress
 ) -> tuple[list[Change], dict[str, Any]]:
     """For the calls at `peaks` (call, 3): the changes, and an account of what ran where."""
     halo = 0 if scorer.stride == _CORE else HALO  # an autoencoder sees one block at a time
@@ -71,7 +63,7 @@ def rescore(
         (peaks - (_CORE - scorer.stride) // 2).clip(0) // scorer.stride * scorer.stride, axis=0
     )
     groups = [starts[first : first + _AT_ONCE] for first in range(0, len(starts), _AT_ONCE)]
-    stacks = [np.concatenate([_crop(residual, shape, start, halo) for start in group]) for group in groups]
+    stacks = [np.concatenate([_crop(scan, start, halo) for start in group]) for group in groups]
     networks: list[nn.Module] = scorer.networks
     counting, binding = (_Central(mix.backend, 0, core_share=_CORE / (_CORE + 2 * halo)) for _ in range(2))
     with bound(networks, counting, mix.layers):
@@ -85,23 +77,21 @@ def rescore(
         for done, (group, stack, before) in enumerate(zip(groups, stacks, exact, strict=True)):
             progress(f"Running circuits on {mix.backend.name}", done, len(groups))
             for start, (mean, spread) in zip(group, _cores(scorer, stack, halo) - before, strict=True):
-                box = tuple(map(slice, start, np.minimum(start + _CORE, shape)))
+                box = tuple(map(slice, start, np.minimum(start + _CORE, scan.shape)))
                 inside = tuple(slice(span.stop - span.start) for span in box)
                 changes.append((box, mean[inside], spread[inside]))
     return changes, binding.account() | {"around": len(peaks)}
 
 
-def _crop(
-    residual: Callable[[Box], np.ndarray], shape: tuple[int, ...], start: np.ndarray, halo: int
-) -> np.ndarray:
+def _crop(scan: Scan, start: np.ndarray, halo: int) -> np.ndarray:
     low, high = start - halo, start + _CORE + halo
-    box = tuple(map(slice, low.clip(0), np.minimum(high, shape)))
-    return np.pad(residual(box), np.stack([-low, high - shape], axis=1).clip(0))
+    box = tuple(map(slice, low.clip(0), np.minimum(high, scan.shape)))
+    return np.pad(scan[box].residual(), np.stack([-low, high - scan.shape], axis=1).clip(0))
 
 
 def _cores(scorer: Any, stack: np.ndarray, halo: int) -> np.ndarray:
     """(crop, mean or spread, z, y, x)."""
     side, core = stack.shape[1], slice(halo, halo + _CORE)
-    draws = scorer(stack, np.ones(stack.shape, bool))
+    draws = scorer.draws(stack)
     draws = draws.reshape(len(draws), -1, side, side, side)[:, :, core, core, core]
     return np.stack([draws.mean(axis=0), draws.std(axis=0)], axis=1)

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy import ndimage as ndi
 
+from flawlight.tiles.grid import eroded, grown, smoothed
+from flawlight.tiles.regions import label
 from flawlight.volumes.candidates import OUTLINE
-from flawlight.volumes.grid import NEIGHBOURS, eroded, grown
 
 _CLEAR = 6.0  # in units of the noise: fainter defects keep the detector's outline, which is less noisy
 
@@ -14,14 +15,14 @@ def tighten(mean: np.ndarray, grey: np.ndarray, noise: float, part: np.ndarray) 
 
     A detector outlines a strong defect's whole blur. That overstates its size and joins it to its neighbours.
     """
-    labels, _ = ndi.label(mean > OUTLINE, NEIGHBOURS)
-    for index, tight in enumerate(ndi.find_objects(labels), 1):
+    labels, boxes = label(mean > OUTLINE)
+    for index, tight in enumerate(boxes, 1):
         box, _ = grown(tight, 2, labels.shape)
         values = grey[box].astype(np.float32) / np.float32(noise)
         mask, around = labels[box] == index, (labels[box] == 0) & eroded(part[box])
         if not around.any() or np.ptp(values) < _CLEAR:
             continue
-        height = np.abs(ndi.gaussian_filter(values - np.median(values[around]), 0.5)) * mask
+        height = np.abs(smoothed(values - np.median(values[around]), 0.5)) * mask
         near, far = ndi.maximum_filter(height, 5), ndi.maximum_filter(height, 7)
         blur = mask & (far > _CLEAR) & ((height < 0.45 * near) | (height < 0.2 * far))
         mean[box][blur] *= OUTLINE / 2

@@ -5,13 +5,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from flawlight.io.volume import Box
 from flawlight.learn import Posterior, Schedule, frozen_copies, learn
 from flawlight.nn.autoencoders import convolutional, feed_forward
 from flawlight.nn.layers import Layers
 from flawlight.progress import Progress
 from flawlight.stats.grid import BLOCK
+from flawlight.tiles.grid import padded
 from flawlight.volumes.blocks import IGNORED, Block
-from flawlight.volumes.grid import padded
 from flawlight.volumes.recipe import Recipe
 
 _BATCH = 32
@@ -100,14 +101,18 @@ class AutoencoderScorer:
 
     def __init__(self, posterior: Posterior, recipe: Recipe) -> None:
         objective = ReconstructionObjective(recipe, torch.Generator())
-        self.draws = frozen_copies(objective, posterior.draws(recipe.draws, recipe.seed))
-        self.networks = [draw.network for draw in self.draws]
+        self.objectives = frozen_copies(objective, posterior.draws(recipe.draws, recipe.seed))
+        self.networks = [draw.network for draw in self.objectives]
 
-    def __call__(self, residual: np.ndarray, part: np.ndarray) -> np.ndarray:
+    def maps(self, residual: np.ndarray, part: np.ndarray, inner: Box) -> tuple[np.ndarray, np.ndarray]:
+        draws = self.draws(residual[inner])
+        return draws.mean(axis=0), draws.std(axis=0)
+
+    def draws(self, residual: np.ndarray) -> np.ndarray:
         """The smoothed residual over its learnt scale."""
         blocks, grid = _split(residual)
         maps = []
-        for draw in self.draws:
+        for draw in self.objectives:
             error, log_scale, _ = draw.errors(blocks)
             odds = smoothed(error).abs_() / log_scale.exp_() - _EVEN_ODDS
             whole = odds.sigmoid_().reshape(*grid, BLOCK, BLOCK, BLOCK).permute(0, 3, 1, 4, 2, 5)
@@ -117,7 +122,7 @@ class AutoencoderScorer:
     def block_errors(self, residual: np.ndarray) -> np.ndarray:
         """The paper's score: the log mean squared error of the draws' average reconstruction."""
         blocks, grid = _split(residual)
-        error = sum(draw.errors(blocks)[0] for draw in self.draws) / len(self.draws)
+        error = sum(draw.errors(blocks)[0] for draw in self.objectives) / len(self.objectives)
         return (torch.as_tensor(error).square().flatten(1).mean(dim=1) + 1e-12).log().reshape(grid).numpy()
 
 

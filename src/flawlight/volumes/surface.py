@@ -1,103 +1,105 @@
 """Where the part is: which air is outside it or in a channel, and which is a void within it."""
 
-import numpy as np
-from scipy import ndimage as ndi
+from functools import partial
+from typing import Any
 
-from flawlight.volumes.grid import (
-    NEIGHBOURS,
-    Box,
-    cell_all,
-    cells_to_voxels,
-    dilated,
-    eroded,
-    grown,
-    sides,
-)
+import numpy as np
+
+from flawlight.io.volume import Box
+from flawlight.tiles.grid import cell_all, cells_to_voxels, coarser, dilated, eroded, finer, grown, whole
+from flawlight.tiles.regions import Marked, Painter, find_regions, store_mask
+from flawlight.tiles.visiting import visit
+from flawlight.tiles.work import Work
+from flawlight.volumes.openings import is_channel, is_open_air, scan_faces
 
 _SKIN = 3  # voxels: a narrow dent no deeper than this is rough skin, not a crack
+_SHORTEST_CHANNEL = 16
 
 
-def find_part(air: np.ndarray) -> np.ndarray:
+class Union:
+    def __init__(self, *masks: Painter) -> None:
+        self.masks = masks
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        first, *rest = self.masks
+        result = first[box]
+        for mask in rest:
+            if mask.may_hold(box):
+                result |= mask[box]
+        return result
+
+
+def find_part(work: Work, air: Painter) -> Painter:
     """The part with its voids and cracks filled in, given the voxels that are as dark as air."""
-    cells = cell_all(air)
-    # Gaps under about 5 voxels wide are cut, so that a crack does not lead the outside into the part.
-    wide = ndi.grey_opening(cells, size=2, mode="nearest")
-    regions, _ = ndi.label(wide)
-    open_air = [False] + [
-        _is_open_air(regions[box] == index, box, wide.shape)
-        for index, box in enumerate(ndi.find_objects(regions), 1)
+    shape = air.store.shape
+    cells = tuple(span.stop for span in coarser(whole(shape), 2))
+    wide = find_regions(work, "wide", partial(_wide, air, cells), cells, diagonal=False)
+    is_open = ((wide.low == 0) & (wide.high == cells)).any(axis=1)
+    doubtful = np.flatnonzero(~is_open & ((wide.low == 0) | (wide.high == cells)).any(axis=1))
+    is_open[doubtful] = visit(work, "open", wide, doubtful, 0, wide.labels, partial(is_open_air, cells), 1)[
+        :, 0
     ]
-    outside = dilated(cells_to_voxels(np.array(open_air)[regions], air.shape) & air, _SKIN, within=air)
-    outside |= _along_faces(outside, air)
-    outside |= _channels(air & ~outside, outside)
-    return _without_debris(~outside)
+    outside = store_mask(work, "outside", partial(_outside, air, wide.painted(is_open)), shape)
+
+    # Where the surface leaves the scan at a glancing angle, the outside tapers to a long, thin wedge.
+    shell = find_regions(work, "shell", partial(_shell, air, outside), shape)
+    beyond = Union(outside, shell.painted(shell.marked > 0))
+
+    gaps = find_regions(work, "gaps", partial(_gaps, air, beyond), shape)
+    is_tube = (np.linalg.norm(gaps.high - gaps.low, axis=1) >= _SHORTEST_CHANNEL) & (gaps.marked > 1)
+    is_tube[is_tube] = visit(
+        work, "channels", gaps, np.flatnonzero(is_tube), 1, beyond, partial(is_channel, shape), 1
+    )[:, 0]
+
+    # Loose specks, and bright streaks in the air, are not the part.
+    bodies = find_regions(
+        work,
+        "bodies",
+        partial(_bodies, Union(*beyond.masks, gaps.painted(is_tube)), shape),
+        shape,
+        diagonal=False,
+    )
+    return bodies.painted(bodies.marked >= min(500, 0.02 * bodies.marked.max(initial=0)))
 
 
-def _is_open_air(region: np.ndarray, box: Box, shape: tuple[int, ...]) -> bool:
-    """Tell the air around the part from a void that the scan's face happens to cut."""
-    low = [span.start == 0 for span in box]
-    high = [span.stop == side for span, side in zip(box, shape, strict=True)]
-    if any(a and b for a, b in zip(low, high, strict=True)):
-        return True
-    touched = [axis for axis in range(3) if low[axis] or high[axis]]
-    # A flat or convex part leaves at most a tetrahedron in a corner, a sixth of its box. A pore leaves half.
-    if len(touched) == 3 and region.mean() < 0.3:
-        return True
-    for axis in touched:  # a bore keeps its cross-section for most of its depth; a pore does not
-        areas = np.moveaxis(region, axis, 0).sum(axis=(1, 2))[:: 1 if low[axis] else -1]
-        shaft = areas[: int(0.85 * len(areas))]
-        if len(areas) >= 8 and shaft.min() > 0.75 * shaft.max():
-            return True
-    return False
+def _wide(air: Painter, cells: tuple[int, ...], box: Box) -> Marked:
+    """Gaps under about 5 voxels wide are cut, so that a crack does not lead the outside into the part."""
+    if not air.may_hold(finer(box, 2, air.store.shape)):
+        return None
+    outer, inner = grown(box, 1, cells)
+    wide = np.pad(cell_all(air[finer(outer, 2, air.store.shape)]), 1, "edge")
+    for join in (np.logical_and, np.logical_or):  # an opening by a cube of 2 cells
+        wide = join(wide[1:], wide[:-1])
+        wide = join(wide[:, 1:], wide[:, :-1])
+        wide = join(wide[..., 1:], wide[..., :-1])
+    return wide[inner]
 
 
-def _along_faces(outside: np.ndarray, air: np.ndarray) -> np.ndarray:
-    """Where the surface leaves the scan at a glancing angle, the outside tapers to a long, thin wedge."""
-    shell = air.copy()
-    shell[3:-3, 3:-3, 3:-3] = False
-    regions, count = ndi.label(shell, NEIGHBOURS)
-    reached = np.zeros(count + 1, bool)
-    reached[regions[shell & outside]] = True
-    return reached[regions]
+def _outside(air: Painter, open_cells: Painter, box: Box) -> Marked:
+    outer, inner = grown(box, _SKIN + 1, air.store.shape)
+    if not open_cells.may_hold(coarser(outer, 2)):
+        return None
+    dark = air[outer]
+    return dilated(cells_to_voxels(open_cells[coarser(outer, 2)], dark.shape) & dark, _SKIN, within=dark)[
+        inner
+    ]
 
 
-def _channels(voids: np.ndarray, outside: np.ndarray) -> np.ndarray:
-    """Voids that are long tubes with two small mouths: narrow or bent channels."""
-    result = np.zeros_like(voids)
-    regions, _ = ndi.label(voids, NEIGHBOURS)
-    for index, tight in enumerate(ndi.find_objects(regions), 1):
-        length = float(np.linalg.norm(sides(tight)))
-        if length < 16:
-            continue
-        box, _ = grown(tight, 1, voids.shape)
-        region, beyond = regions[box] == index, dilated(outside[box])
-        for axis, side in enumerate(voids.shape):
-            faces = np.moveaxis(beyond, axis, 0)
-            faces[0] |= tight[axis].start == 0
-            faces[-1] |= tight[axis].stop == side
-        mouths, count = ndi.label(region & beyond, NEIGHBOURS)
-        if count < 2:
-            continue
-        width = max(sides(mouth).max() for mouth in ndi.find_objects(mouths))
-        if length >= 4 * width and _is_even_tube(region, width):
-            result[box] |= region
-    return result
+def _shell(air: Painter, outside: Painter, box: Box) -> Marked:
+    faces = scan_faces(box, air.store.shape, _SKIN)
+    return (air[box] & faces, outside[box]) if faces.any() and air.may_hold(box) else None
 
 
-def _is_even_tube(region: np.ndarray, width: int) -> bool:
-    """A chain of pores bulges, and a crack is a sheet: both have places much fuller than a tube's."""
-    window = 2 * width + 1
-    fullness = ndi.uniform_filter(region.astype(np.float32), window, mode="constant")[region] * window**3
-    typical, fullest = np.quantile(fullness, [0.35, 1.0])
-    return bool(fullest < 1.5 * typical and fullest < 1.3 * window * width**2)
+def _gaps(air: Painter, beyond: Any, box: Box) -> Marked:
+    """Air that is not outside, marked where it meets the outside or a face of the scan."""
+    if not air.may_hold(box):
+        return None
+    outer, inner = grown(box, 1, air.store.shape)
+    outside = beyond[outer]
+    return air[box] & ~outside[inner], dilated(outside)[inner] | scan_faces(box, air.store.shape, 1)
 
 
-def _without_debris(part: np.ndarray) -> np.ndarray:
-    """Drop loose specks, and bright streaks in the air."""
-    bodies, count = ndi.label(part)
-    if count < 2:
-        return part
-    sizes = np.bincount(bodies[eroded(part)], minlength=count + 1)
-    keep = sizes >= min(500, 0.02 * sizes.max())
-    keep[0] = False
-    return keep[bodies]
+def _bodies(outside: Any, shape: tuple[int, ...], box: Box) -> Marked:
+    outer, inner = grown(box, 1, shape)
+    body = ~outside[outer]
+    return body[inner], eroded(body)[inner]

@@ -3,10 +3,21 @@
 import numpy as np
 from scipy import ndimage as ndi
 
-from flawlight.volumes.cavities import Cavity, cavity_mask
-from flawlight.volumes.grid import cell_all, cell_mean, cells_to_voxels, dilated, eroded, grown, sides, tiles
+from flawlight.tiles.grid import (
+    cell_all,
+    cell_mean,
+    cells_to_voxels,
+    dilated,
+    eroded,
+    grown,
+    sides,
+    smoothed,
+    tiles,
+)
+from flawlight.tiles.regions import label
 from flawlight.volumes.levels import robust_sd, sample
-from flawlight.volumes.survey import Survey, local_mean
+from flawlight.volumes.noise import local_mean
+from flawlight.volumes.survey import Survey
 
 # In standard deviations. A pore on a ring is compact only at a level above the ring's.
 _LEVELS = (4.5, 6, 10, 18)
@@ -14,14 +25,14 @@ _SPECK = 6  # times the 90th percentile of the spot height, which noise alone ne
 _LARGEST = 16  # cells: rims, rings and streaks run on for longer than this
 
 
-def find_suspects(scan: Survey, cavities: list[Cavity]) -> np.ndarray:
+def find_suspects(scan: Survey) -> np.ndarray:
     """Cavities, and compact blobs of high local contrast.
 
     Leaving out all high contrast would also hide the rims and rings, which must be learnt as sound.
     """
     cells = cell_mean(scan.grey)
     inside = eroded(cell_all(scan.part))
-    found = ~cell_all(~cavity_mask(cavities, scan.part.shape))
+    found = ~cell_all(~scan.cavities)
     for _ in range(2):  # in a porous scan the first background is itself darkened by the pores
         sound = inside & ~dilated(found)
         if not sound.any():
@@ -45,7 +56,7 @@ def _specks(scan: Survey) -> np.ndarray:
     height = np.empty(scan.part.shape, np.float32)
     for box in tiles(height.shape, 128):
         outer, inner = grown(box, 4, height.shape)
-        smooth = ndi.gaussian_filter(scan.residual(outer), 0.6, truncate=3)
+        smooth = smoothed(scan.residual(outer), 0.6, 3)
         # A spot curves the same way along every axis. An edge, ring or streak is flat along one.
         curves = [ndi.correlate1d(smooth, [-0.5, 0, 1, 0, -0.5], axis)[inner] for axis in range(3)]
         height[box] = np.maximum(np.minimum.reduce(curves), -np.maximum.reduce(curves))
@@ -55,8 +66,9 @@ def _specks(scan: Survey) -> np.ndarray:
 
 
 def _compact(mask: np.ndarray, skin: np.ndarray) -> np.ndarray:
-    blobs, count = ndi.label(mask)
-    small = np.array([False] + [sides(box).max() <= _LARGEST for box in ndi.find_objects(blobs)])
+    blobs, boxes = label(mask, diagonal=False)
+    count = len(boxes)
+    small = np.array([False] + [sides(box).max() <= _LARGEST for box in boxes])
     sizes = np.bincount(blobs[mask], minlength=count + 1)
     buried = np.bincount(blobs[mask & skin], minlength=count + 1) <= sizes / 2
     return (small & buried)[blobs]

@@ -1,0 +1,58 @@
+"""The command that shows how a scan is read."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from flawlight.cli import options
+from flawlight.cli.terminal import printable
+
+
+def info(
+    scan: Annotated[Path, Argument(help=options.FORMATS)],
+    as_json: Annotated[bool, Option("--json", help="Print the same as JSON.")] = False,
+    voxel_size: options.VoxelSize = None,
+    dataset: options.Dataset = None,
+    shape: options.Shape = None,
+    dtype: options.Dtype = None,
+    byte_order: options.ByteOrder = None,
+    offset: options.Offset = 0,
+) -> None:
+    """Show a scan's shape, type and voxel size, and where each came from."""
+    from flawlight.io import open_volume
+
+    volume = open_volume(
+        scan, voxel_size, dataset=dataset, shape=shape, dtype=dtype, byte_order=byte_order, offset=offset
+    )
+    sources = {"origin": "none in the file"} | dict(volume.sources)
+    if not volume.spacing:
+        sources["voxel size"] = "the file gives none with a unit; give --voxel-size"
+    unit, kind = "mm" if volume.spacing else "voxel", volume.data.dtype
+    if as_json:
+        facts = {
+            "scan": volume.name,
+            "format": sources.pop("format"),
+            "shape": volume.shape,
+            "dtype": kind.name,
+        }
+        print(
+            json.dumps(
+                facts
+                | {"spacing": volume.spacing, "origin": volume.origin, "unit": unit, "sources": sources},
+                indent=2,
+            )
+        )
+        return
+    lines = {
+        "shape": " x ".join(map(str, volume.shape)) + " (z, y, x)",
+        "type": kind.name + ", big-endian" * (kind.byteorder == ">"),
+        "voxel size": " x ".join(f"{step:g}" for step in volume.spacing) + " mm"
+        if volume.spacing
+        else "unknown",
+        "origin": ", ".join(f"{start:g}" for start in volume.origin) + f" {unit}",
+    }
+    print(printable(f"{volume.name}: {sources['format']}"))
+    for name, text in lines.items():
+        print(f"  {name:<11}{text:<38} [{printable(sources[name])}]")

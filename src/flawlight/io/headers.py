@@ -1,0 +1,80 @@
+"""Text headers of `key = value` lines, whatever their line ends, letter case and spacing."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+from bs4.dammit import UnicodeDammit
+
+from flawlight.errors import InputError
+
+LONGEST_HEADER = 1 << 20
+
+
+def plain_key(text: str) -> str:
+    return re.sub(r"[\s_]", "", text).lower()
+
+
+@dataclass(frozen=True)
+class Section:
+    path: Path
+    name: str
+    values: dict[str, str]
+
+    def get(self, key: str, default: str = "") -> str:
+        return self.values.get(plain_key(key), default)
+
+    def text(self, key: str) -> str:
+        if not self.get(key):
+            raise InputError(
+                f"{self.path}: has no {key}{f' in [{self.name}]' if self.name else ''}; export it again"
+            )
+        return self.get(key)
+
+    def numbers(self, key: str, count: int, default: str = "") -> list[float]:
+        """Separated by spaces, so a comma can only be a decimal one."""
+        text = self.get(key) or default or self.text(key)
+        try:
+            numbers = [float(word.replace(",", ".")) for word in text.split()]
+        except ValueError:
+            numbers = []
+        if len(numbers) != count or not all(abs(number) < 1e18 for number in numbers):
+            raise InputError(f"{self.path}: {key} should be {count} number{'s' * (count > 1)}, not {text!r}")
+        return numbers
+
+
+def sections(path: Path, content: bytes | None = None) -> list[Section]:
+    """Every [section] in order, after a nameless one for the lines before the first."""
+    if content is None:
+        with path.open("rb") as file:
+            content = file.read(LONGEST_HEADER)
+    found = [Section(path, "", {})]
+    for line in decoded(content).splitlines():
+        if heading := re.fullmatch(r"\s*\[(.*)\]\s*", line):
+            found.append(Section(path, plain_key(heading[1]), {}))
+        elif "=" in line:
+            key, value = line.split("=", 1)
+            found[-1].values[plain_key(key)] = value.strip().strip('"')
+    return found
+
+
+def decoded(content: bytes) -> str:
+    """By its byte-order mark, else as UTF-8 if it is that, else as Windows-1252."""
+    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+
+def named(found: list[Section], name: str) -> Section:
+    for section in found:
+        if section.name == plain_key(name):
+            return section
+    raise InputError(f"{found[0].path}: has no [{name}] section, so it does not describe a volume")
+
+
+def beside(header: Path, *names: str) -> Path:
+    """The first of `names` in the header's folder, in any letter case. Stale Windows folders are ignored."""
+    present = {path.name.lower(): path for path in header.parent.iterdir()}
+    wanted = [PureWindowsPath(name).name for name in names if name]
+    for name in wanted:
+        if name.lower() in present:
+            return header.with_name(name) if header.with_name(name).exists() else present[name.lower()]
+    return header.with_name(wanted[0])

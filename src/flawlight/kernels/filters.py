@@ -1,0 +1,101 @@
+"""Filters on (z, y, x) arrays. Each inner loop runs along a contiguous row, so that it vectorises."""
+
+import numpy as np
+from numba import njit
+
+_kernel = njit(nogil=True, cache=True, fastmath={"contract"})
+
+
+@_kernel
+def _reflected(index: int, side: int) -> int:
+    index %= 2 * side
+    return index if index < side else 2 * side - 1 - index
+
+
+@_kernel
+def _add(total: np.ndarray, weight: np.float32, first: np.ndarray, second: np.ndarray) -> None:
+    for k in range(len(total)):
+        total[k] += weight * (first[k] + second[k])
+
+
+@_kernel
+def smooth(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """A symmetric filter along each axis, with mirrored faces. `weights` start with half the middle one."""
+    (depth, height, width), radius = values.shape, len(weights) - 1
+    result, planes = np.zeros(values.shape, np.float32), values.reshape(depth, -1)
+    plane, row = np.empty((height, width), np.float32), np.empty(width + 2 * radius, np.float32)
+    middle = row[radius : radius + width]
+    for z in range(depth):
+        plane[:] = 0
+        for k, weight in enumerate(weights):
+            _add(
+                plane.reshape(-1), weight, planes[_reflected(z - k, depth)], planes[_reflected(z + k, depth)]
+            )
+        for y in range(height):
+            middle[:] = 0
+            for k, weight in enumerate(weights):
+                _add(middle, weight, plane[_reflected(y - k, height)], plane[_reflected(y + k, height)])
+            for k in range(radius):
+                row[radius - 1 - k] = middle[_reflected(-1 - k, width)]
+                row[radius + width + k] = middle[_reflected(width + k, width)]
+            for k, weight in enumerate(weights):
+                _add(result[z, y], weight, row[radius - k :], row[radius + k :])
+    return result
+
+
+@_kernel
+def spread_along(mask: np.ndarray, out: np.ndarray) -> None:
+    """Dilate (outer, along, inner) bytes by one step along the middle axis."""
+    step, length = mask.shape[2], mask.shape[1] * mask.shape[2]
+    for outer in range(len(mask)):
+        old, new = mask[outer].reshape(-1), out[outer].reshape(-1)
+        later, earlier = old[step:], new[step:]
+        for k in range(length - step):
+            new[k] = old[k] | later[k]
+        for k in range(length - step, length):
+            new[k] = old[k]
+        for k in range(length - step):
+            earlier[k] |= old[k]
+
+
+@_kernel
+def halve(values: np.ndarray) -> np.ndarray:
+    """The mean of each cell of 2x2x2. At an odd side, the last voxel counts twice."""
+    depth, height, width = values.shape
+    result = np.empty(((depth + 1) // 2, (height + 1) // 2, (width + 1) // 2), np.float32)
+    row = np.empty(2 * result.shape[2], np.float32)
+    for z in range(len(result)):
+        near, far = values[2 * z], values[min(2 * z + 1, depth - 1)]
+        for y in range(result.shape[1]):
+            below, out = min(2 * y + 1, height - 1), result[z, y]
+            a, b, c, d = near[2 * y], near[below], far[2 * y], far[below]
+            for x in range(width):
+                row[x] = (np.float32(a[x]) + np.float32(b[x])) + (np.float32(c[x]) + np.float32(d[x]))
+            row[-1] = row[width - 1]
+            for x in range(len(out)):
+                out[x] = (row[2 * x] + row[2 * x + 1]) * np.float32(0.125)
+    return result
+
+
+@_kernel
+def trilinear(field: np.ndarray, zs: np.ndarray, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
+    """At every combination of the positions, which must lie within the field."""
+    depth, height, _ = field.shape
+    rows = np.empty((depth, height, len(xs)), np.float32)
+    for k, x in enumerate(xs):
+        left, right, share = int(x), int(np.ceil(x)), np.float32(x % 1)
+        for i in range(depth):
+            for j in range(height):
+                rows[i, j, k] = field[i, j, left] + (field[i, j, right] - field[i, j, left]) * share
+    result, plane = np.empty((len(zs), len(ys), len(xs)), np.float32), np.empty(rows.shape[1:], np.float32)
+    for i, z in enumerate(zs):
+        _between(plane.reshape(-1), rows[int(z)].reshape(-1), rows[int(np.ceil(z))].reshape(-1), z % 1)
+        for j, y in enumerate(ys):
+            _between(result[i, j], plane[int(y)], plane[int(np.ceil(y))], y % 1)
+    return result
+
+
+@_kernel
+def _between(out: np.ndarray, low: np.ndarray, high: np.ndarray, share: float) -> None:
+    for k in range(len(out)):
+        out[k] = low[k] + (high[k] - low[k]) * np.float32(share)

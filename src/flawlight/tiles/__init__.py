@@ -1,0 +1,1 @@
+"""Work on volumes larger than memory, one tile at a time."""

@@ -1,0 +1,155 @@
+"""The connected regions of a mask that is never whole in memory.
+
+Each tile keeps its mask as runs, labelled by itself. Only the labels that meet at the tiles' faces, and
+a row of figures for each region, come together.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from flawlight.io.volume import Box
+from flawlight.kernels import runs as kernel
+from flawlight.tiles.grid import between, corner, grown, sides, tiles
+from flawlight.tiles.store import Arrays, Store
+from flawlight.tiles.work import Work
+
+Marked = np.ndarray | tuple[np.ndarray, np.ndarray] | None
+"""A tile's mask, perhaps with a second one whose voxels each region counts. None is empty."""
+
+_NO_MARKS = np.zeros((0, 0, 0), np.uint8)
+
+
+@dataclass(frozen=True)
+class Painter:
+    """Gives any box of a volume in which each region has a value."""
+
+    store: Store
+    starts: np.ndarray
+    """Where each tile's labels start in `values`."""
+    values: np.ndarray
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        out = np.zeros(sides(box), self.values.dtype)
+        for index in self.store.overlapping(box):
+            if (values := self.values[self.starts[index] : self.starts[index + 1]]).any():
+                kernel.paint(self.store[index]["runs"], values, out, corner(box), box[0].step or 1)
+        return out
+
+    def box_of(self, value: int) -> Box:
+        """The least box around the regions that have a value."""
+        pieces = np.flatnonzero(self.values == value)
+        owners = np.searchsorted(self.starts, pieces, side="right") - 1
+        rows = np.array(
+            [
+                self.store[tile]["table"][piece - self.starts[tile]]
+                for piece, tile in zip(pieces, owners, strict=True)
+            ]
+        )
+        return between(rows[:, :3].min(axis=0), rows[:, 3:6].max(axis=0))
+
+    def may_hold(self, box: Box) -> bool:
+        """False if the tiles under the box are empty. It reads no file."""
+        return any(
+            self.values[self.starts[k] : self.starts[k + 1]].any() for k in self.store.overlapping(box)
+        )
+
+
+@dataclass(frozen=True)
+class Regions:
+    """They are numbered from 1 in raster order, whatever the tile size. Row k describes region k + 1."""
+
+    labels: Painter
+    low: np.ndarray
+    high: np.ndarray
+    sizes: np.ndarray
+    marked: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def box(self, row: int) -> Box:
+        return between(self.low[row], self.high[row])
+
+    def painted(self, values: np.ndarray) -> Painter:
+        """With a value for each region, such as whether it is wanted."""
+        return replace(self.labels, values=values[self.labels.values - 1])
+
+    @property
+    def mask(self) -> Painter:
+        return self.painted(np.ones(len(self), bool))
+
+
+def as_runs(mask: Marked, box: Box, diagonal: bool = True) -> Arrays:
+    """What a tile must store for `join_regions`."""
+    mask, marks = mask if isinstance(mask, tuple) else (mask, _NO_MARKS)
+    if mask is None:
+        return {"runs": np.zeros((0, 5), np.int32), "table": np.zeros((0, 11), np.int32)}
+    runs = kernel.find_runs(np.ascontiguousarray(mask).view(np.uint8))
+    table = kernel.describe(
+        runs, kernel.label_runs(runs, int(diagonal)), np.ascontiguousarray(marks).view(np.uint8)
+    )
+    runs[:, :4] += corner(box)[[0, 1, 2, 2]]
+    table[:, :9] += np.tile(corner(box), 3)
+    return {"runs": runs, "table": table}
+
+
+def store_mask(work: Work, stage: str, function: Callable[[Box], Marked], shape: Sequence[int]) -> Painter:
+    """A mask whose regions do not matter."""
+    store = work.by_tile(stage, partial(_runs_of, function, True), shape)
+    starts = np.cumsum([0] + [len(store[index]["table"]) for index in range(len(store))])
+    return Painter(store, starts, np.ones(starts[-1], bool))
+
+
+def find_regions(
+    work: Work, stage: str, function: Callable[[Box], Marked], shape: Sequence[int], diagonal: bool = True
+) -> Regions:
+    return join_regions(work, work.by_tile(stage, partial(_runs_of, function, diagonal), shape), diagonal)
+
+
+def join_regions(work: Work, store: Store, diagonal: bool = True) -> Regions:
+    tables = [store[index]["table"] for index in range(len(store))]
+    starts, table = np.cumsum([0, *map(len, tables)]), np.concatenate(tables)
+    pieces = Painter(store, starts, np.arange(1, len(table) + 1, dtype=np.int32))
+    links = (
+        work.map(partial(_links, pieces, diagonal), tiles(store.shape, store.tile)) if len(store) > 1 else []
+    )
+    pairs = np.concatenate([np.zeros((0, 2), np.int32), *links]) - 1
+    graph = coo_array((np.ones(len(pairs), bool), pairs.T), shape=(len(table),) * 2)
+    count, owners = connected_components(graph, directed=False)
+    raster = np.lexsort(table[:, 8:5:-1].T)
+    owners = np.unique(owners[raster], return_index=True)[1].argsort().argsort()[owners]
+    low, high = np.full((count, 3), np.iinfo(np.int32).max, np.int32), np.zeros((count, 3), np.int32)
+    np.minimum.at(low, owners, table[:, :3])
+    np.maximum.at(high, owners, table[:, 3:6])
+    sizes, marked = (np.bincount(owners, table[:, column], count).astype(np.int64) for column in (9, 10))
+    return Regions(replace(pieces, values=owners.astype(np.int32) + 1), low, high, sizes, marked)
+
+
+def label(mask: np.ndarray, diagonal: bool = True) -> tuple[np.ndarray, list[Box]]:
+    """SciPy's `label` and `find_objects` for a mask in memory, but quick where the mask is simple."""
+    found, labels = as_runs(mask, between((0, 0, 0), mask.shape), diagonal), np.zeros(mask.shape, np.int32)
+    kernel.paint(
+        found["runs"], np.arange(1, len(found["table"]) + 1, dtype=np.int32), labels, np.zeros(3, int), 1
+    )
+    return labels, [between(row[:3], row[3:6]) for row in found["table"].tolist()]
+
+
+def _runs_of(function: Callable[[Box], Marked], diagonal: bool, box: Box) -> Arrays:
+    return as_runs(function(box), box, diagonal)
+
+
+def _links(pieces: Painter, diagonal: bool, box: Box) -> np.ndarray:
+    """The pieces that touch across the tile's three far faces."""
+    shape, pairs = pieces.store.shape, [np.zeros((0, 2), np.int32)]
+    for axis, span in enumerate(box):
+        if span.stop < shape[axis] and pieces.may_hold(box):
+            slab = list(grown(box, int(diagonal), shape)[0])
+            slab[axis] = slice(span.stop - 1, span.stop + 1)
+            near, far = np.ascontiguousarray(np.moveaxis(pieces[tuple(slab)], axis, 0))
+            pairs.append(np.unique(kernel.touching(near, far, int(diagonal))[1:], axis=0))
+    return np.concatenate(pairs)

@@ -1,0 +1,53 @@
+"""One stage's results on disk: a file of named arrays for each tile."""
+
+import itertools
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from flawlight.io.failures import reading
+from flawlight.io.outputs import writing
+from flawlight.io.volume import Box
+
+Arrays = dict[str, np.ndarray]
+
+
+def save_arrays(path: Path, arrays: Arrays) -> None:
+    """The file appears whole or not at all, so its being there means that its work is done."""
+    temporary = path.with_name(f"partial-{uuid.uuid4().hex}")
+    with writing(path.parent):
+        temporary.write_bytes(
+            safetensors.numpy.save({name: np.ascontiguousarray(one) for name, one in arrays.items()})
+        )
+        temporary.replace(path)
+
+
+def load_arrays(path: Path) -> Arrays:
+    with reading(path, "a finished tile (delete its folder to start afresh)"):
+        return safetensors.numpy.load(path.read_bytes())
+
+
+@dataclass(frozen=True)
+class Store:
+    folder: Path
+    shape: tuple[int, ...]
+    tile: int
+
+    def __getitem__(self, index: int) -> Arrays:
+        return load_arrays(self.folder / str(index))
+
+    def __len__(self) -> int:
+        return int(np.prod(self._grid))
+
+    @property
+    def _grid(self) -> list[int]:
+        return [-(-side // self.tile) for side in self.shape]
+
+    def overlapping(self, box: Box) -> list[int]:
+        """The indices of the tiles that hold some of the box."""
+        _, rows, columns = self._grid
+        spans = (range(span.start // self.tile, -(-span.stop // self.tile)) for span in box)
+        return [(z * rows + y) * columns + x for z, y, x in itertools.product(*spans)]

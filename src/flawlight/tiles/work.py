@@ -1,0 +1,145 @@
+"""Runs stages of work with Dask, and keeps what is finished."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import dask
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from flawlight.io.outputs import writing
+from flawlight.io.volume import Box
+from flawlight.progress import Progress, silent
+from flawlight.tiles.grid import tiles
+from flawlight.tiles.store import Arrays, Store, load_arrays, save_arrays
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+TILE = 128
+
+_ROUND = 24  # tasks for each thread in one graph; between graphs, progress is told
+
+
+class Scratch:
+    """A temporary folder that lasts as long as this object does."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="flawlight-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class Work:
+    """Each stage has a name, and a stage whose files are in `folder` is not done again."""
+
+    folder: Path
+    tile: int = TILE
+    threads: int = 1
+    client: Any = None
+    """Of `dask.distributed`. Its workers must see `folder` under the same path."""
+    progress: Progress = silent
+    scratch: Scratch | None = field(default=None, repr=False)
+    title: str = "Working"
+
+    def titled(self, title: str) -> "Work":
+        return replace(self, title=title)
+
+    def under(self, name: str) -> "Work":
+        return replace(self, folder=self.folder / name)
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        if len(items) == 1 and not self.client:
+            return [function(items[0])]
+        results: list[Result] = []
+        shared, task = dask.delayed(partial(_on_one_thread, function), traverse=False), dask.delayed(_call)
+        threads = sum(self.client.nthreads().values()) if self.client else self.threads
+        settings = (
+            {"scheduler": self.client} if self.client else {"scheduler": "threads", "num_workers": threads}
+        )
+        for first in range(0, len(items), count := _ROUND * max(threads, 1)):
+            self.progress(self.title, first, len(items))
+            graph = [task(shared, _Whole(item)) for item in items[first : first + count]]
+            results += dask.compute(*graph, **settings, optimize_graph=False)
+        self.progress(self.title, len(items), len(items))
+        return results
+
+    def each(self, stage: str, function: Callable[[Item], Arrays], items: Sequence[Item]) -> list[Path]:
+        """The file of each item's result."""
+        folder = self._made(stage)
+        paths = [folder / str(index) for index in range(len(items))]
+        self.map(
+            partial(_keep, function),
+            [pair for pair in zip(paths, items, strict=True) if not pair[0].exists()],
+        )
+        return paths
+
+    def by_tile(
+        self, stage: str, function: Callable[[Box], Arrays], shape: Sequence[int], tile: int | None = None
+    ) -> Store:
+        self.each(stage, function, tiles(shape, tile or self.tile))
+        return Store(self.folder / stage, tuple(shape), tile or self.tile)
+
+    def once(self, stage: str, function: Callable[[], Arrays]) -> Arrays:
+        """A result that is made here, not on a worker."""
+        if not (path := self._made("") / stage).exists():
+            save_arrays(path, function())
+        return load_arrays(path)
+
+    def shared(self, stage: str, function: Callable[[], np.ndarray]) -> "Shared":
+        if not (path := self._made("") / f"{stage}.npy").exists():
+            values = function()
+            with writing(self.folder):
+                np.save(path.with_name("partial.npy"), values)
+                path.with_name("partial.npy").replace(path)
+        return Shared(path)
+
+    def _made(self, stage: str) -> Path:
+        with writing(self.folder):
+            (self.folder / stage).mkdir(parents=True, exist_ok=True)
+        return self.folder / stage
+
+
+class Shared:
+    """A read-only array on disk that travels to workers as its path."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.array = path, np.asarray(np.load(path, mmap_mode="r"))
+
+    def __reduce__(self) -> tuple:
+        return Shared, (self.path,)
+
+
+class _Whole:
+    """Keeps Dask from searching an item for tasks."""
+
+    def __init__(self, item: Any) -> None:
+        self.item = item
+
+
+def _call(function: Callable[[Any], Any], wrapped: _Whole) -> Any:
+    return function(wrapped.item)
+
+
+def _keep(function: Callable[[Any], Arrays], pair: tuple[Path, Any]) -> None:
+    save_arrays(pair[0], function(pair[1]))
+
+
+@cache
+def _openmp() -> Any:
+    return ThreadpoolController().select(user_api="openmp")
+
+
+def _on_one_thread(function: Callable[[Any], Any], item: Any) -> Any:
+    """The tasks already fill the cores. OpenMP's limit holds for the calling thread alone."""
+    import torch
+
+    torch.get_num_threads()  # torch sets a new thread's limit on first use, which must come before ours
+    with _openmp().limit(limits=1):
+        return function(item)

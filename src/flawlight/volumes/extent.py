@@ -1,0 +1,56 @@
+"""How much of the part there is, and where."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from flawlight.io.volume import Box
+from flawlight.stats.grid import BLOCK, block_counts
+from flawlight.tiles.grid import coarser, eroded, grown, tiles, whole
+from flawlight.tiles.store import Arrays
+from flawlight.tiles.work import Work
+from flawlight.volumes.survey import Scan
+
+
+@dataclass(frozen=True)
+class Extent:
+    shape: tuple[int, ...]
+    blocks: np.ndarray
+    """The part's voxels in each block of 16 a side."""
+    by_height: np.ndarray
+    """Its voxels in each slice."""
+    thickness: list[np.ndarray]
+    """Its voxels along each line of sight, for each axis."""
+    buried: int
+    """Its voxels that are more than 2 from its surface."""
+
+    @property
+    def voxels(self) -> int:
+        return int(self.by_height.sum())
+
+    def occupied(self, size: int) -> list[Box]:
+        """The tiles that hold some of the part. `size` is a multiple of 16."""
+        return [box for box in tiles(self.shape, size) if self.blocks[coarser(box, BLOCK)].any()]
+
+
+def find_extent(work: Work, stage: str, scan: Scan) -> Extent:
+    store = work.by_tile(stage, partial(_count, scan), scan.shape)
+    blocks = np.zeros([span.stop for span in coarser(whole(scan.shape), BLOCK)], np.uint16)
+    thickness, buried = [np.zeros(np.delete(scan.shape, axis), np.int32) for axis in range(3)], 0
+    for index, box in enumerate(tiles(scan.shape, store.tile)):
+        if found := store[index]:
+            blocks[coarser(box, BLOCK)], buried = found["blocks"], buried + int(found["buried"][0])
+            for axis in range(3):
+                thickness[axis][box[:axis] + box[axis + 1 :]] += found[str(axis)]
+    return Extent(scan.shape, blocks, thickness[1].sum(axis=1, dtype=np.int64), thickness, buried)
+
+
+def _count(scan: Scan, box: Box) -> Arrays:
+    if not scan.part.may_hold(box):
+        return {}
+    outer, inner = grown(box, 2, scan.shape)
+    around = scan[outer].part
+    part = around[inner].view(np.uint8)
+    counts = {"blocks": block_counts(part), "buried": np.array([np.count_nonzero(eroded(around, 2)[inner])])}
+    return counts | {str(axis): part.sum(axis=axis, dtype=np.uint16) for axis in range(3)}

@@ -1,0 +1,66 @@
+"""An inspection's volumes as files, written a tile or a slab at a time."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from flawlight.io.exports import EXPORTS
+from flawlight.io.lazy import slab_depth
+from flawlight.io.omezarr import create_ome_zarr
+from flawlight.io.volume import Box
+from flawlight.tiles.grid import coarser, tiles, whole
+from flawlight.tiles.regions import Painter
+from flawlight.volumes.calling import Probabilities
+from flawlight.volumes.findings import Findings
+
+VOLUMES = ("labels", "probability", "uncertainty")
+
+_CHUNK = 128
+_COARSEST = 256  # voxels along the longest side, once a level is small enough to be the last
+_MOST_LEVELS = 5
+
+
+def write_volumes(folder: Path, findings: Findings, exports: Sequence[str]) -> None:
+    scan, types = findings.scan, (np.uint32, np.float32, np.float32)
+    levels = int(np.clip(np.ceil(np.log2(max(scan.shape) / _COARSEST)) + 1, 2, _MOST_LEVELS))
+    pyramids = [
+        create_ome_zarr(
+            folder.absolute() / f"{name}.ome.zarr",
+            scan.shape,
+            dtype,
+            scan.spacing,
+            scan.origin,
+            [_CHUNK] * 3,
+            levels,
+        )
+        for name, dtype in zip(VOLUMES, types, strict=True)
+    ]
+    write = partial(_write_tile, findings.ids, findings.probabilities, pyramids)
+    findings.work.titled("Writing the volumes").map(write, tiles(scan.shape, _CHUNK))
+    for suffix, export in (EXPORTS[kind] for kind in exports):
+        for index, name in enumerate(VOLUMES):
+            dtype = np.dtype(np.uint16 if not index and len(findings.defects) < 1 << 16 else types[index])
+            export(folder / f"{name}{suffix}", _slices(findings, index), dtype, scan)
+
+
+def _write_tile(ids: Painter, probabilities: Probabilities, pyramids: list[list[Any]], box: Box) -> None:
+    """A coarser level keeps each cell's largest value, so that a small defect stays in sight."""
+    if not len(probabilities.maps.points(box)[1]):
+        return
+    for volume, pyramid in zip((ids[box], *probabilities[box]), pyramids, strict=True):
+        places = np.transpose(np.unravel_index(np.flatnonzero(volume > 0), volume.shape))
+        for level, array in enumerate(pyramid if len(places) else ()):
+            coarse = np.zeros([-(-side // 2**level) for side in volume.shape], volume.dtype)
+            np.maximum.at(coarse, tuple((places >> level).T), volume[tuple(places.T)])
+            array[coarser(box, 2**level)] = coarse
+
+
+def _slices(findings: Findings, index: int) -> Iterator[np.ndarray]:
+    shape = findings.scan.shape
+    for start in range(0, shape[0], depth := slab_depth(shape)):
+        findings.work.progress(f"Exporting the {VOLUMES[index]}", start, shape[0])
+        box = (slice(start, min(start + depth, shape[0])), *whole(shape[1:]))
+        yield from findings.probabilities[box][index - 1] if index else findings.ids[box]
