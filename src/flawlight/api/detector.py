@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,12 +10,15 @@ import numpy as np
 
 from flawlight.api.inspection import Inspection
 from flawlight.api.machines import chosen_device, make_work
+from flawlight.api.pod import PodResult, measure_pod
+from flawlight.api.ruling import GivenRules, as_rules, like_scan, place_zones
 from flawlight.api.settings import checked
 from flawlight.backends.mixing import Mix
 from flawlight.errors import InputError
 from flawlight.io import Volume, open_volume
 from flawlight.io.cropping import cropped, parse_roi
 from flawlight.progress import Progress, silent
+from flawlight.verdicts.judging import judge
 from flawlight.volumes.fitting import fit_references
 from flawlight.volumes.inspecting import Settings, inspect_volume
 from flawlight.volumes.model import Model
@@ -44,12 +48,13 @@ class VolumeDetector:
         scans: Scan | Iterable[Scan],
         truth: Scan | Iterable[Scan | None] | None = None,
         *,
+        false_calls: float | None = None,
         progress: Progress = silent,
     ) -> Self:
         """Learn from reference scans. They need no labels, and may hold a few defects.
 
         `truth` gives a mask or None for each scan. Masks calibrate the probabilities; without any,
-        implanted defects do.
+        implanted defects do. `false_calls` is the rate to allow in each sound part.
         """
         volumes = [_volume(scan) for scan in _listed(scans)]
         masks = [None] * len(volumes) if truth is None else _listed(truth)
@@ -57,10 +62,16 @@ class VolumeDetector:
             raise InputError(
                 f"truth needs a mask or None for each of the {len(volumes)} scans, not {len(masks)}"
             )
+        if false_calls is not None and not 0 < false_calls < 1e9:
+            raise InputError(f"false calls must be a rate above 0, such as 0.05, not {false_calls}")
         if not volumes:
             raise InputError("fit needs at least one scan")
         self.model = fit_references(
-            volumes, [None if mask is None else _volume(mask) for mask in masks], self.recipe, progress
+            volumes,
+            [None if mask is None else _volume(mask) for mask in masks],
+            self.recipe,
+            progress,
+            false_calls,
         )
         return self
 
@@ -68,6 +79,7 @@ class VolumeDetector:
         self,
         scan: Scan,
         *,
+        rules: GivenRules | None = None,
         roi: str | tuple[slice, ...] | None = None,
         mask: Scan | None = None,
         tile: int = 128,
@@ -83,24 +95,40 @@ class VolumeDetector:
     ) -> Inspection:
         """Find the defects. A detector that was not fitted learns from this scan, for this call only.
 
-        `roi` is a box of voxels, and `mask` marks the part. Finished tiles are kept in a hidden folder in
+        `rules` is a TOML file or its contents as a dict. `roi` is a box of voxels, and `mask` marks the part. Finished tiles are kept in a hidden folder in
         `work`, from which an interrupted call resumes; by default they are temporary. `scheduler` is the
         address or client of a Dask cluster. With a `backend`, circuits around the calls run there: a
         `fraction` of them, or up to `circuits`.
         """
-        volume, part = _volume(scan), None if mask is None else _volume(mask)
-        if part and part.shape != volume.shape:
-            raise InputError(f"{part.name}: the mask has shape {part.shape}, but the scan has {volume.shape}")
-        if roi is not None:
-            box = parse_roi(roi, volume.shape)
-            volume, part = cropped(volume, box), part and cropped(part, box)
+        whole, limits = _volume(scan), None if rules is None else as_rules(rules)
+        box = None if roi is None else parse_roi(roi, whole.shape)
+        part = None if mask is None else like_scan(_volume(mask), whole, box)
+        axes = ("zyx".index(limits.load_axis), "zyx".index(limits.build_direction)) if limits else (0, 0)
         settings = Settings(
-            part, Mix.of(backend, shots, fraction, circuits, on_layers), chosen_device(device)
+            part, Mix.of(backend, shots, fraction, circuits, on_layers), chosen_device(device), axes
         )
+        machine = make_work(tile, work, scheduler, progress)
+        zones = place_zones(machine, limits, whole, box) if limits else []
         findings = inspect_volume(
-            volume, self.model or self.recipe, make_work(tile, work, scheduler, progress), settings
+            cropped(whole, box) if box else whole, self.model or self.recipe, machine, settings
         )
-        return Inspection(**vars(findings))
+        left_out = np.array(
+            [[span.start > 0, span.stop < side] for span, side in zip(box or (), whole.shape, strict=False)]
+        ).T
+        judgement = limits and judge(findings, limits, zones, left_out if box else np.zeros((2, 3), bool))
+        values = {field.name: getattr(findings, field.name) for field in fields(findings)}
+        return Inspection(**values, judgement=judgement, roi=box)
+
+    def pod(
+        self, scans: Scan | Iterable[Scan], truth: Any = None, *, seed: int = 0, progress: Progress = silent
+    ) -> PodResult:
+        """The probability of detection, on the defects in `truth`, or else on voids implanted in the scans."""
+        if self.model is None:
+            raise InputError("a probability of detection belongs to a model: call fit first")
+        volumes, masks = [_volume(scan) for scan in _listed(scans)], None if truth is None else _listed(truth)
+        if masks is not None and (len(masks) != len(volumes) or any(mask is None for mask in masks)):
+            raise InputError(f"pod needs a mask for each of the {len(volumes)} scans, or none at all")
+        return measure_pod(self.model, volumes, masks and [_volume(mask) for mask in masks], seed, progress)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the model as one safetensors file."""

@@ -1,9 +1,12 @@
-"""An inspection and its folder."""
+"""An inspection, its verdict and its folder."""
 
 import json
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,7 +14,10 @@ import polars as pl
 from flawlight.errors import InputError
 from flawlight.io.exports import EXPORTS
 from flawlight.io.outputs import OutputFolder
+from flawlight.io.tables import text_cell
+from flawlight.io.volume import Box
 from flawlight.report.page import inspection_page
+from flawlight.verdicts.judging import Verdict
 from flawlight.volumes.findings import Findings
 from flawlight.volumes.writing import VOLUMES, write_volumes
 
@@ -32,8 +38,31 @@ def inspection_folder(path: str | os.PathLike[str], force: bool, exports: Sequen
     return OutputFolder(Path(path), "inspection", asked + _NAMES, force, sum(files.values(), ()))
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class Inspection(Findings):
     """What `VolumeDetector.inspect` returns. `defects` is a Polars table, largest first."""
+
+    judgement: Verdict | None = None
+    roi: Box | None = None
+
+    @property
+    def verdict(self) -> str | None:
+        """accept, reject or review, if there were rules. `judgement` has the outcome of each."""
+        return self.judgement and self.judgement.outcome
+
+    @cached_property
+    def defects(self) -> pl.DataFrame:
+        table, zones = self.found.table, self.judgement and self.judgement.zones
+        return table.with_columns(zones=pl.Series(zones, dtype=pl.String)) if zones is not None else table
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        judged = (
+            self.judgement.summary()
+            if self.judgement
+            else {"verdict": None, "part": None, "reasons": [], "rules": []}
+        )
+        return super().summary | judged | {"roi": self.roi and [[span.start, span.stop] for span in self.roi]}
 
     def save(
         self, folder: str | os.PathLike[str], *, force: bool = False, export: str | Sequence[str] = ()
@@ -42,11 +71,20 @@ class Inspection(Findings):
 
         `export` is tiff, nrrd or both, for the volumes in those formats too.
         """
-        exports = [export] if isinstance(export, str) else list(export)
+        exports, summary, table = (
+            [export] if isinstance(export, str) else list(export),
+            self.summary,
+            self.defects,
+        )
+        if "zones" in table.columns:
+            table = table.with_columns(zones=pl.Series(map(text_cell, table["zones"]), dtype=pl.String))
         with inspection_folder(folder, force, exports).writing() as staging:
             write_volumes(staging, self, exports)
             np.save(staging / "block_probability.npy", self.block_probability)
-            self.defects.with_columns(unit=pl.lit(self.unit)).write_csv(staging / "defects.csv")
-            (staging / "report.html").write_text(inspection_page(self), encoding="utf-8", errors="replace")
-            (staging / "summary.json").write_text(json.dumps(self.summary, indent=2) + "\n", encoding="utf-8")
+            table.select(*table.columns[:11], pl.lit(self.unit).alias("unit"), *table.columns[11:]).write_csv(
+                staging / "defects.csv"
+            )
+            page = inspection_page(self, summary, self.judgement)
+            (staging / "report.html").write_text(page, encoding="utf-8", errors="replace")
+            (staging / "summary.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
         return Path(folder) / "report.html"

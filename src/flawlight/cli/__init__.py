@@ -8,16 +8,17 @@ from typing import Annotated
 
 import typer
 
-from flawlight.cli import images, info, scans, simulation, studies
+from flawlight.cli import images, info, inspecting, scans, simulation, studies
 from flawlight.cli.terminal import printable
 from flawlight.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     simulation.demo,
-    scans.inspect,
+    inspecting.inspect,
     scans.fit,
     scans.evaluate,
+    scans.pod,
     info.info,
     simulation.simulate,
 ):

@@ -21,11 +21,7 @@ def info(
     offset: options.Offset = 0,
 ) -> None:
     """Show a scan's shape, type and voxel size, and where each came from."""
-    from flawlight.io import open_volume
-
-    volume = open_volume(
-        scan, voxel_size, dataset=dataset, shape=shape, dtype=dtype, byte_order=byte_order, offset=offset
-    )
+    volume = options.opener(locals())(scan)
     sources = {"origin": "none in the file"} | dict(volume.sources)
     if not volume.spacing:
         sources["voxel size"] = "the file gives none with a unit; give --voxel-size"

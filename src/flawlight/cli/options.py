@@ -1,5 +1,8 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
@@ -63,3 +66,17 @@ Seed = Annotated[int | None, _learning("N", "Seed for implants, starting angles 
 def given(**options: Any) -> dict[str, Any]:
     """The options that the user set."""
     return {name: value for name, value in options.items() if value is not None}
+
+
+def recipe(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The learning options among a command's arguments."""
+    names = ("detector", "layers", "method", "score", "variational", "steps", "seed")
+    return given(**{name: arguments[name] for name in names})
+
+
+def opener(arguments: dict[str, Any]) -> Callable[[Path], Any]:
+    """`open_volume` with a command's file options."""
+    from flawlight.io import open_volume
+
+    names = ("voxel_size", "dataset", "shape", "dtype", "byte_order", "offset")
+    return partial(open_volume, **{name: arguments[name] for name in names})

@@ -1,4 +1,4 @@
-"""The commands that take scans: inspect, fit and evaluate."""
+"""The commands that take scans: fit, evaluate and pod."""
 
 import json
 from pathlib import Path
@@ -6,99 +6,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from flawlight.cli import backends, options
+from flawlight.cli import options
 from flawlight.cli.terminal import (
     count,
     print_block_score,
     print_defect_score,
-    print_summary,
     printable,
     progress_bars,
 )
-from flawlight.errors import InputError
-
-
-def inspect(
-    scan: Annotated[Path, Argument(help=options.FORMATS)],
-    out: Annotated[Path, Option(metavar="DIR", help="Where the report, table and volumes go.")],
-    model: Annotated[
-        Path | None, Option(help="From fit. Without one, it learns from the scan itself.")
-    ] = None,
-    voxel_size: options.VoxelSize = None,
-    roi: Annotated[
-        str | None, Option(metavar="Z,Y,X", help="A box of voxels, such as 0:200,50:450,:")
-    ] = None,
-    mask: Annotated[Path | None, Option(help="Your own mask of the part, with its voids filled in.")] = None,
-    export: Annotated[
-        list[str] | None, Option(metavar="FORMAT", help="Also write the volumes as tiff or nrrd.")
-    ] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Of a Dask cluster that sees --out.")
-    ] = None,
-    device: Annotated[str, Option(metavar="NAME", help="For the network: cpu, cuda or auto.")] = "cpu",
-    tile: Annotated[int, Option(help="Voxels along a tile's side. It does not change the result.")] = 128,
-    force: options.Force = False,
-    dataset: options.Dataset = None,
-    shape: options.Shape = None,
-    dtype: options.Dtype = None,
-    byte_order: options.ByteOrder = None,
-    offset: options.Offset = 0,
-    detector: options.Detector = None,
-    layers: options.Layers = None,
-    method: options.Method = None,
-    score: options.Score = None,
-    variational: options.Variational = None,
-    steps: options.Steps = None,
-    seed: options.Seed = None,
-    backend: backends.Backend = None,
-    shots: backends.Shots = None,
-    fraction: backends.Fraction = None,
-    circuits: backends.Circuits = None,
-    on_layer: backends.Layers = None,
-    yes: backends.Yes = False,
-) -> None:
-    """Find the defects in a scan and write a report."""
-    from flawlight.io import open_volume
-
-    volume = open_volume(
-        scan, voxel_size, dataset=dataset, shape=shape, dtype=dtype, byte_order=byte_order, offset=offset
-    )
-
-    from flawlight.api.detector import VolumeDetector
-    from flawlight.api.inspection import inspection_folder
-    from flawlight.api.machines import working_in
-
-    recipe = options.given(
-        detector=detector,
-        layers=layers,
-        method=method,
-        score=score,
-        variational=variational,
-        steps=steps,
-        seed=seed,
-    )
-    inspector = VolumeDetector.load(model) if model else VolumeDetector(**recipe)
-    for name, value in recipe.items():
-        if model and str(fitted := getattr(inspector.recipe, name)).lower() != str(value).lower():
-            raise InputError(f"{model}: was fitted with --{name} {fitted}, not {value}; leave --{name} out")
-    exports = [kind.lower() for kind in export or ()]
-    inspection_folder(out, force, exports).check()
-    mix = backends.mix_settings(backend, shots, fraction, circuits, on_layer, yes, out)
-    with working_in(out), progress_bars() as progress:
-        result = inspector.inspect(
-            volume,
-            roi=roi,
-            mask=mask,
-            tile=tile,
-            work=out,
-            scheduler=scheduler,
-            device=device,
-            **mix,
-            progress=progress,
-        )
-        progress("Writing the report", 0, 1)
-        report = result.save(out, force=force, export=exports)
-    print_summary(result.summary, report)
 
 
 def fit(
@@ -110,6 +25,9 @@ def fit(
             metavar="MASK",
             help="Labels to calibrate on: once for each scan, or one folder of masks named like them.",
         ),
+    ] = None,
+    false_calls: Annotated[
+        float | None, Option(metavar="RATE", help="To allow in each sound part, such as 0.05.")
     ] = None,
     voxel_size: options.VoxelSize = None,
     force: options.Force = False,
@@ -127,39 +45,67 @@ def fit(
     seed: options.Seed = None,
 ) -> None:
     """Learn sound material from reference scans."""
+    given = dict(locals())
+
     from flawlight.io import open_volume
     from flawlight.io.masks import match_masks
     from flawlight.io.modelfile import check_model_target
 
-    volumes = [
-        open_volume(
-            scan, voxel_size, dataset=dataset, shape=shape, dtype=dtype, byte_order=byte_order, offset=offset
-        )
-        for scan in scans
-    ]
+    volumes = list(map(options.opener(given), scans))
     masks = [mask and open_volume(mask) for mask in match_masks(scans, truth)] if truth else None
     check_model_target(out, force)
 
     from flawlight.api.detector import VolumeDetector
 
-    learner = VolumeDetector(
-        **options.given(
-            detector=detector,
-            layers=layers,
-            method=method,
-            score=score,
-            variational=variational,
-            steps=steps,
-            seed=seed,
-        )
-    )
+    learner = VolumeDetector(**options.recipe(given))
     with progress_bars() as progress:
-        learner.fit(volumes, masks, progress=progress).save(out, force=force)
+        learner.fit(volumes, masks, false_calls=false_calls, progress=progress).save(out, force=force)
     source = f"the labels of {sum(map(bool, masks))}" if masks else "implanted defects"
     print(f"Learnt from {count(len(volumes), 'scan')}, and calibrated on {source}.")
     if learner.model and (cavities := learner.model.references.cavities):
         print(f"Cavities that every reference scan has, which will not be called: {len(cavities)}")
+    if learner.model and learner.model.false_calls:
+        print(*learner.model.false_calls.describe(), sep="\n")
     print(f"Model: {printable(out)}")
+
+
+def pod(
+    scans: Annotated[list[Path], Argument(help="Scans like those that the model is to inspect.")],
+    model: Annotated[Path, Option(help="From fit.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where the curve and its page go.")],
+    truth: Annotated[
+        list[Path] | None,
+        Option(metavar="MASK", help="Labels, as fit takes them. Without any, voids are implanted."),
+    ] = None,
+    voxel_size: options.VoxelSize = None,
+    seed: Annotated[int, Option(min=0, help="For the implants.")] = 0,
+    force: options.Force = False,
+    dataset: options.Dataset = None,
+    shape: options.Shape = None,
+    dtype: options.Dtype = None,
+    byte_order: options.ByteOrder = None,
+    offset: options.Offset = 0,
+) -> None:
+    """Find the probability of detection against size, and a90/95."""
+    volumes = list(map(options.opener(locals()), scans))
+
+    from flawlight.api.detector import VolumeDetector
+    from flawlight.api.pod import pod_folder
+    from flawlight.io.masks import match_masks
+
+    pod_folder(out, force).check()
+    with progress_bars() as progress:
+        result = VolumeDetector.load(model).pod(
+            volumes, truth and match_masks(scans, truth), seed=seed, progress=progress
+        )
+    found, report = result.summary, result.save(out, force=force)
+    sizes = (
+        f"{name} {found[key]:.3g}" if found[key] else f"no {name}"
+        for name, key in (("a50", "a50"), ("a90", "a90"), ("a90/95", "a90_95"))
+    )
+    source = "implanted voids (model-assisted)" if found["model_assisted"] else "labelled defects"
+    print(f"Equivalent diameters in {'mm' if found['unit'] == 'mm' else 'voxels'}: {', '.join(sizes)}")
+    print(f"From {found['trials']:,} {source}. {found['method']}.\nReport: {printable(report)}")
 
 
 def evaluate(

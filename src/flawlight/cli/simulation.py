@@ -9,6 +9,8 @@ from typer import Option
 from flawlight.cli import options, terminal
 from flawlight.errors import InputError
 
+_RULES = Path(__file__).with_name("demo_rules.toml")
+
 
 def demo(
     out: Annotated[Path, Option(metavar="DIR", help="Where the scan and its report go.")] = Path(
@@ -29,9 +31,10 @@ def demo(
         progress("Simulating a part", 0, 1)
         (name,) = write_dataset([simulate_scan("channels", seed=2)], out / "simulated", force)
         progress("Simulating a part", 1, 1)
-        result = VolumeDetector().inspect(out / "simulated" / "scans" / name, progress=progress)
+        result = VolumeDetector().inspect(out / "simulated" / "scans" / name, rules=_RULES, progress=progress)
         report = result.save(out, force=force)
     terminal.print_defect_score(evaluate(out, open_volume(out / "simulated" / "masks" / name), 1)["defects"])
+    print(f"Example rules: {terminal.printable(_RULES)}")
     terminal.print_summary(result.summary, report.absolute())
 
 

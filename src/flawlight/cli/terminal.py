@@ -59,8 +59,9 @@ def print_summary(summary: dict[str, Any], report: Path) -> None:
     )
     metric = summary["unit"] == "mm"
     if kinds:
-        largest = f"{summary['largest_equivalent_diameter']:.3g} {'mm' if metric else 'voxels'}"
-        print(f"Largest equivalent diameter {largest}; porosity {summary['porosity_percent']:.3g} %")
+        largest = f"{summary['largest_diameter']:.3g} {'mm' if metric else 'voxels'}"
+        interval = "{:.3g} to {:.3g}".format(*summary["porosity_interval"])
+        print(f"Largest diameter {largest}; porosity {summary['porosity_percent']:.3g} % ({interval})")
     if summary["designed_cavities"]:
         print(f"Cavities left out because every reference scan has them: {len(summary['designed_cavities'])}")
     if not metric:
@@ -71,6 +72,8 @@ def print_summary(summary: dict[str, Any], report: Path) -> None:
     print_backend(summary["backend"], "call")
     for warning in summary["warnings"]:
         print(f"Warning: {printable(warning)}")
+    if summary["verdict"]:
+        print(f"Verdict: {summary['verdict']}", *map(printable, summary["reasons"]), sep="\n  ")
     print(f"Report: {printable(report)}")
 
 

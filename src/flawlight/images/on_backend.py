@@ -8,6 +8,7 @@ import torch
 
 from flawlight.backends.mixing import Mix
 from flawlight.errors import InputError
+from flawlight.images.mitigation import REFERENCES, device_distances
 from flawlight.images.model import ImageModel
 from flawlight.images.reading import Reading
 from flawlight.images.scoring import Scored
@@ -37,7 +38,10 @@ def rescore(scored: Scored, mix: Mix) -> Scored:
         distances(sphere.networks, torch.rand(1, *sphere.shape, generator=torch.Generator()))
     possible = counting.seen * len(margins)
     chosen = sorted(margins, key=margins.__getitem__)[: math.floor(mix.share(possible) * len(margins) + 1e-6)]
-    mix.backend.expect(counting.seen * len(chosen), len(sphere.networks) * math.ceil(len(chosen) / 500))
+    mix.backend.expect(
+        counting.seen * len(chosen) + REFERENCES * len(sphere.networks),
+        len(sphere.networks) * math.ceil(len(chosen) / 500),
+    )
     if chosen:
         inputs, overshoots = [], []
         for item in (scored.items[index] for index in chosen):
@@ -45,13 +49,16 @@ def rescore(scored: Scored, mix: Mix) -> Scored:
             inputs.append(sphere.prepared(image))
             overshoots.append(overshoot)
         with bound(sphere.networks, binding, mix.layers):
-            draws = distances(sphere.networks, torch.cat(inputs)) + np.array(overshoots)
+            draws = device_distances(sphere.networks, torch.cat(inputs), sphere.typical)[1] + np.array(
+                overshoots
+            )
         for index, scores in zip(chosen, draws.T, strict=True):
             readings[index] = Reading(float(scores.mean()), float(scores.std()))
     mixed = replace(scored, readings=readings)
     changed = int((mixed.table["is_anomaly"] != scored.table["is_anomaly"]).sum())
     account = {
         "layers": list(counting.layers),
+        "circuits": counting.seen * len(chosen),
         "of_circuits": possible,
         "around": len(chosen),
         "changed": changed,

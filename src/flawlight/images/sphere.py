@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from flawlight.images.backbone import Backbone
+from flawlight.images.mitigation import typical_input
 from flawlight.images.reading import Reading
 from flawlight.images.recipe import ImageRecipe
 from flawlight.images.svdd import distances, networks_of, train_svdd
@@ -40,6 +41,8 @@ class Sphere:
     shape: tuple[int, ...]
     span: tuple[float, float]
     """Of the training inputs. The network sees it as 0 to 1."""
+    typical: Tensor
+    """What the head is given for the average sound image."""
 
     @cached_property
     def networks(self) -> list[DeepSVDD]:
@@ -54,14 +57,14 @@ class Sphere:
         return Reading(float(draws.mean()), float(draws.std()))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return to_arrays(self.posterior) | {"shape": np.array(self.shape), "span": np.array(self.span)}
+        facts = {"shape": self.shape, "span": self.span, "typical": self.typical.numpy()}
+        return to_arrays(self.posterior) | {name: np.array(value) for name, value in facts.items()}
 
     @staticmethod
     def restore(arrays: dict[str, np.ndarray], backbone: Backbone | None, recipe: ImageRecipe) -> "Sphere":
         posterior = from_arrays({name: array for name, array in arrays.items() if "/" in name})
-        return Sphere(
-            recipe, backbone, posterior, tuple(arrays["shape"].tolist()), tuple(arrays["span"].tolist())
-        )
+        shape, span = tuple(arrays["shape"].tolist()), tuple(arrays["span"].tolist())
+        return Sphere(recipe, backbone, posterior, shape, span, torch.tensor(arrays["typical"]))
 
 
 def fit_sphere(
@@ -73,7 +76,8 @@ def fit_sphere(
     low, high = (0.0, 1.0) if backbone else (float(inputs[held:].min()), float(inputs[held:].max()) + 1e-6)
     inputs = (inputs - low) / (high - low)
     posterior = train_svdd(inputs[held:], recipe, recipe.seed, progress)
-    sphere = Sphere(recipe, backbone, posterior, tuple(inputs.shape[1:]), (low, high))
+    typical = typical_input(networks_of(posterior, recipe, inputs.shape[1:])[0], inputs[held:])
+    sphere = Sphere(recipe, backbone, posterior, tuple(inputs.shape[1:]), (low, high), typical)
     return sphere, distances(sphere.networks, inputs[:held]).mean(axis=0)
 
 

@@ -96,7 +96,7 @@ def _pretrained(inputs: Tensor, recipe: SvddRecipe, steps: int, generator: torch
             learn(lambda _: autoencoder, _batches(inputs), "point", schedule, seed).draws(1)[0]
         )
     with torch.no_grad():
-        size = network.narrow(network.features(inputs)).square().mean().sqrt()
+        size = network.head_input(inputs).square().mean().sqrt()
         network.narrow.weight *= recipe.tuned("start_scale") / size.clamp(min=1e-12)
         centre = network.embed(inputs).mean(dim=0)
         network.centre.copy_(centre.abs().clamp(min=recipe.centre_margin).copysign(centre))

@@ -95,6 +95,7 @@ def create_ome_zarr(
             shape=tuple(-(-side // 2**level) for side in shape),
             dtype=dtype,
             fill_value=0,
+            config={"write_empty_chunks": True},  # writers skip them, far more cheaply
             chunks=tuple(-(-min(size, side) // 2**level) for size, side in zip(chunks, shape, strict=True)),
             chunk_key_encoding={"name": "v2", "separator": "/"},
             compressors={"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1},

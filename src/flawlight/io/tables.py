@@ -10,3 +10,12 @@ def path_cell(path: str) -> str:
     ('./=1+1.png', 'photos/a.png')
     """
     return readable(f"./{path}" if path.lstrip()[:1] in "=+-@" else path)
+
+
+def text_cell(text: str) -> str:
+    """Text that a spreadsheet will not take for a formula.
+
+    >>> text_cell("=1+1"), text_cell("bore")
+    ("'=1+1", 'bore')
+    """
+    return readable(f"'{text}" if text.lstrip().startswith(tuple("=+-@")) else text)

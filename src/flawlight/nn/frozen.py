@@ -19,12 +19,31 @@ MARGIN = 7
 def as_cells(volume: Tensor) -> Tensor:
     """(z, y, x) voxels as (z/2, y/2, x/2, 8)."""
     z, y, x = (side // 2 for side in volume.shape)
-    return volume.reshape(z, 2, y, 2, x, 2).permute(0, 2, 4, 1, 3, 5).reshape(z, y, x, 8)
+    return (
+        _pairs(volume)
+        .view(z, 2, y, 2, x)
+        .permute(0, 2, 4, 1, 3)
+        .contiguous()
+        .view(volume.dtype)
+        .view(z, y, x, 8)
+    )
 
 
 def as_voxels(cells: Tensor) -> Tensor:
     z, y, x, _ = cells.shape
-    return cells.reshape(z, y, x, 2, 2, 2).permute(0, 3, 1, 4, 2, 5).reshape(2 * z, 2 * y, 2 * x)
+    return (
+        _pairs(cells)
+        .view(z, y, x, 2, 2)
+        .permute(0, 3, 1, 4, 2)
+        .contiguous()
+        .view(cells.dtype)
+        .view(2 * z, 2 * y, 2 * x)
+    )
+
+
+def _pairs(values: Tensor) -> Tensor:
+    """Neighbours along x as one number of twice the width, so that they move together."""
+    return values.contiguous().view({torch.float32: torch.int64, torch.bool: torch.int16}[values.dtype])
 
 
 class FrozenSegmenter:

@@ -91,8 +91,11 @@ class DeepSVDD(nn.Module):
         self.head, self.outside = head, outside
         self.register_buffer("centre", torch.zeros(width))
 
+    def head_input(self, x: Tensor) -> Tensor:
+        return self.narrow(self.site(self.features(x)))
+
     def embed(self, x: Tensor) -> Tensor:
-        return self.head(self.narrow(self.site(self.features(x))))
+        return self.head(self.head_input(x))
 
     def distance(self, x: Tensor) -> Tensor:
         """The anomaly score, Eq. 3."""

@@ -1,7 +1,5 @@
 """The gallery of scored images: worst first, with every heat map on one colour scale."""
 
-import base64
-import io
 import os
 from pathlib import PurePath
 from typing import Any
@@ -9,7 +7,6 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
-from PIL import Image
 from skimage.segmentation import find_boundaries
 
 from flawlight.errors import InputError
@@ -18,7 +15,7 @@ from flawlight.images.scoring import Scored, mask_of
 from flawlight.images.tones import resized, resized_map
 from flawlight.io.photo_sets import Item
 from flawlight.report.page import TEMPLATES
-from flawlight.report.pictures import data_uri
+from flawlight.report.pictures import data_uri, image_uri
 
 PICTURED = 300
 
@@ -80,9 +77,7 @@ def _card(scored: Scored, item: Item, reading: Reading) -> dict[str, Any]:
 
 
 def _jpeg(pixels: np.ndarray) -> str:
-    buffer = io.BytesIO()
-    Image.fromarray((255 * pixels.clip(0, 1)).round().astype(np.uint8)).save(buffer, "JPEG", quality=80)
-    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return image_uri((255 * pixels.clip(0, 1)).round(), "JPEG")
 
 
 def _histogram(scores: np.ndarray, scored: Scored) -> str:

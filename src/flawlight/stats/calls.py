@@ -84,6 +84,14 @@ class CallMap(BaseModel):
         false, slope, curve = np.exp(_maximum(posterior, start, bounds, len(unlabelled))[:3])
         return cls(false_rate=false / max(voxels, 1), slope=slope, curve=curve, tilt=tilt)
 
+    def score_for(self, rate: float) -> float:
+        """The score above which the fitted false candidates come at no more than `rate` for each voxel."""
+        above = (
+            np.exp(_log_density(_GRID, self.slope, self.curve))[::-1].cumsum()[::-1] * DOUBTFUL / len(_GRID)
+        )
+        rare = self.false_rate * above <= rate
+        return float(_GRID[rare.argmax()]) if rare.any() else DOUBTFUL
+
     def for_scan(self, scores: np.ndarray, voxels: int) -> Callable[[np.ndarray], np.ndarray]:
         """The map from score to probability, at the prevalence that this scan's own candidates show."""
         false = (self.false_rate * max(voxels, 1), self.slope, self.curve)

@@ -7,13 +7,16 @@ import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_auc_score
+from torch import Tensor
 
 from flawlight.backends import Backend
 from flawlight.backends.native import check_width
+from flawlight.images.mitigation import REFERENCES, device_distances, typical_input
 from flawlight.images.recipe import SvddRecipe
 from flawlight.images.svdd import distances, networks_of, train_svdd
 from flawlight.io.outputs import OutputFolder
 from flawlight.nn import on_backend
+from flawlight.nn.svdd import DeepSVDD
 from flawlight.progress import Progress, silent
 from flawlight.studies.digits import Digits, load_digits, svdd_inputs
 from flawlight.studies.keeping import Run, kept, runs_folder
@@ -43,11 +46,12 @@ def run_study(
     ]
     each = 4 if quick else 30  # sound test images for the back end, and as many others
     rows: list[dict] = []
-    backend.expect(2 * each * len(plan), len(plan))
+    backend.expect((2 * each + REFERENCES) * len(plan), len(plan))
     for digits, label in plan:
         progress("Classes", len(rows), len(plan))
         cache = runs_folder(out, quick, backend.name, backend.shots, *digits.checksums)
-        run = kept(cache / f"{label}.npz", partial(_run, digits, label, backend, each, quick))
+        run = kept(cache / f"{label}-scored.npz", partial(_scored_there, digits, label, quick, backend, each))
+        run |= kept(cache / f"{label}-shots.npz", partial(_trained_with_shots, digits, label, quick))
         rows.append(
             {"dataset": digits.name, "class": label, "backend": backend.name}
             | {name: float(auc) for name, auc in run.items()}
@@ -83,29 +87,35 @@ def run_study(
     return out / "report.html"
 
 
-def _run(digits: Digits, label: int, backend: Backend, each: int, quick: bool) -> Run:
+def _trained(
+    digits: Digits, label: int, quick: bool, shots: int | None
+) -> tuple[list[DeepSVDD], Tensor, Tensor]:
     sound, test = svdd_inputs(digits.sound(label, 8 if quick else 300, 0), digits.test[:_TEST_IMAGES])
-    flawed = digits.test_labels[:_TEST_IMAGES] != label
-    recipes = (
-        _RECIPE.model_copy(update={"shots": shots, "epochs": 1 if quick else 10})
-        for shots in (None, TRAINING_SHOTS)
-    )
-    exact, shaken = (
-        networks_of(train_svdd(sound, recipe, label), recipe, sound.shape[1:]) for recipe in recipes
+    recipe = _RECIPE.model_copy(update={"shots": shots, "epochs": 1 if quick else 10})
+    return networks_of(train_svdd(sound, recipe, label), recipe, sound.shape[1:]), sound, test
+
+
+def _scored_there(digits: Digits, label: int, quick: bool, backend: Backend, each: int) -> Run:
+    (networks, sound, test), flawed = (
+        _trained(digits, label, quick, None),
+        digits.test_labels[:_TEST_IMAGES] != label,
     )
     few = np.concatenate([np.flatnonzero(flawed == kind)[:each] for kind in (False, True)])
-    with on_backend(exact[0], backend):
-        noisy = distances(exact, test[few])[0]
-    scores = distances(exact, test)[0]
-    pairs = (
-        (flawed[few], scores[few]),
-        (flawed[few], noisy),
-        (flawed, scores),
-        (flawed, distances(shaken, test)[0]),
-    )
+    scores, typical = distances(networks, test)[0], typical_input(networks[0], sound)
+    with on_backend(networks[0], backend):
+        raw, corrected = device_distances(networks, test[few], typical)[:, 0]
+    found = {"auc_exact": scores[few], "auc_backend": corrected, "auc_uncorrected": raw}
+    aucs = {name: roc_auc_score(flawed[few], one) for name, one in found.items()}
     return {
-        name: np.array(100 * roc_auc_score(*pair)) for name, pair in zip(sum(_PAIRS, ()), pairs, strict=True)
+        name: np.array(100 * auc)
+        for name, auc in (aucs | {"auc_trained_exact": roc_auc_score(flawed, scores)}).items()
     }
+
+
+def _trained_with_shots(digits: Digits, label: int, quick: bool) -> Run:
+    networks, _, test = _trained(digits, label, quick, TRAINING_SHOTS)
+    auc = roc_auc_score(digits.test_labels[:_TEST_IMAGES] != label, distances(networks, test)[0])
+    return {"auc_trained_with_shots": np.array(100 * auc)}
 
 
 def _figure(table: pl.DataFrame) -> Figure:

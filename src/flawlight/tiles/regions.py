@@ -40,6 +40,14 @@ class Painter:
                 kernel.paint(self.store[index]["runs"], values, out, corner(box), box[0].step or 1)
         return out
 
+    def count(self) -> int:
+        """The voxels whose value is not zero."""
+        return int(
+            np.concatenate([self.store[k]["table"][:, 9] for k in range(len(self.store))])[
+                self.values != 0
+            ].sum()
+        )
+
     def box_of(self, value: int) -> Box:
         """The least box around the regions that have a value."""
         pieces = np.flatnonzero(self.values == value)

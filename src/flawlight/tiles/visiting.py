@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,6 +18,7 @@ _GROUPED = 64  # voxels: a region with a longer side is read by itself
 _GRID = 128
 _FEW = 4  # regions that are quicker read one by one than in one box
 _MOST_VOXELS = 1 << 24  # a larger box is sampled
+_NO_POINTS = np.zeros((0, 3), np.int32)
 
 
 class Croppable(Protocol):
@@ -32,13 +33,16 @@ class Visit:
     labels: np.ndarray
     surroundings: Any
 
-    @property
+    @cached_property
     def mask(self) -> np.ndarray:
         return self.labels == self.row + 1
 
     @property
     def step(self) -> int:
         return self.box[0].step or 1
+
+
+Visitor = Callable[[Visit], tuple[Sequence[float], np.ndarray]]
 
 
 def visit(
@@ -52,6 +56,22 @@ def visit(
     width: int,
 ) -> np.ndarray:
     """The `width` numbers that `function` gives for each of the regions in `rows`."""
+    return visit_with_points(
+        work, stage, regions, rows, margin, source, partial(_no_points, function), width
+    )[0]
+
+
+def visit_with_points(
+    work: Work,
+    stage: str,
+    regions: Regions,
+    rows: np.ndarray,
+    margin: int,
+    source: Croppable,
+    function: Visitor,
+    width: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The same for a function that also gives some voxels: those of all, and where each region's start."""
     low, high = regions.low[rows], regions.high[rows]
     alone = np.where((high - low).max(axis=1, initial=0) > _GROUPED, np.arange(1, len(rows) + 1), 0)
     owners = np.unique(np.c_[low // _GRID, alone], axis=0, return_inverse=True)[1].ravel()
@@ -61,10 +81,20 @@ def visit(
         if len(rows)
         else []
     )
-    paths = work.each(stage, partial(_visit_group, regions.labels, margin, source, function), groups)
-    found = np.empty((len(rows), width))
-    found[order] = np.concatenate([np.empty((0, width)), *(load_arrays(path)["rows"] for path in paths)])
-    return found
+    found = [
+        load_arrays(path)
+        for path in work.each(stage, partial(_visit_group, regions.labels, margin, source, function), groups)
+    ]
+    figures = np.concatenate([np.empty((0, width)), *(one["figures"] for one in found)])
+    pieces = [piece for one in found for piece in np.split(one["points"], one["ends"][:-1])]
+    pieces = [pieces[index] for index in order.argsort()]
+    return figures[order.argsort()], np.concatenate([_NO_POINTS, *pieces]), np.cumsum([0, *map(len, pieces)])
+
+
+def _no_points(
+    function: Callable[[Visit], Sequence[float]], one: Visit
+) -> tuple[Sequence[float], np.ndarray]:
+    return function(one), _NO_POINTS
 
 
 def sampled(box: Box) -> Box:
@@ -74,11 +104,7 @@ def sampled(box: Box) -> Box:
 
 
 def _visit_group(
-    labels: Painter,
-    margin: int,
-    source: Croppable,
-    function: Callable[[Visit], Sequence[float]],
-    group: np.ndarray,
+    labels: Painter, margin: int, source: Croppable, function: Visitor, group: np.ndarray
 ) -> Arrays:
     shape = labels.store.shape
     boxes = [grown(between(row[1:4], row[4:]), margin, shape)[0] for row in group.tolist()]
@@ -94,4 +120,10 @@ def _visit_group(
             Visit(row, box, painted[within(box, outer)], around[within(box, outer)])
             for row, box in zip(group[:, 0], boxes, strict=True)
         )
-    return {"rows": np.array([function(one) for one in visits], float)}
+    figures, points = zip(*map(function, visits), strict=True)
+    ends = np.cumsum([len(one) for one in points])
+    return {
+        "figures": np.array(figures, float),
+        "points": np.concatenate(points).astype(np.int32),
+        "ends": ends,
+    }

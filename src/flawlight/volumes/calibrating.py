@@ -40,6 +40,8 @@ class Calibrator:
 
     def __init__(self, scorer: Scorer, recipe: Recipe, tiles: Sequence[Block], progress: Progress) -> None:
         self.scorer, self.recipe, self.tiles, self.progress = scorer, recipe, tiles, progress
+        self.false_scores = np.zeros(0)
+        """After calibrating: of the candidates in the material that is taken to be sound."""
 
     def by_implants(self, unlabelled: tuple[np.ndarray, int] | None = None) -> Calibration:
         """`unlabelled` is a whole scan's candidate scores and voxel count. Else the tiles give them."""
@@ -58,7 +60,8 @@ class Calibrator:
             if len(peaks) >= _IMPLANTS and index + 1 >= _FEWEST_ROUNDS:
                 break
         self.progress("Calibrating", _IMPLANTS, _IMPLANTS)
-        calls = CallMap.fit(*(unlabelled or self._unlabelled()), to_score(np.array(peaks)))
+        self.false_scores, voxels = unlabelled or self._unlabelled()
+        calls = CallMap.fit(self.false_scores, voxels, to_score(np.array(peaks)))
         return Calibration(calls=calls, blocks=BlockMap.fit(*_joined(blocks), "implants"))
 
     def by_labels(self) -> Calibration:
@@ -73,7 +76,8 @@ class Calibrator:
             blocks.append(self._blocks(mean, tile.residual, tile, tile.truth))
             self.progress("Calibrating", index, len(self.tiles))
         scores, real = _joined(candidates)
-        calls = CallMap.fit(scores[~real], self._voxels(), scores[real], all_false=True)
+        self.false_scores = scores[~real]
+        calls = CallMap.fit(self.false_scores, self.voxels(), scores[real], all_false=True)
         return Calibration(calls=calls, blocks=BlockMap.fit(*_joined(blocks), "labels"))
 
     def _mean(self, residual: np.ndarray, tile: Block) -> np.ndarray:
@@ -98,9 +102,9 @@ class Calibrator:
             found = find_candidates(self._mean(tile.residual, tile), tile.part)
             scores.append(found.scores[tile.zones[found.peaks] == INSIDE])
             self.progress("Checking held-out material", index, len(self.tiles))
-        return np.concatenate(scores), self._voxels()
+        return np.concatenate(scores), self.voxels()
 
-    def _voxels(self) -> int:
+    def voxels(self) -> int:
         return sum(int((tile.zones == INSIDE).sum()) for tile in self.tiles)
 
 

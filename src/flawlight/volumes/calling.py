@@ -16,6 +16,9 @@ from flawlight.volumes.scoring import Maps
 CALL = 0.5
 """A candidate is called when it is more likely real than not."""
 
+DOUBTFUL = 0.2
+"""One that is this likely is measured, and can keep a part from being accepted."""
+
 
 @dataclass(frozen=True)
 class Probabilities:
@@ -25,32 +28,55 @@ class Probabilities:
     factors: Painter
     elsewhere: float
 
-    def __getitem__(self, box: Box) -> np.ndarray:
-        """The probability and its uncertainty. Further digits are noise, and would swell the files."""
-        both, (places, values) = np.zeros((2, *sides(box)), np.float32), self.maps.points(box)
+    def points(self, box: Box) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
+        """Where the probability may not be zero, and it and its uncertainty there. Further digits are noise."""
+        places, values = self.maps.points(box)
         factors = self.factors[box][places] if len(values) else np.zeros(0)
-        both[:, *places] = np.minimum(values.T * np.where(factors > 0, factors, self.elsewhere), 1).round(3)
+        return places, np.minimum(values.T * np.where(factors > 0, factors, self.elsewhere), 1).round(
+            3
+        ).astype(np.float32)
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        both, (places, values) = np.zeros((2, *sides(box)), np.float32), self.points(box)
+        both[:, *places] = values
         return both
 
 
 @dataclass(frozen=True)
 class Calls:
     candidates: pl.DataFrame
-    """`row` among the regions, `probability` and `uncertainty`."""
+    """`row` among the regions, `score`, `probability`, `uncertainty`, `wavering` and `called`."""
     probabilities: Probabilities
+    least_score: float
+    """That is called in this scan."""
 
     @property
     def called(self) -> np.ndarray:
-        return self.candidates["probability"].to_numpy() >= CALL
+        return self.candidates["called"].to_numpy()
+
+    @property
+    def worth_measuring(self) -> pl.DataFrame:
+        return self.candidates.filter(pl.col("probability") >= DOUBTFUL)
 
 
-def make_calls(found: Refined, calls: CallMap, voxels: int) -> Calls:
+def make_calls(found: Refined, calls: CallMap, voxels: int, least_score: float) -> Calls:
+    """A model that was fitted for a rate of false calls has a `least_score` too."""
     calibrated, (peak, doubt) = calls.for_scan(found.scores.round(2), voxels), found.peaks[:, 3:].T
     low, probability, high = (calibrated(to_score(peak + k * doubt)) for k in (-1, 0, 1))
     factors = np.zeros(len(found.regions), np.float32)
     factors[found.rows] = probability / peak
-    table = pl.DataFrame(
-        {"row": found.rows, "probability": probability.round(3), "uncertainty": ((high - low) / 2).round(3)}
+    columns = {
+        "row": found.rows,
+        "score": found.scores,
+        "probability": probability.round(3),
+        "uncertainty": ((high - low) / 2).round(3),
+    }
+    columns |= {
+        "wavering": found.wavering,
+        "called": (probability.round(3) >= CALL) & (found.scores >= least_score),
+    }
+    elsewhere, grid = min(float(calibrated(np.zeros(1))[0]) / OUTLINE, 1), np.linspace(0, 15, 1501)
+    least = max(float(grid[(calibrated(grid) >= CALL).argmax()]), least_score)
+    return Calls(
+        pl.DataFrame(columns), Probabilities(found.maps, found.regions.painted(factors), elsewhere), least
     )
-    elsewhere = min(float(calibrated(np.zeros(1))[0]) / OUTLINE, 1)
-    return Calls(table, Probabilities(found.maps, found.regions.painted(factors), elsewhere))

@@ -1,72 +1,83 @@
-"""Measure, name and number the defects that were called."""
+"""The defects of one inspection: numbered, placed among each other, and summed."""
 
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from flawlight.io import Volume
-from flawlight.tiles.grid import corner, eroded
+from flawlight.measures.sizing import Z90
 from flawlight.tiles.regions import Painter, Regions
-from flawlight.tiles.visiting import Visit, visit
-from flawlight.tiles.work import Work
-from flawlight.volumes.survey import Scan
+from flawlight.volumes.tabulating import Measured
 
-KINDS = ("pore", "lack of fusion", "crack", "inclusion")
+_BIAS = 0.02  # in every volume, from the blur and the background
 
 
-def tabulate(
-    work: Work, scan: Scan, regions: Regions, calls: pl.DataFrame, volume: Volume
-) -> tuple[Painter, pl.DataFrame]:
-    """The volume of ids and the table of defects, largest first.
+@dataclass(frozen=True)
+class Defects:
+    measured: Measured
+    """The calls by `id`, and after them the doubtful candidates, which have none."""
+    regions: Regions
 
-    `calls` has the `row` of each region to keep. Its other columns join the table.
-    """
-    spacing, rows = np.array(volume.spacing or (1, 1, 1), float), calls["row"].to_numpy()
-    found = visit(work, "measures", regions, rows, 2, scan, partial(_measure, spacing), 5)
-    size = regions.sizes[rows] * spacing.prod()
-    z, y, x = (found[:, 1:4] + volume.origin).T
-    columns = {
-        "kind": pl.Series(np.array(KINDS)[found[:, 0].astype(int)], dtype=pl.String),
-        "x": x,
-        "y": y,
-        "z": z,
-        "voxels": regions.sizes[rows],
-    }
-    columns |= {"volume": size, "equivalent_diameter": np.cbrt(6 * size / np.pi), "contrast": found[:, 4]}
-    table = (
-        pl.DataFrame(columns)
-        .hstack(calls)
-        .sort("voxels", "row", descending=[True, False])
-        .with_columns(pl.col(pl.Float64).round_sig_figs(6))
-        .select(pl.int_range(1, pl.len() + 1).alias("id"), pl.all())
+    @property
+    def called(self) -> pl.DataFrame:
+        return self.measured.table.filter("_called")
+
+    @property
+    def table(self) -> pl.DataFrame:
+        return self.called.drop("^_.*$").with_columns(pl.col(pl.Float64).round_sig_figs(6))
+
+    def painted(self, values: np.ndarray) -> Painter:
+        """With a value for each of the first rows of the table."""
+        every = np.zeros(len(self.regions), values.dtype)
+        every[self.measured.table["_row"].to_numpy()[: len(values)]] = values
+        return self.regions.painted(every)
+
+    @property
+    def ids(self) -> Painter:
+        return self.painted(self.called["id"].to_numpy().astype(np.uint32))
+
+    def void_volume(self) -> tuple[float, float, float]:
+        """Of all the calls but inclusions, and its 90 % interval.
+
+        The interval joins each one's own doubt, the doubt that they share, and whether each is real.
+        """
+        voids = self.measured.table.filter(pl.col("kind") != "inclusion")
+        size, real, own, shared, called = (
+            voids[name].to_numpy()
+            for name in ("volume", "probability", "_own_doubt", "_shared_doubt", "_called")
+        )
+        variance = (real * (size * own) ** 2 + real * (1 - real) * size**2).sum() + (
+            real * size @ np.hypot(shared, _BIAS)
+        ) ** 2
+        total, expected, reach = float(size[called].sum()), float(real @ size), Z90 * float(np.sqrt(variance))
+        return total, max(min(total, expected) - reach, 0), max(total, expected) + reach
+
+
+def number_defects(measured: Measured, regions: Regions, depths: np.ndarray) -> Defects:
+    """Defects are in one cluster if they are nearer than the smaller one's equivalent diameter."""
+    table = measured.table.with_columns(surface_distance=pl.Series(depths, nan_to_null=True))
+    measured = Measured(table, measured.bodies).chosen(
+        np.argsort(~table["_called"].to_numpy(), kind="stable")
     )
-    ids = np.zeros(len(regions), np.uint32)
-    ids[table["row"].to_numpy()] = table["id"].to_numpy()
-    return regions.painted(ids), table.drop("row")
-
-
-def _measure(spacing: np.ndarray, defect: Visit) -> list[float]:
-    mask, scan = defect.mask, defect.surroundings
-    points = (np.argwhere(mask) * defect.step + corner(defect.box)) * spacing
-    grey = scan.grey / scan.noise
-    around = grey[~mask & eroded(scan.part)]
-    inside = grey[mask] - np.median(around) if around.size else scan.residual()[mask]
-    bright = inside.mean() > 0
-    kind = "inclusion" if bright else _kind_of_void(points, spacing * defect.step)
-    return [
-        KINDS.index(kind),
-        *points.mean(axis=0),
-        round(float(inside.max() if bright else inside.min()), 1),
-    ]
-
-
-def _kind_of_void(points: np.ndarray, spacing: np.ndarray) -> str:
-    """Judge by the ellipsoid with the same second moments, and by how well the void fills it."""
-    centred = points - points.mean(axis=0)
-    moments = centred.T @ centred / len(points) + np.diag(spacing**2 / 12)
-    short, middle, long = np.sqrt(5 * np.linalg.eigvalsh(moments))
-    fill = len(points) * spacing.prod() / (4 / 3 * np.pi * short * middle * long)
-    if len(points) < 30 or (long < 1.8 * short and fill > 0.8):
-        return "pore"
-    return "crack" if long > 4 * short and middle > 2 * short else "lack of fusion"
+    count = int(table["_called"].sum())
+    calls = measured.chosen(np.arange(count))
+    (ligaments, gaps), groups = (
+        calls.bodies.nearest(),
+        calls.bodies.groups(calls.table["equivalent_diameter"].to_numpy()),
+    )
+    first = np.unique(groups, return_index=True)[1][groups]
+    placed = pl.DataFrame(
+        {"id": np.arange(1, count + 1), "ligament": ligaments, "gap": gaps, "cluster": first + 1},
+        nan_to_null=True,
+    )
+    table = pl.concat([measured.table, placed.vstack(placed.clear(len(table) - count))], how="horizontal")
+    table = table.with_columns(
+        surface_distance=pl.when(exposure="open").then(0.0).otherwise(pl.col("surface_distance").clip(measured.bodies.spacing.min()))
+    )
+    ends = ["^.*_(low|high)$", "^_.*$"]
+    return Defects(
+        Measured(
+            table.select("id", pl.exclude("id", *ends), pl.col(ends[0]), pl.col(ends[1])), measured.bodies
+        ),
+        regions,
+    )

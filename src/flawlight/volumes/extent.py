@@ -7,7 +7,7 @@ import numpy as np
 
 from flawlight.io.volume import Box
 from flawlight.stats.grid import BLOCK, block_counts
-from flawlight.tiles.grid import coarser, eroded, grown, tiles, whole
+from flawlight.tiles.grid import coarser, eroded, grown, sides, tiles, whole
 from flawlight.tiles.store import Arrays
 from flawlight.tiles.work import Work
 from flawlight.volumes.survey import Scan
@@ -18,8 +18,6 @@ class Extent:
     shape: tuple[int, ...]
     blocks: np.ndarray
     """The part's voxels in each block of 16 a side."""
-    by_height: np.ndarray
-    """Its voxels in each slice."""
     thickness: list[np.ndarray]
     """Its voxels along each line of sight, for each axis."""
     buried: int
@@ -27,11 +25,27 @@ class Extent:
 
     @property
     def voxels(self) -> int:
-        return int(self.by_height.sum())
+        return int(self.blocks.sum(dtype=np.int64))
+
+    @property
+    def cut_faces(self) -> np.ndarray:
+        """(low or high, axis): whether the part reaches that face of the scan."""
+        return np.array([[self.profile(axis)[end] > 0 for axis in range(3)] for end in (0, -1)])
+
+    def profile(self, axis: int) -> np.ndarray:
+        """Its voxels in each slice across an axis."""
+        return self.thickness[0 if axis else 1].sum(axis=0 if axis == 2 else 1, dtype=np.int64)
 
     def occupied(self, size: int) -> list[Box]:
         """The tiles that hold some of the part. `size` is a multiple of 16."""
         return [box for box in tiles(self.shape, size) if self.blocks[coarser(box, BLOCK)].any()]
+
+    def on_surface(self, size: int) -> list[Box]:
+        """Those of them that hold a fair amount of something else too."""
+        shares = (
+            (box, self.blocks[coarser(box, BLOCK)].sum() / sides(box).prod()) for box in self.occupied(size)
+        )
+        return [box for box, share in shares if 0.1 < share < 0.95]
 
 
 def find_extent(work: Work, stage: str, scan: Scan) -> Extent:
@@ -43,7 +57,7 @@ def find_extent(work: Work, stage: str, scan: Scan) -> Extent:
             blocks[coarser(box, BLOCK)], buried = found["blocks"], buried + int(found["buried"][0])
             for axis in range(3):
                 thickness[axis][box[:axis] + box[axis + 1 :]] += found[str(axis)]
-    return Extent(scan.shape, blocks, thickness[1].sum(axis=1, dtype=np.int64), thickness, buried)
+    return Extent(scan.shape, blocks, thickness, buried)
 
 
 def _count(scan: Scan, box: Box) -> Arrays:

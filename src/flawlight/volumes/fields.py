@@ -31,6 +31,8 @@ class Fields:
     noise: float
     contrast: float | None
     quantum: float
+    air: float
+    """The grey value of air, if any is in view."""
 
 
 def find_fields(work: Work, overview: Overview, valid: Any) -> Fields:
@@ -55,7 +57,7 @@ def find_fields(work: Work, overview: Overview, valid: Any) -> Fields:
         "noise", partial(_noise, overview, depths, _gathered(store, material)[1], contrast, valid)
     )
     noise, quantum = figures["figures"].tolist()
-    return Fields(background, threshold, noise, contrast, quantum)
+    return Fields(background, threshold, noise, contrast, quantum, overview.material - (contrast or 0))
 
 
 def _medians(overview: Overview, depths: tuple[int, int], box: Box) -> Arrays:

@@ -12,14 +12,21 @@ from flawlight.io import Volume
 from flawlight.io.volume import Box, check_fits
 
 if TYPE_CHECKING:  # reading a saved inspection must not load torch
+    from flawlight.measures.sizing import Optics
+    from flawlight.stats.false_calls import FalseCalls
     from flawlight.tiles.regions import Painter
+    from flawlight.tiles.store import Store
     from flawlight.tiles.work import Work
     from flawlight.volumes.calling import Probabilities
+    from flawlight.volumes.defects import Defects
     from flawlight.volumes.extent import Extent
     from flawlight.volumes.recipe import Recipe
     from flawlight.volumes.survey import Scan
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+_VISIBLE = 30.0  # signal over noise
+_ASSUMED_CONTRAST = 20.0  # over the noise, where neither air nor a void shows the real one
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -29,11 +36,18 @@ class Findings:
     """SHA-256 of the scan's voxels."""
     surveyed: "Scan"
     extent: "Extent"
-    ids: "Painter"
+    surface: "Store"
+    """The voxels just outside the part."""
+    optics: "Optics"
+    build_axis: int
     probabilities: "Probabilities"
     work: "Work"
     """Its folder holds the volumes, which are read a box at a time."""
-    defects: pl.DataFrame
+    found: "Defects"
+    least_score: float
+    """That is called in this scan."""
+    model_checksum: str | None
+    false_calls: "FalseCalls | None"
     block_scores: np.ndarray
     """The uncalibrated score of each 16x16x16 block."""
     block_probability: np.ndarray
@@ -72,6 +86,27 @@ class Findings:
             )
         return found
 
+    @cached_property
+    def defects(self) -> pl.DataFrame:
+        return self.found.table
+
+    @cached_property
+    def ids(self) -> "Painter":
+        return self.found.ids
+
+    @property
+    def void_contrast(self) -> float:
+        return self.optics.void or _ASSUMED_CONTRAST
+
+    @property
+    def smallest_visible(self) -> float:
+        """The diameter of the smallest void that should be found, going by the blur, the noise and the voxels."""
+        spread = np.sqrt(
+            8 * np.pi**1.5 * max(self.optics.blur, 0.5) ** 3
+        )  # of a point, under a matched filter
+        voxels = max(_VISIBLE * spread / self.void_contrast, (_VISIBLE / self.void_contrast) ** 2)
+        return float(max(np.cbrt(6 * voxels / np.pi), 2.5) * max(self.scan.spacing or (1,)))
+
     @property
     def skin_share(self) -> float:
         return 1 - self.extent.buried / self.extent.voxels
@@ -107,23 +142,32 @@ class Findings:
     @property
     def summary(self) -> dict[str, Any]:
         """What `summary.json` holds."""
-        part_voxels, defect_voxels = self.extent.voxels, int(self.defects["voxels"].sum())
-        voxel = float(np.prod(self.scan.spacing or 1))
+        part_voxels, voxel = self.extent.voxels, float(np.prod(self.scan.spacing or 1))
+        porosity, *interval = (100 * void / (part_voxels * voxel) for void in self.found.void_volume())
+        missing = self.surveyed.missing.count() if self.surveyed.missing else 0
         return {
             "format_version": FORMAT_VERSION,
             "flawlight_version": version("flawlight"),
             "scan": self.scan.name,
+            "scan_sha256": self.checksum,
             "shape": list(self.scan.shape),
             "spacing": self.scan.spacing and [float(step) for step in self.scan.spacing],
             "origin": [float(start) for start in self.scan.origin],
             "unit": self.unit,
+            "largest_diameter": self.defects["diameter"].max(),
             "defects": len(self.defects),
             "kinds": dict(self.defects["kind"].value_counts().sort("kind").iter_rows()),
             "largest_equivalent_diameter": self.defects["equivalent_diameter"].max(),
             "part_voxels": part_voxels,
             "part_volume": part_voxels * voxel,
-            "defect_volume": defect_voxels * voxel,
-            "porosity_percent": 100 * self._void_voxels / max(part_voxels, 1),
+            "leaves_scan": bool(self.extent.cut_faces.any()),
+            "inspected_volume": self.extent.buried * voxel,
+            "uninspected_volume": (part_voxels - self.extent.buried + missing) * voxel,
+            "defect_volume": float(self.defects["volume"].sum()),
+            "porosity_percent": porosity,
+            "porosity_interval": interval,
+            "blur_voxels": round(self.optics.blur, 3),
+            "smallest_visible_diameter": self.smallest_visible,
             "air_in_view": self.air_in_view,
             "designed_cavities": self.designed_cavities,
             "calibration": {
@@ -135,15 +179,13 @@ class Findings:
                 **self.recipe.model_dump(),
                 "references": list(self.references),
                 "pruned_share": self.pruned_share,
+                "sha256": self.model_checksum,
+                "false_calls": self.false_calls and self.false_calls.model_dump(),
             },
             "backend": self.backend,
             "unlike_training": bool(self.differences),
             "warnings": self.warnings,
         }
-
-    @property
-    def _void_voxels(self) -> int:
-        return int(self.defects.filter(pl.col("kind") != "inclusion")["voxels"].sum())
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.scan.name}: {len(self.defects)} defects>"

@@ -1,5 +1,6 @@
 """Learn a model from reference scans."""
 
+import math
 from collections.abc import Sequence
 from pathlib import PurePath
 
@@ -9,6 +10,7 @@ from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.io.masks import load_truth
 from flawlight.progress import Progress
+from flawlight.stats.false_calls import FalseCalls
 from flawlight.stats.grid import block_counts
 from flawlight.tiles.grid import dilated
 from flawlight.tiles.regions import label
@@ -28,21 +30,29 @@ _FEWEST_LABELLED = 5  # anomalous blocks
 
 
 def fit_references(
-    volumes: Sequence[Volume], masks: Sequence[Volume | None], recipe: Recipe, progress: Progress
+    volumes: Sequence[Volume],
+    masks: Sequence[Volume | None],
+    recipe: Recipe,
+    progress: Progress,
+    target: float | None = None,
 ) -> Model:
-    """Learn from scans that are mostly sound. Of a large one, only some pieces are ever in memory."""
+    """Learn from scans that are mostly sound. Of a large one, only some pieces are ever in memory.
+
+    `target` is the false calls to allow in each sound part.
+    """
     rng, count = np.random.default_rng(recipe.seed), len(volumes)
     metric, labelled = all(volume.spacing for volume in volumes), sum(mask is not None for mask in masks)
     taught: list[Block] = []
     held: list[Block] = []
     shared: list[Outline] = []
-    traits = []
+    traits, sizes = [], []
     for index, (volume, mask) in enumerate(zip(volumes, masks, strict=True)):
         progress("Finding the part", index, count)
         work = temporary_work()
         scan = survey_scan(work, read_inputs(work, volume))
         extent = find_extent(work, "extent", scan)
         traits.append(Traits.of(work, scan, extent, volume.spacing))
+        sizes.append(extent.voxels)
         truth = None if mask is None else load_truth(mask, volume.shape, extent.voxels)
         for piece, share in pieces(scan, extent, rng):
             marked = None if truth is None else truth[piece.box]
@@ -71,9 +81,12 @@ def fit_references(
         spacing=volumes[0].spacing if metric else None,
         cavities=tuple(shared),
     )
-    return Model(
-        recipe, posterior, references, calibrator.by_labels() if labelled else calibrator.by_implants()
+    calibration = calibrator.by_labels() if labelled else calibrator.by_implants()
+    voxel = math.prod(references.spacing) if references.spacing else None
+    false_calls = FalseCalls.of(
+        calibration.calls, calibrator.false_scores, calibrator.voxels(), sizes, voxel, target
     )
+    return Model(recipe, posterior, references, calibration, false_calls)
 
 
 def _unlabelled(cavities: np.ndarray, truth: np.ndarray | None) -> np.ndarray:

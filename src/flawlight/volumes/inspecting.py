@@ -17,7 +17,8 @@ from flawlight.stats.blocks import BlockMap
 from flawlight.tiles.work import Work
 from flawlight.volumes.block_scores import error_scores
 from flawlight.volumes.calling import Calls, make_calls
-from flawlight.volumes.defects import tabulate
+from flawlight.volumes.defects import number_defects
+from flawlight.volumes.depths import surface_distances, surface_points
 from flawlight.volumes.designed import enclosed_cavities, pair_up
 from flawlight.volumes.detectors import make_scorer
 from flawlight.volumes.extent import find_extent
@@ -26,12 +27,14 @@ from flawlight.volumes.likeness import Traits, differences
 from flawlight.volumes.loading import Inputs, read_inputs, survey_scan
 from flawlight.volumes.model import Model, References
 from flawlight.volumes.on_backend import MOST_CALLS, check_mix, rescore
+from flawlight.volumes.optics import find_optics
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.reconstruction import AutoencoderScorer
 from flawlight.volumes.refining import Refined, refine
 from flawlight.volumes.scoring import score_scan
 from flawlight.volumes.self_teaching import SoundMaterial
 from flawlight.volumes.survey import Scan
+from flawlight.volumes.tabulating import measure
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,10 @@ class Settings:
     """The user's own part."""
     mix: Mix | None = None
     device: str = "cpu"
+    axes: tuple[int, int] = (0, 0)
+    """Of the load and of the build."""
+    trust_model: bool = False
+    """Whether the scan is already known to be like the model's."""
 
 
 def inspect_volume(volume: Volume, model: Model | Recipe, work: Work, settings: Settings) -> Findings:
@@ -56,7 +63,7 @@ def inspect_volume(volume: Volume, model: Model | Recipe, work: Work, settings: 
     air_in_view = extent.voxels < math.prod(scan.shape)
     unlike = (
         differences(Traits.of(work, scan, extent, volume.spacing), references.traits)
-        if references.traits
+        if references.traits and not settings.trust_model
         else []
     )
     material = SoundMaterial(scan, extent, recipe, volume.name)
@@ -64,7 +71,8 @@ def inspect_volume(volume: Volume, model: Model | Recipe, work: Work, settings: 
 
     scan, designed = _without_designed(work, scan, references, volume)
     extent = find_extent(work, "extent-as-designed", scan) if designed else extent
-    scorer = make_scorer(posterior, recipe, settings.device)
+    ready = isinstance(model, Model) and settings.device == "cpu" and not settings.mix
+    scorer = cast(Model, model).scorer if ready else make_scorer(posterior, recipe, settings.device)
     raw, work = score_scan(work, scan, scorer), work.titled("Measuring defects")
     found = refine(work, scan, raw)
     # Another scan's calibration would give confident wrong numbers, so an unlike scan gets its own.
@@ -73,7 +81,9 @@ def inspect_volume(volume: Volume, model: Model | Recipe, work: Work, settings: 
     else:
         calibration = material.calibrate(work, scorer, (found.scores, extent.voxels))
     del material
-    calls, account = make_calls(found, calibration.calls, extent.voxels), None
+    false_calls = model.false_calls if isinstance(model, Model) else None
+    least_score = false_calls.least_score if false_calls else 0
+    calls, account = make_calls(found, calibration.calls, extent.voxels, least_score), None
     if settings.mix:
         peaks = found.peaks[calls.called]
         doubtful = peaks[np.argsort(peaks[:, 3])[:MOST_CALLS], :3].astype(int)
@@ -82,23 +92,33 @@ def inspect_volume(volume: Volume, model: Model | Recipe, work: Work, settings: 
             uuid.uuid4().hex
         )  # shots differ from run to run, so nothing is resumed from here on
         found = refine(work, scan, raw, changes)
-        calls = make_calls(found, calibration.calls, extent.voxels)
+        calls = make_calls(found, calibration.calls, extent.voxels, least_score)
         account["changed"] = _changed(peaks[:, :3].astype(int), found, calls)
 
     scores = (
         error_scores(work, scan, cast(AutoencoderScorer, scorer)) if recipe.score == "error" else found.blocks
     )
     block_probability, prevalence = _block_probability(scores, extent.blocks > 0, calibration.blocks)
-    labels, defects = tabulate(work, scan, found.regions, calls.candidates.filter(calls.called), volume)
+    optics, surface = (
+        find_optics(work, scan, extent, found.regions, found.rows[calls.called]),
+        surface_points(work, scan),
+    )
+    measured = measure(work, scan, found.regions, calls.worth_measuring, optics, volume, settings.axes)
+    defects = number_defects(measured, found.regions, surface_distances(work, surface, measured.bodies))
     return Findings(
         scan=volume,
         checksum=inputs.grey.checksum,
         surveyed=scan,
         extent=extent,
-        ids=labels,
+        surface=surface,
+        optics=optics,
+        build_axis=settings.axes[1],
         probabilities=calls.probabilities,
         work=work,
-        defects=defects,
+        found=defects,
+        least_score=calls.least_score,
+        model_checksum=model.checksum if isinstance(model, Model) else None,
+        false_calls=false_calls,
         block_scores=scores,
         block_probability=block_probability,
         calibrated_on=calibration.blocks.source,

@@ -15,6 +15,8 @@ from flawlight.volumes.extent import Extent
 from flawlight.volumes.levels import robust_sd
 from flawlight.volumes.survey import Scan
 
+_BOXES = 64
+
 
 class Traits(BaseModel):
     """What a detector can notice of how a scan was made. The grey scale and offset are not among them."""
@@ -31,9 +33,15 @@ class Traits(BaseModel):
 
     @classmethod
     def of(cls, work: Work, scan: Scan, extent: Extent, spacing: Spacing | None) -> "Traits":
-        boxes = extent.occupied(48)
-        found = work.map(partial(_texture, scan), boxes[:: max(len(boxes) // 64, 1)])
-        grain, slope = map(np.concatenate, zip(*found, strict=True))
+        every = extent.occupied(48)
+        few = (
+            len(every) <= 2 * _BOXES
+        )  # of more, a sample is taken: some for the grain, and some for the surface
+        boxes = [every, every] if few else [_some(every), _some(extent.on_surface(48)) + _some(every)[:8]]
+        grain, slope = (
+            np.concatenate(work.map(partial(look, scan), some))
+            for look, some in zip((_steps, _slopes), boxes, strict=True)
+        )
         clarity = (
             scan.contrast / scan.noise if scan.contrast and extent.voxels < math.prod(scan.shape) else None
         )
@@ -45,13 +53,25 @@ class Traits(BaseModel):
         )
 
 
-def _texture(scan: Scan, box: Box) -> tuple[np.ndarray, np.ndarray]:
-    """The steps between neighbours deep in the material, and the slopes at its surface."""
+def _some(boxes: list[Box]) -> list[Box]:
+    return [boxes[index] for index in np.random.RandomState(0).permutation(len(boxes))[: 2 * _BOXES]]
+
+
+def _steps(scan: Scan, box: Box) -> np.ndarray:
+    """Between neighbours, deep in the material."""
     piece = scan[box]
-    residual, solid = piece.residual(), piece.part & ~piece.voids
-    skin = solid & ~eroded(solid)
-    slopes = ndi.gaussian_gradient_magnitude(residual, 0.8)[skin] if skin.any() else residual[skin]
-    return ndi.laplace(residual)[eroded(solid, 3)] / np.float32(np.sqrt(42)), slopes
+    return ndi.laplace(piece.residual())[eroded(piece.part & ~piece.voids, 3)][::3] / np.float32(np.sqrt(42))
+
+
+def _slopes(scan: Scan, box: Box) -> np.ndarray:
+    """At the material's surface."""
+    piece = scan[box]
+    skin = piece.part & ~piece.voids & ~eroded(piece.part & ~piece.voids)
+    return (
+        ndi.gaussian_gradient_magnitude(piece.residual(), 0.8)[skin]
+        if skin.any()
+        else np.zeros(0, np.float32)
+    )
 
 
 # For each trait: its name for users, and the factor by which it may pass the references' range.

@@ -60,13 +60,28 @@ def survey_scan(work: Work, inputs: Inputs) -> Scan:
     clarity = (overview.contrast or 1) / max(overview.noise * np.sqrt(8), 1e-30)
     sigma = float(np.clip(0.28 * (14 / clarity) ** (2 / 3) + 0.25, 0.4, 2))
     air = store_mask(work, "air", partial(_air, voxels, sigma, fields.threshold), voxels.shape)
-    masks = limits if inputs.mask else [find_part(work, air), *limits]
-    part = store_mask(work, "part", partial(_common, masks), voxels.shape) if limits else masks[0]
+    found: Any = inputs.mask.voxels if inputs.mask else find_part(work, air)
+    part, missing = found, None
+    if limits:
+        valid = inputs.valid and inputs.valid.voxels
+        part = store_mask(work, "part", partial(_with_data, found, valid, True), voxels.shape)
+        missing = store_mask(work, "missing", partial(_with_data, found, valid, False), voxels.shape)
     if not part.values.any():
         cause = "the mask is empty" if inputs.mask else "material must be brighter than air"
         raise InputError(f"{inputs.name}: no part was found in it; {cause}")
     return with_cavities(
-        work, Scan(voxels, fields.background, fields.noise, fields.contrast, fields.quantum, part, air)
+        work,
+        Scan(
+            voxels,
+            fields.background,
+            fields.noise,
+            fields.contrast,
+            fields.quantum,
+            fields.air,
+            part,
+            air,
+            missing=missing,
+        ),
     )
 
 
@@ -87,5 +102,5 @@ def _air(voxels: Any, sigma: float, threshold: Shared | None, box: Box) -> Marke
     return smoothed(voxels[outer], sigma, 3)[inner] <= interpolated(threshold.array, FIELD_STEP, box)
 
 
-def _common(masks: list[Any], box: Box) -> Marked:
-    return np.logical_and.reduce([mask[box] for mask in masks])
+def _with_data(part: Any, valid: Any, wanted: bool, box: Box) -> Marked:
+    return part[box] & ((True if valid is None else valid[box]) == wanted)

@@ -11,10 +11,13 @@ from flawlight.io.modelfile import model_checksum, read_model, write_model
 from flawlight.io.volume import Spacing
 from flawlight.learn import Posterior
 from flawlight.learn.posteriors import from_arrays, to_arrays
+from flawlight.stats.false_calls import FalseCalls
 from flawlight.volumes.calibrating import Calibration
 from flawlight.volumes.designed import Outline
+from flawlight.volumes.detectors import make_scorer
 from flawlight.volumes.likeness import Traits
 from flawlight.volumes.recipe import Recipe
+from flawlight.volumes.scoring import Scorer
 
 
 class References(BaseModel):
@@ -36,11 +39,17 @@ class Model:
     posterior: Posterior
     references: References
     calibration: Calibration
+    false_calls: FalseCalls | None = None
+    """A model of format 1 has none."""
 
     @cached_property
     def checksum(self) -> str:
         """The SHA-256 that its file holds."""
         return model_checksum(*self._stored())
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return make_scorer(self.posterior, self.recipe)
 
     def save(self, path: Path, force: bool) -> None:
         write_model(path, *self._stored(), force)
@@ -48,7 +57,8 @@ class Model:
     def _stored(self) -> tuple[dict, dict]:
         parts = {
             name: getattr(self, name).model_dump(mode="json")
-            for name in ("recipe", "references", "calibration")
+            for name in ("recipe", "references", "calibration", "false_calls")
+            if getattr(self, name)
         }
         return {"kind": "volume", **parts}, to_arrays(self.posterior)
 
@@ -57,4 +67,7 @@ class Model:
         parts, arrays = read_model(path, "volume")
         with reading(path, "the model"):
             recipe, references = Recipe(**parts["recipe"]), References(**parts["references"])
-            return Model(recipe, from_arrays(arrays), references, Calibration(**parts["calibration"]))
+            false_calls = FalseCalls(**parts["false_calls"]) if "false_calls" in parts else None
+            return Model(
+                recipe, from_arrays(arrays), references, Calibration(**parts["calibration"]), false_calls
+            )

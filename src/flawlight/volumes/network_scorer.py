@@ -9,17 +9,18 @@ from flawlight.io.volume import Box
 from flawlight.learn import Posterior, frozen_copies
 from flawlight.nn.frozen import MARGIN, FrozenSegmenter, as_cells, as_voxels
 from flawlight.nn.segmenter import STRIDE
-from flawlight.stats.grid import BLOCK, by_block
+from flawlight.stats.grid import BLOCK
 from flawlight.tiles.grid import corner, eroded, padded, sides
 from flawlight.volumes.lessons import network_input
 from flawlight.volumes.recipe import Recipe
-from flawlight.volumes.scoring import FAINT
 from flawlight.volumes.teaching import ImplantObjective
 
 _MIRRORS: tuple[list[int], ...] = ([], [2, 3, 4], [2], [3, 4], [3], [2, 4], [4], [2, 3])
 _BRICK = BLOCK // 2  # cells
 _BRICK_COST = 5  # of a block by itself, against its share of a whole tile
-_BRICKS_AT_ONCE = 16
+_BRICKS_AT_ONCE = 8
+# On the development scans, no block that all the draws would call fell below either of these.
+_SECOND_LOOK, _EVERY_LOOK = 0.35, 0.5
 
 
 class NetworkScorer:
@@ -52,39 +53,56 @@ class NetworkScorer:
         return torch.stack(draws).numpy()[:, *map(slice, residual.shape)]
 
     def maps(self, residual: np.ndarray, part: np.ndarray, inner: Box) -> tuple[np.ndarray, np.ndarray]:
-        """A block gets every draw if the first finds more than a faint trace beneath its skin."""
+        """A block gets a second look if the first finds a candidate beneath its skin, and the rest if both do."""
         start, size = corner(inner) // 2, -(-sides(inner) // BLOCK) * _BRICK
         cells = as_cells(torch.from_numpy(padded(network_input(residual), STRIDE)).to(self.device))
         beyond = np.stack([MARGIN - start, start + size + MARGIN - cells.shape[:3]], axis=1)
-        cells = F.pad(cells, [0, 0, *beyond[::-1].ravel().tolist()])[None]  # a negative amount crops
-        faces, cut = torch.from_numpy(beyond.clip(0))[None], tuple(map(slice, sides(inner)))
-        mean = self.frozen[0][0](cells, faces)[0].sigmoid_()
-        spread, first = torch.zeros_like(mean), as_voxels(mean).cpu().numpy()[cut]
-        is_hot = by_block(first * eroded(part, 2)[inner], np.max) > FAINT
-        hot = np.argwhere(is_hot) * _BRICK
-        if not len(hot):
-            return first, np.zeros_like(first)
-        everywhere = self._moments(cells, faces) if len(hot) * _BRICK_COST > is_hot.size else None
-        for group in np.array_split(hot, -(-len(hot) // _BRICKS_AT_ONCE)):
-            places = [tuple(map(slice, low, low + _BRICK)) for low in group]
-            if everywhere is None:
-                bricks = torch.stack(
-                    [cells[0][tuple(map(slice, low, low + _BRICK + 2 * MARGIN))] for low in group]
+        cells = F.pad(cells, [0, 0, *beyond[::-1].ravel().tolist()])  # a negative amount crops
+        buried = np.pad(eroded(part, 2)[inner], [(0, -side % BLOCK) for side in sides(inner)])
+        counted, looks = (
+            _bricks(as_cells(torch.from_numpy(buried).to(self.device))),
+            [one for draw in self.frozen for one in draw],
+        )
+        everything = torch.ones(counted.shape[:3], dtype=torch.bool, device=self.device)
+        mean = _look(looks[0], cells, beyond, everything).view(counted.shape)
+        spread, hot = torch.zeros_like(mean), (mean * counted).flatten(3).amax(dim=3) > _SECOND_LOOK
+        if hot.any():
+            pair = torch.stack([mean[hot], _look(looks[1], cells, beyond, hot)])
+            mean[hot], spread[hot] = (
+                pair.mean(dim=0),
+                (pair[0] - pair[1]).abs() / 2 * (len(self.frozen[0]) == 1),
+            )
+            hotter = hot & ((mean * counted).flatten(3).amax(dim=3) > _EVERY_LOOK)
+            if hotter.any():
+                seen = torch.stack(
+                    [*pair[:, hotter[hot]], *(_look(one, cells, beyond, hotter) for one in looks[2:])]
                 )
-                found = self._moments(
-                    bricks,
-                    torch.from_numpy((beyond - np.stack([group, size - _BRICK - group], axis=2)).clip(0)),
-                )
-            for index, place in enumerate(places):
-                mean[place], spread[place] = (
-                    found[:, index] if everywhere is None else everywhere[:, 0, *place]
-                )
-        return as_voxels(mean).cpu().numpy()[cut], as_voxels(spread).cpu().numpy()[cut]
+                draws = torch.stack([one.mean(dim=0) for one in seen.split(list(map(len, self.frozen)))])
+                mean[hotter] = centre = draws.mean(dim=0)
+                spread[hotter] = draws.sub_(centre).square_().mean(dim=0).sqrt_()
+        cut = tuple(map(slice, sides(inner)))
+        return _voxels(mean)[cut], _voxels(spread)[cut] if hot.any() else np.zeros(sides(inner), np.float32)
 
-    def _moments(self, cells: Tensor, faces: Tensor) -> Tensor:
-        """The draws' mean and standard deviation, stacked."""
-        draws = torch.stack(
-            [sum(one(cells, faces).sigmoid_() for one in draw) / len(draw) for draw in self.frozen]
-        )  # type: ignore[misc]
-        mean = draws.mean(dim=0)
-        return torch.stack([mean, draws.sub_(mean).square_().mean(dim=0).sqrt_()])
+
+def _look(network: FrozenSegmenter, cells: Tensor, beyond: np.ndarray, chosen: Tensor) -> Tensor:
+    """The probabilities in the chosen blocks. Many are cheaper as one tile, and few by themselves."""
+    lows = _BRICK * chosen.nonzero().cpu().numpy()
+    if len(lows) * _BRICK_COST > chosen.numel():
+        return _bricks(network(cells[None], torch.from_numpy(beyond.clip(0))[None])[0])[chosen].sigmoid_()
+    found, size = [], _BRICK * np.array(chosen.shape)
+    for group in np.array_split(lows, -(-len(lows) // _BRICKS_AT_ONCE)):
+        bricks = torch.stack([cells[tuple(map(slice, low, low + _BRICK + 2 * MARGIN))] for low in group])
+        faces = (beyond - np.stack([group, size - _BRICK - group], axis=2)).clip(0)
+        found.append(network(bricks, torch.from_numpy(faces)))
+    return torch.cat(found).sigmoid_()
+
+
+def _bricks(cells: Tensor) -> Tensor:
+    """(z, y, x, 8) cells as the three indices of a block, and then its own cells."""
+    z, y, x = (side // _BRICK for side in cells.shape[:3])
+    return cells.reshape(z, _BRICK, y, _BRICK, x, _BRICK, 8).permute(0, 2, 4, 1, 3, 5, 6).contiguous()
+
+
+def _voxels(bricks: Tensor) -> np.ndarray:
+    cells = bricks.permute(0, 3, 1, 4, 2, 5, 6).reshape(*(_BRICK * side for side in bricks.shape[:3]), 8)
+    return as_voxels(cells).cpu().numpy()

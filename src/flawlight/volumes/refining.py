@@ -33,6 +33,8 @@ class Refined:
     """The regions that are candidates: the outermost voxels are a blur, so evidence must lie beneath them."""
     peaks: np.ndarray
     """For each candidate, the (z, y, x) of its most suspicious voxel, and the mean and the spread there."""
+    wavering: np.ndarray
+    """For each candidate, the draws' mean spread within its outline."""
     blocks: np.ndarray
     """The score of each block's most suspicious voxel beneath the skin."""
 
@@ -48,15 +50,17 @@ def refine(work: Work, scan: Scan, raw: Maps, changes: Sequence[Change] = ()) ->
     for found in filter(None, (raw.store[index] for index in range(len(raw.store)))):
         start = found["corner"] // BLOCK
         blocks[between(start, start + found["blocks"].shape)] = np.minimum(found["blocks"], FAINT)
-    peaks = []
+    peaks, spreads = [], []
     for found in (store[index] for index in range(len(store))):
         peaks.append(found["peaks"])
+        spreads.append(found["spreads"])
         np.maximum.at(blocks, tuple(found["hot_blocks"].T), found["block_peaks"])
     table, owners = np.concatenate(peaks), regions.labels.values - 1
     order = np.lexsort((*table[:, 2::-1].T, -table[:, 3]))
     best = order[np.unique(owners[order], return_index=True)[1]]
     rows = np.flatnonzero(table[best, 3] > 0)
-    return Refined(Maps(store), regions, rows, table[best[rows]], to_score(blocks))
+    wavering = np.bincount(owners, np.concatenate(spreads), len(regions)) / regions.sizes
+    return Refined(Maps(store), regions, rows, table[best[rows]], wavering[rows], to_score(blocks))
 
 
 def _refine(scan: Scan, raw: Maps, changes: Sequence[Change], box: Box) -> Arrays:
@@ -100,6 +104,7 @@ def _peaks(found: Arrays, box: Box, buried: np.ndarray) -> Arrays:
     hottest = np.unique((places // BLOCK) @ [1 << 40, 1 << 20, 1], return_index=True)[1]
     return {
         "peaks": peaks[1:],
+        "spreads": np.bincount(labels[tuple(found["places"].T)], found["values"][:, 1], count + 1)[1:],
         "hot_blocks": places[hottest] // BLOCK,
         "block_peaks": points[hottest, 3].astype(np.float32),
     }

@@ -14,7 +14,7 @@ from flawlight.tiles.store import Arrays, Store
 from flawlight.tiles.work import Work
 from flawlight.volumes.survey import Scan
 
-FAINT = 0.05
+FAINT = 0.1
 """An uncalibrated probability below this cannot become a call, and is not kept."""
 
 

@@ -28,12 +28,16 @@ class Scan:
     """Material minus air in grey values, or None with no air in view."""
     quantum: float
     """The step between grey values, or 0 if it is too fine to matter."""
+    air_level: float
+    """The grey value of air, if `contrast` is known."""
     part: Painter
     """The part, with its voids filled in."""
     air: Painter
     """The voxels that are as dark as air."""
     cavities: Painter | None = None
     """Voids that need no network to be seen."""
+    missing: Painter | None = None
+    """Where the part seems to go on, but the scan has no data."""
     designed: Painter | None = None
     """Cavities that belong to the design, and so not to the part."""
 
@@ -101,6 +105,12 @@ class Survey:
     @property
     def contrast(self) -> float | None:
         return self.scan.contrast
+
+    def local_contrast(self) -> float:
+        """Of the material here against air, over the scan's own. Cupping makes it vary."""
+        middle = tuple(slice(place := (span.start + span.stop) // 2, place + 1) for span in self.box)
+        level = interpolated(self.scan.background.array, FIELD_STEP, middle).item()
+        return float(np.clip((level - self.scan.air_level) / self.contrast, 0.5, 2)) if self.contrast else 1.0
 
     def residual(self, box: Box | None = None) -> np.ndarray:
         """The departure from sound material, in units of the noise."""

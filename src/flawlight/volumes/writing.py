@@ -11,7 +11,7 @@ from flawlight.io.exports import EXPORTS
 from flawlight.io.lazy import slab_depth
 from flawlight.io.omezarr import create_ome_zarr
 from flawlight.io.volume import Box
-from flawlight.tiles.grid import coarser, tiles, whole
+from flawlight.tiles.grid import coarser, sides, tiles, whole
 from flawlight.tiles.regions import Painter
 from flawlight.volumes.calling import Probabilities
 from flawlight.volumes.findings import Findings
@@ -48,13 +48,12 @@ def write_volumes(folder: Path, findings: Findings, exports: Sequence[str]) -> N
 
 def _write_tile(ids: Painter, probabilities: Probabilities, pyramids: list[list[Any]], box: Box) -> None:
     """A coarser level keeps each cell's largest value, so that a small defect stays in sight."""
-    if not len(probabilities.maps.points(box)[1]):
-        return
-    for volume, pyramid in zip((ids[box], *probabilities[box]), pyramids, strict=True):
-        places = np.transpose(np.unravel_index(np.flatnonzero(volume > 0), volume.shape))
+    where, both = probabilities.points(box)
+    for values, pyramid in zip((ids[box][where], *both), pyramids, strict=True):
+        places = np.transpose(where)[values > 0]
         for level, array in enumerate(pyramid if len(places) else ()):
-            coarse = np.zeros([-(-side // 2**level) for side in volume.shape], volume.dtype)
-            np.maximum.at(coarse, tuple((places >> level).T), volume[tuple(places.T)])
+            coarse = np.zeros([-(-side // 2**level) for side in sides(box)], array.dtype)
+            np.maximum.at(coarse, tuple((places >> level).T), values[values > 0])
             array[coarser(box, 2**level)] = coarse
 
 

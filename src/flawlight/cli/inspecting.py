@@ -1,0 +1,109 @@
+"""The command that takes scans to a report and a verdict."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from flawlight.cli import backends, options
+from flawlight.cli.terminal import print_summary, printable, progress_bars
+from flawlight.errors import InputError
+
+_EXIT_CODES = {"error": 2, "reject": 3, "review": 4}  # for several scans, the first of these that applies
+
+
+def _machine(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text, rich_help_panel="Large scans")
+
+
+def inspect(
+    scans: Annotated[list[Path], Argument(help=f"One or more. {options.FORMATS}")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where the report, table and volumes go.")],
+    model: Annotated[
+        Path | None, Option(help="From fit. Without one, it learns from the scan itself.")
+    ] = None,
+    rules: Annotated[Path | None, Option(metavar="TOML", help="The drawing's limits, for a verdict.")] = None,
+    voxel_size: options.VoxelSize = None,
+    roi: Annotated[
+        str | None, Option(metavar="Z,Y,X", help="A box of voxels, such as 0:200,50:450,:")
+    ] = None,
+    mask: Annotated[Path | None, Option(help="Your own mask of the part, with its voids filled in.")] = None,
+    export: Annotated[
+        list[str] | None, Option(metavar="FORMAT", help="Also write the volumes as tiff or nrrd.")
+    ] = None,
+    force: options.Force = False,
+    scheduler: Annotated[str | None, _machine("ADDRESS", "Of a Dask cluster that sees --out.")] = None,
+    device: Annotated[str, _machine("NAME", "For the network: cpu, cuda or auto.")] = "cpu",
+    tile: Annotated[int, _machine("N", "Voxels along a tile's side. It does not change the result.")] = 128,
+    dataset: options.Dataset = None,
+    shape: options.Shape = None,
+    dtype: options.Dtype = None,
+    byte_order: options.ByteOrder = None,
+    offset: options.Offset = 0,
+    detector: options.Detector = None,
+    layers: options.Layers = None,
+    method: options.Method = None,
+    score: options.Score = None,
+    variational: options.Variational = None,
+    steps: options.Steps = None,
+    seed: options.Seed = None,
+    backend: backends.Backend = None,
+    shots: backends.Shots = None,
+    fraction: backends.Fraction = None,
+    circuits: backends.Circuits = None,
+    on_layer: backends.Layers = None,
+    yes: backends.Yes = False,
+) -> None:
+    """Find the defects in a scan and write a report. Exits 3 for reject and 4 for review."""
+    given = dict(locals())
+    opened = options.opener(given)
+    only = opened(scans[0]) if len(scans) == 1 else None  # a bad file is refused before torch is loaded
+
+    from flawlight.api.batch import file_stamps, inspect_all
+    from flawlight.api.inspection import inspection_folder
+    from flawlight.api.machines import working_in
+    from flawlight.api.ruling import as_rules
+
+    inspector, exports = _inspector(model, options.recipe(given)), [kind.lower() for kind in export or ()]
+    settings = {
+        "rules": rules and as_rules(rules),
+        "roi": roi,
+        "mask": mask,
+        "tile": tile,
+        "scheduler": scheduler,
+        "device": device,
+    }
+    settings |= backends.mix_settings(backend, shots, fraction, circuits, on_layer, yes, out)
+
+    def run(scan: Path, folder: Path, replace: bool) -> dict[str, Any]:
+        volume = only or opened(scan)
+        inspection_folder(folder, replace, exports).check()
+        with working_in(folder), progress_bars() as progress:
+            result = inspector.inspect(volume, work=folder, **settings, progress=progress)
+            report, summary = result.save(folder, force=replace, export=exports), result.summary
+        print_summary(summary, report)
+        return summary
+
+    if only:
+        outcomes = [run(scans[0], out, force)["verdict"]]
+    else:
+        rows = inspect_all(
+            scans, out, force, repr([given | {"scans": None}, *map(file_stamps, (model, rules, mask))]), run
+        )
+        for row in (row for row in rows if row["verdict"] == "error"):
+            print(f"error: {printable(row['reason'])}", file=sys.stderr)
+        print(f"Index: {printable(out / 'index.html')}")
+        outcomes = [row["verdict"] for row in rows]
+    raise typer.Exit(next((code for name, code in _EXIT_CODES.items() if name in outcomes), 0))
+
+
+def _inspector(model: Path | None, recipe: dict[str, Any]) -> Any:
+    from flawlight.api.detector import VolumeDetector
+
+    inspector = VolumeDetector.load(model) if model else VolumeDetector(**recipe)
+    for name, value in recipe.items():
+        if model and str(fitted := getattr(inspector.recipe, name)).lower() != str(value).lower():
+            raise InputError(f"{model}: was fitted with --{name} {fitted}, not {value}; leave --{name} out")
+    return inspector

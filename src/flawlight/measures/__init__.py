@@ -1,0 +1,1 @@
+"""A defect's size, shape and place, from arrays around it."""

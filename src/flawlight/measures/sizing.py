@@ -1,0 +1,78 @@
+"""One defect's measures, with the doubt in them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flawlight.measures.occupancy import Signal, blurred
+from flawlight.measures.shape import KINDS, Shape, kind_of_void, shape_of
+
+Z90 = 1.645
+"""Standard deviations on each side of a 90 % interval."""
+
+
+@dataclass(frozen=True)
+class Optics:
+    """What the scan does to a void."""
+
+    blur: float
+    """The standard deviation, in voxels."""
+    void: float | None
+    """An empty void's full contrast, in units of the noise. Beam hardening makes it less than air's."""
+    void_doubt: float
+    """The standard deviation of its logarithm."""
+
+
+@dataclass(frozen=True)
+class Size:
+    shape: Shape
+    kind: int
+    voxels: float
+    """The volume, in voxels."""
+    own_doubt: float
+    """The standard deviation of the volume's logarithm that is this defect's alone."""
+    shared_doubt: float
+    """And that which all the scan's small voids have in common."""
+    edge_doubt: float
+    """The standard deviation of where its tips are, in voxels."""
+
+
+def resolved_share(peak: float) -> float:
+    """How far a defect's own grey value can be believed, given the share of its contrast that survives the blur."""
+    return float(np.clip((peak - 0.94) / 0.055, 0, 1))
+
+
+def size_of(
+    signal: Signal, outline: np.ndarray, wavering: float, optics: Optics, spacing: np.ndarray
+) -> Size:
+    """The volume is the summed grey deficit over the full contrast.
+
+    A defect much wider than the blur shows its own contrast. A thinner void is taken to be empty.
+    `wavering` is the share of the outline on which the posterior's draws disagree.
+    """
+    own, peak, _ = signal.own_amplitude(optics.blur)
+    resolved = resolved_share(peak)
+    if signal.bright or not optics.void:
+        amplitude, shared, model = own / max(peak, 0.3), 0.0, 0.05 + 0.5 * (1 - peak) + 1.5 * (1 - peak) ** 2
+    else:
+        amplitude, shared = own**resolved * optics.void ** (1 - resolved), optics.void_doubt * (1 - resolved)
+        model = 0.045 + 0.5 * resolved * (1 - resolved) * abs(np.log(own / optics.void))
+    occupancy = signal.occupancy(amplitude, optics.blur)
+    if occupancy.max() < 0.02:  # nothing of the grey values is left, so the detector's outline must do
+        occupancy, model = outline.astype(np.float32), 1.0
+    seen = blurred(occupancy, optics.blur)
+    shares, total = (
+        float(np.vdot(seen, signal.trusted) / seen.sum()),
+        float(np.vdot(signal.height, signal.trusted)),
+    )
+    voxels = float(
+        np.clip(total / amplitude / max(shares, 1e-3), 0.5 * occupancy.sum(), 1.05 * occupancy.sum())
+    )
+    noise = 4 * max(signal.scatter, 0.5) * np.sqrt(signal.trusted.sum()) / (amplitude * voxels)
+    doubt = float(np.linalg.norm([min(noise, 0.7), model, 0.3 * (1 - shares), 0.1 * wavering]))
+    shape = shape_of(occupancy, spacing)
+    kind = "inclusion" if signal.bright else kind_of_void(shape, voxels)
+    faintness = signal.scatter / (amplitude * max(float(seen.max()), 0.05))
+    return Size(
+        shape, KINDS.index(kind), voxels, doubt, shared, 0.3 + 0.3 * (1 - resolved) + min(3 * faintness, 1)
+    )

@@ -1,0 +1,94 @@
+"""The probability of detection from hits and misses: a logistic curve in the logarithm of size."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import brentq, minimize, minimize_scalar
+from scipy.special import expit, log_expit, logit
+from scipy.stats import norm
+
+from flawlight.errors import InputError
+
+_Z95 = float(norm.ppf(0.95))
+_STEEPEST = 200.0  # separated data would have an infinite slope
+_FEWEST = 20
+
+
+@dataclass(frozen=True)
+class Pod:
+    """
+    >>> sizes = np.repeat([40, 50, 60, 80, 100, 120, 150, 200], 10)
+    >>> hits = (np.arange(10) < np.c_[[0, 1, 2, 5, 8, 9, 10, 10]]).ravel()
+    >>> pod = Pod.fit(sizes, hits)
+    >>> [round(size, 2) for size in (pod.size_at(0.5), pod.size_at(0.9), pod.wald_bound(0.9), pod.bound(0.9))]
+    [78.24, 114.25, 134.5, 138.62]
+    """
+
+    logs: np.ndarray
+    hits: np.ndarray
+    midpoint: float
+    """The logarithm of the size that is found half of the time."""
+    slope: float
+
+    @staticmethod
+    def fit(sizes: np.ndarray, hits: np.ndarray) -> "Pod":
+        logs, hits = np.log(sizes), np.asarray(hits, bool)
+        if len(hits) < _FEWEST or hits.all() or not hits.any():
+            raise InputError(
+                f"{hits.sum()} of {len(hits)} defects were found, and a POD curve needs at least {_FEWEST} with "
+                "both hits and misses among them"
+            )
+        if logs[hits].mean() <= logs[~hits].mean():
+            raise InputError(
+                "larger defects were not found more often than smaller ones, so there is no POD curve"
+            )
+        best = minimize(
+            lambda x: _cost(logs, hits, x[0], 0, np.exp(x[1])),
+            [np.median(logs), 1],
+            method="Nelder-Mead",
+            bounds=[(None, None), (-5, np.log(_STEEPEST))],
+            tol=1e-10,
+        )
+        return Pod(logs, hits, float(best.x[0]), float(np.exp(best.x[1])))
+
+    def probability(self, sizes: np.ndarray) -> np.ndarray:
+        return expit(self.slope * (np.log(sizes) - self.midpoint))
+
+    def size_at(self, probability: float) -> float:
+        return float(np.exp(self.midpoint + logit(probability) / self.slope))
+
+    def bound(self, probability: float) -> float | None:
+        """The one-sided 95 % upper bound of that size, by profile likelihood. None if the data set none."""
+        least, start = (
+            _cost(self.logs, self.hits, self.midpoint, 0, self.slope),
+            np.log(self.size_at(probability)),
+        )
+
+        def excess(place: float) -> float:
+            costs = minimize_scalar(
+                lambda x: _cost(self.logs, self.hits, place, logit(probability), np.exp(x)),
+                bounds=(-5, np.log(_STEEPEST)),
+                options={"xatol": 1e-8},
+            )
+            return costs.fun - least - _Z95**2 / 2
+
+        return float(np.exp(brentq(excess, start, start + 5))) if excess(start + 5) > 0 else None
+
+    def wald_bound(self, probability: float) -> float | None:
+        """The size at which the curve's one-sided 95 % Wald bound reaches that. None for separated data."""
+        if self.logs[self.hits].min() >= self.logs[~self.hits].max():
+            return None
+        design, fitted = np.c_[np.ones(len(self.logs)), self.logs], self.probability(np.exp(self.logs))
+        covariance = np.linalg.inv((design.T * fitted * (1 - fitted)) @ design)
+
+        def shortfall(place: float) -> float:
+            error = np.sqrt([1, place] @ covariance @ [1, place])
+            return self.slope * (place - self.midpoint) - _Z95 * error - logit(probability)
+
+        start = np.log(self.size_at(probability))
+        return float(np.exp(brentq(shortfall, start, start + 5))) if shortfall(start + 5) > 0 else None
+
+
+def _cost(logs: np.ndarray, hits: np.ndarray, place: float, odds: float, slope: float) -> float:
+    """The negative log-likelihood of the curve that has the log odds `odds` at `place`."""
+    return -float(log_expit(np.where(hits, 1, -1) * (odds + slope * (logs - place))).sum())

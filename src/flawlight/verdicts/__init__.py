@@ -1,0 +1,1 @@
+"""From measured defects and a drawing's rules to accept, reject or review."""

@@ -1,0 +1,162 @@
+"""A drawing's limits, read from TOML. Every length has its unit."""
+
+import difflib
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from flawlight.errors import InputError
+from flawlight.io.failures import reading
+from flawlight.io.headers import decoded
+from flawlight.io.units import millimetres_in, parse_share
+
+_AMOUNT = re.compile(r"\s*([-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?)\s*([^\W\d]+)\s*", re.IGNORECASE)
+
+
+class Length(NamedTuple):
+    value: float
+    metric: bool
+    """Millimetres, or else voxels."""
+    text: str
+
+
+def _place(text: Any) -> Length:
+    match = _AMOUNT.fullmatch(text) if isinstance(text, str) else None
+    in_voxels = bool(match and match[2].lower() in ("voxel", "voxels", "vox"))
+    if not match or not (factor := 1.0 if in_voxels else millimetres_in(match[2])):
+        raise ValueError(
+            f'{text!r} needs a number and a unit, in quotes, such as "0.3 mm", "300 um" or "5 voxels"'
+        )
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", match[1]):
+        raise ValueError(
+            f"the comma in {text!r} could mark decimals or thousands; write it with a point or with neither"
+        )
+    return Length(float(match[1].replace(",", ".")) * factor, not in_voxels, text.strip())
+
+
+def _length(text: Any) -> Length:
+    if (length := _place(text)).value < 0:
+        raise ValueError(f"{text!r} cannot be negative")
+    return length
+
+
+def _percent(text: Any) -> float:
+    if not (isinstance(text, str) and text.strip().endswith("%")):
+        raise ValueError(f'{text!r} needs a percent sign, in quotes, such as "0.5 %"')
+    return 100 * parse_share(text, "a porosity")
+
+
+def _word(text: Any) -> Any:
+    return re.sub(r"[-_\s]+", " ", text).strip().lower().removesuffix("s") if isinstance(text, str) else text
+
+
+Size = Annotated[Length, BeforeValidator(_length)]
+Place = Annotated[Length, BeforeValidator(_place)]
+Percent = Annotated[float, BeforeValidator(_percent)]
+Axis = Annotated[Literal["z", "y", "x"], BeforeValidator(_word)]
+Kind = Annotated[Literal["pore", "lack of fusion", "crack", "inclusion"], BeforeValidator(_word)]
+
+
+class Limits(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    max_diameter: Size | None = None
+    max_equivalent_diameter: Size | None = None
+    max_sqrt_area: Size | None = None
+    max_porosity: Percent | None = None
+    max_local_porosity: Percent | None = None
+    window: Size | None = None
+    max_count: Annotated[int, Field(ge=0, strict=True)] | None = None
+    count_above: Size | None = None
+    min_surface_distance: Size | None = None
+    forbidden: Annotated[
+        tuple[Kind, ...], BeforeValidator(lambda kinds: [kinds] if isinstance(kinds, str) else kinds)
+    ] = ()
+    ignore_below: Size | None = None
+    merge_within: Size | None = None
+
+    @model_validator(mode="after")
+    def _go_together(self) -> Self:
+        if (self.max_local_porosity is None) != (self.window is None):
+            raise ValueError("max_local_porosity and window, the side of its cube, go together")
+        if self.count_above and self.max_count is None:
+            raise ValueError("count_above needs max_count")
+        return self
+
+    @property
+    def names(self) -> list[str]:
+        """The rules that are set."""
+        return [
+            name
+            for name in Limits.model_fields
+            if name[:4] in ("max_", "min_", "forb") and getattr(self, name) not in (None, ())
+        ]
+
+
+class Zone(Limits):
+    box: dict[Axis, tuple[Place, Place]] | None = None
+    depth: Size | None = None
+    mask: Path | None = None
+
+    @model_validator(mode="after")
+    def _is_a_place(self) -> Self:
+        if not (self.box or self.depth or self.mask):
+            raise ValueError("a zone needs a box, a depth or a mask")
+        if not self.names:
+            raise ValueError("the zone has no rule")
+        for axis, (low, high) in (self.box or {}).items():
+            if low.metric != high.metric or low.value >= high.value:
+                raise ValueError(
+                    f"the box's {axis} must run from a lower place to a higher one, in one kind of unit"
+                )
+        return self
+
+
+class Rules(Limits):
+    part: str | None = None
+    load_axis: Axis = "z"
+    build_direction: Axis = "z"
+    zones: dict[str, Zone] = {}
+
+
+def read_rules(path: Path) -> Rules:
+    """A zone's mask is found from the file's own folder."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such rules file")
+    with reading(path, "the rules"):
+        text = decoded(path.read_bytes())
+    try:
+        values = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f'{path}: is not valid TOML: {error}. Amounts go in straight quotes, as in max_diameter = "0.3 mm"'
+        ) from error
+    rules = checked_rules(values, str(path))
+    zones = {
+        name: zone.model_copy(update={"mask": zone.mask and path.parent / zone.mask})
+        for name, zone in rules.zones.items()
+    }
+    return rules.model_copy(update={"zones": zones})
+
+
+def checked_rules(values: dict[str, Any], name: str) -> Rules:
+    try:
+        rules = Rules(**values)
+    except ValidationError as error:
+        problem = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
+        place, cause = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            known = (Zone if len(problem["loc"]) > 1 else Rules).model_fields
+            close = difflib.get_close_matches(str(problem["loc"][-1]).lower(), known, 1)
+            cause = (
+                f"is not a rule; did you mean {close[0]}?"
+                if close
+                else f"is not a rule; choose from {', '.join(known)}"
+            )
+        raise InputError(": ".join(filter(None, (name, place, cause)))) from error
+    if not (rules.names or rules.zones):
+        raise InputError(f"{name}: holds no rule, so it would accept anything")
+    return rules

@@ -1,0 +1,73 @@
+"""How far each defect lies beneath the part's surface."""
+
+from functools import partial
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from flawlight.io.volume import Box
+from flawlight.kernels.geometry import least_gap
+from flawlight.measures.neighbours import Bodies
+from flawlight.measures.shape import DIRECTIONS
+from flawlight.tiles.grid import corner, dilated, grown
+from flawlight.tiles.store import Arrays, Store
+from flawlight.tiles.work import Work
+from flawlight.volumes.survey import Scan
+
+_GROUPED = 128  # voxels
+
+
+def surface_points(work: Work, scan: Scan) -> Store:
+    """The voxels just outside the part, its channels and designed cavities included."""
+    return work.by_tile("surface", partial(_points, scan), scan.shape)
+
+
+def surface_distances(work: Work, surface: Store, bodies: Bodies) -> np.ndarray:
+    """NaN if no surface is in view. The scan's own faces are not a surface."""
+    boxes = {index: found["box"] for index in range(len(surface)) if (found := surface[index])}
+    distances = np.full(len(bodies), np.nan)
+    if boxes and len(bodies):
+        owners = np.unique(bodies.points[bodies.starts[:-1]] // _GROUPED, axis=0, return_inverse=True)[
+            1
+        ].ravel()
+        groups = np.split(order := owners.argsort(kind="stable"), np.flatnonzero(np.diff(owners[order])) + 1)
+        search = partial(_search, surface, np.array(list(boxes)), np.array(list(boxes.values())))
+        distances[order] = np.concatenate(work.map(search, [bodies.chosen(group) for group in groups]))
+    return distances
+
+
+def _points(scan: Scan, box: Box) -> Arrays:
+    outer, inner = grown(box, 1, scan.shape)
+    if not scan.part.may_hold(outer):
+        return {}
+    part = scan[outer].part
+    rim = (dilated(part) & ~part)[inner]
+    points = (np.transpose(np.unravel_index(np.flatnonzero(rim), rim.shape)) + corner(box)).astype(np.int32)
+    return (
+        {"points": points, "box": np.array([points.min(axis=0), points.max(axis=0)])} if len(points) else {}
+    )
+
+
+def _search(surface: Store, indices: np.ndarray, boxes: np.ndarray, bodies: Bodies) -> np.ndarray:
+    """Tiles are taken nearest first, until none can be nearer. A defect's tips choose the surface voxels to try."""
+    low, high = (join.reduceat(bodies.points, bodies.starts[:-1]) for join in (np.minimum, np.maximum))
+
+    def apart(box: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        steps = np.maximum(box[..., 0, :] - high, low - box[..., 1, :]) - 1
+        return np.linalg.norm(steps.clip(0) * bodies.spacing, axis=-1)
+
+    best, least = np.full(len(bodies), np.inf), apart(boxes, low.min(axis=0), high.max(axis=0))
+    for tile in least.argsort():
+        if least[tile] >= best.max():
+            break
+        if len(open_ones := np.flatnonzero(apart(boxes[tile], low, high) < best)):
+            points = surface[indices[tile]]["points"]
+            tree = KDTree(points * bodies.spacing, leafsize=64, balanced_tree=False)
+            margins = (
+                tree.query(bodies.centres[open_ones])[0] - bodies.radii[open_ones] - 2 * bodies.spacing.max()
+            )
+            open_ones = open_ones[margins < best[open_ones]]
+            tips = bodies.points[bodies.starts[open_ones, None] + np.arange(len(DIRECTIONS))]
+            for index, nearest in zip(open_ones, tree.query(tips * bodies.spacing)[1], strict=True):
+                best[index] = min(best[index], least_gap(bodies[index], points[nearest], bodies.spacing))
+    return best
