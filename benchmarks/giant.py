@@ -32,9 +32,16 @@ def main(model: str, folder: str) -> None:
     scan, out = Path(folder) / f"rod_{SIDE}x{SIDE}x{SIDE}_uint16_le.raw", Path(folder) / "result"
     scan.parent.mkdir(parents=True, exist_ok=True)
     pores = write_rod(scan)
-    seconds, memory = measured(sys.executable, "-m", "flawlight", "inspect", scan, "--model", model, "--out", out, "--force")
-    defects, page = json.loads((out / "summary.json").read_text())["defects"], (out / "report.html").stat().st_size
-    print(f"{defects:,} defects for {pores:,} pores in {seconds / 60:.1f} minutes and {memory:.2f} GB; report {page / 1e6:.1f} MB")
+    seconds, memory = measured(
+        sys.executable, "-m", "flawlight", "inspect", scan, "--model", model, "--out", out, "--force"
+    )
+    defects, page = (
+        json.loads((out / "summary.json").read_text())["defects"],
+        (out / "report.html").stat().st_size,
+    )
+    print(
+        f"{defects:,} defects for {pores:,} pores in {seconds / 60:.1f} minutes and {memory:.2f} GB; report {page / 1e6:.1f} MB"
+    )
     scan.unlink()
 
 

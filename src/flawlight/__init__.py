@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from flawlight.errors import InputError
 
 if TYPE_CHECKING:
+    from flawlight.api.builds import grid_meltpool
     from flawlight.api.detector import VolumeDetector
     from flawlight.api.images import ImageDetector, ImageScores
     from flawlight.api.inspection import Inspection
@@ -18,6 +19,7 @@ __all__ = [
     "Inspection",
     "Volume",
     "VolumeDetector",
+    "grid_meltpool",
     "open_volume",
 ]
 
@@ -28,6 +30,7 @@ _HOMES = {
     "Inspection": "api.inspection",
     "Volume": "io",
     "VolumeDetector": "api.detector",
+    "grid_meltpool": "api.builds",
     "open_volume": "io",
 }
 

@@ -16,6 +16,7 @@ from flawlight.io.exports import EXPORTS
 from flawlight.io.outputs import OutputFolder
 from flawlight.io.tables import text_cell
 from flawlight.io.volume import Box
+from flawlight.report.build_page import build_page
 from flawlight.report.page import inspection_page
 from flawlight.verdicts.judging import Verdict
 from flawlight.volumes.findings import Findings
@@ -52,7 +53,7 @@ class Inspection(Findings):
 
     @cached_property
     def defects(self) -> pl.DataFrame:
-        table, zones = self.found.table, self.judgement and self.judgement.zones
+        table, zones = Findings.defects.func(self), self.judgement and self.judgement.zones
         return table.with_columns(zones=pl.Series(zones, dtype=pl.String)) if zones is not None else table
 
     @property
@@ -84,7 +85,11 @@ class Inspection(Findings):
             table.select(*table.columns[:11], pl.lit(self.unit).alias("unit"), *table.columns[11:]).write_csv(
                 staging / "defects.csv"
             )
-            page = inspection_page(self, summary, self.judgement)
+            page = (
+                inspection_page(self, summary, self.judgement)
+                if summary["data"] == "ct"
+                else build_page(self, summary)
+            )
             (staging / "report.html").write_text(page, encoding="utf-8", errors="replace")
             (staging / "summary.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
         return Path(folder) / "report.html"

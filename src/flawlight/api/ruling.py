@@ -23,6 +23,10 @@ def as_rules(rules: GivenRules) -> Rules:
 
 
 def place_zones(work: Work, rules: Rules, whole: Volume, roi: Box | None) -> list[Placed]:
+    if whole.first_layer is not None:
+        raise InputError(
+            f"{whole.name}: is melt-pool data, whose indications are not defects that rules can judge"
+        )
     volume = cropped(whole, roi) if roi else whole
     check_units(rules, volume)
     zones = [Placed.of(WHOLE_PART, rules, volume)] if rules.names else []

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from flawlight.cli import images, info, inspecting, scans, simulation, studies
+from flawlight.cli import builds, images, info, inspecting, scans, simulation, studies
 from flawlight.cli.terminal import printable
 from flawlight.errors import InputError
 
@@ -20,6 +20,7 @@ for command in (
     scans.evaluate,
     scans.pod,
     info.info,
+    builds.meltpool,
     simulation.simulate,
 ):
     app.command()(command)
@@ -37,7 +38,7 @@ def _print_version(wanted: bool) -> None:
 def _root(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Find the defects in CT scans and photographs, and say how sure each call is."""
+    """Find the defects in CT scans, melt-pool data and photographs, and say how sure each call is."""
 
 
 def main() -> None:

@@ -52,9 +52,20 @@ def simulate(
         float | None, Option(min=1, max=1e12, help="More means less noise (default 100000).")
     ] = None,
     seed: Annotated[int, Option(min=0, help="Of the first part. The others count on from it.")] = 0,
+    meltpool: Annotated[
+        bool, Option("--meltpool", help="Make one build's layer files, with --size layers, instead.")
+    ] = False,
     force: options.Force = False,
 ) -> None:
-    """Make CT scans of printed parts, with exact masks of their defects."""
+    """Make CT scans of printed parts, or a build's melt-pool data, with exact truth."""
+    if meltpool:
+        from flawlight.simulate.build import simulate_build
+
+        if count > 1 or part or photons or not 12 <= size <= 1000:
+            raise InputError("--meltpool takes only --defects, --seed, and a --size of 12 to 1000 layers")
+        simulate_build(layers=size, faults=defects, seed=seed).write(out, force)
+        print(f"Wrote {size} layer files and truth.csv to {terminal.printable(out)}")
+        return
     from flawlight.io.units import parse_voxel_size
     from flawlight.simulate import Scanner, Simulation, simulate_scan
     from flawlight.simulate.dataset import write_dataset

@@ -54,11 +54,11 @@ def count(number: int, noun: str) -> str:
 def print_summary(summary: dict[str, Any], report: Path) -> None:
     kinds = ", ".join(f"{kind} {number:,}" for kind, number in summary["kinds"].items())
     print(
-        f"{printable(summary['scan'])}: {count(summary['defects'], 'defect')}"
+        f"{printable(summary['scan'])}: {count(summary['defects'], 'defect' if summary['data'] == 'ct' else 'indication')}"
         + (f" ({kinds})" if kinds else "")
     )
     metric = summary["unit"] == "mm"
-    if kinds:
+    if kinds and summary["data"] == "ct":
         largest = f"{summary['largest_diameter']:.3g} {'mm' if metric else 'voxels'}"
         interval = "{:.3g} to {:.3g}".format(*summary["porosity_interval"])
         print(f"Largest diameter {largest}; porosity {summary['porosity_percent']:.3g} % ({interval})")

@@ -44,7 +44,10 @@ def parse_roi(roi: str | Box, shape: tuple[int, ...]) -> Box:
 def cropped(volume: Volume, box: Box) -> Volume:
     origin = np.add(volume.origin, np.multiply([span.start for span in box], volume.spacing or 1))
     valid = None if volume.valid is None else _cut(volume.valid, box)
-    return replace(volume, data=_cut(volume.data, box), valid=valid, origin=triple(origin, 12))
+    first = None if volume.first_layer is None else volume.first_layer + box[0].start
+    return replace(
+        volume, data=_cut(volume.data, box), valid=valid, origin=triple(origin, 12), first_layer=first
+    )
 
 
 def _cut(data: Any, box: Box) -> Any:

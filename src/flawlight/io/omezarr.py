@@ -16,6 +16,9 @@ from flawlight.io.volume import Spacing, Volume, check_shape, triple
 VALID = "labels/valid/0"
 """Where an image keeps the mask of its voxels that hold data."""
 
+MARK = "flawlight-meltpool"
+"""The attribute that marks a gridded build."""
+
 
 def is_zarr(folder: Path) -> bool:
     return any((folder / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
@@ -55,8 +58,11 @@ def read_ome_zarr(path: Path, dataset: str | None = None) -> Volume:
     origin = triple(shift[order] * units if spacing else shift[order] / scale[order], 12)
     sources |= {"format": "OME-Zarr", "voxel size": "the finest level's scale", "origin": "its translation"}
     data = data.transpose(others + order)[(0,) * len(others)]
-    valid = _lazy(path, root[VALID]) if VALID in root else None
-    return Volume(data, spacing, valid, str(path), origin, sources)
+    valid = _lazy(path, root[VALID]) != 0 if VALID in root else None
+    build = attributes.get(MARK, {})
+    if build.get("format_version", 1) > 1:
+        raise InputError(f"{path}: was written by a newer Flawlight; upgrade Flawlight")
+    return Volume(data, spacing, valid, str(path), origin, sources, build.get("first_layer"))
 
 
 def _lazy(path: Path, array: Any) -> Any:
@@ -73,6 +79,8 @@ def create_ome_zarr(
     origin: Spacing,
     chunks: Sequence[int],
     levels: int = 1,
+    attributes: dict[str, Any] | None = None,
+    labels: Sequence[str] = (),
 ) -> list[zarr.Array]:
     """Empty arrays, each half the size of the last. Chunks halve too, so one writer owns a box at every level."""
     steps, unit = np.array(spacing or (1, 1, 1), float), {"unit": "millimeter"} if spacing else {}
@@ -87,8 +95,10 @@ def create_ome_zarr(
         for level in range(levels)
     ]
     axes = [{"name": name, "type": "space", **unit} for name in "zyx"]
-    image = {"version": "0.4", "name": path.name.split(".")[0], "axes": axes, "datasets": datasets}
-    root = zarr.create_group(path, zarr_format=2, attributes={"multiscales": [image]})
+    image = {"version": "0.4", "name": path.name.split(".")[0] or "build", "axes": axes, "datasets": datasets}
+    root = zarr.create_group(path, zarr_format=2, attributes={"multiscales": [image]} | (attributes or {}))
+    if labels:
+        root.create_group("labels", attributes={"labels": list(labels)})
     return [
         root.create_array(
             str(level),

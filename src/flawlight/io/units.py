@@ -59,3 +59,11 @@ def parse_share(text: str, name: str) -> float:
     if not 0 <= share <= 1:
         raise InputError(f"{name}: {text!r} is not a share; write it as 0.05 or 5%")
     return share
+
+
+def parse_length(text: str, name: str) -> float:
+    """In millimetres."""
+    match = _LENGTH.fullmatch(text)
+    if not match or not (length := float(match[1]) * (millimetres_in(match[2]) or 0)):
+        raise InputError(f"cannot read {name}, {text!r}: give a positive length with a unit, such as 40um")
+    return float(f"{length:.12g}")

@@ -53,6 +53,8 @@ class Volume:
     """Where the first voxel's centre is, in (z, y, x): millimetres, or voxels if there is no `spacing`."""
     sources: Mapping[str, str] = field(default_factory=dict)
     """Where the `format`, `shape`, `type`, `voxel size` and `origin` were read."""
+    first_layer: int | None = None
+    """The number of the first slice's layer, if this is a build's melt-pool signal and not a scan."""
 
     def __post_init__(self) -> None:
         check_shape(self.name, self.shape)

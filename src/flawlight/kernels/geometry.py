@@ -39,7 +39,7 @@ def enclosing_sphere(points: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 @_kernel
-def least_gap(first: np.ndarray, second: np.ndarray, spacing: np.ndarray) -> float:
+def _least_gap(first: np.ndarray, second: np.ndarray, spacing: np.ndarray) -> float:
     """Between two sets of voxels, given by their indices, as solid boxes."""
     least = np.inf
     for i in range(len(first)):
@@ -55,7 +55,7 @@ def least_gap(first: np.ndarray, second: np.ndarray, spacing: np.ndarray) -> flo
 def pair_gaps(points: np.ndarray, starts: np.ndarray, pairs: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     gaps = np.empty(len(pairs))
     for k, (a, b) in enumerate(pairs):
-        gaps[k] = least_gap(points[starts[a] : starts[a + 1]], points[starts[b] : starts[b + 1]], spacing)
+        gaps[k] = _least_gap(points[starts[a] : starts[a + 1]], points[starts[b] : starts[b + 1]], spacing)
     return gaps
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from scipy import ndimage as ndi
 
 from flawlight.tiles.grid import dilated, eroded
 
@@ -77,13 +78,17 @@ class Signal:
         amplitude = max(float(ranked[0]), 1e-3)
         for _ in range(4):
             count = int(np.clip(round(total / amplitude), 1, len(ranked)))
-            shape = (
-                blurred(((smooth >= ranked[count - 1]) & self.reach).astype(np.float32), sigma) * self.trusted
-            )
+            solid = (smooth >= ranked[count - 1]) & self.reach
+            shape = blurred(solid.astype(np.float32), sigma) * self.trusted
             fitted = float(np.vdot(shape, self.height) / max(np.vdot(shape, shape), 1e-9))
             amplitude = max(fitted, 1e-3)
         power = float(np.vdot(self.height * self.trusted, self.height))
-        return amplitude, float(shape.max()), 1 - fitted**2 * float(np.vdot(shape, shape)) / max(power, 1e-9)
+        # A blurred sheet of a voxel or two looks the same whether it is thin and empty or thicker and faint.
+        peak = min(
+            float(shape.max()),
+            1 if sigma < 0.35 or ndi.binary_erosion(smooth > 0.6 * ranked[0]).any() else 0.9,
+        )
+        return amplitude, peak, 1 - fitted**2 * float(np.vdot(shape, shape)) / max(power, 1e-9)
 
 
 def _background(residual: np.ndarray, sound: np.ndarray) -> np.ndarray:

@@ -197,7 +197,9 @@ class _ZoneJudge:
         causes = {
             "the scan shows none of its material": not count.material and not count.missing,
             "the scan has no data for some of its material": count.missing > 0,
-            "most of it lies within 2 voxels of the surface": 0 < count.material > (4 if self.zone.depth else 2) * count.buried,
+            "most of it lies within 2 voxels of the surface": 0
+            < count.material
+            > (4 if self.zone.depth else 2) * count.buried,
             "it goes on beyond the inspected box": (beyond & stated & self.findings.extent.cut_faces).any(),
         }
         return [f"Not all of {name} was inspected: {cause}." for cause, holds in causes.items() if holds]

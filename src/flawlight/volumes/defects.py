@@ -72,7 +72,9 @@ def number_defects(measured: Measured, regions: Regions, depths: np.ndarray) -> 
     )
     table = pl.concat([measured.table, placed.vstack(placed.clear(len(table) - count))], how="horizontal")
     table = table.with_columns(
-        surface_distance=pl.when(exposure="open").then(0.0).otherwise(pl.col("surface_distance").clip(measured.bodies.spacing.min()))
+        surface_distance=pl.when(exposure="open")
+        .then(0.0)
+        .otherwise(pl.col("surface_distance").clip(measured.bodies.spacing.min()))
     )
     ends = ["^.*_(low|high)$", "^_.*$"]
     return Defects(

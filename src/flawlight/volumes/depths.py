@@ -6,7 +6,6 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from flawlight.io.volume import Box
-from flawlight.kernels.geometry import least_gap
 from flawlight.measures.neighbours import Bodies
 from flawlight.measures.shape import DIRECTIONS
 from flawlight.tiles.grid import corner, dilated, grown
@@ -15,10 +14,11 @@ from flawlight.tiles.work import Work
 from flawlight.volumes.survey import Scan
 
 _GROUPED = 128  # voxels
+_SMALL = 4  # voxels of radius, within which the tips miss the nearest point by under half a voxel
 
 
 def surface_points(work: Work, scan: Scan) -> Store:
-    """The voxels just outside the part, its channels and designed cavities included."""
+    """The part's outermost voxels, those of its channels and designed cavities included."""
     return work.by_tile("surface", partial(_points, scan), scan.shape)
 
 
@@ -41,7 +41,7 @@ def _points(scan: Scan, box: Box) -> Arrays:
     if not scan.part.may_hold(outer):
         return {}
     part = scan[outer].part
-    rim = (dilated(part) & ~part)[inner]
+    rim = (dilated(~part) & part)[inner]
     points = (np.transpose(np.unravel_index(np.flatnonzero(rim), rim.shape)) + corner(box)).astype(np.int32)
     return (
         {"points": points, "box": np.array([points.min(axis=0), points.max(axis=0)])} if len(points) else {}
@@ -49,11 +49,11 @@ def _points(scan: Scan, box: Box) -> Arrays:
 
 
 def _search(surface: Store, indices: np.ndarray, boxes: np.ndarray, bodies: Bodies) -> np.ndarray:
-    """Tiles are taken nearest first, until none can be nearer. A defect's tips choose the surface voxels to try."""
+    """Tiles are taken nearest first, until none can be nearer. A small defect is tried at its tips only."""
     low, high = (join.reduceat(bodies.points, bodies.starts[:-1]) for join in (np.minimum, np.maximum))
 
     def apart(box: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        steps = np.maximum(box[..., 0, :] - high, low - box[..., 1, :]) - 1
+        steps = np.maximum(box[..., 0, :] - high, low - box[..., 1, :])
         return np.linalg.norm(steps.clip(0) * bodies.spacing, axis=-1)
 
     best, least = np.full(len(bodies), np.inf), apart(boxes, low.min(axis=0), high.max(axis=0))
@@ -67,7 +67,15 @@ def _search(surface: Store, indices: np.ndarray, boxes: np.ndarray, bodies: Bodi
                 tree.query(bodies.centres[open_ones])[0] - bodies.radii[open_ones] - 2 * bodies.spacing.max()
             )
             open_ones = open_ones[margins < best[open_ones]]
-            tips = bodies.points[bodies.starts[open_ones, None] + np.arange(len(DIRECTIONS))]
-            for index, nearest in zip(open_ones, tree.query(tips * bodies.spacing)[1], strict=True):
-                best[index] = min(best[index], least_gap(bodies[index], points[nearest], bodies.spacing))
+            tried = [
+                bodies[k][: len(DIRECTIONS) if bodies.radii[k] < _SMALL * bodies.spacing.min() else None]
+                for k in open_ones
+            ]
+            if tried:
+                found = tree.query(
+                    np.concatenate(tried) * bodies.spacing, distance_upper_bound=best[open_ones].max()
+                )[0]
+                best[open_ones] = np.minimum(
+                    best[open_ones], np.minimum.reduceat(found, np.cumsum([0, *map(len, tried[:-1])]))
+                )
     return best

@@ -37,7 +37,7 @@ class Findings:
     surveyed: "Scan"
     extent: "Extent"
     surface: "Store"
-    """The voxels just outside the part."""
+    """The part's outermost voxels."""
     optics: "Optics"
     build_axis: int
     probabilities: "Probabilities"
@@ -88,7 +88,21 @@ class Findings:
 
     @cached_property
     def defects(self) -> pl.DataFrame:
-        return self.found.table
+        """A build's are indications: hot or cold, with a layer, and without the measures that suppose a void."""
+        table, scan = self.found.table, self.scan
+        if scan.first_layer is None or not scan.spacing:
+            return table
+        return table.select(
+            "id",
+            pl.when(kind="inclusion").then(pl.lit("hot")).otherwise(pl.lit("cold")).alias("kind"),
+            *table.columns[2:11],
+            ((pl.col("z") - scan.origin[0]) / scan.spacing[0] + scan.first_layer)
+            .round()
+            .cast(int)
+            .alias("layer"),
+            "diameter",
+            "^extent_.$",
+        )
 
     @cached_property
     def ids(self) -> "Painter":
@@ -144,11 +158,13 @@ class Findings:
         """What `summary.json` holds."""
         part_voxels, voxel = self.extent.voxels, float(np.prod(self.scan.spacing or 1))
         porosity, *interval = (100 * void / (part_voxels * voxel) for void in self.found.void_volume())
+        is_build = self.scan.first_layer is not None
         missing = self.surveyed.missing.count() if self.surveyed.missing else 0
         return {
             "format_version": FORMAT_VERSION,
             "flawlight_version": version("flawlight"),
             "scan": self.scan.name,
+            "data": "meltpool" if is_build else "ct",
             "scan_sha256": self.checksum,
             "shape": list(self.scan.shape),
             "spacing": self.scan.spacing and [float(step) for step in self.scan.spacing],
@@ -164,8 +180,8 @@ class Findings:
             "inspected_volume": self.extent.buried * voxel,
             "uninspected_volume": (part_voxels - self.extent.buried + missing) * voxel,
             "defect_volume": float(self.defects["volume"].sum()),
-            "porosity_percent": porosity,
-            "porosity_interval": interval,
+            "porosity_percent": None if is_build else porosity,
+            "porosity_interval": None if is_build else interval,
             "blur_voxels": round(self.optics.blur, 3),
             "smallest_visible_diameter": self.smallest_visible,
             "air_in_view": self.air_in_view,

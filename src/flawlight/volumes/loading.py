@@ -10,6 +10,7 @@ import torch
 from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.io.volume import Box, check_fits
+from flawlight.meltpool.filling import for_detector
 from flawlight.tiles.grid import grown, interpolated, smoothed, whole
 from flawlight.tiles.regions import Marked, store_mask
 from flawlight.tiles.staging import Staged, stage_grey, stage_mask
@@ -30,6 +31,8 @@ class Inputs:
     valid: Staged | None
     mask: Staged | None
     """The user's own part."""
+    is_build: bool
+    """Melt-pool data has no air in it, however dim a place is."""
 
     @property
     def checksums(self) -> list[str | None]:
@@ -46,15 +49,18 @@ def read_inputs(work: Work, volume: Volume, mask: Volume | None = None) -> Input
         raise InputError(
             f"{volume.name}: has shape {volume.shape}, but each side needs {_THINNEST} voxels or more"
         )
+    if volume.first_layer is not None:
+        volume, melted = for_detector(volume)
+        mask = mask or melted
     valid = None if volume.valid is None else stage_mask(work, "valid", volume.valid, volume.name)
     part = mask and stage_mask(work, "mask", mask.data, mask.name)
-    return Inputs(volume.name, stage_grey(work, volume, valid), valid, part)
+    return Inputs(volume.name, stage_grey(work, volume, valid), valid, part, volume.first_layer is not None)
 
 
 def survey_scan(work: Work, inputs: Inputs) -> Scan:
     work, voxels = work.titled("Finding the part"), inputs.grey.voxels
     limits = [one.voxels for one in (inputs.valid, inputs.mask) if one]
-    overview = take_overview(work, voxels)
+    overview = take_overview(work, voxels, inputs.is_build)
     fields = find_fields(work, overview, limits[-1] if limits else None)
     # Smooth no more than the noise demands: a thin skin over a pore must survive.
     clarity = (overview.contrast or 1) / max(overview.noise * np.sqrt(8), 1e-30)

@@ -32,19 +32,27 @@ def signal_of(defect: Visit) -> Signal:
 def find_optics(work: Work, scan: Scan, extent: Extent, regions: Regions, rows: np.ndarray) -> Optics:
     """From the part's surface, and from those of the defects in `rows` that are wider than the blur."""
     sides, sizes = regions.high[rows] - regions.low[rows], regions.sizes[rows]
-    compact = rows[
+    longest = sides.max(axis=1, initial=0)
+    compact = (
         (sizes >= 30)
-        & (sides.max(axis=1, initial=0) <= 1.5 * sides.min(axis=1, initial=1000))
+        & (longest <= 1.5 * sides.min(axis=1, initial=1000))
         & (sizes > 0.3 * sides.prod(axis=1, dtype=float))
-        & (sides.max(axis=1, initial=0) <= 48)
-    ]
-    chosen = compact[np.argsort(-regions.sizes[compact], kind="stable")[:_WITNESSES]]
+    )
+    usable = (longest <= 48) & (compact | ~(compact & (longest <= 48)).any())  # any shape, if none is compact
+    chosen = rows[usable][np.argsort(-sizes[usable], kind="stable")[:_WITNESSES]]
     fits = visit(work, "witnesses", regions, chosen, MARGIN, scan, _fits, 3 * len(_BLURS)).reshape(
         -1, len(_BLURS), 3
     )
     edge = _edge_blur(work, scan, extent)
     guess = edge or (_best_blur(fits[:3]) if len(fits) else _USUAL_BLUR)
-    fits = fits[[np.interp(guess, _BLURS, fit[:, 1]) > 0.93 and fit[:, 2].min() < 0.3 for fit in fits]]
+    fits = fits[
+        [
+            bool(compact.any() or not edge)
+            and np.interp(guess, _BLURS, fit[:, 1]) > 0.93
+            and fit[:, 2].min() < 0.3
+            for fit in fits
+        ]
+    ]
     blur = (
         (_EDGE_WEIGHT * guess * bool(edge) + len(fits) * _best_blur(fits))
         / (_EDGE_WEIGHT * bool(edge) + len(fits))

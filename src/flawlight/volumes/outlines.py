@@ -7,6 +7,7 @@ from flawlight.tiles.grid import eroded, grown, smoothed
 from flawlight.tiles.regions import label
 from flawlight.volumes.candidates import OUTLINE
 
+_GLARING = 12.0  # in units of the noise
 _CLEAR = 6.0  # in units of the noise: fainter defects keep the detector's outline, which is less noisy
 
 
@@ -26,3 +27,26 @@ def tighten(mean: np.ndarray, grey: np.ndarray, noise: float, part: np.ndarray) 
         near, far = ndi.maximum_filter(height, 5), ndi.maximum_filter(height, 7)
         blur = mask & (far > _CLEAR) & ((height < 0.45 * near) | (height < 0.2 * far))
         mean[box][blur] *= OUTLINE / 2
+
+
+def glaring_specks(residual: np.ndarray, part: np.ndarray, contrast: float | None) -> tuple[np.ndarray, ...]:
+    """Voxels of points, short lines and sheets that are far too dark to be anything but void.
+
+    A network that learnt a blurred scan can take a very sharp speck for noise, and a line along z for the
+    centre of a ring. A real centre runs on for longer. `contrast` is air's, in units of the noise.
+    """
+    places = np.transpose(
+        np.unravel_index(np.flatnonzero(residual < -max(_GLARING, 0.25 * (contrast or 0))), residual.shape)
+    )
+    places = places[eroded(part, 3)[tuple(places.T)]] if len(places) else places
+
+    def ends_within(axis: int, reach: int) -> np.ndarray:
+        steps = np.arange(1, reach + 1)[:, None] * np.eye(3, dtype=int)[axis]
+        beyond = ((places[:, None] + sign * steps).clip(0, np.array(residual.shape) - 1) for sign in (1, -1))
+        return (
+            np.minimum(*(residual[tuple(one.T)].max(axis=0) for one in beyond))
+            > 0.2 * residual[tuple(places.T)]
+        )
+
+    thin = ends_within(0, 3) | ends_within(1, 3) | ends_within(2, 3)
+    return tuple(places[thin & ends_within(0, 12)].T)

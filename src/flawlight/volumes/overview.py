@@ -73,7 +73,7 @@ class Overview:
         return {name: values[inner] for name, values in found.items()}
 
 
-def take_overview(work: Work, voxels: Any) -> Overview:
+def take_overview(work: Work, voxels: Any, airless: bool) -> Overview:
     """Sampling cells, and not averaging more of them, keeps the noise what it is in the scan."""
 
     def look() -> dict[str, np.ndarray]:
@@ -81,7 +81,7 @@ def take_overview(work: Work, voxels: Any) -> Overview:
         steps = _strides([span.stop for span in shape])
         planes = np.array_split(np.arange(0, shape[0].stop, steps[0]), min(8, -(-shape[0].stop // steps[0])))
         cells = np.concatenate(work.map(partial(_sampled_planes, voxels, steps), planes))
-        levels, soft = find_levels(cells), np.zeros(0, bool)
+        levels, soft = None if airless else find_levels(cells), np.zeros(0, bool)
         if levels is None:
             return {"figures": np.array([np.ptp(cells), 0, 0, 0, np.nan]), "soft": soft}
         faded = levels.solid & (smoothed(cells, SMOOTHING) <= (levels.air + levels.material) / 2)

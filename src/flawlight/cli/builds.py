@@ -1,0 +1,118 @@
+"""The command that takes melt-pool data."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from flawlight.cli import options
+from flawlight.cli.terminal import count, print_summary, printable, progress_bars
+from flawlight.errors import InputError
+
+_WATCHING = "While the build runs"
+
+
+def meltpool(
+    samples: Annotated[
+        Path,
+        Argument(
+            help="A CSV, TSV or Parquet file, or a folder of those, of AMPM or Aconity files, or of layer images."
+        ),
+    ],
+    out: Annotated[Path, Option(metavar="VOLUME", help="Such as build.ome.zarr, for fit and inspect.")],
+    voxel_size: Annotated[
+        str | None, Option(metavar="LENGTH", help="Of a cell (default 100um), or of an image's pixel.")
+    ] = None,
+    layer_thickness: Annotated[
+        str | None, Option(metavar="LENGTH", help="Where the files give layer numbers and not heights.")
+    ] = None,
+    unit: Annotated[
+        str | None, Option(metavar="LENGTH", help="Of x, y and z, such as um or 0.01mm (default mm).")
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        Option(
+            metavar="ROLE=NAME", help="Such as signal=Photodiode. Roles: x, y, z, layer, signal, laser, on."
+        ),
+    ] = None,
+    force: options.Force = False,
+    watch: Annotated[
+        bool, Option("--watch", help="Inspect each layer as it is finished.", rich_help_panel=_WATCHING)
+    ] = False,
+    model: Annotated[
+        Path | None, Option(help="From fit, on an earlier build.", rich_help_panel=_WATCHING)
+    ] = None,
+    report: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="For the final inspection (default: beside the volume).",
+            rich_help_panel=_WATCHING,
+        ),
+    ] = None,
+    layers: Annotated[
+        int | None, Option(min=2, help="The build ends after this many.", rich_help_panel=_WATCHING)
+    ] = None,
+    patience: Annotated[
+        float,
+        Option(
+            min=0, metavar="SECONDS", help="Or after this long with no change.", rich_help_panel=_WATCHING
+        ),
+    ] = 1800,
+) -> None:
+    """Turn melt-pool samples into a volume."""
+    if watch != bool(model):
+        raise InputError(
+            "--watch and --model go together; to inspect a finished build, run inspect on its volume"
+        )
+    if bad := next((pair for pair in column or () if "=" not in pair), None):
+        raise InputError(f"--column takes ROLE=NAME, such as signal=Photodiode, not {bad!r}")
+    columns = {role.strip().lower(): name for role, name in (pair.split("=", 1) for pair in column or ())}
+    settings: dict[str, Any] = {
+        "voxel_size": voxel_size,
+        "layer_thickness": layer_thickness,
+        "unit": unit,
+        "columns": columns,
+    }
+    if model:
+        report = report or out.with_name(f"{out.name.removesuffix('.zarr').removesuffix('.ome')}-report")
+        _watch(samples, out, settings, model, report, force, layers=layers, patience=patience)
+        return
+
+    from flawlight.api.builds import grid_meltpool
+
+    with progress_bars() as progress:
+        volume, missing = grid_meltpool(samples, out, force=force, progress=progress, **settings)
+    z, y, x = volume.spacing or ()
+    print(
+        f"{count(volume.shape[0], 'layer')} of {volume.shape[2]} x {volume.shape[1]} cells, {x:g} x {y:g} mm each and {z:g} mm apart."
+    )
+    if missing:
+        print(
+            f"Warning: there are no samples for {count(len(missing), 'layer')}: {', '.join(map(str, missing[:10]))}"
+        )
+    print(f"Volume: {printable(out)}")
+
+
+def _watch(
+    samples: Path, out: Path, settings: dict[str, Any], model: Path, report: Path, force: bool, **ending: Any
+) -> None:
+    from flawlight.api.builds import build_folder, gridding, watch_meltpool
+    from flawlight.api.detector import VolumeDetector
+    from flawlight.api.inspection import inspection_folder
+
+    def tell(row: dict[str, Any]) -> None:
+        print(
+            "{kind} indication in layer {layer} at x {x:.2f}, y {y:.2f} mm, probability {probability:.2f}".format(
+                **row
+            ).capitalize(),
+            flush=True,
+        )
+
+    force = force or (out / ".flawlight-watch").is_dir()  # a restart replaces what its own Ctrl-C wrote
+    build_folder(out, force).check()
+    inspection_folder(report, force).check()
+    detector, how = VolumeDetector.load(model), gridding(**settings)
+    print(f"Watching {printable(samples)}. Ctrl-C stops and writes the report so far.", flush=True)
+    result = detector.inspect(watch_meltpool(samples, out, how, detector, tell, **ending))
+    print_summary(result.summary, result.save(report, force=force))

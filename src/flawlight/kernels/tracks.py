@@ -1,0 +1,82 @@
+"""Passes over one layer's melt-pool samples, in the order in which they were taken."""
+
+import numpy as np
+from numba import njit
+
+_kernel = njit(nogil=True, cache=True, error_model="numpy")
+
+FIRST, LAST = 8, 3
+"""Samples at the start and at the end of a track that each have a class of their own."""
+
+CLASSES = 2 * (FIRST + 1) * (LAST + 1)
+"""For each laser: hatch or contour, by place from the start, by place from the end."""
+
+
+@_kernel
+def cell_indices(
+    x: np.ndarray, y: np.ndarray, on: np.ndarray, corner: np.ndarray, size: np.ndarray, seen: np.ndarray
+) -> np.ndarray:
+    """Each sample's cell in the flattened grid, or -1 if the laser was off. Marks those cells in `seen`."""
+    cells, flat, scale_y, scale_x = np.full(len(x), -1, np.int32), seen.reshape(-1), 1 / size[0], 1 / size[1]
+    for k in range(len(x)):
+        if on[k]:
+            cells[k] = int(y[k] * scale_y + 0.5001 - corner[0]) * seen.shape[1] + int(
+                x[k] * scale_x + 0.5001 - corner[1]
+            )
+            flat[cells[k]] = True
+    return cells
+
+
+@_kernel
+def classify(
+    x: np.ndarray, y: np.ndarray, cells: np.ndarray, edge: np.ndarray, step: float, hatch: float
+) -> np.ndarray:
+    """A track ends at a jump, a turn back, or with the laser off.
+
+    A long one that keeps to the edge is a contour, unless it runs straight along or across the angle `hatch`.
+    """
+    classes, start, on_edge = np.zeros(len(x), np.int32), 0, 0
+    for k in range(len(x)):
+        on_edge += cells[k] >= 0 and edge[cells[k]]
+        ends = k + 1 == len(x) or cells[k] < 0 or cells[k + 1] < 0
+        if not ends:
+            dx, dy = x[k + 1] - x[k], y[k + 1] - y[k]
+            ends = dx * dx + dy * dy > 4 * step * step
+            if not ends and k > start + 1:
+                ends = (x[k + 1] - x[k - 1]) * (x[k - 1] - x[max(k - 3, start)]) + (y[k + 1] - y[k - 1]) * (
+                    y[k - 1] - y[max(k - 3, start)]
+                ) < -step * step
+        if ends:
+            contour = k - start > 3 * FIRST and on_edge > 0.95 * (k + 1 - start)
+            if contour:
+                chord = np.hypot(x[k] - x[start], y[k] - y[start])
+                askew = abs(np.sin(2 * (np.arctan2(y[k] - y[start], x[k] - x[start]) - hatch)))
+                contour = chord < 0.95 * step * (k - start) or askew > 0.05
+            for j in range(start, k + 1):
+                classes[j] = (contour * (FIRST + 1) + min(j - start, FIRST)) * (LAST + 1) + min(k - j, LAST)
+            start, on_edge = k + 1, 0
+    return classes
+
+
+@_kernel
+def class_sums(signal: np.ndarray, cells: np.ndarray, classes: np.ndarray, count: int) -> np.ndarray:
+    """For each class: its samples, and their summed signal."""
+    sums = np.zeros((count, 2))
+    for k in range(len(signal)):
+        if cells[k] >= 0:
+            sums[classes[k], 0] += 1
+            sums[classes[k], 1] += signal[k]
+    return sums
+
+
+@_kernel
+def cell_means(
+    signal: np.ndarray, cells: np.ndarray, classes: np.ndarray, gains: np.ndarray, size: int
+) -> np.ndarray:
+    """Of the signal times its class's gain. NaN where there is no sample."""
+    sums = np.zeros((size, 2), np.float32)
+    for k in range(len(signal)):
+        if cells[k] >= 0:
+            sums[cells[k], 0] += signal[k] * gains[classes[k]]
+            sums[cells[k], 1] += 1
+    return sums[:, 0] / sums[:, 1]

@@ -1,0 +1,1 @@
+"""From a printer's melt-pool samples to a volume."""

@@ -1,0 +1,72 @@
+"""Which column of a table is which, and in what unit."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from flawlight.errors import InputError
+from flawlight.io.units import millimetres_in
+
+NEEDED = ("x", "y", "signal")
+
+# The earlier name wins where a table has several. The last of x, y, signal and on are Renishaw's.
+_NAMES = {
+    "x": ("x", "demandx"),
+    "y": ("y", "demandy"),
+    "z": ("z",),
+    "layer": ("layer",),
+    "signal": ("signal", "intensity", "value", "meltviewmeltpool"),
+    "laser": ("laser", "laserid"),
+    "on": ("laseron", "on", "power", "laserpower", "demandlaserpower"),
+}
+_SUFFIXED = re.compile(r"(.*?)\s*(?:[(\[](.*)[)\]]|[_/ ](mm|um|µm|μm|m))?")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user said about the files."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """From x, y, z, layer, signal, laser or on to the column's name."""
+    unit: float | None = None
+    """Millimetres in one unit of x, y and z."""
+
+    def __post_init__(self) -> None:
+        for role in set(self.columns).difference(_NAMES):
+            raise InputError(f"a column cannot be mapped to {role!r}: choose from {', '.join(_NAMES)}")
+
+    def roles(self, header: Sequence[str], path: Path) -> dict[str, tuple[int, float]]:
+        """For each role that the header has: its column, and the factor that takes it to millimetres."""
+        whole = [name.strip().strip("\"'# ").lower() for name in header]
+        parts = [_SUFFIXED.fullmatch(name) or _SUFFIXED.match("") for name in whole]
+        plain = [re.sub(r"[\W_]", "", part[1]) for part in parts if part]
+        found = {}
+        for role, names in _NAMES.items():
+            if role in self.columns:
+                matches = [
+                    index for index, name in enumerate(whole) if name == self.columns[role].strip().lower()
+                ]
+            else:
+                matches = [plain.index(name) for name in names if name in plain]
+                if role == "signal" and len(matches) > 1 and {"x", "y"} <= found.keys():
+                    names_seen = " and ".join(header[index].strip() for index in matches)
+                    raise InputError(
+                        f"{path}: both {names_seen} could be the signal; choose with --column signal=NAME"
+                    )
+            if matches and (part := parts[matches[0]]):
+                found[role] = (
+                    matches[0],
+                    self._factor(role, part[2] or part[3], path) if role in "xyz" else 1.0,
+                )
+        return found
+
+    def _factor(self, role: str, stated: str | None, path: Path) -> float:
+        if self.unit or not stated:
+            return self.unit or 1.0
+        if not (factor := millimetres_in(stated)):
+            raise InputError(f"{path}: the unit of {role}, {stated!r}, is not known; give --unit")
+        return factor
+
+    def lacks(self, roles: Mapping[str, object]) -> list[str]:
+        return [role for role in dict.fromkeys((*NEEDED, *self.columns)) if role not in roles]

@@ -1,0 +1,120 @@
+"""Gridded layers, kept on disk and stacked into a volume."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from flawlight.errors import InputError
+from flawlight.io import Volume
+from flawlight.io.lazy import by_planes
+from flawlight.io.omezarr import MARK, create_ome_zarr
+from flawlight.io.volume import check_shape, triple
+from flawlight.meltpool.gridding import LONGEST_SIDE, Layer
+from flawlight.meltpool.sources import Key
+from flawlight.tiles.store import load_arrays, save_arrays
+
+_MEMORY = 8  # layers that set the level expected of the next
+_LAYER_PLAY = 0.08  # by which a whole layer may differ from them, as hatch direction and heat make it
+_CHUNKS = (8, 256, 256)
+
+
+@dataclass(frozen=True)
+class Kept:
+    path: Path
+    corner: np.ndarray
+    shape: tuple[int, ...]
+    level: float
+
+    @staticmethod
+    def of(layer: Layer | None, path: Path) -> "Kept | None":
+        if layer is None:
+            return None
+        save_arrays(path, {"ratio": layer.ratio.astype(np.float32)})
+        return Kept(path, layer.corner, layer.ratio.shape, layer.level)
+
+
+def stacked(
+    layers: Mapping[Key, Kept | None], size: np.ndarray, thickness: float | None, name: str
+) -> Volume:
+    """A lazy volume in the machine's coordinates. Only earlier layers affect a layer's values."""
+    keys = sorted(layers, key=lambda key: key.value)
+    found = {key: layer for key in keys if (layer := layers[key])}
+    if len(keys) < 2 or not found:
+        raise InputError(f"{name}: holds {len(found)} layer with the laser on, and a volume needs at least 2")
+    places, step, base = _heights(keys, thickness, name)
+    low = np.min([layer.corner for layer in found.values()], axis=0)
+    sides = np.max([layer.corner + layer.shape for layer in found.values()], axis=0) - low
+    if sides.max() > LONGEST_SIDE + 1:
+        raise InputError(
+            f"{name}: its layers together span over {LONGEST_SIDE} cells; check --unit, or use a larger --voxel-size"
+        )
+    shape, levels, planes = (
+        (places[keys[-1]] + 1, *sides.tolist()),
+        [layer.level for layer in found.values()],
+        {},
+    )
+    check_shape(name, shape)
+    for index, (key, layer) in enumerate(found.items()):
+        change = layer.level / np.median(levels[max(index - _MEMORY, 0) : index]) - 1 if index > 2 else 0
+        planes[places[key]] = layer, 1 + change * np.clip(abs(change) / _LAYER_PLAY - 1, 0, 1)
+
+    def read(start: int, stop: int) -> np.ndarray:
+        slab = np.full((stop - start, *shape[1:]), np.nan, np.float32)
+        for place in filter(planes.__contains__, range(start, stop)):
+            (layer, gain), (y, x) = planes[place], planes[place][0].corner - low
+            np.multiply(
+                load_arrays(layer.path)["ratio"],
+                np.float32(gain),
+                out=slab[place - start, y : y + layer.shape[0], x : x + layer.shape[1]],
+            )
+        return slab
+
+    data = by_planes(name, read, shape, np.float32, int(np.clip((1 << 26) // sides.prod(), 1, _CHUNKS[0])))
+    first = round(base / step) if keys[0].is_height else int(keys[0].value)
+    return Volume(
+        data, triple([step, *size]), data == data, name, triple([base, *(low * size)], 10), first_layer=first
+    )
+
+
+def write_build(path: Path, volume: Volume) -> None:
+    """Missing cells are NaN, and the mask of the others is the label image `valid`."""
+    depth = volume.data.chunksize[0]
+    layout = volume.spacing, volume.origin, (depth, *_CHUNKS[1:])
+    mark = {MARK: {"format_version": 1, "first_layer": volume.first_layer}}
+    (values,) = create_ome_zarr(path, volume.shape, np.float32, *layout, attributes=mark, labels=["valid"])
+    (valid,) = create_ome_zarr(
+        path / "labels" / "valid",
+        volume.shape,
+        np.uint8,
+        *layout,
+        attributes={"image-label": {"version": "0.4"}},
+    )
+    for start in range(0, volume.shape[0], depth):
+        slab = volume.data[start : start + depth].compute(scheduler="synchronous")
+        values[start : start + depth], valid[start : start + depth] = slab, (slab == slab).view(np.uint8)
+
+
+def _heights(keys: list[Key], thickness: float | None, name: str) -> tuple[dict[Key, int], float, float]:
+    """Each layer's slice, the step between slices, and the first one's height."""
+    values = np.array([key.value for key in keys])
+    if not keys[0].is_height:
+        if thickness is None:
+            raise InputError(
+                f"{name}: gives layer numbers but no heights; give --layer-thickness, such as 40um"
+            )
+        if (values % 1).any():
+            raise InputError(
+                f"{name}: its layer numbers are not whole; if they are heights, give --column z=NAME"
+            )
+        return {key: int(key.value - values[0]) for key in keys}, thickness, values[0] * thickness
+    places = np.r_[
+        0, np.round(np.diff(values) / np.quantile(np.diff(values), 0.25, method="lower")).cumsum()
+    ].astype(int)
+    step = np.ptp(values) / places[-1]
+    if len(set(places)) < len(places) or np.abs(values - values[0] - step * places).max() > 0.25 * step:
+        raise InputError(
+            f"{name}: its heights are not evenly spaced layers; use a layer column and --layer-thickness"
+        )
+    return dict(zip(keys, places.tolist(), strict=True)), step, values[0]

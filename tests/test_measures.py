@@ -1,0 +1,162 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from phantoms import ball, from_axis, scanned
+from scipy.optimize import minimize
+from scipy.spatial.distance import cdist
+
+from flawlight import InputError, Volume
+from flawlight.kernels.geometry import enclosing_sphere
+from flawlight.measures.neighbours import Bodies
+from flawlight.measures.shape import shape_of
+from flawlight.simulate import simulate_scan
+from flawlight.stats.calls import CallMap
+from flawlight.stats.false_calls import FalseCalls
+from flawlight.stats.pod import Pod
+
+
+def with_boxes(*boxes, shape=(40, 44, 48), blur=0.0):
+    density = np.ones(shape)
+    for box in boxes:
+        density[box] = 0
+    return scanned(density, 0.01, blur)
+
+
+@pytest.mark.parametrize(("blur", "tolerance"), [(0, 0.01), (0.7, 0.04)])
+def test_a_cube_of_side_ten(detector, blur, tolerance):
+    (cube,) = detector.inspect(with_boxes(np.s_[15:25, 15:25, 20:30], blur=blur)).defects.to_dicts()
+    expected = {"equivalent_diameter": 12.41, "diameter": 17.32, "sqrt_area": 10, "extent_x": 10}
+    assert {name: cube[name] for name in expected} == pytest.approx(expected, rel=tolerance)
+    assert cube["compactness"] == pytest.approx(0.368, rel=3 * tolerance)
+    assert 0.8 <= cube["sphericity"] <= 0.93
+    assert (cube["exposure"], cube["surface_distance"], cube["ligament"]) == ("closed", None, None)
+
+
+def test_an_anisotropic_block(detector):
+    (block,) = detector.inspect(
+        Volume(with_boxes(np.s_[18:22, 15:25, 20:30]), (0.05, 0.02, 0.02))
+    ).defects.to_dicts()
+    expected = {
+        "volume": 0.008,
+        "equivalent_diameter": 0.248,
+        "diameter": 0.346,
+        "sqrt_area": 0.2,
+        "extent_z": 0.2,
+    }
+    assert {name: block[name] for name in expected} == pytest.approx(expected, rel=0.01)
+
+
+def test_a_plate_a_line_and_one_voxel_get_a_row_each(detector):
+    defects = detector.inspect(
+        with_boxes(np.s_[10, 8:18, 8:18], np.s_[22:32, 30, 12], np.s_[20, 20, 36])
+    ).defects
+    assert defects["volume"].to_list() == pytest.approx([100, 10, 1], rel=0.3)
+    assert defects["diameter"].to_list() == pytest.approx([np.sqrt(201), np.sqrt(102), np.sqrt(3)], rel=0.05)
+    assert (defects["kind"][0], defects["sphericity"][1:].to_list()) == ("crack", [None, None])
+
+
+@pytest.mark.parametrize("air", [4, 20])
+def test_porosity_leaves_the_air_out(detector, air):
+    density = np.pad(from_axis((100, 80, 80)) < 40, air).astype(float)
+    density[50:60, 50:60, 50:60] = 0
+    summary = detector.inspect(scanned(density, 0.02)).summary
+    assert summary["porosity_percent"] == pytest.approx(0.199, rel=0.02)
+    assert summary["porosity_interval"][0] < 0.199 < summary["porosity_interval"][1]
+
+
+def test_places_among_each_other_and_under_the_surface(detector):
+    density = np.ones((48, 48, 64))
+    density[..., :8] = density[10:16, 20:26, 14:20] = density[10:16, 20:26, 25:31] = density[
+        30:42, 20:24, 40:44
+    ] = 0
+    density[44:, 6:12, 50:56] = density[30:38, 30:33, 8:20] = 0
+    defects = detector.inspect(scanned(density, 0.01, 0)).defects.sort("z", "x")
+    first, second, *_ = rows = sorted(defects.to_dicts(), key=lambda row: (round(row["z"]), row["x"]))
+    assert [row["exposure"] for row in rows] == ["closed", "closed", "open", "closed", "cut"]
+    assert [row["surface_distance"] for row in rows] == pytest.approx([6, 17, 0, 29.6, 42], abs=0.1)
+    assert (first["ligament"], first["gap"]) == pytest.approx((5, 11 - 6 * np.sqrt(3)), abs=0.1)
+    assert first["cluster"] == second["cluster"] != rows[3]["cluster"]
+    assert [rows[3]["build_angle"], rows[2]["build_angle"]] == pytest.approx([0, 90], abs=3)
+
+
+@pytest.mark.parametrize("spacing", [(1, 1, 1), (2, 1, 1)])
+@pytest.mark.parametrize("radius", [5, 7.3, 20])
+def test_a_ball_is_round(radius, spacing):
+    places = (np.indices((45, 45, 45)).T - 22.2) * spacing
+    shape = shape_of((np.linalg.norm(places.T, axis=0) <= radius).astype("f4"), np.array(spacing, float))
+    assert 0.95 <= shape.sphericity <= 1.02
+    assert shape.axes == pytest.approx(2 * radius, rel=0.07)
+
+
+@given(st.integers(0, 999), st.integers(1, 40))
+def test_the_enclosing_sphere_is_the_least(seed, count):
+    points = np.random.default_rng(seed).integers(-5, 6, (count, 3)).astype(float)
+    centre, radius = enclosing_sphere(points)
+    inside = {"type": "ineq", "fun": lambda x: x[3] - ((points - x[:3]) ** 2).sum(axis=1)}
+    least = minimize(lambda x: x[3], [0, 0, 0, 99], constraints=inside).x[3]
+    assert np.linalg.norm(points - centre, axis=1).max() == pytest.approx(radius)
+    assert radius == pytest.approx(np.sqrt(max(least, 0)), rel=1e-3, abs=2e-3)
+
+
+@given(st.integers(0, 999))
+def test_ligaments_equal_a_search_of_every_pair(seed):
+    rng, spacing = np.random.default_rng(seed), np.array([2.0, 1, 1])
+    lines = [
+        rng.integers(60, size=3) + np.outer(np.arange(rng.choice([1, 3, 50])), rng.permutation([1, 0, 0]))
+        for _ in range(12)
+    ]
+    centres, radii = map(np.array, zip(*(enclosing_sphere(line * spacing) for line in lines), strict=True))
+    bodies = Bodies(np.concatenate(lines), np.cumsum([0, *map(len, lines)]), centres, radii + 1.2, spacing)
+    apart = np.array(
+        [
+            [np.linalg.norm((abs(a[:, None] - b) - 1).clip(0) * spacing, axis=2).min() for b in lines]
+            for a in lines
+        ]
+    )
+    ligaments, gaps = bodies.nearest()
+    assert ligaments == pytest.approx((apart + 999 * np.eye(12)).min(axis=1))
+    assert gaps == pytest.approx(
+        (cdist(centres, centres) - radii - radii[:, None] - 2.4 + 999 * np.eye(12)).min(axis=1)
+    )
+
+
+def test_sizes_are_finer_than_a_voxel_whatever_the_blur(detector):
+    radii, fine = [2.6, 3.1, 4.4], np.ones((120, 120, 270))
+    for radius, x in zip(radii, (46, 135, 222), strict=True):
+        fine[:, :, x - 45 : x + 45][ball((120, 120, 90), (60, 61, 45), 3 * radius)] = 0
+    for blur in (0.6, 1.2):
+        defects = detector.inspect(
+            scanned(fine.reshape(40, 3, 40, 3, 90, 3).mean(axis=(1, 3, 5)), 0.02, blur)
+        ).defects.sort("x")
+        assert defects["equivalent_diameter"].to_list() == pytest.approx(2 * np.array(radii), rel=0.04)
+
+
+def test_pod_with_separated_data_has_no_wald_bound():
+    sizes = np.arange(1.0, 41)
+    pod = Pod.fit(sizes, sizes > 15)
+    assert (pod.wald_bound(0.9), 15 < pod.size_at(0.9) < pod.bound(0.9) < 22) == (None, True)
+    with pytest.raises(InputError, match="both hits and misses"):
+        Pod.fit(sizes, sizes > 0)
+
+
+def test_pod_from_implants_is_near_the_one_from_labels(run, detector, monkeypatch):
+    monkeypatch.setattr("flawlight.api.pod._IMPLANTS", 120)
+    parts = [simulate_scan(seed=seed, defects=60) for seed in (100, 101)]
+    labelled = detector.pod([part.scan for part in parts], [part.mask for part in parts]).summary
+    np.save("scan.npy", parts[0].scan.data)
+    detector.save("model")
+    code, output, _ = run("pod", "scan.npy", "--model", "model", "--out", "pod", "--voxel-size", "20um")
+    assert (code, "model-assisted" in output, labelled["model_assisted"]) == (0, True, False)
+    assert float(output.split("a90 ")[1].split(",")[0]) == pytest.approx(labelled["a90"], rel=0.25)
+
+
+def test_a_target_for_false_calls_raises_the_threshold_and_admits_too_few_parts():
+    calls, scores = CallMap(false_rate=1e-5, slope=1.5, curve=0.1, tilt=0), np.array([0.3, 1.0, 6.5, 7])
+    plain, strict = (
+        FalseCalls.of(calls, scores, 400_000, [1_000_000] * 2, 1e-3, target) for target in (None, 0.01)
+    )
+    assert (plain.calls, plain.parts_worth, plain.most_calls) == (2, 0.4, pytest.approx(6.296, abs=1e-3))
+    assert (strict.calls, strict.least_score > 7) == (0, True)
+    assert "For each cm³ it is 5," in plain.describe()[1]
+    assert "at least 99 sound parts" in strict.describe()[2]
