@@ -25,7 +25,8 @@ def gridded(build: Build, folder: Path) -> Volume:
 
 
 def touching(faults: pl.DataFrame, found: pl.DataFrame) -> np.ndarray:
-    """(fault, indication): of the same kind, with the indication's centre in the fault, give or take a cell."""
+    """(fault, indication): of the same kind, with the indication's centre in the fault, give or take a
+    cell."""
     (x, y, z, radius, first, last, kind) = (
         faults[name].to_numpy()[:, None] for name in ("x", "y", "z", "radius", "first", "last", "kind")
     )
@@ -79,7 +80,8 @@ def speed(folder: Path) -> None:
         min(measured(*one) for _ in range(2)) for one in (command, (sys.executable, "-c", READ, layers))
     )
     print(
-        f"Gridding {ours:.1f} s and {memory:.2f} GB; Polars reads them in {theirs:.1f} s: {ours / theirs:.2f}x"
+        f"Gridding {ours:.1f} s and {memory:.2f} GB; Polars reads "
+        f"them in {theirs:.1f} s: {ours / theirs:.2f}x"
     )
 
 

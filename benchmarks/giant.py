@@ -40,7 +40,8 @@ def main(model: str, folder: str) -> None:
         (out / "report.html").stat().st_size,
     )
     print(
-        f"{defects:,} defects for {pores:,} pores in {seconds / 60:.1f} minutes and {memory:.2f} GB; report {page / 1e6:.1f} MB"
+        f"{defects:,} defects for {pores:,} pores in {seconds / 60:.1f} "
+        f"minutes and {memory:.2f} GB; report {page / 1e6:.1f} MB"
     )
     scan.unlink()
 

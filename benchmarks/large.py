@@ -2,7 +2,8 @@
 
 Usage: large.py SCAN MODEL FOLDER Z,Y,X... [-- PEER COMMAND]
 
-The first size is also given to the peer, as a TIFF file after its command. FOLDER takes the scans, one at a time.
+The first size is also given to the peer, as a TIFF file after its command. FOLDER takes the scans, one at a
+time.
 """
 
 import json
@@ -49,7 +50,8 @@ def main(arguments: list[str]) -> None:
         )
         defects = json.loads((out / "summary.json").read_text())["defects"]
         print(
-            f"{size}: {seconds:.1f} s, {seconds / (first or seconds):.1f}x the first; {memory:.2f} GB; {defects:,} defects",
+            f"{size}: {seconds:.1f} s, {seconds / (first or seconds):.1f}x "
+            f"the first; {memory:.2f} GB; {defects:,} defects",
             flush=True,
         )
         if peer and not first:

@@ -45,7 +45,8 @@ def report(parts: list[Simulation], results: list[Inspection]) -> pl.DataFrame:
     pores = table.filter(pl.col("true_voxels") >= np.pi / 6 * 5**3, true_kind="pore")
     errors = (pores["equivalent_diameter"] / pores["true_equivalent_diameter"] - 1).abs()
     print(
-        f"Pores 5 voxels wide and up: {(errors <= 0.05).sum()} of {len(errors)} within 5 %; mean {errors.mean():.1%}, worst {errors.max():.1%}"
+        f"Pores 5 voxels wide and up: {(errors <= 0.05).sum()} of {len(errors)} "
+        f"within 5 %; mean {errors.mean():.1%}, worst {errors.max():.1%}"
     )
     for name in ("equivalent_diameter", "diameter", "sqrt_area"):
         covered = table[f"true_{name}"].is_between(table[f"{name}_low"], table[f"{name}_high"])
@@ -64,8 +65,10 @@ def report(parts: list[Simulation], results: list[Inspection]) -> pl.DataFrame:
         [[one.summary["porosity_percent"], *one.summary["porosity_interval"]] for one in results]
     ).T
     print(
-        f"Porosity: {(abs(found / truth - 1) <= 0.05).sum()} of {len(parts)} within 5 %; mean error {abs(found / truth - 1).mean():.1%}, "
-        f"bias {(found / truth - 1).mean():+.1%}; its interval covers {((low <= truth) & (truth <= high)).sum()}"
+        f"Porosity: {(abs(found / truth - 1) <= 0.05).sum()} of {len(parts)} "
+        f"within 5 %; mean error {abs(found / truth - 1).mean():.1%}, "
+        f"bias {(found / truth - 1).mean():+.1%}; its interval "
+        f"covers {((low <= truth) & (truth <= high)).sum()}"
     )
     return table
 

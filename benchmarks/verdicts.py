@@ -17,7 +17,8 @@ from flawlight.verdicts.judging import judge
 
 
 def limits(detector: VolumeDetector) -> None:
-    """Each part is held to two limits: its largest true diameter is 20 % over one, and 20 % under the other."""
+    """Each part is held to two limits: its largest true diameter is 20 % over one, and 20 % under the
+    other."""
     outcomes = {1.2: Counter(), 0.8: Counter()}
     for seed in range(5000, 5100):
         part = simulate_scan(seed=seed, defects=8)
@@ -43,7 +44,8 @@ def pod(detector: VolumeDetector) -> None:
     ):
         implanted = detector.pod(scans).summary
         print(
-            f"a90/95 {own['a90_95']:.4f} mm on {own['trials']} own defects; {implanted['a90_95']:.4f} on implants in {name} parts: {implanted['a90_95'] / own['a90_95'] - 1:+.0%}"
+            f"a90/95 {own['a90_95']:.4f} mm on {own['trials']} own defects; {implanted['a90_95']:.4f} on "
+            f"implants in {name} parts: {implanted['a90_95'] / own['a90_95'] - 1:+.0%}"
         )
 
 

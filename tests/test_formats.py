@@ -1,4 +1,5 @@
-"""One volume in every format, written by other programs wherever one exists, and the files that must be refused."""
+"""One volume in every format, written by other programs wherever one exists, and the files that must be
+refused."""
 
 import json
 import struct
@@ -41,7 +42,8 @@ BitsPerElement = 16
 resolution = 20 20 20
 unit = µm
 """
-PCR = "[ROI]\nROI_SizeX=1\n[VolumeData]\nVolume_SizeX=28\nVolume_SizeY=24\nVolume_SizeZ=20\nVoxelSizeRec=0.02\nFormat=5\n"
+PCR = "[ROI]\nROI_SizeX=1\n[VolumeData]\n"
+PCR += "Volume_SizeX=28\nVolume_SizeY=24\nVolume_SizeZ=20\nVoxelSizeRec=0.02\nFormat=5\n"
 
 
 def vgi(path, text=VGI, encoding="cp1252"):
@@ -178,7 +180,10 @@ def test_headers_read_the_same_however_they_were_saved(tmp_path, change, encodin
 
 
 def test_a_vgi_is_read_by_what_is_on_disk(tmp_path):
-    text = "[representation]\nsize = 4 3 2\nbitsperelement = 16\n[file1]\nName = a.vol\nSize = 4 3 2\nDatatype = float\nBitsPerElement = 32"
+    text = (
+        "[representation]\nsize = 4 3 2\nbitsperelement = 16\n[file1]\nName = "
+        "a.vol\nSize = 4 3 2\nDatatype = float\nBitsPerElement = 32"
+    )
     (tmp_path / "a.vgi").write_text(text)
     (tmp_path / "a.vol").write_bytes(bytes(96))
     volume = open_volume(tmp_path / "a.vgi")

@@ -51,7 +51,7 @@ def test_a_plate_a_line_and_one_voxel_get_a_row_each(detector):
     defects = detector.inspect(
         with_boxes(np.s_[10, 8:18, 8:18], np.s_[22:32, 30, 12], np.s_[20, 20, 36])
     ).defects
-    assert defects["volume"].to_list() == pytest.approx([100, 10, 1], rel=0.3)
+    assert defects["volume"].to_list() == pytest.approx([100, 10, 1], rel=0.15, abs=0.5)
     assert defects["diameter"].to_list() == pytest.approx([np.sqrt(201), np.sqrt(102), np.sqrt(3)], rel=0.05)
     assert (defects["kind"][0], defects["sphericity"][1:].to_list()) == ("crack", [None, None])
 

@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 import pytest
 from phantoms import ball, rough_cylinder, scanned
+from test_images import shapes
 
-from flawlight import VolumeDetector
+from flawlight import ImageDetector, VolumeDetector
 
 DATA = Path(__file__).parent / "data"
 
@@ -25,3 +26,14 @@ def test_a_stored_model_gives_its_table(version):
     assert table["kind"].to_list() == stored["kind"].to_list() == ["pore", "pore", "inclusion"]
     np.testing.assert_allclose(table.select("x", "y", "z"), stored.select("x", "y", "z"), atol=0.3)
     np.testing.assert_allclose(table["probability"], stored["probability"], atol=0.02)
+
+
+def test_format_2_keeps_a_scan_model_whole_and_an_image_models_scores():
+    detector = VolumeDetector.load(DATA / "model-2.safetensors")
+    assert detector.model.checksum in (DATA / "model-2.safetensors").read_text("latin-1")
+    assert detector.model.false_calls.target == 0.1
+    assert detector.inspect(flawed_cylinder()).defects["kind"].to_list() == ["pore", "pore", "inclusion"]
+    stored = pl.read_csv(DATA / "images-2.csv")
+    for name in ("edges", "svdd"):
+        scores = ImageDetector.load(DATA / f"images-2-{name}.safetensors").score(shapes(3, 9)).scores
+        np.testing.assert_allclose(scores, stored[name], rtol=1e-3, atol=1e-4)

@@ -22,7 +22,10 @@ NOTHING_LEFT_OUT = np.zeros((2, 3), bool)
 
 @pytest.fixture(scope="module")
 def block(detector):
-    """A slab from x = 0.75 mm on. Cubes: 1 of side 0.8 mm at depth 0.5; 2 and 3 of side 0.4, 0.5 apart and deep. 4 is a plate."""
+    """A slab from x = 0.75 mm on.
+
+    Cubes: 1 of side 0.8 mm at depth 0.5; 2 and 3 of side 0.4, 0.5 apart and deep. 4 is a plate.
+    """
     density = np.ones((48, 48, 64))
     density[..., :8] = density[8:16, 8:16, 13:21] = density[30:34, 10:14, 40:44] = density[
         30:34, 10:14, 49:53

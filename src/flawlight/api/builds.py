@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 _WINDOW = 32  # the newest layers, which each look inspects
 _FEWEST = 6  # layers before the first look
+_SURE = 0.9  # a less likely one waits for the final report, which sees the whole build
 _SAME = 4  # cells and layers within which a later sighting is the same indication
 
 
@@ -130,7 +131,7 @@ def _look(
     found = detector.inspect(
         cropped(volume, (slice(start, count), *(slice(0, side) for side in volume.shape[1:])))
     ).defects
-    for row in found.to_dicts():
+    for row in found.filter(found["probability"] >= _SURE).to_dicts():
         place, reach = (
             np.array([row[axis] for axis in "zyx"]),
             np.array([row[f"extent_{axis}"] for axis in "zyx"]) / 2 + _SAME * spacing,

@@ -18,6 +18,7 @@ from flawlight.errors import InputError
 from flawlight.io import Volume, open_volume
 from flawlight.io.cropping import cropped, parse_roi
 from flawlight.progress import Progress, silent
+from flawlight.tiles.grid import whole as whole_box
 from flawlight.verdicts.judging import judge
 from flawlight.volumes.fitting import fit_references
 from flawlight.volumes.inspecting import Settings, inspect_volume
@@ -95,7 +96,8 @@ class VolumeDetector:
     ) -> Inspection:
         """Find the defects. A detector that was not fitted learns from this scan, for this call only.
 
-        `rules` is a TOML file or its contents as a dict. `roi` is a box of voxels, and `mask` marks the part. Finished tiles are kept in a hidden folder in
+        `rules` is a TOML file or its contents as a dict. `roi` is a box of voxels, and `mask` marks the
+        part. Finished tiles are kept in a hidden folder in
         `work`, from which an interrupted call resumes; by default they are temporary. `scheduler` is the
         address or client of a Dask cluster. With a `backend`, circuits around the calls run there: a
         `fraction` of them, or up to `circuits`.
@@ -112,17 +114,17 @@ class VolumeDetector:
         findings = inspect_volume(
             cropped(whole, box) if box else whole, self.model or self.recipe, machine, settings
         )
-        left_out = np.array(
-            [[span.start > 0, span.stop < side] for span, side in zip(box or (), whole.shape, strict=False)]
-        ).T
-        judgement = limits and judge(findings, limits, zones, left_out if box else np.zeros((2, 3), bool))
+        ends = np.array([[span.start, span.stop] for span in box or whole_box(whole.shape)]).T
+        left_out = ends != [(0, 0, 0), whole.shape]
+        judgement = judge(findings, limits, zones, left_out) if limits else None
         values = {field.name: getattr(findings, field.name) for field in fields(findings)}
         return Inspection(**values, judgement=judgement, roi=box)
 
     def pod(
         self, scans: Scan | Iterable[Scan], truth: Any = None, *, seed: int = 0, progress: Progress = silent
     ) -> PodResult:
-        """The probability of detection, on the defects in `truth`, or else on voids implanted in the scans."""
+        """The probability of detection, on the defects in `truth`, or else on voids implanted in the
+        scans."""
         if self.model is None:
             raise InputError("a probability of detection belongs to a model: call fit first")
         volumes, masks = [_volume(scan) for scan in _listed(scans)], None if truth is None else _listed(truth)

@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -49,11 +48,11 @@ class Inspection(Findings):
     @property
     def verdict(self) -> str | None:
         """accept, reject or review, if there were rules. `judgement` has the outcome of each."""
-        return self.judgement and self.judgement.outcome
+        return self.judgement.outcome if self.judgement else None
 
-    @cached_property
+    @property
     def defects(self) -> pl.DataFrame:
-        table, zones = Findings.defects.func(self), self.judgement and self.judgement.zones
+        table, zones = super().defects, self.judgement.zones if self.judgement else None
         return table.with_columns(zones=pl.Series(zones, dtype=pl.String)) if zones is not None else table
 
     @property

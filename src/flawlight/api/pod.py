@@ -65,7 +65,8 @@ def measure_pod(
         findings, wanted = inspect(volume), _IMPLANTS * (index + 1) // len(volumes)
         if findings.differences:
             raise InputError(
-                f"{volume.name}: is unlike the model's scans ({'; '.join(findings.differences)}); fit on scans like it"
+                f"{volume.name}: is unlike the model's scans "
+                f"({'; '.join(findings.differences)}); fit on scans like it"
             )
         if truths:
             trials += labelled_trials(findings, truths[index])
@@ -78,7 +79,10 @@ def measure_pod(
     pod = Pod.fit(sizes, hits > 0)
     summary = {
         "format_version": 1,
-        "method": "Hit/miss logistic regression on the logarithm of size, with a one-sided 95 % profile-likelihood bound",
+        "method": (
+            "Hit/miss logistic regression on the logarithm of size, "
+            "with a one-sided 95 % profile-likelihood bound"
+        ),
         "model_assisted": not truths,
         "unit": findings.unit,
         "a50": pod.size_at(0.5),

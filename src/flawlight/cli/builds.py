@@ -16,7 +16,10 @@ def meltpool(
     samples: Annotated[
         Path,
         Argument(
-            help="A CSV, TSV or Parquet file, or a folder of those, of AMPM or Aconity files, or of layer images."
+            help=(
+                "A CSV, TSV or Parquet file, or a folder of those, of "
+                "AMPM or Aconity files, or of layer images."
+            )
         ),
     ],
     out: Annotated[Path, Option(metavar="VOLUME", help="Such as build.ome.zarr, for fit and inspect.")],
@@ -83,13 +86,15 @@ def meltpool(
 
     with progress_bars() as progress:
         volume, missing = grid_meltpool(samples, out, force=force, progress=progress, **settings)
-    z, y, x = volume.spacing or ()
+    z, y, x = volume.spacing or (1, 1, 1)
     print(
-        f"{count(volume.shape[0], 'layer')} of {volume.shape[2]} x {volume.shape[1]} cells, {x:g} x {y:g} mm each and {z:g} mm apart."
+        f"{count(volume.shape[0], 'layer')} of {volume.shape[2]} x {volume.shape[1]} "
+        f"cells, {x:g} x {y:g} mm each and {z:g} mm apart."
     )
     if missing:
         print(
-            f"Warning: there are no samples for {count(len(missing), 'layer')}: {', '.join(map(str, missing[:10]))}"
+            f"Warning: there are no samples for {count(len(missing), 'layer')}: "
+            f"{', '.join(map(str, missing[:10]))}"
         )
     print(f"Volume: {printable(out)}")
 
@@ -103,9 +108,8 @@ def _watch(
 
     def tell(row: dict[str, Any]) -> None:
         print(
-            "{kind} indication in layer {layer} at x {x:.2f}, y {y:.2f} mm, probability {probability:.2f}".format(
-                **row
-            ).capitalize(),
+            "{kind} indication in layer {layer} at x {x:.2f}, y "
+            "{y:.2f} mm, probability {probability:.2f}".format(**row).capitalize(),
             flush=True,
         )
 

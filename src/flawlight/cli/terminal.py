@@ -54,7 +54,8 @@ def count(number: int, noun: str) -> str:
 def print_summary(summary: dict[str, Any], report: Path) -> None:
     kinds = ", ".join(f"{kind} {number:,}" for kind, number in summary["kinds"].items())
     print(
-        f"{printable(summary['scan'])}: {count(summary['defects'], 'defect' if summary['data'] == 'ct' else 'indication')}"
+        f"{printable(summary['scan'])}: "
+        f"{count(summary['defects'], 'defect' if summary['data'] == 'ct' else 'indication')}"
         + (f" ({kinds})" if kinds else "")
     )
     metric = summary["unit"] == "mm"

@@ -140,7 +140,8 @@ def _ordered(name: Path, frames: list[dict[str, Any]]) -> tuple[list[dict[str, A
     if not step or np.abs(places[:, 2] - places[0, 2] - step * np.arange(len(frames))).max() > _UNEVEN * step:
         worst = int(np.abs(gaps - gaps.min() if len(gaps) < 3 else gaps - np.median(gaps)).argmax())
         raise InputError(
-            f"{name}: the slice positions are uneven, from {gaps.min():g} to {gaps.max():g} mm apart; a slice may be "
+            f"{name}: the slice positions are uneven, from {gaps.min():g} "
+            f"to {gaps.max():g} mm apart; a slice may be "
             f"missing or doubled between {frames[worst]['path'].name} and {frames[worst + 1]['path'].name}"
         )
     if np.ptp(places[:, :2], axis=0).max() > step / 2:

@@ -50,7 +50,8 @@ def read_hdf5(path: Path, dataset: str | None) -> Volume:
             and len({one.parent.name for one in found.values()}) == 1
         ):
             raise InputError(
-                f"{path}: {name} holds projections, not a volume; open the file that was reconstructed from them"
+                f"{path}: {name} holds projections, not a volume; open "
+                "the file that was reconstructed from them"
             )
     signals = [
         name

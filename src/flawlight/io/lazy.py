@@ -52,7 +52,8 @@ def mapped(path: Path, shape: Sequence[int], dtype: Any, offset: int, claimant: 
     offset = max(size - needed, 0) if offset < 0 else offset
     if size != offset + needed:
         raise InputError(
-            f"{path}: has {size:,} bytes, but {' x '.join(map(str, shape[::-1]))} voxels of {np.dtype(dtype).name} "
+            f"{path}: has {size:,} bytes, but {' x '.join(map(str, shape[::-1]))} "
+            f"voxels of {np.dtype(dtype).name} "
             f"after {offset:,} bytes of header need {offset + needed:,}; "
             + ("it may be truncated, so copy it again, or " if size < offset + needed else "")
             + "check the stated shape and type"

@@ -16,6 +16,8 @@ from flawlight.io.volume import Spacing, Volume, check_shape, triple
 VALID = "labels/valid/0"
 """Where an image keeps the mask of its voxels that hold data."""
 
+_BLOSC: Any = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1}
+
 MARK = "flawlight-meltpool"
 """The attribute that marks a gridded build."""
 
@@ -82,7 +84,10 @@ def create_ome_zarr(
     attributes: dict[str, Any] | None = None,
     labels: Sequence[str] = (),
 ) -> list[zarr.Array]:
-    """Empty arrays, each half the size of the last. Chunks halve too, so one writer owns a box at every level."""
+    """Empty arrays, each half the size of the last.
+
+    Chunks halve too, so one writer owns a box at every level.
+    """
     steps, unit = np.array(spacing or (1, 1, 1), float), {"unit": "millimeter"} if spacing else {}
     datasets = [
         {
@@ -108,7 +113,7 @@ def create_ome_zarr(
             config={"write_empty_chunks": True},  # writers skip them, far more cheaply
             chunks=tuple(-(-min(size, side) // 2**level) for size, side in zip(chunks, shape, strict=True)),
             chunk_key_encoding={"name": "v2", "separator": "/"},
-            compressors={"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1},
+            compressors=_BLOSC,
         )
         for level in range(levels)
     ]

@@ -98,7 +98,7 @@ def _open_folder(folder: Path) -> Volume:
     entries = visible(folder)
     suffixes = {path.suffix.lower(): path for path in entries}
     slices = [path for path in entries if path.suffix.lower() in SLICE_SUFFIXES]
-    # Projections are named like their scan's settings file, and reconstructed slices are not, or lie elsewhere.
+    # Projections are named like their scan's settings file. Reconstructed slices are not.
     for settings in (suffixes[one] for one in _PROJECTIONS if one in suffixes):
         if any(path.stem.rstrip("0123456789_ ") == settings.stem.rstrip("0123456789_ ") for path in slices):
             raise _projections(folder, settings)

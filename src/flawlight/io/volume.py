@@ -30,7 +30,8 @@ def check_shape(name: object, shape: Sequence[int]) -> None:
         raise InputError(f"{name}: has shape {shape}, but a scan has three axes (z, y, x)")
     if math.prod(shape) > LARGEST_SCAN or shape[1] * shape[2] > _LARGEST_SLICE or max(shape) > _LONGEST_SIDE:
         raise InputError(
-            f"{name}: claims {' x '.join(map(str, shape))} voxels, and the limits are 4096^3 in all, 16384^2 in "
+            f"{name}: claims {' x '.join(map(str, shape))} voxels, "
+            "and the limits are 4096^3 in all, 16384^2 in "
             f"a slice and {_LONGEST_SIDE:,} along a side; check its header, or split it"
         )
 

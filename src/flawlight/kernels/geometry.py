@@ -10,7 +10,8 @@ _kernel = njit(nogil=True, cache=True)
 def enclosing_sphere(points: np.ndarray) -> tuple[np.ndarray, float]:
     """The smallest sphere around the points, to a part in ten thousand.
 
-    Frank-Wolfe with away steps: the centre is a weighted mean of the points, and weight moves to the farthest.
+    Frank-Wolfe with away steps: the centre is a weighted mean of the points, and weight moves to the
+    farthest.
     """
     weights, squares = np.zeros(len(points)), np.empty(len(points))
     weights[0], centre = 1, points[0].copy()

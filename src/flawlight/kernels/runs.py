@@ -46,7 +46,10 @@ def _root(parents: np.ndarray, run: int) -> int:
 
 @_kernel
 def label_runs(runs: np.ndarray, diagonal: int) -> int:
-    """Fill in the labels and return their number. With `diagonal` 1, runs that meet at a corner are joined."""
+    """Fill in the labels and return their number.
+
+    With `diagonal` 1, runs that meet at a corner are joined.
+    """
     parents, rows = np.arange(len(runs)), (runs[:, 0].astype(np.int64) << 32) + runs[:, 1]
     for back in np.array([1, 1 << 32, (1 << 32) + 1, (1 << 32) - 1])[: 2 + 2 * diagonal]:
         first = 0
@@ -70,7 +73,8 @@ def label_runs(runs: np.ndarray, diagonal: int) -> int:
 
 @_kernel
 def describe(runs: np.ndarray, count: int, marks: np.ndarray) -> np.ndarray:
-    """A row for each label: its box's two corners, its first voxel, its size, and how much of it is marked."""
+    """A row for each label: its box's two corners, its first voxel, its size, and how much of it is
+    marked."""
     table = np.zeros((count, 11), np.int32)
     for z, y, start, stop, label in runs:
         row = table[label]

@@ -49,7 +49,10 @@ class Bodies:
         return pairs, pair_gaps(self.points, self.starts, pairs, self.spacing)
 
     def nearest(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each one's ligament, and the gap between its sphere and the nearest other. NaN for a lone defect."""
+        """Each one's ligament, and the gap between its sphere and the nearest other.
+
+        NaN for a lone defect.
+        """
         ligaments, gaps = np.full((2, len(self)), np.nan)
         if len(self) > 1:
             close = KDTree(self.centres).query(self.centres, 2)[1]

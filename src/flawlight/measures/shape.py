@@ -80,7 +80,10 @@ def shape_of(occupancy: np.ndarray, spacing: np.ndarray) -> Shape:
 
 
 def surface_area(mask: np.ndarray, spacing: np.ndarray) -> float:
-    """Crofton's formula in 13 directions: the area is four times the mean shadow. It tends to a ball's true area."""
+    """Crofton's formula in 13 directions: the area is four times the mean shadow.
+
+    It tends to a ball's true area.
+    """
     return float(crossings(mask, DIRECTIONS[:13]) @ _crofton_weights(tuple(spacing)))
 
 

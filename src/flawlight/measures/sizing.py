@@ -38,7 +38,8 @@ class Size:
 
 
 def resolved_share(peak: float) -> float:
-    """How far a defect's own grey value can be believed, given the share of its contrast that survives the blur."""
+    """How far a defect's own grey value can be believed, given the share of its contrast that survives
+    the blur."""
     return float(np.clip((peak - 0.94) / 0.055, 0, 1))
 
 

@@ -41,7 +41,7 @@ class Reading:
         whole = [name.strip().strip("\"'# ").lower() for name in header]
         parts = [_SUFFIXED.fullmatch(name) or _SUFFIXED.match("") for name in whole]
         plain = [re.sub(r"[\W_]", "", part[1]) for part in parts if part]
-        found = {}
+        found: dict[str, tuple[int, float]] = {}
         for role, names in _NAMES.items():
             if role in self.columns:
                 matches = [

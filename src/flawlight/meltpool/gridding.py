@@ -39,7 +39,8 @@ def melted(measured: np.ndarray) -> np.ndarray:
 
 
 def grid_samples(samples: Samples, size: np.ndarray, name: str) -> Layer | None:
-    """Each laser's contours, and the starts and ends of its tracks, are first brought to the level of its hatch."""
+    """Each laser's contours, and the starts and ends of its tracks, are first brought to the level of
+    its hatch."""
     x, y, signal = samples["x"], samples["y"], samples["signal"]
     few = slice(None, None, len(x) // 5000 + 1)
     on = (
@@ -56,7 +57,8 @@ def grid_samples(samples: Samples, size: np.ndarray, name: str) -> Layer | None:
     low, high = np.floor(ends * (1 / size) + 0.5001).astype(int)
     if (high - low).max() >= LONGEST_SIDE:
         raise InputError(
-            f"{name}: its samples span {np.ptp(ends, axis=0).max():g} mm, which is over {LONGEST_SIDE} cells; check --unit, or use a larger --voxel-size"
+            f"{name}: its samples span {np.ptp(ends, axis=0).max():g} mm, which is over "
+            f"{LONGEST_SIDE} cells; check --unit, or use a larger --voxel-size"
         )
     seen = np.zeros(high - low + 2, bool)
     cells = tracks.cell_indices(x, y, on, low, size, seen)
@@ -77,7 +79,8 @@ def grid_samples(samples: Samples, size: np.ndarray, name: str) -> Layer | None:
     level = float(np.median(signal[few][on[few]])) if on[few].any() else float(signal[on].mean())
     if not level > 0:
         raise InputError(
-            f"{name}: its signal is not positive, so it is not an emission; choose another with --column signal=NAME"
+            f"{name}: its signal is not positive, so it is not an "
+            "emission; choose another with --column signal=NAME"
         )
     return level_cells(
         tracks.cell_means(signal, cells, classes, gains, seen.size).reshape(seen.shape),
@@ -112,7 +115,10 @@ def _lasers(laser: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _gains(sums: np.ndarray, lasers: int) -> np.ndarray:
-    """One over each class's level. A class is laser x (hatch or contour) x place from the start x place from the end."""
+    """One over each class's level.
+
+    A class is laser x (hatch or contour) x place from the start x place from the end.
+    """
     sums = sums.reshape(lasers, 2, tracks.FIRST + 1, tracks.LAST + 1, 2)
     counts, totals = sums[..., 0], sums[..., 1]
     level = np.full(counts.shape, totals.sum() / counts.sum())

@@ -47,7 +47,8 @@ def layer_files(source: Path) -> list[Path]:
     series = [paths for name, paths in families.items() if "#" in name and len(paths) > 1]
     if len(series) > 1:
         raise InputError(
-            f"{source}: holds more than one series ({series[0][0].name} and {series[1][0].name}); give each its own folder"
+            f"{source}: holds more than one series ({series[0][0].name} "
+            f"and {series[1][0].name}); give each its own folder"
         )
     return (
         series[0]
@@ -71,7 +72,8 @@ def named_layers(paths: list[Path]) -> dict[Key, list[Path]]:
             layers[Key(int(layer[1] if layer else fields[varying[0]]), False)].append(path)
         else:
             raise InputError(
-                f"{path}: has no z or layer column, and its name does not tell its layer; name it like layer_12"
+                f"{path}: has no z or layer column, and its name does "
+                "not tell its layer; name it like layer_12"
             )
     return dict(sorted(layers.items(), key=lambda item: item[0].value))
 
@@ -96,7 +98,10 @@ def key_column(table: pl.DataFrame) -> str | None:
 def sample_layers(
     paths: list[Path], how: Reading, folder: Path, tell: Callable[[int], None]
 ) -> dict[Key, Callable[[], Samples]]:
-    """A reader for each layer. Tables with a z or layer column are first sorted into a file for each layer."""
+    """A reader for each layer.
+
+    Tables with a z or layer column are first sorted into a file for each layer.
+    """
     first = next((batch for path in paths for batch in read_samples(path, how) if len(batch)), None)
     if first is None:
         raise InputError(f"{paths[0]}: holds no samples")
@@ -123,7 +128,8 @@ def _by_value(batch: pl.DataFrame, column: str) -> list[tuple[float, pl.DataFram
     if (runs := batch[column].rle()).len() > 1000:
         if batch[column].round(5).n_unique() > _MOST_LAYERS // 5:
             raise InputError(
-                f"the {column} column has too many different values to be layers; round it, or give a layer column"
+                f"the {column} column has too many different values to "
+                "be layers; round it, or give a layer column"
             )
         batch = batch.with_columns(pl.col(column).round(5)).sort(column, maintain_order=True)
         runs = batch[column].rle()

@@ -48,7 +48,8 @@ def stacked(
     sides = np.max([layer.corner + layer.shape for layer in found.values()], axis=0) - low
     if sides.max() > LONGEST_SIDE + 1:
         raise InputError(
-            f"{name}: its layers together span over {LONGEST_SIDE} cells; check --unit, or use a larger --voxel-size"
+            f"{name}: its layers together span over {LONGEST_SIDE} "
+            "cells; check --unit, or use a larger --voxel-size"
         )
     shape, levels, planes = (
         (places[keys[-1]] + 1, *sides.tolist()),

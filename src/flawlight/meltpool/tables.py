@@ -61,7 +61,8 @@ def _parquet(path: Path, how: Reading) -> Iterator[pl.DataFrame]:
     for batch in chosen.collect_batches(chunk_size=_BATCH):
         if (bad := _bad(batch)).any():
             raise InputError(
-                f"{path}, row {done + (bad.arg_max() or 0) + 1}: holds an empty value, or one that is not a number"
+                f"{path}, row {done + (bad.arg_max() or 0) + 1}: holds "
+                "an empty value, or one that is not a number"
             )
         done += len(batch)
         yield batch
@@ -100,7 +101,8 @@ def _find_layout(path: Path, how: Reading) -> _Layout:
 def _no_columns(path: Path, lacking: list[str], names: list[str]) -> InputError:
     seen = ", ".join(name.strip()[:30] for name in names[:12])
     return InputError(
-        f"{path}: has no column for {' or '.join(lacking)} among ({seen}); name it with --column {lacking[0]}=NAME"
+        f"{path}: has no column for {' or '.join(lacking)} among "
+        f"({seen}); name it with --column {lacking[0]}=NAME"
     )
 
 
@@ -164,7 +166,8 @@ def _carefully(path: Path, layout: _Layout, done: int) -> Iterator[pl.DataFrame]
             if (bad := _bad(chosen) | extra).any():
                 row = table.row(bad.arg_max() or 0, named=True)
                 raise InputError(
-                    f"{path}, line {row['line']}: {row['text'][:60]!r} is not a row of {layout.width} columns with numbers for {', '.join(layout.roles)}"
+                    f"{path}, line {row['line']}: {row['text'][:60]!r} is not a row of "
+                    f"{layout.width} columns with numbers for {', '.join(layout.roles)}"
                 )
             yield chosen
 

@@ -56,7 +56,7 @@ class FrozenSegmenter:
         weights[0] = torch.einsum("oczyx,ci->oizyx", weights[0], network.first.weight.flip(mirror).flatten(1))
         weights[3] = deep_site(weights[3])
         self.weights = [weight.contiguous(memory_format=torch.channels_last_3d) for weight in weights]
-        self.biases: list[Tensor] = [stage.bias.detach() for stage in stages]  # type: ignore[misc,operator]
+        self.biases: list[Tensor] = [stage.bias.detach() for stage in stages]  # type: ignore[operator]
         order = torch.arange(8).view(1, 1, 2, 2, 2).flip(mirror).flatten()
         self.head, self.head_bias = head_site(head.weight).flatten(1)[order], head.bias[order] - 4  # type: ignore[index]
 

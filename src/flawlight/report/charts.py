@@ -34,7 +34,7 @@ def defect_charts(findings: Findings) -> str:
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(labelsize=8)
-        axes.title.set_size(10)
+        axes.title.set_fontsize(10)
     return data_uri(figure)
 
 

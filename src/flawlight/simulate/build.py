@@ -80,7 +80,8 @@ def simulate_build(*, layers: int = 64, faults: int = 20, seed: int = 0) -> Buil
     >>> build.layer(1).columns, len(build.faults)
     (['x', 'y', 'z', 'signal', 'laser'], 2)
     """
-    rng, rows = np.random.default_rng([seed, 0]), []
+    rng = np.random.default_rng([seed, 0])
+    rows: list[tuple] = []
     for _ in range(200 * faults):
         first, radius, change = (
             int(rng.integers(4, max(layers - 6, 5))),
@@ -127,7 +128,8 @@ def _parts(layer: int) -> list[tuple[np.ndarray, float, float]]:
 def _tracks(
     centre: np.ndarray, outer: float, inner: float, angle: float, rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Points and their levels: stripes of hatch, with dark jumps between the tracks, and then the contours."""
+    """Points and their levels: stripes of hatch, with dark jumps between the tracks, and then the
+    contours."""
     turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
     for left in np.arange(-outer - rng.uniform(0, _STRIPE), outer, _STRIPE):
         for row, across in enumerate(np.arange(-outer, outer, _HATCH)):

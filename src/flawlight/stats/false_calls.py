@@ -58,7 +58,8 @@ class FalseCalls(BaseModel):
     def describe(self) -> list[str]:
         lines = [
             f"False calls: {self.calls} in {self.parts_worth:.2g} parts' worth of held-out material. That is "
-            f"{self.calls / self.parts_worth:.2g} for each sound part, and at most {self.most_calls / self.parts_worth:.2g} "
+            f"{self.calls / self.parts_worth:.2g} for each sound part, and "
+            f"at most {self.most_calls / self.parts_worth:.2g} "
             "with 95 % confidence."
         ]
         if volume := self.cubic_centimetres:
@@ -71,8 +72,10 @@ class FalseCalls(BaseModel):
             or self.most_calls / self.parts_worth > rate
         ):
             lines.append(
-                f"These are too few parts to show {rate:g} false calls a part: that takes at least {needed} sound parts, "
-                f"and {math.ceil(3 / rate)} parts' worth held out for 95 % confidence. There {'is' if self.parts == 1 else 'are'} {self.parts}."
+                f"These are too few parts to show {rate:g} false calls a "
+                f"part: that takes at least {needed} sound parts, "
+                f"and {math.ceil(3 / rate)} parts' worth held out for 95 % confidence. "
+                f"There {'is' if self.parts == 1 else 'are'} {self.parts}."
                 + (
                     " The threshold for that target rests on the fitted rate of false candidates."
                     if self.target

@@ -35,7 +35,8 @@ class Pod:
         logs, hits = np.log(sizes), np.asarray(hits, bool)
         if len(hits) < _FEWEST or hits.all() or not hits.any():
             raise InputError(
-                f"{hits.sum()} of {len(hits)} defects were found, and a POD curve needs at least {_FEWEST} with "
+                f"{hits.sum()} of {len(hits)} defects were found, and "
+                f"a POD curve needs at least {_FEWEST} with "
                 "both hits and misses among them"
             )
         if logs[hits].mean() <= logs[~hits].mean():

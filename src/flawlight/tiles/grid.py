@@ -62,8 +62,8 @@ def corner(box: Box) -> np.ndarray:
 
 def bounds(mask: np.ndarray) -> Box:
     """The least box around a mask that is not empty."""
-    planes = mask.any(axis=2)
-    lines = (planes.any(axis=1), planes.any(axis=0), mask.any(axis=(0, 1)))
+    planes = np.asarray(mask.any(axis=2))
+    lines = map(np.asarray, (planes.any(axis=1), planes.any(axis=0), mask.any(axis=(0, 1))))
     return tuple(slice(int(line.argmax()), len(line) - int(line[::-1].argmax())) for line in lines)
 
 

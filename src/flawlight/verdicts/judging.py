@@ -72,7 +72,7 @@ def judge(findings: Findings, rules: Rules, zones: list[Placed], left_out: np.nd
         judged = _ZoneJudge(findings, rules, zone)
         checks += [judged.check(name) for name in zone.limits.names]
         doubts += judged.doubts(left_out)
-    outcome = max([check.outcome for check in checks] + ["review"] * bool(doubts), key=_ORDER.index)  # type: ignore[list-item]
+    outcome = max([check.outcome for check in checks] + ["review"] * bool(doubts), key=_ORDER.index)
     if findings.differences:  # then its calls cannot be trusted either way
         outcome, doubts = (
             "review",

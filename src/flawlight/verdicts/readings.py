@@ -1,4 +1,5 @@
-"""The defects as a rule sees them, read three ways: as kindly as the doubt allows, as measured, and as harshly."""
+"""The defects as a rule sees them, read three ways: as kindly as the doubt allows, as measured, and as
+harshly."""
 
 from dataclasses import dataclass
 

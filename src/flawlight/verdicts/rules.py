@@ -132,7 +132,7 @@ def read_rules(path: Path) -> Rules:
         values = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(
-            f'{path}: is not valid TOML: {error}. Amounts go in straight quotes, as in max_diameter = "0.3 mm"'
+            f'{path}: is not valid TOML: {error}. Amounts go in straight quotes, as in "0.3 mm"'
         ) from error
     rules = checked_rules(values, str(path))
     zones = {

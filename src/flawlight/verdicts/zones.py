@@ -24,7 +24,8 @@ def in_units(length: Length, volume: Volume, name: str) -> float:
     """In the unit of the scan's table."""
     if length.metric and not volume.spacing:
         raise InputError(
-            f"{volume.name}: its voxel size is unknown, so {name} = {length.text} cannot be checked; give --voxel-size"
+            f"{volume.name}: its voxel size is unknown, so {name} = "
+            f"{length.text} cannot be checked; give --voxel-size"
         )
     if not length.metric and volume.spacing and not np.allclose(volume.spacing, volume.spacing[0], rtol=0.01):
         raise InputError(
@@ -119,7 +120,7 @@ class Placed:
             inside &= ((high + reach >= self.ends[0]) & (low - reach <= self.ends[1])).all(axis=1)
         if self.depth is not None:
             inside &= table["surface_distance"].fill_null(np.inf).to_numpy() - tips <= self.depth
-        for index in np.flatnonzero(inside) if self.mask is not None else ():
+        for index in np.flatnonzero(inside).tolist() if self.mask is not None else ():
             points = bodies[index]
             inside[index] = self.mask[between(points.min(axis=0), points.max(axis=0) + 1)][
                 tuple((points - points.min(axis=0)).T)

@@ -22,14 +22,18 @@ DOUBTFUL = 0.2
 
 @dataclass(frozen=True)
 class Probabilities:
-    """A voxel's probability is that of its candidate, times the chance that the outline takes the voxel in."""
+    """A voxel's probability is that of its candidate, times the chance that the outline takes the voxel
+    in."""
 
     maps: Maps
     factors: Painter
     elsewhere: float
 
     def points(self, box: Box) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
-        """Where the probability may not be zero, and it and its uncertainty there. Further digits are noise."""
+        """Where the probability may not be zero, and it and its uncertainty there.
+
+        Further digits are noise.
+        """
         places, values = self.maps.points(box)
         factors = self.factors[box][places] if len(values) else np.zeros(0)
         return places, np.minimum(values.T * np.where(factors > 0, factors, self.elsewhere), 1).round(
@@ -38,7 +42,7 @@ class Probabilities:
 
     def __getitem__(self, box: Box) -> np.ndarray:
         both, (places, values) = np.zeros((2, *sides(box)), np.float32), self.points(box)
-        both[:, *places] = values
+        both[0][places], both[1][places] = values
         return both
 
 

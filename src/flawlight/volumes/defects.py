@@ -1,6 +1,7 @@
 """The defects of one inspection: numbered, placed among each other, and summed."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -18,11 +19,11 @@ class Defects:
     """The calls by `id`, and after them the doubtful candidates, which have none."""
     regions: Regions
 
-    @property
+    @cached_property
     def called(self) -> pl.DataFrame:
         return self.measured.table.filter("_called")
 
-    @property
+    @cached_property
     def table(self) -> pl.DataFrame:
         return self.called.drop("^_.*$").with_columns(pl.col(pl.Float64).round_sig_figs(6))
 

@@ -86,9 +86,10 @@ class Findings:
             )
         return found
 
-    @cached_property
+    @property
     def defects(self) -> pl.DataFrame:
-        """A build's are indications: hot or cold, with a layer, and without the measures that suppose a void."""
+        """A build's are indications: hot or cold, with a layer, and without the measures that suppose a
+        void."""
         table, scan = self.found.table, self.scan
         if scan.first_layer is None or not scan.spacing:
             return table
@@ -114,7 +115,8 @@ class Findings:
 
     @property
     def smallest_visible(self) -> float:
-        """The diameter of the smallest void that should be found, going by the blur, the noise and the voxels."""
+        """The diameter of the smallest void that should be found, going by the blur, the noise and the
+        voxels."""
         spread = np.sqrt(
             8 * np.pi**1.5 * max(self.optics.blur, 0.5) ** 3
         )  # of a point, under a matched filter

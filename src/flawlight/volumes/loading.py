@@ -36,7 +36,7 @@ class Inputs:
 
     @property
     def checksums(self) -> list[str | None]:
-        return [one and one.checksum for one in (self.grey, self.valid, self.mask)]
+        return [one.checksum if one else None for one in (self.grey, self.valid, self.mask)]
 
 
 def temporary_work(**settings: Any) -> Work:
@@ -53,7 +53,7 @@ def read_inputs(work: Work, volume: Volume, mask: Volume | None = None) -> Input
         volume, melted = for_detector(volume)
         mask = mask or melted
     valid = None if volume.valid is None else stage_mask(work, "valid", volume.valid, volume.name)
-    part = mask and stage_mask(work, "mask", mask.data, mask.name)
+    part = stage_mask(work, "mask", mask.data, mask.name) if mask else None
     return Inputs(volume.name, stage_grey(work, volume, valid), valid, part, volume.first_layer is not None)
 
 

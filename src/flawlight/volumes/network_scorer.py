@@ -53,7 +53,8 @@ class NetworkScorer:
         return torch.stack(draws).numpy()[:, *map(slice, residual.shape)]
 
     def maps(self, residual: np.ndarray, part: np.ndarray, inner: Box) -> tuple[np.ndarray, np.ndarray]:
-        """A block gets a second look if the first finds a candidate beneath its skin, and the rest if both do."""
+        """A block gets a second look if the first finds a candidate beneath its skin, and the rest if
+        both do."""
         start, size = corner(inner) // 2, -(-sides(inner) // BLOCK) * _BRICK
         cells = as_cells(torch.from_numpy(padded(network_input(residual), STRIDE)).to(self.device))
         beyond = np.stack([MARGIN - start, start + size + MARGIN - cells.shape[:3]], axis=1)

@@ -82,7 +82,8 @@ def _void_contrast(scan: Scan, logs: np.ndarray, doubts: np.ndarray) -> tuple[fl
 
 
 def _fits(defect: Visit) -> list[float]:
-    """For each blur: the contrast, which is negative for an inclusion, its surviving share, and the misfit."""
+    """For each blur: the contrast, which is negative for an inclusion, its surviving share, and the
+    misfit."""
     signal = signal_of(defect)
     return (
         (
@@ -121,9 +122,7 @@ def _slope_ratios(scan: Scan, box: Box) -> np.ndarray:
     if min(around.shape) < 4:
         return np.zeros(0)
     residual = around.residual()
-    slopes = (
-        sum(np.square(one) for one in np.gradient(smoothed(residual, sigma))) for sigma in (_FINE, _COARSE)
-    )
+    slopes = (np.square(np.gradient(smoothed(residual, sigma))).sum(axis=0) for sigma in (_FINE, _COARSE))
     fine, coarse = (_highest_near(slope, skin) for slope in slopes)
     return np.sqrt(fine / np.maximum(coarse, 1e-12))
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -64,7 +65,10 @@ def measure(
     volume: Volume,
     axes: tuple[int, int],
 ) -> Measured:
-    """Largest first. `candidates` has each one's `row` and `wavering`, and `axes` are the load's and the build's."""
+    """Largest first.
+
+    `candidates` has each one's `row` and `wavering`, and `axes` are the load's and the build's.
+    """
     spacing, rows = np.array(volume.spacing or (1, 1, 1), float), candidates["row"].to_numpy()
     wavering = np.zeros(len(regions), np.float16)
     wavering[rows] = candidates["wavering"]
@@ -104,7 +108,7 @@ def measure(
         ),
         "sqrt_area": (root_area, (root_area - tips / 2).clip(0), (root_area + tips / 2) * beyond),
     }
-    columns = {"kind": pl.Series(np.array(KINDS)[of["kind"].astype(int)], dtype=pl.String)}
+    columns: dict[str, Any] = {"kind": pl.Series(np.array(KINDS)[of["kind"].astype(int)], dtype=pl.String)}
     columns |= dict(zip("xyz", (of["centre"] + volume.origin).T[::-1], strict=True)) | {
         "voxels": regions.sizes[rows]
     }
