@@ -57,8 +57,14 @@ def test_cells_are_in_machine_coordinates_and_missing_is_not_zero(clean):
             ).write_csv(),
             "utf-8",
         ),
+        (
+            re.sub(r",(\d)(\d{3}\.\d)\n", r',"\1,\2"\n', CLEAN)
+            .replace("-", "−")
+            .replace("\n", "\nmm,mm,mm,mV\n", 1),
+            "utf-8",
+        ),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_table_as_people_save_it(tmp_path, clean, text, encoding):
     (tmp_path / "a.csv").write_bytes(text.encode(encoding))

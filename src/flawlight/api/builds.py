@@ -111,6 +111,9 @@ def watch_meltpool(
                 write_file(record, json.dumps(told).encode())
             changed = changed if follower.stamps == before else time.monotonic()
             time.sleep(0 if finished else every)
+    if not finished and time.monotonic() - changed > 2 * every:  # Ctrl-C after the build's end
+        with suppress(InputError):  # unless its last file is cut short
+            follower.look(finished=True)
     with build_folder(out, True).writing() as staging:
         write_build(staging, follower.volume())
     if finished:

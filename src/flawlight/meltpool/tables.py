@@ -12,7 +12,8 @@ from bs4.dammit import UnicodeDammit
 
 from flawlight.errors import InputError
 from flawlight.io.failures import reading
-from flawlight.meltpool.columns import Reading
+from flawlight.io.units import millimetres_in
+from flawlight.meltpool.columns import NEEDED, Reading
 
 _HEAD = 1 << 16  # bytes in which the header must lie
 _BATCH = 1 << 20  # rows
@@ -83,8 +84,19 @@ def _find_layout(path: Path, how: Reading) -> _Layout:
     for (number, line), separator in itertools.product(enumerate(lines[:200], 1), "\t;, "):
         header = line.split() if separator == " " else next(csv.reader([line], delimiter=separator))
         if not (lacking := how.lacks(roles := how.roles(header, path))):
+            units = "".join(lines[number : number + 1]).split(None if separator == " " else separator)
+            if len(units) == len(header) and not any(
+                re.search(r"\d", units[roles[role][0]]) for role in NEEDED
+            ):
+                named = [
+                    f"{name} [{unit.strip(' []()')}]" if millimetres_in(unit.strip(" []()")) else name
+                    for name, unit in zip(header, units, strict=True)
+                ]
+                number, roles = number + 1, how.roles(named, path)
             body = "\n".join(lines[number:])
-            comma = separator != "," and bool(re.search(r"\d,\d", body))
+            comma = bool(
+                re.search(r'"-?\d+,(\d{1,2}|\d{4,})"|"-?0,\d' if separator == "," else r"\d,\d", body)
+            )
             if (
                 comma
                 and re.search(r"\d\.\d+(?:[\t; ]|$)", body, re.MULTILINE)
@@ -117,7 +129,7 @@ def _quickly(path: Path, layout: _Layout) -> Iterator[tuple[int, pl.DataFrame]]:
         separator=layout.separator,
         skip_lines=layout.skipped,
         schema=schema,
-        decimal_comma=layout.decimal_comma,
+        decimal_comma=layout.decimal_comma and layout.separator != ",",
         encoding="utf8-lossy",
         glob=False,
         raise_if_empty=True,
@@ -160,7 +172,10 @@ def _carefully(path: Path, layout: _Layout, done: int) -> Iterator[pl.DataFrame]
                 )
             table = table.with_columns(fields=fields)
             chosen = table.select(
-                **{role: _number(index, role) * factor for role, (index, factor) in layout.roles.items()}
+                **{
+                    role: _number(index, role, layout.decimal_comma) * factor
+                    for role, (index, factor) in layout.roles.items()
+                }
             )
             extra = table["fields"].list.slice(layout.width).list.join("").str.contains(r'[^\s;,"]')
             if (bad := _bad(chosen) | extra).any():
@@ -172,8 +187,14 @@ def _carefully(path: Path, layout: _Layout, done: int) -> Iterator[pl.DataFrame]
             yield chosen
 
 
-def _number(index: int, role: str) -> pl.Expr:
-    text = pl.col("fields").list.get(index, null_on_oob=True).str.strip_chars(' \t",;').str.replace(",", ".")
+def _number(index: int, role: str, decimal_comma: bool) -> pl.Expr:
+    """Of a point and a comma, the one that is not the file's decimal mark can only group thousands."""
+    text = pl.col("fields").list.get(index, null_on_oob=True).str.strip_chars(' \t",;').str.replace("−", "-")
+    grouped = (
+        r"^[-+]?\d{1,3}([. \xa0]\d{3})+,\d+$" if decimal_comma else r"^[-+]?\d{1,3}([, \xa0]\d{3})+(\.\d+)?$"
+    )
+    plain = text.str.replace_all(r"[. \xa0]" if decimal_comma else r"[, \xa0]", "")
+    text = pl.when(text.str.contains(grouped)).then(plain).otherwise(text).str.replace(",", ".")
     if role == "laser":  # which may have a name
         return pl.coalesce(text.cast(pl.Float64, strict=False), (text.hash(0) % 1_000_000).cast(pl.Float64))
     return (text.str.to_lowercase().replace(_WORDS) if role == "on" else text).cast(pl.Float64, strict=False)
