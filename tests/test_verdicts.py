@@ -102,7 +102,7 @@ def test_a_zone_that_the_scan_cannot_vouch_for_needs_review(block, zone, cause):
 
 def test_doubt_never_becomes_accept(block, detector):
     assert judged(replace(block, differences=("its blur",)), {"max_diameter": "9 mm"}).outcome == "review"
-    for called, probability in ((True, 0.6), (False, 0.3)):
+    for called, probability in ((True, 0.6), (False, 0.45)):
         table = block.found.measured.table.with_columns(_called=called, probability=probability)
         doubtful = replace(
             block, found=replace(block.found, measured=replace(block.found.measured, table=table))

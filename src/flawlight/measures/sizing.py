@@ -57,7 +57,7 @@ def size_of(
         amplitude, shared, model = own / max(peak, 0.3), 0.0, 0.05 + 0.5 * (1 - peak) + 1.5 * (1 - peak) ** 2
     else:
         amplitude, shared = own**resolved * optics.void ** (1 - resolved), optics.void_doubt * (1 - resolved)
-        model = 0.045 + 0.5 * resolved * (1 - resolved) * abs(np.log(own / optics.void))
+        model = 0.05 + 0.5 * resolved * (1 - resolved) * abs(np.log(own / optics.void))
     occupancy = signal.occupancy(amplitude, optics.blur)
     if occupancy.max() < 0.02:  # nothing of the grey values is left, so the detector's outline must do
         occupancy, model = outline.astype(np.float32), 1.0
@@ -69,7 +69,7 @@ def size_of(
     voxels = float(
         np.clip(total / amplitude / max(shares, 1e-3), 0.5 * occupancy.sum(), 1.05 * occupancy.sum())
     )
-    noise = 4 * max(signal.scatter, 0.5) * np.sqrt(signal.trusted.sum()) / (amplitude * voxels)
+    noise = 5 * max(signal.scatter, 0.5) * np.sqrt(signal.trusted.sum()) / (amplitude * voxels)
     doubt = float(np.linalg.norm([min(noise, 0.7), model, 0.3 * (1 - shares), 0.1 * wavering]))
     shape = shape_of(occupancy, spacing)
     kind = "inclusion" if signal.bright else kind_of_void(shape, voxels)

@@ -13,7 +13,7 @@ from bs4.dammit import UnicodeDammit
 from flawlight.errors import InputError
 from flawlight.io.failures import reading
 from flawlight.io.units import millimetres_in
-from flawlight.meltpool.columns import NEEDED, Reading
+from flawlight.meltpool.columns import Reading
 
 _HEAD = 1 << 16  # bytes in which the header must lie
 _BATCH = 1 << 20  # rows
@@ -85,9 +85,7 @@ def _find_layout(path: Path, how: Reading) -> _Layout:
         header = line.split() if separator == " " else next(csv.reader([line], delimiter=separator))
         if not (lacking := how.lacks(roles := how.roles(header, path))):
             units = "".join(lines[number : number + 1]).split(None if separator == " " else separator)
-            if len(units) == len(header) and not any(
-                re.search(r"\d", units[roles[role][0]]) for role in NEEDED
-            ):
+            if len(units) == len(header) and all(_is_unit(units[roles[axis][0]]) for axis in "xy"):
                 named = [
                     f"{name} [{unit.strip(' []()')}]" if millimetres_in(unit.strip(" []()")) else name
                     for name, unit in zip(header, units, strict=True)
@@ -108,6 +106,10 @@ def _find_layout(path: Path, how: Reading) -> _Layout:
             return _Layout(encoding, separator, number, len(header), roles, comma)
         nearest = min(nearest, (lacking, header), key=lambda one: len(one[0]))
     raise _no_columns(path, *nearest)
+
+
+def _is_unit(text: str) -> bool:
+    return text.strip(" []()") == "-" or bool(millimetres_in(text.strip(" []()")))
 
 
 def _no_columns(path: Path, lacking: list[str], names: list[str]) -> InputError:

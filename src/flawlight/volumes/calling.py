@@ -16,8 +16,8 @@ from flawlight.volumes.scoring import Maps
 CALL = 0.5
 """A candidate is called when it is more likely real than not."""
 
-DOUBTFUL = 0.2
-"""One that is this likely is measured, and can keep a part from being accepted."""
+DOUBTFUL = 0.4
+"""One that is this likely is measured, and can keep a part from being accepted. Below it most are rings."""
 
 
 @dataclass(frozen=True)

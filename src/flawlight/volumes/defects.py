@@ -10,6 +10,7 @@ from flawlight.measures.sizing import Z90
 from flawlight.tiles.regions import Painter, Regions
 from flawlight.volumes.tabulating import Measured
 
+_OVERLAP = 0.65  # these doubts partly count the same errors; set on simulated scans
 _BIAS = 0.02  # in every volume, from the blur and the background
 
 
@@ -50,7 +51,11 @@ class Defects:
         variance = (real * (size * own) ** 2 + real * (1 - real) * size**2).sum() + (
             real * size @ np.hypot(shared, _BIAS)
         ) ** 2
-        total, expected, reach = float(size[called].sum()), float(real @ size), Z90 * float(np.sqrt(variance))
+        total, expected, reach = (
+            float(size[called].sum()),
+            float(real @ size),
+            Z90 * _OVERLAP * float(np.sqrt(variance)),
+        )
         return total, max(min(total, expected) - reach, 0), max(total, expected) + reach
 
 
