@@ -40,12 +40,12 @@ def accuracy(folder: Path, *settings: str) -> None:
     detector.fit([gridded(simulate_build(faults=0, seed=seed), folder) for seed in (0, 1)]).save(
         folder / "model", force=True
     )
-    builds = [simulate_build(seed=seed) for seed in range(100, 105)]
+    builds = [simulate_build(seed=seed) for seed in range(300, 305)]
     pairs = [touching(build.faults, detector.inspect(gridded(build, folder)).defects) for build in builds]
     found, real = (np.concatenate([pair.any(axis=axis) for pair in pairs]) for axis in (1, 0))
     sound = [
         len(detector.inspect(gridded(simulate_build(faults=0, seed=seed), folder)).defects)
-        for seed in range(200, 205)
+        for seed in range(400, 405)
     ]
     f1 = 2 * found.mean() * real.mean() / (found.mean() + real.mean())
     print(f"F1 {f1:.3f}: found {found.sum()} of {len(found)}, {(~real).sum()} false; on sound builds {sound}")

@@ -80,3 +80,15 @@ def cell_means(
             sums[cells[k], 0] += signal[k] * gains[classes[k]]
             sums[cells[k], 1] += 1
     return sums[:, 0] / sums[:, 1]
+
+
+@_kernel
+def untilted(
+    x: np.ndarray, y: np.ndarray, signal: np.ndarray, lasers: np.ndarray, planes: np.ndarray
+) -> np.ndarray:
+    """The signal over its laser's plane, which is given as (constant, slope in x, slope in y)."""
+    result = np.empty_like(signal)
+    for k in range(len(x)):
+        laser = lasers[0] if len(lasers) == 1 else lasers[k]
+        result[k] = signal[k] / max(planes[laser, 0] + planes[laser, 1] * x[k] + planes[laser, 2] * y[k], 0.2)
+    return result

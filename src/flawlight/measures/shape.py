@@ -37,6 +37,8 @@ class Shape:
     """Of the ellipsoid with the same second moments, longest first."""
     direction: np.ndarray
     """Of the longest axis."""
+    normal: np.ndarray
+    """The direction of the shortest."""
     sphericity: float
     thickness: float
     """Twice its volume over its surface area, which is exact for a thin plate."""
@@ -74,6 +76,7 @@ def shape_of(occupancy: np.ndarray, spacing: np.ndarray) -> Shape:
         / spacing,
         axes=2 * np.sqrt(5 * variances[::-1]),
         direction=vectors[:, -1],
+        normal=vectors[:, 0],
         sphericity=min(np.cbrt(36 * np.pi * (len(voxels) * spacing.prod()) ** 2) / area, 1),
         thickness=2 * float(occupancy.sum()) * spacing.prod() / area,
     )
@@ -95,10 +98,11 @@ def _crofton_weights(spacing: tuple[float, ...]) -> np.ndarray:
     return (4 * shares * np.prod(spacing) / lengths)[:13]
 
 
-def kind_of_void(shape: Shape, voxels: float) -> str:
+def kind_of_void(shape: Shape, voxels: float, build_axis: int) -> str:
+    """Lack of fusion lies between layers, so a flat void that does must be thinner to count as a crack."""
     long, middle, short = shape.axes
     if voxels < SHAPELESS or (long < 1.8 * short and shape.sphericity > 0.75):
         return "pore"
-    return (
-        "crack" if np.sqrt(long * middle) > 6.5 * shape.thickness and middle > 2 * short else "lack of fusion"
-    )
+    slenderness = 9 if abs(shape.normal[build_axis]) > 0.95 else 5.5
+    is_sheet = np.sqrt(long * middle) > slenderness * shape.thickness and middle > 2 * short
+    return "crack" if is_sheet else "lack of fusion"

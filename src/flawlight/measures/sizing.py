@@ -6,6 +6,7 @@ import numpy as np
 
 from flawlight.measures.occupancy import Signal, blurred
 from flawlight.measures.shape import KINDS, Shape, kind_of_void, shape_of
+from flawlight.tiles.grid import eroded
 
 Z90 = 1.645
 """Standard deviations on each side of a 90 % interval."""
@@ -44,7 +45,7 @@ def resolved_share(peak: float) -> float:
 
 
 def size_of(
-    signal: Signal, outline: np.ndarray, wavering: float, optics: Optics, spacing: np.ndarray
+    signal: Signal, outline: np.ndarray, wavering: float, optics: Optics, spacing: np.ndarray, build_axis: int
 ) -> Size:
     """The volume is the summed grey deficit over the full contrast.
 
@@ -53,6 +54,8 @@ def size_of(
     """
     own, peak, _ = signal.own_amplitude(optics.blur)
     resolved = resolved_share(peak)
+    if optics.void and own < optics.void / 2 and not signal.bright and not eroded(outline, 2).any():
+        resolved = 0  # only a wide void can show that it is dim, and not thin or a piece of a ring
     if signal.bright or not optics.void:
         amplitude, shared, model = own / max(peak, 0.3), 0.0, 0.05 + 0.5 * (1 - peak) + 1.5 * (1 - peak) ** 2
     else:
@@ -72,7 +75,7 @@ def size_of(
     noise = 5 * max(signal.scatter, 0.5) * np.sqrt(signal.trusted.sum()) / (amplitude * voxels)
     doubt = float(np.linalg.norm([min(noise, 0.7), model, 0.3 * (1 - shares), 0.1 * wavering]))
     shape = shape_of(occupancy, spacing)
-    kind = "inclusion" if signal.bright else kind_of_void(shape, voxels)
+    kind = "inclusion" if signal.bright else kind_of_void(shape, voxels, build_axis)
     faintness = signal.scatter / (amplitude * max(float(seen.max()), 0.05))
     return Size(
         shape, KINDS.index(kind), voxels, doubt, shared, 0.3 + 0.3 * (1 - resolved) + min(3 * faintness, 1)

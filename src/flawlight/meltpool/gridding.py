@@ -75,6 +75,12 @@ def grid_samples(samples: Samples, size: np.ndarray, name: str) -> Layer | None:
         raise InputError(f"{name}: its laser column has {len(lasers)} values, so it does not name lasers")
     classes += which * tracks.CLASSES
     count = len(lasers) * tracks.CLASSES
+    some = np.flatnonzero(on[:: (skip := len(x) // 20_000 + 1)]) * skip
+    owners = np.broadcast_to(which, x.shape)[some]
+    planes = np.array(
+        [_tilt(x[own], y[own], signal[own]) for own in (some[owners == k] for k in range(len(lasers)))]
+    )
+    signal = tracks.untilted(x, y, signal, which, planes)
     gains = _gains(tracks.class_sums(signal, cells, classes, count), len(lasers))
     level = float(np.median(signal[few][on[few]])) if on[few].any() else float(signal[on].mean())
     if not level > 0:
@@ -112,6 +118,20 @@ def _lasers(laser: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     starts = np.r_[0, np.flatnonzero(laser[1:] != laser[:-1]) + 1]
     names, which = np.unique(laser[starts], return_inverse=True)
     return names, which.astype(np.int32).repeat(np.diff(starts, append=len(laser)))
+
+
+def _tilt(x: np.ndarray, y: np.ndarray, signal: np.ndarray) -> np.ndarray:
+    """One laser's drift as a plane that is 1 in its middle.
+
+    Left in, it would become a step between lasers.
+    """
+    if len(x) < 500 or not (usual := np.median(signal)) > 0:
+        return np.array([1.0, 0, 0])
+    offsets, ratio = np.array([x - x.mean(), y - y.mean()], float), signal / usual
+    slopes, spread = np.zeros(2), offsets @ offsets.T + 0.1 * len(x) * np.eye(2)
+    for _ in range(3):  # clipped, so that faults and contours count for little
+        slopes += np.linalg.solve(spread, offsets @ (ratio - 1 - slopes @ offsets).clip(-0.12, 0.12))
+    return np.array([1 - slopes @ (x.mean(), y.mean()), *slopes])
 
 
 def _gains(sums: np.ndarray, lasers: int) -> np.ndarray:

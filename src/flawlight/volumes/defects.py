@@ -10,7 +10,7 @@ from flawlight.measures.sizing import Z90
 from flawlight.tiles.regions import Painter, Regions
 from flawlight.volumes.tabulating import Measured
 
-_OVERLAP = 0.65  # these doubts partly count the same errors; set on simulated scans
+_OVERLAP = 0.85  # these doubts partly count the same errors; set on simulated scans
 _BIAS = 0.02  # in every volume, from the blur and the background
 
 

@@ -14,6 +14,7 @@ from flawlight.tiles.work import Work
 from flawlight.volumes.survey import Scan
 
 _GROUPED = 128  # voxels
+_DEEP = 48  # voxels
 _SMALL = 4  # voxels of radius, within which the tips miss the nearest point by under half a voxel
 
 
@@ -49,33 +50,37 @@ def _points(scan: Scan, box: Box) -> Arrays:
 
 
 def _search(surface: Store, indices: np.ndarray, boxes: np.ndarray, bodies: Bodies) -> np.ndarray:
-    """Tiles are taken nearest first, until none can be nearer. A small defect is tried at its tips only."""
-    low, high = (join.reduceat(bodies.points, bodies.starts[:-1]) for join in (np.minimum, np.maximum))
+    """A small defect is tried at its tips. If it is also deep, its enclosing sphere will do."""
+    step, nearest = (
+        bodies.spacing.min(),
+        partial(_nearest, surface, indices, boxes * bodies.spacing, bodies.spacing),
+    )
+    from_centres, small = nearest(bodies.centres), bodies.radii < _SMALL * step
+    distances, closer = (
+        from_centres - bodies.radii + step / 2,
+        np.flatnonzero(~small | (from_centres < _DEEP * step)),
+    )
+    if tried := [bodies[k][: len(DIRECTIONS) if small[k] else None] for k in closer.tolist()]:
+        found = nearest(np.concatenate(tried) * bodies.spacing)
+        distances[closer] = np.minimum.reduceat(found, np.cumsum([0, *map(len, tried[:-1])]))
+    return distances
+
+
+def _nearest(
+    surface: Store, indices: np.ndarray, boxes: np.ndarray, spacing: np.ndarray, places: np.ndarray
+) -> np.ndarray:
+    """Tiles are taken nearest first, until none can be nearer."""
 
     def apart(box: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        steps = np.maximum(box[..., 0, :] - high, low - box[..., 1, :])
-        return np.linalg.norm(steps.clip(0) * bodies.spacing, axis=-1)
+        return np.linalg.norm(np.maximum(box[..., 0, :] - high, low - box[..., 1, :]).clip(0), axis=-1)
 
-    best, least = np.full(len(bodies), np.inf), apart(boxes, low.min(axis=0), high.max(axis=0))
+    best, least = np.full(len(places), np.inf), apart(boxes, places.min(axis=0), places.max(axis=0))
     for tile in least.argsort():
         if least[tile] >= best.max():
             break
-        if len(open_ones := np.flatnonzero(apart(boxes[tile], low, high) < best)):
-            points = surface[indices[tile]]["points"]
-            tree = KDTree(points * bodies.spacing, leafsize=64, balanced_tree=False)
-            margins = (
-                tree.query(bodies.centres[open_ones])[0] - bodies.radii[open_ones] - 2 * bodies.spacing.max()
+        if (unsure := apart(boxes[tile], places, places) < best).any():
+            tree = KDTree(surface[indices[tile]]["points"] * spacing, leafsize=64, balanced_tree=False)
+            best[unsure] = np.minimum(
+                best[unsure], tree.query(places[unsure], distance_upper_bound=best[unsure].max())[0]
             )
-            open_ones = open_ones[margins < best[open_ones]]
-            tried = [
-                bodies[k][: len(DIRECTIONS) if bodies.radii[k] < _SMALL * bodies.spacing.min() else None]
-                for k in open_ones
-            ]
-            if tried:
-                found = tree.query(
-                    np.concatenate(tried) * bodies.spacing, distance_upper_bound=best[open_ones].max()
-                )[0]
-                best[open_ones] = np.minimum(
-                    best[open_ones], np.minimum.reduceat(found, np.cumsum([0, *map(len, tried[:-1])]))
-                )
     return best

@@ -72,7 +72,7 @@ def measure(
     spacing, rows = np.array(volume.spacing or (1, 1, 1), float), candidates["row"].to_numpy()
     wavering = np.zeros(len(regions), np.float16)
     wavering[rows] = candidates["wavering"]
-    function = partial(_measure, optics, spacing, wavering)
+    function = partial(_measure, optics, spacing, axes[1], wavering)
     found, points, starts = visit_with_points(
         work, "measures", regions, rows, MARGIN, scan, function, sum(_FIGURES.values())
     )
@@ -137,7 +137,7 @@ def measure(
 
 
 def _measure(
-    optics: Optics, spacing: np.ndarray, wavering: np.ndarray, defect: Visit
+    optics: Optics, spacing: np.ndarray, build_axis: int, wavering: np.ndarray, defect: Visit
 ) -> tuple[list[float], np.ndarray]:
     """A very large defect is measured on every few voxels, where the blur no longer matters."""
     mask, around, step, start = defect.mask, defect.surroundings, defect.step, corner(defect.box)
@@ -148,6 +148,7 @@ def _measure(
         float(wavering[defect.row]),
         Optics(optics.blur / step, optics.void and optics.void * around.local_contrast(), optics.void_doubt),
         spacing * step,
+        build_axis,
     )
     shape = size.shape
     exposure = (
