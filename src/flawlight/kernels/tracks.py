@@ -13,6 +13,16 @@ CLASSES = 2 * (FIRST + 1) * (LAST + 1)
 
 
 @_kernel
+def span(x: np.ndarray, y: np.ndarray, on: np.ndarray) -> np.ndarray:
+    """The least and the greatest (y, x) with the laser on."""
+    bottom, left, top, right = np.inf, np.inf, -np.inf, -np.inf
+    for k in range(len(x)):
+        if on[k]:
+            bottom, left, top, right = min(bottom, y[k]), min(left, x[k]), max(top, y[k]), max(right, x[k])
+    return np.array([[bottom, left], [top, right]])
+
+
+@_kernel
 def cell_indices(
     x: np.ndarray, y: np.ndarray, on: np.ndarray, corner: np.ndarray, size: np.ndarray, seen: np.ndarray
 ) -> np.ndarray:

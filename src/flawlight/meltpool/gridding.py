@@ -50,10 +50,7 @@ def grid_samples(samples: Samples, size: np.ndarray, name: str) -> Layer | None:
     )
     if not on.any():
         return None
-    ends = np.array(
-        [[join(one, where=on, initial=one[on.argmax()]) for one in (y, x)] for join in (np.min, np.max)],
-        float,
-    )
+    ends = tracks.span(x, y, on)
     low, high = np.floor(ends * (1 / size) + 0.5001).astype(int)
     if (high - low).max() >= LONGEST_SIDE:
         raise InputError(

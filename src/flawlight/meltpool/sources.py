@@ -81,7 +81,7 @@ def named_layers(paths: list[Path]) -> dict[Key, list[Path]]:
 def read_layer(paths: Iterable[Path], how: Reading) -> pl.DataFrame:
     batches = [batch for path in paths for batch in _with_laser(path, how)]
     return (
-        pl.concat(batches, how="diagonal").fill_null(1)
+        pl.concat(batches, how="diagonal_relaxed").fill_null(1)
         if batches
         else pl.DataFrame(schema=dict.fromkeys(_FIELDS[:3], pl.Float64))
     )

@@ -1,6 +1,7 @@
 """Gridded layers, kept on disk and stacked into a volume."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -92,9 +93,13 @@ def write_build(path: Path, volume: Volume) -> None:
         *layout,
         attributes={"image-label": {"version": "0.4"}},
     )
-    for start in range(0, volume.shape[0], depth):
+
+    def write(start: int) -> None:
         slab = volume.data[start : start + depth].compute(scheduler="synchronous")
         values[start : start + depth], valid[start : start + depth] = slab, (slab == slab).view(np.uint8)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(write, range(0, volume.shape[0], depth)))
 
 
 def _heights(keys: list[Key], thickness: float | None, name: str) -> tuple[dict[Key, int], float, float]:

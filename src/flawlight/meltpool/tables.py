@@ -123,8 +123,11 @@ def _no_columns(path: Path, lacking: list[str], names: list[str]) -> InputError:
 def _quickly(path: Path, layout: _Layout) -> Iterator[tuple[int, pl.DataFrame]]:
     if layout.encoding.startswith(("utf-16", "utf-32")):
         raise pl.exceptions.ComputeError("Polars reads only encodings that are like ASCII")
-    used = {index for index, _ in layout.roles.values()}
-    schema = {str(index): pl.Float64 if index in used else pl.String for index in range(layout.width)}
+    used = {
+        index: pl.Float64 if role in ("z", "layer") else pl.Float32
+        for role, (index, _) in layout.roles.items()
+    }
+    schema = {str(index): used.get(index, pl.String) for index in range(layout.width)}
     table = pl.scan_csv(
         path,
         has_header=False,

@@ -113,7 +113,7 @@ def dilated(mask: np.ndarray, times: int = 1, within: np.ndarray | None = None) 
     """Grow a mask by its 26 neighbours, never leaving `within`. Far faster than SciPy's general routine."""
     mask, spare = np.array(mask, bool, order="C"), np.empty(mask.shape, bool)
     z, y, x = mask.shape
-    for shape in [(1, z, y * x), (z, y, x), (z * y, x, 1)] * times * bool(mask.size):
+    for shape in [(1, z, y * x), (z, y, x), (z * y, x, 1)][z == 1 :] * times * bool(mask.size):
         filters.spread_along(mask.view(np.uint8).reshape(shape), spare.view(np.uint8).reshape(shape))
         mask, spare = spare, mask
         if within is not None:
