@@ -73,7 +73,7 @@ def report(parts: list[Simulation], results: list[Inspection]) -> pl.DataFrame:
     return table
 
 
-def main(model: str, first: str = "4200", count: str = "30") -> None:
+def main(model: str, first: str = "14200", count: str = "60") -> None:
     detector, parts = (
         VolumeDetector.load(model),
         [simulate_scan(seed=int(first) + k) for k in range(int(count))],

@@ -20,7 +20,7 @@ def limits(detector: VolumeDetector) -> None:
     """Each part is held to two limits: its largest true diameter is 20 % over one, and 20 % under the
     other."""
     outcomes = {1.2: Counter(), 0.8: Counter()}
-    for seed in range(7000, 7100):
+    for seed in range(17000, 17100):
         part = simulate_scan(seed=seed, defects=8)
         labels, boxes = label(part.mask)
         shapes = (

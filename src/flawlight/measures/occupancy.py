@@ -12,6 +12,9 @@ MARGIN = 6
 """Voxels around a defect's outline that its measurement needs."""
 
 _ROUNDS = 16
+_PRICE = 0.4  # in units of the scatter
+_LEVELLING = 0.8  # the share of an even misfit that is put down to the background
+_CONTOURS, _SOFTNESS = np.linspace(0.35, 0.85, 6), 0.06  # as shares of the peak
 _BUDGET = 3e9  # multiplications for one defect; a very large one gets fewer rounds
 
 
@@ -45,8 +48,8 @@ class Signal:
     def of(residual: np.ndarray, outline: np.ndarray, others: np.ndarray, part: np.ndarray) -> "Signal":
         near = dilated(outline)
         reach = near & part & ~others
-        clear = (eroded(part) & ~dilated(others)) | outline
-        sound = clear & ~dilated(near) & eroded(part, 2)
+        clear = (eroded(part, 2) & ~dilated(others)) | outline
+        sound = clear & ~dilated(near)
         height, scatter = residual, 1.0
         if sound.sum() >= 8:
             height = residual - _background(residual, sound)
@@ -55,40 +58,58 @@ class Signal:
         trusted = (clear & dilated(near)).astype(np.float32)
         return Signal(height * np.float32(1 if bright else -1), bright, reach, trusted, scatter)
 
-    def occupancy(self, amplitude: float, sigma: float) -> np.ndarray:
+    def occupancy(self, amplitude: float, sigma: float, sparing: bool = True) -> np.ndarray:
         """The share of each voxel, from 0 to 1, that best explains the height at a given full contrast.
 
-        Accelerated projected gradient descent. The bounds are what restore edges that the blur took.
+        Accelerated projected gradient descent. The bounds restore edges that the blur took. If `sparing`,
+        half-full voxels have a price, which keeps noise from gathering around the defect.
         """
         target, limit = self.height / np.float32(amplitude), self.reach.astype(np.float32)
-        filled = ahead = np.clip(target, 0, limit)
+        price = np.float32(sparing * _PRICE * self.scatter / amplitude)
+        levelling = self.trusted * np.float32(sparing * _LEVELLING / self.trusted.sum())
+        filled = ahead = np.clip(target, 0, limit) * self.trusted
         for step in range(min(_ROUNDS, int(_BUDGET / (2 * target.size * sum(target.shape))))):
             error = blurred(ahead, sigma)
             error -= target
             error *= self.trusted
-            before, filled = filled, np.minimum(np.maximum(ahead - blurred(error, sigma), 0), limit)
+            error -= levelling * error.sum()
+            slope = blurred(error, sigma)
+            slope += price * (1 - filled)
+            before, filled = filled, np.minimum(np.maximum(ahead - slope, 0), limit)
             ahead = filled + np.float32(step / (step + 3)) * (filled - before)
         return filled
 
     def own_amplitude(self, sigma: float) -> tuple[float, float, float]:
         """The full contrast if the defect is solid and sharp-edged, how much of it survives the blur at the
-        peak, and the share of the height's power that this leaves unexplained."""
-        smooth = blurred(self.height, 0.5) * self.reach
-        ranked, total = np.sort(smooth[self.reach])[::-1], float((self.height * self.trusted).sum())
-        amplitude = max(float(ranked[0]), 1e-3)
-        for _ in range(4):
-            count = int(np.clip(round(total / amplitude), 1, len(ranked)))
-            solid = (smooth >= ranked[count - 1]) & self.reach
-            shape = blurred(solid.astype(np.float32), sigma) * self.trusted
-            fitted = float(np.vdot(shape, self.height) / max(np.vdot(shape, shape), 1e-9))
-            amplitude = max(fitted, 1e-3)
-        power = float(np.vdot(self.height * self.trusted, self.height))
+        peak, and the share of the height's power that this leaves unexplained.
+
+        The solid's outline is the contour of the height that, once blurred, explains it best.
+        """
+        smooth, trusted = blurred(self.height, 0.3) * self.reach, self.trusted > 0
+        smooth /= max(smooth.max(), 1e-3)
+        heights = self.height[trusted] - np.float32(_LEVELLING) * self.height[trusted].mean()
+
+        def fit(level: float) -> tuple[float, float, float]:
+            solid = blurred(np.clip(0.5 + (smooth - np.float32(level)) / _SOFTNESS, 0, 1), sigma)
+            shape = solid[trusted] - np.float32(_LEVELLING) * solid[trusted].mean()
+            overlap, power = float(shape @ heights), max(float(shape @ shape), 1e-9)
+            misfit = 1 - overlap**2 / power / max(float(heights @ heights), 1e-9)
+            return max(overlap / power, 1e-3), float(solid.max()), misfit
+
+        amplitude, peak, misfit = fit(lowest(_CONTOURS, np.array([fit(one)[2] for one in _CONTOURS])))
         # A blurred sheet of a voxel or two looks the same whether it is thin and empty or thicker and faint.
-        peak = min(
-            float(shape.max()),
-            1 if sigma < 0.35 or ndi.binary_erosion(smooth > 0.6 * ranked[0]).any() else 0.9,
-        )
-        return amplitude, peak, 1 - fitted**2 * float(np.vdot(shape, shape)) / max(power, 1e-9)
+        is_sheet = peak > 0.9 and sigma >= 0.35 and not ndi.binary_erosion(smooth > 0.55).any()
+        return amplitude, 0.9 if is_sheet else peak, misfit
+
+
+def lowest(places: np.ndarray, values: np.ndarray) -> float:
+    """Where the parabola through the least value and its neighbours has its minimum."""
+    best = int(values.argmin())
+    if best in (0, len(places) - 1) or values[best] == values[best + 1]:
+        return float(places[best])
+    steps, slopes = np.diff(places[best - 1 : best + 2]), np.diff(values[best - 1 : best + 2])
+    slopes = slopes / steps
+    return float(places[best] - steps[0] / 2 - slopes[0] / (slopes[1] - slopes[0]) * steps.sum() / 2)
 
 
 def _background(residual: np.ndarray, sound: np.ndarray) -> np.ndarray:

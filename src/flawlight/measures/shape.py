@@ -101,7 +101,7 @@ def _crofton_weights(spacing: tuple[float, ...]) -> np.ndarray:
 def kind_of_void(shape: Shape, voxels: float, build_axis: int) -> str:
     """Lack of fusion lies between layers, so a flat void that does must be thinner to count as a crack."""
     long, middle, short = shape.axes
-    if voxels < SHAPELESS or (long < 1.8 * short and shape.sphericity > 0.75):
+    if long < 5 * short if voxels < SHAPELESS else long < 1.8 * short and shape.sphericity > 0.75:
         return "pore"
     slenderness = 9 if abs(shape.normal[build_axis]) > 0.95 else 5.5
     is_sheet = np.sqrt(long * middle) > slenderness * shape.thickness and middle > 2 * short

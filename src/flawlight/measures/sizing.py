@@ -47,36 +47,35 @@ def resolved_share(peak: float) -> float:
 def size_of(
     signal: Signal, outline: np.ndarray, wavering: float, optics: Optics, spacing: np.ndarray, build_axis: int
 ) -> Size:
-    """The volume is the summed grey deficit over the full contrast.
+    """The volume is what the grey deficit comes to at the full contrast.
 
     A defect much wider than the blur shows its own contrast. A thinner void is taken to be empty.
     `wavering` is the share of the outline on which the posterior's draws disagree.
     """
-    own, peak, _ = signal.own_amplitude(optics.blur)
+    own, peak, misfit = signal.own_amplitude(optics.blur)
     resolved = resolved_share(peak)
     if optics.void and own < optics.void / 2 and not signal.bright and not eroded(outline, 2).any():
         resolved = 0  # only a wide void can show that it is dim, and not thin or a piece of a ring
     if signal.bright or not optics.void:
-        amplitude, shared, model = own / max(peak, 0.3), 0.0, 0.05 + 0.5 * (1 - peak) + 1.5 * (1 - peak) ** 2
+        amplitude, shared, model = own, 0.0, 0.05 + 0.5 * (1 - peak) + 1.5 * (1 - peak) ** 2
     else:
         amplitude, shared = own**resolved * optics.void ** (1 - resolved), optics.void_doubt * (1 - resolved)
-        model = 0.05 + 0.5 * resolved * (1 - resolved) * abs(np.log(own / optics.void))
-    occupancy = signal.occupancy(amplitude, optics.blur)
-    if occupancy.max() < 0.02:  # nothing of the grey values is left, so the detector's outline must do
-        occupancy, model = outline.astype(np.float32), 1.0
-    seen = blurred(occupancy, optics.blur)
-    shares, total = (
-        float(np.vdot(seen, signal.trusted) / seen.sum()),
-        float(np.vdot(signal.height, signal.trusted)),
-    )
-    voxels = float(
-        np.clip(total / amplitude / max(shares, 1e-3), 0.5 * occupancy.sum(), 1.05 * occupancy.sum())
-    )
-    noise = 5 * max(signal.scatter, 0.5) * np.sqrt(signal.trusted.sum()) / (amplitude * voxels)
+        model = 0.04 + 0.5 * resolved * (1 - resolved) * abs(np.log(own / optics.void))
+    if misfit > 0.05 and eroded(outline, 4).any():  # wide and dim, so that the background sinks into it
+        occupancy, model = outline.astype(np.float32), 0.1
+    else:
+        occupancy = signal.occupancy(amplitude, optics.blur)
+        if occupancy.max() < 0.1:
+            occupancy, model = signal.occupancy(amplitude, optics.blur, sparing=False), 0.7
+        if occupancy.max() < 0.02:  # nothing of the grey values is left, so the detector's outline must do
+            occupancy, model = outline.astype(np.float32), 1.0
+    seen, voxels = blurred(occupancy, optics.blur), float(occupancy.sum())
+    shares = float(np.vdot(seen, signal.trusted) / seen.sum())
+    noise = 3 * max(signal.scatter, 0.5) * np.sqrt(signal.trusted.sum()) / (amplitude * voxels)
     doubt = float(np.linalg.norm([min(noise, 0.7), model, 0.3 * (1 - shares), 0.1 * wavering]))
     shape = shape_of(occupancy, spacing)
     kind = "inclusion" if signal.bright else kind_of_void(shape, voxels, build_axis)
     faintness = signal.scatter / (amplitude * max(float(seen.max()), 0.05))
     return Size(
-        shape, KINDS.index(kind), voxels, doubt, shared, 0.3 + 0.3 * (1 - resolved) + min(3 * faintness, 1)
+        shape, KINDS.index(kind), voxels, doubt, shared, 0.3 + 0.15 * (1 - resolved) + min(2 * faintness, 1)
     )

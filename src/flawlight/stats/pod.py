@@ -76,18 +76,13 @@ class Pod:
         return float(np.exp(brentq(excess, start, start + 5))) if excess(start + 5) > 0 else None
 
     def wald_bound(self, probability: float) -> float | None:
-        """The size at which the curve's one-sided 95 % Wald bound reaches that. None for separated data."""
+        """The same bound by Wald's method, on the size's logarithm. None for separated data."""
         if self.logs[self.hits].min() >= self.logs[~self.hits].max():
             return None
         design, fitted = np.c_[np.ones(len(self.logs)), self.logs], self.probability(np.exp(self.logs))
         covariance = np.linalg.inv((design.T * fitted * (1 - fitted)) @ design)
-
-        def shortfall(place: float) -> float:
-            error = np.sqrt([1, place] @ covariance @ [1, place])
-            return self.slope * (place - self.midpoint) - _Z95 * error - logit(probability)
-
-        start = np.log(self.size_at(probability))
-        return float(np.exp(brentq(shortfall, start, start + 5))) if shortfall(start + 5) > 0 else None
+        place = np.log(self.size_at(probability))
+        return float(np.exp(place + _Z95 * np.sqrt([1, place] @ covariance @ [1, place]) / self.slope))
 
 
 def _cost(logs: np.ndarray, hits: np.ndarray, place: float, odds: float, slope: float) -> float:

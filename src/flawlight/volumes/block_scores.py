@@ -6,11 +6,11 @@ import numpy as np
 
 from flawlight.io.volume import Box
 from flawlight.stats.grid import BLOCK, by_block
-from flawlight.tiles.grid import coarser, eroded, tiles, whole
+from flawlight.tiles.grid import coarser, eroded, grown, tiles, whole
 from flawlight.tiles.store import Arrays
 from flawlight.tiles.work import Work
 from flawlight.volumes.candidates import to_score
-from flawlight.volumes.reconstruction import AutoencoderScorer
+from flawlight.volumes.reconstruction import AutoencoderScorer, whole_blocks
 from flawlight.volumes.survey import Scan
 
 
@@ -29,4 +29,5 @@ def error_scores(work: Work, scan: Scan, scorer: AutoencoderScorer) -> np.ndarra
 
 
 def _errors(scan: Scan, scorer: AutoencoderScorer, box: Box) -> Arrays:
-    return {"errors": scorer.block_errors(scan[box].residual())}
+    outer, inner = grown(box, BLOCK, scan.shape)
+    return {"errors": scorer.block_errors(whole_blocks(scan[outer].residual(), inner))}

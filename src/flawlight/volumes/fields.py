@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from flawlight.io.volume import Box
-from flawlight.tiles.grid import between, cell_all, coarser, finer, grown, padded, tiles, whole
+from flawlight.tiles.grid import between, cell_all, coarser, finer, grown, tiles, whole
 from flawlight.tiles.store import Arrays, Store
 from flawlight.tiles.work import Shared, Work
 from flawlight.volumes.levels import sample
@@ -64,7 +64,8 @@ def _medians(overview: Overview, depths: tuple[int, int], box: Box) -> Arrays:
     classes = overview.classes(box, depths)
     found = {"counts": np.array([np.count_nonzero(classes[name]) for name in _COUNTED])}
     for name in ("bright", "air") if classes["bright"].any() else ("bright", "air", "core"):
-        blocks = padded(np.where(classes[name], classes["cells"], np.nan), _BLOCK)
+        blocks = np.where(classes[name], classes["cells"], np.nan)
+        blocks = np.pad(blocks, [(0, -side % _BLOCK) for side in blocks.shape], constant_values=np.nan)
         z, y, x = (side // _BLOCK for side in blocks.shape)
         blocks = (
             blocks.reshape(z, _BLOCK, y, _BLOCK, x, _BLOCK).transpose(0, 2, 4, 1, 3, 5).reshape(z, y, x, -1)

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from flawlight.io.volume import Box
-from flawlight.measures.occupancy import MARGIN, Signal
+from flawlight.measures.occupancy import MARGIN, Signal, lowest
 from flawlight.measures.shape import DIRECTIONS
 from flawlight.measures.sizing import Optics
 from flawlight.tiles.grid import eroded, smoothed
@@ -19,8 +19,9 @@ _BLURS = np.array([0.05, 0.4, 0.55, 0.7, 0.85, 1.0, 1.2, 1.5, 1.9, 2.4])
 _USUAL_BLUR = 0.9
 _FINE, _COARSE = 0.8, 1.4
 _STENCIL = 0.28  # the variance that a central difference adds
-_WITNESSES = 24  # large, compact defects
-_SHARE, _SHARE_DOUBT = 0.88, 0.07  # of air's contrast that a void has, before any is seen
+_WITNESSES = 24
+_MOST_LOSS, _CUPPING = 0.21, 0.035  # of a void's contrast; and the cupping that takes most of that
+_TAILS = 1.02  # a small pore's fitted contrast is too low by 1 to 6 %, by how long the blur's tails are
 _EDGE_WEIGHT = 2  # the surface counts as this many defects
 
 
@@ -30,55 +31,68 @@ def signal_of(defect: Visit) -> Signal:
 
 
 def find_optics(work: Work, scan: Scan, extent: Extent, regions: Regions, rows: np.ndarray) -> Optics:
-    """From the part's surface, and from those of the defects in `rows` that are wider than the blur."""
+    """From the part's surface, and from the most compact of the defects in `rows`, as witnesses."""
     sides, sizes = regions.high[rows] - regions.low[rows], regions.sizes[rows]
     longest = sides.max(axis=1, initial=0)
-    compact = (
-        (sizes >= 30)
-        & (longest <= 1.5 * sides.min(axis=1, initial=1000))
-        & (sizes > 0.3 * sides.prod(axis=1, dtype=float))
+    usable = (longest <= 48) & (sizes >= 15)
+    compact = (longest <= 1.5 * sides.min(axis=1, initial=1000)) & (
+        sizes > 0.3 * sides.prod(axis=1, dtype=float)
     )
-    usable = (longest <= 48) & (compact | ~(compact & (longest <= 48)).any())  # any shape, if none is compact
-    chosen = rows[usable][np.argsort(-sizes[usable], kind="stable")[:_WITNESSES]]
-    fits = visit(work, "witnesses", regions, chosen, MARGIN, scan, _fits, 3 * len(_BLURS)).reshape(
-        -1, len(_BLURS), 3
-    )
+    chosen = rows[usable][np.lexsort((-sizes[usable], ~compact[usable]))[:_WITNESSES]]
+    fits = visit(work, "witnesses", regions, chosen, MARGIN, scan, _fits, 3 * len(_BLURS))
+    fits = fits.reshape(-1, len(_BLURS), 3)
+
     edge = _edge_blur(work, scan, extent)
-    guess = edge or (_best_blur(fits[:3]) if len(fits) else _USUAL_BLUR)
-    fits = fits[
-        [
-            bool(compact.any() or not edge)
-            and np.interp(guess, _BLURS, fit[:, 1]) > 0.93
-            and fit[:, 2].min() < 0.3
-            for fit in fits
-        ]
-    ]
-    blur = (
-        (_EDGE_WEIGHT * guess * bool(edge) + len(fits) * _best_blur(fits))
-        / (_EDGE_WEIGHT * bool(edge) + len(fits))
-        if len(fits)
-        else guess
-    )
-    amplitudes, peaks = (np.array([np.interp(blur, _BLURS, fit[:, k]) for fit in fits]) for k in (0, 1))
-    return Optics(
-        blur,
-        *_void_contrast(scan, np.log(amplitudes[amplitudes > 0]), 0.04 + 0.7 * (1 - peaks[amplitudes > 0])),
-    )
+    blur = edge or (_best_blur(fits[:3]) if len(fits) else _USUAL_BLUR)
+    _, peaks, _ = _at_blur(fits, blur)
+    if len(wide := fits[(peaks > 0.93) & (fits[:, :, 2].min(axis=1) < 0.3)]):
+        blur = float(np.average([blur, _best_blur(wide)], weights=[_EDGE_WEIGHT * bool(edge), len(wide)]))
+
+    amplitudes, peaks, misfits = _at_blur(fits, blur)
+    # A void that a solid body explains badly is thin or ragged, and looks fainter than it is.
+    solid = (amplitudes > 0) & (peaks > 0.6) & (misfits < np.where(peaks > 0.93, 0.3, 0.04))
+    doubts = 0.02 + 0.15 * (1 - peaks) + misfits
+    return Optics(blur, *_void_contrast(scan, extent, np.log(_TAILS * amplitudes[solid]), doubts[solid]))
 
 
-def _void_contrast(scan: Scan, logs: np.ndarray, doubts: np.ndarray) -> tuple[float | None, float]:
+def _at_blur(fits: np.ndarray, blur: float) -> np.ndarray:
+    """(figure, witness), from (witness, blur, figure)."""
+    return np.einsum("b,wbf->fw", [np.interp(blur, _BLURS, one) for one in np.eye(len(_BLURS))], fits)
+
+
+def _void_contrast(
+    scan: Scan, extent: Extent, logs: np.ndarray, doubts: np.ndarray
+) -> tuple[float | None, float]:
     """A weighted mean of the voids' own log contrasts and of what air suggests, and the doubt in it."""
-    expected = np.log(_SHARE * scan.contrast / scan.noise) if scan.contrast else None
+    expected, doubt = _from_air(scan, extent) if scan.contrast else (None, 0.0)
     if expected is None and not len(logs):
-        return None, _SHARE_DOUBT
+        return None, 0.0
     # One dim void may hold powder, and says nothing of the others.
     usual = np.sort(logs)[len(logs) // 2] if expected is None or len(logs) >= 3 else expected
     logs, doubts = logs[near := np.abs(logs - usual) < 0.3], doubts[near]
     if expected is not None and abs(usual - expected) < 0.3:
-        logs, doubts = np.append(logs, expected), np.append(doubts, _SHARE_DOUBT)
-    return float(np.exp(np.average(logs, weights=doubts**-2))), float(
-        np.hypot(np.sum(doubts**-2) ** -0.5, 0.02)
+        logs, doubts = np.append(logs, expected), np.append(doubts, doubt)
+    mean = np.average(logs, weights=doubts**-2)
+    weights = 1 / (doubts**2 + np.maximum((logs - mean) ** 2 - 4 * doubts**2, 0))  # outliers count for less
+    return float(np.exp(np.average(logs, weights=weights))), float(np.hypot(weights.sum() ** -0.5, 0.02))
+
+
+def _from_air(scan: Scan, extent: Extent) -> tuple[float, float]:
+    """A void's log contrast, and the doubt in it, going by air's.
+
+    The beam hardening and scatter that cup the material also dim a void in it. The curve that joins the two
+    was fitted to simulated scans.
+    """
+    blocks = np.argwhere(extent.blocks)
+    blocks = blocks[:: len(blocks) // 20_000 + 1]
+    samples = (2 * blocks[:, None] + np.argwhere(np.ones((2, 2, 2)))).clip(
+        0, np.array(scan.background.array.shape) - 1
     )
+    levels = scan.background.array[tuple(samples.reshape(-1, 3).T)] - scan.air_level
+    weights = extent.blocks[tuple(blocks.T)].repeat(8).astype(float)
+    low, high = np.quantile(levels, [0.05, 0.95], weights=weights, method="inverted_cdf")
+    loss = _MOST_LOSS * -np.expm1(-max((high - low) / high - 0.01, 0) / _CUPPING)
+    return float(np.log((1 - loss) * (scan.contrast or 0) / scan.noise)), 0.025 + 0.15 * loss
 
 
 def _fits(defect: Visit) -> list[float]:
@@ -96,12 +110,7 @@ def _fits(defect: Visit) -> list[float]:
 
 
 def _best_blur(fits: np.ndarray) -> float:
-    misfit = fits[:, :, 2].mean(axis=0)
-    best = int(misfit.argmin())
-    if best in (0, len(_BLURS) - 1):
-        return float(_BLURS[best])
-    curve = np.polyfit(_BLURS[best - 1 : best + 2], misfit[best - 1 : best + 2], 2)
-    return float(-curve[1] / (2 * curve[0]))
+    return lowest(_BLURS, fits[:, :, 2].mean(axis=0))
 
 
 def _edge_blur(work: Work, scan: Scan, extent: Extent) -> float | None:

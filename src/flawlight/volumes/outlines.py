@@ -8,6 +8,7 @@ from flawlight.tiles.regions import label
 from flawlight.volumes.candidates import OUTLINE
 
 _GLARING = 12.0  # in units of the noise
+_ON_AXIS = 5  # voxels
 _CLEAR = 6.0  # in units of the noise: fainter defects keep the detector's outline, which is less noisy
 
 
@@ -27,6 +28,31 @@ def tighten(mean: np.ndarray, grey: np.ndarray, noise: float, part: np.ndarray) 
         near, far = ndi.maximum_filter(height, 5), ndi.maximum_filter(height, 7)
         blur = mask & (far > _CLEAR) & ((height < 0.45 * near) | (height < 0.2 * far))
         mean[box][blur] *= OUTLINE / 2
+
+
+def drop_ring_centres(mean: np.ndarray, residual: np.ndarray, part: np.ndarray, axis: np.ndarray) -> None:
+    """Clear the lines along z that lie on the rotation `axis` (y, x) and run on far beyond their outline.
+
+    The innermost rings are so narrow and strong that a network takes stretches of them for defects.
+    """
+    low = np.clip(axis.astype(int) - 2 * _ON_AXIS, 0, None)
+    near = (slice(None), *map(slice, low, np.clip(axis.astype(int) + 2 * _ON_AXIS, 0, None)))
+    mean, residual = mean[near], residual[near]
+    if not (mean > OUTLINE).any():
+        return
+    solid = eroded(part[near], 2)
+    labels, boxes = label(mean > OUTLINE)
+    for index, (along, *_) in enumerate(boxes, 1):
+        mask = labels == index
+        shadow = mask.any(axis=0)
+        if along.stop - along.start < 6 or np.hypot(*(np.argwhere(shadow) + low - axis).T).max() > _ON_AXIS:
+            continue
+        beyond = np.r_[max(along.start - 24, 0) : along.start, along.stop : min(along.stop + 24, len(mean))]
+        beyond = beyond[solid[beyond][:, shadow].all(axis=1)]
+        if len(beyond) >= 8:
+            line = np.average(np.median(residual[beyond], axis=0), weights=mask.sum(axis=0))
+            if line / residual[mask].mean() > 0.5:
+                mean[mask] = 0
 
 
 def glaring_specks(residual: np.ndarray, part: np.ndarray, contrast: float | None) -> tuple[np.ndarray, ...]:

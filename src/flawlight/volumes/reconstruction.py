@@ -11,7 +11,7 @@ from flawlight.nn.autoencoders import convolutional, feed_forward
 from flawlight.nn.layers import Layers
 from flawlight.progress import Progress
 from flawlight.stats.grid import BLOCK
-from flawlight.tiles.grid import padded
+from flawlight.tiles.grid import padded, sides
 from flawlight.volumes.blocks import IGNORED, Block
 from flawlight.volumes.recipe import Recipe
 
@@ -105,7 +105,7 @@ class AutoencoderScorer:
         self.networks = [draw.network for draw in self.objectives]
 
     def maps(self, residual: np.ndarray, part: np.ndarray, inner: Box) -> tuple[np.ndarray, np.ndarray]:
-        draws = self.draws(residual[inner])
+        draws = self.draws(whole_blocks(residual, inner))[:, *map(slice, sides(inner))]
         return draws.mean(axis=0), draws.std(axis=0)
 
     def draws(self, residual: np.ndarray) -> np.ndarray:
@@ -124,6 +124,13 @@ class AutoencoderScorer:
         blocks, grid = _split(residual)
         error = sum(draw.errors(blocks)[0] for draw in self.objectives) / len(self.objectives)
         return (torch.as_tensor(error).square().flatten(1).mean(dim=1) + 1e-12).log().reshape(grid).numpy()
+
+
+def whole_blocks(residual: np.ndarray, inner: Box) -> np.ndarray:
+    """`inner`, mirrored at the scan's far faces. The mirror sees the halo, so tiles all give the same."""
+    ends = [span.start + side + -side % BLOCK for span, side in zip(inner, sides(inner), strict=True)]
+    mirrored = np.pad(residual, [(0, more) for more in (np.array(ends) - residual.shape).clip(0)], "reflect")
+    return mirrored[tuple(slice(span.start, end) for span, end in zip(inner, ends, strict=True))]
 
 
 def _split(residual: np.ndarray) -> tuple[Tensor, tuple[int, ...]]:

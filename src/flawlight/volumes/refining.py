@@ -14,7 +14,7 @@ from flawlight.tiles.regions import Regions, as_runs, join_regions
 from flawlight.tiles.store import Arrays
 from flawlight.tiles.work import Work
 from flawlight.volumes.candidates import OUTLINE, to_score
-from flawlight.volumes.outlines import glaring_specks, tighten
+from flawlight.volumes.outlines import drop_ring_centres, glaring_specks, tighten
 from flawlight.volumes.scoring import FAINT, Maps, sparse
 from flawlight.volumes.survey import Scan
 
@@ -76,7 +76,9 @@ def _refine(scan: Scan, raw: Maps, changes: Sequence[Change], box: Box) -> Array
             for values, change in zip((mean, spread), both, strict=True):
                 values[here] = (values[here] + change[there]).clip(0, 1) * around.part[here]
     if scan.part.may_hold(outer):
-        mean[glaring_specks(around.residual(), around.part, scan.contrast and scan.contrast / scan.noise)] = 1
+        residual = around.residual()
+        drop_ring_centres(mean, residual, around.part, (np.array(scan.shape) / 2 - 0.5 - corner(outer))[1:])
+        mean[glaring_specks(residual, around.part, scan.contrast and scan.contrast / scan.noise)] = 1
     has_cavities = bool(scan.cavities and scan.cavities.may_hold(outer))
     if has_cavities:  # no network is needed to see that these are there
         mean[around.cavities] = 1

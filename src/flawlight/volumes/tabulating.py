@@ -22,6 +22,7 @@ from flawlight.volumes.survey import Scan
 
 EXPOSURES = ("closed", "open", "cut")
 
+_LOST_TIPS = np.array([0, 0.2, 1.4, 1])  # in blurs, of the diameter of each of KINDS
 _CUT = 2.0  # a defect that the scan's face cuts may go on as far again beyond it
 
 # What `_measure` gives. Three in a row are (z, y, x).
@@ -92,8 +93,10 @@ def measure(
     )
     diameter, tips = np.maximum(of["diameter"], equivalent), Z90 * of["edge_doubt"] * step
     root_area, factor = np.sqrt(of["shadow"][:, axes[0]]), np.exp(Z90 * doubt)
-    pointed = (of["kind"] >= KINDS.index("crack")) * optics.blur * step  # the blur takes sharp tips away
     shaped = np.where(of["filled"] >= SHAPELESS, 1, np.nan)
+    pointed = _LOST_TIPS[of["kind"].astype(int)] * (shaped == 1) * optics.blur * step
+    # The tips of a tight crack may show to the detector and be too faint to measure.
+    outlined = ((regions.high[rows] - regions.low[rows] - 2 * max(optics.blur, 1)) * spacing).max(axis=1)
     sizes = {
         "volume": (size, size / factor, size * factor * beyond**3),
         "equivalent_diameter": (
@@ -103,8 +106,8 @@ def measure(
         ),
         "diameter": (
             diameter,
-            np.maximum(diameter - tips, equivalent / np.cbrt(factor)),
-            (diameter + tips + pointed) * beyond,
+            np.maximum(diameter - tips / 2, equivalent / np.cbrt(factor)),
+            np.maximum(diameter + tips + pointed, outlined) * beyond,
         ),
         "sqrt_area": (root_area, (root_area - tips / 2).clip(0), (root_area + tips / 2) * beyond),
     }
