@@ -76,9 +76,8 @@ def speed(folder: Path) -> None:
         "40um",
         "--force",
     )
-    (ours, memory), (theirs, _) = (
-        min(measured(*one) for _ in range(2)) for one in (command, (sys.executable, "-c", READ, layers))
-    )
+    rounds = [[*measured(*command), *measured(sys.executable, "-c", READ, layers)] for _ in range(5)]
+    ours, memory, theirs, _ = np.median(rounds, axis=0)
     print(
         f"Gridding {ours:.1f} s and {memory:.2f} GB; Polars reads "
         f"them in {theirs:.1f} s: {ours / theirs:.2f}x"

@@ -1,7 +1,9 @@
 """The `flawlight` command. Each command imports what it needs when it runs, so that help is quick."""
 
+import ctypes
 import logging
 import os
+import platform
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -11,6 +13,8 @@ import typer
 from flawlight.cli import builds, images, info, inspecting, scans, simulation, studies
 from flawlight.cli.terminal import printable
 from flawlight.errors import InputError
+
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # from malloc.h
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
@@ -41,7 +45,15 @@ def _root(
     """Find the defects in CT scans, melt-pool data and photographs, and say how sure each call is."""
 
 
+def _keep_freed_memory() -> None:
+    """By default glibc hands each large array back to the system, and pays for its pages again."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting, value in ((_MMAP_THRESHOLD, 1 << 25), (_TRIM_THRESHOLD, 1 << 27), (_TOP_PAD, 1 << 26)):
+            ctypes.CDLL(None).mallopt(setting, value)
+
+
 def main() -> None:
+    _keep_freed_memory()
     logging.getLogger("tifffile").disabled = True  # what matters of its complaints becomes an InputError
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")

@@ -45,7 +45,7 @@ def classify(
 
     A long one that keeps to the edge is a contour, unless it runs straight along or across the angle `hatch`.
     """
-    classes, start, on_edge = np.zeros(len(x), np.int32), 0, 0
+    classes, start, on_edge = np.zeros(len(x), np.int16), 0, 0
     for k in range(len(x)):
         on_edge += cells[k] >= 0 and edge[cells[k]]
         ends = k + 1 == len(x) or cells[k] < 0 or cells[k + 1] < 0
@@ -71,11 +71,14 @@ def classify(
 @_kernel
 def class_sums(signal: np.ndarray, cells: np.ndarray, classes: np.ndarray, count: int) -> np.ndarray:
     """For each class: its samples, and their summed signal."""
-    sums = np.zeros((count, 2))
-    for k in range(len(signal)):
-        if cells[k] >= 0:
-            sums[classes[k], 0] += 1
-            sums[classes[k], 1] += signal[k]
+    sums, start, total = np.zeros((count, 2)), 0, 0.0
+    for k in range(len(signal)):  # a run of one class is summed in a register, which is far quicker
+        total += signal[k]
+        if k + 1 == len(signal) or classes[k + 1] != classes[k] or (cells[k] | cells[k + 1]) < 0:
+            if cells[k] >= 0:
+                sums[classes[k], 0] += k + 1 - start
+                sums[classes[k], 1] += total
+            start, total = k + 1, 0.0
     return sums
 
 
@@ -83,13 +86,16 @@ def class_sums(signal: np.ndarray, cells: np.ndarray, classes: np.ndarray, count
 def cell_means(
     signal: np.ndarray, cells: np.ndarray, classes: np.ndarray, gains: np.ndarray, size: int
 ) -> np.ndarray:
-    """Of the signal times its class's gain. NaN where there is no sample."""
-    sums = np.zeros((size, 2), np.float32)
+    """Of the signal times its class's gain. NaN where there is no sample.
+
+    One complex number holds a cell's sum and count, and the first takes the samples with the laser off.
+    """
+    sums, means = np.zeros(size + 1, np.complex64), np.empty(size, np.float32)
     for k in range(len(signal)):
-        if cells[k] >= 0:
-            sums[cells[k], 0] += signal[k] * gains[classes[k]]
-            sums[cells[k], 1] += 1
-    return sums[:, 0] / sums[:, 1]
+        sums[np.uint32(cells[k] + 1)] += np.complex64(complex(signal[k] * gains[np.uint16(classes[k])], 1))
+    for k in range(size):
+        means[k] = sums[k + 1].real / sums[k + 1].imag
+    return means
 
 
 @_kernel
@@ -100,5 +106,7 @@ def untilted(
     result = np.empty_like(signal)
     for k in range(len(x)):
         laser = lasers[0] if len(lasers) == 1 else lasers[k]
-        result[k] = signal[k] / max(planes[laser, 0] + planes[laser, 1] * x[k] + planes[laser, 2] * y[k], 0.2)
+        result[k] = signal[k] / max(
+            planes[laser, 0] + planes[laser, 1] * x[k] + planes[laser, 2] * y[k], np.float32(0.2)
+        )
     return result

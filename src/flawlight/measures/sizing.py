@@ -52,7 +52,10 @@ def size_of(
     A defect much wider than the blur shows its own contrast. A thinner void is taken to be empty.
     `wavering` is the share of the outline on which the posterior's draws disagree.
     """
-    own, peak, misfit = signal.own_amplitude(optics.blur)
+    if optics.void and not signal.bright and outline.sum() < 50 * optics.blur**3:
+        own, peak, misfit = optics.void, 0.0, 0.0  # too small to show its own contrast
+    else:
+        own, peak, misfit = signal.own_amplitude(optics.blur)
     resolved = resolved_share(peak)
     if optics.void and own < optics.void / 2 and not signal.bright and not eroded(outline, 2).any():
         resolved = 0  # only a wide void can show that it is dim, and not thin or a piece of a ring

@@ -1,5 +1,6 @@
 """One layer's signal over what the scan strategy alone would give, on a grid."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,9 +34,8 @@ class Layer:
 
 def melted(measured: np.ndarray) -> np.ndarray:
     """A layer's area, with its hatch gaps closed."""
-    return eroded(dilated(np.pad(measured, GAP + 1)[None], GAP), GAP)[
-        0, GAP + 1 : -GAP - 1, GAP + 1 : -GAP - 1
-    ]
+    closed = eroded(dilated(np.pad(measured, GAP + 1)[None], GAP), GAP)
+    return closed[0, GAP + 1 : -GAP - 1, GAP + 1 : -GAP - 1]
 
 
 def grid_samples(samples: Samples, size: np.ndarray, name: str) -> Layer | None:
@@ -66,18 +66,18 @@ def grid_samples(samples: Samples, size: np.ndarray, name: str) -> Layer | None:
         np.angle((np.sign(moves) ** 4).sum()) / 4,
     )
     edge = ~eroded(np.pad(area, 1)[None], 2)[0, 1:-1, 1:-1]
-    classes = tracks.classify(x, y, cells, edge.ravel(), step, float(hatch))
     lasers, which = _lasers(samples.get("laser"))
     if len(lasers) > 64:
         raise InputError(f"{name}: its laser column has {len(lasers)} values, so it does not name lasers")
-    classes += which * tracks.CLASSES
+    classes = tracks.classify(x, y, cells, edge.ravel(), step, float(hatch))
+    classes += which * np.int16(tracks.CLASSES)
     count = len(lasers) * tracks.CLASSES
     some = np.flatnonzero(on[:: (skip := len(x) // 20_000 + 1)]) * skip
     owners = np.broadcast_to(which, x.shape)[some]
     planes = np.array(
         [_tilt(x[own], y[own], signal[own]) for own in (some[owners == k] for k in range(len(lasers)))]
     )
-    signal = tracks.untilted(x, y, signal, which, planes)
+    signal = tracks.untilted(x, y, signal, which, planes.astype(np.float32))
     gains = _gains(tracks.class_sums(signal, cells, classes, count), len(lasers))
     level = float(np.median(signal[few][on[few]])) if on[few].any() else float(signal[on].mean())
     if not level > 0:
@@ -98,23 +98,32 @@ def level_cells(
     means: np.ndarray, corner: np.ndarray, size: np.ndarray, level: float, area: np.ndarray
 ) -> Layer:
     """Takes out the drift across the plate, and then what depends on the distance from the edge."""
-    ratio, inner = means / _drift(means, max(round(_DRIFT / size.max()), 6)), np.pad(area, 1)[None]
-    for _ in range(_RINGS):
-        outer, inner = inner, eroded(inner)
-        ring = (outer & ~inner)[0, 1:-1, 1:-1]
-        values = ratio[ring]
+    ratio = means / _drift(means, max(round(_DRIFT / size.max()), 6))
+    for ring in _rings(area):
+        values = ratio.take(ring)
         if len(known := values[values == values]) > 20:
-            ratio[ring] = values / np.median(known)
+            ratio.put(ring, values / np.median(known))
     return Layer(ratio, corner, level)
+
+
+def _rings(area: np.ndarray) -> Iterator[np.ndarray]:
+    """The flat indices of the outermost cells, then of those just within, and so on."""
+    beyond = ~area[None]
+    for depth in range(_RINGS):
+        inner = dilated(beyond)
+        inner[0, depth : depth + 1] = inner[0, :, depth : depth + 1] = True  # the grid's sides are edges too
+        inner[0, -1 - depth :] = inner[0, :, -1 - depth :] = True
+        yield np.flatnonzero(inner ^ beyond)
+        beyond = inner
 
 
 def _lasers(laser: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """Their names, and which took each sample. They change seldom, so only the changes are sorted."""
     if laser is None:
-        return np.zeros(1), np.zeros(1, np.int32)
+        return np.zeros(1), np.zeros(1, np.int16)
     starts = np.r_[0, np.flatnonzero(laser[1:] != laser[:-1]) + 1]
     names, which = np.unique(laser[starts], return_inverse=True)
-    return names, which.astype(np.int32).repeat(np.diff(starts, append=len(laser)))
+    return names, which.astype(np.int16).repeat(np.diff(starts, append=len(laser)))
 
 
 def _tilt(x: np.ndarray, y: np.ndarray, signal: np.ndarray) -> np.ndarray:

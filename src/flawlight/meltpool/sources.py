@@ -80,6 +80,8 @@ def named_layers(paths: list[Path]) -> dict[Key, list[Path]]:
 
 def read_layer(paths: Iterable[Path], how: Reading) -> pl.DataFrame:
     batches = [batch for path in paths for batch in _with_laser(path, how)]
+    if len(batches) == 1:
+        return batches[0]
     return (
         pl.concat(batches, how="diagonal_relaxed").fill_null(1)
         if batches

@@ -32,7 +32,7 @@ class Kept:
     def of(layer: Layer | None, path: Path) -> "Kept | None":
         if layer is None:
             return None
-        save_arrays(path, {"ratio": layer.ratio.astype(np.float32)})
+        save_arrays(path, {"ratio": layer.ratio.astype(np.float32, copy=False)})
         return Kept(path, layer.corner, layer.ratio.shape, layer.level)
 
 
