@@ -1,6 +1,16 @@
-"""Names in a CSV file."""
+"""CSV files, and names in them."""
+
+from pathlib import Path
+from typing import Any
+
+import polars as pl
 
 from flawlight.errors import readable
+
+
+def write_csv(path: Path, table: pl.DataFrame, **options: Any) -> None:
+    with path.open("wb") as file:  # Polars takes only paths that are valid UTF-8
+        table.write_csv(file, **options)
 
 
 def path_cell(path: str) -> str:
