@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +20,7 @@ from flawlight.io.outputs import OutputFolder, check_writable, write_file
 from flawlight.io.units import parse_length, parse_voxel_size
 from flawlight.meltpool.building import Gridding, grid_build
 from flawlight.meltpool.columns import Reading
+from flawlight.meltpool.doubts import doubts
 from flawlight.meltpool.following import Follower
 from flawlight.meltpool.stacking import write_build
 from flawlight.progress import Progress, silent
@@ -57,21 +59,24 @@ def grid_meltpool(
     *,
     force: bool = False,
     progress: Progress = silent,
+    warn: Callable[[str], None] = warnings.warn,
     **settings: Any,
-) -> tuple[Volume, list[float]]:
+) -> tuple[Volume, list[int]]:
     """Write a build as OME-Zarr. Gives the volume, and the numbers of any layers that are missing.
 
     The settings are `voxel_size`, `layer_thickness`, `unit` and `columns`, as the command takes them.
+    `warn` is told of whatever was left out or could not be judged, and the volume records it.
     """
     how, folder = gridding(**settings), build_folder(Path(out), force)
     folder.check()
     beside = next(
         path for path in Path(out).absolute().parents if path.exists()
     )  # the temporary disk may be small
+    said: list[str] = []
     with tempfile.TemporaryDirectory(prefix=".flawlight-", dir=beside) as scratch:
-        volume, missing = grid_build(Path(samples), how, Path(scratch), progress)
+        volume, missing = grid_build(Path(samples), how, Path(scratch), progress, _once(warn, said))
         with folder.writing() as staging:
-            write_build(staging, volume)
+            write_build(staging, volume, said)
     return open_volume(out), missing
 
 
@@ -85,10 +90,12 @@ def watch_meltpool(
     layers: int | None = None,
     patience: float = 1800,
     every: float = 2,
+    warn: Callable[[str], None] = warnings.warn,
 ) -> Volume:
     """`tell` gets each indication once, a few layers after its cause. Ends by writing the volume.
 
     The build is over after `layers` layers, after `patience` seconds with no change, or at Ctrl-C.
+    The last of `layers` must be as large as those before it, and unchanged for as long as two of them took.
     """
     if not source.is_dir():
         raise InputError(
@@ -97,28 +104,48 @@ def watch_meltpool(
     state = out / ".flawlight-watch"
     check_writable(state)
     state.mkdir(parents=True, exist_ok=True)
-    follower, record = Follower(source, how, state), state / "told.json"
+    said: list[str] = []
+    raised: dict[str, str] = {}
+    follower, record = Follower(source, how, state, _once(warn, said)), state / "told.json"
     told = json.loads(record.read_bytes()) if record.is_file() else {"layers": 0, "places": []}
     changed, finished = time.monotonic(), False
     with suppress(KeyboardInterrupt):
         while not finished:
-            before = follower.stamps
-            finished = bool(before) and time.monotonic() - changed > (
-                3 * every if layers and len(before) >= layers else patience
-            )
-            if follower.look(finished) and len(follower.layers) >= _FEWEST:
-                _look(follower.volume(), detector, told, tell, finished)
+            before, wait = follower.stamps, patience
+            if layers and len(before) >= layers and not follower.last_is_short:
+                wait = min(max(3 * every, 2 * follower.pace), patience)
+            over = bool(before) and time.monotonic() - changed > wait
+            fresh = follower.look(over)
+            finished = over and follower.stamps == before
+            if (fresh or finished) and len(follower.layers) >= _FEWEST:
+                volume, numbered = follower.stacked()
+                for cause, doubt in doubts(numbered).items():
+                    if cause not in raised:
+                        warn(raised.setdefault(cause, doubt))
+                _look(volume, detector, told, tell, finished)
                 write_file(record, json.dumps(told).encode())
             changed = changed if follower.stamps == before else time.monotonic()
             time.sleep(0 if finished else every)
     if not finished and time.monotonic() - changed > 2 * every:  # Ctrl-C after the build's end
-        with suppress(InputError):  # unless its last file is cut short
-            follower.look(finished=True)
+        follower.look(finished=True)
+    volume, numbered = follower.stacked()
+    for doubt in (final := doubts(numbered).values()):
+        if doubt not in raised.values():
+            warn(doubt)
     with build_folder(out, True).writing() as staging:
-        write_build(staging, follower.volume())
+        write_build(staging, volume, [*said, *final])
     if finished:
         shutil.rmtree(state)
     return open_volume(out)
+
+
+def _once(warn: Callable[[str], None], said: list[str]) -> Callable[[str], None]:
+    def say(text: str) -> None:
+        if text not in said:
+            said.append(text)
+            warn(text)
+
+    return say
 
 
 def _look(

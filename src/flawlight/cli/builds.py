@@ -30,7 +30,8 @@ def meltpool(
         str | None, Option(metavar="LENGTH", help="Where the files give layer numbers and not heights.")
     ] = None,
     unit: Annotated[
-        str | None, Option(metavar="LENGTH", help="Of x, y and z, such as um or 0.01mm (default mm).")
+        str | None,
+        Option(metavar="LENGTH", help="Of x, y and z with none in their headings, such as um (default mm)."),
     ] = None,
     column: Annotated[
         list[str] | None,
@@ -84,19 +85,21 @@ def meltpool(
 
     from flawlight.api.builds import grid_meltpool
 
+    said: list[str] = []
     with progress_bars() as progress:
-        volume, missing = grid_meltpool(samples, out, force=force, progress=progress, **settings)
+        volume, _ = grid_meltpool(samples, out, force=force, progress=progress, warn=said.append, **settings)
     z, y, x = volume.spacing or (1, 1, 1)
     print(
         f"{count(volume.shape[0], 'layer')} of {volume.shape[2]} x {volume.shape[1]} "
         f"cells, {x:g} x {y:g} mm each and {z:g} mm apart."
     )
-    if missing:
-        print(
-            f"Warning: there are no samples for {count(len(missing), 'layer')}: "
-            f"{', '.join(map(str, missing[:10]))}"
-        )
+    for warning in said:
+        _warn(warning)
     print(f"Volume: {printable(out)}")
+
+
+def _warn(text: str) -> None:
+    print(f"Warning: {printable(text)}", flush=True)
 
 
 def _watch(
@@ -118,5 +121,5 @@ def _watch(
     inspection_folder(report, force).check()
     detector, how = VolumeDetector.load(model), gridding(**settings)
     print(f"Watching {printable(samples)}. Ctrl-C stops and writes the report so far.", flush=True)
-    result = detector.inspect(watch_meltpool(samples, out, how, detector, tell, **ending))
+    result = detector.inspect(watch_meltpool(samples, out, how, detector, tell, warn=_warn, **ending))
     print_summary(result.summary, result.save(report, force=force))

@@ -13,13 +13,43 @@ CLASSES = 2 * (FIRST + 1) * (LAST + 1)
 
 
 @_kernel
-def span(x: np.ndarray, y: np.ndarray, on: np.ndarray) -> np.ndarray:
-    """The least and the greatest (y, x) with the laser on."""
+def span(x: np.ndarray, y: np.ndarray, on: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the greatest (y, x) with the laser on, and the indices of the other samples."""
     bottom, left, top, right = np.inf, np.inf, -np.inf, -np.inf
+    off, count = np.empty(len(x), np.int32), 0
     for k in range(len(x)):
         if on[k]:
             bottom, left, top, right = min(bottom, y[k]), min(left, x[k]), max(top, y[k]), max(right, x[k])
-    return np.array([[bottom, left], [top, right]])
+        else:
+            off[count] = k
+            count += 1
+    return np.array([[bottom, left], [top, right]]), off[:count]
+
+
+@_kernel
+def dark_runs(
+    x: np.ndarray, y: np.ndarray, off: np.ndarray, step: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Which of the samples `off` move on at about `step`. Then for each unbroken run of them: its length,
+    how many do so, and whether it goes straight on from a lit track and into one."""
+    paced, through = np.zeros(len(off), np.bool_), np.zeros(len(off), np.bool_)
+    lengths, counts = np.zeros(len(off), np.int32), np.zeros(len(off), np.int32)
+    run, last, square = 0, len(x) - 1, step * step
+    for j in range(len(off)):
+        k = off[j]
+        before, after = max(k - 1, 0), min(k + 1, last)
+        ax, ay, bx, by = x[k] - x[before], y[k] - y[before], x[after] - x[k], y[after] - y[k]
+        paced[j] = (max(ax * ax + ay * ay, bx * bx + by * by) < 2.25 * square) & (
+            (ax + bx) ** 2 + (ay + by) ** 2 > square
+        )
+        lengths[run] += 1
+        counts[run] += paced[j]
+        if j + 1 == len(off) or off[j + 1] != k + 1:
+            if counts[run] == lengths[run] and lengths[run] + 1 < k < last - 2:
+                a, b = k - lengths[run] - 2, k + 3  # the third lit sample on each side
+                through[run] = 0.9 < np.hypot(x[b] - x[a], y[b] - y[a]) / (step * (b - a)) < 1.1
+            run += 1
+    return paced, lengths[:run], counts[:run], through[:run]
 
 
 @_kernel

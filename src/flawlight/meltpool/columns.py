@@ -1,5 +1,6 @@
 """Which column of a table is which, and in what unit."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -30,7 +31,7 @@ class Reading:
     columns: Mapping[str, str] = field(default_factory=dict)
     """From x, y, z, layer, signal, laser or on to the column's name."""
     unit: float | None = None
-    """Millimetres in one unit of x, y and z."""
+    """Millimetres in one unit of x, y and z, where a heading gives none."""
 
     def __post_init__(self) -> None:
         for role in set(self.columns).difference(_NAMES):
@@ -59,12 +60,14 @@ class Reading:
                     matches[0],
                     self._factor(role, part[2] or part[3], path) if role in "xyz" else 1.0,
                 )
+        if self.unit and {"x", "y"} <= found.keys():
+            factors = [found[axis][1] for axis in "xyz" if axis in found]
+            if not any(math.isclose(factor, self.unit) for factor in factors):
+                raise InputError(f"{path}: its headings give another unit; leave out --unit, or correct them")
         return found
 
     def _factor(self, role: str, stated: str | None, path: Path) -> float:
-        if self.unit or not stated:
-            return self.unit or 1.0
-        if not (factor := millimetres_in(stated)):
+        if not (factor := (millimetres_in(stated) or self.unit) if stated else self.unit or 1.0):
             raise InputError(f"{path}: the unit of {role}, {stated!r}, is not known; give --unit")
         return factor
 

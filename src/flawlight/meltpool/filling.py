@@ -6,7 +6,7 @@ import numpy as np
 
 from flawlight.io import Volume
 from flawlight.io.lazy import by_planes
-from flawlight.meltpool.gridding import melted
+from flawlight.meltpool.cells import melted
 from flawlight.tiles.grid import smoothed
 
 

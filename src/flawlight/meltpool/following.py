@@ -1,6 +1,7 @@
 """Grid a build's layer files as they are finished."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -9,20 +10,35 @@ import numpy as np
 from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.io.outputs import write_file
-from flawlight.meltpool.building import Gridding, is_image
-from flawlight.meltpool.sources import Key, as_samples, key_column, layer_files, named_layers, read_layer
-from flawlight.meltpool.stacking import Kept, stacked
+from flawlight.meltpool.building import Gridding
+from flawlight.meltpool.keeping import Kept
+from flawlight.meltpool.naming import Key, is_image, layer_files, named_layers
+from flawlight.meltpool.sources import as_samples, by_layer, key_column, read_layer
+from flawlight.meltpool.stacking import stacked
+
+_FULL = 0.95  # of the smallest of the three layers before it: a last layer with fewer bytes may yet grow
 
 
 class Follower:
     """What it has gridded stays in `folder`, so that a new one carries on from there."""
 
-    def __init__(self, source: Path, how: Gridding, folder: Path) -> None:
-        self.source, self.how, self.folder = source, how, folder
-        self.layers: dict[Key, Kept | None] = {}
-        self.stamps: dict[Key, str] = {}
-        """Of each layer's files at the last look."""
-        self._taken: dict[Key, str] = {}
+    def __init__(self, source: Path, how: Gridding, folder: Path, warn: Callable[[str], None]) -> None:
+        self.source, self.how, self.folder, self.warn = source, how, folder, warn
+        self.layers: dict[Key, Kept] = {}
+        self.stamps: dict[Key, list[tuple[str, int, int]]] = {}
+        """The name, size and time of each layer's files at the last look."""
+        self._taken: dict[Key, list[tuple[str, int, int]]] = {}
+
+    @property
+    def last_is_short(self) -> bool:
+        sizes = [sum(size for _, size, _ in stamp) for stamp in list(self.stamps.values())[-4:]]
+        return len(sizes) > 1 and sizes[-1] < _FULL * min(sizes[:-1])
+
+    @property
+    def pace(self) -> float:
+        """Seconds from one layer to the next."""
+        times = [max(time for _, _, time in stamp) for stamp in list(self.stamps.values())[-9:]]
+        return float(np.median(np.diff(times))) / 1e9 if len(times) > 1 else 0.0
 
     def look(self, finished: bool) -> bool:
         """Take the layers that are complete, and say whether there were any.
@@ -30,50 +46,56 @@ class Follower:
         A layer is complete when a later one has begun and its own files did not change since the last
         look, or when the build is `finished`. One whose files change after all is taken again.
         """
-        files, earlier = named_layers(layer_files(self.source)), self.stamps
-        self.stamps = {
-            key: repr(
-                [self.how, *((path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths)]
-            )
-            for key, paths in files.items()
-        }
-        ready = [
-            key
-            for key in files
-            if finished or (key != next(reversed(files)) and earlier.get(key) == self.stamps[key])
-        ]
-        fresh = [key for key in ready if self._taken.get(key) != self.stamps[key]]
-        for key in fresh:
-            placed, kept = self._gridded(key, files[key])
-            self.layers[placed], self._taken[key] = kept, self.stamps[key]
-        return bool(fresh)
+        files, earlier = named_layers(layer_files(self.source, self.how.reading, self.warn)), self.stamps
+        try:
+            self.stamps = {
+                key: [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
+                for key, paths in files.items()
+            }
+        except FileNotFoundError:  # it was renamed just now, and the next look will find it
+            return False
+        last, fresh = next(reversed(files), None), False
+        for key, stamp in self.stamps.items():
+            if not (finished or (key != last and earlier.get(key) == stamp)):
+                break  # each is gridded after the one below it
+            if self._taken.get(key) != stamp:
+                try:
+                    self._take(key, files[key])
+                except InputError as error:
+                    if key != last or not self.layers:
+                        raise
+                    self.warn(f"The last layer is left out. {error}")
+                self._taken[key], fresh = stamp, True
+        if finished and last and self.last_is_short:
+            self.warn(f"{files[last][0].name} is smaller than the layers before it, and may be cut short.")
+        return fresh
 
-    def volume(self) -> Volume:
+    def stacked(self) -> tuple[Volume, dict[int, Kept]]:
         return stacked(self.layers, self.how.size, self.how.thickness, str(self.source))
 
-    def _gridded(self, key: Key, paths: list[Path]) -> tuple[Key, Kept | None]:
+    def _take(self, key: Key, paths: list[Path]) -> None:
         note, values = self.folder / f"layer-{key.value}.json", self.folder / f"layer-{key.value}"
-        if note.is_file() and (known := json.loads(note.read_bytes()))["stamp"] == self.stamps[key]:
-            kept = known["kept"] and Kept(
-                values, np.array(known["kept"][0]), tuple(known["kept"][1]), known["kept"][2]
-            )
-            return Key(**known["key"]), kept
-        placed = key
+        stamp = repr([self.how, self.stamps[key]])
+        if note.is_file() and (known := json.loads(note.read_bytes()))["stamp"] == stamp:
+            self.layers[Key(**known["key"])] = Kept(**known["kept"] | {"path": values})
+            return
         if is_image(paths[0]):
             layer = self.how.of_image(paths)
         else:
             table = read_layer(paths, self.how.reading)
-            if (column := key_column(table)) and len(table):
-                if table[column].round(5).n_unique() > 1:
+            if not len(table):
+                self.warn(f"{paths[0].name} holds no samples.")
+                return
+            if column := key_column(table):
+                if len(found := by_layer(table, column, paths[0])) > 1:
                     raise InputError(
                         f"{paths[0]}: holds more than one layer, and watching needs a file for each"
                     )
-                placed = replace(key, value=round(table[column][0], 5), is_height=column == "z")
+                key = replace(key, value=found[0][0], is_height=column == "z")
             layer = self.how.of_samples(lambda: as_samples(table), str(paths[0]))
         note.unlink(missing_ok=True)
-        kept = Kept.of(layer, values)
-        facts = kept and [kept.corner.tolist(), kept.shape, kept.level]
-        write_file(
-            note, json.dumps({"stamp": self.stamps[key], "key": asdict(placed), "kept": facts}).encode()
-        )
-        return placed, kept
+        under = [one for one, kept in self.layers.items() if one.value < key.value and not kept.is_empty]
+        below = self.layers[max(under, key=lambda one: one.value)] if under else None
+        self.layers[key] = Kept.of(layer, values).over(below)
+        facts = {"stamp": stamp, "key": asdict(key), "kept": asdict(self.layers[key]) | {"path": None}}
+        write_file(note, json.dumps(facts).encode())

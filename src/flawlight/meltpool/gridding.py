@@ -1,22 +1,21 @@
 """One layer's signal over what the scan strategy alone would give, on a grid."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import ndimage as ndi
 
 from flawlight.errors import InputError
 from flawlight.kernels import tracks
+from flawlight.meltpool.cells import grid_over, melted
+from flawlight.meltpool.darkness import NO_CELLS, dark_cells, dark_stretches
 from flawlight.meltpool.sources import Samples
 from flawlight.tiles.grid import dilated, eroded, interpolated, whole
 
-GAP = 2
-"""Cells on each side of a track that still count as melted, so that hatch gaps are not a surface."""
-
-LONGEST_SIDE = 8192
-
 _OFF = 0.15  # of the usual signal
+_IDLE = 0.05  # of the full power, which a meter may read with the laser off
+_LONGEST_STEP = 0.5  # millimetres between samples that follow a track
 _DRIFT = 1.5  # millimetres between the samples of the slow drift
 _RINGS = 4  # cells in from the edge that each have their own level
 _FEW = 6  # samples: a class with about this many is half trusted
@@ -24,86 +23,90 @@ _FEW = 6  # samples: a class with about this many is half trusted
 
 @dataclass(frozen=True)
 class Layer:
-    ratio: np.ndarray
+    ratio: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
     """(y, x). 1 is as expected within this layer, and NaN has no sample."""
-    corner: np.ndarray
+    corner: np.ndarray = field(default_factory=lambda: np.zeros(2, int))
     """The first cell's (y, x), counted from the machine's origin."""
-    level: float
-    """The layer's usual signal."""
+    levels: dict[str, float] = field(default_factory=dict)
+    """Each laser's usual signal, or NaN if it did too little to tell."""
+    owners: np.ndarray = field(default_factory=NO_CELLS.copy)
+    """Rows of (y, x, index into `levels`) for a scattering of cells, counted as `corner` is."""
+    dark: np.ndarray = field(default_factory=NO_CELLS.copy)
+    """Rows of (y, x, ratio) for the cells that were marked with no light, as far as this layer shows."""
+    in_order: bool = True
+    """False if dark samples were dropped and their path could not be followed."""
 
 
-def melted(measured: np.ndarray) -> np.ndarray:
-    """A layer's area, with its hatch gaps closed."""
-    closed = eroded(dilated(np.pad(measured, GAP + 1)[None], GAP), GAP)
-    return closed[0, GAP + 1 : -GAP - 1, GAP + 1 : -GAP - 1]
-
-
-def grid_samples(samples: Samples, size: np.ndarray, name: str) -> Layer | None:
-    """Each laser's contours, and the starts and ends of its tracks, are first brought to the level of
-    its hatch."""
+def grid_samples(samples: Samples, size: np.ndarray, name: str) -> Layer:
+    """With no power column, the laser is taken to be off where there is hardly any light."""
     x, y, signal = samples["x"], samples["y"], samples["signal"]
-    few = slice(None, None, len(x) // 5000 + 1)
-    on = (
-        samples["on"] > 0
-        if "on" in samples
-        else signal > (_OFF * np.quantile(signal[few], 0.9) if len(x) else 0)
-    )
-    if not on.any():
-        return None
-    ends = tracks.span(x, y, on)
-    low, high = np.floor(ends * (1 / size) + 0.5001).astype(int)
-    if (high - low).max() >= LONGEST_SIDE:
-        raise InputError(
-            f"{name}: its samples span {np.ptp(ends, axis=0).max():g} mm, which is over "
-            f"{LONGEST_SIDE} cells; check --unit, or use a larger --voxel-size"
-        )
-    seen = np.zeros(high - low + 2, bool)
-    cells = tracks.cell_indices(x, y, on, low, size, seen)
-    area = melted(seen)
-    moves = (x[1:][few] - x[:-1][few] + 1j * (y[1:][few] - y[:-1][few]))[on[1:][few] & on[:-1][few]]
-    step, hatch = (
-        float(np.median(abs(moves))) if len(moves) else 0.0,
-        np.angle((np.sign(moves) ** 4).sum()) / 4,
-    )
-    edge = ~eroded(np.pad(area, 1)[None], 2)[0, 1:-1, 1:-1]
-    lasers, which = _lasers(samples.get("laser"))
-    if len(lasers) > 64:
-        raise InputError(f"{name}: its laser column has {len(lasers)} values, so it does not name lasers")
-    classes = tracks.classify(x, y, cells, edge.ravel(), step, float(hatch))
-    classes += which * np.int16(tracks.CLASSES)
-    count = len(lasers) * tracks.CLASSES
-    some = np.flatnonzero(on[:: (skip := len(x) // 20_000 + 1)]) * skip
-    owners = np.broadcast_to(which, x.shape)[some]
-    planes = np.array(
-        [_tilt(x[own], y[own], signal[own]) for own in (some[owners == k] for k in range(len(lasers)))]
-    )
-    signal = tracks.untilted(x, y, signal, which, planes.astype(np.float32))
-    gains = _gains(tracks.class_sums(signal, cells, classes, count), len(lasers))
-    level = float(np.median(signal[few][on[few]])) if on[few].any() else float(signal[on].mean())
-    if not level > 0:
+    if not len(x):
+        return Layer()
+    few, power = slice(None, None, len(x) // 5000 + 1), samples.get("on")
+    if (usual := np.quantile(signal[few], 0.9)) < 0:
         raise InputError(
             f"{name}: its signal is not positive, so it is not an "
             "emission; choose another with --column signal=NAME"
         )
-    return level_cells(
-        tracks.cell_means(signal, cells, classes, gains, seen.size).reshape(seen.shape),
-        low,
-        size,
-        level,
-        area,
-    )
+    on = signal > _OFF * usual if power is None else power > _IDLE * max(np.quantile(power[few], 0.99), 0)
+    (ends, off), pairs = tracks.span(x, y, on), on[1:][few] & on[:-1][few]
+    moves = (x[1:][few] - x[:-1][few] + 1j * (y[1:][few] - y[:-1][few]))[pairs if pairs.any() else ...]
+    step = float(np.median(abs(moves))) if len(moves) else 0.0
+    hatch = float(np.angle((np.sign(moves) ** 4).sum()) / 4)
+    layer = _lit(samples, on, ends, size, step, hatch, name) if len(off) < len(x) else Layer()
+    if power is not None or not len(off):
+        return layer
+    if not 0 < step < _LONGEST_STEP:
+        return replace(layer, in_order=False)
+    dark = dark_cells(samples, on, *dark_stretches(samples, off, step), size, name)
+    return replace(layer, dark=dark / (1, 1, usual or 1))
 
 
-def level_cells(
-    means: np.ndarray, corner: np.ndarray, size: np.ndarray, level: float, area: np.ndarray
+def _lit(
+    samples: Samples, on: np.ndarray, ends: np.ndarray, size: np.ndarray, step: float, hatch: float, name: str
 ) -> Layer:
+    """Each laser's contours, and the starts and ends of its tracks, are first brought to the level of
+    its hatch."""
+    x, y, signal = samples["x"], samples["y"], samples["signal"]
+    low, seen = grid_over(ends, size, name)
+    cells = tracks.cell_indices(x, y, on, low, size, seen)
+    area = melted(seen)
+    edge = ~eroded(np.pad(area, 1)[None], 2)[0, 1:-1, 1:-1]
+    lasers, which = _lasers(samples.get("laser"))
+    if len(lasers) > 64:
+        raise InputError(f"{name}: its laser column has {len(lasers)} values, so it does not name lasers")
+    classes = tracks.classify(x, y, cells, edge.ravel(), step, hatch)
+    classes += which * np.int16(tracks.CLASSES)
+    count = len(lasers) * tracks.CLASSES
+    some = np.flatnonzero(on[:: (skip := len(x) // 20_000 + 1)]) * skip
+    owners = np.broadcast_to(which, x.shape)[some]
+    shares = [some[owners == k] for k in range(len(lasers))]
+    planes = np.array([_tilt(x[own], y[own], signal[own]) for own in shares])
+    signal = tracks.untilted(x, y, signal, which, planes.astype(np.float32))
+    gains = _gains(tracks.class_sums(signal, cells, classes, count), len(lasers))
+    means = tracks.cell_means(signal, cells, classes, gains, seen.size).reshape(seen.shape)
+    hatches = gains.reshape(len(lasers), 2, -1)[:, 0, -1]  # the gain in the middle of a hatch track
+    levels = {
+        str(laser): float(np.median(signal[own] * gains[classes[own]]) / gain) if len(own) > 100 else np.nan
+        for laser, own, gain in zip(lasers, shares, hatches, strict=True)
+        if len(own)
+    }
+    if len(levels) < 2:
+        return Layer(level_cells(means, size, area), low, levels)
+    places = np.cumsum([len(own) > 0 for own in shares])[owners] - 1
+    rows, columns = np.divmod(cells[some], seen.shape[1])
+    witnesses = np.stack([rows + low[0], columns + low[1], places], axis=1, dtype=np.int32)
+    return Layer(level_cells(means, size, area), low, levels, witnesses)
+
+
+def level_cells(means: np.ndarray, size: np.ndarray, area: np.ndarray) -> np.ndarray:
     """Takes out the drift across the plate, and then what depends on the distance from the edge."""
     ratio = means / _drift(means, max(round(_DRIFT / size.max()), 6))
     for ring in _rings(area):
         values = ratio.take(ring)
-        if len(known := values[values == values]) > 20:
-            ratio.put(ring, values / np.median(known))
-    return Layer(ratio, corner, level)
+        if len(known := values[values == values]) > 20 and (level := np.median(known)) > 0:
+            ratio.put(ring, values / level)
+    return ratio
 
 
 def _rings(area: np.ndarray) -> Iterator[np.ndarray]:
@@ -146,7 +149,9 @@ def _gains(sums: np.ndarray, lasers: int) -> np.ndarray:
     A class is laser x (hatch or contour) x place from the start x place from the end.
     """
     sums = sums.reshape(lasers, 2, tracks.FIRST + 1, tracks.LAST + 1, 2)
-    counts, totals = sums[..., 0], sums[..., 1]
+    counts, totals = sums[..., 0], sums[..., 1].clip(0)
+    if not totals.sum() > 0:
+        return np.ones(counts.size, np.float32)
     level = np.full(counts.shape, totals.sum() / counts.sum())
     for axes in ((1, 2, 3), (2, 3), (3,), (2,), (3,), (2, 3)):  # one factor at a time
         seen, expected = totals.sum(axis=axes, keepdims=True), (level * counts).sum(axis=axes, keepdims=True)

@@ -1,8 +1,8 @@
-"""Gridded layers, kept on disk and stacked into a volume."""
+"""Gridded layers, stacked into a volume."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,79 +12,64 @@ from flawlight.io import Volume
 from flawlight.io.lazy import by_planes
 from flawlight.io.omezarr import MARK, create_ome_zarr
 from flawlight.io.volume import check_shape, triple
-from flawlight.meltpool.gridding import LONGEST_SIDE, Layer
-from flawlight.meltpool.sources import Key
-from flawlight.tiles.store import load_arrays, save_arrays
+from flawlight.meltpool.cells import LONGEST_SIDE
+from flawlight.meltpool.keeping import Kept
+from flawlight.meltpool.levels import History
+from flawlight.meltpool.naming import Key
 
-_MEMORY = 8  # layers that set the level expected of the next
-_LAYER_PLAY = 0.08  # by which a whole layer may differ from them, as hatch direction and heat make it
 _CHUNKS = (8, 256, 256)
 
 
-@dataclass(frozen=True)
-class Kept:
-    path: Path
-    corner: np.ndarray
-    shape: tuple[int, ...]
-    level: float
-
-    @staticmethod
-    def of(layer: Layer | None, path: Path) -> "Kept | None":
-        if layer is None:
-            return None
-        save_arrays(path, {"ratio": layer.ratio.astype(np.float32, copy=False)})
-        return Kept(path, layer.corner, layer.ratio.shape, layer.level)
-
-
 def stacked(
-    layers: Mapping[Key, Kept | None], size: np.ndarray, thickness: float | None, name: str
-) -> Volume:
-    """A lazy volume in the machine's coordinates. Only earlier layers affect a layer's values."""
+    layers: Mapping[Key, Kept], size: np.ndarray, thickness: float | None, name: str
+) -> tuple[Volume, dict[int, Kept]]:
+    """A lazy volume in the machine's coordinates, and the layers by their numbers in it.
+
+    Only earlier layers affect a layer's values.
+    """
     keys = sorted(layers, key=lambda key: key.value)
-    found = {key: layer for key in keys if (layer := layers[key])}
+    found = {key: layers[key] for key in keys if not layers[key].is_empty}
     if len(keys) < 2 or not found:
-        raise InputError(f"{name}: holds {len(found)} layer with the laser on, and a volume needs at least 2")
+        raise InputError(
+            f"{name}: holds {len(found)} layer with the laser on, and a volume needs at least 2; "
+            "if it has more, check --unit and the z column"
+        )
     places, step, base = _heights(keys, thickness, name)
     low = np.min([layer.corner for layer in found.values()], axis=0)
-    sides = np.max([layer.corner + layer.shape for layer in found.values()], axis=0) - low
+    sides = np.max([np.add(layer.corner, layer.shape) for layer in found.values()], axis=0) - low
     if sides.max() > LONGEST_SIDE + 1:
         raise InputError(
             f"{name}: its layers together span over {LONGEST_SIDE} "
             "cells; check --unit, or use a larger --voxel-size"
         )
-    shape, levels, planes = (
-        (places[keys[-1]] + 1, *sides.tolist()),
-        [layer.level for layer in found.values()],
-        {},
-    )
+    shape = (places[keys[-1]] + 1, *sides.tolist())
     check_shape(name, shape)
-    for index, (key, layer) in enumerate(found.items()):
-        change = layer.level / np.median(levels[max(index - _MEMORY, 0) : index]) - 1 if index > 2 else 0
-        planes[places[key]] = layer, 1 + change * np.clip(abs(change) / _LAYER_PLAY - 1, 0, 1)
+    histories: dict[str, History] = defaultdict(History)
+    planes = {
+        places[key]: (layer, [histories[laser].gain(level) for laser, level in layer.levels.items()])
+        for key, layer in found.items()
+    }
 
     def read(start: int, stop: int) -> np.ndarray:
         slab = np.full((stop - start, *shape[1:]), np.nan, np.float32)
         for place in filter(planes.__contains__, range(start, stop)):
-            (layer, gain), (y, x) = planes[place], planes[place][0].corner - low
-            np.multiply(
-                load_arrays(layer.path)["ratio"],
-                np.float32(gain),
-                out=slab[place - start, y : y + layer.shape[0], x : x + layer.shape[1]],
-            )
+            (layer, gains), (y, x) = planes[place], planes[place][0].corner - low
+            slab[place - start, y : y + layer.shape[0], x : x + layer.shape[1]] = layer.ratio(gains)
         return slab
 
     data = by_planes(name, read, shape, np.float32, int(np.clip((1 << 26) // sides.prod(), 1, _CHUNKS[0])))
     first = round(base / step) if keys[0].is_height else int(keys[0].value)
-    return Volume(
+    volume = Volume(
         data, triple([step, *size]), data == data, name, triple([base, *(low * size)], 10), first_layer=first
     )
+    return volume, {first + places[key]: layers[key] for key in keys}
 
 
-def write_build(path: Path, volume: Volume) -> None:
+def write_build(path: Path, volume: Volume, warnings: list[str]) -> None:
     """Missing cells are NaN, and the mask of the others is the label image `valid`."""
     depth = volume.data.chunksize[0]
     layout = volume.spacing, volume.origin, (depth, *_CHUNKS[1:])
-    mark = {MARK: {"format_version": 1, "first_layer": volume.first_layer}}
+    mark = {MARK: {"format_version": 1, "first_layer": volume.first_layer, "warnings": warnings}}
     (values,) = create_ome_zarr(path, volume.shape, np.float32, *layout, attributes=mark, labels=["valid"])
     (valid,) = create_ome_zarr(
         path / "labels" / "valid",

@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import mmap
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from flawlight.meltpool.columns import Reading
 
 _HEAD = 1 << 16  # bytes in which the header must lie
 _BATCH = 1 << 20  # rows
+_PARQUET = (".parquet", ".pq")
 _WORDS = {"true": "1", "false": "0", "on": "1", "off": "0"}
 
 
@@ -34,7 +36,9 @@ class _Layout:
 def read_samples(path: Path, how: Reading) -> Iterator[pl.DataFrame]:
     """Columns named by their roles, in millimetres. A bad row stops it, with its line."""
     with reading(path, "the samples"):
-        if path.suffix.lower() in (".parquet", ".pq"):
+        if not path.stat().st_size:
+            return
+        if path.suffix.lower() in _PARQUET:
             yield from _parquet(path, how)
             return
         layout, done = _find_layout(path, how), 0
@@ -48,14 +52,27 @@ def read_samples(path: Path, how: Reading) -> Iterator[pl.DataFrame]:
             yield from _carefully(path, layout, done)
 
 
+def has_columns(path: Path, how: Reading) -> bool:
+    """By its head alone, which tells samples from a log."""
+    if path.suffix.lower() in (".pcd", *_PARQUET):
+        return True
+    try:
+        with reading(path, "the samples"):
+            return bool(path.stat().st_size and _find_layout(path, how))
+    except InputError:
+        return False
+
+
 def _parquet(path: Path, how: Reading) -> Iterator[pl.DataFrame]:
     table, done = pl.scan_parquet(path, glob=False), 0
-    names = table.collect_schema().names()
+    names, types = (schema := table.collect_schema()).names(), schema.dtypes()
     if lacking := how.lacks(roles := how.roles(names, path)):
         raise _no_columns(path, lacking, names)
     chosen = table.select(
         **{
-            role: pl.nth(index).cast(pl.Float64, strict=False) * factor
+            role: pl.nth(index).cast(pl.Float64) * factor
+            if types[index].is_numeric()
+            else _number(pl.nth(index).cast(pl.String), role, False) * factor
             for role, (index, factor) in roles.items()
         }
     )
@@ -123,6 +140,8 @@ def _no_columns(path: Path, lacking: list[str], names: list[str]) -> InputError:
 def _quickly(path: Path, layout: _Layout) -> Iterator[tuple[int, pl.DataFrame]]:
     if layout.encoding.startswith(("utf-16", "utf-32")):
         raise pl.exceptions.ComputeError("Polars reads only encodings that are like ASCII")
+    if layout.decimal_comma and _has_points(path, layout):
+        raise pl.exceptions.ComputeError("Polars would take a point that groups thousands as a decimal mark")
     used = {
         index: pl.Float64 if role in ("z", "layer") else pl.Float32
         for role, (index, _) in layout.roles.items()
@@ -151,10 +170,19 @@ def _quickly(path: Path, layout: _Layout) -> Iterator[tuple[int, pl.DataFrame]]:
             abs(total) < float("inf") for total in chosen.sum().row(0)
         ):
             raise pl.exceptions.ComputeError("a value is empty or not finite")
+        if 0 < batch[:, -1].null_count() <= len(batch) // 100 + 1:
+            raise pl.exceptions.ComputeError("a row may be cut short")
         rows += len(batch)
         yield len(batch), chosen
     if not rows:
         raise pl.exceptions.NoDataError("its lines may end in carriage returns alone")
+
+
+def _has_points(path: Path, layout: _Layout) -> bool:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+        for _ in range(layout.skipped):
+            text.readline()
+        return text.find(b".") >= 0
 
 
 def _carefully(path: Path, layout: _Layout, done: int) -> Iterator[pl.DataFrame]:
@@ -175,15 +203,16 @@ def _carefully(path: Path, layout: _Layout, done: int) -> Iterator[pl.DataFrame]
                 fields = (text + layout.separator).str.extract_all(
                     f'(?:"[^"]*"|[^{layout.separator}])*{layout.separator}'
                 )
-            table = table.with_columns(fields=fields)
+            table, parts = table.with_columns(fields=fields), pl.col("fields").list
             chosen = table.select(
                 **{
-                    role: _number(index, role, layout.decimal_comma) * factor
+                    role: _number(parts.get(index, null_on_oob=True), role, layout.decimal_comma) * factor
                     for role, (index, factor) in layout.roles.items()
                 }
             )
             extra = table["fields"].list.slice(layout.width).list.join("").str.contains(r'[^\s;,"]')
-            if (bad := _bad(chosen) | extra).any():
+            short = table.select(parts.len() < parts.len().median().clip(0, layout.width)).to_series()
+            if (bad := _bad(chosen) | extra | short).any():
                 row = table.row(bad.arg_max() or 0, named=True)
                 raise InputError(
                     f"{path}, line {row['line']}: {row['text'][:60]!r} is not a row of "
@@ -192,16 +221,22 @@ def _carefully(path: Path, layout: _Layout, done: int) -> Iterator[pl.DataFrame]
             yield chosen
 
 
-def _number(index: int, role: str, decimal_comma: bool) -> pl.Expr:
-    """Of a point and a comma, the one that is not the file's decimal mark can only group thousands."""
-    text = pl.col("fields").list.get(index, null_on_oob=True).str.strip_chars(' \t",;').str.replace("−", "-")
-    grouped = (
-        r"^[-+]?\d{1,3}([. \xa0]\d{3})+,\d+$" if decimal_comma else r"^[-+]?\d{1,3}([, \xa0]\d{3})+(\.\d+)?$"
-    )
+def _number(field: pl.Expr, role: str, decimal_comma: bool) -> pl.Expr:
+    """Of a point and a comma, the one that is not the file's decimal mark groups thousands.
+
+    But 1.329 keeps its point in a column that also has numbers such as 0.329 or 1.3.
+    """
+    text = field.str.strip_chars(' \t",;').str.replace("−", "-")
+    if decimal_comma:
+        grouped = text.str.contains(r"^[-+]?[1-9]\d{0,2}([. \xa0]\d{3})+(,\d+)?$")
+        grouped &= text.str.contains(",") | ~(text.str.contains(".", literal=True) & ~grouped).any()
+    else:
+        grouped = text.str.contains(r"^[-+]?\d{1,3}([, \xa0]\d{3})+(\.\d+)?$")
     plain = text.str.replace_all(r"[. \xa0]" if decimal_comma else r"[, \xa0]", "")
-    text = pl.when(text.str.contains(grouped)).then(plain).otherwise(text).str.replace(",", ".")
+    text = pl.when(grouped).then(plain).otherwise(text).str.replace(",", ".")
     if role == "laser":  # which may have a name
-        return pl.coalesce(text.cast(pl.Float64, strict=False), (text.hash(0) % 1_000_000).cast(pl.Float64))
+        named = pl.when(text != "").then(text.hash(0) % 1_000_000).cast(pl.Float64)
+        return pl.coalesce(text.cast(pl.Float64, strict=False), named)
     return (text.str.to_lowercase().replace(_WORDS) if role == "on" else text).cast(pl.Float64, strict=False)
 
 
