@@ -111,7 +111,8 @@ def test_layer_images_and_a_missing_layer(tmp_path):
         tifffile.imwrite(
             tmp_path / "eos" / f"job7_{number}.tif", np.pad(np.full((30, 30), 900, np.uint16), 5)
         )
-    volume, missing = grid_meltpool(tmp_path / "eos", tmp_path / "out", voxel_size="40um,125um,125um")
+    with pytest.warns(UserWarning, match="layer 10"):
+        volume, missing = grid_meltpool(tmp_path / "eos", tmp_path / "out", voxel_size="40um,125um,125um")
     assert (np.asarray(volume.valid).sum(axis=(1, 2)).tolist(), missing, volume.origin) == (
         [900, 900, 0, 900],
         [10],

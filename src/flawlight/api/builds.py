@@ -108,12 +108,15 @@ def watch_meltpool(
     raised: dict[str, str] = {}
     follower, record = Follower(source, how, state, _once(warn, said)), state / "told.json"
     told = json.loads(record.read_bytes()) if record.is_file() else {"layers": 0, "places": []}
-    changed, finished = time.monotonic(), False
+    changed, finished, waiting = time.monotonic(), False, _once(warn, [])
     with suppress(KeyboardInterrupt):
         while not finished:
             before, wait = follower.stamps, patience
-            if layers and len(before) >= layers and not follower.last_is_short:
-                wait = min(max(3 * every, 2 * follower.pace), patience)
+            if layers and len(before) >= layers:
+                if not follower.last_is_short:
+                    wait = min(max(3 * every, 2 * follower.pace), patience)
+                elif time.monotonic() - changed > 3 * every:
+                    waiting(f"The last layer looks unfinished. Waiting up to {patience:g} s, or for Ctrl-C.")
             over = bool(before) and time.monotonic() - changed > wait
             fresh = follower.look(over)
             finished = over and follower.stamps == before

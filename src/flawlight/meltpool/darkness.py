@@ -43,8 +43,9 @@ def dark_cells(
     means = tracks.cell_means(
         samples["signal"][dark], cells, np.zeros(len(dark), np.int16), np.ones(1, np.float32), lit.size
     )
-    patch &= ~dilated(melted(lit)[None])[0]
-    chosen = patch & dilated(eroded(melted(patch)[None]))[0] | line & ~lit
+    wide = dilated(eroded(melted(patch & ~melted(lit))[None]))[0]
+    solid = ndi.binary_opening(patch & ~lit, np.ones((2, 2)))
+    chosen = (patch & wide | solid | line) & ~lit
     return np.c_[np.argwhere(chosen) + low, means[chosen.ravel()]]
 
 

@@ -85,10 +85,9 @@ def _lit(
     signal = tracks.untilted(x, y, signal, which, planes.astype(np.float32))
     gains = _gains(tracks.class_sums(signal, cells, classes, count), len(lasers))
     means = tracks.cell_means(signal, cells, classes, gains, seen.size).reshape(seen.shape)
-    hatches = gains.reshape(len(lasers), 2, -1)[:, 0, -1]  # the gain in the middle of a hatch track
     levels = {
-        str(laser): float(np.median(signal[own] * gains[classes[own]]) / gain) if len(own) > 100 else np.nan
-        for laser, own, gain in zip(lasers, shares, hatches, strict=True)
+        str(laser): _level(signal[own], classes[own] % tracks.CLASSES)
+        for laser, own in zip(lasers, shares, strict=True)
         if len(own)
     }
     if len(levels) < 2:
@@ -97,6 +96,13 @@ def _lit(
     rows, columns = np.divmod(cells[some], seen.shape[1])
     witnesses = np.stack([rows + low[0], columns + low[1], places], axis=1, dtype=np.int32)
     return Layer(level_cells(means, size, area), low, levels, witnesses)
+
+
+def _level(signal: np.ndarray, classes: np.ndarray) -> float:
+    """From the middles of the hatch tracks where there are enough, as the part's shape affects them least."""
+    middle = tracks.CLASSES // 2 - 1
+    choices = (signal[chosen] for chosen in (classes == middle, classes <= middle))
+    return next((float(np.median(values)) for values in choices if len(values) > 100), np.nan)
 
 
 def level_cells(means: np.ndarray, size: np.ndarray, area: np.ndarray) -> np.ndarray:
