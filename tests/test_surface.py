@@ -132,3 +132,26 @@ def test_walls_too_thin_to_inspect_get_a_warning():
     (warning,) = detector.inspect(scanned(CYLINDER & (from_axis(SHAPE) > 27))).warnings
     assert "within 2 voxels of its surface" in warning
     assert not detector.inspect(scanned(CYLINDER)).warnings
+
+
+@pytest.mark.parametrize("tile", [32, 128])
+@pytest.mark.parametrize("centre", [(30, 40, 61), (30, 55, 55)])
+def test_a_pore_that_breaks_the_surface_is_called(detector, centre, tile):
+    pore = ball(SHAPE, centre, 12)
+    assert (pore & ~CYLINDER).any()
+    found = detector.inspect(scanned(CYLINDER & ~pore), tile=tile).defects
+    assert found["exposure"].to_list() == ["open"]
+    assert found["volume"][0] == pytest.approx((pore & CYLINDER).sum(), rel=0.1)
+
+
+def test_a_designed_cavity_may_have_a_drain():
+    drained = CYLINDER & ~ball(SHAPE, (30, 40, 45), 12) & ~((np.hypot(Z - 30, Y - 40) < 4) & (X > 45))
+    detector = VolumeDetector(detector="contrast")
+    assert len(detector.inspect(scanned(drained)).defects) == 1
+    assert detector.fit([scanned(drained, seed=1)]).inspect(scanned(drained)).defects.is_empty()
+
+
+def test_a_large_inclusion_is_not_taken_for_the_background():
+    grey = scanned(CYLINDER + 0.3 * ball(SHAPE, (30, 40, 40), 16), noise=0.01)
+    largest = VolumeDetector(detector="contrast").inspect(grey).defects.row(0, named=True)
+    assert (largest["kind"], largest["equivalent_diameter"]) == ("inclusion", pytest.approx(32, rel=0.1))

@@ -10,7 +10,7 @@ import polars as pl
 
 from flawlight.errors import InputError, readable
 from flawlight.io.outputs import OutputFolder, write_file
-from flawlight.io.tables import path_cell, text_cell
+from flawlight.io.tables import path_cell, text_cell, write_csv
 from flawlight.report.page import TEMPLATES
 
 _FIGURES = ("verdict", "defects", "largest_diameter", "porosity_percent", "unit")
@@ -63,7 +63,11 @@ def inspect_all(
                 "folder": name,
             }
         except InputError as error:
-            row = dict.fromkeys(_FIGURES) | {"verdict": "error", "reason": str(error), "folder": None}
+            stale = (
+                f". The folder {name} holds an earlier run's result."
+                * (out / name / "summary.json").is_file()
+            )
+            row = dict.fromkeys(_FIGURES) | {"verdict": "error", "reason": f"{error}{stale}", "folder": None}
         rows.append(
             {
                 key: readable(value) if isinstance(value, str) else value
@@ -80,7 +84,7 @@ def inspect_all(
             }
             for row in rows
         ]
-        pl.DataFrame(cells, infer_schema_length=None).write_csv(staging / "index.csv")
+        write_csv(staging / "index.csv", pl.DataFrame(cells, infer_schema_length=None))
         page = TEMPLATES.get_template("index.html").render(title=f"{len(rows)} scans", rows=rows)
         (staging / "index.html").write_text(page, encoding="utf-8")
     shutil.rmtree(finished, ignore_errors=True)

@@ -13,7 +13,7 @@ import polars as pl
 from flawlight.errors import InputError
 from flawlight.io.exports import EXPORTS
 from flawlight.io.outputs import OutputFolder
-from flawlight.io.tables import text_cell
+from flawlight.io.tables import text_cell, write_csv
 from flawlight.io.volume import Box
 from flawlight.report.build_page import build_page
 from flawlight.report.page import inspection_page
@@ -81,9 +81,8 @@ class Inspection(Findings):
         with inspection_folder(folder, force, exports).writing() as staging:
             write_volumes(staging, self, exports)
             np.save(staging / "block_probability.npy", self.block_probability)
-            table.select(*table.columns[:11], pl.lit(self.unit).alias("unit"), *table.columns[11:]).write_csv(
-                staging / "defects.csv"
-            )
+            columns: tuple = (*table.columns[:11], pl.lit(self.unit).alias("unit"), *table.columns[11:])
+            write_csv(staging / "defects.csv", table.select(columns))
             page = (
                 inspection_page(self, summary, self.judgement)
                 if summary["data"] == "ct"

@@ -13,6 +13,7 @@ import polars as pl
 from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.io.outputs import OutputFolder
+from flawlight.io.tables import write_csv
 from flawlight.progress import Progress
 from flawlight.report.pod import pod_page
 from flawlight.stats.pod import Pod
@@ -37,9 +38,8 @@ class PodResult:
 
     def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> Path:
         with pod_folder(folder, force).writing() as staging:
-            pl.DataFrame(
-                {"equivalent_diameter": np.exp(self.curve.logs), "found": self.curve.hits}
-            ).write_csv(staging / "trials.csv")
+            trials = {"equivalent_diameter": np.exp(self.curve.logs), "found": self.curve.hits}
+            write_csv(staging / "trials.csv", pl.DataFrame(trials))
             (staging / "report.html").write_text(
                 pod_page(self.curve, self.summary), encoding="utf-8", errors="replace"
             )
@@ -52,6 +52,8 @@ def measure_pod(
 ) -> PodResult:
     if len({volume.spacing is None for volume in volumes}) != 1:
         raise InputError("pod needs at least one scan, and a voxel size for all of them or for none")
+    for build in (volume for volume in volumes if volume.first_layer is not None):
+        raise InputError(f"{build.name}: is melt-pool data, whose indications have no size to detect")
     trials: Trials = []
     rng = np.random.default_rng([seed, 2])
 

@@ -33,7 +33,7 @@ def read_raw(path: Path, layout: RawLayout) -> Volume:
     stated = named_type and named_type[0] if layout.dtype is None else layout.dtype
     if not shape or stated is None:
         raise InputError(
-            f"{path}: has no header, and none is beside it; give --shape "
+            f"{path}: has no header, and none of its name is beside it; open the header, give --shape "
             "XxYxZ, --dtype and --byte-order, or name it "
             "like part_256x256x128_uint16_le.raw"
         )

@@ -51,6 +51,10 @@ def _in_order(folder: Path) -> list[Path]:
             series[_NUMBER.sub("#", path.name.lower()).replace(".tiff", ".tif")].append(path)
     stacks = [paths for paths in series.values() if len(paths) > 1]
     stacks = [paths for paths in stacks if not _SMALL.search(paths[0].name)] or stacks
+    longest = max(map(len, stacks), default=0)
+    stacks = [
+        paths for paths in stacks if len(paths) > 4 or 3 * len(paths) > longest
+    ]  # a few views are no stack
     if not series:
         raise InputError(f"{folder}: holds no TIFF or PNG slices, nor BMP or DICOM ones")
     if not stacks:
@@ -59,6 +63,7 @@ def _in_order(folder: Path) -> list[Path]:
         names = " and ".join(paths[0].name for paths in stacks[:2])
         raise InputError(f"{folder}: holds more than one series ({names}); give each its own folder")
     paths = stacks[0]
+    _check_strays(paths, [path for others in series.values() if others is not paths for path in others])
     fields = zip(*([int(number) for number in _NUMBER.findall(path.stem)] for path in paths), strict=True)
     counting = [field for field in fields if len(set(field)) > 1]
     if len(counting) != 1:
@@ -73,6 +78,26 @@ def _in_order(folder: Path) -> list[Path]:
             )
             raise InputError(f"{folder}: {gap} missing, between {earlier.name} and {later.name}")
     return [path for _, path in numbered]
+
+
+def _check_strays(slices: list[Path], others: list[Path]) -> None:
+    """A picture that is named and shaped like the slices is one of them, whose place is not known."""
+    stem = re.split(r"\W*\d", slices[0].stem.lower())[0].rstrip("_")
+    for path in others:
+        if (
+            path.stem.lower().startswith(stem)
+            and path.suffix[:4].lower() == slices[0].suffix[:4].lower()
+            and not _SMALL.search(path.name)
+        ):
+            first = _read_slice(slices[0])
+            try:
+                _read_like(path, first.shape, first.dtype)
+            except InputError:
+                continue
+            raise InputError(
+                f"{path}: looks like a slice, but is not named like {slices[0].name}; "
+                "rename it or move it away"
+            )
 
 
 def _read_slice(path: Path) -> np.ndarray:

@@ -75,6 +75,8 @@ def _spacing(file: tifffile.TiffFile) -> Spacing | None:
     elif imagej := file.imagej_metadata:
         x, y = file.pages.first.resolution
         steps = [imagej.get("spacing", 1.0), y and 1 / y, x and 1 / x]  # ImageJ leaves out a spacing of 1
+        if "spacing" not in imagej and not 0.1 < x < 10:  # or it was never set
+            return None
         unit = imagej.get("unit", "")
         units = [str(imagej.get(key, unit)).replace("\\u00B5", "u") for key in ("zunit", "yunit", "unit")]
     else:

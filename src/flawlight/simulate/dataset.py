@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from flawlight.io.outputs import OutputFolder
+from flawlight.io.tables import write_csv
 from flawlight.io.tiff import write_tiff
 from flawlight.simulate.phantom import Simulation
 
@@ -21,5 +22,5 @@ def write_dataset(simulations: Iterable[Simulation], folder: Path, force: bool) 
                 (staging / kind).mkdir(exist_ok=True)
                 write_tiff(staging / kind / names[-1], data, simulation.scan.spacing or (1, 1, 1))
             tables.append(simulation.defects.select(pl.lit(names[-1]).alias("scan"), pl.all()))
-        pl.concat(tables).write_csv(staging / "truth.csv", float_precision=6)
+        write_csv(staging / "truth.csv", pl.concat(tables), float_precision=6)
     return names

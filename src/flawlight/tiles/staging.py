@@ -22,6 +22,8 @@ class Staged:
     voxels: RawFile | np.ndarray
     checksum: str
     """SHA-256 of the voxels as little-endian bytes in (z, y, x) order, whatever file held them."""
+    blank: np.ndarray
+    """Which slices hold one value only."""
 
 
 def stage_grey(work: Work, volume: Volume, valid: Staged | None) -> Staged:
@@ -64,17 +66,22 @@ def stage_mask(work: Work, stage: str, mask: Any, name: str) -> Staged:
 def _stage(work: Work, stage: str, data: Any, slabs: Iterator[np.ndarray], changed: bool) -> Staged:
     in_memory = type(data) is np.ndarray and data.dtype.isnative and not work.client
     direct = None if changed else data if in_memory else RawFile.behind(data)
-    digest, path = hashlib.sha256(), work.folder / f"{stage}.raw"
+    digest, path, blank = hashlib.sha256(), work.folder / f"{stage}.raw", []
     with writing(work.folder), ExitStack() as stack:
         work.folder.mkdir(parents=True, exist_ok=True)
         copy = stack.enter_context(path.open("wb")) if direct is None else None
         for slab in slabs:
             content = np.ascontiguousarray(slab, slab.dtype.newbyteorder("<"))
             digest.update(content.data)
+            blank += [
+                plane[len(plane) // 2].min() == plane[0, 0] and plane.min() == plane.max() for plane in slab
+            ]
             if copy:
                 copy.write(content.data)
     return Staged(
-        RawFile(path, tuple(data.shape), content.dtype) if direct is None else direct, digest.hexdigest()
+        RawFile(path, tuple(data.shape), content.dtype) if direct is None else direct,
+        digest.hexdigest(),
+        np.array(blank),
     )
 
 

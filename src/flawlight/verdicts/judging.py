@@ -67,7 +67,11 @@ def judge(findings: Findings, rules: Rules, zones: list[Placed], left_out: np.nd
 
     `left_out` (low or high, axis) says on which sides a box left some of the scan uninspected.
     """
-    checks, doubts = [], []
+    checks, doubts = [], list(findings.unseen)
+    if findings.surface_expected and not (
+        findings.air_in_view or left_out.any() or findings.unmasked_share is not None
+    ):
+        doubts.append("No surface is in view, though every training scan had one. The scan may hold no part.")
     for zone in zones:
         judged = _ZoneJudge(findings, rules, zone)
         checks += [judged.check(name) for name in zone.limits.names]

@@ -41,6 +41,17 @@ def check_units(rules: Rules, volume: Volume) -> None:
             lengths = [end for ends in value.values() for end in ends] if name == "box" and value else [value]
             for length in (one for one in lengths if isinstance(one, Length)):
                 in_units(length, volume, name)
+        ignored = limits.ignore_below or rules.ignore_below
+        for name in ("max_diameter", "max_equivalent_diameter", "max_sqrt_area"):
+            limit = getattr(limits, name)
+            if (
+                ignored
+                and limit
+                and in_units(ignored, volume, name) > in_units(limit, volume, name) * 1.000001
+            ):
+                raise InputError(
+                    f"ignore_below = {ignored.text} would hide defects that break {name} = {limit.text}"
+                )
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Voids that the surface model finds whatever their size."""
+"""Voids and inclusions that are found without a network, whatever their size."""
 
 from dataclasses import replace
 from functools import partial
@@ -81,7 +81,8 @@ def _flat(scan: Scan, box: Box) -> Marked:
 
 
 def _filled(scan: Scan, flat: Regions, row: int) -> Arrays:
-    """A large region that a sharp edge sets apart and that is dimmer than the material, as powder is."""
+    """A large region that a sharp edge sets apart and that is dimmer than the material, as powder is, or
+    clearly denser."""
     cells = flat.labels.store.shape
     step = sampled(finer(flat.box(row), 2, scan.shape))[0].step or 1
     outer = grown(flat.box(row), _SEARCHED * step, cells)[0]
@@ -93,13 +94,15 @@ def _filled(scan: Scan, flat: Regions, row: int) -> Arrays:
     around: Survey = scan[tuple(slice(span.start, span.stop, step) for span in finer(outer, 2, scan.shape))]
     smooth = smoothed(cell_mean(around.grey), 1.0)
     inner, wall_level = np.median(smooth[core & ~eroded(core, 2)]), np.median(smooth[beyond])
-    if wall_level - inner < max(0.1 * _contrast(scan), 2 * scan.noise):
+    least = max(0.1 * _contrast(scan), 2 * scan.noise)
+    if -2 * least < wall_level - inner < least:
         return {}
-    dim, seed = smoothed(around.grey, 1.0) < (inner + wall_level) / 2, cells_to_voxels(core, around.shape)
-    mask = dilated(seed, 10, within=dim | seed)
+    unlike = (smoothed(around.grey, 1.0) < (inner + wall_level) / 2) == (inner < wall_level)
+    seed = cells_to_voxels(core, around.shape)
+    mask = dilated(seed, 10, within=unlike | seed)
     # Shading between bright rims runs on, or out to the air. A void is walled in on every side.
     wall = dilated(mask) & ~mask
-    if not (around.part[wall].all() and dim[wall].mean() < 0.02) or around.voids[mask].mean() >= 0.5:
+    if not (around.part[wall].all() and unlike[wall].mean() < 0.02) or around.voids[mask].mean() >= 0.5:
         return {}
     return {"mask": mask, "box": np.array([*corner(around.box), *(span.stop for span in around.box), step])}
 

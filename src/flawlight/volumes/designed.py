@@ -37,7 +37,7 @@ class Outline(BaseModel):
 
 @dataclass(frozen=True)
 class Enclosed:
-    """The cavities that could be designed: large ones, wholly inside the part and the scan."""
+    """The cavities that could be designed: large ones, inside the part and wholly inside the scan."""
 
     regions: Regions
     rows: np.ndarray
@@ -69,7 +69,8 @@ def _outline(spacing: np.ndarray, cavity: Visit) -> list[float]:
     points = (places - places.mean(axis=0)) * spacing
     spreads = np.sqrt(np.linalg.eigvalsh(points.T @ points / len(points)).clip(0))
     reach = np.quantile(np.linalg.norm(points, axis=1), 0.99)
-    return [cavity.surroundings.part[dilated(cavity.mask)].all(), *spreads, reach, *places.mean(axis=0)]
+    walled = cavity.surroundings.part[dilated(cavity.mask) & ~cavity.mask].mean() > 0.7  # it may have a drain
+    return [walled, *spreads, reach, *places.mean(axis=0)]
 
 
 def pair_up(these: list[Outline], those: list[Outline], voxel: float) -> list[int]:

@@ -67,12 +67,20 @@ class Findings:
     """The scans that the model learnt from. Empty if it learnt from the inspected scan."""
     differences: tuple[str, ...]
     """How the scan is unlike those."""
+    unseen: tuple[str, ...]
+    """Why a defect could be hidden from this inspection. Each keeps the part from being accepted."""
+    unmasked_share: float | None
+    """Of the scan's material, how much a user's mask leaves out."""
+    surface_expected: bool
+    """Whether every training scan had one in view."""
     backend: dict[str, Any] | None = None
     """What ran on a back end, if anything did."""
 
     @property
     def warnings(self) -> list[str]:
-        found = []
+        found = list(self.unseen)
+        if (self.unmasked_share or 0) > 0.05:
+            found.append(f"The mask leaves out {self.unmasked_share:.0%} of the material in the scan.")
         if self.differences:
             found.append(
                 f"This scan is unlike the training scans: {'; '.join(self.differences)}. The probabilities "
@@ -187,6 +195,7 @@ class Findings:
             "blur_voxels": round(self.optics.blur, 3),
             "smallest_visible_diameter": self.smallest_visible,
             "air_in_view": self.air_in_view,
+            "masked": self.unmasked_share is not None,
             "designed_cavities": self.designed_cavities,
             "calibration": {
                 "source": self.calibrated_on,

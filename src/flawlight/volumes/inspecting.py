@@ -17,6 +17,7 @@ from flawlight.stats.blocks import BlockMap
 from flawlight.tiles.work import Work
 from flawlight.volumes.block_scores import error_scores
 from flawlight.volumes.calling import Calls, make_calls
+from flawlight.volumes.coverage import blank_slices, mask_holes, missing_layers, unmasked_share
 from flawlight.volumes.defects import number_defects
 from flawlight.volumes.depths import surface_distances, surface_points
 from flawlight.volumes.designed import enclosed_cavities, pair_up
@@ -66,6 +67,11 @@ def inspect_volume(volume: Volume, model: Model | Recipe, work: Work, settings: 
         if references.traits and not settings.trust_model
         else []
     )
+    unseen = (
+        blank_slices(scan, extent, inputs.grey.blank)
+        if volume.first_layer is None
+        else missing_layers(extent, volume.first_layer)
+    ) + (mask_holes(work, scan, len(references.cavities)) if settings.mask else [])
     material = SoundMaterial(scan, extent, recipe, volume.name)
     recipe, posterior = (recipe, model.posterior) if isinstance(model, Model) else material.learn(work)
 
@@ -130,6 +136,9 @@ def inspect_volume(volume: Volume, model: Model | Recipe, work: Work, settings: 
         pruned_share=pruned_share(posterior) if recipe.method == "laplace" else None,
         references=references.names,
         differences=tuple(unlike),
+        unseen=tuple(unseen),
+        unmasked_share=unmasked_share(work, scan, extent) if settings.mask else None,
+        surface_expected=bool(references.traits) and all(one.clarity for one in references.traits),
         backend=account,
     )
 

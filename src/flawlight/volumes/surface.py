@@ -11,6 +11,7 @@ from flawlight.tiles.regions import Marked, Painter, find_regions, store_mask
 from flawlight.tiles.visiting import visit
 from flawlight.tiles.work import Work
 from flawlight.volumes.openings import is_channel, is_open_air, scan_faces
+from flawlight.volumes.pockets import with_pockets
 
 _SKIN = 3  # voxels: a narrow dent no deeper than this is rough skin, not a crack
 _SHORTEST_CHANNEL = 16
@@ -59,7 +60,7 @@ def find_part(work: Work, air: Painter) -> Painter:
         shape,
         diagonal=False,
     )
-    return bodies.painted(bodies.marked >= min(500, 0.02 * bodies.marked.max(initial=0)))
+    return with_pockets(work, bodies.painted(bodies.marked >= min(500, 0.02 * bodies.marked.max(initial=0))))
 
 
 def _wide(air: Painter, cells: tuple[int, ...], box: Box) -> Marked:
