@@ -1,3 +1,4 @@
+import copy
 import itertools
 import math
 
@@ -13,7 +14,7 @@ from flawlight import InputError
 from flawlight.backends import Exact, ExpectationTask, Shots, UnaryTask, get_backend
 from flawlight.circuits import Ansatz, orthogonal_circuit
 from flawlight.circuits.loaders import Loader
-from flawlight.nn import CompoundLinear, OrthoConv3d, OrthoLinear, VariationalCircuit, on_backend
+from flawlight.nn import CompoundLinear, OrthoConv3d, OrthoLinear, VariationalCircuit, export, on_backend
 
 X = np.array([1.0, -2, 2, -4])
 LOADERS = ("parallel", "diagonal", "semi-diagonal")
@@ -185,3 +186,21 @@ def test_the_compound_layer_equals_pennylane_and_the_minors(wires, k, layout):
         for rows, columns in itertools.product(layer.subsets, repeat=2)
     ]
     torch.testing.assert_close(layer.weight.flatten(), torch.stack(minors))
+
+
+def test_shots_follow_the_global_seed_and_a_copy_is_exact():
+    layer, x, found = VariationalCircuit(4, 2), torch.full((3, 4), 0.3), []
+    for seed in (0, 1, 0):
+        torch.manual_seed(seed)
+        with on_backend(layer, "shots", shots=50):
+            found.append(layer(x))
+            twin = copy.deepcopy(layer)
+    assert (found[0].equal(found[1]), found[0].equal(found[2])) == (False, True)
+    assert twin(x).equal(layer(x))
+
+
+def test_a_compound_layer_promotes_its_input_and_nan_is_not_exported():
+    layer, x = CompoundLinear(4, 2).double(), torch.ones(2, 6)
+    assert layer(x).equal(layer(x.double()))
+    with pytest.raises(ValueError, match="NaN"):
+        export(VariationalCircuit(2, 1), [0, math.nan])

@@ -172,3 +172,11 @@ def test_a_paid_device_asks_once_splits_jobs_and_resumes_without_paying_twice(tm
 def test_equal_tasks_get_fresh_shots():
     backend = get_backend(AerSimulator(), 200)
     assert (backend.run(pyramid_task()) != backend.run(pyramid_task())).any()
+
+
+def test_qiskits_class_names_are_known_and_only_noise_limits_the_width():
+    assert get_backend("FakeManilaV2").name == "fake_manila"
+    layer, x = VariationalCircuit(14, 1), torch.full((1, 14), 0.5)
+    exact = layer(x)
+    with on_backend(layer, AerSimulator(), seed=0):
+        assert (layer(x) - exact).abs().max() < 0.06

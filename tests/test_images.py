@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -84,13 +85,55 @@ def test_a_saved_model_gives_the_same_in_a_new_process(default, tmp_path):
     )
 
 
-def test_other_shots_of_the_same_item_do_not_lower_the_threshold():
-    rng = np.random.default_rng(0)
-    items = ndi.gaussian_filter(rng.normal(size=(260, 28, 28)), (0, 1, 1))
-    shots = items[:60].repeat(3, axis=0) + rng.normal(0, 0.005, (180, 28, 28))
-    assert (
-        0.005 < ImageDetector(detector="edges").fit(shots).score(items[60:]).table["is_anomaly"].mean() < 0.15
-    )
+def repeated(lengths, count=260):
+    """Shots of the first items, with sensor noise alone between them, and all the other items."""
+    rng = np.random.default_rng(3)
+    items = ndi.gaussian_filter(rng.normal(size=(count, 28, 28)), (0, 1, 1))
+    shots = items[: len(lengths)].repeat(lengths, axis=0)
+    return shots + rng.normal(0, 0.005, shots.shape), items[len(lengths) :]
+
+
+@pytest.mark.parametrize(
+    ("lengths", "recipe", "rate"),
+    [
+        ([3] * 60, {"detector": "edges"}, 0.05),
+        ([7] * 40, {"detector": "edges"}, 0.05),
+        ([60, *range(2, 20)], {"detector": "edges"}, 0.05),
+        ([40] * 9, {"detector": "edges"}, 0.1),
+        ([8] * 40, {"head": "linear", "method": "point", "pretraining": 0}, 0.05),
+    ],
+)
+def test_repeated_shots_of_an_item_count_once(lengths, recipe, rate):
+    shots, new = repeated(lengths)
+    with pytest.warns(UserWarning, match=f"shots of {len(lengths)} items"):
+        result = ImageDetector(**recipe).fit(shots).score(new)
+    assert result.summary["false_alarm_rate"] == rate
+    assert result.table["is_anomaly"].mean() < 3 * rate
+
+
+def test_a_few_large_groups_are_kinds_of_product():
+    shots, new = repeated([20, 30], count=12)
+    with pytest.warns(UserWarning, match="2 tight groups"):
+        assert ImageDetector(detector="edges").fit(shots).score(new).table["is_anomaly"].all()
+    with pytest.raises(InputError, match=r"needs 19.*shots of 9 items"):
+        ImageDetector(detector="edges", false_alarms=0.05).fit(repeated([5] * 9)[0])
+
+
+def test_a_failed_lamp_is_flagged_and_ordinary_light_is_not():
+    def lit(seed, exposure):
+        return (np.pad(cloth(seed), 4) * exposure).astype(np.uint8)
+
+    detector = ImageDetector(size=56).fit([lit(seed, 0.6 + seed / 50) for seed in range(20)])
+    result = detector.score([lit(30, exposure) for exposure in (1, 0.5, 1 / 8, 1 / 16, 0)])
+    assert result.table["is_anomaly"].to_list() == [False, False, True, True, True]
+    assert all(reading.whole for reading in result.readings[2:])
+
+
+def test_a_circuit_too_wide_for_memory_is_refused_before_any_learning(monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=16e9))
+    monkeypatch.setattr("flawlight.images.svdd.Pretraining", lambda *_: pytest.fail("it started"))
+    with pytest.raises(InputError, match="30 qubits need"):
+        ImageDetector(qubits=30).fit(shapes(16, 0))
 
 
 @pytest.mark.parametrize(
@@ -155,8 +198,10 @@ def test_from_folders_to_a_gallery(run):
     assert (code, "20 held-out sound images are too few" in errors) == (2, True)
     code, output, _ = run("images", "fit", "sound", "--out", "model", "--detector", "edges")
     assert (code, "left out sound/broken<i>.png" in output) == (0, True)
+    (Path(hostile) / "IMG_001").touch()
     code, output, errors = run("images", "score", hostile, "--model", "model", "--out", "out")
     assert (code, "Flagged 1 of 3" in output, "broken<i>.png" in errors) == (2, True, True)
+    assert "passed over 1 hidden or not named as images: IMG_001" in output
     table = pl.read_csv("out/scores.csv")
     assert table.columns == ["path", "score", "p_value", "uncertainty", "is_anomaly"]
     assert table["is_anomaly"].to_list() == [False, True, True]
@@ -205,4 +250,5 @@ def test_the_study_runs_on_any_idx_data(run, monkeypatch):
         "placement",
     }
     assert table.filter(network="nearest edges")["auc"].to_list() == [100, 100]
+    assert "<b>not known from one seed</b>" in Path("out/report.html").read_text()
     assert "chosen on test data" in Path("out/report.html").read_text()

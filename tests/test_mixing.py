@@ -60,6 +60,34 @@ def test_images_nearest_the_threshold_run_there():
         ImageDetector(detector="edges").fit(images).score(images, shots=10)
 
 
+@pytest.mark.parametrize("placement", ["last", "features"])
+@pytest.mark.parametrize("head", ["circuit", "orthogonal"])
+def test_shots_leave_scores_unbiased_and_the_rate_unstated(head, placement):
+    recipe = {"head": head, "placement": placement, "qubits": 4, "method": "point"}
+    detector = ImageDetector(**recipe, pretraining=0, epochs=1).fit(shapes(16, 0))
+    images = shapes(1, 1).repeat(400, axis=0)
+    exact, noisy = detector.score(images[0]), detector.score(images, shots=100)
+    assert noisy.scores.mean() == pytest.approx(exact.scores[0], abs=3.5 * noisy.scores.std() / 20)
+    assert (exact.summary["false_alarm_rate"], noisy.summary["false_alarm_rate"]) == (1 / 9, None)
+
+
+def test_a_back_end_runs_something_and_never_more_than_the_cap(run):
+    detector = ImageDetector(qubits=2, pretraining=0, epochs=1, draws=2).fit(shapes(16, 0))
+    images = shapes(8, 1)
+    with pytest.raises(InputError, match=r"nothing would run on shots; give --fraction 12\.5%"):
+        detector.score(images, shots=100, fraction=0.1)
+    with pytest.raises(
+        InputError, match="give --circuits 10 or more"
+    ):  # 2 references and 2 calibrations a draw
+        detector.score(images, backend="noisy", circuits=9)
+    detector.save("model")
+    np.save("images.npy", images)
+    options = "--model", "model", "--out", "out", "--backend", "noisy", "--circuits", 13
+    output = run("images", "score", "images.npy", *options)[1]
+    assert ("for 2 images" in output, "rate is not known" in output, "%" in output) == (True, True, False)
+    assert "<b>Not known</b>" in Path("out/report.html").read_text()
+
+
 def test_the_device_studies(run):
     Path("shapes").mkdir()
     for name in ("train", "t10k"):
@@ -72,6 +100,7 @@ def test_the_device_studies(run):
         assert run("study", name, "--quick", "--backend", "shots", "--out", name, *more)[0] == 0
         tables[name] = pl.read_csv(f"{name}/results.csv")
     assert tables["fidelity"]["fidelity"].min() > 0.99 > tables["fidelity"]["noise_floor"].max()
+    assert "there was no call to change" in Path("hardware-fraction/report.html").read_text()
     errors = tables["hardware-fraction"]["mse_layer"].to_numpy()
     assert errors[0] == 0
     assert (np.diff(errors) > 0).all()

@@ -6,12 +6,13 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from flawlight import InputError
-from flawlight.io.photo_sets import list_photos
+from flawlight.io.photo_sets import Listing, list_photos
 from flawlight.io.photos import read_photo
 from flawlight.stats.conformal import Conformal, supported_rate
 
@@ -37,6 +38,9 @@ def write_idx(path, array):
         ("big-endian.tif", lambda path: tifffile.imwrite(path, DEEP, byteorder=">", compression="lzw")),
         ("white.tif", lambda path: tifffile.imwrite(path, ~DEEP, photometric="miniswhite")),
         ("white-8.tif", lambda path: tifffile.imwrite(path, ~GREY, photometric="miniswhite")),
+        ("rgbx.tif", lambda path: tifffile.imwrite(
+            path, np.dstack([DEEP, DEEP, DEEP, 0 * DEEP]), photometric="rgb", extrasamples=["unspecified"])),
+        ("deep.jp2", lambda path: Image.fromarray(DEEP).save(path)),
         ("misnamed.jpg", lambda path: Image.fromarray(GREY).save(path, "PNG")),
     ],
 )  # fmt: skip
@@ -64,14 +68,27 @@ def test_sixteen_bits_keep_a_field_and_its_spot(tmp_path):
     assert np.unique(read_photo(tmp_path / "a.png").pixels * 65535).round().tolist() == [12000, 30000, 30001]
 
 
+def test_twelve_bits_reach_white(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", DEEP >> 4, bitspersample=12)
+    np.testing.assert_allclose(read_photo(tmp_path / "a.tif").pixels[..., 0], GREY / 255, atol=1e-3)
+
+
 def test_what_is_not_one_whole_image_is_refused(tmp_path):
     tifffile.imwrite(tmp_path / "stack.tif", np.stack([GREY] * 5), photometric="minisblack")
     tifffile.imwrite(tmp_path / "nan.tif", np.full((8, 8), np.nan, np.float32))
+    tifffile.imwrite(tmp_path / "cmyk.tif", np.dstack([DEEP] * 4), photometric="separated")
+    for kind in ("png", "gif"):
+        Image.fromarray(GREY).save(
+            tmp_path / f"two.{kind}", append_images=[Image.fromarray(~GREY)], save_all=True
+        )
     for kind in ("png", "jpg"):
         Image.fromarray(COLOUR.repeat(9, 0)).save(tmp_path / f"cut.{kind}")
         (tmp_path / f"cut.{kind}").write_bytes((tmp_path / f"cut.{kind}").read_bytes()[:-120])
     for name, cause in {
         "stack.tif": "several",
+        "two.png": "several",
+        "two.gif": "several",
+        "cmyk.tif": "grey or RGB",
         "nan.tif": "NaN",
         "cut.png": "damaged",
         "cut.jpg": "damaged",
@@ -94,6 +111,73 @@ def test_the_mvtec_layout(tmp_path):
         ]
     with pytest.raises(InputError, match=r"such as .*nut"):
         list_photos(tmp_path, training=True)
+
+
+def tree(root, folders):
+    for name in folders.split():
+        (root / name).mkdir(parents=True, exist_ok=True)
+        (root / name / "1.png").touch()
+    return root
+
+
+@pytest.mark.parametrize(
+    ("folders", "learnt", "scored"),
+    [
+        ("Good Bad", "Good", {"Good": False, "Bad": True}),
+        ("OK NG not_ok", "OK", {"OK": False, "NG": True, "not_ok": True}),
+        (". rejects", ".", {".": None, "rejects": True}),
+        ("a/defect-free a/defects", "a/defect-free", {"a/defect-free": False, "a/defects": True}),
+        (
+            "Train/Good Test/Good Test/cut ground_truth/cut",
+            "Train/Good",
+            {"Test/Good": False, "Test/cut": True},
+        ),
+        (
+            "train/good validation/good test_public/bad test_private",
+            "train/good",
+            {"validation/good": False, "test_public/bad": True, "test_private": None},
+        ),
+    ],
+)
+def test_usual_folder_names_in_any_case(tmp_path, folders, learnt, scored):
+    listing = Listing(training=True)
+    assert [Path(item.name).parent for item in listing.of(tree(tmp_path, folders))] == [tmp_path / learnt]
+    assert "(1); left out" in listing.notes[0]
+    items = list_photos(tmp_path, training=False)
+    assert {Path(item.name).parent.relative_to(tmp_path).as_posix(): item.flawed for item in items} == scored
+
+
+@pytest.mark.parametrize(
+    ("folders", "cause"),
+    [
+        (". good", "the folder itself .* are sound"),
+        ("good monday", "monday .* are sound"),
+        ("NG", "only folders"),
+    ],
+)
+def test_a_doubtful_folder_is_not_learnt(tmp_path, folders, cause):
+    with pytest.raises(InputError, match=cause):
+        list_photos(tree(tmp_path, folders), training=True)
+
+
+def test_files_that_are_passed_over_are_counted(tmp_path):
+    for name in ("a.dib", "IMG_001", ".b.jpg", ".DS_Store"):
+        (tmp_path / name).touch()
+    listing = Listing(training=False)
+    assert [Path(item.name).name for item in listing.of(tmp_path)] == ["a.dib"]
+    assert listing.notes == [f"{tmp_path}: passed over 2 hidden or not named as images: .b.jpg, IMG_001"]
+
+
+def test_channels_first_tensors_and_what_is_no_array():
+    planes = torch.tensor(COLOUR / 255, requires_grad=True).permute(2, 0, 1)
+    (item,) = Listing(training=False, colour=True).of(planes)
+    np.testing.assert_allclose(item.read().pixels, COLOUR / 255, atol=1e-6)
+    for source, training in ((np.stack([GREY] * 3), False), ([planes], True)):
+        with pytest.raises(InputError, match="one colour image or three grey ones"):
+            list_photos(source, training=training)
+    for source in (GREY.tolist(), None):
+        with pytest.raises(InputError, match="give a path, an array"):
+            list_photos(source, training=False)
 
 
 def test_idx_files_and_arrays(tmp_path):

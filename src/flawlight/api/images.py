@@ -4,6 +4,7 @@ import json
 import os
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,15 +13,15 @@ import polars as pl
 
 from flawlight.api.settings import checked
 from flawlight.backends.mixing import Mix
-from flawlight.errors import InputError
+from flawlight.errors import InputError, readable
 from flawlight.images.fitting import fit_images
 from flawlight.images.model import ImageModel
 from flawlight.images.on_backend import circuit_detector, rescore
 from flawlight.images.recipe import ImageRecipe
 from flawlight.images.scoring import Scored, score_images
 from flawlight.io.outputs import OutputFolder
-from flawlight.io.photo_sets import Photos, list_photos
-from flawlight.io.tables import path_cell
+from flawlight.io.photo_sets import Listing, Photos
+from flawlight.io.tables import path_cell, write_csv
 from flawlight.progress import Progress, silent
 from flawlight.report.gallery import gallery_page
 
@@ -46,7 +47,7 @@ class ImageScores(Scored):
         """Write the gallery, the table and the summary. Returns the gallery's path."""
         with scores_folder(folder, force).writing() as staging:
             paths = pl.Series([path_cell(item.name) for item in self.items])
-            self.table.with_columns(path=paths).write_csv(staging / "scores.csv")
+            write_csv(staging / "scores.csv", self.table.with_columns(path=paths))
             (staging / "report.html").write_text(gallery_page(self), encoding="utf-8")
             (staging / "summary.json").write_text(json.dumps(self.summary, indent=2) + "\n", encoding="utf-8")
         return Path(folder) / "report.html"
@@ -70,17 +71,18 @@ class ImageDetector:
             recipe["backbone"] = os.fspath(recipe["backbone"])
         self.recipe = checked(ImageRecipe, seed=seed, **recipe)
         self.model: ImageModel | None = None
+        self.notes: list[str] = []
 
     def fit(self, images: Photos, *, label: int | None = None, progress: Progress = silent) -> Self:
         """Learn from sound images. One that cannot be read is left out, with a warning that names it.
 
-        `label` is the sound class of an IDX data set.
+        `label` is the sound class of an IDX data set. `notes` then says which subfolders were left out.
         """
-        self.model, unreadable = fit_images(
-            list_photos(images, training=True, label=label), self.recipe, progress
-        )
-        for line in unreadable:
-            warnings.warn(f"left out {line}", stacklevel=2)
+        listing = Listing(training=True)
+        self.model, lines = fit_images(listing.of(images, label), self.recipe, progress)
+        self.notes = listing.notes
+        for line in lines:
+            warnings.warn(line, stacklevel=2)
         return self
 
     def score(
@@ -98,11 +100,12 @@ class ImageDetector:
         """With a `backend`, the images nearest the threshold run there: a `fraction`, or up to `circuits`."""
         if mix := Mix.of(backend, shots, fraction, circuits, on_layers):
             circuit_detector(self._fitted(), mix)
-        scored = score_images(self._fitted(), list_photos(images, training=False, label=label), progress)
+        listing = Listing(training=False, colour=self._fitted().tones.colour)
+        scored = score_images(self._fitted(), listing.of(images, label), progress)
         if mix:
             progress(f"Running circuits on {mix.backend.name}", 0, 1)
             scored = rescore(scored, mix)
-        return ImageScores(**vars(scored))
+        return ImageScores(**vars(replace(scored, notes=[readable(note) for note in listing.notes])))
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the model as one safetensors file. The backbone is named in it, not stored."""

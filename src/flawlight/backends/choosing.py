@@ -1,6 +1,7 @@
 """A back end from its name."""
 
 import os
+import re
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
@@ -32,6 +33,7 @@ def get_backend(
     1000
     """
     name = which.strip().lower().replace("-", "_") if isinstance(which, str) else None
+    name = name and re.sub(r"^fake_?(.*?)(_?v2)?$", r"fake_\1", name)  # as Qiskit names its classes
     if hasattr(which, "expect"):
         if shots not in (None, which.shots):
             raise InputError(f"the back end {which.name} is already made, so its shots cannot be set")

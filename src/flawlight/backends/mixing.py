@@ -1,5 +1,6 @@
 """How much of an inspection runs on a back end."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -42,8 +43,22 @@ class Mix:
             get_backend("shots" if backend is None else backend, shots), fraction, circuits, layers or None
         )
 
+    @property
+    def cap(self) -> float:
+        usual = NATIVE_CIRCUITS if isinstance(self.backend, Exact) else DEVICE_CIRCUITS
+        return self.circuits or (usual if self.fraction is None else math.inf)
+
     def share(self, possible: int) -> float:
         """Of the circuits that could run there."""
-        usual = NATIVE_CIRCUITS if isinstance(self.backend, Exact) else DEVICE_CIRCUITS
-        cap = self.circuits or (usual if self.fraction is None else possible)
-        return min(1 if self.fraction is None else self.fraction, cap / max(possible, 1))
+        self.portion(possible, "circuit")
+        return min(1 if self.fraction is None else self.fraction, self.cap / max(possible, 1))
+
+    def portion(self, count: int, noun: str) -> int:
+        """How many of `count` the fraction allows. It rounds down, as the device may be a paid one."""
+        allowed = count if self.fraction is None else math.floor(self.fraction * count + 1e-6)
+        if count and self.fraction and not allowed:
+            raise InputError(
+                f"{100 * self.fraction:g} % of {count:,} is less than one {noun}, so nothing would run on "
+                f"{self.backend.name}; give --fraction {math.ceil(1e4 / count) / 100:g}% or more"
+            )
+        return allowed

@@ -14,6 +14,9 @@ class Backend(Protocol):
     qubits: int | None
     """The widest circuit that it takes, if it has a limit of its own."""
 
+    def cost(self, circuits: int, tasks: int) -> int:
+        """The most circuits that this work takes, with any that the back end adds to calibrate itself."""
+
     def expect(self, circuits: int, tasks: int) -> None:
         """Announce the work to come, so that a paid device asks for leave once."""
 
@@ -24,6 +27,9 @@ class Exact:
     name = "exact"
     shots: int | None = None
     qubits: int | None = None
+
+    def cost(self, circuits: int, tasks: int) -> int:
+        return circuits
 
     def expect(self, circuits: int, tasks: int) -> None:
         """It costs nothing."""

@@ -51,7 +51,9 @@ class QiskitBackend:
         simulated = isinstance(device, AerSimulator | FakeBackendV2 | GenericBackendV2 | BasicSimulator)
         self.device, self.name, self.mitigate = device, name or device.name, mitigate
         self.shots: int | None = checked_shots(shots)
-        self.qubits = min(device.num_qubits or 99, _SIMULATED_QUBITS) if simulated else device.num_qubits
+        noiseless = isinstance(device, AerSimulator) and device.options.noise_model is None
+        limited = simulated and not noiseless
+        self.qubits = min(device.num_qubits or 99, _SIMULATED_QUBITS) if limited else device.num_qubits
         self._per_job = min(JOB_SHOTS // shots, _JOB_CIRCUITS) - len(_CALIBRATION)
         if self._per_job < 1:
             raise InputError(f"{self.name} takes at most {JOB_SHOTS // 3:,} shots for a circuit")
@@ -62,9 +64,12 @@ class QiskitBackend:
         self._rng = np.random.default_rng(seed)
         self._templates: dict[Program, tuple[QuantumCircuit, QuantumCircuit]] = {}
 
+    def cost(self, circuits: int, tasks: int) -> int:
+        return circuits + len(_CALIBRATION) * (tasks + circuits // self._per_job)
+
     def expect(self, circuits: int, tasks: int) -> None:
         if self._ledger:
-            self._ledger.expect(circuits + len(_CALIBRATION) * (tasks + circuits // self._per_job))
+            self._ledger.expect(self.cost(circuits, tasks))
 
     def run(self, task: Task) -> np.ndarray:
         check_width(self, task.qubits, "the circuit")

@@ -70,10 +70,12 @@ def fit(
     learner = ImageDetector(
         **recipe | options.given(objective=objective, method=method, epochs=epochs, shots=shots)
     )
-    with progress_bars() as progress, warnings.catch_warnings(record=True) as left_out:
-        warnings.filterwarnings("always", "left out")
+    with progress_bars() as progress, warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", "left out|the .*sound images")
         learner.fit(folder, label=label, progress=progress).save(out, force=force)
-    for warning in left_out:
+    for note in learner.notes:
+        print(printable(note))
+    for warning in caught:
         print(f"Warning: {printable(warning.message)}")
     if model := learner.model:
         print(f"Learnt from {count(model.images, 'different sound image')}.")
@@ -113,10 +115,15 @@ def score(
         progress("Writing the report", 0, 1)
         report = result.save(out, force=force)
     summary = result.summary
-    print(
-        f"Flagged {summary['flagged']:,} of {count(summary['images'], 'image')}, "
-        f"at a false-alarm rate of {100 * summary['false_alarm_rate']:.3g} %."
-    )
+    for note in result.notes:
+        print(printable(note))
+    flagged = f"Flagged {summary['flagged']:,} of {count(summary['images'], 'image')}"
+    if (rate := summary["false_alarm_rate"]) is None:
+        print(
+            f"{flagged}. The false-alarm rate is not known: shots and noise raise it above exact scoring's."
+        )
+    else:
+        print(f"{flagged}, at a false-alarm rate of {100 * rate:.3g} %.")
     if known := summary["labelled"]:
         print(
             f"Labelled: {known['found']:,} of {known['flawed']:,} flawed and {known['false_alarms']:,} "

@@ -4,12 +4,15 @@ import hashlib
 from collections.abc import Iterator
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from flawlight.errors import InputError
+from flawlight.images.edges import edge_features
 from flawlight.images.model import ImageModel, backbone_for
 from flawlight.images.nearest import Nearest, fit_nearest
 from flawlight.images.recipe import ImageRecipe
+from flawlight.images.repeats import item_numbers, kinds
 from flawlight.images.sphere import Sphere, fit_sphere, held_out
 from flawlight.images.tones import Tones
 from flawlight.io.photo_sets import Item
@@ -21,12 +24,24 @@ _FEWEST = 3
 
 
 def fit_images(items: list[Item], recipe: ImageRecipe, progress: Progress) -> tuple[ImageModel, list[str]]:
-    """The model, and a line for each image that could not be read."""
-    chosen, tones, unreadable = _choose(items, recipe, progress)
-    count = len(chosen)
-    rate = supported_rate(
-        recipe.false_alarms, held_out(count, recipe.false_alarms) if recipe.is_svdd else count
-    )
+    """The model, and what to warn of: unreadable images and repeated shots."""
+    chosen, tones, edges, warnings = _choose(items, recipe, progress)
+    count, shown = len(chosen), item_numbers(edges)
+    different = int(shown.max()) + 1
+    repeats = f"the {count} sound images look like shots of {different} items, and each item counts once"
+    try:
+        rate = supported_rate(
+            recipe.false_alarms, held_out(different, recipe.false_alarms) if recipe.is_svdd else different
+        )
+    except InputError as error:
+        raise InputError(f"{error}; {repeats}") if different < count else error from None
+    if 2 * different <= count:
+        warnings.append(f"{repeats}; if those are kinds of product, fit a model for each, or flaws will pass")
+    elif groups := kinds(edges):
+        warnings.append(
+            f"the sound images fall into {groups} tight groups, taken for kinds of product; if they are "
+            f"repeated shots of {groups} items, the false-alarm rate will not hold for new items"
+        )
     backbone = backbone_for(recipe, tones)
 
     def images() -> Iterator[Tensor]:
@@ -36,18 +51,18 @@ def fit_images(items: list[Item], recipe: ImageRecipe, progress: Progress) -> tu
 
     detector: Nearest | Sphere
     if recipe.is_svdd:
-        detector, scores = fit_sphere(images(), tones.colour, backbone, recipe, progress)
+        detector, scores = fit_sphere(images(), shown, tones.colour, backbone, recipe, progress)
     else:
-        detector, scores = fit_nearest(images(), count, tones.side, backbone, recipe.seed, progress)
-    return ImageModel(recipe, tones, detector, Conformal(scores.astype(float), rate), count), unreadable
+        detector, scores = fit_nearest(images(), shown, tones.side, backbone, recipe.seed, progress)
+    return ImageModel(recipe, tones, detector, Conformal(scores.astype(float), rate), count), warnings
 
 
 def _choose(
     items: list[Item], recipe: ImageRecipe, progress: Progress
-) -> tuple[list[Item], Tones, list[str]]:
-    """Readable images in random order, each once however many copies there are."""
+) -> tuple[list[Item], Tones, Tensor, list[str]]:
+    """Readable images in random order, each once however many copies there are, and their edge features."""
     wanted = min(len(items), max(_ENOUGH, 2 * samples_needed(recipe.false_alarms or USUAL_RATE)))
-    found: dict[bytes, tuple[Item, Tones]] = {}
+    found: dict[bytes, tuple[Item, Tones, Tensor]] = {}
     unreadable = []
     for index in np.random.default_rng(recipe.seed).permutation(len(items)):
         try:
@@ -55,7 +70,9 @@ def _choose(
         except InputError as error:
             unreadable.append(str(error))
             continue
-        found[hashlib.sha256(photo.pixels.tobytes()).digest()] = items[index], Tones.of(photo)
+        tones = Tones.of(photo)
+        edges = edge_features(Tones.joined([tones]).apply(photo, items[index].name)[0])
+        found[hashlib.sha256(photo.pixels.tobytes()).digest()] = items[index], tones, edges
         progress("Reading the images", len(found), wanted)
         if len(found) == wanted:
             break
@@ -64,8 +81,6 @@ def _choose(
         raise InputError(
             f"fit needs at least {_FEWEST} different sound images, and found {len(found)}{cause}"
         )
-    return (
-        [item for item, _ in found.values()],
-        Tones.joined([one for _, one in found.values()]),
-        sorted(unreadable),
-    )
+    chosen, each, features = zip(*found.values(), strict=True)
+    left_out = [f"left out {line}" for line in sorted(unreadable)]
+    return list(chosen), Tones.joined(list(each)), torch.cat(features), left_out

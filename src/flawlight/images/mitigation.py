@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flawlight.nn import VariationalCircuit
+from flawlight.nn import OrthoLinear, VariationalCircuit
 from flawlight.nn.expectation import z_expectations
-from flawlight.nn.svdd import DeepSVDD
+from flawlight.nn.svdd import AtEachPixel, DeepSVDD
 
 REFERENCES = 2
 """Circuits that each draw adds."""
@@ -23,22 +23,56 @@ def typical_input(network: DeepSVDD, sound: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def device_distances(networks: list[DeepSVDD], inputs: Tensor, typical: Tensor) -> np.ndarray:
+def device_distances(
+    networks: list[DeepSVDD], inputs: Tensor, typical: Tensor | None, shots: int | None = None
+) -> np.ndarray:
     """(as measured or corrected, draws, images).
 
-    Noise shrinks every expectation, which moves sound images away from the fixed centre. The typical
-    input and its negative run too, and their known exact values give each wire's gain and offset.
+    Noise shrinks every expectation, which moves sound images away from the fixed centre. If there is a
+    `typical` input, it and its negative run too, and their exact values give each wire's gain and offset.
+    With `shots`, the correction also takes off what their variance adds to a squared distance.
     """
-    references, found = torch.stack([typical, -typical]), []
+    found = []
     for network in networks:
-        head, x = network.head, torch.cat([network.head_input(chunk) for chunk in inputs.split(500)])
+        features = torch.cat([network.features(chunk) for chunk in inputs.split(500)])
+        head, x = network.head, network.narrow(network.site(features))
         if isinstance(head, VariationalCircuit):
-            measured, z = head(torch.cat([references, x])).split([REFERENCES, len(x)])
-            exact = z_expectations(head.circuit, math.pi / 2 * references.tanh(), head.angles)
-            swing = exact[0] - exact[1]
-            gain = ((measured[0] - measured[1]) / swing).clamp(0.1, 1).where(swing.abs() > _LEAST_SWING, 1)
-            both = torch.stack([z, exact[0] + (z - measured[0]) / gain])
+            measured, corrected, bias = _expectations(head, x, typical)
         else:  # tomography has already given an orthogonal layer's output its length
-            both = head(x).expand(2, -1, -1)
-        found.append((both - network.centre).square().sum(dim=2))
+            measured = corrected = head(x)
+            bias = _shot_bias(network, features, measured)
+        raw, distance = ((z - network.centre).square().sum(dim=1) for z in (measured, corrected))
+        found.append(torch.stack([raw, distance - bias / max(shots - 1, 1) if shots else distance]))
     return torch.stack(found, dim=1).numpy()
+
+
+def _expectations(head: VariationalCircuit, x: Tensor, typical: Tensor | None) -> tuple[Tensor, ...]:
+    """As measured, as corrected, and the latter's total variance for one shot. Z's own is 1 - <Z>^2."""
+    if typical is None:
+        z = head(x)
+        return z, z, (1 - z.square()).sum(dim=1)
+    references = torch.stack([typical, -typical])
+    measured, z = head(torch.cat([references, x])).split([REFERENCES, len(x)])
+    exact = z_expectations(head.circuit, math.pi / 2 * references.tanh(), head.angles)
+    swing = exact[0] - exact[1]
+    gain = ((measured[0] - measured[1]) / swing).clamp(0.1, 1).where(swing.abs() > _LEAST_SWING, 1)
+    variance = (2 - z.square() - measured[0].square()) / gain.square()
+    return z, exact[0] + (z - measured[0]) / gain, variance.sum(dim=1)
+
+
+def _shot_bias(network: DeepSVDD, features: Tensor, embedded: Tensor) -> Tensor:
+    """What shots add to the distance, times their number, if the last layer is not a variational circuit.
+
+    Tomography of y on n wires has covariance (|y|^2 - y y^T) / shots, and shrinks y by (n - 1) / (2 shots).
+    """
+    wires = embedded.shape[1]
+    if isinstance(network.head, OrthoLinear):
+        return (wires - 1) * embedded @ network.centre
+    (circuit,) = (one.layer for one in network.modules() if isinstance(one, AtEachPixel))
+    gains = network.head(network.narrow(network.site(torch.eye(features.shape[1]))))  # all of it is linear
+    if not isinstance(circuit, OrthoLinear):
+        return (1 - features.square()) @ gains.square().sum(dim=1)
+    y, gains = features.unflatten(1, (wires, -1)), gains.unflatten(0, (wires, -1))
+    total = y.square().sum(dim=1) @ gains.square().sum(dim=(0, 2))
+    along = torch.einsum("iwp,wpo->ipo", y, gains).square().sum(dim=(1, 2))
+    return total - along - (wires - 1) * (embedded * (embedded - network.centre)).sum(dim=1)

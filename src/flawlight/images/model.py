@@ -28,11 +28,19 @@ class ImageModel:
     """How many sound images it was fitted on."""
 
     def read(self, item: Item) -> Reading:
-        image, overshoot = self.tones.apply(item.read(), item.name)
+        photo = item.read()
+        image, overshoot = self.tones.apply(photo, item.name)
         found = self.detector.read(image)
         if not np.isfinite(found.score):
             raise InputError(f"{item.name}: its score is not a number")
-        return replace(found, score=found.score + overshoot)
+        return self.lit(found, overshoot, self.tones.faintness(photo))
+
+    def lit(self, found: Reading, overshoot: float, faintness: float) -> Reading:
+        """With what the image's brightness adds. A faint image scores above every sound one."""
+        score = found.score + overshoot
+        if faintness:
+            return replace(found, score=max(score, float(self.rule.sound.max())) + faintness, whole=True)
+        return replace(found, score=score)
 
     def save(self, path: Path, force: bool) -> None:
         description = {

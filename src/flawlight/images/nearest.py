@@ -16,6 +16,7 @@ from flawlight.images.backbone import Backbone
 from flawlight.images.bank import Bank
 from flawlight.images.edges import edge_features
 from flawlight.images.reading import Reading
+from flawlight.images.repeats import first_shots, strangers
 from flawlight.progress import Progress
 
 Views = dict[str, Tensor]
@@ -26,7 +27,6 @@ _WORST = 0.005  # the share of an image's patches that make its score
 _HANDICAP = 1.5  # standard deviations
 _THUMBNAIL = 40  # pixels; a smaller image is mostly judged whole, and a larger one mostly by its patches
 _LEAST_SPREAD = 0.03
-_NEAR_COPY = 0.6  # of the distance to an ordinary neighbour
 _HALVES = 8
 
 
@@ -76,13 +76,17 @@ class Nearest:
 
 def fit_nearest(
     images: Iterable[Tensor],
-    count: int,
+    items: np.ndarray,
     side: float,
     backbone: Backbone | None,
     seed: int,
     progress: Progress,
 ) -> tuple[Nearest, np.ndarray]:
-    """From sound images in random order. Also gives the score of each, with itself left out of the banks."""
+    """From sound images in random order, and the item that each shows.
+
+    Also gives a score for each item, with its own shots left out of the banks.
+    """
+    count, firsts = len(items), first_shots(items)
     each, axes = _gather(images, count, backbone)
     generator, banks = torch.Generator().manual_seed(seed), {}
     for name in each[0]:
@@ -93,19 +97,19 @@ def fit_nearest(
         owners = torch.repeat_interleave(torch.tensor([len(one) for one in kept]))
         banks[name] = Bank(torch.cat(kept).float(), owners)
     logs = torch.empty(count, len(banks))
-    for index, (views, usable) in enumerate(zip(each, _strangers(banks), strict=True)):
+    for index, (views, usable) in enumerate(zip(each, strangers(banks["edges"].vectors, items), strict=True)):
         for column, (name, bank) in enumerate(banks.items()):
             logs[index, column] = _worst(
                 _logs(bank, views[name].flatten(0, -2).float(), usable)
             ).values.mean()
         progress("Setting the threshold", index + 1, count)
-    spread = logs.std(dim=0).clamp(min=_LEAST_SPREAD) * (1 + 4 / count)  # few images understate it
+    spread = logs.std(dim=0).clamp(min=_LEAST_SPREAD) * (1 + 4 / len(firsts))  # few items understate it
     handicapped = torch.tensor(
         [bool(backbone) and (name == "patches") == (side < _THUMBNAIL) for name in banks]
     )
     zero = logs.mean(dim=0) + _HANDICAP * handicapped * spread
     scales = dict(zip(banks, torch.stack([zero, spread], dim=1), strict=True))
-    return Nearest(backbone, axes, banks, scales), ((logs - zero) / spread).amax(dim=1).numpy()
+    return Nearest(backbone, axes, banks, scales), ((logs[firsts] - zero) / spread).amax(dim=1).numpy()
 
 
 def _gather(images: Iterable[Tensor], count: int, backbone: Backbone | None) -> tuple[list[Views], Tensor]:
@@ -127,17 +131,6 @@ def _views(image: Tensor, backbone: Backbone | None, axes: Tensor) -> Views:
         patches, whole = backbone(image)
         views |= {"patches": patches @ axes if axes.numel() else patches, "whole": whole[None]}
     return views
-
-
-def _strangers(banks: dict[str, Bank]) -> Tensor:
-    """(image, image): False for the image itself and for other shots of the same item.
-
-    With a near copy in the bank, a sound image would score lower than a new one does.
-    """
-    vectors = banks["edges"].vectors
-    apart = torch.cdist(vectors, vectors).fill_diagonal_(0)
-    ordinary = apart.sort().values[:, min(len(apart) - 1, 6), None]
-    return (apart >= _NEAR_COPY * ordinary).fill_diagonal_(False)
 
 
 def _logs(bank: Bank, queries: Tensor, usable: Tensor | None = None) -> Tensor:

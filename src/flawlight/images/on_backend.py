@@ -1,12 +1,12 @@
 """Score the images nearest the threshold again, with their circuits on a back end."""
 
-import math
+from bisect import bisect_right
 from dataclasses import replace
 
-import numpy as np
 import torch
 
 from flawlight.backends.mixing import Mix
+from flawlight.backends.native import Exact
 from flawlight.errors import InputError
 from flawlight.images.mitigation import REFERENCES, device_distances
 from flawlight.images.model import ImageModel
@@ -37,23 +37,33 @@ def rescore(scored: Scored, mix: Mix) -> Scored:
     with bound(sphere.networks, counting, mix.layers):
         distances(sphere.networks, torch.rand(1, *sphere.shape, generator=torch.Generator()))
     possible = counting.seen * len(margins)
-    chosen = sorted(margins, key=margins.__getitem__)[: math.floor(mix.share(possible) * len(margins) + 1e-6)]
-    mix.backend.expect(
-        counting.seen * len(chosen) + REFERENCES * len(sphere.networks),
-        len(sphere.networks) * math.ceil(len(chosen) / 500),
-    )
-    if chosen:
-        inputs, overshoots = [], []
+    typical = (
+        None if isinstance(mix.backend, Exact) else sphere.typical
+    )  # a perfect device needs no correction
+    draws = len(sphere.networks)
+    extra = 0 if typical is None else REFERENCES * draws
+
+    def sent(images: int) -> int:
+        return mix.backend.cost(counting.seen * images + extra, draws)
+
+    allowed = mix.portion(len(margins), "image")
+    count = bisect_right(range(1, allowed + 1), mix.cap, key=sent)
+    if allowed and not count:
+        raise InputError(
+            f"one image takes {sent(1):,} circuits on {mix.backend.name}, and the cap is {mix.cap:,}; "
+            f"give --circuits {sent(1)} or more"
+        )
+    if chosen := sorted(margins, key=margins.__getitem__)[:count]:
+        mix.backend.expect(counting.seen * count + extra, draws)
+        inputs, lights = [], []
         for item in (scored.items[index] for index in chosen):
-            image, overshoot = model.tones.apply(item.read(), item.name)
+            image, overshoot = model.tones.apply(photo := item.read(), item.name)
             inputs.append(sphere.prepared(image))
-            overshoots.append(overshoot)
+            lights.append((overshoot, model.tones.faintness(photo)))
         with bound(sphere.networks, binding, mix.layers):
-            draws = device_distances(sphere.networks, torch.cat(inputs), sphere.typical)[1] + np.array(
-                overshoots
-            )
-        for index, scores in zip(chosen, draws.T, strict=True):
-            readings[index] = Reading(float(scores.mean()), float(scores.std()))
+            found = device_distances(sphere.networks, torch.cat(inputs), typical, mix.backend.shots)[1]
+        for index, scores, light in zip(chosen, found.T, lights, strict=True):
+            readings[index] = model.lit(Reading(float(scores.mean()), float(scores.std())), *light)
     mixed = replace(scored, readings=readings)
     changed = int((mixed.table["is_anomaly"] != scored.table["is_anomaly"]).sum())
     account = {

@@ -1,6 +1,6 @@
 """Score a set of images, and sum up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any
@@ -32,6 +32,8 @@ class Scored:
     """A line for each, with the cause."""
     backend: dict[str, Any] | None = None
     """What ran on a back end, if anything did."""
+    notes: list[str] = field(default_factory=list)
+    """Which subfolders and files were left out."""
 
     @cached_property
     def table(self) -> pl.DataFrame:
@@ -57,8 +59,9 @@ class Scored:
             "images": len(self.items),
             "flagged": int(self.table["is_anomaly"].sum()) - len(self.unreadable),
             "unreadable": self.unreadable,
+            "notes": self.notes,
             "threshold": self.model.rule.threshold,
-            "false_alarm_rate": self.model.rule.rate,
+            "false_alarm_rate": None if self.backend and self.backend["shots"] else self.model.rule.rate,
             "held_out_images": len(self.model.rule.sound),
             "model": self.model.recipe.stored(),
             "backend": self.backend,

@@ -12,6 +12,7 @@ from flawlight.images.backbone import Backbone
 from flawlight.images.mitigation import typical_input
 from flawlight.images.reading import Reading
 from flawlight.images.recipe import ImageRecipe
+from flawlight.images.repeats import first_shots
 from flawlight.images.svdd import distances, networks_of, train_svdd
 from flawlight.images.tones import resized
 from flawlight.learn import Posterior
@@ -68,17 +69,26 @@ class Sphere:
 
 
 def fit_sphere(
-    images: Iterable[Tensor], colour: bool, backbone: Backbone | None, recipe: ImageRecipe, progress: Progress
+    images: Iterable[Tensor],
+    items: np.ndarray,
+    colour: bool,
+    backbone: Backbone | None,
+    recipe: ImageRecipe,
+    progress: Progress,
 ) -> tuple[Sphere, np.ndarray]:
-    """From sound images in random order. Also gives the scores of the first ones, which are held out."""
-    inputs = torch.cat([_input(image, backbone, colour) for image in images])
-    held = held_out(len(inputs), recipe.false_alarms)
-    low, high = (0.0, 1.0) if backbone else (float(inputs[held:].min()), float(inputs[held:].max()) + 1e-6)
+    """From sound images in random order, and the item that each shows.
+
+    Also gives a score for each of the first items, whose shots are all held out.
+    """
+    inputs, firsts = torch.cat([_input(image, backbone, colour) for image in images]), first_shots(items)
+    held = firsts[: held_out(len(firsts), recipe.false_alarms)]
+    rest = torch.from_numpy(items >= len(held))
+    low, high = (0.0, 1.0) if backbone else (float(inputs[rest].min()), float(inputs[rest].max()) + 1e-6)
     inputs = (inputs - low) / (high - low)
-    posterior = train_svdd(inputs[held:], recipe, recipe.seed, progress)
-    typical = typical_input(networks_of(posterior, recipe, inputs.shape[1:])[0], inputs[held:])
+    posterior = train_svdd(inputs[rest], recipe, recipe.seed, progress)
+    typical = typical_input(networks_of(posterior, recipe, inputs.shape[1:])[0], inputs[rest])
     sphere = Sphere(recipe, backbone, posterior, tuple(inputs.shape[1:]), (low, high), typical)
-    return sphere, distances(sphere.networks, inputs[:held]).mean(axis=0)
+    return sphere, distances(sphere.networks, inputs[held]).mean(axis=0)
 
 
 def _input(image: Tensor, backbone: Backbone | None, colour: bool) -> Tensor:

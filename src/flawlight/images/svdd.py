@@ -86,6 +86,7 @@ def _pretrained(inputs: Tensor, recipe: SvddRecipe, steps: int, generator: torch
     Its narrow layer keeps the ways in which sound images differ, and those say least about an anomaly.
     """
     network = build_svdd(recipe, inputs.shape[1:], generator)
+    network.embed(inputs[:_BATCH])  # a batch too large for memory is refused now, not after the slow passes
     if recipe.pretraining:
         autoencoder = Pretraining(network.features, network.narrow.in_features, inputs[0].numel(), generator)
         schedule, seed = (

@@ -14,6 +14,7 @@ from flawlight.io.photos import Photo
 _ABOVE_WHITE = 2.0  # floats that pass this cannot be on the scale of 0 to 1
 _LEEWAY = 0.25  # of the range; a new sound image may pass the old ones' extremes a little
 _OVERSHOOT = 4.0  # points of score for each e-fold by which an image leaves the range
+_FAINT = 0.5  # of the contrast of the faintest sound images; light varies less than this unless it fails
 
 
 class Tones(BaseModel):
@@ -28,12 +29,16 @@ class Tones(BaseModel):
     colour: bool
     side: float
     """The median image's size, as the root of its area."""
+    contrast: float = 0
+    """The standard deviation of the pixels, which 99 % of the sound images reach."""
 
     @staticmethod
     def of(photo: Photo) -> "Tones":
         rows, columns, channels = photo.pixels.shape
         low, high, side = photo.pixels.min(), photo.pixels.max(), math.sqrt(rows * columns)
-        return Tones(low=low, high=high, scaled=photo.scaled, colour=channels > 1, side=side)
+        return Tones(
+            low=low, high=high, scaled=photo.scaled, colour=channels > 1, side=side, contrast=_contrast(photo)
+        )
 
     @staticmethod
     def joined(each: list["Tones"]) -> "Tones":
@@ -49,6 +54,7 @@ class Tones(BaseModel):
             scaled=all(one.scaled for one in each),
             colour=any(one.colour for one in each),
             side=np.median([one.side for one in each]),
+            contrast=np.quantile([one.contrast for one in each], 0.01, method="lower"),
         )
 
     def apply(self, photo: Photo, name: str) -> tuple[Tensor, float]:
@@ -66,6 +72,17 @@ class Tones(BaseModel):
         beyond = max(self.low - float(photo.pixels.min()), float(photo.pixels.max()) - self.high) / span
         image = (torch.from_numpy(photo.pixels).permute(2, 0, 1)[None] - self.low) / span
         return image.clamp(-1, 2), _OVERSHOOT * math.log1p(max(beyond - _LEEWAY, 0))
+
+    def faintness(self, photo: Photo) -> float:
+        """From 0 to 1, and above 0 only for an image with far less contrast than the sound ones.
+
+        Features are made to ignore the light, so they pass a frame too dark to show a defect.
+        """
+        return max(1 - _contrast(photo) / (_FAINT * self.contrast), 0) if self.contrast else 0
+
+
+def _contrast(photo: Photo) -> float:
+    return float(photo.pixels.std(axis=(0, 1), dtype=float).mean())
 
 
 def resized(image: Tensor, rows: int, columns: int) -> Tensor:

@@ -12,6 +12,7 @@ from flawlight.errors import InputError
 from flawlight.io.failures import reading
 
 _FULL_SCALE = {"b1": 1, "u1": 255, "u2": 65535}
+_SEVERAL = "holds several images; save each in its own file"
 # For each EXIF orientation: whether to transpose, and then the step along the rows and the columns.
 _UPRIGHT = {
     2: (0, 1, -1),
@@ -58,9 +59,11 @@ def read_photo(path: Path) -> Photo:
 def _read_other(path: Path) -> tuple[np.ndarray, int]:
     with Image.open(path) as image:
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":  # whose others are previews
+            raise InputError(f"{path}: {_SEVERAL}")
         if image.format == "PNG":  # Pillow would cut 16-bit colour down to 8 bits
             return imagecodecs.png_decode(path.read_bytes()), orientation
-        if image.mode == "I":  # as it opens a 16-bit PGM
+        if image.mode.startswith("I"):  # as it opens 16-bit grey PGM and JPEG 2000
             return np.asarray(image).astype(np.uint16), orientation
         return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB")), orientation
 
@@ -70,12 +73,27 @@ def _read_tiff(path: Path) -> tuple[np.ndarray, int]:
         series, page = file.series[0], file.pages.first
         pages = sum(not other.aspage().is_reduced for other in file.pages)
         if pages > 1 or series.size > page.size:
-            raise InputError(f"{path}: holds several images; save each in its own file")
+            raise InputError(f"{path}: {_SEVERAL}")
         if page.size > 2 * (Image.MAX_IMAGE_PIXELS or np.inf) * page.samplesperpixel:
             raise InputError(f"{path}: has {page.imagewidth} x {page.imagelength} pixels, which is too many")
         if page.bitspersample > 8 or (page.bitspersample == 8 and page.photometric.name == "MINISBLACK"):
-            array = np.moveaxis(page.asarray(), 0, -1) if page.axes[0] == "S" else page.asarray()
-            inverted = page.photometric.name == "MINISWHITE" and array.dtype.kind == "u"
-            return ~array if inverted else array, int(page.tags.valueof("Orientation", 1))
+            return _samples(page, path), int(page.tags.valueof("Orientation", 1))
     with Image.open(path) as image:  # palettes, CMYK and the like; Pillow turns a TIFF upright itself
         return np.asarray(image.convert("RGBA")), 1
+
+
+def _samples(page: tifffile.TiffPage, path: Path) -> np.ndarray:
+    """Grey or RGB, with alpha if there is any, on the full scale of the array's type."""
+    kind = page.photometric.name
+    if kind not in ("MINISBLACK", "MINISWHITE", "RGB"):
+        raise InputError(f"{path}: is a {page.bitspersample}-bit {kind} TIFF; save it as grey or RGB")
+    array = np.atleast_3d(np.moveaxis(page.asarray(), 0, -1) if page.axes[0] == "S" else page.asarray())
+    if array.shape[2] in (2, 4) and page.extrasamples[-1:] == (tifffile.EXTRASAMPLE.UNSPECIFIED,):
+        array = array[..., :-1]
+    if array.dtype.kind == "u" and page.bitspersample < 8 * array.itemsize:
+        array = (
+            (array * (np.iinfo(array.dtype).max / (2**page.bitspersample - 1))).round().astype(array.dtype)
+        )
+    if kind == "MINISWHITE" and array.dtype.kind == "u":
+        array[..., 0] = ~array[..., 0]
+    return array

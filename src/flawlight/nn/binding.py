@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import torch
 from torch import nn
 
 from flawlight.backends import get_backend
@@ -24,20 +25,23 @@ def on_backend(
     fraction: float = 1.0,
     layers: Sequence[str] | None = None,
     loader: LoaderKind = "parallel",
+    seed: int | None = None,
 ) -> Iterator[Binding]:
     """Inside the block, a `fraction` of the circuits run on the back end, and so do their gradients.
 
     `backend` is anything that `get_backend` takes. `layers` are names from `named_modules`; by default
-    they are all the circuit layers that fit.
+    they are all the circuit layers that fit. With no `seed`, torch's global generator gives one.
 
-    >>> import torch
     >>> layer = VariationalCircuit(4, 2)
     >>> with on_backend(layer, "shots", shots=100, fraction=0.5) as binding:
     ...     _ = layer(torch.ones(6, 4))
     >>> binding.run, binding.seen
     (3, 6)
     """
-    with bound([network], Binding(get_backend(backend, shots), fraction, loader), layers) as binding:
+    seed = int(torch.randint(2**62, (), device="cpu")) if seed is None else seed
+    with bound(
+        [network], Binding(get_backend(backend, shots, seed=seed), fraction, loader), layers
+    ) as binding:
         yield binding
 
 

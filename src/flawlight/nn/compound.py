@@ -51,6 +51,7 @@ class CompoundLinear(OrthoLayer):
     def forward(self, x: Tensor) -> Tensor:
         if x.shape[-1:] != (len(self.subsets),):
             raise ValueError(f"the layer takes {len(self.subsets)} amplitudes, not shape {tuple(x.shape)}")
+        x = x.to(torch.promote_types(x.dtype, self.angles.dtype))
         for gate, cos, sin in zip(self.circuit.gates, self.angles.cos(), self.angles.sin(), strict=True):
             first, second, signs = self._pairs[gate].to(x.device)
             a, b, signed = x[..., first], x[..., second], sin * signs

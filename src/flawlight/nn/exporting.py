@@ -54,6 +54,8 @@ def export(layer: nn.Module, x: Any, *, loader: LoaderKind = "parallel", signed:
         raise ValueError(f"{type(layer).__name__} is not a circuit layer")
     values = torch.as_tensor(x, dtype=torch.float64).detach().cpu().numpy().ravel()
     angles = layer.angles.detach().cpu().double().numpy()
+    if not (np.isfinite(values).all() and np.isfinite(angles).all()):
+        raise ValueError("the input or the layer's angles hold NaN or infinite values")
     if isinstance(layer, CompoundLinear):
         if tuple(sorted(values)) not in layer.subsets:
             raise ValueError(

@@ -32,6 +32,10 @@ class Binding:
     kept: list[float] = field(default_factory=list)
     """For each orthogonal circuit, the share of its shots that post-selection kept."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copied or pickled layer is exact: no block would ever take it off the back end."""
+        return type(None), ()
+
     def choose(self, x: Tensor, usable: Tensor) -> Tensor:
         """Which of the inputs `x` (..., features) go to the back end, as indices into the flattened rows."""
         rows = usable.flatten().nonzero()[:, 0]

@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from flawlight.io.outputs import OutputFolder
+from flawlight.io.tables import write_csv
 from flawlight.progress import Progress, silent
 from flawlight.studies.autoencoder_page import DETECTORS, NAMES, write_page
 from flawlight.studies.autoencoder_plots import METHODS, MODELS
@@ -50,7 +51,7 @@ def run_study(
             results += [measure(run, *way, model=model, method=method, seed=seed) for way in ways]
     with folder.writing() as staging:
         table = pl.DataFrame([result.row for result in results], infer_schema_length=None)
-        table.write_csv(staging / "results.csv", float_precision=5)
+        write_csv(staging / "results.csv", table, float_precision=5)
         write_page(staging, table, results, data=data, quick=quick, variational=variational)
     return out / "report.html"
 

@@ -8,6 +8,7 @@ import polars as pl
 from sklearn.metrics import roc_auc_score
 
 from flawlight.io.outputs import OutputFolder
+from flawlight.io.tables import write_csv
 from flawlight.progress import Progress, silent
 from flawlight.studies.digits import Digits, load_digits
 from flawlight.studies.keeping import Run, kept, runs_folder
@@ -53,7 +54,7 @@ def run_study(
         rows.append({"experiment": experiment, "dataset": digits.name} | asdict(setting) | run)
     with folder.writing() as staging:
         table = pl.DataFrame(rows)
-        table.write_csv(staging / "results.csv", float_precision=3)
+        write_csv(staging / "results.csv", table, float_precision=3)
         write_page(staging, table, quick)
     return out / "report.html"
 

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from flawlight.backends import Backend, Shots, UnaryTask
 from flawlight.circuits import orthogonal_circuit, random_angles
 from flawlight.io.outputs import OutputFolder
+from flawlight.io.tables import write_csv
 from flawlight.progress import Progress, silent
 from flawlight.studies.flawed_block import SLICE, flawed_part, slices_figure
 from flawlight.studies.pages import COLOURS, write_study
@@ -63,7 +64,7 @@ def run_study(
         pl.col("fidelity", "noise_floor", "kept", "signed_fidelity").mean(), pl.col("wrong_signs").sum()
     )
     with folder.writing() as staging:
-        table.write_csv(staging / "results.csv", float_precision=5)
+        write_csv(staging / "results.csv", table, float_precision=5)
         figures = {"figure-7": slices_figure(block), "figure-8": _figure(table)}
         write_study(
             staging,
@@ -73,6 +74,7 @@ def run_study(
             rows=means.sort("inputs", maintain_order=True).to_dicts(),
             count=count,
             slice=SLICE,
+            quick=quick,
         )
     return out / "report.html"
 

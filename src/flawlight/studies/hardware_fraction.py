@@ -12,6 +12,7 @@ from torch import Tensor
 
 from flawlight.backends import Backend
 from flawlight.io.outputs import OutputFolder
+from flawlight.io.tables import write_csv
 from flawlight.learn.posteriors import from_arrays, to_arrays
 from flawlight.nn.running import Binding
 from flawlight.progress import Progress, silent
@@ -65,7 +66,7 @@ def run_study(
     seconds = time.perf_counter() - start
     table = _mixtures(model, block, exact, device, threshold, np.random.default_rng(0))
     with folder.writing() as staging:
-        table.write_csv(staging / "results.csv")
+        write_csv(staging / "results.csv", table)
         write_study(
             staging,
             "hardware_fraction.html",

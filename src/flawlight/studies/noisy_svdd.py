@@ -15,6 +15,7 @@ from flawlight.images.mitigation import REFERENCES, device_distances, typical_in
 from flawlight.images.recipe import SvddRecipe
 from flawlight.images.svdd import distances, networks_of, train_svdd
 from flawlight.io.outputs import OutputFolder
+from flawlight.io.tables import write_csv
 from flawlight.nn import on_backend
 from flawlight.nn.svdd import DeepSVDD
 from flawlight.progress import Progress, silent
@@ -68,7 +69,7 @@ def run_study(
             | {"dataset": name, "gains": [gain.mean() for gain in gains], "errors": errors}
         )
     with folder.writing() as staging:
-        table.write_csv(staging / "results.csv", float_precision=3)
+        write_csv(staging / "results.csv", table, float_precision=3)
         facts = {
             "backend": backend,
             "each": each,

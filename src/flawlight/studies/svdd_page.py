@@ -80,6 +80,7 @@ def comparisons(by_seed: pl.DataFrame) -> list[dict[str, Any]]:
             gains = (group.filter(network="QHDNN")["auc"] - group.filter(network=control)["auc"]).to_numpy()
             clear = abs(gains.mean()) >= _CLEAR and abs(np.sign(gains).sum()) == len(gains)
             outcome = ("better" if gains.mean() > 0 else "worse") if clear else "no clear difference"
+            outcome = outcome if len(gains) > 1 else "not known from one seed"
             found.append(
                 {
                     "dataset": dataset,

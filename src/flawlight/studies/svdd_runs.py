@@ -56,7 +56,7 @@ def scores(setting: Setting, sound: np.ndarray, test: np.ndarray, seed: int) -> 
         ours, theirs = (F.normalize(as_tensor(images).flatten(1)) for images in (sound, test))
         return 1 - (theirs @ ours.T).amax(dim=1).numpy()
     if setting.network == "nearest edges":
-        detector, _ = fit_nearest(as_tensor(sound).split(1), len(sound), 28, None, seed, silent)
+        detector, _ = fit_nearest(as_tensor(sound).split(1), np.arange(len(sound)), 28, None, seed, silent)
         features = torch.cat([edge_features(chunk) for chunk in as_tensor(test).split(200)])
         return detector.banks["edges"].distances(features).numpy()
     training, others = svdd_inputs(sound, test)
