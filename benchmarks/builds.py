@@ -76,11 +76,14 @@ def speed(folder: Path) -> None:
         "40um",
         "--force",
     )
-    rounds = [[*measured(*command), *measured(sys.executable, "-c", READ, layers)] for _ in range(5)]
+    rounds = np.array(
+        [[*measured(*command), *measured(sys.executable, "-c", READ, layers)] for _ in range(11)]
+    )
+    ratios = rounds[:, 0] / rounds[:, 2]
     ours, memory, theirs, _ = np.median(rounds, axis=0)
     print(
         f"Gridding {ours:.1f} s and {memory:.2f} GB; Polars reads "
-        f"them in {theirs:.1f} s: {ours / theirs:.2f}x"
+        f"them in {theirs:.1f} s: {np.median(ratios):.2f}x, from {ratios.min():.2f}x to {ratios.max():.2f}x"
     )
 
 

@@ -1,6 +1,8 @@
 """The `flawlight` command. Each command imports what it needs when it runs, so that help is quick."""
 
+import atexit
 import ctypes
+import gc
 import logging
 import os
 import platform
@@ -54,6 +56,7 @@ def _keep_freed_memory() -> None:
 
 def main() -> None:
     _keep_freed_memory()
+    atexit.register(gc.freeze)  # or Python takes half a second to collect its modules on the way out
     logging.getLogger("tifffile").disabled = True  # what matters of its complaints becomes an InputError
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")

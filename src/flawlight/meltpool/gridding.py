@@ -51,7 +51,7 @@ def grid_samples(samples: Samples, size: np.ndarray, name: str) -> Layer:
     on = signal > _OFF * usual if power is None else power > _IDLE * max(np.quantile(power[few], 0.99), 0)
     (ends, off), pairs = tracks.span(x, y, on), on[1:][few] & on[:-1][few]
     moves = (x[1:][few] - x[:-1][few] + 1j * (y[1:][few] - y[:-1][few]))[pairs if pairs.any() else ...]
-    step = float(np.median(abs(moves))) if len(moves) else 0.0
+    step = _middle(abs(moves)) if len(moves) else 0.0
     hatch = float(np.angle((np.sign(moves) ** 4).sum()) / 4)
     layer = _lit(samples, on, ends, size, step, hatch, name) if len(off) < len(x) else Layer()
     if power is not None or not len(off):
@@ -98,11 +98,16 @@ def _lit(
     return Layer(level_cells(means, size, area), low, levels, witnesses)
 
 
+def _middle(values: np.ndarray) -> float:
+    """The upper median, for which NumPy has a far quicker path than for its own."""
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+
+
 def _level(signal: np.ndarray, classes: np.ndarray) -> float:
     """From the middles of the hatch tracks where there are enough, as the part's shape affects them least."""
     middle = tracks.CLASSES // 2 - 1
     choices = (signal[chosen] for chosen in (classes == middle, classes <= middle))
-    return next((float(np.median(values)) for values in choices if len(values) > 100), np.nan)
+    return next((_middle(values) for values in choices if len(values) > 100), np.nan)
 
 
 def level_cells(means: np.ndarray, size: np.ndarray, area: np.ndarray) -> np.ndarray:
@@ -110,7 +115,7 @@ def level_cells(means: np.ndarray, size: np.ndarray, area: np.ndarray) -> np.nda
     ratio = means / _drift(means, max(round(_DRIFT / size.max()), 6))
     for ring in _rings(area):
         values = ratio.take(ring)
-        if len(known := values[values == values]) > 20 and (level := np.median(known)) > 0:
+        if len(known := values[values == values]) > 20 and (level := _middle(known)) > 0:
             ratio.put(ring, values / level)
     return ratio
 
@@ -140,7 +145,7 @@ def _tilt(x: np.ndarray, y: np.ndarray, signal: np.ndarray) -> np.ndarray:
 
     Left in, it would become a step between lasers.
     """
-    if len(x) < 500 or not (usual := np.median(signal)) > 0:
+    if len(x) < 500 or not (usual := _middle(signal)) > 0:
         return np.array([1.0, 0, 0])
     offsets, ratio = np.array([x - x.mean(), y - y.mean()], float), signal / usual
     slopes, spread = np.zeros(2), offsets @ offsets.T + 0.1 * len(x) * np.eye(2)

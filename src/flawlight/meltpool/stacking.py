@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from dask.local import get_sync
 
 from flawlight.errors import InputError
 from flawlight.io import Volume
@@ -80,7 +81,7 @@ def write_build(path: Path, volume: Volume, warnings: list[str]) -> None:
     )
 
     def write(start: int) -> None:
-        slab = volume.data[start : start + depth].compute(scheduler="synchronous")
+        slab = volume.data[start : start + depth].compute(scheduler=get_sync)
         values[start : start + depth], valid[start : start + depth] = slab, (slab == slab).view(np.uint8)
 
     with ThreadPoolExecutor(2) as pool:

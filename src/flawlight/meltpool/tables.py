@@ -1,6 +1,7 @@
 """Samples from CSV, TSV, Parquet and the printers' own text files, a batch at a time."""
 
 import csv
+import io
 import itertools
 import mmap
 import re
@@ -90,7 +91,8 @@ def _find_layout(path: Path, how: Reading) -> _Layout:
     with path.open("rb") as file:
         head = file.read(_HEAD)
     text = UnicodeDammit(head, user_encodings=["utf-8", "windows-1252"])
-    lines, encoding = re.split(r"\r\n|\r|\n", text.unicode_markup or ""), text.original_encoding or "utf-8"
+    lines = io.StringIO(text.unicode_markup, newline=None).read().split("\n")
+    encoding = text.original_encoding or "utf-8"
     if path.suffix.lower() == ".pcd":  # Aconity's
         if not how.unit:
             raise InputError(

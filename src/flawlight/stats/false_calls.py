@@ -57,15 +57,14 @@ class FalseCalls(BaseModel):
 
     def describe(self) -> list[str]:
         lines = [
-            f"False calls: {self.calls} in {self.parts_worth:.2g} parts' worth of held-out material. That is "
-            f"{self.calls / self.parts_worth:.2g} for each sound part, and "
-            f"at most {self.most_calls / self.parts_worth:.2g} "
+            f"False calls: {self.calls} in {_short(self.parts_worth)} parts' worth of held-out material. "
+            f"That is {_short(self.calls / self.parts_worth)} for each sound part, and "
+            f"at most {_short(self.most_calls / self.parts_worth)} "
             "with 95 % confidence."
         ]
         if volume := self.cubic_centimetres:
-            lines.append(
-                f"For each cm³ it is {self.calls / volume:.3g}, and at most {self.most_calls / volume:.3g}."
-            )
+            usual, most = _short(self.calls / volume), _short(self.most_calls / volume)
+            lines.append(f"For each cm³ it is {usual}, and at most {most}.")
         rate = self.target or 0.05
         if (
             self.parts < (needed := math.ceil(round(1 / rate, 9)) - 1)
@@ -83,3 +82,12 @@ class FalseCalls(BaseModel):
                 )
             )
         return lines
+
+
+def _short(number: float) -> str:
+    """Two significant figures, with no exponent.
+
+    >>> _short(123.4), _short(0.0456)
+    ('120', '0.046')
+    """
+    return np.format_float_positional(number, 2, fractional=False, trim="-")
