@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from phantoms import ball, from_axis, scanned
 
-from flawlight import InputError, Volume, VolumeDetector, open_volume
+from flawlight import InputError, VolumeDetector, open_volume
 from flawlight.io.tiff import write_tiff
 
 SHAPE = (48, 56, 56)
@@ -57,13 +57,6 @@ def test_a_scan_of_air_is_not_accepted(fitted):
 def test_ignoring_more_than_the_limit_is_refused(fitted):
     with pytest.raises(InputError, match="would hide defects"):
         fitted.inspect(scanned(ROD), rules=RULES | {"ignore_below": "50 voxels"})
-
-
-def test_a_builds_missing_layers_are_named(fitted):
-    values = np.where(ROD, np.random.default_rng(0).normal(1, 0.05, SHAPE), np.nan).astype(np.float32)
-    values[14:16] = np.nan
-    result = fitted.inspect(Volume(values, (0.04, 0.1, 0.1), first_layer=1))
-    assert result.unseen == ("There is no data for layers 15 to 16.",)
 
 
 def test_names_that_are_not_utf8(run, detector):

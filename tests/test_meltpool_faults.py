@@ -171,6 +171,15 @@ def test_a_cut_off_row_is_named(last):
         gridded()
 
 
+def test_the_report_repeats_what_gridding_warned_of(run):
+    write(lambda table, number: table.filter(~SECOND | (number != 2)), count=7)
+    Path("in/layer_5.csv").unlink()
+    assert run("meltpool", "in", "--out", "build")[0] == 0
+    assert run("inspect", "build", "--detector", "contrast", "--out", "out")[0] == 0
+    page = Path("out/report.html").read_text()
+    assert ("no lit samples in layer 2" in page, "or recorded in layer 5" in page) == (True, True)
+
+
 def test_what_is_left_out_is_named(run, caplog):
     write(lambda table, number: table.filter(~SECOND | (number != 2)), count=4)
     LAYERS[1].write_csv("in/layer_1 - Copy.csv")

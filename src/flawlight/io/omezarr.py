@@ -64,7 +64,8 @@ def read_ome_zarr(path: Path, dataset: str | None = None) -> Volume:
     build = attributes.get(MARK, {})
     if build.get("format_version", 1) > 1:
         raise InputError(f"{path}: was written by a newer Flawlight; upgrade Flawlight")
-    return Volume(data, spacing, valid, str(path), origin, sources, build.get("first_layer"))
+    warnings = tuple(build.get("warnings", ()))
+    return Volume(data, spacing, valid, str(path), origin, sources, build.get("first_layer"), warnings)
 
 
 def _lazy(path: Path, array: Any) -> Any:

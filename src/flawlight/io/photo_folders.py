@@ -51,12 +51,12 @@ def find_photos(folder: Path, training: bool) -> tuple[list[Found], list[str]]:
         used = _sound(folder, {path: roles[path] for path in used})
     else:
         used = [path for path in used if "train" not in roles[path]] or used
-    notes = []
-    if left := natsorted(set(paths) - set(used)):
+    photos, notes = [Found(path) for path in used] if training else _labelled(used, roles), []
+    if left := natsorted(set(paths) - set(used) - {photo.mask for photo in photos}):
         notes.append(f"{folder}: used {_counted(folder, used)}; left out {_counted(folder, left)}")
     if others := [str(path.relative_to(folder)) for path in entries if path not in roles]:
         notes.append(f"{folder}: passed over {len(others):,} hidden or not named as images: {_some(others)}")
-    return [Found(path) for path in used] if training else _labelled(used, roles), notes
+    return photos, notes
 
 
 @cache

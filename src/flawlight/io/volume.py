@@ -56,6 +56,8 @@ class Volume:
     """Where the `format`, `shape`, `type`, `voxel size` and `origin` were read."""
     first_layer: int | None = None
     """The number of the first slice's layer, if this is a build's melt-pool signal and not a scan."""
+    warnings: tuple[str, ...] = ()
+    """What gridding a build left out or could not judge."""
 
     def __post_init__(self) -> None:
         check_shape(self.name, self.shape)

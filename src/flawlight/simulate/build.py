@@ -10,6 +10,7 @@ from scipy import ndimage as ndi
 
 from flawlight.errors import InputError
 from flawlight.io.outputs import OutputFolder
+from flawlight.io.tables import write_csv
 
 THICKNESS = 0.04
 """Millimetres, as are all the lengths here."""
@@ -69,8 +70,8 @@ class Build:
         with OutputFolder(out, "simulation", ("layers", "truth.csv"), force).writing() as staging:
             (staging / "layers").mkdir()
             for number in range(1, self.layers + 1):
-                self.layer(number).write_csv(staging / "layers" / f"layer_{number}.csv")
-            self.faults.write_csv(staging / "truth.csv")
+                write_csv(staging / "layers" / f"layer_{number}.csv", self.layer(number))
+            write_csv(staging / "truth.csv", self.faults)
 
 
 def simulate_build(*, layers: int = 64, faults: int = 20, seed: int = 0) -> Build:

@@ -24,13 +24,7 @@ def blank_slices(scan: Scan, extent: Extent, blank: np.ndarray) -> list[str]:
         beside = [z for z in (start - 2, stop + 1) if 0 <= z < len(blank) and holds[z]]
         if len(beside) == 2 or (beside and not _is_air(scan, start, beside[0])):
             cutting.append((start, stop))
-    return [f"The scan is blank in {_named('slice', cutting, 0)}, where the part goes on."] if cutting else []
-
-
-def missing_layers(extent: Extent, first_layer: int) -> list[str]:
-    empty = extent.profile(0) == 0
-    inner = [(start, stop) for start, stop in _runs(empty) if start > 0 and stop < len(empty)]
-    return [f"There is no data for {_named('layer', inner, first_layer)}."] if inner else []
+    return [f"The scan is blank in {_slices(cutting)}, where the part goes on."] if cutting else []
 
 
 def mask_holes(work: Work, scan: Scan, designed: int) -> list[str]:
@@ -72,7 +66,7 @@ def _runs(flags: np.ndarray) -> list[list[int]]:
     return np.flatnonzero(np.diff(np.r_[False, flags, False])).reshape(-1, 2).tolist()
 
 
-def _named(noun: str, runs: list[tuple[int, int]], first: int) -> str:
-    names = [f"{first + a}" if b == a + 1 else f"{first + a} to {first + b - 1}" for a, b in runs]
+def _slices(runs: list[tuple[int, int]]) -> str:
+    names = [f"{a}" if b == a + 1 else f"{a} to {b - 1}" for a, b in runs]
     plural, more = "s" * (sum(b - a for a, b in runs) > 1), " and more" * (len(runs) > 5)
-    return f"{noun}{plural} {', '.join(names[:5])}{more}"
+    return f"slice{plural} {', '.join(names[:5])}{more}"

@@ -17,7 +17,7 @@ from flawlight.stats.blocks import BlockMap
 from flawlight.tiles.work import Work
 from flawlight.volumes.block_scores import error_scores
 from flawlight.volumes.calling import Calls, make_calls
-from flawlight.volumes.coverage import blank_slices, mask_holes, missing_layers, unmasked_share
+from flawlight.volumes.coverage import blank_slices, mask_holes, unmasked_share
 from flawlight.volumes.defects import number_defects
 from flawlight.volumes.depths import surface_distances, surface_points
 from flawlight.volumes.designed import enclosed_cavities, pair_up
@@ -68,9 +68,7 @@ def inspect_volume(volume: Volume, model: Model | Recipe, work: Work, settings: 
         else []
     )
     unseen = (
-        blank_slices(scan, extent, inputs.grey.blank)
-        if volume.first_layer is None
-        else missing_layers(extent, volume.first_layer)
+        blank_slices(scan, extent, inputs.grey.blank) if volume.first_layer is None else list(volume.warnings)
     ) + (mask_holes(work, scan, len(references.cavities)) if settings.mask else [])
     material = SoundMaterial(scan, extent, recipe, volume.name)
     recipe, posterior = (recipe, model.posterior) if isinstance(model, Model) else material.learn(work)
