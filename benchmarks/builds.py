@@ -36,19 +36,20 @@ def touching(faults: pl.DataFrame, found: pl.DataFrame) -> np.ndarray:
 
 
 def accuracy(folder: Path, *settings: str) -> None:
-    detector = VolumeDetector(**dict(setting.split("=") for setting in settings))
-    detector.fit([gridded(simulate_build(faults=0, seed=seed), folder) for seed in (0, 1)]).save(
-        folder / "model", force=True
-    )
+    fitted, unfitted = (VolumeDetector(**dict(setting.split("=") for setting in settings)) for _ in range(2))
+    fitted.fit([gridded(simulate_build(faults=0, seed=seed), folder) for seed in (0, 1)])
     builds = [simulate_build(seed=seed) for seed in range(300, 305)]
-    pairs = [touching(build.faults, detector.inspect(gridded(build, folder)).defects) for build in builds]
-    found, real = (np.concatenate([pair.any(axis=axis) for pair in pairs]) for axis in (1, 0))
-    sound = [
-        len(detector.inspect(gridded(simulate_build(faults=0, seed=seed), folder)).defects)
-        for seed in range(400, 405)
-    ]
-    f1 = 2 * found.mean() * real.mean() / (found.mean() + real.mean())
-    print(f"F1 {f1:.3f}: found {found.sum()} of {len(found)}, {(~real).sum()} false; on sound builds {sound}")
+    faulty = [(build.faults, gridded(build, folder)) for build in builds]
+    sound = [gridded(simulate_build(faults=0, seed=seed), folder) for seed in range(400, 405)]
+    for name, detector in {"With a model": fitted, "With none": unfitted}.items():
+        pairs = [touching(faults, detector.inspect(volume).defects) for faults, volume in faulty]
+        found, real = (np.concatenate([pair.any(axis=axis) for pair in pairs]) for axis in (1, 0))
+        f1 = 2 * found.mean() * real.mean() / (found.mean() + real.mean())
+        print(
+            f"{name}, F1 {f1:.3f}: found {found.sum()} of {len(found)}, {(~real).sum()} false; "
+            f"on sound builds {[len(detector.inspect(volume).defects) for volume in sound]}",
+            flush=True,
+        )
 
 
 def speed(folder: Path) -> None:

@@ -10,6 +10,8 @@ from flawlight import InputError, grid_meltpool
 from flawlight.api import builds
 from flawlight.meltpool.levels import History
 from flawlight.simulate.build import simulate_build
+from flawlight.volumes.loading import load
+from flawlight.volumes.suspects import find_suspects
 
 LAYERS = {number: simulate_build(faults=0).layer(number) for number in range(1, 8)}
 SIGNAL, SECOND = pl.col("signal"), pl.col("laser") == 2
@@ -214,3 +216,16 @@ def test_watching_waits_for_the_last_layer_and_ignores_logs(monkeypatch, kept, r
     )
     np.testing.assert_array_equal(volume.read()[: 3 + rest], once[: 3 + rest])
     assert (warning in " ".join(said), clock[0] < 40) == (True, rest)
+
+
+def test_faults_beside_a_lost_layer_are_not_taught_as_sound():
+    build = simulate_build(layers=16, faults=12)
+    pl.concat(build.layer(number) for number in range(1, 17) if number != 8).write_csv("in/all.csv")
+    volume, _ = gridded()
+    survey = load(volume)
+    suspects = find_suspects(survey)
+    cells = ((build.faults.select("z", "y", "x").to_numpy() - volume.origin) / volume.spacing).round()
+    centres = tuple(cells.astype(int).T)
+    assert survey.part[centres].sum() >= 8
+    assert suspects[centres][survey.part[centres]].all()
+    assert suspects[survey.part].mean() < 0.15

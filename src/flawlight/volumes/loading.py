@@ -87,6 +87,7 @@ def survey_scan(work: Work, inputs: Inputs) -> Scan:
             part,
             air,
             missing=missing,
+            is_build=inputs.is_build,
         ),
     )
 

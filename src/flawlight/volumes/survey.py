@@ -40,6 +40,7 @@ class Scan:
     """Where the part seems to go on, but the scan has no data."""
     designed: Painter | None = None
     """Cavities that belong to the design, and so not to the part."""
+    is_build: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:

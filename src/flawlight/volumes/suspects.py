@@ -23,6 +23,7 @@ from flawlight.volumes.survey import Survey
 _LEVELS = (4.5, 6, 10, 18)
 _SPECK = 6  # times the 90th percentile of the spot height, which noise alone never reaches
 _LARGEST = 16  # cells: rims, rings and streaks run on for longer than this
+_SPOT, _SPOT_EDGE = 5.0, 2.5  # standard deviations
 
 
 def find_suspects(scan: Survey) -> np.ndarray:
@@ -30,6 +31,8 @@ def find_suspects(scan: Survey) -> np.ndarray:
 
     Leaving out all high contrast would also hide the rims and rings, which must be learnt as sound.
     """
+    if scan.scan.is_build:
+        return _hot_and_cold(scan)
     cells = cell_mean(scan.grey)
     inside = eroded(cell_all(scan.part))
     found = ~cell_all(~scan.cavities)
@@ -49,6 +52,23 @@ def find_suspects(scan: Survey) -> np.ndarray:
         if scan.contrast:  # a long crack is not compact, but no artefact is this dark
             found |= eroded(inside, 2) & (deviation < -max(8 * spread, 0.12 * scan.contrast))
     return cells_to_voxels(dilated(found), scan.part.shape) | dilated(_specks(scan), 2)
+
+
+def _hot_and_cold(build: Survey) -> np.ndarray:
+    """A build has no rims, so its faults are sought up to the surface, and they may be one layer thin.
+
+    One that is taught as sound hides all the others, because they share a shape that no implant has.
+    """
+    found, residual = np.zeros(build.shape, bool), build.residual() * build.part
+    for sigma in ((0, 0.8, 0.8), (0, 1.6, 1.6), (1, 1, 1)):
+        smooth = ndi.gaussian_filter(residual, sigma)
+        smooth /= max(robust_sd(sample(smooth[build.part])), 0.01)
+        for height in (smooth, -smooth):
+            blobs, boxes = label(height > _SPOT_EDGE, diagonal=False)
+            # What runs on through many layers belongs to the shape or to the machine.
+            brief = np.array([False] + [sides(box)[0] <= 2 * _LARGEST for box in boxes])
+            found |= (brief & (np.bincount(blobs[height > _SPOT], minlength=len(brief)) > 0))[blobs]
+    return dilated(found)
 
 
 def _specks(scan: Survey) -> np.ndarray:
