@@ -70,7 +70,7 @@ def inspect_volume(volume: Volume, model: Model | Recipe, work: Work, settings: 
     unseen = (
         blank_slices(scan, extent, inputs.grey.blank) if volume.first_layer is None else list(volume.warnings)
     ) + (mask_holes(work, scan, len(references.cavities)) if settings.mask else [])
-    material = SoundMaterial(scan, extent, recipe, volume.name)
+    material = SoundMaterial(scan, extent, recipe, volume.name, fitted=isinstance(model, Model))
     recipe, posterior = (recipe, model.posterior) if isinstance(model, Model) else material.learn(work)
 
     scan, designed = _without_designed(work, scan, references, volume)

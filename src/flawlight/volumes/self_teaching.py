@@ -25,15 +25,16 @@ from flawlight.volumes.suspects import find_suspects
 class SoundMaterial:
     """It is cut only if it is needed, and what is learnt from it is kept for a resumed run."""
 
-    def __init__(self, scan: Scan, extent: Extent, recipe: Recipe, name: str) -> None:
+    def __init__(self, scan: Scan, extent: Extent, recipe: Recipe, name: str, fitted: bool) -> None:
         self.scan, self.extent, self.recipe, self.name = scan, extent, recipe, name
+        self.taught = 1 if fitted else TAUGHT_BLOCKS  # a fitted model needs only the tiles, to recalibrate
 
     @cached_property
     def _cut(self) -> tuple[list[Block], list[Block]]:
         rng, blocks, tiles = np.random.default_rng(self.recipe.seed), [], []
         for piece, share in pieces(self.scan, self.extent, rng):
             suspects = find_suspects(piece)
-            blocks += cut_blocks(piece, suspects, math.ceil(share * TAUGHT_BLOCKS), rng)
+            blocks += cut_blocks(piece, suspects, math.ceil(share * self.taught), rng)
             tiles += cut_tiles(piece, suspects, math.ceil(share * HELD_TILES), rng)
         if not blocks:
             raise InputError(f"{self.name}: holds too little sound material to learn from or calibrate on")
