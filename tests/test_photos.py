@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from flawlight import InputError
-from flawlight.io.photo_sets import Listing, list_photos
+from flawlight.io.photo_sets import Listing
 from flawlight.io.photos import read_photo
 from flawlight.stats.conformal import Conformal, supported_rate
 
@@ -102,15 +102,15 @@ def test_the_mvtec_layout(tmp_path):
     for name in names.split():
         (tmp_path / "nut" / name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(GREY).save(tmp_path / "nut" / f"{name}.png")
-    assert [Path(item.name).stem for item in list_photos(tmp_path / "nut", training=True)] == ["9", "10"]
+    assert [Path(item.name).stem for item in Listing(training=True).of(tmp_path / "nut")] == ["9", "10"]
     for folder in (tmp_path / "nut", tmp_path / "nut" / "test"):
-        items = list_photos(folder, training=False)
+        items = Listing(training=False).of(folder)
         assert [(item.flawed, item.mask and item.mask.name) for item in items] == [
             (True, "1_mask.png"),
             (False, None),
         ]
     with pytest.raises(InputError, match=r"such as .*nut"):
-        list_photos(tmp_path, training=True)
+        Listing(training=True).of(tmp_path)
 
 
 def tree(root, folders):
@@ -143,7 +143,7 @@ def test_usual_folder_names_in_any_case(tmp_path, folders, learnt, scored):
     listing = Listing(training=True)
     assert [Path(item.name).parent for item in listing.of(tree(tmp_path, folders))] == [tmp_path / learnt]
     assert "(1); left out" in listing.notes[0]
-    items = list_photos(tmp_path, training=False)
+    items = Listing(training=False).of(tmp_path)
     assert {Path(item.name).parent.relative_to(tmp_path).as_posix(): item.flawed for item in items} == scored
 
 
@@ -157,7 +157,7 @@ def test_usual_folder_names_in_any_case(tmp_path, folders, learnt, scored):
 )
 def test_a_doubtful_folder_is_not_learnt(tmp_path, folders, cause):
     with pytest.raises(InputError, match=cause):
-        list_photos(tree(tmp_path, folders), training=True)
+        Listing(training=True).of(tree(tmp_path, folders))
 
 
 def test_files_that_are_passed_over_are_counted(tmp_path):
@@ -174,17 +174,17 @@ def test_channels_first_tensors_and_what_is_no_array():
     np.testing.assert_allclose(item.read().pixels, COLOUR / 255, atol=1e-6)
     for source, training in ((np.stack([GREY] * 3), False), ([planes], True)):
         with pytest.raises(InputError, match="one colour image or three grey ones"):
-            list_photos(source, training=training)
+            Listing(training=training).of(source)
     for source in (GREY.tolist(), None):
         with pytest.raises(InputError, match="give a path, an array"):
-            list_photos(source, training=False)
+            Listing(training=False).of(source)
 
 
 def test_idx_files_and_arrays(tmp_path):
     stack = np.stack([GREY, ~GREY, GREY])
     write_idx(tmp_path / "train-images-idx3-ubyte.gz", stack)
     write_idx(tmp_path / "train-labels-idx1-ubyte.gz", np.uint8([1, 7, 1]))
-    (item,) = list_photos(tmp_path, training=True, label=7)
+    (item,) = Listing(training=True).of(tmp_path, label=7)
     assert (item.read().pixels[..., 0] * 255).round().tolist() == (~GREY).tolist()
     np.save(tmp_path / "a.npy", stack)
     for source in (
@@ -194,12 +194,12 @@ def test_idx_files_and_arrays(tmp_path):
         stack[..., None],
         [GREY, Image.fromarray(GREY), COLOUR],
     ):
-        assert [item.read().pixels.shape[:2] for item in list_photos(source, training=False)] == [(9, 13)] * 3
+        assert [item.read().pixels.shape[:2] for item in Listing(training=False).of(source)] == [(9, 13)] * 3
     (tmp_path / "cut.idx").write_bytes(
         gzip.decompress((tmp_path / "train-images-idx3-ubyte.gz").read_bytes())[:-1]
     )
     with pytest.raises(InputError, match="promises 351 values"):
-        list_photos(tmp_path / "cut.idx", training=False)
+        Listing(training=False).of(tmp_path / "cut.idx")
 
 
 def test_four_sound_scores_flag_none_and_cannot_support_one_percent():

@@ -130,7 +130,7 @@ def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterable[Path]:
         return
     with reading(folder, "the folder"):
         entries = natsorted((one for one in folder.iterdir() if not _CLUTTER.fullmatch(one.name)), key=str)
-    folders = [path for path in entries if path.is_dir() and path.name[0] != "."]
+    folders = dict.fromkeys(path for path in entries if path.is_dir() and path.name[0] != ".")
     yield from (path for path in entries if path not in folders)
     for path in folders:
         yield from _walk(path, (*above, folder.resolve()))

@@ -28,10 +28,6 @@ class Item:
     mask: Path | None = None
 
 
-def list_photos(source: Photos, *, training: bool, label: int | None = None) -> list[Item]:
-    return Listing(training).of(source, label)
-
-
 @dataclass
 class Listing:
     training: bool

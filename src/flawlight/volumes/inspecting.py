@@ -67,9 +67,9 @@ def inspect_volume(volume: Volume, model: Model | Recipe, work: Work, settings: 
         if references.traits and not settings.trust_model
         else []
     )
-    unseen = (
-        blank_slices(scan, extent, inputs.grey.blank) if volume.first_layer is None else list(volume.warnings)
-    ) + (mask_holes(work, scan, len(references.cavities)) if settings.mask else [])
+    unseen = list(volume.warnings) if inputs.is_build else blank_slices(scan, extent, inputs.grey.blank)
+    if settings.mask:
+        unseen += mask_holes(work, scan, len(references.cavities))
     material = SoundMaterial(scan, extent, recipe, volume.name, fitted=isinstance(model, Model))
     recipe, posterior = (recipe, model.posterior) if isinstance(model, Model) else material.learn(work)
 
