@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from flawlight import Inspection, VolumeDetector
-from flawlight.measures.shape import shape_of
+from flawlight.arrays.boxes import bounds
 from flawlight.simulate import Simulation, simulate_scan
-from flawlight.tiles.grid import bounds
+from flawlight.volumes.measures.shape import shape_of
 
 
 def matched(part: Simulation, result: Inspection) -> list[dict]:

@@ -9,9 +9,9 @@ import time
 import numpy as np
 
 from flawlight import VolumeDetector
+from flawlight.arrays.blocks import block_counts
 from flawlight.learn import pruned_share
 from flawlight.simulate import simulate_scan
-from flawlight.stats.grid import block_counts
 from flawlight.stats.matching import score_defects
 from flawlight.stats.metrics import block_metrics
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from flawlight import VolumeDetector
 from flawlight.api.ruling import as_rules, place_zones
-from flawlight.measures.shape import shape_of
+from flawlight.arrays.morphology import label
 from flawlight.simulate import simulate_scan
-from flawlight.tiles.regions import label
-from flawlight.verdicts.judging import judge
+from flawlight.volumes.measures.shape import shape_of
+from flawlight.volumes.verdicts.judging import judge
 
 
 def limits(detector: VolumeDetector) -> None:

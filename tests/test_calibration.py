@@ -9,12 +9,12 @@ import torch
 from polars.testing import assert_frame_equal
 
 from flawlight import InputError, Volume, VolumeDetector
-from flawlight.io.tiff import write_tiff
+from flawlight.arrays.blocks import block_counts
+from flawlight.io.scans.tiff import write_tiff
 from flawlight.nn import OrthoConv3d, OrthoLinear
 from flawlight.nn.autoencoders import convolutional, feed_forward
 from flawlight.nn.layers import Layers
 from flawlight.simulate import Scanner, simulate_scan
-from flawlight.stats.grid import block_counts
 from flawlight.stats.metrics import block_metrics
 
 

@@ -9,7 +9,7 @@ import tifffile
 from phantoms import ball, from_axis, scanned
 
 from flawlight import InputError, VolumeDetector, open_volume
-from flawlight.io.tiff import write_tiff
+from flawlight.io.scans.tiff import write_tiff
 
 SHAPE = (48, 56, 56)
 ROD = from_axis(SHAPE) < 22

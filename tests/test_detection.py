@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 from flawlight import Volume, VolumeDetector
 from flawlight.simulate import simulate_scan
 from flawlight.stats.matching import score_defects
-from flawlight.volumes.outlines import drop_ring_centres
+from flawlight.volumes.calls.outlines import drop_ring_centres
 
 STEPS = 700
 

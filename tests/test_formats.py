@@ -19,7 +19,7 @@ from phantoms import ball, scanned
 from polars.testing import assert_frame_equal
 
 from flawlight import InputError, Volume, VolumeDetector, open_volume
-from flawlight.io.tiff import write_tiff
+from flawlight.io.scans.tiff import write_tiff
 
 GREY = scanned(~ball((20, 24, 28), (9, 11, 15), 3))
 STEP = 0.02

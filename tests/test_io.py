@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from flawlight import InputError, Volume, open_volume
-from flawlight.io.omezarr import create_ome_zarr
 from flawlight.io.outputs import OutputFolder
-from flawlight.io.tiff import write_tiff
+from flawlight.io.scans.omezarr import create_ome_zarr
+from flawlight.io.scans.tiff import write_tiff
 from flawlight.io.units import parse_voxel_size
 
 GREY = np.random.default_rng(0).integers(0, 65536, (12, 9, 10), dtype=np.uint16)

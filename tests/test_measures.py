@@ -7,13 +7,13 @@ from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
 from flawlight import InputError, Volume
-from flawlight.kernels.geometry import enclosing_sphere
-from flawlight.measures.neighbours import Bodies
-from flawlight.measures.shape import shape_of
+from flawlight.arrays.kernels.geometry import enclosing_sphere
 from flawlight.simulate import simulate_scan
-from flawlight.stats.calls import CallMap
-from flawlight.stats.false_calls import FalseCalls
 from flawlight.stats.pod import Pod
+from flawlight.volumes.calls.call_map import CallMap
+from flawlight.volumes.calls.false_calls import FalseCalls
+from flawlight.volumes.measures.neighbours import Bodies
+from flawlight.volumes.measures.shape import shape_of
 
 
 def with_boxes(*boxes, shape=(40, 44, 48), blur=0.0):
@@ -141,7 +141,7 @@ def test_pod_with_separated_data_has_no_wald_bound():
 
 
 def test_pod_from_implants_is_near_the_one_from_labels(run, detector, monkeypatch):
-    monkeypatch.setattr("flawlight.api.pod._IMPLANTS", 120)
+    monkeypatch.setattr("flawlight.volumes.validation.pod._IMPLANTS", 120)
     parts = [simulate_scan(seed=seed, defects=60) for seed in (100, 101)]
     labelled = detector.pod([part.scan for part in parts], [part.mask for part in parts]).summary
     np.save("scan.npy", parts[0].scan.data)

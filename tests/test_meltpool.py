@@ -10,7 +10,7 @@ import tifffile
 from polars.testing import assert_frame_equal
 
 from flawlight import InputError, VolumeDetector, grid_meltpool
-from flawlight.api import builds
+from flawlight.meltpool import watch as builds
 from flawlight.simulate.build import simulate_build
 
 SAMPLES = pl.concat(simulate_build(faults=0).layer(number).head(1500).drop("laser") for number in (1, 2, 3))

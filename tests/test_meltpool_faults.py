@@ -7,11 +7,11 @@ import polars as pl
 import pytest
 
 from flawlight import InputError, grid_meltpool
-from flawlight.api import builds
-from flawlight.meltpool.levels import History
+from flawlight.meltpool import watch as builds
+from flawlight.meltpool.grid.levels import History
 from flawlight.simulate.build import simulate_build
-from flawlight.volumes.loading import load
-from flawlight.volumes.suspects import find_suspects
+from flawlight.volumes.scan.prepare import load
+from flawlight.volumes.training.suspects import find_suspects
 
 LAYERS = {number: simulate_build(faults=0).layer(number) for number in range(1, 8)}
 SIGNAL, SECOND = pl.col("signal"), pl.col("laser") == 2

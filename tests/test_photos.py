@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from flawlight import InputError
-from flawlight.io.photo_sets import Listing
-from flawlight.io.photos import read_photo
+from flawlight.io.photos.reading import read_photo
+from flawlight.io.photos.sets import Listing
 from flawlight.stats.conformal import Conformal, supported_rate
 
 GREY = np.random.default_rng(0).integers(0, 256, (9, 13), np.uint8)

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from scipy.special import expit, logit
 from sklearn.calibration import calibration_curve
 
-from flawlight.stats.blocks import BlockMap
-from flawlight.stats.calls import CallMap
 from flawlight.stats.matching import score_defects
 from flawlight.stats.metrics import balanced_calibration_error, block_metrics, calibration_error
+from flawlight.volumes.calls.block_map import BlockMap
+from flawlight.volumes.calls.call_map import CallMap
 
 
 def test_per_defect_score_on_a_worked_example():

@@ -8,9 +8,11 @@ from phantoms import ball, centres, from_axis, rough_cylinder, scanned
 from scipy import ndimage as ndi
 
 from flawlight import Volume, VolumeDetector
+from flawlight.arrays.boxes import tiles
+from flawlight.arrays.filters import interpolated
+from flawlight.arrays.morphology import dilated
 from flawlight.simulate import simulate_scan
-from flawlight.tiles.grid import dilated, interpolated, tiles
-from flawlight.volumes.loading import load
+from flawlight.volumes.scan.prepare import load
 
 SHAPE = (64, 80, 80)
 Z, Y, X = np.indices(SHAPE)

@@ -21,14 +21,19 @@ from polars.testing import assert_frame_equal
 from scipy import ndimage as ndi
 
 from flawlight import Volume, VolumeDetector, open_volume
+from flawlight.arrays.boxes import whole
+from flawlight.arrays.filters import cell_mean, smoothed
 from flawlight.learn import Samples
 from flawlight.tiles import store, visiting
-from flawlight.tiles.grid import cell_mean, smoothed, whole
 from flawlight.tiles.regions import find_regions
-from flawlight.volumes import fields, material, network_scorer, overview, scoring
-from flawlight.volumes.loading import temporary_work
+from flawlight.volumes.calls import maps as scoring
+from flawlight.volumes.detectors import network_scorer
+from flawlight.volumes.detectors.network import ImplantObjective
 from flawlight.volumes.recipe import Recipe
-from flawlight.volumes.teaching import ImplantObjective
+from flawlight.volumes.scan import background as fields
+from flawlight.volumes.scan import overview
+from flawlight.volumes.scan.prepare import temporary_work
+from flawlight.volumes.training import pieces as material
 
 SHAPE = (64, 80, 80)
 PORES = [(32, 32, 48), (15, 55, 40), (48, 25, 50)]
@@ -235,6 +240,6 @@ def test_a_lazy_scan_is_never_asked_for_whole(detector, monkeypatch):
             self.asked += (FLAWED[box].shape[0],)
             return FLAWED[box]
 
-    monkeypatch.setattr("flawlight.io.lazy._SLAB", 80 * 80 * 8)
+    monkeypatch.setattr("flawlight.io.scans.lazy._SLAB", 80 * 80 * 8)
     assert len(detector.inspect(Volume(slabs := Slabs())).defects) == 3
     assert slabs.asked == (8,) * 8

@@ -12,10 +12,10 @@ from playwright.sync_api import sync_playwright
 
 from flawlight import InputError, Volume
 from flawlight.api.ruling import as_rules, place_zones
-from flawlight.io.tiff import write_tiff
+from flawlight.io.scans.tiff import write_tiff
 from flawlight.simulate import simulate_scan
-from flawlight.verdicts.judging import judge
-from flawlight.verdicts.rules import read_rules
+from flawlight.volumes.verdicts.judging import judge
+from flawlight.volumes.verdicts.rules import read_rules
 
 NOTHING_LEFT_OUT = np.zeros((2, 3), bool)
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from flawlight.errors import InputError
 
 if TYPE_CHECKING:
-    from flawlight.api.builds import grid_meltpool
     from flawlight.api.detector import VolumeDetector
     from flawlight.api.images import ImageDetector, ImageScores
     from flawlight.api.inspection import Inspection
     from flawlight.io import Volume, open_volume
+    from flawlight.meltpool.watch import grid_meltpool
 
 __all__ = [
     "ImageDetector",
@@ -30,7 +30,7 @@ _HOMES = {
     "Inspection": "api.inspection",
     "Volume": "io",
     "VolumeDetector": "api.detector",
-    "grid_meltpool": "api.builds",
+    "grid_meltpool": "meltpool.watch",
     "open_volume": "io",
 }
 

@@ -9,21 +9,21 @@ from typing import Any, Self
 import numpy as np
 
 from flawlight.api.inspection import Inspection
-from flawlight.api.machines import chosen_device, make_work
-from flawlight.api.pod import PodResult, measure_pod
 from flawlight.api.ruling import GivenRules, as_rules, like_scan, place_zones
-from flawlight.api.settings import checked
+from flawlight.arrays.boxes import whole as whole_box
 from flawlight.backends.mixing import Mix
 from flawlight.errors import InputError
 from flawlight.io import Volume, open_volume
-from flawlight.io.cropping import cropped, parse_roi
+from flawlight.io.scans.cropping import cropped, parse_roi
 from flawlight.progress import Progress, silent
-from flawlight.tiles.grid import whole as whole_box
-from flawlight.verdicts.judging import judge
-from flawlight.volumes.fitting import fit_references
-from flawlight.volumes.inspecting import Settings, inspect_volume
+from flawlight.settings import checked
+from flawlight.volumes.fit import fit_references
+from flawlight.volumes.inspect import Settings, inspect_volume
+from flawlight.volumes.machines import chosen_device, make_work
 from flawlight.volumes.model import Model
 from flawlight.volumes.recipe import Recipe
+from flawlight.volumes.validation.pod import PodResult, measure_pod
+from flawlight.volumes.verdicts.judging import judge
 
 Scan = Volume | np.ndarray | str | os.PathLike[str]
 

@@ -11,7 +11,6 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from flawlight.api.settings import checked
 from flawlight.backends.mixing import Mix
 from flawlight.errors import InputError, readable
 from flawlight.images.fitting import fit_images
@@ -20,10 +19,11 @@ from flawlight.images.on_backend import circuit_detector, rescore
 from flawlight.images.recipe import ImageRecipe
 from flawlight.images.scoring import Scored, score_images
 from flawlight.io.outputs import OutputFolder
-from flawlight.io.photo_sets import Listing, Photos
+from flawlight.io.photos.sets import Listing, Photos
 from flawlight.io.tables import path_cell, write_csv
 from flawlight.progress import Progress, silent
 from flawlight.report.gallery import gallery_page
+from flawlight.settings import checked
 
 
 def scores_folder(path: str | os.PathLike[str], force: bool) -> OutputFolder:

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from flawlight.arrays.boxes import Box
 from flawlight.errors import InputError
-from flawlight.io.exports import EXPORTS
 from flawlight.io.outputs import OutputFolder
+from flawlight.io.scans.exports import EXPORTS
 from flawlight.io.tables import text_cell, write_csv
-from flawlight.io.volume import Box
-from flawlight.report.build_page import build_page
+from flawlight.meltpool.page import build_page
 from flawlight.report.page import inspection_page
-from flawlight.verdicts.judging import Verdict
-from flawlight.volumes.findings import Findings
+from flawlight.volumes.result import Findings
+from flawlight.volumes.verdicts.judging import Verdict
 from flawlight.volumes.writing import VOLUMES, write_volumes
 
 _NAMES = (

@@ -4,14 +4,14 @@ import os
 from pathlib import Path
 from typing import Any
 
+from flawlight.arrays.boxes import Box
 from flawlight.errors import InputError
 from flawlight.io import Volume, open_volume
-from flawlight.io.cropping import cropped
-from flawlight.io.volume import Box
+from flawlight.io.scans.cropping import cropped
 from flawlight.tiles.staging import stage_mask
 from flawlight.tiles.work import Work
-from flawlight.verdicts.rules import Rules, checked_rules, read_rules
-from flawlight.verdicts.zones import WHOLE_PART, Placed, check_units
+from flawlight.volumes.verdicts.rules import Rules, checked_rules, read_rules
+from flawlight.volumes.verdicts.zones import WHOLE_PART, Placed, check_units
 
 GivenRules = Rules | dict[str, Any] | str | os.PathLike[str]
 

@@ -83,7 +83,7 @@ def meltpool(
         _watch(samples, out, settings, model, report, force, layers=layers, patience=patience)
         return
 
-    from flawlight.api.builds import grid_meltpool
+    from flawlight.meltpool.watch import grid_meltpool
 
     said: list[str] = []
     with progress_bars() as progress:
@@ -105,9 +105,9 @@ def _warn(text: str) -> None:
 def _watch(
     samples: Path, out: Path, settings: dict[str, Any], model: Path, report: Path, force: bool, **ending: Any
 ) -> None:
-    from flawlight.api.builds import build_folder, gridding, watch_meltpool
     from flawlight.api.detector import VolumeDetector
     from flawlight.api.inspection import inspection_folder
+    from flawlight.meltpool.watch import build_folder, gridding, watch_meltpool
 
     def tell(row: dict[str, Any]) -> None:
         print(

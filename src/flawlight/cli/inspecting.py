@@ -61,10 +61,10 @@ def inspect(
     opened = options.opener(given)
     only = opened(scans[0]) if len(scans) == 1 else None  # a bad file is refused before torch is loaded
 
-    from flawlight.api.batch import file_stamps, inspect_all
     from flawlight.api.inspection import inspection_folder
-    from flawlight.api.machines import working_in
     from flawlight.api.ruling import as_rules
+    from flawlight.cli.batch import file_stamps, inspect_all
+    from flawlight.volumes.machines import working_in
 
     inspector, exports = _inspector(model, options.recipe(given)), [kind.lower() for kind in export or ()]
     settings = {

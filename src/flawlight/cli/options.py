@@ -44,7 +44,8 @@ Detector = Annotated[
     ),
 ]
 Layers = Annotated[
-    str | None, _learning("KIND", "pyramid, butterfly, brick, x or plain. The network's default is pyramid.")
+    str | None,
+    _learning("KIND", "pyramid, butterfly, brick, x or plain. The network's default is pyramid."),
 ]
 METHODS = "bayesian (default), point, dropout, ensemble, langevin or laplace."
 Method = Annotated[str | None, _learning("NAME", METHODS)]

@@ -48,8 +48,8 @@ def fit(
     given = dict(locals())
 
     from flawlight.io import open_volume
-    from flawlight.io.masks import match_masks
     from flawlight.io.modelfile import check_model_target
+    from flawlight.io.scans.masks import match_masks
 
     volumes = list(map(options.opener(given), scans))
     masks = [mask and open_volume(mask) for mask in match_masks(scans, truth)] if truth else None
@@ -90,8 +90,8 @@ def pod(
     volumes = list(map(options.opener(locals()), scans))
 
     from flawlight.api.detector import VolumeDetector
-    from flawlight.api.pod import pod_folder
-    from flawlight.io.masks import match_masks
+    from flawlight.io.scans.masks import match_masks
+    from flawlight.volumes.validation.pod import pod_folder
 
     pod_folder(out, force).check()
     with progress_bars() as progress:
@@ -116,7 +116,7 @@ def evaluate(
 ) -> None:
     """Score an inspection against labels."""
     from flawlight.io import open_volume
-    from flawlight.volumes import evaluation
+    from flawlight.volumes.validation import evaluate as evaluation
 
     scores = evaluation.evaluate(folder, open_volume(truth), min_voxels)
     if as_json:

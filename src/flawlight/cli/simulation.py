@@ -24,7 +24,7 @@ def demo(
     from flawlight.io import open_volume
     from flawlight.simulate import simulate_scan
     from flawlight.simulate.dataset import write_dataset
-    from flawlight.volumes.evaluation import evaluate
+    from flawlight.volumes.validation.evaluate import evaluate
 
     inspection_folder(out, force).check()
     with terminal.progress_bars() as progress:

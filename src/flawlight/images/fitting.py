@@ -15,7 +15,7 @@ from flawlight.images.recipe import ImageRecipe
 from flawlight.images.repeats import item_numbers, kinds
 from flawlight.images.sphere import Sphere, fit_sphere, held_out
 from flawlight.images.tones import Tones
-from flawlight.io.photo_sets import Item
+from flawlight.io.photos.sets import Item
 from flawlight.progress import Progress
 from flawlight.stats.conformal import USUAL_RATE, Conformal, samples_needed, supported_rate
 

@@ -14,7 +14,7 @@ from flawlight.images.sphere import Sphere
 from flawlight.images.tones import Tones
 from flawlight.io.failures import reading
 from flawlight.io.modelfile import read_model, write_model
-from flawlight.io.photo_sets import Item
+from flawlight.io.photos.sets import Item
 from flawlight.stats.conformal import Conformal
 
 

@@ -13,8 +13,8 @@ from flawlight.errors import InputError, readable
 from flawlight.images.model import ImageModel
 from flawlight.images.reading import Reading
 from flawlight.images.tones import resized_map
-from flawlight.io.photo_sets import Item
-from flawlight.io.photos import read_photo
+from flawlight.io.photos.reading import read_photo
+from flawlight.io.photos.sets import Item
 from flawlight.progress import Progress
 
 FORMAT_VERSION = 1

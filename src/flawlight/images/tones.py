@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from torch import Tensor
 
 from flawlight.errors import InputError
-from flawlight.io.photos import Photo
+from flawlight.io.photos.reading import Photo
 
 _ABOVE_WHITE = 2.0  # floats that pass this cannot be on the scale of 0 to 1
 _LEEWAY = 0.25  # of the range; a new sound image may pass the old ones' extremes a little

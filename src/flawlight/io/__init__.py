@@ -1,6 +1,6 @@
 """Files to arrays and back."""
 
-from flawlight.io.opening import open_volume
+from flawlight.io.scans.opening import open_volume
 from flawlight.io.volume import Volume
 
 __all__ = ["Volume", "open_volume"]

@@ -11,7 +11,6 @@ from flawlight.errors import InputError
 from flawlight.io.failures import reading
 
 Spacing = tuple[float, float, float]
-Box = tuple[slice, ...]
 
 MAX_VOXELS = 1024**3
 """The largest volume that is read into memory whole."""

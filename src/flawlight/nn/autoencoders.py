@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from flawlight.arrays.blocks import BLOCK
 from flawlight.nn.layers import Layers
 from flawlight.nn.stages import ConvStage, DropoutSite, Unfold
-from flawlight.stats.grid import BLOCK
 
 
 class Reconstruction(NamedTuple):

@@ -7,7 +7,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from flawlight.report.pictures import KINDS, data_uri
-from flawlight.volumes.findings import Findings
+from flawlight.volumes.result import Findings
 
 _SURFACE_POINTS, _DRAWN = 9000, 5000
 _LEVELS = 24

@@ -13,7 +13,7 @@ from flawlight.errors import InputError
 from flawlight.images.reading import Reading
 from flawlight.images.scoring import Scored, mask_of
 from flawlight.images.tones import resized, resized_map
-from flawlight.io.photo_sets import Item
+from flawlight.io.photos.sets import Item
 from flawlight.report.page import TEMPLATES
 from flawlight.report.pictures import data_uri, image_uri
 

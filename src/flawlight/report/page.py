@@ -9,8 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from flawlight.report.charts import defect_charts, scene
 from flawlight.report.pictures import KINDS, defect_map
 from flawlight.report.slices import MOST_UNCERTAIN, defect_slices
-from flawlight.verdicts.judging import Verdict
-from flawlight.volumes.findings import Findings
+from flawlight.volumes.result import Findings
+from flawlight.volumes.verdicts.judging import Verdict
 
 PICTURED = 12
 LISTED = 2000

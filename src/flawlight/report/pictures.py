@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from PIL import Image
 
-from flawlight.io.volume import Box, Volume
-from flawlight.volumes.findings import Findings
+from flawlight.arrays.boxes import Box
+from flawlight.io.volume import Volume
+from flawlight.volumes.result import Findings
 
 # Okabe and Ito's colours, each with its own marker, so that kinds differ without colour too.
 KINDS = {

@@ -8,9 +8,9 @@ from matplotlib import colormaps
 from PIL import Image
 from skimage.segmentation import find_boundaries
 
+from flawlight.arrays.boxes import between
 from flawlight.report.pictures import image_uri
-from flawlight.tiles.grid import between
-from flawlight.volumes.findings import Findings
+from flawlight.volumes.result import Findings
 
 MOST_UNCERTAIN = 0.25
 

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from flawlight.io.outputs import OutputFolder
+from flawlight.io.scans.tiff import write_tiff
 from flawlight.io.tables import write_csv
-from flawlight.io.tiff import write_tiff
 from flawlight.simulate.phantom import Simulation
 
 

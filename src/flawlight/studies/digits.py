@@ -12,7 +12,7 @@ from torch import Tensor
 
 from flawlight.errors import InputError
 from flawlight.images.sphere import contrast_normalised
-from flawlight.io.idx import find_idx, read_idx, read_labels
+from flawlight.io.photos.idx import find_idx, read_idx, read_labels
 
 _FILES = ("train-images-idx3", "train-labels-idx1", "t10k-images-idx3", "t10k-labels-idx1")
 _SOURCES = {

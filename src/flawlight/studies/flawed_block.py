@@ -4,17 +4,17 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import ndimage as ndi
 
-from flawlight.io.volume import Box
+from flawlight.arrays.blocks import BLOCK
+from flawlight.arrays.boxes import Box
+from flawlight.arrays.morphology import eroded
 from flawlight.simulate import Simulation, simulate_scan
-from flawlight.stats.grid import BLOCK
-from flawlight.tiles.grid import eroded
-from flawlight.volumes.loading import load
-from flawlight.volumes.survey import Survey
+from flawlight.volumes.scan.prepare import load
+from flawlight.volumes.scan.scan import ScanView
 
 SLICE = 8
 
 
-def flawed_part() -> tuple[Simulation, Survey, Box]:
+def flawed_part() -> tuple[Simulation, ScanView, Box]:
     """A part, its survey, and the block whose middle is in its thickest void."""
     part = simulate_scan("block", seed=0, size=80)
     scan = load(part.scan)

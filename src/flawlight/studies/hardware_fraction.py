@@ -10,6 +10,9 @@ import torch.nn.functional as F
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from flawlight.arrays.blocks import BLOCK
+from flawlight.arrays.boxes import tiles
+from flawlight.arrays.morphology import dilated
 from flawlight.backends import Backend
 from flawlight.io.outputs import OutputFolder
 from flawlight.io.tables import write_csv
@@ -17,15 +20,17 @@ from flawlight.learn.posteriors import from_arrays, to_arrays
 from flawlight.nn.running import Binding
 from flawlight.progress import Progress, silent
 from flawlight.stats.conformal import Conformal
-from flawlight.stats.grid import BLOCK
 from flawlight.studies.flawed_block import SLICE, flawed_part, slices_figure
 from flawlight.studies.keeping import kept, runs_folder
 from flawlight.studies.pages import COLOURS, write_study
-from flawlight.tiles.grid import dilated, tiles
-from flawlight.volumes.blocks import cut_blocks
-from flawlight.volumes.detectors import train
+from flawlight.volumes.detectors.autoencoder import (
+    AutoencoderScorer,
+    ReconstructionObjective,
+    smoothed_blocks,
+)
+from flawlight.volumes.detectors.choosing import train
 from flawlight.volumes.recipe import Recipe
-from flawlight.volumes.reconstruction import AutoencoderScorer, ReconstructionObjective, smoothed
+from flawlight.volumes.training.crops import cut_crops
 
 _ORDERS = 10  # random choices of which circuits count as run on the device
 _PANELS = {
@@ -47,7 +52,7 @@ def run_study(
     )
     weights = kept(
         runs_folder(out, quick) / "autoencoder.npz",
-        lambda: to_arrays(train(cut_blocks(scan, flawed, 100, rng), recipe, progress)[1]),
+        lambda: to_arrays(train(cut_crops(scan, flawed, 100, rng), recipe, progress)[1]),
     )
     (model,) = AutoencoderScorer(from_arrays(weights), recipe).objectives
     sound = [one for one in tiles(flawed.shape, BLOCK) if scan.part[one].any() and not flawed[one].any()]
@@ -86,7 +91,7 @@ def run_study(
 def _score(model: ReconstructionObjective, block: Tensor) -> tuple[float, Tensor]:
     """The peak score, and the reconstruction error."""
     error, log_scale, _ = model.errors(block)
-    return float((smoothed(error).abs() / log_scale.exp()).max()), error
+    return float((smoothed_blocks(error).abs() / log_scale.exp()).max()), error
 
 
 def _mixtures(

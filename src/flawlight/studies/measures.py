@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import expit
 from sklearn.metrics import precision_recall_curve
 
-from flawlight.stats.blocks import BlockMap
 from flawlight.stats.metrics import balanced_calibration_error, block_metrics, calibration_error
 from flawlight.studies.keeping import Run
+from flawlight.volumes.calls.block_map import BlockMap
 
 
 @dataclass(frozen=True)

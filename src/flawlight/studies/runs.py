@@ -8,24 +8,24 @@ from collections.abc import Callable
 
 import numpy as np
 
+from flawlight.arrays.blocks import BLOCK, block_counts
+from flawlight.arrays.boxes import coarser, tiles
 from flawlight.learn import Posterior, pruned_share
 from flawlight.progress import Progress
-from flawlight.stats.grid import BLOCK, block_counts
 from flawlight.stats.matching import real_calls
 from flawlight.studies.keeping import Run
 from flawlight.studies.splits import Example, Split
-from flawlight.tiles.grid import coarser, tiles
-from flawlight.volumes.block_scores import peak_scores
-from flawlight.volumes.blocks import Block, cut_blocks
-from flawlight.volumes.detectors import train
-from flawlight.volumes.fitting import fit_references
-from flawlight.volumes.inspecting import Settings, inspect_volume
-from flawlight.volumes.loading import temporary_work
-from flawlight.volumes.material import TAUGHT_BLOCKS
+from flawlight.volumes.calls.block_scores import peak_scores
+from flawlight.volumes.calls.maps import whole_mean
+from flawlight.volumes.detectors.autoencoder import AutoencoderScorer
+from flawlight.volumes.detectors.choosing import train
+from flawlight.volumes.fit import fit_references
+from flawlight.volumes.inspect import Settings, inspect_volume
 from flawlight.volumes.recipe import Recipe
-from flawlight.volumes.reconstruction import AutoencoderScorer
-from flawlight.volumes.scoring import whole_mean
-from flawlight.volumes.suspects import find_suspects
+from flawlight.volumes.scan.prepare import temporary_work
+from flawlight.volumes.training.crops import Crop, cut_crops
+from flawlight.volumes.training.pieces import TAUGHT_CROPS
+from flawlight.volumes.training.suspects import find_suspects
 
 _TILE = 128
 
@@ -37,7 +37,7 @@ def run_autoencoder(recipe: Recipe, split: Split, progress: Progress) -> Run:
     facts, scorer = _facts(recipe, posterior, start), AutoencoderScorer(posterior, recipe)
 
     def score(example: Example) -> Run:
-        scan = example.survey
+        scan = example.view
         mean, errors = np.empty(scan.shape, np.float32), np.empty(block_counts(scan.part).shape)
         for box in tiles(scan.shape, _TILE):
             mean[box] = whole_mean(scorer, scan.residual(box), scan.part[box])
@@ -66,10 +66,10 @@ def run_detector(recipe: Recipe, split: Split, progress: Progress) -> Run:
     return _scored(split, score) | facts
 
 
-def _training_blocks(examples: list[Example], seed: int) -> list[Block]:
+def _training_blocks(examples: list[Example], seed: int) -> list[Crop]:
     rng, blocks = np.random.default_rng(seed), []
-    for scan in (example.survey for example in examples):
-        blocks += cut_blocks(scan, find_suspects(scan), TAUGHT_BLOCKS // len(examples) + 1, rng)
+    for scan in (example.view for example in examples):
+        blocks += cut_crops(scan, find_suspects(scan), TAUGHT_CROPS // len(examples) + 1, rng)
     return blocks
 
 
@@ -81,7 +81,7 @@ def _scored(split: Split, score: Callable[[Example], Run]) -> Run:
         ("test", split.test),
     ):
         parts = [
-            score(one) | {"sizes": block_counts(one.truth), "in_part": block_counts(one.survey.part) > 0}
+            score(one) | {"sizes": block_counts(one.truth), "in_part": block_counts(one.view.part) > 0}
             for one in examples
         ]
         run |= {

@@ -9,11 +9,11 @@ import numpy as np
 
 from flawlight.errors import InputError
 from flawlight.io import Volume, open_volume
-from flawlight.io.masks import load_truth, match_masks, visible
+from flawlight.io.scans.masks import load_truth, match_masks, visible
 from flawlight.io.volume import MAX_VOXELS
 from flawlight.simulate import simulate_scan
-from flawlight.volumes.loading import load
-from flawlight.volumes.survey import Survey
+from flawlight.volumes.scan.prepare import load
+from flawlight.volumes.scan.scan import ScanView
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,12 @@ class Example:
     mask: Volume
 
     @cached_property
-    def survey(self) -> Survey:
+    def view(self) -> ScanView:
         return load(self.volume)
 
     @cached_property
     def truth(self) -> np.ndarray:
-        return load_truth(self.mask, self.volume.shape, int(self.survey.part.sum()))
+        return load_truth(self.mask, self.volume.shape, int(self.view.part.sum()))
 
 
 @dataclass(frozen=True)

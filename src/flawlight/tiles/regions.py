@@ -12,9 +12,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from flawlight.io.volume import Box
-from flawlight.kernels import runs as kernel
-from flawlight.tiles.grid import between, corner, grown, sides, tiles
+from flawlight.arrays.boxes import Box, between, corner, grown, sides, tiles
+from flawlight.arrays.kernels import runs as kernel
 from flawlight.tiles.store import Arrays, Store
 from flawlight.tiles.work import Work
 
@@ -136,15 +135,6 @@ def join_regions(work: Work, store: Store, diagonal: bool = True) -> Regions:
     np.maximum.at(high, owners, table[:, 3:6])
     sizes, marked = (np.bincount(owners, table[:, column], count).astype(np.int64) for column in (9, 10))
     return Regions(replace(pieces, values=owners.astype(np.int32) + 1), low, high, sizes, marked)
-
-
-def label(mask: np.ndarray, diagonal: bool = True) -> tuple[np.ndarray, list[Box]]:
-    """SciPy's `label` and `find_objects` for a mask in memory, but quick where the mask is simple."""
-    found, labels = as_runs(mask, between((0, 0, 0), mask.shape), diagonal), np.zeros(mask.shape, np.int32)
-    kernel.paint(
-        found["runs"], np.arange(1, len(found["table"]) + 1, dtype=np.int32), labels, np.zeros(3, int), 1
-    )
-    return labels, [between(row[:3], row[3:6]) for row in found["table"].tolist()]
 
 
 def _runs_of(function: Callable[[Box], Marked], diagonal: bool, box: Box) -> Arrays:

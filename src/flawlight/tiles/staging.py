@@ -12,8 +12,8 @@ from scipy import ndimage as ndi
 from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.io.failures import reading
-from flawlight.io.lazy import RawFile, slab_depth
 from flawlight.io.outputs import writing
+from flawlight.io.scans.lazy import RawFile, slab_depth
 from flawlight.tiles.work import Work
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
+from flawlight.arrays.boxes import Box
 from flawlight.io.failures import reading
 from flawlight.io.outputs import writing
-from flawlight.io.volume import Box
 
 Arrays = dict[str, np.ndarray]
 

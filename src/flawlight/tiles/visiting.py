@@ -8,8 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from flawlight.io.volume import Box
-from flawlight.tiles.grid import between, grown, sides, within
+from flawlight.arrays.boxes import Box, between, grown, sides, within
 from flawlight.tiles.regions import Painter, Regions
 from flawlight.tiles.store import Arrays, load_arrays
 from flawlight.tiles.work import Work

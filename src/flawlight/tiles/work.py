@@ -13,10 +13,9 @@ import dask
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from flawlight.arrays.boxes import Box, tiles
 from flawlight.io.outputs import writing
-from flawlight.io.volume import Box
 from flawlight.progress import Progress, silent
-from flawlight.tiles.grid import tiles
 from flawlight.tiles.store import Arrays, Store, load_arrays, save_arrays
 
 Item = TypeVar("Item")

@@ -11,13 +11,12 @@ from flawlight.io.modelfile import model_checksum, read_model, write_model
 from flawlight.io.volume import Spacing
 from flawlight.learn import Posterior
 from flawlight.learn.posteriors import from_arrays, to_arrays
-from flawlight.stats.false_calls import FalseCalls
-from flawlight.volumes.calibrating import Calibration
-from flawlight.volumes.designed import Outline
-from flawlight.volumes.detectors import make_scorer
-from flawlight.volumes.likeness import Traits
+from flawlight.volumes.calls.calibration import Calibration
+from flawlight.volumes.calls.false_calls import FalseCalls
+from flawlight.volumes.detectors.choosing import Scorer, make_scorer
+from flawlight.volumes.nominal.cavities import Outline
 from flawlight.volumes.recipe import Recipe
-from flawlight.volumes.scoring import Scorer
+from flawlight.volumes.scan.traits import Traits
 
 
 class References(BaseModel):

@@ -11,15 +11,14 @@ from flawlight.learn import Posterior
 from flawlight.learn.posteriors import from_arrays, to_arrays
 from flawlight.tiles.store import Arrays
 from flawlight.tiles.work import Work
-from flawlight.volumes.blocks import Block, cut_blocks, cut_tiles
-from flawlight.volumes.calibrating import Calibration, Calibrator
-from flawlight.volumes.detectors import train
-from flawlight.volumes.extent import Extent
-from flawlight.volumes.material import HELD_TILES, TAUGHT_BLOCKS, pieces
+from flawlight.volumes.calls.calibration import Calibration, Calibrator
+from flawlight.volumes.detectors.choosing import Scorer, train
 from flawlight.volumes.recipe import Recipe
-from flawlight.volumes.scoring import Scorer
-from flawlight.volumes.survey import Scan
-from flawlight.volumes.suspects import find_suspects
+from flawlight.volumes.scan.extent import Extent
+from flawlight.volumes.scan.scan import Scan
+from flawlight.volumes.training.crops import Crop, cut_crops, cut_tiles
+from flawlight.volumes.training.pieces import HELD_TILES, TAUGHT_CROPS, pieces
+from flawlight.volumes.training.suspects import find_suspects
 
 
 class SoundMaterial:
@@ -27,14 +26,14 @@ class SoundMaterial:
 
     def __init__(self, scan: Scan, extent: Extent, recipe: Recipe, name: str, fitted: bool) -> None:
         self.scan, self.extent, self.recipe, self.name = scan, extent, recipe, name
-        self.taught = 1 if fitted else TAUGHT_BLOCKS  # a fitted model needs only the tiles, to recalibrate
+        self.taught = 1 if fitted else TAUGHT_CROPS  # a fitted model needs only the tiles, to recalibrate
 
     @cached_property
-    def _cut(self) -> tuple[list[Block], list[Block]]:
+    def _cut(self) -> tuple[list[Crop], list[Crop]]:
         rng, blocks, tiles = np.random.default_rng(self.recipe.seed), [], []
         for piece, share in pieces(self.scan, self.extent, rng):
             suspects = find_suspects(piece)
-            blocks += cut_blocks(piece, suspects, math.ceil(share * self.taught), rng)
+            blocks += cut_crops(piece, suspects, math.ceil(share * self.taught), rng)
             tiles += cut_tiles(piece, suspects, math.ceil(share * HELD_TILES), rng)
         if not blocks:
             raise InputError(f"{self.name}: holds too little sound material to learn from or calibrate on")

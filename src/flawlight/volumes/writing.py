@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from flawlight.io.exports import EXPORTS
-from flawlight.io.lazy import slab_depth
-from flawlight.io.omezarr import create_ome_zarr
-from flawlight.io.volume import Box
-from flawlight.tiles.grid import coarser, sides, tiles, whole
+from flawlight.arrays.boxes import Box, coarser, sides, tiles, whole
+from flawlight.io.scans.exports import EXPORTS
+from flawlight.io.scans.lazy import slab_depth
+from flawlight.io.scans.omezarr import create_ome_zarr
 from flawlight.tiles.regions import Painter
-from flawlight.volumes.calling import Probabilities
-from flawlight.volumes.findings import Findings
+from flawlight.volumes.calls.calling import Probabilities
+from flawlight.volumes.result import Findings
 
 VOLUMES = ("labels", "probability", "uncertainty")
 

@@ -1,0 +1,1 @@
+"""Boxes, filters, morphology and robust statistics for (z, y, x) arrays in memory."""

@@ -1,0 +1,44 @@
+"""Growing, shrinking and labelling masks. Neighbours are the 26 voxels around one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from flawlight.arrays.boxes import Box, between
+from flawlight.arrays.filters import cell_mean
+from flawlight.arrays.kernels import filters, runs
+
+
+def dilated(mask: np.ndarray, times: int = 1, within: np.ndarray | None = None) -> np.ndarray:
+    """Grow a mask by its 26 neighbours, never leaving `within`. Far faster than SciPy's general routine."""
+    mask, spare = np.array(mask, bool, order="C"), np.empty(mask.shape, bool)
+    z, y, x = mask.shape
+    for shape in [(1, z, y * x), (z, y, x), (z * y, x, 1)][z == 1 :] * times * bool(mask.size):
+        filters.spread_along(mask.view(np.uint8).reshape(shape), spare.view(np.uint8).reshape(shape))
+        mask, spare = spare, mask
+        if within is not None:
+            mask &= within
+    return mask
+
+
+def eroded(mask: np.ndarray, times: int = 1) -> np.ndarray:
+    """Shrink a mask. The volume's faces do not eat into it."""
+    return ~dilated(~mask, times)
+
+
+def cell_all(mask: np.ndarray) -> np.ndarray:
+    """Halve each side, keeping the cells whose 8 voxels are all set."""
+    return cell_mean(mask.view(np.uint8)) == 1
+
+
+def cells_to_voxels(cells: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    doubled = (cells.astype(np.uint16) * np.uint16(0x0101)).view(bool)
+    return doubled.repeat(2, axis=1).repeat(2, axis=0)[: shape[0], : shape[1], : shape[2]]
+
+
+def label(mask: np.ndarray, diagonal: bool = True) -> tuple[np.ndarray, list[Box]]:
+    """Return SciPy's `label` and `find_objects` of a mask, but quickly where the mask is simple."""
+    found, labels = runs.find_runs(np.ascontiguousarray(mask).view(np.uint8)), np.zeros(mask.shape, np.int32)
+    table = runs.describe(found, runs.label_runs(found, int(diagonal)), np.zeros((0, 0, 0), np.uint8))
+    runs.paint(found, np.arange(1, len(table) + 1, dtype=np.int32), labels, np.zeros(3, int), 1)
+    return labels, [between(row[:3], row[3:6]) for row in table.tolist()]

@@ -1,0 +1,1 @@
+"""Readers for photographs and sets of them."""

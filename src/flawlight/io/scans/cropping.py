@@ -1,0 +1,58 @@
+"""A box of a scan, with its positions still those of the whole."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from flawlight.arrays.boxes import Box
+from flawlight.errors import InputError
+from flawlight.io.scans.lazy import RawFile, by_planes
+from flawlight.io.volume import Volume, triple
+
+
+def parse_roi(roi: str | Box, shape: tuple[int, ...]) -> Box:
+    """Ranges of voxels in z, y, x order. An end is not included, and a missing one is the scan's own.
+
+    >>> parse_roi("10:20, :, 5:", (30, 40, 50))
+    (slice(10, 20, None), slice(0, 40, None), slice(5, 50, None))
+    """
+    spans = roi
+    if isinstance(roi, str):
+        matches = [re.fullmatch(r"\s*(\d*)\s*:\s*(\d*)\s*", part) for part in roi.split(",")]
+        spans = tuple(
+            slice(*(int(end) if end else None for end in one.groups()))
+            for one in matches
+            if one and all(matches)
+        )
+    if isinstance(spans, str) or len(spans) != 3:
+        raise InputError(
+            f"cannot read the roi {roi!r}: give voxels as z0:z1,y0:y1,x0:x1, such as 0:200,50:450,:"
+        )
+    box = tuple(
+        slice(span.start or 0, side if span.stop is None else span.stop)
+        for span, side in zip(spans, shape, strict=True)
+    )
+    for axis, span, side in zip("zyx", box, shape, strict=True):
+        if not 0 <= span.start < span.stop - 3 <= side - 3:
+            raise InputError(
+                f"the roi's {axis} range {span.start}:{span.stop} must be at least 4 voxels within 0:{side}"
+            )
+    return box
+
+
+def cropped(volume: Volume, box: Box) -> Volume:
+    origin = np.add(volume.origin, np.multiply([span.start for span in box], volume.spacing or 1))
+    valid = None if volume.valid is None else _cut(volume.valid, box)
+    first = None if volume.first_layer is None else volume.first_layer + box[0].start
+    return replace(
+        volume, data=_cut(volume.data, box), valid=valid, origin=triple(origin, 12), first_layer=first
+    )
+
+
+def _cut(data: Any, box: Box) -> Any:
+    if not (file := RawFile.behind(data)):
+        return data[box]
+    first, shape = box[0].start, [span.stop - span.start for span in box]
+    return by_planes(file.path, lambda a, b: file[slice(first + a, first + b), *box[1:]], shape, data.dtype)

@@ -1,0 +1,93 @@
+"""Voxels that stay on disk until they are asked for."""
+
+import math
+import mmap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from flawlight.arrays.boxes import Box
+from flawlight.errors import InputError
+from flawlight.io.failures import reading
+from flawlight.io.volume import check_shape
+
+_SLAB = 1 << 24  # voxels
+_MAPPED = 1 << 26  # bytes
+
+
+def slab_depth(shape: Sequence[int]) -> int:
+    return max(_SLAB // (shape[1] * shape[2]), 1)
+
+
+def by_planes(
+    name: object,
+    read: Callable[[int, int], np.ndarray],
+    shape: Sequence[int],
+    dtype: Any,
+    depth: int | None = None,
+) -> Any:
+    """A Dask array, from a function that gives the slices from `start` to before `stop`."""
+    check_shape(name, shape)
+
+    def slab(start: int, stop: int) -> np.ndarray:
+        with reading(name, "its voxels"):
+            return np.asarray(read(start, stop), dtype).reshape(stop - start, *shape[1:])
+
+    depth = depth or slab_depth(shape)
+    spans = [(start, min(start + depth, shape[0])) for start in range(0, shape[0], depth)]
+    task = dask.delayed(slab, pure=False)
+    return da.concatenate([da.from_delayed(task(a, b), (b - a, *shape[1:]), dtype) for a, b in spans])
+
+
+def mapped(path: Path, shape: Sequence[int], dtype: Any, offset: int, claimant: object) -> np.memmap:
+    """Uncompressed voxels that fill the file from `offset` on. A negative offset counts from the end."""
+    check_shape(claimant, shape)
+    if not path.is_file():
+        raise InputError(f"{claimant}: is only a header, and its voxels, {path.name}, are not beside it")
+    size, needed = path.stat().st_size, math.prod(shape) * np.dtype(dtype).itemsize
+    offset = max(size - needed, 0) if offset < 0 else offset
+    if size != offset + needed:
+        raise InputError(
+            f"{path}: has {size:,} bytes, but {' x '.join(map(str, shape[::-1]))} "
+            f"voxels of {np.dtype(dtype).name} "
+            f"after {offset:,} bytes of header need {offset + needed:,}; "
+            + ("it may be truncated, so copy it again, or " if size < offset + needed else "")
+            + "check the stated shape and type"
+        )
+    return np.memmap(path, dtype, "r", offset, tuple(shape))
+
+
+@dataclass(frozen=True)
+class RawFile:
+    """Reads boxes of an uncompressed file. Unlike a lasting memory map, it leaves no page in the process."""
+
+    path: Path
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    offset: int = 0
+
+    @staticmethod
+    def behind(data: Any) -> "RawFile | None":
+        """The file that `data` maps, if it maps one whole and in order."""
+        whole = isinstance(data, np.memmap) and isinstance(data.base, mmap.mmap) and data.flags.c_contiguous
+        if not (whole and data.filename and data.mode != "c"):
+            return None
+        return RawFile(Path(data.filename), data.shape, data.dtype, data.offset)
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        planes, rows, columns = (range(side)[span] for side, span in zip(self.shape, box, strict=True))
+        result = np.empty((len(planes), len(rows), len(columns)), self.dtype.newbyteorder("="))
+        plane = self.shape[1] * self.shape[2] * self.dtype.itemsize
+        count = max(_MAPPED // plane // planes.step, 1)
+        with reading(self.path, "its voxels"):
+            for first in range(0, len(planes), count):
+                some = planes[first : first + count]
+                shape = (some[-1] - some[0] + 1, *self.shape[1:])
+                view = np.memmap(self.path, self.dtype, "r", self.offset + some[0] * plane, shape)
+                result[first : first + count] = view[:: planes.step, box[1], box[2]]
+        return result

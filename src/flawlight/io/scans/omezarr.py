@@ -1,0 +1,120 @@
+"""OME-Zarr images: read versions 0.4 and 0.5, write 0.4, which every viewer opens."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import zarr
+
+from flawlight.errors import InputError
+from flawlight.io.scans.hdf5 import the_one
+from flawlight.io.units import millimetres_in
+from flawlight.io.volume import Spacing, Volume, check_shape, triple
+
+VALID = "labels/valid/0"
+"""Where an image keeps the mask of its voxels that hold data."""
+
+_BLOSC: Any = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1}
+
+MARK = "flawlight-meltpool"
+"""The attribute that marks a gridded build."""
+
+
+def is_zarr(folder: Path) -> bool:
+    return any((folder / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
+def read_ome_zarr(path: Path, dataset: str | None = None) -> Volume:
+    root = zarr.open(path, mode="r")
+    sources = {"format": "Zarr", "shape": "the array", "type": "the array"}
+    if isinstance(root, zarr.Array):
+        return Volume(_lazy(path, root), name=str(path), sources=sources)
+    attributes: dict[str, Any] = root.attrs.asdict()
+    images = attributes.get("ome", attributes).get("multiscales")
+    if not images:
+        members = dict(root.members(max_depth=3))
+        inner = [name for name, one in members.items() if "multiscales" in one.attrs.get("ome", one.attrs)]  # type: ignore[operator]
+        arrays = [name for name, one in members.items() if getattr(one, "ndim", 0) == 3]
+        return read_ome_zarr(path / the_one(path, sorted(inner or arrays), dataset))
+    image, finest = images[0], images[0]["datasets"][0]
+    data = _lazy(path, root[finest["path"]])
+    axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in image.get("axes", "tczyx")]
+    names = [axis["name"].lower() for axis in axes]
+    if not {"z", "y", "x"} <= set(names):
+        raise InputError(f"{path}: is a 2D image with axes {', '.join(names)}; a scan needs z, y and x")
+    order = [names.index(name) for name in "zyx"]
+    others = [axis for axis in range(data.ndim) if axis not in order]
+    for axis in others:
+        if data.shape[axis] > 1:
+            raise InputError(
+                f"{path}: has {data.shape[axis]} entries on axis {names[axis]}; save one by itself"
+            )
+    scale, shift, scaled = np.ones(len(axes)), np.zeros(len(axes)), False
+    for transform in (one for owner in (finest, image) for one in owner.get("coordinateTransformations", [])):
+        scale, scaled = scale * transform.get("scale", 1), scaled or "scale" in transform
+        shift = shift * transform.get("scale", 1) + transform.get("translation", 0)
+    units = np.array([millimetres_in(axes[axis].get("unit", "")) or 0 for axis in order])
+    spacing = triple(scale[order] * units, 12) if scaled and units.all() else None
+    origin = triple(shift[order] * units if spacing else shift[order] / scale[order], 12)
+    sources |= {"format": "OME-Zarr", "voxel size": "the finest level's scale", "origin": "its translation"}
+    data = data.transpose(others + order)[(0,) * len(others)]
+    valid = _lazy(path, root[VALID]) != 0 if VALID in root else None
+    build = attributes.get(MARK, {})
+    if build.get("format_version", 1) > 1:
+        raise InputError(f"{path}: was written by a newer Flawlight; upgrade Flawlight")
+    warnings = tuple(build.get("warnings", ()))
+    return Volume(data, spacing, valid, str(path), origin, sources, build.get("first_layer"), warnings)
+
+
+def _lazy(path: Path, array: Any) -> Any:
+    if array.ndim > 2:
+        check_shape(path, [max(side, 2) for side in array.shape[-3:]])
+    return da.from_zarr(array)
+
+
+def create_ome_zarr(
+    path: Path,
+    shape: Sequence[int],
+    dtype: Any,
+    spacing: Spacing | None,
+    origin: Spacing,
+    chunks: Sequence[int],
+    levels: int = 1,
+    attributes: dict[str, Any] | None = None,
+    labels: Sequence[str] = (),
+) -> list[zarr.Array]:
+    """Empty arrays, each half the size of the last.
+
+    Chunks halve too, so one writer owns a box at every level.
+    """
+    steps, unit = np.array(spacing or (1, 1, 1), float), {"unit": "millimeter"} if spacing else {}
+    datasets = [
+        {
+            "path": str(level),
+            "coordinateTransformations": [
+                {"type": "scale", "scale": (steps * 2**level).tolist()},
+                {"type": "translation", "translation": (origin + steps * (2**level - 1) / 2).tolist()},
+            ],
+        }
+        for level in range(levels)
+    ]
+    axes = [{"name": name, "type": "space", **unit} for name in "zyx"]
+    image = {"version": "0.4", "name": path.name.split(".")[0] or "build", "axes": axes, "datasets": datasets}
+    root = zarr.create_group(path, zarr_format=2, attributes={"multiscales": [image]} | (attributes or {}))
+    if labels:
+        root.create_group("labels", attributes={"labels": list(labels)})
+    return [
+        root.create_array(
+            str(level),
+            shape=tuple(-(-side // 2**level) for side in shape),
+            dtype=dtype,
+            fill_value=0,
+            config={"write_empty_chunks": True},  # writers skip them, far more cheaply
+            chunks=tuple(-(-min(size, side) // 2**level) for size, side in zip(chunks, shape, strict=True)),
+            chunk_key_encoding={"name": "v2", "separator": "/"},
+            compressors=_BLOSC,
+        )
+        for level in range(levels)
+    ]

@@ -1,0 +1,119 @@
+"""Choose the reader for a path."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from flawlight.errors import InputError
+from flawlight.io.failures import reading
+from flawlight.io.headers import beside
+from flawlight.io.scans import medical, vendors
+from flawlight.io.scans.dicom import is_dicom, read_dicom
+from flawlight.io.scans.hdf5 import read_hdf5
+from flawlight.io.scans.masks import visible
+from flawlight.io.scans.omezarr import is_zarr, read_ome_zarr
+from flawlight.io.scans.raw import RawLayout, read_raw
+from flawlight.io.scans.slices import SLICE_SUFFIXES, read_slices
+from flawlight.io.scans.tiff import TIFF_SUFFIXES, read_tiff
+from flawlight.io.units import parse_voxel_size
+from flawlight.io.volume import Spacing, Volume, triple
+
+_HEADERS: dict[str, Callable[[Path], Volume]] = {
+    ".vgi": vendors.read_vgi,
+    ".pcr": vendors.read_pcr,
+    ".mhd": medical.read_metaimage,
+    ".nhdr": medical.read_nrrd,
+}
+_READERS = _HEADERS | dict.fromkeys(TIFF_SUFFIXES, read_tiff)
+_READERS |= {".rek": vendors.read_rek, ".txm": vendors.read_txm, ".mha": medical.read_metaimage}
+_READERS |= {".nrrd": medical.read_nrrd, ".nii": medical.read_nifti, ".nii.gz": medical.read_nifti}
+_HDF5 = (".h5", ".hdf5", ".hdf", ".he5", ".nxs", ".nx", ".nx5")
+_BARE = (".vol", ".raw", ".zraw", ".bin", ".dat", ".img")
+_PROJECTIONS = {".xtekct": "the .vgi", ".txrm": "the .txm", ".pca": "the .pcr"}
+
+
+def open_volume(
+    path: str | os.PathLike[str],
+    voxel_size: str | float | Spacing | None = None,
+    *,
+    dataset: str | None = None,
+    shape: Sequence[int] | str | None = None,
+    dtype: Any = None,
+    byte_order: str | None = None,
+    offset: int = 0,
+) -> Volume:
+    """Open a scan in any format of docs/formats.md. Its voxels are read only when they are needed.
+
+    `voxel_size` overrides the file's: text such as ``"20um"``, or millimetres as one number or (z, y, x).
+    `dataset` chooses within HDF5 or Zarr. The other arguments describe a raw file.
+    """
+    spacing = parse_voxel_size(voxel_size) if isinstance(voxel_size, str) else voxel_size
+    with reading(path, "the scan"):
+        volume = _open(Path(path), dataset, RawLayout(shape, dtype, byte_order, offset))
+    if spacing is None:
+        return volume
+    steps = (spacing,) * 3 if isinstance(spacing, int | float) else spacing
+    origin = volume.origin if volume.spacing else triple(np.multiply(volume.origin, steps[:3]))
+    return replace(volume, spacing=steps, origin=origin, sources={**volume.sources, "voxel size": "given"})
+
+
+def _open(path: Path, dataset: str | None, layout: RawLayout) -> Volume:
+    suffix = ".nii.gz" if path.name.lower().endswith(".nii.gz") else path.suffix.lower()
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    if path.is_dir():
+        return read_ome_zarr(path, dataset) if is_zarr(path) else _open_folder(path)
+    if path.stat().st_size == 0:
+        raise InputError(f"{path}: the file is empty")
+    if suffix in _PROJECTIONS:
+        raise _projections(path, path)
+    if suffix in _READERS:
+        return _READERS[suffix](path)
+    if suffix in _HDF5:
+        return read_hdf5(path, dataset)
+    if suffix == ".npy":
+        sources = {"format": "NumPy", "shape": "the header", "type": "the header"}
+        return Volume(np.lib.format.open_memmap(path, mode="r"), name=str(path), sources=sources)
+    if layout != RawLayout():
+        return read_raw(path, layout)
+    if is_dicom(path):
+        return read_dicom(path, [path])
+    if suffix in _BARE:
+        header = beside(path, *(path.stem + one for one in _HEADERS))
+        return (
+            replace(_open(header, None, layout), name=str(path))
+            if header.exists()
+            else read_raw(path, layout)
+        )
+    if suffix in SLICE_SUFFIXES:
+        raise InputError(f"{path}: is a single 2D image; give the folder that holds all the slices")
+    raise InputError(f"{path}: unknown format; `flawlight info --help` lists those that can be read")
+
+
+def _open_folder(folder: Path) -> Volume:
+    entries = visible(folder)
+    suffixes = {path.suffix.lower(): path for path in entries}
+    slices = [path for path in entries if path.suffix.lower() in SLICE_SUFFIXES]
+    # Projections are named like their scan's settings file. Reconstructed slices are not.
+    for settings in (suffixes[one] for one in _PROJECTIONS if one in suffixes):
+        if any(path.stem.rstrip("0123456789_ ") == settings.stem.rstrip("0123456789_ ") for path in slices):
+            raise _projections(folder, settings)
+    if len(slices) < 2:
+        if dicoms := [path for path in entries if is_dicom(path)]:
+            return read_dicom(folder, dicoms)
+        if scan := next((path for suffix, path in suffixes.items() if suffix in _READERS), None):
+            raise InputError(
+                f"{folder}: holds no series of slices; name the scan's file, such as {scan.name}"
+            )
+    return read_slices(folder)
+
+
+def _projections(path: Path, settings: Path) -> InputError:
+    instead = _PROJECTIONS[settings.suffix.lower()]
+    return InputError(
+        f"{path}: holds or describes projections, not a volume; open {instead} that the reconstruction wrote"
+    )

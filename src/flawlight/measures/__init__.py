@@ -1,1 +1,0 @@
-"""A defect's size, shape and place, from arrays around it."""

@@ -1,0 +1,1 @@
+"""Samples, gridded into a volume."""

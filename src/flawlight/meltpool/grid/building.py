@@ -1,0 +1,96 @@
+"""Grid a finished build."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from flawlight.errors import InputError
+from flawlight.io import Volume
+from flawlight.io.photos.reading import read_photo
+from flawlight.meltpool.grid.cells import melted
+from flawlight.meltpool.grid.doubts import doubts, missing_layers
+from flawlight.meltpool.grid.gridding import Layer, grid_samples, level_cells
+from flawlight.meltpool.grid.keeping import Kept
+from flawlight.meltpool.grid.stacking import stacked
+from flawlight.meltpool.read.columns import Reading
+from flawlight.meltpool.read.naming import Key, is_image, layer_files, named_layers
+from flawlight.meltpool.read.sources import Samples, sample_layers
+from flawlight.progress import Progress
+
+CELL = 0.1
+"""Millimetres, which is about one hatch spacing."""
+
+_AT_ONCE = 3  # layers
+
+
+@dataclass(frozen=True)
+class Gridding:
+    reading: Reading
+    cell: tuple[float, float] | None = None
+    """(y, x) in millimetres."""
+    thickness: float | None = None
+
+    @property
+    def size(self) -> np.ndarray:
+        return np.array(self.cell or (CELL, CELL))
+
+    def of_image(self, paths: list[Path]) -> Layer:
+        """Its pixels are the cells, from the machine's origin on. A pixel of 0 has no sample."""
+        if not self.cell:
+            raise InputError(f"{paths[0]}: an image does not say how large its pixels are; give --voxel-size")
+        if len(paths) > 1:
+            raise InputError(
+                f"{paths[0]} and {paths[1].name} are images of one layer; give each series its own folder"
+            )
+        pixels = read_photo(paths[0]).pixels
+        if pixels.shape[2] > 1:
+            raise InputError(f"{paths[0]}: is a colour image; export the layers as grey values")
+        if not (measured := pixels[..., 0] > 0).any():
+            return Layer()
+        means = np.where(measured, pixels[..., 0], np.float32(np.nan))
+        ratio = level_cells(means, self.size, melted(measured))
+        return Layer(ratio, levels={"": float(np.median(means[measured]))})
+
+    def of_samples(self, read: Callable[[], Samples], name: str) -> Layer:
+        return grid_samples(read(), self.size, name)
+
+
+def grid_build(
+    source: Path, how: Gridding, folder: Path, progress: Progress, warn: Callable[[str], None]
+) -> tuple[Volume, list[int]]:
+    """A lazy volume over files in `folder`, and the numbers of the layers that have no cell."""
+    if not (paths := layer_files(source, how.reading, warn)):
+        raise InputError(f"{source}: holds no CSV, TSV, Parquet, .txt or .pcd file, and no layer image")
+    makers: dict[Key, Callable[[], Layer]]
+    if is_image(paths[0]):
+        makers = {key: partial(how.of_image, files) for key, files in named_layers(paths).items()}
+    else:
+        readers = sample_layers(
+            paths, how.reading, folder, lambda done: progress("Reading", done, len(paths)), warn
+        )
+        makers = {
+            key: partial(how.of_samples, read, f"{source}, layer {key.value:g}")
+            for key, read in readers.items()
+        }
+    layers: dict[Key, Kept] = {}
+    below = None
+    pool = ThreadPoolExecutor(_AT_ONCE)
+    try:
+        for key, kept in zip(
+            makers,
+            pool.map(lambda key: Kept.of(makers[key](), folder / f"layer-{key.value}"), makers),
+            strict=True,
+        ):
+            layers[key] = kept.over(below)
+            below = below if layers[key].is_empty else layers[key]
+            progress("Gridding", len(layers), len(makers))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    volume, numbered = stacked(layers, how.size, how.thickness, str(source))
+    for doubt in doubts(numbered).values():
+        warn(doubt)
+    return volume, missing_layers(numbered)

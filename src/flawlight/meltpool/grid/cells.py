@@ -1,0 +1,35 @@
+"""The cells that a layer's samples fall in."""
+
+import numpy as np
+
+from flawlight.arrays.morphology import dilated, eroded
+from flawlight.errors import InputError
+
+GAP = 2
+"""Cells on each side of a track that still count as melted, so that hatch gaps are not a surface."""
+
+LONGEST_SIDE = 8192
+
+
+def melted(measured: np.ndarray) -> np.ndarray:
+    """A layer's area, with its hatch gaps closed."""
+    closed = eroded(dilated(np.pad(measured, GAP + 1)[None], GAP), GAP)
+    return closed[0, GAP + 1 : -GAP - 1, GAP + 1 : -GAP - 1]
+
+
+def grid_over(ends: np.ndarray, size: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """The first cell and an empty mask, for samples from `ends[0]` to `ends[1]` in (y, x)."""
+    low, high = np.floor(ends * (1 / size) + 0.5001).astype(int)
+    if (high - low).max() >= LONGEST_SIDE:
+        raise InputError(
+            f"{name}: its samples span {np.ptp(ends, axis=0).max():g} mm, which is over "
+            f"{LONGEST_SIDE} cells; check --unit, or use a larger --voxel-size"
+        )
+    return low, np.zeros(high - low + 2, bool)
+
+
+def reframed(ratio: np.ndarray, corner: np.ndarray, low: np.ndarray, shape: np.ndarray) -> np.ndarray:
+    """The cells that begin at `corner`, on a larger grid that begins at `low`."""
+    result, (y, x) = np.full(shape, np.nan, np.float32), corner - low
+    result[y : y + ratio.shape[0], x : x + ratio.shape[1]] = ratio
+    return result

@@ -1,0 +1,1 @@
+"""A printer's layer files, read as samples."""

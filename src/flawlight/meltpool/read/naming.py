@@ -1,0 +1,120 @@
+"""Which files of a folder are layers, and which layer each name gives."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from natsort import natsorted
+
+from flawlight.errors import InputError
+from flawlight.io.scans.masks import visible
+from flawlight.io.scans.slices import SLICE_SUFFIXES
+from flawlight.io.units import millimetres_in
+from flawlight.meltpool.read.columns import Reading
+from flawlight.meltpool.read.tables import has_columns
+
+LASER = re.compile(r"laser[-_ ]*(\d+)", re.IGNORECASE)
+
+_TABLES = (".csv", ".tsv", ".txt", ".dat", ".parquet", ".pq", ".pcd")
+_NUMBER = r"\d+(?:[.,]\d+)?"
+# The point in job1.0007 is no decimal mark, but it is in z0.92 and layer0.92.
+_FIELD = re.compile(r"(layer[-_ ]*)?((?:(?<=layer)|(?<![a-y\d]))\d+[.,]\d+|\d+)(?: ?(mm|[uµμ]m)(?![a-z]))?")
+_LOG = re.compile(r"(?<![a-z])log.*\.txt")
+
+
+@dataclass(frozen=True)
+class Key:
+    value: float
+    is_height: bool
+    """Millimetres, or else the layer's number."""
+
+
+def is_image(path: Path) -> bool:
+    return path.suffix.lower() in SLICE_SUFFIXES
+
+
+def layer_files(source: Path, how: Reading, warn: Callable[[str], None]) -> list[Path]:
+    """The largest family of samples or images that is named alike, with any odd names that fill its gaps.
+
+    Logs and notes are left out, and whatever else is left out is named.
+    """
+    if not source.exists():
+        raise InputError(f"{source}: no such file or folder")
+    if not source.is_dir():
+        return [source]
+    families = defaultdict(list)
+    for path in natsorted(visible(source), key=lambda path: path.name.lower()):
+        if path.suffix.lower() in _TABLES + SLICE_SUFFIXES and path.is_file():
+            families[re.sub(_NUMBER, "#", path.name.lower())].append(path)
+    readable = {
+        name: paths
+        for name, paths in families.items()
+        if is_image(paths[0]) or any(has_columns(path, how) for path in paths[:3])
+    }
+    tables = {name: paths for name, paths in readable.items() if not is_image(paths[0])}
+    # With none readable, reading the likeliest will name the cause.
+    likely = readable or {name: paths for name, paths in families.items() if not _LOG.search(name)}
+    if any("#" in name for name in tables):
+        likely = tables
+    numbered = {name: paths for name, paths in likely.items() if "#" in name}
+    main = max(numbered, key=lambda name: len(numbered[name]), default="")
+    if len(numbered.get(main, ())) < 2:
+        taken = [path for paths in (numbered or likely).values() for path in paths]
+    else:
+        taken = _series(main, numbered)
+    chosen, suffixes = set(taken), {path.suffix for path in taken} - {".txt"}
+    for name, paths in families.items():
+        left = [path for path in paths if path not in chosen]
+        if left and (name in likely or left[0].suffix in suffixes):
+            more = f" and {len(left) - 1} more like it" if len(left) > 1 else ""
+            warn(f"Left out {left[0].name}{more}: not named like {taken[0].name}, or not a new layer.")
+    return taken
+
+
+def _series(main: str, families: dict[str, list[Path]]) -> list[Path]:
+    """An odd name belongs if it begins as the others do, up to a number that none of them has."""
+    start = re.compile(f"({_NUMBER})".join(map(re.escape, main.split("#")[:-1])) + f"({_NUMBER})")
+
+    def numbers(path: Path) -> tuple[float, ...] | None:
+        match = start.match(path.name.lower())
+        return tuple(float(one.replace(",", ".")) for one in match.groups()) if match else None
+
+    taken = list(families[main])
+    if len(families) == 1:
+        return taken
+    known = {None, *map(numbers, taken)}
+    for name, paths in families.items():
+        new = [path for path in paths if numbers(path) not in known]
+        if name != main and len(paths) - len(new) > max(len(families[main]) / 2, 1):
+            raise InputError(
+                f"{taken[0].parent}: holds more than one series ({taken[0].name} "
+                f"and {paths[0].name}); give each its own folder"
+            )
+        taken += new
+        known.update(map(numbers, new))
+    return taken
+
+
+def named_layers(paths: list[Path]) -> dict[Key, list[Path]]:
+    """By the files' names, in order. A number with decimals or a unit is a height, as Aconity's are."""
+    if not paths:
+        return {}
+    names = [_FIELD.findall(LASER.sub("", path.stem.lower())) for path in paths]
+    fields = list(zip(*names, strict=False))
+    varying = [field for field in fields if len({number for _, number, _ in field}) > 1]
+    worded = [field for field in varying or fields if field[0][0]]
+    if not (chosen := worded[:1] or varying or fields[-1:]) or len(chosen) > 1:
+        raise InputError(
+            f"{paths[names.index([]) if [] in names else 0]}: has no z or layer column, and its name does "
+            "not tell its layer; name it like layer_12"
+        )
+    is_height = paths[0].suffix.lower() == ".pcd" or any(
+        unit or not number.isdigit() for _, number, unit in chosen[0]
+    )
+    layers = defaultdict(list)
+    for path, (_, number, unit) in zip(paths, chosen[0], strict=True):
+        value = float(number.replace(",", ".")) * (millimetres_in(unit) or 1) if is_height else int(number)
+        layers[Key(round(value, 5), is_height)].append(path)
+    return dict(sorted(layers.items(), key=lambda item: item[0].value))

@@ -1,0 +1,119 @@
+"""A build's files, as layers of samples."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from flawlight.errors import InputError
+from flawlight.io.outputs import writing
+from flawlight.meltpool.read.columns import Reading
+from flawlight.meltpool.read.naming import LASER, Key, named_layers
+from flawlight.meltpool.read.tables import read_samples
+
+_SAME = 0.002  # millimetres between readings of one layer's height
+_FIELDS = ("x", "y", "signal", "laser", "on")
+
+Samples = dict[str, np.ndarray]
+"""x, y and signal in the order in which they were taken, and perhaps laser and on."""
+
+
+def read_layer(paths: Iterable[Path], how: Reading) -> pl.DataFrame:
+    batches = [batch for path in paths for batch in _with_laser(path, how)]
+    if len(batches) == 1:
+        return batches[0]
+    return (
+        pl.concat(batches, how="diagonal_relaxed").fill_null(1)
+        if batches
+        else pl.DataFrame(schema=dict.fromkeys(_FIELDS[:3], pl.Float64))
+    )
+
+
+def as_samples(table: pl.DataFrame) -> Samples:
+    return {name: table[name].cast(pl.Float32).to_numpy() for name in _FIELDS if name in table.columns}
+
+
+def key_column(table: pl.DataFrame) -> str | None:
+    return next((name for name in ("z", "layer") if name in table.columns), None)
+
+
+def sample_layers(
+    paths: list[Path], how: Reading, folder: Path, tell: Callable[[int], None], warn: Callable[[str], None]
+) -> dict[Key, Callable[[], Samples]]:
+    """A reader for each layer, from the bottom up.
+
+    Tables with a z or layer column are first sorted into a file for each layer.
+    """
+    first = next((batch for path in paths for batch in read_samples(path, how) if len(batch)), None)
+    if first is None:
+        raise InputError(f"{paths[0]}: holds no samples")
+    if not (column := key_column(first)):
+        return {key: partial(_read, files, how) for key, files in named_layers(paths).items()}
+    spilled: dict[Key, list[Path]] = defaultdict(list)
+    nearby: dict[int, Key] = {}
+    for done, path in enumerate(paths):
+        tell(done)
+        count = 0
+        for batch in _with_laser(path, how):
+            if column not in batch.columns:
+                raise InputError(f"{path}: has no {column} column, though {paths[0].name} has one")
+            for value, rows in by_layer(batch, column, path):
+                slot, count = round(value / _SAME), count + len(rows)
+                known = (nearby[one] for one in (slot, slot - 1, slot + 1) if one in nearby)
+                key = next(known, None) or nearby.setdefault(slot, Key(value, column == "z"))
+                files = spilled[key]
+                files.append(folder / f"samples-{key.value}-{len(files)}")
+                with writing(folder):
+                    rows.select(
+                        pl.col(name).cast(pl.Float32) for name in _FIELDS if name in rows.columns
+                    ).write_ipc(files[-1])
+        if not count:
+            warn(f"{path.name} holds no samples.")
+    return {key: partial(_unspill, spilled[key]) for key in sorted(spilled, key=lambda key: key.value)}
+
+
+def by_layer(batch: pl.DataFrame, column: str, path: Path) -> list[tuple[float, pl.DataFrame]]:
+    """Rows usually come layer by layer, and are then only sliced. Heights that jitter take their median."""
+    runs = batch[column].rle()
+    values = runs.struct.field("value").unique().sort().to_numpy()
+    starts = values[np.diff(values, prepend=-np.inf) > _SAME]
+    if len(runs) > 1000 or len(starts) < len(values):
+        if (values - starts[np.searchsorted(starts, values, "right") - 1]).max() > 10 * _SAME:
+            raise InputError(
+                f"{path}: its {column} values do not fall into layers; check --unit, or give a layer column"
+            )
+        group = pl.Series(np.searchsorted(starts, batch[column].to_numpy(), "right"))
+        heights = pl.DataFrame({"value": batch[column], "group": group}).select(
+            pl.col("value").median().over("group").round(4).alias(column)
+        )
+        batch = batch.with_columns(heights).sort(column, maintain_order=True)
+        runs = batch[column].rle()
+    lengths, levels = runs.struct.unnest().get_columns()
+    return [
+        (round(value, 5), batch.slice(end - length, length))
+        for value, length, end in zip(levels, lengths, lengths.cum_sum(), strict=True)
+    ]
+
+
+def _with_laser(path: Path, how: Reading) -> Iterable[pl.DataFrame]:
+    laser = LASER.search(path.stem)
+    for batch in read_samples(path, how):
+        yield (
+            batch.with_columns(laser=pl.lit(float(laser[1])))
+            if laser and "laser" not in batch.columns
+            else batch
+        )
+
+
+def _read(paths: list[Path], how: Reading) -> Samples:
+    return as_samples(read_layer(paths, how))
+
+
+def _unspill(files: list[Path]) -> Samples:
+    table = pl.concat([pl.read_ipc(file.read_bytes()) for file in files], how="diagonal")
+    for file in files:
+        file.unlink()
+    return as_samples(table.fill_null(1))

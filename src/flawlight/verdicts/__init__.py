@@ -1,1 +1,0 @@
-"""From measured defects and a drawing's rules to accept, reject or review."""

@@ -1,0 +1,52 @@
+"""Each detector that a recipe can name: how it is trained, and how it scores."""
+
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from flawlight.arrays.boxes import Box
+from flawlight.learn import Posterior, Samples
+from flawlight.progress import Progress
+from flawlight.volumes.detectors.autoencoder import AutoencoderScorer, train_autoencoder
+from flawlight.volumes.detectors.contrast import ContrastScorer
+from flawlight.volumes.detectors.network import teach
+from flawlight.volumes.detectors.network_scorer import NetworkScorer
+from flawlight.volumes.recipe import Recipe
+from flawlight.volumes.training.crops import Crop
+
+AUTOENCODER_STEPS = 600
+
+
+class Scorer(Protocol):
+    @property
+    def stride(self) -> int:
+        """Boxes must start at multiples of this."""
+
+    def maps(self, residual: np.ndarray, part: np.ndarray, inner: Box) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the standard deviation of the draws' uncalibrated probabilities in `inner`.
+
+        The arrays reach HALO beyond it, except where the scan ends.
+        """
+
+
+def train(blocks: list[Crop], recipe: Recipe, progress: Progress) -> tuple[Recipe, Posterior]:
+    """The posterior, and the recipe with its open choices filled in."""
+    if recipe.detector == "contrast":
+        return recipe, Samples(({"spread": torch.tensor([ContrastScorer.fit(blocks).spread])},))
+    steps = recipe.steps or (
+        AUTOENCODER_STEPS if recipe.is_autoencoder else min(1900 + 8 * len(blocks), 3600)
+    )
+    posterior = (train_autoencoder if recipe.is_autoencoder else teach)(blocks, recipe, steps, progress)
+    return recipe.model_copy(update={"steps": steps, "layers": recipe.layer_kind}), posterior
+
+
+def make_scorer(posterior: Posterior, recipe: Recipe, device: str = "cpu") -> Scorer:
+    """Only the default network uses a device other than the CPU."""
+    if recipe.detector == "contrast":
+        return ContrastScorer(float(posterior.draws(1)[0]["spread"]))
+    return (
+        AutoencoderScorer(posterior, recipe)
+        if recipe.is_autoencoder
+        else NetworkScorer(posterior, recipe, device)
+    )

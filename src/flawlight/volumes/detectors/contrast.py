@@ -1,0 +1,45 @@
+"""The classical detector: how far each voxel stands from the material around it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage as ndi
+from scipy.special import expit
+
+from flawlight.arrays.boxes import Box
+from flawlight.arrays.filters import local_mean
+from flawlight.arrays.morphology import eroded
+from flawlight.arrays.robust import robust_sd
+from flawlight.volumes.training.crops import INSIDE, Crop
+
+_DEPTH = 3  # voxels of skin that are left out, because any edge has high contrast
+_EVEN_ODDS = 4.0  # standard deviations
+
+
+def local_contrast(residual: np.ndarray, part: np.ndarray) -> np.ndarray:
+    """The lightly smoothed scan minus the mean of the material around each voxel; zero in the skin."""
+    core = eroded(part, _DEPTH)
+    smooth = local_mean(residual, eroded(part, _DEPTH - 1), 1.0)
+    # Leaving out what is far from the material's grey value keeps defects from casting haloes.
+    return (smooth - local_mean(residual, core & (np.abs(smooth) < 6), 3.0)) * core
+
+
+@dataclass(frozen=True)
+class ContrastScorer:
+    spread: float
+    """The standard deviation of the local contrast in sound material."""
+    stride: int = 1
+
+    @classmethod
+    def fit(cls, blocks: list[Crop]) -> "ContrastScorer":
+        pieces = [
+            local_contrast(b.residual.astype(np.float32), b.part)[b.zones == INSIDE] for b in blocks[:60]
+        ]
+        values = np.concatenate(pieces)
+        return cls(max(robust_sd(values[values != 0]) if values.any() else 0, 0.1))
+
+    def maps(self, residual: np.ndarray, part: np.ndarray, inner: Box) -> tuple[np.ndarray, np.ndarray]:
+        contrast = np.abs(local_contrast(residual, part))
+        half_height = contrast >= 0.5 * ndi.maximum_filter(contrast, 5)  # or strong defects would swell
+        mean = (expit(contrast / self.spread - _EVEN_ODDS) * half_height)[inner]
+        return mean, np.zeros_like(mean)

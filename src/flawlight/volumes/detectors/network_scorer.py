@@ -1,0 +1,110 @@
+"""The default detector's scores. One draw looks everywhere, and the others only where it saw something."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from flawlight.arrays.blocks import BLOCK
+from flawlight.arrays.boxes import Box, corner, sides
+from flawlight.arrays.filters import padded
+from flawlight.arrays.morphology import eroded
+from flawlight.learn import Posterior, frozen_copies
+from flawlight.volumes.detectors.frozen import MARGIN, FrozenSegmenter, as_cells, as_voxels
+from flawlight.volumes.detectors.network import ImplantObjective
+from flawlight.volumes.recipe import Recipe
+from flawlight.volumes.training.batches import network_input
+from flawlight.volumes.training.crops import STRIDE
+
+_MIRRORS: tuple[list[int], ...] = ([], [2, 3, 4], [2], [3, 4], [3], [2, 4], [4], [2, 3])
+_BRICK = BLOCK // 2  # cells
+_BRICK_COST = 5  # of a block by itself, against its share of a whole tile
+_BRICKS_AT_ONCE = 8
+# On the development scans, no block that all the draws would call fell below either of these.
+_SECOND_LOOK, _EVERY_LOOK = 0.35, 0.5
+
+
+class NetworkScorer:
+    """The same draws serve every tile, so that no seam shows.
+
+    Training treats the 8 mirror images of a crop alike, so a mirrored network is as good a draw as
+    the original. Each draw takes its own mirror image, or shares out all 8 if there are fewer draws.
+    """
+
+    stride = STRIDE
+
+    def __init__(self, posterior: Posterior, recipe: Recipe, device: str = "cpu") -> None:
+        draws = frozen_copies(
+            ImplantObjective(recipe, torch.Generator()), posterior.draws(recipe.draws, recipe.seed)
+        )
+        self.networks, self.device = [draw.network for draw in draws], torch.device(device)
+        self.mirrors = [_MIRRORS[index % len(_MIRRORS) :: len(draws)] for index in range(len(draws))]
+        self.frozen = [
+            [FrozenSegmenter(network, axes).to(self.device) for axes in mirrors]
+            for network, mirrors in zip(self.networks, self.mirrors, strict=True)
+        ]
+
+    def draws(self, residual: np.ndarray) -> np.ndarray:
+        """Every draw everywhere, by the modules themselves, whose layers can be put on a back end."""
+        x = torch.from_numpy(padded(network_input(residual), STRIDE))[None, None]
+        draws = [
+            torch.stack([network(x.flip(axes)).flip(axes)[0, 0] for axes in mirrors]).sigmoid_().mean(dim=0)
+            for network, mirrors in zip(self.networks, self.mirrors, strict=True)
+        ]
+        return torch.stack(draws).numpy()[:, *map(slice, residual.shape)]
+
+    def maps(self, residual: np.ndarray, part: np.ndarray, inner: Box) -> tuple[np.ndarray, np.ndarray]:
+        """A block gets a second look if the first finds a candidate beneath its skin, and the rest if
+        both do."""
+        start, size = corner(inner) // 2, -(-sides(inner) // BLOCK) * _BRICK
+        cells = as_cells(torch.from_numpy(padded(network_input(residual), STRIDE)).to(self.device))
+        beyond = np.stack([MARGIN - start, start + size + MARGIN - cells.shape[:3]], axis=1)
+        cells = F.pad(cells, [0, 0, *beyond[::-1].ravel().tolist()])  # a negative amount crops
+        buried = np.pad(eroded(part, 2)[inner], [(0, -side % BLOCK) for side in sides(inner)])
+        counted, looks = (
+            _bricks(as_cells(torch.from_numpy(buried).to(self.device))),
+            [one for draw in self.frozen for one in draw],
+        )
+        everything = torch.ones(counted.shape[:3], dtype=torch.bool, device=self.device)
+        mean = _look(looks[0], cells, beyond, everything).view(counted.shape)
+        spread, hot = torch.zeros_like(mean), (mean * counted).flatten(3).amax(dim=3) > _SECOND_LOOK
+        if hot.any():
+            pair = torch.stack([mean[hot], _look(looks[1], cells, beyond, hot)])
+            mean[hot], spread[hot] = (
+                pair.mean(dim=0),
+                (pair[0] - pair[1]).abs() / 2 * (len(self.frozen[0]) == 1),
+            )
+            hotter = hot & ((mean * counted).flatten(3).amax(dim=3) > _EVERY_LOOK)
+            if hotter.any():
+                seen = torch.stack(
+                    [*pair[:, hotter[hot]], *(_look(one, cells, beyond, hotter) for one in looks[2:])]
+                )
+                draws = torch.stack([one.mean(dim=0) for one in seen.split(list(map(len, self.frozen)))])
+                mean[hotter] = centre = draws.mean(dim=0)
+                spread[hotter] = draws.sub_(centre).square_().mean(dim=0).sqrt_()
+        cut = tuple(map(slice, sides(inner)))
+        return _voxels(mean)[cut], _voxels(spread)[cut] if hot.any() else np.zeros(sides(inner), np.float32)
+
+
+def _look(network: FrozenSegmenter, cells: Tensor, beyond: np.ndarray, chosen: Tensor) -> Tensor:
+    """The probabilities in the chosen blocks. Many are cheaper as one tile, and few by themselves."""
+    lows = _BRICK * chosen.nonzero().cpu().numpy()
+    if len(lows) * _BRICK_COST > chosen.numel():
+        return _bricks(network(cells[None], torch.from_numpy(beyond.clip(0))[None])[0])[chosen].sigmoid_()
+    found, size = [], _BRICK * np.array(chosen.shape)
+    for group in np.array_split(lows, -(-len(lows) // _BRICKS_AT_ONCE)):
+        bricks = torch.stack([cells[tuple(map(slice, low, low + _BRICK + 2 * MARGIN))] for low in group])
+        faces = (beyond - np.stack([group, size - _BRICK - group], axis=2)).clip(0)
+        found.append(network(bricks, torch.from_numpy(faces)))
+    return torch.cat(found).sigmoid_()
+
+
+def _bricks(cells: Tensor) -> Tensor:
+    """(z, y, x, 8) cells as the three indices of a block, and then its own cells."""
+    z, y, x = (side // _BRICK for side in cells.shape[:3])
+    return cells.reshape(z, _BRICK, y, _BRICK, x, _BRICK, 8).permute(0, 2, 4, 1, 3, 5, 6).contiguous()
+
+
+def _voxels(bricks: Tensor) -> np.ndarray:
+    cells = bricks.permute(0, 3, 1, 4, 2, 5, 6).reshape(*(_BRICK * side for side in bricks.shape[:3]), 8)
+    return as_voxels(cells).cpu().numpy()

@@ -1,0 +1,34 @@
+"""The default detector's encoder-decoder: one logit for each voxel."""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from flawlight.nn.layers import Layers
+from flawlight.nn.stages import ConvStage, DropoutSite, Unfold
+
+
+class Segmenter(nn.Module):
+    """Maps (batch, 1, z, y, x) to logits of the same shape.
+
+    The first layer is the paper's 2x2x2 convolution on 8 wires. At stride 2 it loses nothing, and
+    lets every later layer work on an eighth of the voxels or fewer.
+    """
+
+    def __init__(self, layers: Layers, dropout: bool = False, fine: int = 16, coarse: int = 32) -> None:
+        super().__init__()
+        site = DropoutSite if dropout else nn.Identity
+        self.first = layers.conv(1, 8, 2, stride=2, bias=False)
+        self.skip = ConvStage(layers, 8, fine, 3)
+        self.deep = nn.Sequential(
+            ConvStage(layers, fine, coarse, 2, stride=2),
+            ConvStage(layers, coarse, coarse, 3),
+            site(coarse),
+            ConvStage(layers, coarse, fine, 3),
+        )
+        self.merge = ConvStage(layers, fine, fine, 3)
+        self.head = nn.Sequential(site(fine), layers.plain().conv(fine, 8, 1), Unfold())
+
+    def forward(self, x: Tensor) -> Tensor:
+        skip = self.skip(self.first(x))
+        merged = self.merge(skip + F.interpolate(self.deep(skip), scale_factor=2))
+        return self.head(merged) - 4  # defects are rare: start out saying so

@@ -1,0 +1,89 @@
+"""Where an inspection runs: its tiles, its folder of finished work, its cluster and its device."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from flawlight.arrays.blocks import BLOCK
+from flawlight.errors import InputError
+from flawlight.progress import Progress
+from flawlight.tiles.work import Work
+from flawlight.volumes.scan.prepare import temporary_work
+
+WORK_FOLDER = ".flawlight-work"
+
+_LARGEST_TILE = 256
+
+
+def make_work(tile: int, folder: str | os.PathLike[str] | None, scheduler: Any, progress: Progress) -> Work:
+    if tile < 8:
+        raise InputError(f"the tile size must be at least 8 voxels, not {tile}")
+    if scheduler is not None and folder is None:
+        raise InputError("a scheduler needs `work`: a folder that its workers see under the same path")
+    size = min(max(tile // BLOCK, 2) * BLOCK, _LARGEST_TILE)
+    work = temporary_work(
+        tile=size, client=_client(scheduler) if isinstance(scheduler, str) else scheduler, progress=progress
+    )
+    if folder is None:
+        return work
+    work = replace(work, folder=Path(folder).absolute() / WORK_FOLDER, scratch=None)
+    if work.client:
+        work.once("seen", dict)
+        if not all(work.client.run(os.path.exists, work.folder / "seen").values()):
+            raise InputError(
+                f"{work.folder}: not every worker sees this folder; put it on a disk that they share"
+            )
+    return work
+
+
+@contextmanager
+def working_in(out: Path) -> Iterator[None]:
+    """Finished tiles are deleted with success, or with bad input. After any other stop they are kept."""
+    existed, keep = out.exists(), True
+    try:
+        yield
+        keep = False
+    except InputError as error:
+        keep = isinstance(error.__cause__, OSError) or any((out / WORK_FOLDER).glob("*/scores"))
+        raise
+    finally:
+        if not keep:
+            shutil.rmtree(out / WORK_FOLDER, ignore_errors=True)
+            if not existed:
+                with suppress(OSError):  # it holds the result
+                    out.rmdir()
+
+
+def chosen_device(device: str) -> str:
+    """`auto` is a GPU if there is one."""
+    if device == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        torch.zeros(1, device=device).cpu()
+    except Exception as error:  # torch has an error type for each way of not having a device
+        raise InputError(f"the device {device!r} cannot be used here; choose cpu, cuda or auto") from error
+    return device
+
+
+def _client(address: str) -> Any:
+    if not find_spec("distributed"):
+        raise InputError(
+            'a scheduler needs dask.distributed: in Flawlight\'s clone, run pip install ".[cluster]"'
+        )
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+        client.wait_for_workers(1, timeout=30)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{address}: no scheduler with a worker answers there; start `dask scheduler` and `dask worker`"
+        ) from error
+    return client

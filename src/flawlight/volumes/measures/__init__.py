@@ -1,0 +1,1 @@
+"""Step 4: each defect's size, shape and place."""

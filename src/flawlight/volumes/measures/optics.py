@@ -1,0 +1,144 @@
+"""A scan's blur, and the contrast of an empty void in it."""
+
+from functools import partial
+
+import numpy as np
+
+from flawlight.arrays.boxes import Box
+from flawlight.arrays.filters import smoothed
+from flawlight.arrays.morphology import eroded
+from flawlight.tiles.regions import Regions
+from flawlight.tiles.visiting import Visit, visit
+from flawlight.tiles.work import Work
+from flawlight.volumes.measures.occupancy import MARGIN, Signal, lowest
+from flawlight.volumes.measures.shape import DIRECTIONS
+from flawlight.volumes.measures.sizing import Optics
+from flawlight.volumes.scan.extent import Extent
+from flawlight.volumes.scan.scan import Scan
+
+_BLURS = np.array([0.05, 0.4, 0.55, 0.7, 0.85, 1.0, 1.2, 1.5, 1.9, 2.4])
+_USUAL_BLUR = 0.9
+_FINE, _COARSE = 0.8, 1.4
+_STENCIL = 0.28  # the variance that a central difference adds
+_WITNESSES = 24
+_MOST_LOSS, _CUPPING = 0.21, 0.035  # of a void's contrast; and the cupping that takes most of that
+_TAILS = 1.02  # a small pore's fitted contrast is too low by 1 to 6 %, by how long the blur's tails are
+_EDGE_WEIGHT = 2  # the surface counts as this many defects
+
+
+def signal_of(defect: Visit) -> Signal:
+    mask, around = defect.mask, defect.surroundings
+    return Signal.of(around.residual(), mask, (defect.labels > 0) & ~mask, around.part)
+
+
+def find_optics(work: Work, scan: Scan, extent: Extent, regions: Regions, rows: np.ndarray) -> Optics:
+    """From the part's surface, and from the most compact of the defects in `rows`, as witnesses."""
+    sides, sizes = regions.high[rows] - regions.low[rows], regions.sizes[rows]
+    longest = sides.max(axis=1, initial=0)
+    usable = (longest <= 48) & (sizes >= 15)
+    compact = (longest <= 1.5 * sides.min(axis=1, initial=1000)) & (
+        sizes > 0.3 * sides.prod(axis=1, dtype=float)
+    )
+    chosen = rows[usable][np.lexsort((-sizes[usable], ~compact[usable]))[:_WITNESSES]]
+    fits = visit(work, "witnesses", regions, chosen, MARGIN, scan, _fits, 3 * len(_BLURS))
+    fits = fits.reshape(-1, len(_BLURS), 3)
+
+    edge = _edge_blur(work, scan, extent)
+    blur = edge or (_best_blur(fits[:3]) if len(fits) else _USUAL_BLUR)
+    _, peaks, _ = _at_blur(fits, blur)
+    if len(wide := fits[(peaks > 0.93) & (fits[:, :, 2].min(axis=1) < 0.3)]):
+        blur = float(np.average([blur, _best_blur(wide)], weights=[_EDGE_WEIGHT * bool(edge), len(wide)]))
+
+    amplitudes, peaks, misfits = _at_blur(fits, blur)
+    # A void that a solid body explains badly is thin or ragged, and looks fainter than it is.
+    solid = (amplitudes > 0) & (peaks > 0.6) & (misfits < np.where(peaks > 0.93, 0.3, 0.04))
+    doubts = 0.02 + 0.15 * (1 - peaks) + misfits
+    return Optics(blur, *_void_contrast(scan, extent, np.log(_TAILS * amplitudes[solid]), doubts[solid]))
+
+
+def _at_blur(fits: np.ndarray, blur: float) -> np.ndarray:
+    """(figure, witness), from (witness, blur, figure)."""
+    return np.einsum("b,wbf->fw", [np.interp(blur, _BLURS, one) for one in np.eye(len(_BLURS))], fits)
+
+
+def _void_contrast(
+    scan: Scan, extent: Extent, logs: np.ndarray, doubts: np.ndarray
+) -> tuple[float | None, float]:
+    """A weighted mean of the voids' own log contrasts and of what air suggests, and the doubt in it."""
+    expected, doubt = _from_air(scan, extent) if scan.contrast else (None, 0.0)
+    if expected is None and not len(logs):
+        return None, 0.0
+    # One dim void may hold powder, and says nothing of the others.
+    usual = np.sort(logs)[len(logs) // 2] if expected is None or len(logs) >= 3 else expected
+    logs, doubts = logs[near := np.abs(logs - usual) < 0.3], doubts[near]
+    if expected is not None and abs(usual - expected) < 0.3:
+        logs, doubts = np.append(logs, expected), np.append(doubts, doubt)
+    mean = np.average(logs, weights=doubts**-2)
+    weights = 1 / (doubts**2 + np.maximum((logs - mean) ** 2 - 4 * doubts**2, 0))  # outliers count for less
+    return float(np.exp(np.average(logs, weights=weights))), float(np.hypot(weights.sum() ** -0.5, 0.02))
+
+
+def _from_air(scan: Scan, extent: Extent) -> tuple[float, float]:
+    """A void's log contrast, and the doubt in it, going by air's.
+
+    The beam hardening and scatter that cup the material also dim a void in it. The curve that joins the two
+    was fitted to simulated scans.
+    """
+    blocks = np.argwhere(extent.blocks)
+    blocks = blocks[:: len(blocks) // 20_000 + 1]
+    samples = (2 * blocks[:, None] + np.argwhere(np.ones((2, 2, 2)))).clip(
+        0, np.array(scan.background.array.shape) - 1
+    )
+    levels = scan.background.array[tuple(samples.reshape(-1, 3).T)] - scan.air_level
+    weights = extent.blocks[tuple(blocks.T)].repeat(8).astype(float)
+    low, high = np.quantile(levels, [0.05, 0.95], weights=weights, method="inverted_cdf")
+    loss = _MOST_LOSS * -np.expm1(-max((high - low) / high - 0.01, 0) / _CUPPING)
+    return float(np.log((1 - loss) * (scan.contrast or 0) / scan.noise)), 0.025 + 0.15 * loss
+
+
+def _fits(defect: Visit) -> list[float]:
+    """For each blur: the contrast, which is negative for an inclusion, its surviving share, and the
+    misfit."""
+    signal = signal_of(defect)
+    return (
+        (
+            np.array([signal.own_amplitude(blur) for blur in _BLURS])
+            * ((-1 if signal.bright else 1) / defect.surroundings.local_contrast(), 1, 1)
+        )
+        .ravel()
+        .tolist()
+    )
+
+
+def _best_blur(fits: np.ndarray) -> float:
+    return lowest(_BLURS, fits[:, :, 2].mean(axis=0))
+
+
+def _edge_blur(work: Work, scan: Scan, extent: Extent) -> float | None:
+    """An edge's steepest slope goes as 1 / sqrt(blur^2 + smoothing^2), so two smoothings give the blur."""
+    boxes = extent.on_surface(48) if scan.contrast else []
+    ratios = np.concatenate([[], *work.map(partial(_slope_ratios, scan), boxes[:: max(len(boxes) // 6, 1)])])
+    if len(ratios) < 100:
+        return None
+    ratio = max(float(np.median(ratios)) ** 2, 1.05)
+    return float(
+        np.sqrt(np.clip((_COARSE**2 - ratio * _FINE**2) / (ratio - 1) - _STENCIL, 0.01, _BLURS[-1] ** 2))
+    )
+
+
+def _slope_ratios(scan: Scan, box: Box) -> np.ndarray:
+    around = scan[box]
+    skin = around.part & ~eroded(around.part)
+    if min(around.shape) < 4:
+        return np.zeros(0)
+    residual = around.residual()
+    slopes = (np.square(np.gradient(smoothed(residual, sigma))).sum(axis=0) for sigma in (_FINE, _COARSE))
+    fine, coarse = (_highest_near(slope, skin) for slope in slopes)
+    return np.sqrt(fine / np.maximum(coarse, 1e-12))
+
+
+def _highest_near(values: np.ndarray, where: np.ndarray) -> np.ndarray:
+    places = (np.argwhere(where)[::5, None] + np.r_[DIRECTIONS, [[0, 0, 0]]]).clip(
+        0, np.array(values.shape) - 1
+    )
+    return values[tuple(places.T)].max(axis=0)

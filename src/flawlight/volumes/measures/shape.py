@@ -1,0 +1,108 @@
+"""The geometry of one defect, from the share of each voxel that it fills."""
+
+import itertools
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy.spatial import SphericalVoronoi
+
+from flawlight.arrays.kernels.geometry import crossings, enclosing_sphere
+from flawlight.arrays.morphology import eroded
+
+KINDS = ("pore", "lack of fusion", "crack", "inclusion")
+
+SHAPELESS = 27
+"""A defect of fewer voxels has no shape worth reporting."""
+
+DIRECTIONS = np.array([step for step in itertools.product((-1, 0, 1), repeat=3) if any(step)])
+
+_CORNERS = DIRECTIONS[np.abs(DIRECTIONS).all(axis=1)]
+_MOST_POINTS = 400
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Lengths are in the spacing's unit, and positions are counted from the first voxel's centre."""
+
+    points: np.ndarray
+    """The indices of voxels on its boundary. The first 26 reach farthest along each of `DIRECTIONS`."""
+    centre: np.ndarray
+    sphere_centre: np.ndarray
+    diameter: float
+    extents: np.ndarray
+    shadows: np.ndarray
+    """Its area seen along z, y and x."""
+    axes: np.ndarray
+    """Of the ellipsoid with the same second moments, longest first."""
+    direction: np.ndarray
+    """Of the longest axis."""
+    normal: np.ndarray
+    """The direction of the shortest."""
+    sphericity: float
+    thickness: float
+    """Twice its volume over its surface area, which is exact for a thin plate."""
+
+
+def shape_of(occupancy: np.ndarray, spacing: np.ndarray) -> Shape:
+    """Its outline takes the fullest voxels, until they hold its volume or are under a third full."""
+    filled = np.sort(occupancy[occupancy > 0])[::-1]
+    level = min(filled[int(np.clip(round(filled.sum()), 1, len(filled))) - 1], 0.5)
+    mask = occupancy >= max(level, filled[0] / 3)
+    voxels, weights = np.argwhere(mask), occupancy[mask].astype(float)
+    centre = weights @ voxels / weights.sum() * spacing
+    offsets = voxels * spacing - centre
+    variances, vectors = np.linalg.eigh(
+        (offsets.T * weights) @ offsets / weights.sum() + np.diag(spacing**2 / 12)
+    )
+    on_edge = ~eroded(np.pad(mask, 1))[1:-1, 1:-1, 1:-1][mask]
+    edge = voxels[on_edge]
+    # A full voxel reaches to its corners, and a half-full one to its centre.
+    reach = np.clip(weights[on_edge] / min(np.median(weights), 0.9) - 0.5, 0, 0.5)[:, None]
+    outward = _CORNERS[None] if len(edge) < 200 else np.sign(offsets[on_edge] + 1e-9)[:, None]
+    corners = ((edge[:, None] + reach[:, None] * outward) * spacing).reshape(-1, 3)
+    sphere_centre, radius = enclosing_sphere(corners)
+    area = surface_area(mask, spacing)
+    return Shape(
+        points=np.concatenate(
+            [edge[(edge * spacing @ DIRECTIONS.T).argmax(axis=0)], edge[:: len(edge) // _MOST_POINTS + 1]]
+        ),
+        centre=centre,
+        sphere_centre=sphere_centre,
+        diameter=2 * radius,
+        extents=np.ptp(corners, axis=0),
+        shadows=np.array([np.count_nonzero(mask.any(axis=axis)) for axis in range(3)])
+        * spacing.prod()
+        / spacing,
+        axes=2 * np.sqrt(5 * variances[::-1]),
+        direction=vectors[:, -1],
+        normal=vectors[:, 0],
+        sphericity=min(np.cbrt(36 * np.pi * (len(voxels) * spacing.prod()) ** 2) / area, 1),
+        thickness=2 * float(occupancy.sum()) * spacing.prod() / area,
+    )
+
+
+def surface_area(mask: np.ndarray, spacing: np.ndarray) -> float:
+    """Crofton's formula in 13 directions: the area is four times the mean shadow.
+
+    It tends to a ball's true area.
+    """
+    return float(crossings(mask, DIRECTIONS[:13]) @ _crofton_weights(tuple(spacing)))
+
+
+@lru_cache(maxsize=16)
+def _crofton_weights(spacing: tuple[float, ...]) -> np.ndarray:
+    steps = DIRECTIONS * np.array(spacing)
+    lengths = np.linalg.norm(steps, axis=1)
+    shares = SphericalVoronoi(steps / lengths[:, None], threshold=1e-9).calculate_areas() / (2 * np.pi)
+    return (4 * shares * np.prod(spacing) / lengths)[:13]
+
+
+def kind_of_void(shape: Shape, voxels: float, build_axis: int) -> str:
+    """Lack of fusion lies between layers, so a flat void that does must be thinner to count as a crack."""
+    long, middle, short = shape.axes
+    if long < 5 * short if voxels < SHAPELESS else long < 1.8 * short and shape.sphericity > 0.75:
+        return "pore"
+    slenderness = 9 if abs(shape.normal[build_axis]) > 0.95 else 5.5
+    is_sheet = np.sqrt(long * middle) > slenderness * shape.thickness and middle > 2 * short
+    return "crack" if is_sheet else "lack of fusion"

@@ -1,0 +1,89 @@
+"""One defect's measures, with the doubt in them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flawlight.arrays.morphology import eroded
+from flawlight.volumes.measures.occupancy import Signal, blurred
+from flawlight.volumes.measures.shape import KINDS, Shape, kind_of_void, shape_of
+
+Z90 = 1.645
+"""Standard deviations on each side of a 90 % interval."""
+
+
+@dataclass(frozen=True)
+class Optics:
+    """What the scan does to a void."""
+
+    blur: float
+    """The standard deviation, in voxels."""
+    void: float | None
+    """An empty void's full contrast, in units of the noise. Beam hardening makes it less than air's."""
+    void_doubt: float
+    """The standard deviation of its logarithm."""
+
+
+@dataclass(frozen=True)
+class Size:
+    shape: Shape
+    kind: int
+    voxels: float
+    """The volume, in voxels."""
+    own_doubt: float
+    """The standard deviation of the volume's logarithm that is this defect's alone."""
+    shared_doubt: float
+    """And that which all the scan's small voids have in common."""
+    edge_doubt: float
+    """The standard deviation of where its tips are, in voxels."""
+
+
+def resolved_share(peak: float) -> float:
+    """How far a defect's own grey value can be believed, given the share of its contrast that survives
+    the blur."""
+    return float(np.clip((peak - 0.94) / 0.055, 0, 1))
+
+
+def size_of(
+    signal: Signal,
+    outline: np.ndarray,
+    draw_spread: float,
+    optics: Optics,
+    spacing: np.ndarray,
+    build_axis: int,
+) -> Size:
+    """The volume is what the grey deficit comes to at the full contrast.
+
+    A defect much wider than the blur shows its own contrast. A thinner void is taken to be empty.
+    `draw_spread` is the share of the outline on which the posterior's draws disagree.
+    """
+    if optics.void and not signal.bright and outline.sum() < 50 * optics.blur**3:
+        own, peak, misfit = optics.void, 0.0, 0.0  # too small to show its own contrast
+    else:
+        own, peak, misfit = signal.own_amplitude(optics.blur)
+    resolved = resolved_share(peak)
+    if optics.void and own < optics.void / 2 and not signal.bright and not eroded(outline, 2).any():
+        resolved = 0  # only a wide void can show that it is dim, and not thin or a piece of a ring
+    if signal.bright or not optics.void:
+        amplitude, shared, model = own, 0.0, 0.05 + 0.5 * (1 - peak) + 1.5 * (1 - peak) ** 2
+    else:
+        amplitude, shared = own**resolved * optics.void ** (1 - resolved), optics.void_doubt * (1 - resolved)
+        model = 0.04 + 0.5 * resolved * (1 - resolved) * abs(np.log(own / optics.void))
+    if misfit > 0.05 and eroded(outline, 4).any():  # wide and dim, so that the background sinks into it
+        occupancy, model = outline.astype(np.float32), 0.1
+    else:
+        occupancy = signal.occupancy(amplitude, optics.blur)
+        if occupancy.max() < 0.1:
+            occupancy, model = signal.occupancy(amplitude, optics.blur, sparing=False), 0.7
+        if occupancy.max() < 0.02:  # nothing of the grey values is left, so the detector's outline must do
+            occupancy, model = outline.astype(np.float32), 1.0
+    seen, voxels = blurred(occupancy, optics.blur), float(occupancy.sum())
+    shares = float(np.vdot(seen, signal.trusted) / seen.sum())
+    noise = 3 * max(signal.scatter, 0.5) * np.sqrt(signal.trusted.sum()) / (amplitude * voxels)
+    doubt = float(np.linalg.norm([min(noise, 0.7), model, 0.3 * (1 - shares), 0.1 * draw_spread]))
+    shape = shape_of(occupancy, spacing)
+    kind = "inclusion" if signal.bright else kind_of_void(shape, voxels, build_axis)
+    faintness = signal.scatter / (amplitude * max(float(seen.max()), 0.05))
+    return Size(
+        shape, KINDS.index(kind), voxels, doubt, shared, 0.3 + 0.15 * (1 - resolved) + min(2 * faintness, 1)
+    )

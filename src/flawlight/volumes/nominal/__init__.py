@@ -1,0 +1,1 @@
+"""What the part should look like, going by its reference scans."""

@@ -1,0 +1,1 @@
+"""Step 1: find a scan's part, background and noise."""

@@ -1,0 +1,42 @@
+"""How much sound material varies from place to place."""
+
+import numpy as np
+
+from flawlight.arrays.filters import local_mean
+from flawlight.arrays.morphology import dilated
+from flawlight.arrays.robust import robust_sd, sample
+
+_LAG = 3  # cells over which noise has forgotten itself
+
+
+def noise_and_grey_step(
+    greys: np.ndarray, cells: np.ndarray, core: np.ndarray, span: float, contrast: float | None
+) -> tuple[float, float]:
+    """From some grey values, and the cells in `core`. Even a rounded or noise-free scan gets a scale."""
+    steps = np.diff(np.unique(greys).astype(float))
+    grey_step = float(np.median(steps)) if steps.size > 4 else 0.0
+    noise = max(np.sqrt(8) * _spread(cells, core), 0.4 * grey_step, (contrast or 0) / 300)
+    if noise < 1e-8 * span or noise < 1e-6 * abs(float(np.median(sample(cells)))):
+        noise = span / 300
+    return float(noise), grey_step if grey_step > noise / 20 else 0.0
+
+
+def _spread(cells: np.ndarray, core: np.ndarray) -> float:
+    """How much sound cells differ from their neighbours, once the pores among them are set aside."""
+    enough = 0.03 * core.sum()
+    for _ in range(5):
+        deviation = cells - local_mean(cells, core, 1.5)
+        spread = robust_sd(sample(deviation[core]))
+        pores, peaks = core & (deviation < -2.5 * spread), core & (deviation > 2.5 * spread)
+        rest = core & ~dilated(pores)
+        if pores.sum() < 2 * peaks.sum() + 0.003 * core.sum() or rest.sum() < enough:
+            break
+        core = rest
+    # Rings and streaks run on along one axis. They are not noise: a network can learn to see past them.
+    spreads = [spread]
+    for axis in range(3):
+        values, where = np.moveaxis(deviation, axis, 0), np.moveaxis(core, axis, 0)
+        both = where[_LAG:] & where[:-_LAG]
+        if both.sum() > 100:
+            spreads.append(robust_sd(sample((values[_LAG:] - values[:-_LAG])[both])) / np.sqrt(2))
+    return min(spreads)

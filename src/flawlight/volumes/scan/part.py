@@ -1,0 +1,106 @@
+"""Where the part is: which air is outside it or in a channel, and which is a void within it."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from flawlight.arrays.boxes import Box, coarser, finer, grown, whole
+from flawlight.arrays.morphology import cell_all, cells_to_voxels, dilated, eroded
+from flawlight.tiles.regions import Marked, Painter, find_regions, store_mask
+from flawlight.tiles.visiting import visit
+from flawlight.tiles.work import Work
+from flawlight.volumes.scan.channels import is_channel, is_open_air, scan_faces
+from flawlight.volumes.scan.pockets import with_pockets
+
+_SKIN = 3  # voxels: a narrow dent no deeper than this is rough skin, not a crack
+_SHORTEST_CHANNEL = 16
+
+
+class Union:
+    def __init__(self, *masks: Painter) -> None:
+        self.masks = masks
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        first, *rest = self.masks
+        result = first[box]
+        for mask in rest:
+            if mask.may_hold(box):
+                result |= mask[box]
+        return result
+
+
+def find_part(work: Work, air: Painter) -> Painter:
+    """The part with its voids and cracks filled in, given the voxels that are as dark as air."""
+    shape = air.store.shape
+    cells = tuple(span.stop for span in coarser(whole(shape), 2))
+    wide = find_regions(work, "wide", partial(_wide, air, cells), cells, diagonal=False)
+    is_open = ((wide.low == 0) & (wide.high == cells)).any(axis=1)
+    doubtful = np.flatnonzero(~is_open & ((wide.low == 0) | (wide.high == cells)).any(axis=1))
+    is_open[doubtful] = visit(work, "open", wide, doubtful, 0, wide.labels, partial(is_open_air, cells), 1)[
+        :, 0
+    ]
+    outside = store_mask(work, "outside", partial(_outside, air, wide.painted(is_open)), shape)
+
+    # Where the surface leaves the scan at a glancing angle, the outside tapers to a long, thin wedge.
+    shell = find_regions(work, "shell", partial(_shell, air, outside), shape)
+    beyond = Union(outside, shell.painted(shell.marked > 0))
+
+    gaps = find_regions(work, "gaps", partial(_gaps, air, beyond), shape)
+    is_tube = (np.linalg.norm(gaps.high - gaps.low, axis=1) >= _SHORTEST_CHANNEL) & (gaps.marked > 1)
+    is_tube[is_tube] = visit(
+        work, "channels", gaps, np.flatnonzero(is_tube), 1, beyond, partial(is_channel, shape), 1
+    )[:, 0]
+
+    # Loose specks, and bright streaks in the air, are not the part.
+    bodies = find_regions(
+        work,
+        "bodies",
+        partial(_bodies, Union(*beyond.masks, gaps.painted(is_tube)), shape),
+        shape,
+        diagonal=False,
+    )
+    return with_pockets(work, bodies.painted(bodies.marked >= min(500, 0.02 * bodies.marked.max(initial=0))))
+
+
+def _wide(air: Painter, cells: tuple[int, ...], box: Box) -> Marked:
+    """Gaps under about 5 voxels wide are cut, so that a crack does not lead the outside into the part."""
+    if not air.may_hold(finer(box, 2, air.store.shape)):
+        return None
+    outer, inner = grown(box, 1, cells)
+    wide = np.pad(cell_all(air[finer(outer, 2, air.store.shape)]), 1, "edge")
+    for join in (np.logical_and, np.logical_or):  # an opening by a cube of 2 cells
+        wide = join(wide[1:], wide[:-1])
+        wide = join(wide[:, 1:], wide[:, :-1])
+        wide = join(wide[..., 1:], wide[..., :-1])
+    return wide[inner]
+
+
+def _outside(air: Painter, open_cells: Painter, box: Box) -> Marked:
+    outer, inner = grown(box, _SKIN + 1, air.store.shape)
+    if not open_cells.may_hold(coarser(outer, 2)):
+        return None
+    dark = air[outer]
+    return dilated(cells_to_voxels(open_cells[coarser(outer, 2)], dark.shape) & dark, _SKIN, within=dark)[
+        inner
+    ]
+
+
+def _shell(air: Painter, outside: Painter, box: Box) -> Marked:
+    faces = scan_faces(box, air.store.shape, _SKIN)
+    return (air[box] & faces, outside[box]) if faces.any() and air.may_hold(box) else None
+
+
+def _gaps(air: Painter, beyond: Any, box: Box) -> Marked:
+    """Air that is not outside, marked where it meets the outside or a face of the scan."""
+    if not air.may_hold(box):
+        return None
+    outer, inner = grown(box, 1, air.store.shape)
+    outside = beyond[outer]
+    return air[box] & ~outside[inner], dilated(outside)[inner] | scan_faces(box, air.store.shape, 1)
+
+
+def _bodies(outside: Any, shape: tuple[int, ...], box: Box) -> Marked:
+    outer, inner = grown(box, 1, shape)
+    body = ~outside[outer]
+    return body[inner], eroded(body)[inner]

@@ -1,0 +1,1 @@
+"""Crops of sound material, and the artificial defects that are implanted in them."""

@@ -1,0 +1,1 @@
+"""How well a model does: scores against labels, and the probability of detection."""

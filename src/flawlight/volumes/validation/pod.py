@@ -1,0 +1,99 @@
+"""How small a defect a model finds."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from flawlight.errors import InputError
+from flawlight.io import Volume
+from flawlight.io.outputs import OutputFolder
+from flawlight.io.tables import write_csv
+from flawlight.progress import Progress
+from flawlight.report.pod import pod_page
+from flawlight.stats.pod import Pod
+from flawlight.volumes.inspect import Settings, inspect_volume
+from flawlight.volumes.model import Model
+from flawlight.volumes.result import Findings
+from flawlight.volumes.scan.prepare import temporary_work
+from flawlight.volumes.validation.trials import Trials, implanted_trials, labelled_trials
+
+_IMPLANTS, _MOST_ROUNDS = 400, 40
+
+
+def pod_folder(path: str | os.PathLike[str], force: bool) -> OutputFolder:
+    return OutputFolder(Path(path), "pod", ("trials.csv", "report.html", "summary.json"), force)
+
+
+@dataclass(frozen=True)
+class PodResult:
+    curve: Pod
+    summary: dict[str, Any]
+    """With `a50`, `a90` and `a90_95`, in the scans' unit."""
+
+    def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> Path:
+        with pod_folder(folder, force).writing() as staging:
+            trials = {"equivalent_diameter": np.exp(self.curve.logs), "found": self.curve.hits}
+            write_csv(staging / "trials.csv", pl.DataFrame(trials))
+            (staging / "report.html").write_text(
+                pod_page(self.curve, self.summary), encoding="utf-8", errors="replace"
+            )
+            (staging / "summary.json").write_text(json.dumps(self.summary, indent=2) + "\n", encoding="utf-8")
+        return Path(folder) / "report.html"
+
+
+def measure_pod(
+    model: Model, volumes: Sequence[Volume], truths: Sequence[Volume] | None, seed: int, progress: Progress
+) -> PodResult:
+    if len({volume.spacing is None for volume in volumes}) != 1:
+        raise InputError("pod needs at least one scan, and a voxel size for all of them or for none")
+    for build in (volume for volume in volumes if volume.first_layer is not None):
+        raise InputError(f"{build.name}: is melt-pool data, whose indications have no size to detect")
+    trials: Trials = []
+    rng = np.random.default_rng([seed, 2])
+
+    def inspect(volume: Volume, part: Volume | None = None) -> Findings:
+        return inspect_volume(
+            volume, model, temporary_work(), Settings(mask=part, trust_model=part is not None)
+        )
+
+    for index, volume in enumerate(volumes):
+        progress("Scans", index, len(volumes))
+        findings, wanted = inspect(volume), _IMPLANTS * (index + 1) // len(volumes)
+        if findings.differences:
+            raise InputError(
+                f"{volume.name}: is unlike the model's scans "
+                f"({'; '.join(findings.differences)}); fit on scans like it"
+            )
+        if truths:
+            trials += labelled_trials(findings, truths[index])
+        for _ in range(0 if truths else _MOST_ROUNDS):
+            progress("Implants", len(trials), _IMPLANTS)
+            trials += implanted_trials(findings, inspect, rng)
+            if len(trials) >= wanted:
+                break
+    sizes, hits = np.array(trials).reshape(-1, 2).T
+    pod = Pod.fit(sizes, hits > 0)
+    summary = {
+        "format_version": 1,
+        "method": (
+            "Hit/miss logistic regression on the logarithm of size, "
+            "with a one-sided 95 % profile-likelihood bound"
+        ),
+        "model_assisted": not truths,
+        "unit": findings.unit,
+        "a50": pod.size_at(0.5),
+        "a90": pod.size_at(0.9),
+        "a90_95": pod.bound(0.9),
+        "a90_95_wald": pod.wald_bound(0.9),
+        "trials": len(hits),
+        "hits": int(hits.sum()),
+        "scans": [volume.name for volume in volumes],
+        "model_sha256": model.checksum,
+    }
+    return PodResult(pod, summary)

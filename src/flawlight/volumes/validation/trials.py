@@ -1,0 +1,94 @@
+"""Hits and misses for a POD curve: on labelled defects, or on voids implanted in the user's own scan."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from flawlight.arrays.boxes import between
+from flawlight.arrays.morphology import dilated, eroded, label
+from flawlight.io import Volume
+from flawlight.io.scans.masks import load_truth
+from flawlight.volumes.measures.occupancy import blurred
+from flawlight.volumes.result import Findings
+from flawlight.volumes.scan.scan import ScanView
+
+Trials = list[tuple[float, bool]]
+"""The equivalent diameter of each defect, and whether it was found."""
+
+_PIECE = 128
+_ROOM = 9000  # voxels of material for each implant
+_AT_ONCE = 100
+_SIZES = (0.35, 1.9)  # times the smallest void that should be visible
+_FINE = 3  # samples along a voxel's side
+
+
+def labelled_trials(findings: Findings, truth: Volume) -> Trials:
+    labels, _ = label(load_truth(truth, findings.scan.shape, findings.extent.voxels))
+    marked = labels[labels > 0]
+    sizes, touched = np.bincount(marked)[1:], np.bincount(marked, findings.labels[labels > 0] > 0)[1:]
+    diameters = np.cbrt(6 * sizes * np.prod(findings.scan.spacing or 1) / np.pi)
+    return list(zip(diameters.tolist(), (touched > 0).tolist(), strict=True))
+
+
+def implanted_trials(
+    findings: Findings, inspect: Callable[[Volume, Volume], Findings], rng: np.random.Generator
+) -> Trials:
+    """One piece of the scan gets voids, and is inspected again.
+
+    They are smooth ellipsoids at the scan's own blur and void contrast, so they share nothing with the
+    training implants. Each must reach the score that the scan needed without them: among many defects,
+    a faint one would be believed more readily than it is alone.
+    """
+    boxes, spacing = findings.extent.occupied(_PIECE), np.array(findings.scan.spacing or (1, 1, 1), float)
+    piece = findings.surveyed[boxes[rng.integers(len(boxes))]]
+    piece = piece.scan[
+        between([max(span.stop - _PIECE, 0) for span in piece.box], [span.stop for span in piece.box])
+    ]
+    free = eroded(piece.part, 2) & ~dilated(findings.probabilities[piece.box][0] > 0.05, 3)
+    grey, sites, placed = piece.grey.astype(np.float32), np.argwhere(free), []
+    for site in rng.permutation(sites[rng.integers(len(sites), size=3 * _AT_ONCE)]) if len(sites) else ():
+        diameter = findings.smallest_visible * np.exp(rng.uniform(*np.log(_SIZES)))
+        void = _ellipsoid(diameter, spacing, findings.optics.blur, rng)
+        low, core = site - np.array(void.shape) // 2, void >= void.max() / 2
+        box = between(low, low + void.shape)
+        if low.min() < 0 or free[box].shape != void.shape or not free[box][void > 0].all():
+            continue
+        grey[box] -= blurred(void, findings.optics.blur) * _contrast(findings, piece[box]) * piece.part[box]
+        free[box] &= ~dilated(void > 0, 5)
+        placed.append((float(np.cbrt(6 * void.sum() * spacing.prod() / np.pi)), box, core))
+        if len(placed) >= min(len(sites) // _ROOM + 1, _AT_ONCE):
+            break
+    if not placed:
+        return []
+    if piece.scan.grey_step:
+        grey = piece.grey + np.round((grey - piece.grey) / piece.scan.grey_step) * np.float32(
+            piece.scan.grey_step
+        )
+    again = inspect(replace(findings.scan, data=grey, valid=None), Volume(piece.part))
+    table = again.found.measured.table
+    clear = again.found.painted(table["_score"].to_numpy() >= findings.least_score)
+    return [(size, bool(clear[box][core].any())) for size, box, core in placed]
+
+
+def _contrast(findings: Findings, around: ScanView) -> float:
+    return findings.void_contrast * around.local_contrast() * around.noise
+
+
+def _ellipsoid(diameter: float, spacing: np.ndarray, blur: float, rng: np.random.Generator) -> np.ndarray:
+    """The share of each voxel that it fills, with room around it for the blur."""
+    stretch = np.exp(rng.normal(0, 0.2, 3))
+    radii = np.maximum(diameter / 2 * stretch / np.cbrt(stretch.prod()), spacing.max() / _FINE)
+    reach = np.ceil(radii.max() / spacing + 1 + 2.5 * blur).astype(int)
+    axes = [
+        ((np.arange(_FINE * (2 * side + 1)) + 0.5) / _FINE - side - rng.random()) * step
+        for side, step in zip(reach, spacing, strict=True)
+    ]
+    points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1) @ (
+        Rotation.random(rng=rng).as_matrix() / radii
+    )
+    inside = (points**2).sum(axis=-1) <= 1
+    return inside.reshape([count for side in 2 * reach + 1 for count in (side, _FINE)]).mean(
+        axis=(1, 3, 5), dtype=np.float32
+    )
