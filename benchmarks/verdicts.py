@@ -7,13 +7,14 @@ import sys
 from collections import Counter
 
 import numpy as np
+from flawlight.api.ruling import place_zones
 
 from flawlight import VolumeDetector
-from flawlight.api.ruling import as_rules, place_zones
 from flawlight.arrays.morphology import label
 from flawlight.simulate import simulate_scan
 from flawlight.volumes.measures.shape import shape_of
 from flawlight.volumes.verdicts.judging import judge
+from flawlight.volumes.verdicts.rules import as_rules
 
 
 def limits(detector: VolumeDetector) -> None:

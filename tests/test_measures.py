@@ -12,7 +12,7 @@ from flawlight.simulate import simulate_scan
 from flawlight.stats.pod import Pod
 from flawlight.volumes.calls.call_map import CallMap
 from flawlight.volumes.calls.false_calls import FalseCalls
-from flawlight.volumes.measures.neighbours import Bodies
+from flawlight.volumes.measures.neighbours import Boundaries
 from flawlight.volumes.measures.shape import shape_of
 
 
@@ -107,7 +107,9 @@ def test_ligaments_equal_a_search_of_every_pair(seed):
         for _ in range(12)
     ]
     centres, radii = map(np.array, zip(*(enclosing_sphere(line * spacing) for line in lines), strict=True))
-    bodies = Bodies(np.concatenate(lines), np.cumsum([0, *map(len, lines)]), centres, radii + 1.2, spacing)
+    bodies = Boundaries(
+        np.concatenate(lines), np.cumsum([0, *map(len, lines)]), centres, radii + 1.2, spacing
+    )
     apart = np.array(
         [
             [np.linalg.norm((abs(a[:, None] - b) - 1).clip(0) * spacing, axis=2).min() for b in lines]

@@ -26,13 +26,13 @@ from flawlight.arrays.filters import cell_mean, smoothed
 from flawlight.learn import Samples
 from flawlight.tiles import store, visiting
 from flawlight.tiles.regions import find_regions
+from flawlight.tiles.work import temporary_work
 from flawlight.volumes.calls import maps as scoring
 from flawlight.volumes.detectors import network_scorer
 from flawlight.volumes.detectors.network import ImplantObjective
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.scan import background as fields
 from flawlight.volumes.scan import overview
-from flawlight.volumes.scan.prepare import temporary_work
 from flawlight.volumes.training import pieces as material
 
 SHAPE = (64, 80, 80)

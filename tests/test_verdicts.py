@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from flawlight.api.ruling import place_zones
 from phantoms import scanned
 from playwright.sync_api import sync_playwright
 
 from flawlight import InputError, Volume
-from flawlight.api.ruling import as_rules, place_zones
 from flawlight.io.scans.tiff import write_tiff
 from flawlight.simulate import simulate_scan
 from flawlight.volumes.verdicts.judging import judge
-from flawlight.volumes.verdicts.rules import read_rules
+from flawlight.volumes.verdicts.rules import as_rules, read_rules
 
 NOTHING_LEFT_OUT = np.zeros((2, 3), bool)
 

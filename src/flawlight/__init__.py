@@ -8,9 +8,9 @@ from flawlight.errors import InputError
 if TYPE_CHECKING:
     from flawlight.api.detector import VolumeDetector
     from flawlight.api.images import ImageDetector, ImageScores
-    from flawlight.api.inspection import Inspection
     from flawlight.io import Volume, open_volume
     from flawlight.meltpool.watch import grid_meltpool
+    from flawlight.volumes.result import Inspection
 
 __all__ = [
     "ImageDetector",
@@ -27,7 +27,7 @@ __all__ = [
 _HOMES = {
     "ImageDetector": "api.images",
     "ImageScores": "api.images",
-    "Inspection": "api.inspection",
+    "Inspection": "volumes.result",
     "Volume": "io",
     "VolumeDetector": "api.detector",
     "grid_meltpool": "meltpool.watch",

@@ -1,31 +1,39 @@
 """The detector for CT scans."""
 
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import fields
+from collections.abc import Iterable, Iterator, Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from flawlight.api.inspection import Inspection
-from flawlight.api.ruling import GivenRules, as_rules, like_scan, place_zones
-from flawlight.arrays.boxes import whole as whole_box
 from flawlight.backends.mixing import Mix
 from flawlight.errors import InputError
-from flawlight.io import Volume, open_volume
-from flawlight.io.scans.cropping import cropped, parse_roi
+from flawlight.io import Volume
+from flawlight.io.scans.cropping import parse_roi
+from flawlight.io.scans.opening import as_volume, open_mask
+from flawlight.meltpool.indications import BuildInspection, prepare_build
 from flawlight.progress import Progress, silent
 from flawlight.settings import checked
-from flawlight.volumes.fit import fit_references
-from flawlight.volumes.inspect import Settings, inspect_volume
-from flawlight.volumes.machines import chosen_device, make_work
+from flawlight.tiles.work import temporary_work
+from flawlight.volumes.calls.on_backend import check_mix
+from flawlight.volumes.fit import fit
+from flawlight.volumes.inspect import inspect
+from flawlight.volumes.machines import make_work
 from flawlight.volumes.model import Model
+from flawlight.volumes.nominal.cavities import as_designed
 from flawlight.volumes.recipe import Recipe
+from flawlight.volumes.result import Inspection
+from flawlight.volumes.scan.prepare import prepare
+from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.validation.pod import PodResult, measure_pod
-from flawlight.volumes.verdicts.judging import judge
+from flawlight.volumes.verdicts.rules import GivenRules, as_rules
+from flawlight.volumes.verdicts.zones import place_rules
 
-Scan = Volume | np.ndarray | str | os.PathLike[str]
+GivenScan = Volume | np.ndarray | str | os.PathLike[str]
+
+_MOST_PARTS = 1000
 
 
 class VolumeDetector:
@@ -46,8 +54,8 @@ class VolumeDetector:
 
     def fit(
         self,
-        scans: Scan | Iterable[Scan],
-        truth: Scan | Iterable[Scan | None] | None = None,
+        scans: GivenScan | Iterable[GivenScan],
+        truth: GivenScan | Iterable[GivenScan | None] | None = None,
         *,
         false_calls: float | None = None,
         progress: Progress = silent,
@@ -57,7 +65,7 @@ class VolumeDetector:
         `truth` gives a mask or None for each scan. Masks calibrate the probabilities; without any,
         implanted defects do. `false_calls` is the rate to allow in each sound part.
         """
-        volumes = [_volume(scan) for scan in _listed(scans)]
+        volumes = [as_volume(scan) for scan in _listed(scans)]
         masks = [None] * len(volumes) if truth is None else _listed(truth)
         if len(masks) != len(volumes):
             raise InputError(
@@ -67,22 +75,28 @@ class VolumeDetector:
             raise InputError(f"false calls must be a rate above 0, such as 0.05, not {false_calls}")
         if not volumes:
             raise InputError("fit needs at least one scan")
-        self.model = fit_references(
-            volumes,
-            [None if mask is None else _volume(mask) for mask in masks],
-            self.recipe,
-            progress,
-            false_calls,
-        )
+        truths = [
+            None if mask is None else open_mask(mask, one.shape)
+            for one, mask in zip(volumes, masks, strict=True)
+        ]
+
+        def prepared() -> Iterator[Scan]:
+            for index, volume in enumerate(volumes):
+                progress("Finding the part", index, len(volumes))
+                yield (prepare if volume.first_layer is None else prepare_build)(volume, temporary_work())
+            progress("Finding the part", len(volumes), len(volumes))
+
+        self.model = fit(prepared(), self.recipe, temporary_work(progress=progress), truths, false_calls)
         return self
 
     def inspect(
         self,
-        scan: Scan,
+        scan: GivenScan,
         *,
         rules: GivenRules | None = None,
         roi: str | tuple[slice, ...] | None = None,
-        mask: Scan | None = None,
+        mask: GivenScan | None = None,
+        parts: int = 1,
         tile: int = 128,
         work: str | os.PathLike[str] | None = None,
         scheduler: Any = None,
@@ -94,43 +108,70 @@ class VolumeDetector:
         on_layers: Sequence[str] | None = None,
         progress: Progress = silent,
     ) -> Inspection:
-        """Find the defects. A detector that was not fitted learns from this scan, for this call only.
+        """Find the defects in a scan. A detector that was not fitted learns from it, for this call only.
 
-        `rules` is a TOML file or its contents as a dict. `roi` is a box of voxels, and `mask` marks the
-        part. Finished tiles are kept in a hidden folder in
-        `work`, from which an interrupted call resumes; by default they are temporary. `scheduler` is the
-        address or client of a Dask cluster. With a `backend`, circuits around the calls run there: a
-        `fraction` of them, or up to `circuits`.
+        Args:
+            scan: A path, an array in (z, y, x) order, or a `Volume`.
+            rules: A TOML file, or its contents as a dict, for a verdict.
+            roi: A box of voxels to inspect, such as "0:200,50:450,:".
+            mask: Your own mask of the part, with its voids filled in.
+            parts: How many separate parts the scan holds. Each gets its own verdict.
+            tile: The voxels along a tile's side, which do not change the result.
+            work: A folder for finished tiles, from which an interrupted call resumes.
+            scheduler: The address or client of a Dask cluster.
+            device: Where the network runs: cpu, cuda or auto.
+            backend: A back end for the circuits around the calls. `shots`, `fraction`, `circuits` and
+                `on_layers` say how many of them run there, and how.
+            progress: Told each stage's name, and how much of it is done.
+
+        Raises:
+            InputError: If a file or an option cannot be used.
         """
-        whole, limits = _volume(scan), None if rules is None else as_rules(rules)
-        box = None if roi is None else parse_roi(roi, whole.shape)
-        part = None if mask is None else like_scan(_volume(mask), whole, box)
-        axes = ("zyx".index(limits.load_axis), "zyx".index(limits.build_direction)) if limits else (0, 0)
-        settings = Settings(
-            part, Mix.of(backend, shots, fraction, circuits, on_layers), chosen_device(device), axes
+        volume, mix = as_volume(scan), Mix.of(backend, shots, fraction, circuits, on_layers)
+        box = None if roi is None else parse_roi(roi, volume.shape)
+        part = None if mask is None else open_mask(mask, volume.shape)
+        is_build = volume.first_layer is not None
+        if is_build and (rules is not None or parts != 1):
+            raise InputError(
+                f"{volume.name}: is melt-pool data, whose indications are not defects that rules can judge"
+            )
+        if not 1 <= parts <= _MOST_PARTS:
+            raise InputError(f"parts must be a count from 1 to {_MOST_PARTS}, not {parts}")
+        if mix:
+            check_mix(mix, self.recipe)
+        machine = make_work(tile, work, scheduler, device, progress)
+        machine = machine.about(
+            version("flawlight"), self.model.checksum if self.model else self.recipe, machine.tile, device
         )
-        machine = make_work(tile, work, scheduler, progress)
-        zones = place_zones(machine, limits, whole, box) if limits else []
-        findings = inspect_volume(
-            cropped(whole, box) if box else whole, self.model or self.recipe, machine, settings
-        )
-        ends = np.array([[span.start, span.stop] for span in box or whole_box(whole.shape)]).T
-        left_out = ends != [(0, 0, 0), whole.shape]
-        judgement = judge(findings, limits, zones, left_out) if limits else None
-        values = {field.name: getattr(findings, field.name) for field in fields(findings)}
-        return Inspection(**values, judgement=judgement, roi=box)
+        placed = None if rules is None else place_rules(machine, as_rules(rules), volume, box)
+        prepared = prepare_build(volume, machine, part) if is_build else prepare(volume, machine, part, parts)
+        if self.model:
+            prepared = as_designed(prepared, self.model.references)
+        result = inspect(prepared.cropped(box) if box else prepared, self.model, self.recipe, placed, mix)
+        return BuildInspection(**vars(result)) if is_build else result
 
     def pod(
-        self, scans: Scan | Iterable[Scan], truth: Any = None, *, seed: int = 0, progress: Progress = silent
+        self,
+        scans: GivenScan | Iterable[GivenScan],
+        truth: Any = None,
+        *,
+        seed: int = 0,
+        progress: Progress = silent,
     ) -> PodResult:
         """The probability of detection, on the defects in `truth`, or else on voids implanted in the
         scans."""
         if self.model is None:
             raise InputError("a probability of detection belongs to a model: call fit first")
-        volumes, masks = [_volume(scan) for scan in _listed(scans)], None if truth is None else _listed(truth)
+        volumes, masks = (
+            [as_volume(scan) for scan in _listed(scans)],
+            None if truth is None else _listed(truth),
+        )
         if masks is not None and (len(masks) != len(volumes) or any(mask is None for mask in masks)):
             raise InputError(f"pod needs a mask for each of the {len(volumes)} scans, or none at all")
-        return measure_pod(self.model, volumes, masks and [_volume(mask) for mask in masks], seed, progress)
+        for build in (volume for volume in volumes if volume.first_layer is not None):
+            raise InputError(f"{build.name}: is melt-pool data, whose indications have no size to detect")
+        truths = masks and [open_mask(mask, one.shape) for one, mask in zip(volumes, masks, strict=True)]
+        return measure_pod(self.model, volumes, truths, seed, progress)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the model as one safetensors file."""
@@ -144,12 +185,6 @@ class VolumeDetector:
         detector = cls(**model.recipe.model_dump())
         detector.model = model
         return detector
-
-
-def _volume(scan: Scan) -> Volume:
-    if isinstance(scan, str | os.PathLike):
-        return open_volume(scan)
-    return scan if isinstance(scan, Volume) else Volume(scan)
 
 
 def _listed(scans: Any) -> list:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flawlight.arrays.boxes import Box, between
+from flawlight.arrays.boxes import Box, between, sides
 from flawlight.arrays.filters import cell_mean
 from flawlight.arrays.kernels import filters, runs
 
@@ -42,3 +42,28 @@ def label(mask: np.ndarray, diagonal: bool = True) -> tuple[np.ndarray, list[Box
     table = runs.describe(found, runs.label_runs(found, int(diagonal)), np.zeros((0, 0, 0), np.uint8))
     runs.paint(found, np.arange(1, len(table) + 1, dtype=np.int32), labels, np.zeros(3, int), 1)
     return labels, [between(row[:3], row[3:6]) for row in table.tolist()]
+
+
+def squared_distances(mask: np.ndarray, reach: int) -> np.ndarray:
+    """Return each voxel's squared distance to the mask. Distances beyond `reach` count as `reach`."""
+    return filters.nearest_squares(np.ascontiguousarray(mask).view(np.uint8), reach)
+
+
+def near(mask: np.ndarray, distance: float) -> np.ndarray:
+    """Return the voxels that are within `distance` of the mask."""
+    return squared_distances(mask, int(distance) + 1) <= distance**2
+
+
+def steepness(values: np.ndarray) -> np.ndarray:
+    """Return the length of the gradient, by central differences."""
+    slopes = (np.gradient(values, axis=axis) for axis in range(3) if values.shape[axis] > 1)
+    return np.sqrt(sum((np.square(slope, out=slope) for slope in slopes), np.zeros_like(values)))
+
+
+def scan_faces(box: Box, shape: tuple[int, ...], depth: int) -> np.ndarray:
+    """Return the voxels of a box that are within `depth` of a face of the scan."""
+    faces = np.zeros(sides(box), bool)
+    for axis, (span, side) in enumerate(zip(box, shape, strict=True)):
+        places = np.arange(span.start, span.stop, span.step)
+        np.moveaxis(faces, axis, 0)[(places < depth) | (places + (span.step or 1) > side - depth)] = True
+    return faces

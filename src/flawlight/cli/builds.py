@@ -106,8 +106,8 @@ def _watch(
     samples: Path, out: Path, settings: dict[str, Any], model: Path, report: Path, force: bool, **ending: Any
 ) -> None:
     from flawlight.api.detector import VolumeDetector
-    from flawlight.api.inspection import inspection_folder
     from flawlight.meltpool.watch import build_folder, gridding, watch_meltpool
+    from flawlight.volumes.result import inspection_folder
 
     def tell(row: dict[str, Any]) -> None:
         print(

@@ -30,6 +30,9 @@ def inspect(
         str | None, Option(metavar="Z,Y,X", help="A box of voxels, such as 0:200,50:450,:")
     ] = None,
     mask: Annotated[Path | None, Option(help="Your own mask of the part, with its voids filled in.")] = None,
+    parts: Annotated[
+        int, Option(metavar="N", min=1, help="How many parts the scan holds. Each gets its own verdict.")
+    ] = 1,
     export: Annotated[
         list[str] | None, Option(metavar="FORMAT", help="Also write the volumes as tiff or nrrd.")
     ] = None,
@@ -61,16 +64,17 @@ def inspect(
     opened = options.opener(given)
     only = opened(scans[0]) if len(scans) == 1 else None  # a bad file is refused before torch is loaded
 
-    from flawlight.api.inspection import inspection_folder
-    from flawlight.api.ruling import as_rules
     from flawlight.cli.batch import file_stamps, inspect_all
     from flawlight.volumes.machines import working_in
+    from flawlight.volumes.result import inspection_folder
+    from flawlight.volumes.verdicts.rules import as_rules
 
     inspector, exports = _inspector(model, options.recipe(given)), [kind.lower() for kind in export or ()]
     settings = {
         "rules": rules and as_rules(rules),
         "roi": roi,
         "mask": mask,
+        "parts": parts,
         "tile": tile,
         "scheduler": scheduler,
         "device": device,

@@ -20,10 +20,10 @@ def demo(
 ) -> None:
     """Simulate a part, learn from it, inspect it, and print the report's path."""
     from flawlight.api.detector import VolumeDetector
-    from flawlight.api.inspection import inspection_folder
     from flawlight.io import open_volume
     from flawlight.simulate import simulate_scan
     from flawlight.simulate.dataset import write_dataset
+    from flawlight.volumes.result import inspection_folder
     from flawlight.volumes.validation.evaluate import evaluate
 
     inspection_folder(out, force).check()

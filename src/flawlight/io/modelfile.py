@@ -12,7 +12,7 @@ from flawlight.errors import InputError
 from flawlight.io.failures import reading
 from flawlight.io.outputs import check_writable, write_file
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _WRONG_KIND = {
     "volume": "is a model of photographs; use it with `flawlight images score`",

@@ -1,17 +1,68 @@
-"""A build's volume as the detector takes it."""
+"""A gridded build as the detector takes it, and its indications."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import polars as pl
+from scipy import ndimage as ndi
 
+from flawlight.arrays.boxes import sides
 from flawlight.arrays.filters import smoothed
+from flawlight.arrays.morphology import dilated, label
+from flawlight.arrays.robust import robust_sd, sample
 from flawlight.io import Volume
 from flawlight.io.scans.lazy import by_planes
 from flawlight.meltpool.grid.cells import melted
+from flawlight.meltpool.page import build_page
+from flawlight.tiles.work import Work
+from flawlight.volumes.result import Inspection
+from flawlight.volumes.scan.prepare import prepare
+from flawlight.volumes.scan.scan import Scan, ScanView
+
+_SPOT, _SPOT_EDGE = 5.0, 2.5  # standard deviations
+_LONGEST = 32  # layers: what runs on for longer belongs to the shape or to the machine
 
 
-def for_detector(build: Volume) -> tuple[Volume, Volume]:
-    """The values with no gaps, and the mask of what was melted.
+def prepare_build(build: Volume, work: Work, mask: Volume | None = None) -> Scan:
+    """Return a build as a scan whose part is what was melted. It has no air, and no rims."""
+    filled, melted_cells = _for_detector(build)
+    scan = prepare(filled, work, mask or melted_cells, airless=True)
+    return replace(scan, volume=build, gaps=(), air_in_view=True, suspects=_hot_and_cold)
+
+
+class BuildInspection(Inspection):
+    """An inspection of a build. Its rows are indications, which are reasons to look and not defects."""
+
+    @property
+    def defects(self) -> pl.DataFrame:
+        """The indications: hot or cold, with a layer, and without the measures that suppose a void."""
+        table, build = super().defects, self.scan.volume
+        layer = (pl.col("z") - build.origin[0]) / self.scan.spacing[0] + build.first_layer
+        return table.select(
+            "id",
+            pl.when(kind="inclusion").then(pl.lit("hot")).otherwise(pl.lit("cold")).alias("kind"),
+            *table.columns[2:11],
+            layer.round().cast(int).alias("layer"),
+            "diameter",
+            "^extent_.$",
+            "source",
+        )
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.scan.volume.warnings, *super().warnings]
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return super().summary | {"data": "meltpool", "porosity_percent": None, "porosity_interval": None}
+
+    def page(self, summary: dict[str, Any]) -> str:
+        return build_page(self, summary)
+
+
+def _for_detector(build: Volume) -> tuple[Volume, Volume]:
+    """Return the values with no gaps, and the mask of what was melted.
 
     A missing cell takes the mean of its measured neighbours in the same layer, or else the expected 1.
     """
@@ -35,3 +86,19 @@ def for_detector(build: Volume) -> tuple[Volume, Volume]:
 def _filled(values: np.ndarray, measured: np.ndarray) -> np.ndarray:
     total, weight = (smoothed(one[None], 0.8)[0] for one in (np.where(measured, values - 1, 0), measured))
     return np.where(measured, values, 1 + melted(measured) * total / np.maximum(weight, 0.1))
+
+
+def _hot_and_cold(build: ScanView) -> np.ndarray:
+    """Return the likely faults, which may reach the surface and may be one layer thin.
+
+    One that is taught as sound hides all the others, because they share a shape that no implant has.
+    """
+    found, residual = np.zeros(build.shape, bool), build.residual() * build.part
+    for sigma in ((0, 0.8, 0.8), (0, 1.6, 1.6), (1, 1, 1)):
+        smooth = ndi.gaussian_filter(residual, sigma)
+        smooth /= max(robust_sd(sample(smooth[build.part])), 0.01)
+        for height in (smooth, -smooth):
+            blobs, boxes = label(height > _SPOT_EDGE, diagonal=False)
+            brief = np.array([False] + [sides(box)[0] <= _LONGEST for box in boxes])
+            found |= (brief & (np.bincount(blobs[height > _SPOT], minlength=len(brief)) > 0))[blobs]
+    return dilated(found)

@@ -1,21 +1,23 @@
 """The inspection report's charts, and the points of its 3D view."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
 from flawlight.report.pictures import KINDS, data_uri
-from flawlight.volumes.result import Findings
+
+if TYPE_CHECKING:
+    from flawlight.volumes.result import Inspection
 
 _SURFACE_POINTS, _DRAWN = 9000, 5000
 _LEVELS = 24
 
 
-def defect_charts(findings: Findings) -> str:
+def defect_charts(result: "Inspection") -> str:
     """The size histogram, sphericity against size, and porosity by height."""
-    defects, unit = findings.defects, "mm" if findings.scan.spacing else "voxels"
+    defects, unit = result.defects, "mm" if result.scan.volume.spacing else "voxels"
     figure = Figure((12.4, 2.9))
     sizes, shapes, heights = figure.subplots(1, 3, gridspec_kw={"wspace": 0.35})
     sizes.hist(defects["diameter"].to_numpy(), 20, color="#0072B2", log=len(defects) > 300)
@@ -26,10 +28,10 @@ def defect_charts(findings: Findings) -> str:
             group["diameter"], group["sphericity"], 22, colour, marker=marker, alpha=0.7, linewidths=0
         )
     shapes.set(xlabel=f"diameter ({unit})", ylabel="sphericity", ylim=(0, 1.1), title="Shapes")
-    edges, porosity = porosity_by_height(findings)
+    edges, porosity = porosity_by_height(result)
     heights.stairs(porosity, edges, orientation="horizontal", fill=True, color="#0072B2")
     heights.set(
-        xlabel="porosity (%)", ylabel=f"{'zyx'[findings.build_axis]} ({unit})", title="Porosity by height"
+        xlabel="porosity (%)", ylabel=f"{'zyx'[result.build_axis]} ({unit})", title="Porosity by height"
     )
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
@@ -38,24 +40,24 @@ def defect_charts(findings: Findings) -> str:
     return data_uri(figure)
 
 
-def porosity_by_height(findings: Findings) -> tuple[np.ndarray, np.ndarray]:
+def porosity_by_height(result: "Inspection") -> tuple[np.ndarray, np.ndarray]:
     """The edges of the levels, and each one's percentage. A void is spread evenly over its own height."""
-    axis, scan = findings.build_axis, findings.scan
+    axis, scan = result.build_axis, result.scan.volume
     spacing, voids = (
         np.array(scan.spacing or (1, 1, 1), float),
-        findings.defects.filter(pl.col("kind") != "inclusion"),
+        result.defects.filter(pl.col("kind") != "inclusion"),
     )
     cuts = np.unique(np.linspace(0, scan.shape[axis], _LEVELS + 1).astype(int))
     edges, name = (cuts - 0.5) * spacing[axis] + scan.origin[axis], "zyx"[axis]
     centres, heights = voids[name].to_numpy(), np.maximum(voids[f"extent_{name}"].to_numpy(), 1e-9)
     below = [voids["volume"].to_numpy() @ ((edge - centres) / heights + 0.5).clip(0, 1) for edge in edges]
-    material = np.add.reduceat(findings.extent.profile(axis), cuts[:-1]) * spacing.prod()
+    material = np.add.reduceat(result.scan.extent.profile(axis), cuts[:-1]) * spacing.prod()
     return edges, 100 * np.diff(below) / np.where(material > 0, material, np.inf)
 
 
-def scene(findings: Findings) -> dict[str, Any]:
+def scene(result: "Inspection") -> dict[str, Any]:
     """Positions are (x, y, z) in thousandths of the scan's diagonal, from its middle."""
-    scan, store = findings.scan, findings.surface
+    scan, store = result.scan.volume, result.surface
     spacing = np.array(scan.spacing or (1, 1, 1), float)
     middle, scale = (np.array(scan.shape) - 1) / 2 * spacing, 1000 / np.linalg.norm(scan.shape * spacing)
     counts = [len(store[index].get("points", ())) for index in range(len(store))]
@@ -63,7 +65,7 @@ def scene(findings: Findings) -> dict[str, Any]:
     points = [
         store[index]["points"][rng.random(count) < share] for index, count in enumerate(counts) if count
     ]
-    drawn = findings.defects.head(_DRAWN)
+    drawn = result.defects.head(_DRAWN)
     places = (drawn.select("z", "y", "x").to_numpy() - scan.origin - middle) * scale
     return {
         "half": (middle * scale)[::-1].round().tolist(),

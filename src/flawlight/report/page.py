@@ -2,15 +2,16 @@
 
 from datetime import UTC, datetime
 from pathlib import PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from flawlight.report.charts import defect_charts, scene
 from flawlight.report.pictures import KINDS, defect_map
 from flawlight.report.slices import MOST_UNCERTAIN, defect_slices
-from flawlight.volumes.result import Findings
-from flawlight.volumes.verdicts.judging import Verdict
+
+if TYPE_CHECKING:
+    from flawlight.volumes.result import Inspection
 
 PICTURED = 12
 LISTED = 2000
@@ -20,9 +21,10 @@ TEMPLATES = Environment(
 )
 
 
-def inspection_page(findings: Findings, summary: dict[str, Any], verdict: Verdict | None) -> str:
-    """The defects that a rule names are pictured first, and then the largest."""
-    name, defects = PurePath(findings.scan.name), findings.defects
+def inspection_page(result: "Inspection", summary: dict[str, Any]) -> str:
+    """Return the report. The defects that a rule names are pictured first, and then the largest."""
+    verdict = result.judgement
+    name, defects = PurePath(result.scan.volume.name), result.defects
     named = list(dict.fromkeys(one for check in (verdict.checks if verdict else ()) for one in check.defects))
     pictured = list(dict.fromkeys(named + defects["id"].head(PICTURED).to_list()))[
         : max(PICTURED, min(len(named), 3 * PICTURED))
@@ -32,17 +34,17 @@ def inspection_page(findings: Findings, summary: dict[str, Any], verdict: Verdic
         title="/".join(name.parts[-1 if name.suffix else -2 :]),  # a folder is often just called "slices"
         summary=summary,
         verdict=verdict,
-        description=findings.recipe.describe(),
-        false_calls=findings.false_calls.describe() if findings.false_calls else [],
+        description=result.model.recipe.describe(),
+        false_calls=result.model.false_calls.describe() if result.model.false_calls else [],
         date=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-        unit=findings.unit,
+        unit=result.unit,
         kinds=KINDS,
-        map=defect_map(findings, PICTURED),
-        charts=len(defects) and defect_charts(findings),
-        scene=scene(findings),
+        map=defect_map(result, PICTURED),
+        charts=len(defects) and defect_charts(result),
+        scene=scene(result),
         rows=defects[[one - 1 for one in listed]].to_dicts(),
         named=named,
         pictured=pictured,
-        worst=[(defects.row(one - 1, named=True), defect_slices(findings, one)) for one in pictured],
+        worst=[(defects.row(one - 1, named=True), defect_slices(result, one)) for one in pictured],
         most_uncertain=MOST_UNCERTAIN,
     )

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,9 @@ from PIL import Image
 
 from flawlight.arrays.boxes import Box
 from flawlight.io.volume import Volume
-from flawlight.volumes.result import Findings
+
+if TYPE_CHECKING:
+    from flawlight.volumes.result import Inspection
 
 # Okabe and Ito's colours, each with its own marker, so that kinds differ without colour too.
 KINDS = {
@@ -36,22 +39,24 @@ def image_uri(pixels: np.ndarray, kind: str) -> str:
     return f"data:image/{kind.lower()};base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
-def defect_map(findings: Findings, numbered: int) -> str:
+def defect_map(result: "Inspection", numbered: int) -> str:
     """The part's thickness seen along each axis, with a marker for each defect."""
-    spacing, defects = np.array(findings.scan.spacing or (1, 1, 1)), findings.defects.head(5000)
-    lengths = spacing * findings.scan.shape
+    spacing, defects = np.array(result.scan.volume.spacing or (1, 1, 1)), result.defects.head(5000)
+    lengths = spacing * result.scan.volume.shape
     if lengths[0] < 0.45 * lengths[1]:  # a slab: its two thin side views go above each other
         figure = Figure((10, 5.2), layout="constrained")
         panels = figure.subplot_mosaic("ab;ac")
     else:
         figure = Figure((10, 3.9), layout="constrained")
         panels = figure.subplot_mosaic("abc")
-    whole = tuple(slice(0, side) for side in findings.scan.shape)
+    whole = tuple(slice(0, side) for side in result.scan.volume.shape)
     largest = defects["equivalent_diameter"].to_numpy().max(initial=1e-9)
     scale = 110 * min(1, np.sqrt(60 / max(len(defects), 1)))
     for axes, (along, rows, columns) in zip(panels.values(), _VIEWS, strict=True):
-        thickness = findings.extent.thickness[along][:: (skip := max(findings.scan.shape) // 600 + 1), ::skip]
-        extent = _extent(whole, findings.scan, rows, columns)
+        thickness = result.scan.extent.thickness[along][
+            :: (skip := max(result.scan.volume.shape) // 600 + 1), ::skip
+        ]
+        extent = _extent(whole, result.scan.volume, rows, columns)
         axes.imshow(thickness, cmap="Greys", vmin=0, vmax=4 * thickness.max(), extent=extent)
         for kind, (colour, marker) in KINDS.items():
             group = defects.filter(pl.col("kind") == kind)
@@ -65,9 +70,7 @@ def defect_map(findings: Findings, numbered: int) -> str:
             axes.annotate(
                 defect["id"], position, (5, 4), textcoords="offset points", size=8, path_effects=halo
             )
-        axes.set(
-            xlabel=f"{_AXES[columns]} ({_units(findings)})", ylabel=f"{_AXES[rows]} ({_units(findings)})"
-        )
+        axes.set(xlabel=f"{_AXES[columns]} ({_units(result)})", ylabel=f"{_AXES[rows]} ({_units(result)})")
         axes.set(xlim=extent[:2], ylim=extent[2:])
         axes.tick_params(labelsize=8)
     if len(defects):
@@ -78,8 +81,8 @@ def defect_map(findings: Findings, numbered: int) -> str:
     return data_uri(figure)
 
 
-def _units(findings: Findings) -> str:
-    return "mm" if findings.scan.spacing else "voxels"
+def _units(result: "Inspection") -> str:
+    return "mm" if result.scan.volume.spacing else "voxels"
 
 
 def _extent(box: Box, scan: Volume, rows: int, columns: int) -> tuple[float, float, float, float]:

@@ -56,7 +56,7 @@ def run_study(
     )
     (model,) = AutoencoderScorer(from_arrays(weights), recipe).objectives
     sound = [one for one in tiles(flawed.shape, BLOCK) if scan.part[one].any() and not flawed[one].any()]
-    block, *others = (torch.from_numpy(scan.residual(one))[None, None] for one in (box, *sound))
+    block, *others = (torch.from_numpy(scan[one].residual())[None, None] for one in (box, *sound))
     threshold = Conformal(np.array([_score(model, one)[0] for one in others]), 0.05).threshold
 
     stage = model.network.encoder[0]  # type: ignore[index]

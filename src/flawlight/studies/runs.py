@@ -9,20 +9,20 @@ from collections.abc import Callable
 import numpy as np
 
 from flawlight.arrays.blocks import BLOCK, block_counts
-from flawlight.arrays.boxes import coarser, tiles
+from flawlight.arrays.boxes import coarser, tiles, whole
 from flawlight.learn import Posterior, pruned_share
 from flawlight.progress import Progress
 from flawlight.stats.matching import real_calls
 from flawlight.studies.keeping import Run
 from flawlight.studies.splits import Example, Split
+from flawlight.tiles.work import temporary_work
 from flawlight.volumes.calls.block_scores import peak_scores
-from flawlight.volumes.calls.maps import whole_mean
 from flawlight.volumes.detectors.autoencoder import AutoencoderScorer
 from flawlight.volumes.detectors.choosing import train
-from flawlight.volumes.fit import fit_references
-from flawlight.volumes.inspect import Settings, inspect_volume
+from flawlight.volumes.fit import fit
+from flawlight.volumes.inspect import inspect
 from flawlight.volumes.recipe import Recipe
-from flawlight.volumes.scan.prepare import temporary_work
+from flawlight.volumes.scan.prepare import prepare
 from flawlight.volumes.training.crops import Crop, cut_crops
 from flawlight.volumes.training.pieces import TAUGHT_CROPS
 from flawlight.volumes.training.suspects import find_suspects
@@ -40,8 +40,9 @@ def run_autoencoder(recipe: Recipe, split: Split, progress: Progress) -> Run:
         scan = example.view
         mean, errors = np.empty(scan.shape, np.float32), np.empty(block_counts(scan.part).shape)
         for box in tiles(scan.shape, _TILE):
-            mean[box] = whole_mean(scorer, scan.residual(box), scan.part[box])
-            errors[coarser(box, BLOCK)] = scorer.block_errors(scan.residual(box))
+            view = scan[box]
+            mean[box] = scorer.maps(view.residual(), view.part, whole(view.shape))[0] * view.part
+            errors[coarser(box, BLOCK)] = scorer.block_errors(view.residual())
         return {"peak": peak_scores(mean, scan.part), "error": errors}
 
     return _scored(split, score) | facts
@@ -49,16 +50,16 @@ def run_autoencoder(recipe: Recipe, split: Split, progress: Progress) -> Run:
 
 def run_detector(recipe: Recipe, split: Split, progress: Progress) -> Run:
     """What `fit` with no labels and then `inspect` give."""
-    volumes, start = [example.volume for example in split.training], time.perf_counter()
-    model = fit_references(volumes, [None] * len(volumes), recipe, progress)
+    scans, start = (example.view.scan for example in split.training), time.perf_counter()
+    model = fit(scans, recipe, temporary_work(progress=progress), [None] * len(split.training))
     facts = _facts(recipe, model.posterior, start)
 
     def score(example: Example) -> Run:
-        found = inspect_volume(example.volume, model, temporary_work(), Settings())
+        found = inspect(prepare(example.volume, temporary_work()), model, recipe)
         return {
-            "peak": found.block_scores,
+            "peak": found.found.block_scores,
             "probability": found.block_probability,
-            "prevalence": np.full(found.block_scores.shape, found.block_prevalence),
+            "prevalence": np.full(found.found.block_scores.shape, found.block_prevalence),
             "calls": found.defects["probability"].to_numpy(),
             "real_calls": real_calls(found.defects["id"].to_numpy(), found.labels, example.truth),
         }

@@ -22,12 +22,10 @@ class Staged:
     voxels: RawFile | np.ndarray
     checksum: str
     """SHA-256 of the voxels as little-endian bytes in (z, y, x) order, whatever file held them."""
-    blank: np.ndarray
-    """Which slices hold one value only."""
 
 
 def stage_grey(work: Work, volume: Volume, valid: Staged | None) -> Staged:
-    """Voxels without data take their nearest neighbour's value, so that the data's edge is not a surface."""
+    """Stage a scan. A voxel without data takes its nearest neighbour's value, so that no surface appears."""
     low, high, unusable = np.inf, -np.inf, 0
 
     def checked() -> Iterator[np.ndarray]:
@@ -47,7 +45,7 @@ def stage_grey(work: Work, volume: Volume, valid: Staged | None) -> Staged:
             last = slab[-1]
             yield slab
 
-    staged = _stage(work, "grey", volume.data, checked(), changed=valid is not None)
+    staged = _stage(work, volume.data, checked(), changed=valid is not None)
     if unusable:
         raise InputError(f"{volume.name}: holds {unusable:,} NaN or infinite voxels; export it without them")
     if low > high:
@@ -57,32 +55,30 @@ def stage_grey(work: Work, volume: Volume, valid: Staged | None) -> Staged:
     return staged
 
 
-def stage_mask(work: Work, stage: str, mask: Any, name: str) -> Staged:
-    """True wherever `mask` is not zero."""
+def stage_mask(work: Work, mask: Any, name: str) -> Staged:
+    """Stage a mask, which is set wherever it is not zero."""
     slabs = (slab != 0 for _, slab in _slabs(work, mask, name))
-    return _stage(work, stage, mask, slabs, changed=mask.dtype != bool)
+    return _stage(work, mask, slabs, changed=mask.dtype != bool)
 
 
-def _stage(work: Work, stage: str, data: Any, slabs: Iterator[np.ndarray], changed: bool) -> Staged:
+def _stage(work: Work, data: Any, slabs: Iterator[np.ndarray], changed: bool) -> Staged:
+    """Run through the slabs. A copy is named by its checksum, so that it never replaces another scan's."""
     in_memory = type(data) is np.ndarray and data.dtype.isnative and not work.client
     direct = None if changed else data if in_memory else RawFile.behind(data)
-    digest, path, blank = hashlib.sha256(), work.folder / f"{stage}.raw", []
+    digest, path = hashlib.sha256(), work.folder / "partial.raw"
     with writing(work.folder), ExitStack() as stack:
         work.folder.mkdir(parents=True, exist_ok=True)
         copy = stack.enter_context(path.open("wb")) if direct is None else None
         for slab in slabs:
             content = np.ascontiguousarray(slab, slab.dtype.newbyteorder("<"))
             digest.update(content.data)
-            blank += [
-                plane[len(plane) // 2].min() == plane[0, 0] and plane.min() == plane.max() for plane in slab
-            ]
             if copy:
                 copy.write(content.data)
-    return Staged(
-        RawFile(path, tuple(data.shape), content.dtype) if direct is None else direct,
-        digest.hexdigest(),
-        np.array(blank),
-    )
+    if direct is None:
+        direct = RawFile(
+            path.replace(path.with_stem(digest.hexdigest()[:16])), tuple(data.shape), content.dtype
+        )
+    return Staged(direct, digest.hexdigest())
 
 
 def _filled(slab: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Runs stages of work with Dask, and keeps what is finished."""
 
+import hashlib
 import shutil
 import tempfile
 import weakref
@@ -46,12 +47,18 @@ class Work:
     progress: Progress = silent
     scratch: Scratch | None = field(default=None, repr=False)
     title: str = "Working"
+    device: str = "cpu"
+    """Where the default network runs."""
 
     def titled(self, title: str) -> "Work":
         return replace(self, title=title)
 
     def under(self, name: str) -> "Work":
         return replace(self, folder=self.folder / name)
+
+    def about(self, *facts: object) -> "Work":
+        """Return work in a folder of its own, whose stages count only while all of the facts are the same."""
+        return self.under(hashlib.sha256(repr(facts).encode()).hexdigest()[:12])
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         if len(items) == 1 and not self.client:
@@ -142,3 +149,11 @@ def _on_one_thread(function: Callable[[Any], Any], item: Any) -> Any:
     torch.get_num_threads()  # torch sets a new thread's limit on first use, which must come before ours
     with _openmp().limit(limits=1):
         return function(item)
+
+
+def temporary_work(**settings: Any) -> Work:
+    """Return work in a temporary folder, on as many threads as torch uses."""
+    import torch
+
+    scratch = Scratch()
+    return Work(scratch.path, threads=torch.get_num_threads(), scratch=scratch, **settings)

@@ -1,119 +1,151 @@
-"""Learn a model from reference scans."""
+"""Learn a model, from reference scans or from the scan that is to be inspected."""
 
+import itertools
 import math
-from collections.abc import Sequence
-from pathlib import PurePath
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from flawlight.arrays.blocks import block_counts
-from flawlight.arrays.morphology import dilated, label
+from flawlight.arrays.boxes import Box, grown, within
+from flawlight.arrays.morphology import dilated
 from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.io.scans.masks import load_truth
-from flawlight.progress import Progress
-from flawlight.volumes.calls.calibration import Calibrator
+from flawlight.learn import Posterior
+from flawlight.learn.posteriors import from_arrays, to_arrays
+from flawlight.tiles.store import Arrays
+from flawlight.tiles.windows import overlap
+from flawlight.tiles.work import Work
+from flawlight.volumes.calls.calibration import Calibration, calibrate_by_implants, calibrate_on_held_out
+from flawlight.volumes.calls.candidates import find_candidates
 from flawlight.volumes.calls.false_calls import FalseCalls
-from flawlight.volumes.detectors.choosing import make_scorer, train
-from flawlight.volumes.model import Model, References
-from flawlight.volumes.nominal.cavities import Enclosed, Outline, enclosed_cavities, pair_up
+from flawlight.volumes.detectors.choosing import Scorer, make_scorer, train
+from flawlight.volumes.model import Model
+from flawlight.volumes.nominal.references import Reference, References
 from flawlight.volumes.recipe import Recipe
-from flawlight.volumes.scan.extent import find_extent
-from flawlight.volumes.scan.prepare import read_inputs, survey_scan, temporary_work
-from flawlight.volumes.scan.traits import Traits
-from flawlight.volumes.training.crops import INSIDE, Crop, cut_crops, cut_tiles, held_out_bricks
+from flawlight.volumes.scan.scan import Scan
+from flawlight.volumes.training.crops import Crop, Tile, cut_crops, cut_tiles, held_out_bricks
 from flawlight.volumes.training.pieces import HELD_TILES, TAUGHT_CROPS, pieces
 from flawlight.volumes.training.suspects import find_suspects
 
 _FEWEST_LABELLED = 5  # anomalous blocks
+_HELD_OUT = 0.2  # of every unlabelled scan: holding out whole scans would leave their shapes unlearnt
 
 
-def fit_references(
-    volumes: Sequence[Volume],
-    masks: Sequence[Volume | None],
+def fit(
+    scans: Iterable[Scan],
     recipe: Recipe,
-    progress: Progress,
-    target: float | None = None,
+    work: Work,
+    truths: Sequence[Volume | None] = (None,),
+    false_calls: float | None = None,
+    hold_out: bool = True,
 ) -> Model:
     """Learn from scans that are mostly sound. Of a large one, only some pieces are ever in memory.
 
-    `target` is the false calls to allow in each sound part.
+    Args:
+        scans: The scans, which are taken one at a time.
+        recipe: What to learn, and how.
+        work: Where to keep the training for a resumed run, and to tell of progress.
+        truths: A mask of the defects, or None, for each scan.
+        false_calls: The rate to allow in each sound part.
+        hold_out: Whether to keep some material from training, to calibrate on. A model that is only for
+            the one scan that it learns from keeps none, and is calibrated on all of it.
+
+    Raises:
+        InputError: If there is too little sound material, or the masks mark too few defects.
     """
-    rng, count = np.random.default_rng(recipe.seed), len(volumes)
-    metric, labelled = all(volume.spacing for volume in volumes), sum(mask is not None for mask in masks)
-    taught: list[Crop] = []
-    held: list[Crop] = []
-    shared: list[Outline] = []
-    traits, sizes = [], []
-    for index, (volume, mask) in enumerate(zip(volumes, masks, strict=True)):
-        progress("Finding the part", index, count)
-        work = temporary_work()
-        scan = survey_scan(work, read_inputs(work, volume))
-        extent = find_extent(work, "extent", scan)
-        traits.append(Traits.of(work, scan, extent, volume.spacing))
-        sizes.append(extent.voxels)
-        truth = None if mask is None else load_truth(mask, volume.shape, extent.voxels)
-        for piece, share in pieces(scan, extent, rng):
-            marked = None if truth is None else truth[piece.box]
-            hold = held_out_bricks(piece.part, _held_share(mask is not None, labelled, count), rng)
-            walls = dilated(_unlabelled(piece.cavities, marked), 2)
-            unsound = find_suspects(piece) if marked is None else dilated(marked, 2) | walls
-            taught += cut_crops(piece, unsound | hold, int(share * TAUGHT_CROPS / count) + 1, rng)
-            held += cut_tiles(
-                piece, ~hold | walls, int(share * HELD_TILES / (labelled or count)) + 1, rng, marked
-            )
-        if shared or not index:
-            spacing = np.array(volume.spacing if metric else (1, 1, 1))
-            own = _own_cavities(enclosed_cavities(work, scan, spacing), truth)
-            shared = [shared[k] for k in pair_up(shared, own, spacing.max())] if index else own
-    progress("Finding the part", count, count)
-    if not taught or not held:
-        raise InputError(f"{volumes[0].name}: holds too little sound material to learn from")
+    rng, crops, seen = np.random.default_rng(recipe.seed), [], []
+    labelled = [truth for truth in truths if truth]
+    for scan, mask in zip(scans, truths, strict=True):
+        truth = None if mask is None else load_truth(mask, scan.shape, scan.extent.voxels)
+        held = _held_share(mask is not None, len(labelled), len(truths)) if hold_out else None
+        limits = TAUGHT_CROPS / len(truths), HELD_TILES / (len(labelled) or len(truths))
+        taught, tiles = _cut(scan, truth, held, limits, rng)
+        crops += taught
+        seen.append((Reference.of(scan, truth) if hold_out else None, tiles))
+    tiles = [tile for _, some in seen for tile in some]
+    if not crops or not tiles:
+        raise InputError(f"{scan.volume.name}: holds too little sound material to learn from")
     if labelled:
-        _check_labels(held, next(mask.name for mask in masks if mask))
-
-    recipe, posterior = train(taught, recipe, progress)
-    calibrator = Calibrator(make_scorer(posterior, recipe), recipe, held, progress)
-    references = References(
-        names=tuple(PurePath(volume.name).name for volume in volumes),
-        traits=tuple(traits),
-        spacing=volumes[0].spacing if metric else None,
-        cavities=tuple(shared),
-    )
-    calibration = calibrator.by_labels() if labelled else calibrator.by_implants()
+        _check_labels(tiles, labelled[0].name)
+    recipe, posterior = _trained(crops, recipe, work)
+    del crops, taught
+    scorer = make_scorer(posterior, recipe, work.device)
+    if not hold_out:
+        return Model(recipe, posterior, References(), _calibrated_on(scan, scorer, tiles, recipe))
+    references, designed = References.shared_by([reference for reference, _ in seen if reference])
+    for boxes, (_, some) in zip(designed, seen, strict=True):
+        _leave_out(some, boxes)
+    calibration, false_scores, voxels = calibrate_on_held_out(scorer, tiles, recipe.seed, work.progress)
     voxel = math.prod(references.spacing) if references.spacing else None
-    false_calls = FalseCalls.of(
-        calibration.calls, calibrator.false_scores, calibrator.voxels(), sizes, voxel, target
-    )
-    return Model(recipe, posterior, references, calibration, false_calls)
+    sizes = [reference.voxels for reference, _ in seen if reference]
+    rate = FalseCalls.of(calibration.calls, false_scores, voxels, sizes, voxel, false_calls)
+    return Model(recipe, posterior, references, calibration, rate)
 
 
-def _unlabelled(cavities: np.ndarray, truth: np.ndarray | None) -> np.ndarray:
-    """A labelled cavity is a defect, whatever the other scans hold."""
-    if truth is None:
-        return cavities
-    labels = label(cavities)[0]
-    return cavities & ~np.isin(labels, np.unique(labels[truth]))
+def adapted(model: Model, scan: Scan) -> Model:
+    """Return the model, calibrated anew if the scan is so unlike its references that it would mislead."""
+    if not (unlike := model.references.differences(scan)):
+        return model
+    tiles = _cut(scan, None, None, (0, HELD_TILES), np.random.default_rng(model.recipe.seed))[1]
+    if not tiles:
+        raise InputError(f"{scan.volume.name}: holds too little sound material to calibrate on")
+    calibration = _calibrated_on(scan, model.scorer(scan.work.device), tiles, model.recipe)
+    return replace(model, calibration=calibration, differences=tuple(unlike), file_checksum=model.checksum)
 
 
-def _own_cavities(enclosed: Enclosed, truth: np.ndarray | None) -> list[Outline]:
-    own = []
-    for row, outline in zip(enclosed.rows, enclosed.outlines, strict=True):
-        box = enclosed.regions.box(row)
-        if truth is None or not truth[box][enclosed.regions.labels[box] == row + 1].any():
-            own.append(outline)
-    return own
+def _cut(
+    scan: Scan,
+    truth: np.ndarray | None,
+    held_share: float | None,
+    limits: tuple[float, float],
+    rng: np.random.Generator,
+) -> tuple[list[Crop], list[Tile]]:
+    """Return about `limits` crops to learn from and tiles to calibrate on. With no share, both use all of it."""
+    crops, tiles = [], []
+    for piece, share in pieces(scan, rng):
+        marked = None if truth is None else truth[piece.box]
+        unsound = find_suspects(piece) if marked is None else dilated(marked | piece.cavities, 2)
+        held = None if held_share is None else held_out_bricks(piece.part, held_share, rng)
+        untaught = unsound if held is None else unsound | held
+        crops += cut_crops(piece, untaught, math.ceil(share * limits[0]), rng)
+        counted = piece.part if held is None else held
+        tiles += cut_tiles(piece, counted, unsound, math.ceil(share * limits[1]), rng, marked)
+    return crops, tiles
 
 
 def _held_share(has_mask: bool, labelled: int, count: int) -> float:
-    """How much of a scan is kept from training, for calibration."""
+    """Return how much of a scan is kept from training. Labelled material calibrates, if there is any."""
     if not labelled:
-        return 0.2  # of every scan: holding out whole scans would leave their shapes unlearnt
+        return _HELD_OUT
     return 0.5 if labelled == count else float(has_mask)
 
 
-def _check_labels(held: list[Crop], name: str) -> None:
-    anomalous = sum(np.count_nonzero(block_counts((tile.zones == INSIDE) & tile.truth)) for tile in held)
+def _trained(crops: list[Crop], recipe: Recipe, work: Work) -> tuple[Recipe, Posterior]:
+    def learn() -> Arrays:
+        complete, posterior = train(crops, recipe, work.progress)
+        return to_arrays(posterior) | {"recipe": np.frombuffer(complete.model_dump_json().encode(), np.uint8)}
+
+    arrays = work.once("posterior", learn)
+    return Recipe.model_validate_json(arrays.pop("recipe").tobytes()), from_arrays(arrays)
+
+
+def _calibrated_on(scan: Scan, scorer: Scorer, tiles: list[Tile], recipe: Recipe) -> Calibration:
+    found = find_candidates(scan, scorer)  # its tiles are kept, so the inspection does not repeat them
+    return calibrate_by_implants(scorer, tiles, (found.scores, found.voxels), recipe.seed, scan.work.progress)
+
+
+def _leave_out(tiles: list[Tile], designed: list[Box]) -> None:
+    """Stop counting candidates at designed cavities, which an inspection does not call either."""
+    for tile, box in itertools.product(tiles, designed):
+        if common := overlap(box, tile.box):
+            tile.counted[grown(within(common, tile.box), 2, tile.counted.shape)[0]] = False
+
+
+def _check_labels(tiles: list[Tile], name: str) -> None:
+    anomalous = sum(np.count_nonzero(block_counts(tile.counted & tile.truth)) for tile in tiles)
     if anomalous < _FEWEST_LABELLED:
         raise InputError(
             f"{name}: the masks mark defects in only {anomalous} held-out blocks, and calibration needs "

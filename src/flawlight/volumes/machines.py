@@ -14,22 +14,26 @@ import torch
 from flawlight.arrays.blocks import BLOCK
 from flawlight.errors import InputError
 from flawlight.progress import Progress
-from flawlight.tiles.work import Work
-from flawlight.volumes.scan.prepare import temporary_work
+from flawlight.tiles.work import Work, temporary_work
 
 WORK_FOLDER = ".flawlight-work"
 
 _LARGEST_TILE = 256
 
 
-def make_work(tile: int, folder: str | os.PathLike[str] | None, scheduler: Any, progress: Progress) -> Work:
+def make_work(
+    tile: int, folder: str | os.PathLike[str] | None, scheduler: Any, device: str, progress: Progress
+) -> Work:
     if tile < 8:
         raise InputError(f"the tile size must be at least 8 voxels, not {tile}")
     if scheduler is not None and folder is None:
         raise InputError("a scheduler needs `work`: a folder that its workers see under the same path")
     size = min(max(tile // BLOCK, 2) * BLOCK, _LARGEST_TILE)
     work = temporary_work(
-        tile=size, client=_client(scheduler) if isinstance(scheduler, str) else scheduler, progress=progress
+        tile=size,
+        client=_client(scheduler) if isinstance(scheduler, str) else scheduler,
+        device=chosen_device(device),
+        progress=progress,
     )
     if folder is None:
         return work
@@ -51,7 +55,7 @@ def working_in(out: Path) -> Iterator[None]:
         yield
         keep = False
     except InputError as error:
-        keep = isinstance(error.__cause__, OSError) or any((out / WORK_FOLDER).glob("*/scores"))
+        keep = isinstance(error.__cause__, OSError) or any((out / WORK_FOLDER).glob("**/scores"))
         raise
     finally:
         if not keep:

@@ -1,61 +1,57 @@
 """A fitted detector, and its file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
-
 from flawlight.io.failures import reading
 from flawlight.io.modelfile import model_checksum, read_model, write_model
-from flawlight.io.volume import Spacing
 from flawlight.learn import Posterior
 from flawlight.learn.posteriors import from_arrays, to_arrays
 from flawlight.volumes.calls.calibration import Calibration
+from flawlight.volumes.calls.candidates import Candidates
 from flawlight.volumes.calls.false_calls import FalseCalls
 from flawlight.volumes.detectors.choosing import Scorer, make_scorer
-from flawlight.volumes.nominal.cavities import Outline
+from flawlight.volumes.nominal.references import References
 from flawlight.volumes.recipe import Recipe
-from flawlight.volumes.scan.traits import Traits
-
-
-class References(BaseModel):
-    """What is kept of the reference scans besides the network."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    names: tuple[str, ...] = ()
-    traits: tuple[Traits, ...] = ()
-    spacing: Spacing | None = None
-    """The first scan's voxel size, if every scan had one."""
-    cavities: tuple[Outline, ...] = ()
-    """The cavities that all of them share: in millimetres if `spacing` is known, else in voxels."""
 
 
 @dataclass(frozen=True)
 class Model:
+    """All that an inspection needs to know of sound material."""
+
     recipe: Recipe
     posterior: Posterior
     references: References
     calibration: Calibration
     false_calls: FalseCalls | None = None
-    """A model of format 1 has none."""
+    """A model of format 1 has none, and nor has one that learnt from the inspected scan."""
+    differences: tuple[str, ...] = ()
+    """How the scan that it was adapted to is unlike its references."""
+    file_checksum: str | None = None
+    """That of the file that it came from, which an older format or another calibration would not give."""
+    _scorers: dict[str, Scorer] = field(default_factory=dict, repr=False, compare=False)
 
     @cached_property
     def checksum(self) -> str:
         """The SHA-256 that its file holds."""
-        return model_checksum(*self._stored())
+        return self.file_checksum or model_checksum(*self._stored())
 
-    @cached_property
-    def scorer(self) -> Scorer:
-        return make_scorer(self.posterior, self.recipe)
+    def call(self, candidates: Candidates) -> Candidates:
+        """Give the candidates their probabilities, and call those that meet the model's rate of false calls."""
+        return self.calibration.apply(candidates, self.false_calls.least_score if self.false_calls else 0)
+
+    def scorer(self, device: str = "cpu") -> Scorer:
+        if device not in self._scorers:
+            self._scorers[device] = make_scorer(self.posterior, self.recipe, device)
+        return self._scorers[device]
 
     def save(self, path: Path, force: bool) -> None:
         write_model(path, *self._stored(), force)
 
     def _stored(self) -> tuple[dict, dict]:
         parts = {
-            name: getattr(self, name).model_dump(mode="json")
+            name: getattr(self, name).model_dump(mode="json", exclude_unset=name == "references")
             for name in ("recipe", "references", "calibration", "false_calls")
             if getattr(self, name)
         }
@@ -67,6 +63,7 @@ class Model:
         with reading(path, "the model"):
             recipe, references = Recipe(**parts["recipe"]), References(**parts["references"])
             false_calls = FalseCalls(**parts["false_calls"]) if "false_calls" in parts else None
+            calibration, checksum = Calibration(**parts["calibration"]), model_checksum(parts, arrays)
             return Model(
-                recipe, from_arrays(arrays), references, Calibration(**parts["calibration"]), false_calls
+                recipe, from_arrays(arrays), references, calibration, false_calls, file_checksum=checksum
             )

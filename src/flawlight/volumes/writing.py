@@ -12,8 +12,9 @@ from flawlight.io.scans.exports import EXPORTS
 from flawlight.io.scans.lazy import slab_depth
 from flawlight.io.scans.omezarr import create_ome_zarr
 from flawlight.tiles.regions import Painter
-from flawlight.volumes.calls.calling import Probabilities
-from flawlight.volumes.result import Findings
+from flawlight.volumes.calls.maps import Probabilities
+from flawlight.volumes.measures.defects import MeasuredCandidates
+from flawlight.volumes.scan.scan import Scan
 
 VOLUMES = ("labels", "probability", "uncertainty")
 
@@ -22,31 +23,31 @@ _COARSEST = 256  # voxels along the longest side, once a level is small enough t
 _MOST_LEVELS = 5
 
 
-def write_volumes(folder: Path, findings: Findings, exports: Sequence[str]) -> None:
-    scan, types = findings.scan, (np.uint32, np.float32, np.float32)
+def write_volumes(folder: Path, scan: Scan, found: MeasuredCandidates, exports: Sequence[str]) -> None:
+    volume, types = scan.volume, (np.uint32, np.float32, np.float32)
     levels = int(np.clip(np.ceil(np.log2(max(scan.shape) / _COARSEST)) + 1, 2, _MOST_LEVELS))
     pyramids = [
         create_ome_zarr(
             folder.absolute() / f"{name}.ome.zarr",
             scan.shape,
             dtype,
-            scan.spacing,
-            scan.origin,
+            volume.spacing,
+            volume.origin,
             [_CHUNK] * 3,
             levels,
         )
         for name, dtype in zip(VOLUMES, types, strict=True)
     ]
-    write = partial(_write_tile, findings.ids, findings.probabilities, pyramids)
-    findings.work.titled("Writing the volumes").map(write, tiles(scan.shape, _CHUNK))
+    write = partial(_write_tile, found.ids, found.probabilities, pyramids)
+    scan.work.titled("Writing the volumes").map(write, tiles(scan.shape, _CHUNK))
     for suffix, export in (EXPORTS[kind] for kind in exports):
         for index, name in enumerate(VOLUMES):
-            dtype = np.dtype(np.uint16 if not index and len(findings.defects) < 1 << 16 else types[index])
-            export(folder / f"{name}{suffix}", _slices(findings, index), dtype, scan)
+            dtype = np.dtype(np.uint16 if not index and len(found.defects) < 1 << 16 else types[index])
+            export(folder / f"{name}{suffix}", _slices(scan, found, index), dtype, volume)
 
 
 def _write_tile(ids: Painter, probabilities: Probabilities, pyramids: list[list[Any]], box: Box) -> None:
-    """A coarser level keeps each cell's largest value, so that a small defect stays in sight."""
+    """Write a tile at each level. A coarser one keeps each cell's largest value, so small defects still show."""
     where, both = probabilities.points(box)
     for values, pyramid in zip((ids[box][where], *both), pyramids, strict=True):
         places = np.transpose(where)[values > 0]
@@ -56,9 +57,9 @@ def _write_tile(ids: Painter, probabilities: Probabilities, pyramids: list[list[
             array[coarser(box, 2**level)] = coarse
 
 
-def _slices(findings: Findings, index: int) -> Iterator[np.ndarray]:
-    shape = findings.scan.shape
+def _slices(scan: Scan, found: MeasuredCandidates, index: int) -> Iterator[np.ndarray]:
+    shape = scan.shape
     for start in range(0, shape[0], depth := slab_depth(shape)):
-        findings.work.progress(f"Exporting the {VOLUMES[index]}", start, shape[0])
+        scan.work.progress(f"Exporting the {VOLUMES[index]}", start, shape[0])
         box = (slice(start, min(start + depth, shape[0])), *whole(shape[1:]))
-        yield from findings.probabilities[box][index - 1] if index else findings.ids[box]
+        yield from found.probabilities[box][index - 1] if index else found.ids[box]

@@ -99,3 +99,34 @@ def trilinear(field: np.ndarray, zs: np.ndarray, ys: np.ndarray, xs: np.ndarray)
 def _between(out: np.ndarray, low: np.ndarray, high: np.ndarray, share: float) -> None:
     for k in range(len(out)):
         out[k] = low[k] + (high[k] - low[k]) * np.float32(share)
+
+
+@_kernel
+def _lower(least: np.ndarray, others: np.ndarray, cost: np.uint16) -> None:
+    for k in range(len(others)):
+        least[k] = min(least[k], np.uint16(others[k] + cost))
+
+
+@_kernel
+def nearest_squares(mask: np.ndarray, reach: int) -> np.ndarray:
+    """Return each voxel's squared distance to a mask of bytes, capped at the square of `reach`."""
+    (depth, height, width), cap = mask.shape, np.uint16(reach**2)
+    planes, result = mask.reshape(depth, -1), np.empty(mask.shape, np.uint16)
+    along_z, along_y = np.empty((2, height * width), np.uint16)
+    for z in range(depth):
+        along_z[:] = cap
+        for other in range(max(z - reach + 1, 0), min(z + reach, depth)):
+            plane, cost = planes[other], np.uint16((other - z) ** 2)
+            for k in range(len(plane)):
+                along_z[k] = min(along_z[k], cost if plane[k] else cap)
+        along_y[:] = along_z
+        for k in range(1, min(reach, height)):
+            _lower(along_y, along_z[k * width :], np.uint16(k * k))
+            _lower(along_y[k * width :], along_z[: -k * width], np.uint16(k * k))
+        for y in range(height):
+            row, out = along_y[y * width : (y + 1) * width], result[z, y]
+            out[:] = row
+            for k in range(1, min(reach, width) if row.min() < row.max() else 0):
+                _lower(out, row[k:], np.uint16(k * k))
+                _lower(out[k:], row[:-k], np.uint16(k * k))
+    return result

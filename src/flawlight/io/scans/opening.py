@@ -117,3 +117,21 @@ def _projections(path: Path, settings: Path) -> InputError:
     return InputError(
         f"{path}: holds or describes projections, not a volume; open {instead} that the reconstruction wrote"
     )
+
+
+def open_mask(mask: Any, shape: tuple[int, ...]) -> Volume:
+    """Return a mask for a scan of this shape, from a path, an array or a volume.
+
+    A mask's values are taken as they are stored, even if its file says to show them inverted.
+    """
+    volume = as_volume(mask)
+    if volume.shape != shape:
+        raise InputError(f"{volume.name}: the mask has shape {volume.shape}, but the scan has {shape}")
+    return volume
+
+
+def as_volume(scan: Any) -> Volume:
+    """Return a volume from a path, an array or a volume."""
+    if isinstance(scan, str | os.PathLike):
+        return open_volume(scan)
+    return scan if isinstance(scan, Volume) else Volume(scan)

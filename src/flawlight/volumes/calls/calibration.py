@@ -1,27 +1,26 @@
-"""Measure what a detector's scores mean, on defects that it was not trained on."""
+"""What a detector's scores mean: measured on defects that it was not trained on, and applied to a scan."""
 
 from collections.abc import Sequence
-from typing import cast
+from dataclasses import replace
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
-from scipy import ndimage as ndi
 
-from flawlight.arrays.blocks import block_counts
+from flawlight.arrays.blocks import block_counts, by_block
+from flawlight.arrays.boxes import whole
 from flawlight.progress import Progress
 from flawlight.stats.matching import real_calls
 from flawlight.volumes.calls.block_map import BlockMap
-from flawlight.volumes.calls.block_scores import peak_scores
 from flawlight.volumes.calls.call_map import CallMap
-from flawlight.volumes.calls.candidates import find_candidates, to_score
-from flawlight.volumes.calls.maps import whole_mean
-from flawlight.volumes.calls.outlines import tighten
-from flawlight.volumes.detectors.autoencoder import AutoencoderScorer
+from flawlight.volumes.calls.candidates import Candidates, find_candidates
+from flawlight.volumes.calls.maps import FAINT, OUTLINE, Probabilities, to_score
 from flawlight.volumes.detectors.choosing import Scorer
-from flawlight.volumes.recipe import Recipe
-from flawlight.volumes.training.crops import INSIDE, Crop
+from flawlight.volumes.training.crops import INSIDE, Tile
 from flawlight.volumes.training.implanting import implant
 from flawlight.volumes.training.implants import draw_implant
+
+CALL = 0.5
+"""A candidate is called when it is more likely real than not."""
 
 _IMPLANTS = 300
 # Tiles that get implants: several for variety, and a limit for when they are small.
@@ -35,78 +34,87 @@ class Calibration(BaseModel):
     calls: CallMap
     blocks: BlockMap
 
+    def apply(self, found: Candidates, least_score: float = 0.0) -> Candidates:
+        """Give every candidate a probability, whatever its source, and call the likely ones.
 
-class Calibrator:
-    """Only the INSIDE zone of each tile counts."""
+        A model that was fitted for a rate of false calls has a `least_score` that a call needs too.
+        """
+        curve = self.calls.for_scan(found.scores.round(2), found.voxels)
+        peak, spread = found.table["peak"].to_numpy(), found.table["peak_spread"].to_numpy()
+        low, probability, high = (curve(to_score(peak + k * spread)) for k in (-1, 0, 1))
+        table = found.table.with_columns(
+            probability=probability.round(3),
+            uncertainty=((high - low) / 2).round(3),
+            called=(probability.round(3) >= CALL) & (found.scores >= least_score),
+        )
+        factors, scores = found.painted((probability / peak).astype(np.float32)), np.linspace(0, 15, 1501)
+        return replace(
+            found,
+            table=table,
+            probabilities=Probabilities(found.maps, factors, min(float(curve(scores[:1])[0]) / OUTLINE, 1)),
+            least_score=max(float(scores[(curve(scores) >= CALL).argmax()]), least_score),
+        )
 
-    def __init__(self, scorer: Scorer, recipe: Recipe, tiles: Sequence[Crop], progress: Progress) -> None:
-        self.scorer, self.recipe, self.tiles, self.progress = scorer, recipe, tiles, progress
-        self.false_scores = np.zeros(0)
-        """After calibrating: of the candidates in the material that is taken to be sound."""
 
-    def by_implants(self, unlabelled: tuple[np.ndarray, int] | None = None) -> Calibration:
-        """`unlabelled` is a whole scan's candidate scores and voxel count. Else the tiles give them."""
-        rng = np.random.default_rng([self.recipe.seed, 1])
-        bank = [draw_implant(rng, compact=True) for _ in range(200)]
-        peaks: list[float] = []
-        blocks = []
-        for index in range(min(_MOST_ROUNDS, 10 * len(self.tiles))):
-            tile = self.tiles[index % len(self.tiles)]
-            implanted = implant(tile, bank, int((tile.zones == INSIDE).sum()) // _ROOM + 1, rng)
-            mean = self._mean(implanted.residual, tile)
-            labels = implanted.labels
-            peaks += [mean[box][labels[box] == k].max() for k, box in enumerate(ndi.find_objects(labels), 1)]
-            blocks.append(self._blocks(mean, implanted.residual, tile, implanted.cores))
-            self.progress("Calibrating", min(len(peaks), _IMPLANTS), _IMPLANTS)
-            if len(peaks) >= _IMPLANTS and index + 1 >= _FEWEST_ROUNDS:
-                break
-        self.progress("Calibrating", _IMPLANTS, _IMPLANTS)
-        self.false_scores, voxels = unlabelled or self._unlabelled()
-        calls = CallMap.fit(self.false_scores, voxels, to_score(np.array(peaks)))
-        return Calibration(calls=calls, blocks=BlockMap.fit(*_joined(blocks), "implants"))
+def calibrate_by_implants(
+    scorer: Scorer, tiles: Sequence[Tile], unlabelled: tuple[np.ndarray, int], seed: int, progress: Progress
+) -> Calibration:
+    """Calibrate on new implants in the tiles, and on the candidates' scores in so many `unlabelled` voxels."""
+    rng = np.random.default_rng([seed, 1])
+    bank, known, blocks, count = [draw_implant(rng, compact=True) for _ in range(200)], [], [], 0
+    for index in range(min(_MOST_ROUNDS, 10 * len(tiles))):
+        tile = tiles[index % len(tiles)]
+        inside = tile.crop.zones == INSIDE
+        implanted = implant(tile.crop, bank, int(inside.sum()) // _ROOM + 1, rng)
+        scan = tile.as_scan(implanted.residual)
+        found = find_candidates(scan, scorer)
+        known.append(found.scores[((implanted.labels > 0) | implanted.fringe)[tuple(found.peaks.T)]])
+        blocks.append(_blocks(found, scorer, inside, implanted.cores))
+        count += int(implanted.labels.max())
+        progress("Calibrating", min(count, _IMPLANTS), _IMPLANTS)
+        if count >= _IMPLANTS and index + 1 >= _FEWEST_ROUNDS:
+            break
+    progress("Calibrating", _IMPLANTS, _IMPLANTS)
+    calls = CallMap.fit(*unlabelled, np.concatenate(known))
+    return Calibration(calls=calls, blocks=BlockMap.fit(*_joined(blocks), "implants"))
 
-    def by_labels(self) -> Calibration:
-        candidates, blocks = [], []
-        for index, tile in enumerate(self.tiles, 1):
-            assert tile.truth is not None
-            mean = self._mean(tile.residual, tile)
-            found = find_candidates(mean, tile.part)
-            counted = tile.zones[found.peaks] == INSIDE
-            real = real_calls(found.ids, found.labels, tile.truth)
-            candidates.append((found.scores[counted], real[counted]))
-            blocks.append(self._blocks(mean, tile.residual, tile, tile.truth))
-            self.progress("Calibrating", index, len(self.tiles))
-        scores, real = _joined(candidates)
-        self.false_scores = scores[~real]
-        calls = CallMap.fit(self.false_scores, self.voxels(), scores[real], all_false=True)
-        return Calibration(calls=calls, blocks=BlockMap.fit(*_joined(blocks), "labels"))
 
-    def _mean(self, residual: np.ndarray, tile: Crop) -> np.ndarray:
-        mean = whole_mean(self.scorer, residual, tile.part)
-        tighten(mean, residual, 1.0, tile.part)
-        return mean
+def calibrate_on_held_out(
+    scorer: Scorer, tiles: Sequence[Tile], seed: int, progress: Progress
+) -> tuple[Calibration, np.ndarray, int]:
+    """Calibrate on the tiles' labels if they have any, and else on implants.
 
-    def _blocks(
-        self, mean: np.ndarray, residual: np.ndarray, tile: Crop, truth: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        counted = tile.zones == INSIDE
-        if self.recipe.score == "error":
-            scores = cast(AutoencoderScorer, self.scorer).block_errors(residual)
-        else:
-            scores = peak_scores(mean * counted, tile.part)
-        used = block_counts(counted) > 0
-        return scores[used], block_counts(truth & counted)[used] > 0
+    Returns:
+        The calibration, the scores of the candidates that count as false, and the voxels that they were in.
+    """
+    candidates, blocks = [], []
+    for index, tile in enumerate(tiles, 1):
+        scan = tile.as_scan(tile.crop.residual)
+        found = find_candidates(scan, scorer)
+        counted, real = tile.counted[tuple(found.peaks.T)], np.zeros(len(found.table), bool)
+        if tile.truth is not None:
+            real = real_calls(
+                found.table["row"].to_numpy() + 1, found.regions.labels[whole(tile.truth.shape)], tile.truth
+            )
+            blocks.append(_blocks(found, scorer, tile.counted, tile.truth))
+        candidates.append((found.scores[counted], real[counted]))
+        progress("Checking held-out material", index, len(tiles))
+    (scores, real), voxels = _joined(candidates), sum(int(tile.counted.sum()) for tile in tiles)
+    if not blocks:
+        return calibrate_by_implants(scorer, tiles, (scores, voxels), seed, progress), scores, voxels
+    calls = CallMap.fit(scores[~real], voxels, scores[real], all_false=True)
+    return Calibration(calls=calls, blocks=BlockMap.fit(*_joined(blocks), "labels")), scores[~real], voxels
 
-    def _unlabelled(self) -> tuple[np.ndarray, int]:
-        scores = []
-        for index, tile in enumerate(self.tiles, 1):
-            found = find_candidates(self._mean(tile.residual, tile), tile.part)
-            scores.append(found.scores[tile.zones[found.peaks] == INSIDE])
-            self.progress("Checking held-out material", index, len(self.tiles))
-        return np.concatenate(scores), self.voxels()
 
-    def voxels(self) -> int:
-        return sum(int((tile.zones == INSIDE).sum()) for tile in self.tiles)
+def _blocks(
+    found: Candidates, scorer: Scorer, counted: np.ndarray, truth: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the score of each block's counted voxels, and whether they hold any of a defect."""
+    scores, used = found.block_scores, block_counts(counted) > 0
+    if not getattr(scorer, "by_error", False):
+        peaks = by_block(found.maps[whole(counted.shape)][0] * counted, np.max)
+        scores = np.minimum(scores, to_score(np.maximum(peaks, FAINT)))
+    return scores[used], block_counts(truth & counted)[used] > 0
 
 
 def _joined(pairs: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,37 +1,161 @@
-"""Connected places that a detector finds suspicious, each with one score."""
+"""The one candidate finder, which serves both calibration and inspection."""
 
-from dataclasses import dataclass
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import cast
 
 import numpy as np
-from scipy.special import logit
+import polars as pl
+from scipy.special import expit
 
-from flawlight.arrays.morphology import eroded, label
+from flawlight.arrays.blocks import BLOCK
+from flawlight.arrays.boxes import Box, between, bounds, coarser, corner, grown, whole, within
+from flawlight.arrays.filters import smoothed
+from flawlight.arrays.kernels.runs import paint
+from flawlight.arrays.morphology import eroded
+from flawlight.tiles.regions import Painter, Regions, as_runs, join_regions
+from flawlight.tiles.store import Arrays
+from flawlight.tiles.windows import overlap
+from flawlight.volumes.calls.block_scores import error_scores
+from flawlight.volumes.calls.maps import FAINT, OUTLINE, Maps, Probabilities, score_scan, sparse, to_score
+from flawlight.volumes.calls.outlines import dark_specks, drop_ring_centres, tighten
+from flawlight.volumes.detectors.choosing import Scorer
+from flawlight.volumes.scan.scan import Scan, ScanView
 
-OUTLINE = 0.35
-"""A voxel belongs to a candidate above this uncalibrated probability."""
+Change = tuple[Box, np.ndarray, np.ndarray]
+"""What a back end adds to the mean and to the spread in a box."""
+
+SOURCES = ("dark speck", "density", "void")
+"""What can make a candidate besides the detector. One that has several is put down to the last."""
+
+# A long outline is tightened against what lies near it in this grid, so the grid never follows the tile size.
+_TILE, _MARGIN = 128, 12
+_SMOOTH_NOISE = 0.3  # what a smoothing over one voxel leaves of a scan's noise
+_EVEN_ODDS = 4.0  # standard deviations, as for the contrast detector
 
 
 @dataclass(frozen=True)
 class Candidates:
-    labels: np.ndarray
-    ids: np.ndarray
-    """The labels that count as candidates."""
-    peaks: tuple[np.ndarray, ...]
-    """The (z, y, x) of each one's most suspicious voxel."""
-    scores: np.ndarray
+    """The connected places that may be defects. Each step of an inspection adds columns to their table."""
+
+    regions: Regions
+    table: pl.DataFrame
+    """`row` among the regions, `source`, `score`, and `draw_spread` within the outline. The most suspicious
+    voxel is at `peak_z`, `peak_y` and `peak_x`, where the draws have the mean `peak` and the spread
+    `peak_spread`. Calibration adds `probability`, `uncertainty` and `called`, and `measure` the sizes."""
+    maps: Maps
+    block_scores: np.ndarray
+    """The uncalibrated score of each block of 16x16x16 voxels."""
+    voxels: int
+    """How much material was searched."""
+    probabilities: Probabilities = field(default=cast(Probabilities, None))
+    """For each voxel, once they are calibrated."""
+    least_score: float = 0.0
+    """The score that a call needs in this scan, once they are calibrated."""
+
+    @property
+    def scores(self) -> np.ndarray:
+        return self.table["score"].to_numpy()
+
+    @property
+    def peaks(self) -> np.ndarray:
+        """The (z, y, x) of each one's most suspicious voxel."""
+        return self.table.select("peak_z", "peak_y", "peak_x").to_numpy().astype(int)
+
+    def painted(self, values: np.ndarray) -> Painter:
+        """Return a volume that has a value for each of the table's first rows, and is 0 elsewhere."""
+        every = np.zeros(len(self.regions), values.dtype)
+        every[self.table["row"].to_numpy()[: len(values)]] = values
+        return self.regions.painted(every)
 
 
-def to_score(probability: np.ndarray) -> np.ndarray:
-    """Log odds, counted from the outline's."""
-    return logit(np.clip(probability, 1e-6, 1 - 1e-6).astype(float)) - logit(OUTLINE)
+def find_candidates(scan: Scan, scorer: Scorer, changes: Sequence[Change] = ()) -> Candidates:
+    """Run a detector over a scan, add what the grey values show by themselves, and list the candidates.
+
+    A region is a candidate only if it reaches beneath the skin, because the outermost voxels are a blur.
+    """
+    raw, work = score_scan(scan, scorer), scan.work.titled("Finding candidates")
+    stage = uuid.uuid4().hex if changes else "candidates"  # shots differ from run to run, so none is resumed
+    store = work.by_tile(stage, partial(_in_tile, scan, raw, changes), scan.shape, _TILE)
+    regions, pieces = join_regions(work, store), []
+    blocks = np.zeros([span.stop for span in coarser(whole(scan.shape), BLOCK)], np.float32)
+    for found in filter(None, (raw.store[index] for index in range(len(raw.store)))):
+        start = found["corner"] // BLOCK
+        blocks[between(start, start + found["blocks"].shape)] = np.minimum(found["blocks"], FAINT)
+    for found in (store[index] for index in range(len(store))):
+        pieces.append(found["pieces"])
+        np.maximum.at(blocks, tuple(found["hot_blocks"].T), found["block_peaks"])
+    peak, names = (
+        ["peak_z", "peak_y", "peak_x", "peak", "peak_spread"],
+        dict(enumerate((scorer.name, *SOURCES))),
+    )
+    table = (
+        pl.DataFrame(np.concatenate(pieces), [*peak, "draw_spread", "source"], orient="row")
+        .with_columns(row=regions.labels.values - 1)
+        .sort(-pl.col("peak"), *peak[:3])
+        .group_by("row")
+        .agg(pl.col(peak).first(), pl.col("draw_spread").sum(), pl.col("source").max().cast(int))
+        .sort("row")
+        .with_columns(
+            pl.col("draw_spread") / regions.sizes,
+            pl.col("source").replace_strict(names, return_dtype=pl.String),
+        )
+        .filter(pl.col("peak") > 0)
+    )
+    block_scores = error_scores(scan, scorer) if getattr(scorer, "by_error", False) else to_score(blocks)
+    table = table.with_columns(score=to_score(table["peak"].to_numpy()))
+    return Candidates(regions, table, Maps(store), block_scores, scan.extent.voxels)
 
 
-def find_candidates(probability: np.ndarray, part: np.ndarray) -> Candidates:
-    above = (probability > OUTLINE) & part
-    labels, _ = label(above)
-    # The outermost voxels are a blur of metal and air, so the evidence must lie beneath them.
-    buried = np.flatnonzero(above & eroded(part, 2))
-    buried = buried[np.argsort(-probability.flat[buried], kind="stable")]
-    ids, first = np.unique(labels.flat[buried], return_index=True)
-    peaks = np.unravel_index(buried[first], labels.shape)
-    return Candidates(labels, ids, peaks, to_score(probability[peaks]))
+def _in_tile(scan: Scan, raw: Maps, changes: Sequence[Change], box: Box) -> Arrays:
+    outer, inner = grown(box, _MARGIN, scan.shape)
+    around, (mean, spread) = scan[outer], raw[outer]
+    for where, *both in changes:
+        if common := overlap(where, outer):
+            here, there = within(common, outer), within(common, where)
+            for values, change in zip((mean, spread), both, strict=True):
+                values[here] = (values[here] + change[there]).clip(0, 1) * around.part[here]
+    sources = (
+        _add_grey_evidence(around, mean, spread) if around.part.any() else np.zeros(mean.shape, np.uint8)
+    )
+    found = sparse(mean[inner], spread[inner], box, 0) | as_runs(mean[inner] > OUTLINE, box)
+    buried = eroded(around.part, 2) if len(found["places"]) else around.part
+    return found | _pieces(found, box, buried[inner], sources[inner])
+
+
+def _add_grey_evidence(around: ScanView, mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Correct the detector's maps by the grey values. Return 0 for each voxel, or its number in `SOURCES`."""
+    scan, residual, sources = around.scan, around.levelled(), np.zeros(mean.shape, np.uint8)
+    axis = np.subtract(scan.axis, corner(around.box)[1:])
+    drop_ring_centres(mean, residual, around.part, axis)
+    specks = dark_specks(residual, around.part, scan.contrast and scan.contrast / scan.noise)
+    sources[specks] = mean[specks] <= OUTLINE
+    mean[specks] = np.maximum(mean[specks], expit(-residual[specks] - _EVEN_ODDS))
+    cavities = np.unravel_index(np.flatnonzero(around.cavities), mean.shape)
+    mean[cavities] = 1
+    if mean.max() > OUTLINE:
+        tighten(mean, around.grey, scan.noise, around.part)
+    if len(cavities[0]):
+        box = grown(bounds(around.cavities), 4, mean.shape)[0]
+        depth = np.abs(smoothed(around[box].residual(), 1.0)[around.cavities[box]]) / _SMOOTH_NOISE
+        mean[cavities] = expit((depth - _EVEN_ODDS).clip(0)) * around.part[cavities]
+        spread[cavities], sources[cavities] = 0, 2 + around.voids[cavities]
+    return sources
+
+
+def _pieces(found: Arrays, box: Box, buried: np.ndarray, sources: np.ndarray) -> Arrays:
+    """Describe each piece of a region that the tile holds, and find each block's peak beneath the skin."""
+    labels, count = np.zeros(buried.shape, np.int32), len(found["table"])
+    paint(found["runs"], np.arange(1, count + 1, dtype=np.int32), labels, corner(box), 1)
+    where, pieces = tuple(found["places"].T), np.zeros((count + 1, 7))
+    order = np.argsort(-found["values"][:, 0], kind="stable")
+    order = order[buried[where][order]]
+    places, values = found["places"][order] + corner(box), found["values"][order]
+    owners, first = np.unique(labels[where][order], return_index=True)
+    pieces[owners, :5] = np.c_[places, values][first]
+    pieces[:, 5] = np.bincount(labels[where], found["values"][:, 1], count + 1)
+    np.maximum.at(pieces[:, 6], labels[where], sources[where])
+    hottest = np.unique((places // BLOCK) @ [1 << 40, 1 << 20, 1], return_index=True)[1]
+    return {"pieces": pieces[1:], "hot_blocks": places[hottest] // BLOCK, "block_peaks": values[hottest, 0]}

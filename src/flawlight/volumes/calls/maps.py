@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.special import logit
 
 from flawlight.arrays.blocks import BLOCK, by_block
-from flawlight.arrays.boxes import Box, bounds, coarser, corner, finer, grown, sides, whole
+from flawlight.arrays.boxes import Box, bounds, coarser, corner, finer, grown, sides
 from flawlight.arrays.morphology import eroded
+from flawlight.tiles.regions import Painter
 from flawlight.tiles.store import Arrays, Store
-from flawlight.tiles.work import Work
+from flawlight.tiles.windows import absolute
 from flawlight.volumes.detectors.choosing import Scorer
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.training.crops import HALO
@@ -17,10 +19,13 @@ from flawlight.volumes.training.crops import HALO
 FAINT = 0.1
 """An uncalibrated probability below this cannot become a call, and is not kept."""
 
+OUTLINE = 0.35
+"""A voxel belongs to a candidate above this uncalibrated probability."""
 
-def whole_mean(scorer: Scorer, residual: np.ndarray, part: np.ndarray) -> np.ndarray:
-    """For a volume in memory. Zero outside the part."""
-    return scorer.maps(residual.astype(np.float32), part, whole(part.shape))[0] * part
+
+def to_score(probability: np.ndarray) -> np.ndarray:
+    """Return the log odds, counted from those of the outline."""
+    return logit(np.clip(probability, 1e-6, 1 - 1e-6).astype(float)) - logit(OUTLINE)
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,7 @@ class Maps:
     store: Store
 
     def points(self, box: Box) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
-        """Where those voxels are in the box, and their two values."""
+        """Return where those voxels are in the box, and their two values."""
         places, values = [np.zeros((0, 3), np.int32)], [np.zeros((0, 2), np.float32)]
         for found in filter(None, (self.store[index] for index in self.store.overlapping(box))):
             local = found["places"] + (found["corner"] - corner(box)).astype(np.int32)
@@ -47,30 +52,50 @@ class Maps:
 
 
 def sparse(mean: np.ndarray, spread: np.ndarray, box: Box, least: float) -> Arrays:
-    """What a tile of `Maps` stores."""
+    """Return what a tile of `Maps` stores."""
     places = np.unravel_index(np.flatnonzero(mean > least), mean.shape)
     values = np.stack([mean[places], spread[places]], axis=1).astype(np.float32)
     return {"corner": corner(box), "places": np.stack(places, axis=1).astype(np.int16), "values": values}
 
 
-def score_scan(work: Work, scan: Scan, scorer: Scorer) -> Maps:
-    return Maps(work.titled("Inspecting").by_tile("scores", partial(_score, scan, scorer), scan.shape))
+def score_scan(scan: Scan, scorer: Scorer) -> Maps:
+    """Return the detector's own maps of the whole scan."""
+    return Maps(scan.work.titled("Inspecting").by_tile("scores", partial(_score, scan, scorer), scan.shape))
 
 
 def _score(scan: Scan, scorer: Scorer, tile: Box) -> Arrays:
-    """Air is skipped, down to whole blocks. `blocks` has the peak of each beneath the skin, however faint."""
-    if not scan.part.may_hold(tile) or not (part := scan[tile].part).any():
+    """Score the blocks that hold some of the part. `blocks` has each one's peak beneath the skin."""
+    if not (part := scan[tile].part).any():
         return {}
     local = finer(coarser(bounds(part), BLOCK), BLOCK, part.shape)
-    box = tuple(
-        slice(start + span.start, start + span.stop) for start, span in zip(corner(tile), local, strict=True)
-    )
+    box = absolute(local, tile)
     outer, inner = grown(box, HALO, scan.shape)
     around = scan[outer]
-    mean, spread = scorer.maps(around.residual(), around.part, inner)
+    mean, spread = scorer.maps(around.levelled(), around.part, inner)
     mean *= around.part[inner]
     if not np.isfinite(mean.max()):
         raise FloatingPointError("the detector gave a score that is not a number")
     return sparse(mean, spread, box, FAINT) | {
         "blocks": by_block(mean * eroded(around.part, 2)[inner], np.max)
     }
+
+
+@dataclass(frozen=True)
+class Probabilities:
+    """A voxel's probability is its candidate's, times the chance that the outline takes the voxel in."""
+
+    maps: Maps
+    factors: Painter
+    elsewhere: float
+
+    def points(self, box: Box) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
+        """Return where the probability may not be zero, and it and its uncertainty there, to three digits."""
+        places, values = self.maps.points(box)
+        factors = self.factors[box][places] if len(values) else np.zeros(0)
+        scaled = np.minimum(values.T * np.where(factors > 0, factors, self.elsewhere), 1)
+        return places, scaled.round(3).astype(np.float32)
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        both, (places, values) = np.zeros((2, *sides(box)), np.float32), self.points(box)
+        both[0][places], both[1][places] = values
+        return both

@@ -1,5 +1,6 @@
 """Score the surroundings of the calls again, with some of their circuits on a back end."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from flawlight.arrays.boxes import between
 from flawlight.backends.mixing import Mix
 from flawlight.errors import InputError
 from flawlight.nn.binding import bound, fitting_layers
 from flawlight.nn.running import Binding
 from flawlight.progress import Progress
-from flawlight.volumes.calls.refining import Change
+from flawlight.volumes.calls.candidates import Candidates, Change, find_candidates
 from flawlight.volumes.detectors.autoencoder import ReconstructionObjective
 from flawlight.volumes.detectors.network import ImplantObjective
 from flawlight.volumes.recipe import Recipe
@@ -54,10 +56,23 @@ def check_mix(mix: Mix, recipe: Recipe) -> None:
     fitting_layers(objective.network, mix.backend, mix.layers)
 
 
-def rescore(
+def on_backend(
+    scan: Scan, scorer: Any, calls: Candidates, calibrate: Callable[[Candidates], Candidates], mix: Mix
+) -> tuple[Candidates, dict[str, Any]]:
+    """Return the calls again with the weakest ones' circuits on a back end, and an account of what ran."""
+    called = calls.table["called"].to_numpy()
+    weakest = calls.peaks[called][calls.scores[called].argsort()[:MOST_CALLS]]
+    changes, account = _rescore(scan, scorer, weakest, mix, scan.work.progress)
+    again = calibrate(find_candidates(scan, scorer, changes))
+    now = set((again.table.filter("called")["row"] + 1).to_list())
+    before = [again.regions.labels[between(peak, peak + 1)].item() for peak in calls.peaks[called]]
+    return again, account | {"changed": sum(one not in now for one in before) + len(now.difference(before))}
+
+
+def _rescore(
     scan: Scan, scorer: Any, peaks: np.ndarray, mix: Mix, progress: Progress
 ) -> tuple[list[Change], dict[str, Any]]:
-    """For the calls at `peaks` (call, 3): the changes, and an account of what ran where."""
+    """Return the changes around the calls at `peaks`, and an account of what ran where."""
     halo = 0 if scorer.stride == _CORE else HALO  # an autoencoder sees one block at a time
     starts = np.unique(
         (peaks - (_CORE - scorer.stride) // 2).clip(0) // scorer.stride * scorer.stride, axis=0
@@ -86,11 +101,11 @@ def rescore(
 def _crop(scan: Scan, start: np.ndarray, halo: int) -> np.ndarray:
     low, high = start - halo, start + _CORE + halo
     box = tuple(map(slice, low.clip(0), np.minimum(high, scan.shape)))
-    return np.pad(scan[box].residual(), np.stack([-low, high - scan.shape], axis=1).clip(0))
+    return np.pad(scan[box].levelled(), np.stack([-low, high - scan.shape], axis=1).clip(0))
 
 
 def _cores(scorer: Any, stack: np.ndarray, halo: int) -> np.ndarray:
-    """(crop, mean or spread, z, y, x)."""
+    """Return the middle of each crop, as (crop, mean or spread, z, y, x)."""
     side, core = stack.shape[1], slice(halo, halo + _CORE)
     draws = scorer.draws(stack)
     draws = draws.reshape(len(draws), -1, side, side, side)[:, :, core, core, core]

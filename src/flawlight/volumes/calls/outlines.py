@@ -6,10 +6,15 @@ from scipy import ndimage as ndi
 from flawlight.arrays.boxes import grown
 from flawlight.arrays.filters import smoothed
 from flawlight.arrays.morphology import eroded, label
-from flawlight.volumes.calls.candidates import OUTLINE
+from flawlight.volumes.calls.maps import OUTLINE
 
 _GLARING = 12.0  # in units of the noise
 _ON_AXIS = 5  # voxels
+_THIN = 5  # voxels: anything wider is dark enough to be a void by itself
+_ENDED = 0.2  # of its depth is left where a void has ended
+_FADE = 3  # voxels in which the blur of its end falls from a half to that
+_RIM = 6  # voxels: beam hardening brightens the material this near the surface, and a ring with it
+_AT_ONCE = 20_000  # lines
 _CLEAR = 6.0  # in units of the noise: fainter defects keep the detector's outline, which is less noisy
 
 
@@ -26,8 +31,8 @@ def tighten(mean: np.ndarray, grey: np.ndarray, noise: float, part: np.ndarray) 
         if not around.any() or np.ptp(values) < _CLEAR:
             continue
         height = np.abs(smoothed(values - np.median(values[around]), 0.5)) * mask
-        near, far = ndi.maximum_filter(height, 5), ndi.maximum_filter(height, 7)
-        blur = mask & (far > _CLEAR) & ((height < 0.45 * near) | (height < 0.2 * far))
+        close, far = ndi.maximum_filter(height, 5), ndi.maximum_filter(height, 7)
+        blur = mask & (far > _CLEAR) & ((height < 0.45 * close) | (height < 0.2 * far))
         mean[box][blur] *= OUTLINE / 2
 
 
@@ -37,11 +42,11 @@ def drop_ring_centres(mean: np.ndarray, residual: np.ndarray, part: np.ndarray, 
     The innermost rings are so narrow and strong that a network takes stretches of them for defects.
     """
     low = np.clip(axis.astype(int) - 2 * _ON_AXIS, 0, None)
-    near = (slice(None), *map(slice, low, np.clip(axis.astype(int) + 2 * _ON_AXIS, 0, None)))
-    mean, residual = mean[near], residual[near]
+    column = (slice(None), *map(slice, low, np.clip(axis.astype(int) + 2 * _ON_AXIS, 0, None)))
+    mean, residual = mean[column], residual[column]
     if not (mean > OUTLINE).any():
         return
-    solid = eroded(part[near], 2)
+    solid = eroded(part[column], 2)
     labels, boxes = label(mean > OUTLINE)
     for index, (along, *_) in enumerate(boxes, 1):
         mask = labels == index
@@ -56,15 +61,14 @@ def drop_ring_centres(mean: np.ndarray, residual: np.ndarray, part: np.ndarray, 
                 mean[mask] = 0
 
 
-def glaring_specks(residual: np.ndarray, part: np.ndarray, contrast: float | None) -> tuple[np.ndarray, ...]:
-    """Voxels of points, short lines and sheets that are far too dark to be anything but void.
+def dark_specks(residual: np.ndarray, part: np.ndarray, contrast: float | None) -> tuple[np.ndarray, ...]:
+    """Return the voxels of points, lines and sheets that are far too dark to be anything but void.
 
-    A network that learnt a blurred scan can take a very sharp speck for noise, and a line along z for the
-    centre of a ring. A real centre runs on for longer. `contrast` is air's, in units of the noise.
+    A network that learnt a blurred scan can take a very sharp speck for noise, and a line along z for a ring
+    artefact. `contrast` is air's, in units of the noise.
     """
-    places = np.transpose(
-        np.unravel_index(np.flatnonzero(residual < -max(_GLARING, 0.25 * (contrast or 0))), residual.shape)
-    )
+    dark = np.flatnonzero(residual < -max(_GLARING, 0.25 * (contrast or 0)))
+    places = np.transpose(np.unravel_index(dark, residual.shape))
     places = places[eroded(part, 3)[tuple(places.T)]] if len(places) else places
 
     def ends_within(axis: int, reach: int) -> np.ndarray:
@@ -72,8 +76,33 @@ def glaring_specks(residual: np.ndarray, part: np.ndarray, contrast: float | Non
         beyond = ((places[:, None] + sign * steps).clip(0, np.array(residual.shape) - 1) for sign in (1, -1))
         return (
             np.minimum(*(residual[tuple(one.T)].max(axis=0) for one in beyond))
-            > 0.2 * residual[tuple(places.T)]
+            > _ENDED * residual[tuple(places.T)]
         )
 
-    thin = ends_within(0, 3) | ends_within(1, 3) | ends_within(2, 3)
-    return tuple(places[thin & ends_within(0, 12)].T)
+    places = places[ends_within(0, 3) | ends_within(1, _THIN) | ends_within(2, _THIN)]
+    ends = ends_within(0, 12)
+    lines = np.flatnonzero(~ends)
+    deep = eroded(part, _RIM) if len(lines) else part
+    for some in np.array_split(lines, len(lines) // _AT_ONCE + 1):
+        ends[some] = _ends_abruptly(residual, deep, places[some])
+    return tuple(places[ends].T)
+
+
+def _ends_abruptly(residual: np.ndarray, deep: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Return whether the dark line along z through each place ends in `deep` material, as a pipe does.
+
+    A ring artefact fades over many slices, or runs on out of the part.
+    """
+    shares = residual[:, *places[:, 1:].T] / residual[tuple(places.T)]
+    inside = deep[:, *places[:, 1:].T]
+    is_end, index = (shares < 0.5) | ~inside, np.arange(len(places))
+    slices, ended = np.arange(len(residual))[:, None], np.zeros(len(places), bool)
+    for sign in (1, -1):
+        ends = np.where(is_end & (sign * slices > sign * places[:, 0]), sign * slices, len(residual)).min(
+            axis=0
+        )
+        beyond = (sign * (ends + np.arange(_FADE)[:, None])).clip(0, len(residual) - 1)
+        ended |= (
+            (ends < len(residual)) & inside[beyond[0], index] & (shares[beyond, index].min(axis=0) < _ENDED)
+        )
+    return ended

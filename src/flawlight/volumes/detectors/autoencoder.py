@@ -103,6 +103,7 @@ class AutoencoderScorer:
         objective = ReconstructionObjective(recipe, torch.Generator())
         self.objectives = frozen_copies(objective, posterior.draws(recipe.draws, recipe.seed))
         self.networks = [draw.network for draw in self.objectives]
+        self.name, self.by_error = recipe.detector, recipe.score == "error"
 
     def maps(self, residual: np.ndarray, part: np.ndarray, inner: Box) -> tuple[np.ndarray, np.ndarray]:
         draws = self.draws(whole_blocks(residual, inner))[:, *map(slice, sides(inner))]

@@ -20,29 +20,31 @@ AUTOENCODER_STEPS = 600
 
 class Scorer(Protocol):
     @property
+    def name(self) -> str:
+        """The `source` of its calls."""
+
+    @property
     def stride(self) -> int:
         """Boxes must start at multiples of this."""
 
     def maps(self, residual: np.ndarray, part: np.ndarray, inner: Box) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and the standard deviation of the draws' uncalibrated probabilities in `inner`.
+        """Return the mean and the standard deviation of the draws' uncalibrated probabilities in `inner`.
 
         The arrays reach HALO beyond it, except where the scan ends.
         """
 
 
-def train(blocks: list[Crop], recipe: Recipe, progress: Progress) -> tuple[Recipe, Posterior]:
-    """The posterior, and the recipe with its open choices filled in."""
+def train(crops: list[Crop], recipe: Recipe, progress: Progress) -> tuple[Recipe, Posterior]:
+    """Return the recipe with its open choices filled in, and the posterior that it learns from the crops."""
     if recipe.detector == "contrast":
-        return recipe, Samples(({"spread": torch.tensor([ContrastScorer.fit(blocks).spread])},))
-    steps = recipe.steps or (
-        AUTOENCODER_STEPS if recipe.is_autoencoder else min(1900 + 8 * len(blocks), 3600)
-    )
-    posterior = (train_autoencoder if recipe.is_autoencoder else teach)(blocks, recipe, steps, progress)
+        return recipe, Samples(({"spread": torch.tensor([ContrastScorer.fit(crops).spread])},))
+    steps = recipe.steps or (AUTOENCODER_STEPS if recipe.is_autoencoder else min(1900 + 8 * len(crops), 3600))
+    posterior = (train_autoencoder if recipe.is_autoencoder else teach)(crops, recipe, steps, progress)
     return recipe.model_copy(update={"steps": steps, "layers": recipe.layer_kind}), posterior
 
 
 def make_scorer(posterior: Posterior, recipe: Recipe, device: str = "cpu") -> Scorer:
-    """Only the default network uses a device other than the CPU."""
+    """Return the scorer of a trained detector. Only the default network uses a device other than the CPU."""
     if recipe.detector == "contrast":
         return ContrastScorer(float(posterior.draws(1)[0]["spread"]))
     return (

@@ -29,6 +29,7 @@ class ContrastScorer:
     spread: float
     """The standard deviation of the local contrast in sound material."""
     stride: int = 1
+    name: str = "contrast"
 
     @classmethod
     def fit(cls, blocks: list[Crop]) -> "ContrastScorer":

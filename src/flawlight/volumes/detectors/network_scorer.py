@@ -31,6 +31,7 @@ class NetworkScorer:
     the original. Each draw takes its own mirror image, or shares out all 8 if there are fewer draws.
     """
 
+    name = "network"
     stride = STRIDE
 
     def __init__(self, posterior: Posterior, recipe: Recipe, device: str = "cpu") -> None:

@@ -1,91 +1,117 @@
-"""The defects of one inspection: numbered, placed among each other, and summed."""
+"""The defects of one inspection: measured, numbered, placed among each other, and summed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from flawlight.tiles.regions import Painter, Regions
-from flawlight.volumes.measures.sizing import Z90
-from flawlight.volumes.measures.table import Measured
+from flawlight.tiles.regions import Painter
+from flawlight.volumes.calls.candidates import Candidates
+from flawlight.volumes.measures.depths import surface_distances
+from flawlight.volumes.measures.neighbours import Boundaries
+from flawlight.volumes.measures.optics import find_optics
+from flawlight.volumes.measures.sizing import Z90, Optics
+from flawlight.volumes.measures.table import tabulate
+from flawlight.volumes.scan.scan import Scan
 
+COLUMNS = (
+    *("id", "kind", "x", "y", "z", "voxels", "volume", "equivalent_diameter", "contrast", "probability"),
+    *("uncertainty", "diameter", "sqrt_area", "compactness", "sphericity", "^extent_.$", "^.*_axis$"),
+    *(
+        "build_angle",
+        "exposure",
+        "surface_distance",
+        "ligament",
+        "gap",
+        "cluster",
+        "^.*_(low|high)$",
+        "part",
+        "source",
+    ),
+)
+"""The columns that users get. The table's others are for the verdict."""
+
+_FAINTEST = 0.05  # the least probability that is measured: many such candidates together can hold a part back
+_MOST_UNCALLED = 2000  # of them, which would be far more than enough to do so
 _OVERLAP = 0.85  # these doubts partly count the same errors; set on simulated scans
 _BIAS = 0.02  # in every volume, from the blur and the background
+_VISIBLE = 30.0  # signal over noise
+_ASSUMED_CONTRAST = 20.0  # over the noise, where neither air nor a void shows the real one
 
 
-@dataclass(frozen=True)
-class Defects:
-    measured: Measured
-    """The calls by `id`, and after them the doubtful candidates, which have none."""
-    regions: Regions
+@dataclass(frozen=True, kw_only=True)
+class MeasuredCandidates(Candidates):
+    """The table has the calls by `id`, and after them the uncalled candidates that could still be real."""
+
+    boundaries: Boundaries
+    optics: Optics
+    expected_defects: float
+    """The sum of every candidate's probability: the prevalence that those probabilities assume."""
 
     @cached_property
-    def called(self) -> pl.DataFrame:
-        return self.measured.table.filter("_called")
+    def defects(self) -> pl.DataFrame:
+        return self.table.filter("called").select(COLUMNS).with_columns(pl.col(pl.Float64).round_sig_figs(6))
 
     @cached_property
-    def table(self) -> pl.DataFrame:
-        return self.called.drop("^_.*$").with_columns(pl.col(pl.Float64).round_sig_figs(6))
-
-    def painted(self, values: np.ndarray) -> Painter:
-        """With a value for each of the first rows of the table."""
-        every = np.zeros(len(self.regions), values.dtype)
-        every[self.measured.table["_row"].to_numpy()[: len(values)]] = values
-        return self.regions.painted(every)
+    def ids(self) -> Painter:
+        return self.painted(self.defects["id"].to_numpy().astype(np.uint32))
 
     @property
-    def ids(self) -> Painter:
-        return self.painted(self.called["id"].to_numpy().astype(np.uint32))
+    def void_contrast(self) -> float:
+        return self.optics.void or _ASSUMED_CONTRAST
+
+    @property
+    def smallest_visible(self) -> float:
+        """The diameter of the smallest void that should be found, going by the blur, noise and voxel size."""
+        spread = np.sqrt(
+            8 * np.pi**1.5 * max(self.optics.blur, 0.5) ** 3
+        )  # of a point, under a matched filter
+        voxels = max(_VISIBLE * spread / self.void_contrast, (_VISIBLE / self.void_contrast) ** 2)
+        return float(max(np.cbrt(6 * voxels / np.pi), 2.5) * self.boundaries.spacing.max())
 
     def void_volume(self) -> tuple[float, float, float]:
-        """Of all the calls but inclusions, and its 90 % interval.
+        """Return the volume of all the calls but inclusions, and its 90 % interval.
 
         The interval joins each one's own doubt, the doubt that they share, and whether each is real.
         """
-        voids = self.measured.table.filter(pl.col("kind") != "inclusion")
-        size, real, own, shared, called = (
-            voids[name].to_numpy()
-            for name in ("volume", "probability", "_own_doubt", "_shared_doubt", "_called")
+        voids = self.table.filter(pl.col("kind") != "inclusion")
+        size, real, own, shared = (
+            voids.select("volume", "probability", "own_doubt", "shared_doubt").to_numpy().T
         )
-        variance = (real * (size * own) ** 2 + real * (1 - real) * size**2).sum() + (
-            real * size @ np.hypot(shared, _BIAS)
-        ) ** 2
-        total, expected, reach = (
-            float(size[called].sum()),
-            float(real @ size),
-            Z90 * _OVERLAP * float(np.sqrt(variance)),
-        )
+        apart = (real * (size * own) ** 2 + real * (1 - real) * size**2).sum()
+        reach = Z90 * _OVERLAP * float(np.sqrt(apart + (real * size @ np.hypot(shared, _BIAS)) ** 2))
+        total, expected = float(voids.filter("called")["volume"].sum()), float(real @ size)
         return total, max(min(total, expected) - reach, 0), max(total, expected) + reach
 
 
-def number_defects(measured: Measured, regions: Regions, depths: np.ndarray) -> Defects:
-    """Defects are in one cluster if they are nearer than the smaller one's equivalent diameter."""
-    table = measured.table.with_columns(surface_distance=pl.Series(depths, nan_to_null=True))
-    measured = Measured(table, measured.bodies).chosen(
-        np.argsort(~table["_called"].to_numpy(), kind="stable")
+def measure(scan: Scan, calls: Candidates, load_axis: int = 0, build_axis: int = 0) -> MeasuredCandidates:
+    """Measure the calibrated candidates that could be real, and number the calls, largest first."""
+    rank = pl.col("probability").rank("ordinal", descending=True).cast(int) - pl.col("called").sum()
+    wanted = calls.table.filter((pl.col("probability") >= _FAINTEST) & (rank <= _MOST_UNCALLED))
+    work = scan.work.titled("Measuring defects").about(
+        calls.regions.labels.store.folder.name, load_axis, build_axis
     )
-    count = int(table["_called"].sum())
-    calls = measured.chosen(np.arange(count))
-    (ligaments, gaps), groups = (
-        calls.bodies.nearest(),
-        calls.bodies.groups(calls.table["equivalent_diameter"].to_numpy()),
+    optics = find_optics(work, scan, calls.regions, wanted.filter("called")["row"].to_numpy())
+    table, boundaries = tabulate(work, scan, calls.regions, wanted, optics, load_axis, build_axis)
+    order = np.lexsort((-table["volume"].to_numpy().astype(np.float32), ~table["called"].to_numpy()))
+    table, boundaries = table[order], boundaries.chosen(order)
+    depths = pl.Series(surface_distances(scan, boundaries), nan_to_null=True).clip(scan.spacing.min())
+    placed = _placed(table.filter("called"), boundaries)
+    table = table.hstack(placed.vstack(placed.clear(len(table) - len(placed)))).with_columns(
+        surface_distance=pl.when(exposure="open").then(0.0).otherwise(depths)
     )
+    expected = float(calls.table["probability"].sum())
+    return MeasuredCandidates(
+        **vars(replace(calls, table=table)), boundaries=boundaries, optics=optics, expected_defects=expected
+    )
+
+
+def _placed(called: pl.DataFrame, boundaries: Boundaries) -> pl.DataFrame:
+    """Return the calls' ids and neighbours. A cluster's are nearer than the smaller's equivalent diameter."""
+    boundaries = boundaries.chosen(np.arange(len(called)))
+    ligaments, gaps = boundaries.nearest()
+    groups = boundaries.groups(called["equivalent_diameter"].to_numpy())
     first = np.unique(groups, return_index=True)[1][groups]
-    placed = pl.DataFrame(
-        {"id": np.arange(1, count + 1), "ligament": ligaments, "gap": gaps, "cluster": first + 1},
-        nan_to_null=True,
-    )
-    table = pl.concat([measured.table, placed.vstack(placed.clear(len(table) - count))], how="horizontal")
-    table = table.with_columns(
-        surface_distance=pl.when(exposure="open")
-        .then(0.0)
-        .otherwise(pl.col("surface_distance").clip(measured.bodies.spacing.min()))
-    )
-    ends = ["^.*_(low|high)$", "^_.*$"]
-    return Defects(
-        Measured(
-            table.select("id", pl.exclude("id", *ends), pl.col(ends[0]), pl.col(ends[1])), measured.bodies
-        ),
-        regions,
-    )
+    columns = {"id": np.arange(1, len(called) + 1), "ligament": ligaments, "gap": gaps, "cluster": first + 1}
+    return pl.DataFrame(columns, nan_to_null=True)

@@ -1,5 +1,6 @@
 """How far each defect lies beneath the part's surface."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,8 +9,7 @@ from scipy.spatial import KDTree
 from flawlight.arrays.boxes import Box, corner, grown
 from flawlight.arrays.morphology import dilated
 from flawlight.tiles.store import Arrays, Store
-from flawlight.tiles.work import Work
-from flawlight.volumes.measures.neighbours import Bodies
+from flawlight.volumes.measures.neighbours import Boundaries
 from flawlight.volumes.measures.shape import DIRECTIONS
 from flawlight.volumes.scan.scan import Scan
 
@@ -18,22 +18,26 @@ _DEEP = 48  # voxels
 _SMALL = 4  # voxels of radius, within which the tips miss the nearest point by under half a voxel
 
 
-def surface_points(work: Work, scan: Scan) -> Store:
-    """The part's outermost voxels, those of its channels and designed cavities included."""
-    return work.by_tile("surface", partial(_points, scan), scan.shape)
+def surface_points(scan: Scan) -> Store:
+    """Return the part's outermost voxels, those of its channels and designed cavities included."""
+    return scan.work.by_tile("surface", partial(_points, scan), scan.shape)
 
 
-def surface_distances(work: Work, surface: Store, bodies: Bodies) -> np.ndarray:
-    """NaN if no surface is in view. The scan's own faces are not a surface."""
+def surface_distances(scan: Scan, boundaries: Boundaries) -> np.ndarray:
+    """Return each defect's depth below the uncropped scan's surface, or NaN if none is in view."""
+    work, surface, start = scan.work, surface_points(scan.uncropped), corner(scan.roi)
+    boundaries = replace(
+        boundaries, points=boundaries.points + start, centres=boundaries.centres + start * scan.spacing
+    )
     boxes = {index: found["box"] for index in range(len(surface)) if (found := surface[index])}
-    distances = np.full(len(bodies), np.nan)
-    if boxes and len(bodies):
-        owners = np.unique(bodies.points[bodies.starts[:-1]] // _GROUPED, axis=0, return_inverse=True)[
-            1
-        ].ravel()
+    distances = np.full(len(boundaries), np.nan)
+    if boxes and len(boundaries):
+        owners = np.unique(
+            boundaries.points[boundaries.starts[:-1]] // _GROUPED, axis=0, return_inverse=True
+        )[1].ravel()
         groups = np.split(order := owners.argsort(kind="stable"), np.flatnonzero(np.diff(owners[order])) + 1)
         search = partial(_search, surface, np.array(list(boxes)), np.array(list(boxes.values())))
-        distances[order] = np.concatenate(work.map(search, [bodies.chosen(group) for group in groups]))
+        distances[order] = np.concatenate(work.map(search, [boundaries.chosen(group) for group in groups]))
     return distances
 
 
@@ -49,19 +53,19 @@ def _points(scan: Scan, box: Box) -> Arrays:
     )
 
 
-def _search(surface: Store, indices: np.ndarray, boxes: np.ndarray, bodies: Bodies) -> np.ndarray:
-    """A small defect is tried at its tips. If it is also deep, its enclosing sphere will do."""
+def _search(surface: Store, indices: np.ndarray, boxes: np.ndarray, boundaries: Boundaries) -> np.ndarray:
+    """Return the depths. A small defect is tried at its tips only, and a deep one by its enclosing sphere."""
     step, nearest = (
-        bodies.spacing.min(),
-        partial(_nearest, surface, indices, boxes * bodies.spacing, bodies.spacing),
+        boundaries.spacing.min(),
+        partial(_nearest, surface, indices, boxes * boundaries.spacing, boundaries.spacing),
     )
-    from_centres, small = nearest(bodies.centres), bodies.radii < _SMALL * step
+    from_centres, small = nearest(boundaries.centres), boundaries.radii < _SMALL * step
     distances, closer = (
-        from_centres - bodies.radii + step / 2,
+        from_centres - boundaries.radii + step / 2,
         np.flatnonzero(~small | (from_centres < _DEEP * step)),
     )
-    if tried := [bodies[k][: len(DIRECTIONS) if small[k] else None] for k in closer.tolist()]:
-        found = nearest(np.concatenate(tried) * bodies.spacing)
+    if tried := [boundaries[k][: len(DIRECTIONS) if small[k] else None] for k in closer.tolist()]:
+        found = nearest(np.concatenate(tried) * boundaries.spacing)
         distances[closer] = np.minimum.reduceat(found, np.cumsum([0, *map(len, tried[:-1])]))
     return distances
 
@@ -69,7 +73,7 @@ def _search(surface: Store, indices: np.ndarray, boxes: np.ndarray, bodies: Bodi
 def _nearest(
     surface: Store, indices: np.ndarray, boxes: np.ndarray, spacing: np.ndarray, places: np.ndarray
 ) -> np.ndarray:
-    """Tiles are taken nearest first, until none can be nearer."""
+    """Return each place's distance to the surface. Tiles are taken nearest first, until none is nearer."""
 
     def apart(box: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         return np.linalg.norm(np.maximum(box[..., 0, :] - high, low - box[..., 1, :]).clip(0), axis=-1)

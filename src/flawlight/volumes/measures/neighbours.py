@@ -1,6 +1,7 @@
 """How near the defects are to each other."""
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain
 
 import numpy as np
@@ -10,9 +11,12 @@ from scipy.spatial import KDTree
 
 from flawlight.arrays.kernels.geometry import enclosing_sphere, pair_gaps
 
+_ALL_PAIRS = 100_000  # of boundary voxels: comparing more than this is slower than a k-d tree
+_NEAREST = 27
+
 
 @dataclass(frozen=True)
-class Bodies:
+class Boundaries:
     """Each defect's boundary voxels and enclosing sphere."""
 
     points: np.ndarray
@@ -28,38 +32,47 @@ class Bodies:
     def __getitem__(self, index: int) -> np.ndarray:
         return self.points[self.starts[index] : self.starts[index + 1]]
 
-    def chosen(self, indices: np.ndarray) -> "Bodies":
+    def chosen(self, indices: np.ndarray) -> "Boundaries":
         counts = np.diff(self.starts)[indices]
         starts = np.r_[0, counts.cumsum()]
         rows = np.arange(starts[-1]) + (self.starts[indices] - starts[:-1]).repeat(counts)
-        return Bodies(self.points[rows], starts, self.centres[indices], self.radii[indices], self.spacing)
+        return Boundaries(self.points[rows], starts, self.centres[indices], self.radii[indices], self.spacing)
+
+    def ligaments(self, pairs: np.ndarray) -> np.ndarray:
+        """Return the least distance between the boundaries of each pair."""
+        counts, found = np.diff(self.starts)[pairs], np.empty(len(pairs))
+        is_small = counts.prod(axis=1) <= _ALL_PAIRS
+        found[is_small] = pair_gaps(self.points, self.starts, pairs[is_small], self.spacing)
+        tree_of = cache(lambda index: KDTree(self[index] * self.spacing))
+        for row in np.flatnonzero(~is_small):
+            small, large = pairs[row][counts[row].argsort(kind="stable")]
+            apart, nearest = tree_of(large).query(self[small] * self.spacing, _NEAREST)
+            # The ligament is between the voxels' faces, and is least among those whose centres are closest.
+            close = apart[:, 0] <= apart.min() + np.linalg.norm(self.spacing)
+            steps = np.abs(self[small][close, None] - self[large][nearest[close]]) - 1
+            found[row] = np.linalg.norm(steps.clip(0) * self.spacing, axis=-1).min()
+        return found
 
     def pairs_within(self, reach: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
-        """Pairs (a, b) that may be within a's reach of each other, and the ligament of each."""
+        """Return the pairs (a, b) that may be within a's reach of each other, and the ligament of each."""
         found, classes = [np.zeros((0, 2), int)], np.log2(self.radii + self.spacing.min()).astype(int)
-        for members in (
-            np.flatnonzero(classes == size) for size in np.unique(classes)
-        ):  # or one huge defect widens every search
+        for size in np.unique(classes):  # by size, or one huge defect would widen every search
+            members = np.flatnonzero(classes == size)
             radius = reach + self.radii + self.radii[members].max() + self.spacing.max()
             near = KDTree(self.centres[members]).query_ball_point(self.centres, radius)
             others = members[np.fromiter(chain.from_iterable(near), int)]
             found.append(np.c_[np.arange(len(self)).repeat(list(map(len, near))), others])
         pairs = np.concatenate(found)
         pairs = pairs[pairs[:, 0] != pairs[:, 1]]
-        return pairs, pair_gaps(self.points, self.starts, pairs, self.spacing)
+        return pairs, self.ligaments(pairs)
 
     def nearest(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each one's ligament, and the gap between its sphere and the nearest other.
-
-        NaN for a lone defect.
-        """
+        """Return each one's ligament, and the gap between its sphere and the nearest. NaN if it is alone."""
         ligaments, gaps = np.full((2, len(self)), np.nan)
         if len(self) > 1:
             close = KDTree(self.centres).query(self.centres, 2)[1]
             other = np.where(close[:, 1] == np.arange(len(self)), close[:, 0], close[:, 1])
-            pairs, found = self.pairs_within(
-                pair_gaps(self.points, self.starts, np.c_[np.arange(len(self)), other], self.spacing)
-            )
+            pairs, found = self.pairs_within(self.ligaments(np.c_[np.arange(len(self)), other]))
             apart = np.linalg.norm(np.subtract(*self.centres[pairs.T]), axis=1) - self.radii[pairs].sum(
                 axis=1
             )
@@ -68,7 +81,7 @@ class Bodies:
         return ligaments, gaps
 
     def groups(self, reach: np.ndarray | float) -> np.ndarray:
-        """A number for each, shared by those whose ligament is within the reach of both."""
+        """Return a number for each, shared by those whose ligament is within the reach of both."""
         reach = np.broadcast_to(reach, len(self))
         pairs, ligaments = self.pairs_within(reach)
         joined = pairs[ligaments <= reach[pairs].min(axis=1)]
@@ -77,7 +90,7 @@ class Bodies:
         )[1]
 
     def joint_diameter(self, indices: np.ndarray) -> float:
-        """Of the sphere around several, as far as their own spheres and boundary voxels both allow."""
+        """Return the diameter of the sphere around several, going by their own spheres and boundaries."""
         pieces = []
         for index in indices:
             offsets = self[index] * self.spacing - self.centres[index]

@@ -13,7 +13,6 @@ from flawlight.tiles.work import Work
 from flawlight.volumes.measures.occupancy import MARGIN, Signal, lowest
 from flawlight.volumes.measures.shape import DIRECTIONS
 from flawlight.volumes.measures.sizing import Optics
-from flawlight.volumes.scan.extent import Extent
 from flawlight.volumes.scan.scan import Scan
 
 _BLURS = np.array([0.05, 0.4, 0.55, 0.7, 0.85, 1.0, 1.2, 1.5, 1.9, 2.4])
@@ -31,8 +30,8 @@ def signal_of(defect: Visit) -> Signal:
     return Signal.of(around.residual(), mask, (defect.labels > 0) & ~mask, around.part)
 
 
-def find_optics(work: Work, scan: Scan, extent: Extent, regions: Regions, rows: np.ndarray) -> Optics:
-    """From the part's surface, and from the most compact of the defects in `rows`, as witnesses."""
+def find_optics(work: Work, scan: Scan, regions: Regions, rows: np.ndarray) -> Optics:
+    """Measure the optics on the part's surface, and on the most compact of the defects in `rows`."""
     sides, sizes = regions.high[rows] - regions.low[rows], regions.sizes[rows]
     longest = sides.max(axis=1, initial=0)
     usable = (longest <= 48) & (sizes >= 15)
@@ -43,7 +42,7 @@ def find_optics(work: Work, scan: Scan, extent: Extent, regions: Regions, rows: 
     fits = visit(work, "witnesses", regions, chosen, MARGIN, scan, _fits, 3 * len(_BLURS))
     fits = fits.reshape(-1, len(_BLURS), 3)
 
-    edge = _edge_blur(work, scan, extent)
+    edge = _edge_blur(scan)
     blur = edge or (_best_blur(fits[:3]) if len(fits) else _USUAL_BLUR)
     _, peaks, _ = _at_blur(fits, blur)
     if len(wide := fits[(peaks > 0.93) & (fits[:, :, 2].min(axis=1) < 0.3)]):
@@ -53,19 +52,17 @@ def find_optics(work: Work, scan: Scan, extent: Extent, regions: Regions, rows: 
     # A void that a solid body explains badly is thin or ragged, and looks fainter than it is.
     solid = (amplitudes > 0) & (peaks > 0.6) & (misfits < np.where(peaks > 0.93, 0.3, 0.04))
     doubts = 0.02 + 0.15 * (1 - peaks) + misfits
-    return Optics(blur, *_void_contrast(scan, extent, np.log(_TAILS * amplitudes[solid]), doubts[solid]))
+    return Optics(blur, *_void_contrast(scan, np.log(_TAILS * amplitudes[solid]), doubts[solid]))
 
 
 def _at_blur(fits: np.ndarray, blur: float) -> np.ndarray:
-    """(figure, witness), from (witness, blur, figure)."""
+    """Return the fits (witness, blur, figure) at one blur, as (figure, witness)."""
     return np.einsum("b,wbf->fw", [np.interp(blur, _BLURS, one) for one in np.eye(len(_BLURS))], fits)
 
 
-def _void_contrast(
-    scan: Scan, extent: Extent, logs: np.ndarray, doubts: np.ndarray
-) -> tuple[float | None, float]:
-    """A weighted mean of the voids' own log contrasts and of what air suggests, and the doubt in it."""
-    expected, doubt = _from_air(scan, extent) if scan.contrast else (None, 0.0)
+def _void_contrast(scan: Scan, logs: np.ndarray, doubts: np.ndarray) -> tuple[float | None, float]:
+    """Return a weighted mean of the voids' own log contrasts and of what air suggests, and its doubt."""
+    expected, doubt = _from_air(scan) if scan.contrast else (None, 0.0)
     if expected is None and not len(logs):
         return None, 0.0
     # One dim void may hold powder, and says nothing of the others.
@@ -78,12 +75,14 @@ def _void_contrast(
     return float(np.exp(np.average(logs, weights=weights))), float(np.hypot(weights.sum() ** -0.5, 0.02))
 
 
-def _from_air(scan: Scan, extent: Extent) -> tuple[float, float]:
-    """A void's log contrast, and the doubt in it, going by air's.
+def _from_air(scan: Scan) -> tuple[float, float]:
+    """Return a void's log contrast, and the doubt in it, going by air's.
 
     The beam hardening and scatter that cup the material also dim a void in it. The curve that joins the two
     was fitted to simulated scans.
     """
+    assert scan.background
+    extent = scan.uncropped.extent
     blocks = np.argwhere(extent.blocks)
     blocks = blocks[:: len(blocks) // 20_000 + 1]
     samples = (2 * blocks[:, None] + np.argwhere(np.ones((2, 2, 2)))).clip(
@@ -97,27 +96,23 @@ def _from_air(scan: Scan, extent: Extent) -> tuple[float, float]:
 
 
 def _fits(defect: Visit) -> list[float]:
-    """For each blur: the contrast, which is negative for an inclusion, its surviving share, and the
-    misfit."""
+    """Return for each blur the contrast (negative for an inclusion), its surviving share, and the misfit."""
     signal = signal_of(defect)
-    return (
-        (
-            np.array([signal.own_amplitude(blur) for blur in _BLURS])
-            * ((-1 if signal.bright else 1) / defect.surroundings.local_contrast(), 1, 1)
-        )
-        .ravel()
-        .tolist()
-    )
+    fits = np.array([signal.own_amplitude(blur) for blur in _BLURS])
+    fits[:, 0] *= (-1 if signal.bright else 1) / defect.surroundings.local_contrast()
+    return fits.ravel().tolist()
 
 
 def _best_blur(fits: np.ndarray) -> float:
     return lowest(_BLURS, fits[:, :, 2].mean(axis=0))
 
 
-def _edge_blur(work: Work, scan: Scan, extent: Extent) -> float | None:
-    """An edge's steepest slope goes as 1 / sqrt(blur^2 + smoothing^2), so two smoothings give the blur."""
-    boxes = extent.on_surface(48) if scan.contrast else []
-    ratios = np.concatenate([[], *work.map(partial(_slope_ratios, scan), boxes[:: max(len(boxes) // 6, 1)])])
+def _edge_blur(scan: Scan) -> float | None:
+    """Return the surface's blur from two smoothings: its slope goes as 1 / sqrt(blur^2 + smoothing^2)."""
+    boxes = scan.extent.on_surface(48) if scan.contrast else []
+    ratios = np.concatenate(
+        [[], *scan.work.map(partial(_slope_ratios, scan), boxes[:: max(len(boxes) // 6, 1)])]
+    )
     if len(ratios) < 100:
         return None
     ratio = max(float(np.median(ratios)) ** 2, 1.05)

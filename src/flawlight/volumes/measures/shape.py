@@ -18,7 +18,6 @@ SHAPELESS = 27
 DIRECTIONS = np.array([step for step in itertools.product((-1, 0, 1), repeat=3) if any(step)])
 
 _CORNERS = DIRECTIONS[np.abs(DIRECTIONS).all(axis=1)]
-_MOST_POINTS = 400
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Shape:
     """Lengths are in the spacing's unit, and positions are counted from the first voxel's centre."""
 
     points: np.ndarray
-    """The indices of voxels on its boundary. The first 26 reach farthest along each of `DIRECTIONS`."""
+    """The voxels that reach farthest along each of the 26 `DIRECTIONS`, and then all on its boundary."""
     centre: np.ndarray
     sphere_centre: np.ndarray
     diameter: float
@@ -45,7 +44,7 @@ class Shape:
 
 
 def shape_of(occupancy: np.ndarray, spacing: np.ndarray) -> Shape:
-    """Its outline takes the fullest voxels, until they hold its volume or are under a third full."""
+    """Measure the outline of the fullest voxels that hold the defect's volume and are a third full or more."""
     filled = np.sort(occupancy[occupancy > 0])[::-1]
     level = min(filled[int(np.clip(round(filled.sum()), 1, len(filled))) - 1], 0.5)
     mask = occupancy >= max(level, filled[0] / 3)
@@ -64,9 +63,7 @@ def shape_of(occupancy: np.ndarray, spacing: np.ndarray) -> Shape:
     sphere_centre, radius = enclosing_sphere(corners)
     area = surface_area(mask, spacing)
     return Shape(
-        points=np.concatenate(
-            [edge[(edge * spacing @ DIRECTIONS.T).argmax(axis=0)], edge[:: len(edge) // _MOST_POINTS + 1]]
-        ),
+        points=np.concatenate([edge[(edge * spacing @ DIRECTIONS.T).argmax(axis=0)], edge]),
         centre=centre,
         sphere_centre=sphere_centre,
         diameter=2 * radius,
@@ -83,10 +80,7 @@ def shape_of(occupancy: np.ndarray, spacing: np.ndarray) -> Shape:
 
 
 def surface_area(mask: np.ndarray, spacing: np.ndarray) -> float:
-    """Crofton's formula in 13 directions: the area is four times the mean shadow.
-
-    It tends to a ball's true area.
-    """
+    """Return four times the mean shadow in 13 directions, which is the area by Crofton's formula."""
     return float(crossings(mask, DIRECTIONS[:13]) @ _crofton_weights(tuple(spacing)))
 
 
@@ -99,10 +93,18 @@ def _crofton_weights(spacing: tuple[float, ...]) -> np.ndarray:
 
 
 def kind_of_void(shape: Shape, voxels: float, build_axis: int) -> str:
-    """Lack of fusion lies between layers, so a flat void that does must be thinner to count as a crack."""
-    long, middle, short = shape.axes
+    """Return whether a void is a pore, a crack or lack of fusion, going by its shape."""
+    long, _, short = shape.axes
     if long < 5 * short if voxels < SHAPELESS else long < 1.8 * short and shape.sphericity > 0.75:
         return "pore"
+    return "crack" if crack_likeness(shape, build_axis) > 1 else "lack of fusion"
+
+
+def crack_likeness(shape: Shape, build_axis: int) -> float:
+    """Return how thin a sheet a void is, scaled so that a crack is above 1.
+
+    Lack of fusion lies between layers, so a flat void that does must be thinner to count as a crack.
+    """
+    long, middle, short = shape.axes
     slenderness = 9 if abs(shape.normal[build_axis]) > 0.95 else 5.5
-    is_sheet = np.sqrt(long * middle) > slenderness * shape.thickness and middle > 2 * short
-    return "crack" if is_sheet else "lack of fusion"
+    return float(min(np.sqrt(long * middle) / (slenderness * shape.thickness), middle / (2 * short)))

@@ -1,191 +1,126 @@
-"""Measure the candidates, and make the table of them."""
+"""Measure each candidate by itself: its size with an interval, its shape and its kind."""
 
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from flawlight.arrays.boxes import Box, corner
-from flawlight.arrays.morphology import dilated
-from flawlight.io import Volume
+from flawlight.arrays.boxes import corner
+from flawlight.arrays.morphology import dilated, scan_faces
 from flawlight.tiles.regions import Regions
 from flawlight.tiles.visiting import Visit, visit_with_points
 from flawlight.tiles.work import Work
-from flawlight.volumes.measures.neighbours import Bodies
+from flawlight.volumes.measures.neighbours import Boundaries
 from flawlight.volumes.measures.occupancy import MARGIN
 from flawlight.volumes.measures.optics import signal_of
-from flawlight.volumes.measures.shape import KINDS, SHAPELESS
+from flawlight.volumes.measures.shape import KINDS, SHAPELESS, crack_likeness
 from flawlight.volumes.measures.sizing import Z90, Optics, size_of
 from flawlight.volumes.scan.scan import Scan
 
-EXPOSURES = ("closed", "open", "cut")
-
+_EXPOSURES = ("closed", "open", "cut")
 _LOST_TIPS = np.array([0, 0.2, 1.4, 1])  # in blurs, of the diameter of each of KINDS
 _CUT = 2.0  # a defect that the scan's face cuts may go on as far again beyond it
 
-# What `_measure` gives. Three in a row are (z, y, x).
-_FIGURES = {
-    "kind": 1,
-    "exposure": 1,
-    "filled": 1,
-    "own_doubt": 1,
-    "shared_doubt": 1,
-    "edge_doubt": 1,
-    "contrast": 1,
-}
-_FIGURES |= {
-    "diameter": 1,
-    "sphericity": 1,
-    "centre": 3,
-    "sphere": 3,
-    "extent": 3,
-    "shadow": 3,
-    "axes": 3,
-    "direction": 3,
-}
+_NUMBERS = ("kind", "exposure", "part", "filled", "own_doubt", "shared_doubt", "edge_doubt", "contrast")
+_OF_SHAPE = ("diameter", "sphericity", "centre", "sphere_centre", "extents", "shadows", "axes", "direction")
+_FIGURES = np.dtype(
+    [(name, float) for name in (*_NUMBERS, "crack_likeness", *_OF_SHAPE[:2])]
+    + [(name, float, 3) for name in _OF_SHAPE[2:]]
+)
+"""What `_measure` gives. Three numbers under one name are (z, y, x)."""
 
 
-@dataclass(frozen=True)
-class Measured:
-    table: pl.DataFrame
-    """A row for each candidate. Columns that start with an underscore are for the verdict alone."""
-    bodies: Bodies
-
-    def chosen(self, indices: np.ndarray) -> "Measured":
-        return Measured(self.table[indices], self.bodies.chosen(indices))
-
-
-def measure(
+def tabulate(
     work: Work,
     scan: Scan,
     regions: Regions,
     candidates: pl.DataFrame,
     optics: Optics,
-    volume: Volume,
-    axes: tuple[int, int],
-) -> Measured:
-    """Largest first.
-
-    `candidates` has each one's `row` and `draw_spread`, and `axes` are the load's and the build's.
-    """
-    spacing, rows = np.array(volume.spacing or (1, 1, 1), float), candidates["row"].to_numpy()
+    load_axis: int,
+    build_axis: int,
+) -> tuple[pl.DataFrame, Boundaries]:
+    """Return the candidates' table with their measures added, and their boundaries."""
+    spacing, rows = scan.spacing, candidates["row"].to_numpy()
     draw_spread = np.zeros(len(regions), np.float16)
     draw_spread[rows] = candidates["draw_spread"]
-    function = partial(_measure, optics, spacing, axes[1], draw_spread)
-    found, points, starts = visit_with_points(
-        work, "measures", regions, rows, MARGIN, scan, function, sum(_FIGURES.values())
+    function = partial(_measure, optics, spacing, build_axis, draw_spread)
+    width = _FIGURES.itemsize // 8
+    figures, points, starts = visit_with_points(
+        work, "measures", regions, rows, MARGIN, scan, function, width
     )
-    ends = np.cumsum(list(_FIGURES.values()))
-    of = {
-        name: found[:, end - width : end] if width > 1 else found[:, end - 1]
-        for (name, width), end in zip(_FIGURES.items(), ends, strict=True)
-    }
-    size, doubt, step = (
+    of = figures.view(_FIGURES)[:, 0]
+    step = np.cbrt(spacing.prod())
+    volume, factor = (
         of["filled"] * spacing.prod(),
-        np.hypot(of["own_doubt"], of["shared_doubt"]),
-        np.cbrt(spacing.prod()),
+        np.exp(Z90 * np.hypot(of["own_doubt"], of["shared_doubt"])),
     )
-    equivalent, beyond = (
-        np.cbrt(6 * size / np.pi),
-        np.where(of["exposure"] == EXPOSURES.index("cut"), _CUT, 1),
-    )
-    diameter, tips = np.maximum(of["diameter"], equivalent), Z90 * of["edge_doubt"] * step
-    root_area, factor = np.sqrt(of["shadow"][:, axes[0]]), np.exp(Z90 * doubt)
+    equivalent, tips = np.cbrt(6 * volume / np.pi), Z90 * of["edge_doubt"] * step
+    diameter, root_area = np.maximum(of["diameter"], equivalent), np.sqrt(of["shadows"][:, load_axis])
+    beyond = np.where(of["exposure"] == _EXPOSURES.index("cut"), _CUT, 1)
     shaped = np.where(of["filled"] >= SHAPELESS, 1, np.nan)
+    elongated = np.where(of["axes"][:, 0] > 1.1 * of["axes"][:, 1], shaped, np.nan)
     pointed = _LOST_TIPS[of["kind"].astype(int)] * (shaped == 1) * optics.blur * step
     # The tips of a tight crack may show to the detector and be too faint to measure.
     outlined = ((regions.high[rows] - regions.low[rows] - 2 * max(optics.blur, 1)) * spacing).max(axis=1)
-    sizes = {
-        "volume": (size, size / factor, size * factor * beyond**3),
-        "equivalent_diameter": (
-            equivalent,
-            equivalent / np.cbrt(factor),
-            equivalent * np.cbrt(factor) * beyond,
-        ),
-        "diameter": (
-            diameter,
-            np.maximum(diameter - tips / 2, equivalent / np.cbrt(factor)),
-            np.maximum(diameter + tips + pointed, outlined) * beyond,
-        ),
-        "sqrt_area": (root_area, (root_area - tips / 2).clip(0), (root_area + tips / 2) * beyond),
+    columns = {
+        "kind": pl.Series(np.array(KINDS)[of["kind"].astype(int)], dtype=pl.String),
+        **dict(zip("xyz", (of["centre"] + scan.volume.origin).T[::-1], strict=True)),
+        "voxels": regions.sizes[rows],
+        "volume": volume,
+        "equivalent_diameter": equivalent,
+        "contrast": of["contrast"],
+        "diameter": diameter,
+        "sqrt_area": root_area,
+        "compactness": shaped * (equivalent / diameter) ** 3,
+        "sphericity": shaped * of["sphericity"],
+        **dict(zip(("extent_x", "extent_y", "extent_z"), of["extents"].T[::-1], strict=True)),
+        **dict(zip(("major_axis", "middle_axis", "minor_axis"), shaped * of["axes"].T, strict=True)),
+        "build_angle": elongated * np.degrees(np.arccos(np.abs(of["direction"][:, build_axis]).clip(0, 1))),
+        "exposure": pl.Series(np.array(_EXPOSURES)[of["exposure"].astype(int)], dtype=pl.String),
+        "volume_low": volume / factor,
+        "volume_high": volume * factor * beyond**3,
+        "equivalent_diameter_low": equivalent / np.cbrt(factor),
+        "equivalent_diameter_high": equivalent * np.cbrt(factor) * beyond,
+        "diameter_low": np.maximum(diameter - tips / 2, equivalent / np.cbrt(factor)),
+        "diameter_high": np.maximum(diameter + tips + pointed, outlined) * beyond,
+        "sqrt_area_low": (root_area - tips / 2).clip(0),
+        "sqrt_area_high": (root_area + tips / 2) * beyond,
+        "part": pl.Series(of["part"].astype(int)).replace(0, None),
+        "tips": tips,
+        "elongation": of["axes"][:, 0] / of["axes"][:, 2],
+        **{name: of[name].copy() for name in ("own_doubt", "shared_doubt", "crack_likeness")},
     }
-    columns: dict[str, Any] = {"kind": pl.Series(np.array(KINDS)[of["kind"].astype(int)], dtype=pl.String)}
-    columns |= dict(zip("xyz", (of["centre"] + volume.origin).T[::-1], strict=True)) | {
-        "voxels": regions.sizes[rows]
-    }
-    columns |= {name: sizes[name][0] for name in ("volume", "equivalent_diameter")} | {
-        "contrast": of["contrast"]
-    }
-    columns |= {name: candidates[name] for name in ("probability", "uncertainty")}
-    columns |= {"diameter": diameter, "sqrt_area": root_area}
-    columns |= {"compactness": shaped * (equivalent / diameter) ** 3, "sphericity": shaped * of["sphericity"]}
-    columns |= dict(zip(("extent_x", "extent_y", "extent_z"), of["extent"].T[::-1], strict=True))
-    columns |= dict(zip(("major_axis", "middle_axis", "minor_axis"), shaped * of["axes"].T, strict=True))
-    elongated = np.where(of["axes"][:, 0] > 1.1 * of["axes"][:, 1], shaped, np.nan)
-    columns |= {
-        "build_angle": elongated * np.degrees(np.arccos(np.abs(of["direction"][:, axes[1]]).clip(0, 1)))
-    }
-    columns |= {"exposure": pl.Series(np.array(EXPOSURES)[of["exposure"].astype(int)], dtype=pl.String)}
-    columns |= {
-        f"{name}_{end}": values[k] for name, values in sizes.items() for k, end in ((1, "low"), (2, "high"))
-    }
-    columns |= {f"_{name}": of[name] for name in ("own_doubt", "shared_doubt")} | {"_tips": tips}
-    columns |= {f"_{name}": candidates[name] for name in ("row", "score", "called")}
-    measured = Measured(
-        pl.DataFrame(columns, nan_to_null=True), Bodies(points, starts, of["sphere"], diameter / 2, spacing)
-    )
-    return measured.chosen(np.argsort(-size.astype(np.float32), kind="stable"))
+    table = candidates.hstack(pl.DataFrame(columns, nan_to_null=True))
+    return table, Boundaries(points, starts, of["sphere_centre"].copy(), diameter / 2, spacing)
 
 
 def _measure(
     optics: Optics, spacing: np.ndarray, build_axis: int, draw_spread: np.ndarray, defect: Visit
 ) -> tuple[list[float], np.ndarray]:
-    """A very large defect is measured on every few voxels, where the blur no longer matters."""
+    """Return a defect's `_FIGURES` and boundary. A very large one is measured on every few voxels."""
     mask, around, step, start = defect.mask, defect.surroundings, defect.step, corner(defect.box)
-    signal = signal_of(defect)
-    size = size_of(
-        signal,
-        mask,
-        float(draw_spread[defect.row]),
-        Optics(optics.blur / step, optics.void and optics.void * around.local_contrast(), optics.void_doubt),
-        spacing * step,
-        build_axis,
+    signal, numbers = signal_of(defect), around.scan.numbers
+    here = Optics(
+        optics.blur / step, optics.void and optics.void * around.local_contrast(), optics.void_doubt
     )
-    shape = size.shape
-    exposure = (
-        "cut"
-        if _at_a_face(mask, defect.box, around.scan.shape)
-        else "open"
-        if (dilated(mask) & ~around.part).any()
-        else "closed"
+    size = size_of(signal, mask, float(draw_spread[defect.row]), here, spacing * step, build_axis)
+    exposure = "open" if (dilated(mask) & ~around.part).any() else "closed"
+    if (mask & scan_faces(defect.box, around.scan.shape, 1)).any():
+        exposure = "cut"
+    figures = (
+        vars(size)
+        | vars(size.shape)
+        | {
+            "exposure": _EXPOSURES.index(exposure),
+            "part": numbers[defect.box][mask].max() if numbers else 1,
+            "filled": size.voxels * step**3,
+            "edge_doubt": size.edge_doubt * step,
+            "contrast": round(float(signal.height[mask].max()) * (1 if signal.bright else -1), 1),
+            "crack_likeness": crack_likeness(size.shape, build_axis),
+            "centre": size.shape.centre + start * spacing,
+            "sphere_centre": size.shape.sphere_centre + start * spacing,
+        }
     )
-    contrast = round(float(signal.height[mask].max()) * (1 if signal.bright else -1), 1)
-    figures = [
-        size.kind,
-        EXPOSURES.index(exposure),
-        size.voxels * step**3,
-        size.own_doubt,
-        size.shared_doubt,
-        size.edge_doubt * step,
-        contrast,
-    ]
-    places = [*(shape.centre + start * spacing), *(shape.sphere_centre + start * spacing)]
-    return [
-        *figures,
-        shape.diameter,
-        shape.sphericity,
-        *places,
-        *shape.extents,
-        *shape.shadows,
-        *shape.axes,
-        *shape.direction,
-    ], shape.points * step + start
-
-
-def _at_a_face(mask: np.ndarray, box: Box, shape: tuple[int, ...]) -> bool:
-    return any(
-        (span.start == 0 and mask.take(0, axis).any()) or (span.stop == side and mask.take(-1, axis).any())
-        for axis, (span, side) in enumerate(zip(box, shape, strict=True))
-    )
+    return np.hstack(
+        [figures[name] for name in _FIGURES.names or ()]
+    ).tolist(), size.shape.points * step + start

@@ -1,39 +1,28 @@
-"""Cavities that belong to a part's design, known by their size and shape."""
+"""Cavities that belong to a part's design, because every reference scan has one like them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
-from scipy.optimize import linear_sum_assignment
+from scipy import ndimage as ndi
 
-from flawlight.arrays.boxes import corner
-from flawlight.arrays.morphology import dilated
-from flawlight.tiles.regions import Regions, join_regions
-from flawlight.tiles.visiting import Visit, visit
-from flawlight.tiles.work import Work
+from flawlight.arrays.boxes import Box, corner
+from flawlight.arrays.morphology import dilated, label
+from flawlight.tiles.regions import Marked, Painter, Regions, join_regions, store_mask
+from flawlight.tiles.visiting import Visit, visit, visit_with_points
+from flawlight.volumes.nominal.outline import Outline, pair_up
+from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.scan.scan import Scan
 
+if TYPE_CHECKING:
+    from flawlight.volumes.nominal.references import References
+
 _SMALLEST = 200  # voxels: below this, chance pores in the references would excuse real ones
-_TOLERANCE = 0.12
-
-
-class Outline(BaseModel):
-    """A cavity's size and shape, whatever its position and rotation. Lengths are voxel-size units."""
-
-    model_config = ConfigDict(frozen=True)
-
-    size: float
-    """The cube root of the volume."""
-    spreads: tuple[float, float, float]
-    """Standard deviations along the principal axes, least first."""
-    reach: float
-    """The distance from the centre within which 99 % of it lies."""
-
-    def difference(self, other: "Outline", voxel: float) -> float:
-        """The worst relative mismatch. The size counts double: a cavity that has grown is a defect."""
-        a, b = (np.array([one.size, *one.spreads, one.reach]) + voxel for one in (self, other))
-        return float((np.abs(np.log(a / b)) * [2, 1, 1, 1, 1]).max())
+_WALLED = 0.7  # of its boundary is material: a cavity may have a drain
+_CORNER = 0.75  # of a ball's radius, by which the corner of a box sticks out of the ball that fills it
+_ROUGHNESS = 1.5  # voxels by which a cavity's bumps differ from one part to the next
 
 
 @dataclass(frozen=True)
@@ -43,41 +32,95 @@ class Enclosed:
     regions: Regions
     rows: np.ndarray
     outlines: list[Outline]
-    centres: np.ndarray
-    """In voxels."""
 
 
-def enclosed_cavities(work: Work, scan: Scan, spacing: np.ndarray) -> Enclosed:
-    assert scan.cavities
-    regions = join_regions(work, scan.cavities.store)
-    rows = np.flatnonzero(
-        (regions.sizes >= _SMALLEST) & ((regions.low > 0) & (regions.high < scan.shape)).all(axis=1)
+def enclosed_cavities(scan: Scan, spacing: np.ndarray) -> Enclosed:
+    regions = join_regions(scan.work, scan.cavities.store)
+    is_inside = ((regions.low > 0) & (regions.high < scan.shape)).all(axis=1)
+    rows = np.flatnonzero((regions.sizes >= _SMALLEST) & is_inside)
+    found = visit(scan.work, "outlines", regions, rows, 3, scan, partial(_outline, spacing), 7)
+    walled = found[:, 0] > 0
+    return Enclosed(regions, rows[walled], [Outline.from_row(row) for row in found[walled, 1:]])
+
+
+def as_designed(scan: Scan, references: "References") -> Scan:
+    """Return the scan without its designed cavities, and with a gap for each that is absent.
+
+    A pore that touches a designed cavity stays in the part, to be called. So does a designed insert.
+    """
+    if not (references.cavities and references.prove_a_design):
+        return scan
+    spacing = references.spacing_for(scan)
+    enclosed = enclosed_cavities(scan, spacing)
+    pairs = pair_up(enclosed.outlines, references.cavities, spacing.max())
+    regions, rows, work = enclosed.regions, enclosed.rows[list(pairs)], scan.work.under("as-designed")
+    allowed = np.zeros(len(regions))
+    allowed[rows] = [references.cavities[other].bump / spacing.min() + _ROUGHNESS for other in pairs.values()]
+    centres, pores, _ = visit_with_points(work, "bumps", regions, rows, 3, scan, partial(_pores, allowed), 3)
+    designed = partial(_designed, regions.painted(allowed > 0), pores)
+    diameters = np.cbrt(6 * regions.sizes[rows] * scan.spacing.prod() / np.pi)
+    table = np.c_[(centres * scan.spacing + scan.volume.origin)[:, ::-1], diameters].tolist()
+    absent = [one for index, one in enumerate(references.cavities) if index not in pairs.values()]
+    unit = "mm" if references.spacing else "voxels"
+    gaps = (
+        Gap(
+            "missing cavity",
+            (one.size**3 / spacing.prod()),
+            detail=f"it is {one.size * np.cbrt(6 / np.pi):.3g} {unit} across",
+        )
+        for one in absent
     )
-    found = visit(work, "outlines", regions, rows, 3, scan, partial(_outline, spacing), 8)
-    rows, found = rows[found[:, 0] > 0], found[found[:, 0] > 0]
-    sizes = np.cbrt(regions.sizes[rows] * spacing.prod())
-    outlines = [
-        Outline(size=size, spreads=tuple(row[1:4]), reach=row[4])
-        for size, row in zip(sizes, found, strict=True)
-    ]
-    return Enclosed(regions, rows, outlines, found[:, 5:])
+    return replace(
+        scan,
+        work=work,
+        part=store_mask(work, "part", partial(_part, scan, designed), scan.shape),
+        cavities=store_mask(work, "cavities", partial(_cavities, scan, designed), scan.shape),
+        designed=tuple(dict(zip(("x", "y", "z", "equivalent_diameter"), row, strict=True)) for row in table),
+        gaps=(*scan.gaps, *gaps),
+    )
 
 
 def _outline(spacing: np.ndarray, cavity: Visit) -> list[float]:
-    if not cavity.mask.any():
-        return [0] * 8
-    places = np.argwhere(cavity.mask) * cavity.step + corner(cavity.box)
-    points = (places - places.mean(axis=0)) * spacing
-    spreads = np.sqrt(np.linalg.eigvalsh(points.T @ points / len(points)).clip(0))
-    reach = np.quantile(np.linalg.norm(points, axis=1), 0.99)
-    walled = cavity.surroundings.part[dilated(cavity.mask) & ~cavity.mask].mean() > 0.7  # it may have a drain
-    return [walled, *spreads, reach, *places.mean(axis=0)]
+    wall = cavity.surroundings.part[dilated(cavity.mask) & ~cavity.mask]
+    bump = max((float(excess.max()) for excess, _ in _bumps(cavity)), default=0.0) * spacing.min()
+    return [wall.size and wall.mean() > _WALLED, *Outline.of(cavity, spacing, max(bump, 0)).row()]
 
 
-def pair_up(these: list[Outline], those: list[Outline], voxel: float) -> list[int]:
-    """Which of `these` have a like one among `those`. Each of `those` is used at most once."""
-    if not these or not those:
-        return []
-    cost = np.array([[one.difference(other, voxel) for other in those] for one in these])
-    rows, columns = linear_sum_assignment(np.where(cost <= _TOLERANCE, cost, len(these)))
-    return [int(row) for row, column in zip(rows, columns, strict=True) if cost[row, column] <= _TOLERANCE]
+def _bumps(cavity: Visit) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Roll balls of several sizes round a cavity.
+
+    Yields, for each ball, how much further than a corner each voxel lies beyond it, and the voxels beyond it.
+    """
+    room, radius = ndi.distance_transform_edt(cavity.mask), 2.5
+    while radius < room.max():
+        centres = label(room > radius)[0]
+        beyond = ndi.distance_transform_edt(centres != np.bincount(centres[centres > 0]).argmax()) - radius
+        yield (beyond - _CORNER * radius) * cavity.mask * cavity.step, (beyond > 1) & cavity.mask
+        radius *= 1.6
+
+
+def _pores(allowed: np.ndarray, cavity: Visit) -> tuple[list[float], np.ndarray]:
+    """Return a cavity's centre, and the voxels of any bump on it that the references lack."""
+    pores = np.zeros_like(cavity.mask)
+    for excess, beyond in _bumps(cavity):
+        pores |= dilated(excess > allowed[cavity.row], 6, within=beyond)
+    centre = np.argwhere(cavity.mask).mean(axis=0) * cavity.step + corner(cavity.box)
+    voxels = np.argwhere(pores)[:, None] * cavity.step + np.argwhere(np.ones((cavity.step,) * 3))
+    return centre.tolist(), voxels.reshape(-1, 3) + corner(cavity.box)
+
+
+def _designed(cavities: Painter, pores: np.ndarray, box: Box) -> np.ndarray:
+    mask, places = cavities[box], pores - corner(box)
+    mask[tuple(places[((places >= 0) & (places < mask.shape)).all(axis=1)].T)] = False
+    return mask
+
+
+def _part(scan: Scan, designed: Callable[[Box], np.ndarray], box: Box) -> Marked:
+    hollow = designed(box)
+    if scan.inserts:
+        hollow &= ~(scan.inserts.mask[box] | scan.inserts.interface[box])
+    return scan.part[box] & ~hollow
+
+
+def _cavities(scan: Scan, designed: Callable[[Box], np.ndarray], box: Box) -> Marked:
+    return scan.cavities[box] & ~designed(box)

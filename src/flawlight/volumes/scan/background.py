@@ -33,9 +33,12 @@ class Fields:
     grey_step: float
     air: float
     """The grey value of air, if any is in view."""
+    dense: Shared | None
+    """The grey value of a second, denser material."""
 
 
 def find_fields(work: Work, overview: Overview, valid: Any) -> Fields:
+    """Measure the background, the contrast and the noise. The noise is taken where `valid` is set."""
     depths = (2, 2)
     while True:  # stay as far from the surface as the walls and gaps allow
         store = work.by_tile(
@@ -57,13 +60,23 @@ def find_fields(work: Work, overview: Overview, valid: Any) -> Fields:
         "noise", partial(_noise, overview, depths, _gathered(store, material)[1], contrast, valid)
     )
     noise, grey_step = figures["figures"].tolist()
-    return Fields(background, threshold, noise, contrast, grey_step, overview.material - (contrast or 0))
+    dense = None
+    if np.isfinite(overview.dense_split):
+        dense = work.shared("dense", partial(_field, work, store, "dense"))
+    return Fields(
+        background, threshold, noise, contrast, grey_step, overview.material - (contrast or 0), dense
+    )
 
 
 def _medians(overview: Overview, depths: tuple[int, int], box: Box) -> Arrays:
     classes = overview.classes(box, depths)
     found = {"counts": np.array([np.count_nonzero(classes[name]) for name in _COUNTED])}
-    for name in ("bright", "air") if classes["bright"].any() else ("bright", "air", "core"):
+    names = ["bright", "air"]
+    if not classes["bright"].any():
+        names.append("core")
+    if np.isfinite(overview.dense_split):
+        names.append("dense")
+    for name in names:
         blocks = np.where(classes[name], classes["cells"], np.nan)
         blocks = np.pad(blocks, [(0, -side % _BLOCK) for side in blocks.shape], constant_values=np.nan)
         z, y, x = (side // _BLOCK for side in blocks.shape)
@@ -87,7 +100,7 @@ def _gathered(store: Store, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _field(work: Work, store: Store, name: str) -> np.ndarray:
-    """The blocks' medians, carried on beyond where they are known, and smoothed."""
+    """Return the blocks' medians, carried on beyond where they are known, and smoothed."""
     medians, counts = _gathered(store, name)
     nearest = ndi.distance_transform_edt(
         counts < min(8, counts.max()), return_distances=False, return_indices=True

@@ -7,11 +7,11 @@ import numpy as np
 
 from flawlight.arrays.boxes import Box, coarser, corner, finer, grown, whole
 from flawlight.arrays.filters import cell_mean, smoothed
-from flawlight.arrays.morphology import cell_all, cells_to_voxels, dilated, eroded
+from flawlight.arrays.morphology import cell_all, cells_to_voxels, dilated, eroded, steepness
 from flawlight.tiles.regions import Marked, Painter, Regions, find_regions, store_mask
 from flawlight.tiles.store import Arrays, load_arrays
 from flawlight.tiles.visiting import Visit, sampled, visit
-from flawlight.tiles.work import Work
+from flawlight.tiles.windows import Union
 from flawlight.volumes.scan.scan import Scan, ScanView
 
 _SMALLEST = 12  # voxels: the network alone judges anything smaller
@@ -19,7 +19,9 @@ _SMALLEST_FILLED = 60  # cells of flat interior
 _SEARCHED = 6  # cells around a flat region
 
 
-def with_cavities(work: Work, scan: Scan) -> Scan:
+def with_cavities(scan: Scan, inclusions: Painter | None) -> Scan:
+    """Return the scan with its `cavities`: the voids, the regions of another density, and `inclusions`."""
+    work = scan.work
     voids = find_regions(work, "voids", partial(_voids, scan), scan.shape)
     # Anything thinner is a speck, or the dark line at the centre of a ring artefact.
     empty = (np.median(voids.high - voids.low, axis=1) > 2) & (voids.sizes >= _SMALLEST)
@@ -32,10 +34,8 @@ def with_cavities(work: Work, scan: Scan) -> Scan:
     )
     paths = work.each("filled", partial(_filled, scan, flat), rows.tolist())
     filled = [(path, found["box"]) for path in paths if (found := load_arrays(path))]
-    return replace(
-        scan,
-        cavities=store_mask(work, "cavities", partial(_cavities, voids.painted(empty), filled), scan.shape),
-    )
+    known = Union(*filter(None, (voids.painted(empty), inclusions)))
+    return replace(scan, cavities=store_mask(work, "cavities", partial(_cavities, known, filled), scan.shape))
 
 
 def _voids(scan: Scan, box: Box) -> Marked:
@@ -43,10 +43,10 @@ def _voids(scan: Scan, box: Box) -> Marked:
 
 
 def _has_walls(void: Visit) -> list[bool]:
-    """Of real material, not of haze or streaks."""
+    """Return whether a void has walls of real material, and not of haze or streaks."""
     mask, around = void.mask, void.surroundings
-    near = dilated(mask)
-    wall = dilated(near, 2) & ~near & around.part & ~around.voids
+    blur = dilated(mask)
+    wall = dilated(blur, 2) & ~blur & around.part & ~around.voids
     if not (wall.any() and mask.any()):
         return [False]
     residual = around.residual()
@@ -63,15 +63,12 @@ def _flat(scan: Scan, box: Box) -> Marked:
         return None
     outer, inner = grown(box, 5, [-(-side // 2) for side in scan.shape])
     around = scan[finer(outer, 2, scan.shape)]
-    steepness = sum(
-        np.square(slope, out=slope) for slope in np.gradient(smoothed(cell_mean(around.grey), 1.0))
-    )
-    return (cell_all(around.part) & (steepness < max(0.025 * _contrast(scan), 0.12 * scan.noise) ** 2))[inner]
+    slopes = steepness(smoothed(cell_mean(around.grey), 1.0))
+    return (cell_all(around.part) & (slopes < max(0.025 * _contrast(scan), 0.12 * scan.noise)))[inner]
 
 
 def _filled(scan: Scan, flat: Regions, row: int) -> Arrays:
-    """A large region that a sharp edge sets apart and that is dimmer than the material, as powder is, or
-    clearly denser."""
+    """Return a flat region's voxels if a sharp edge sets it apart as dimmer, as powder is, or as denser."""
     cells = flat.labels.store.shape
     step = sampled(finer(flat.box(row), 2, scan.shape))[0].step or 1
     outer = grown(flat.box(row), _SEARCHED * step, cells)[0]
@@ -96,8 +93,8 @@ def _filled(scan: Scan, flat: Regions, row: int) -> Arrays:
     return {"mask": mask, "box": np.array([*corner(around.box), *(span.stop for span in around.box), step])}
 
 
-def _cavities(empty: Painter, filled: list, box: Box) -> Marked:
-    mask = empty[box]
+def _cavities(known: Union, filled: list, box: Box) -> Marked:
+    mask = known[box]
     for path, (*ends, step) in filled:
         places = [
             np.arange(max(span.start, low), min(span.stop, high))

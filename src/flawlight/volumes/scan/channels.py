@@ -3,22 +3,13 @@
 import numpy as np
 from scipy import ndimage as ndi
 
-from flawlight.arrays.boxes import Box, bounds, sides
-from flawlight.arrays.morphology import dilated, label
+from flawlight.arrays.boxes import bounds, sides
+from flawlight.arrays.morphology import dilated, label, scan_faces
 from flawlight.tiles.visiting import Visit
 
 
-def scan_faces(box: Box, shape: tuple[int, ...], depth: int) -> np.ndarray:
-    """The voxels of a box that are within `depth` of a face of the scan."""
-    faces = np.zeros(sides(box), bool)
-    for axis, (span, side) in enumerate(zip(box, shape, strict=True)):
-        places = np.arange(span.start, span.stop, span.step)
-        np.moveaxis(faces, axis, 0)[(places < depth) | (places + (span.step or 1) > side - depth)] = True
-    return faces
-
-
 def is_open_air(shape: tuple[int, ...], air: Visit) -> list[bool]:
-    """Tell the air around the part from a void that the scan's face happens to cut."""
+    """Return whether air is outside the part, and not a void that the scan's face happens to cut."""
     region, low = air.mask, [span.start == 0 for span in air.box]
     touched = [axis for axis in range(3) if low[axis] or air.box[axis].stop == shape[axis]]
     # A flat or convex part leaves at most a tetrahedron in a corner, a sixth of its box. A pore leaves half.
@@ -33,7 +24,7 @@ def is_open_air(shape: tuple[int, ...], air: Visit) -> list[bool]:
 
 
 def is_channel(shape: tuple[int, ...], gap: Visit) -> list[bool]:
-    """A narrow or bent channel is a long tube with two small mouths. The surroundings are the outside."""
+    """Return whether narrow air is a channel: a long tube with two small mouths to the outside."""
     region = gap.mask
     mouths = label(region & (dilated(gap.surroundings) | scan_faces(gap.box, shape, 1)))[1]
     if len(mouths) < 2:
@@ -43,7 +34,7 @@ def is_channel(shape: tuple[int, ...], gap: Visit) -> list[bool]:
 
 
 def _is_even_tube(region: np.ndarray, width: int) -> bool:
-    """A chain of pores bulges, and a crack is a sheet: both have places much fuller than a tube's."""
+    """Return whether a region is as full everywhere as a tube is. A chain of pores or a crack is not."""
     window = 2 * width + 1
     fullness = ndi.uniform_filter(region.astype(np.float32), window, mode="constant")[region] * window**3
     typical, fullest = np.quantile(fullness, [0.35, 1.0])

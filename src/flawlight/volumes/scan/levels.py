@@ -1,68 +1,117 @@
-"""The grey values of air and material, or the finding that no air is in view."""
+"""The grey values of air and material, or the finding that no air is in view.
+
+A surface between two substances is steep, and each substance is flat, however cupped or textured it is. So
+the mean gradient, as a function of the grey value, has a peak for each kind of surface. The lowest peak that
+is a real surface separates air from the part, and a higher one separates two materials.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
-from skimage.filters import threshold_otsu
+from scipy import ndimage as ndi
+from scipy.signal import find_peaks
 
 from flawlight.arrays.boxes import sides
 from flawlight.arrays.filters import smoothed
-from flawlight.arrays.morphology import dilated, eroded, label
+from flawlight.arrays.morphology import dilated, eroded, label, steepness
 from flawlight.arrays.robust import robust_sd, sample
 
 SMOOTHING = 0.7
-"""Of the cells, before they are split."""
+"""The cells are smoothed by this many cells before they are split."""
 
+_BINS = 96
 _WIDEST_EDGE = 12.0  # cells: cupping and haze change far more slowly than any surface
+_FAINTEST = 0.06  # of the tallest peak: a foam holder is fainter, and plastic beside steel is not
+_SPECK = 0.005  # of the cells: less tungsten than this makes a tall peak, but is no measure for the others
+_LEAST_AIR = 0.1  # of the cells below the tallest peak: the dark streaks beside a part are fewer
+_CLEAR = 40  # times a cell's noise: anything thin that is fainter may be a ring artefact
+_DENSER = 0.25  # of the contrast: a smaller step within the part is left to the detector
 
 
 @dataclass(frozen=True)
 class Levels:
     air: float
     material: float
+    """The grey value of the part's lightest material."""
+    split: float
+    """Cells above this are material."""
     noise: float
     """The spread of one cell's grey value about its neighbours'."""
     solid: np.ndarray
     """The cells that look like material."""
-    measured: np.ndarray
-    """The cells that are not padding."""
-
-    @property
-    def dark(self) -> np.ndarray:
-        return self.measured & ~self.solid
+    dense_split: float = np.inf
+    """Cells above this are a second, denser material."""
 
     @property
     def contrast(self) -> float:
         return self.material - self.air
 
 
-def find_levels(cells: np.ndarray) -> Levels | None:
-    """Split the scan's 2x2x2 cell means into air and material, or return None if it is all material.
+def find_levels(cells: np.ndarray, measured: np.ndarray, marked: np.ndarray | None = None) -> Levels | None:
+    """Split a scan's 2x2x2 cell means into air and material.
 
-    Otsu's method splits anything, noise and cupping included, so each split must show a real surface.
-    One that does not is tried again on its darker side, where a little air may still be hiding.
+    Args:
+        cells: The cell means.
+        measured: The cells to go by, which leaves out a reconstruction's padding.
+        marked: The user's own mask of the part. Anything lighter than what fills it counts as air.
+
+    Returns:
+        The levels, or None if the cells show no surface.
     """
-    smooth, blurred = smoothed(cells, SMOOTHING), smoothed(cells, 4, 2.5)
-    values, rough = sample(smooth), sample(cells - smooth)
-    # Reconstructions pad their corners with a constant that may be far darker than air.
-    padding, everywhere = cells == cells.min(), np.ones(cells.shape, bool)
-    for measured in (~dilated(padding, 3), everywhere) if padding.mean() > 0.002 else (everywhere,):
-        pool = values[sample(measured)]
-        for _ in range(4):
-            if pool.size < 8 or pool.min() == pool.max():
-                break
-            split = threshold_otsu(np.clip(pool, None, np.quantile(pool, 0.999)))
-            dark, bright = pool[pool <= split], pool[pool > split]
-            if not bright.size:
-                break
-            noise = 1.3 * robust_sd(rough[values > split])
-            air, material = float(np.median(dark)), float(np.median(bright))
-            levels = Levels(air, material, noise, smooth > (air + material) / 2, measured)
-            _fill_soft_regions(smooth, blurred, levels)
-            if _shows_a_surface(levels):
-                return levels
-            pool = dark
+    smooth = smoothed(cells, SMOOTHING)
+    slopes, used = steepness(smooth), sample(measured)
+    values, rough = sample(smooth)[used], sample(cells - smooth)[used]
+    peaks = _steepest_levels(values, sample(slopes)[used])
+    if marked is not None and marked.any():
+        lighter = sum(peak < np.quantile(sample(smooth[marked]), 0.2) for peak in peaks)
+        peaks = peaks[max(lighter - 1, 0) :]
+    for index, peak in enumerate(peaks):
+        higher, dark = peaks[index + 1 :], values <= peak
+        air = float(np.median(values[dark]))
+        dense_split = next((one for one in higher if _is_interface(smooth, slopes, air, peak, one)), np.inf)
+        light = float(np.median(values[~dark & (values <= dense_split)]))
+        split, noise = min(peak, (air + light) / 2), 1.3 * robust_sd(rough[~dark])
+        levels = Levels(air, light, split, noise, smooth > split, dense_split)
+        _fill_soft_regions(smooth, smoothed(cells, 4, 2.5), levels)
+        if _shows_a_surface(levels, measured, 1.3 * robust_sd(rough)):
+            return levels
     return None
+
+
+def _steepest_levels(values: np.ndarray, slopes: np.ndarray) -> list[float]:
+    """Return the middle of each clear peak of the mean gradient against the grey value, darkest first."""
+    if values.size < 8 or not np.ptp(ends := np.quantile(values, [1e-4, 1 - 1e-4]).astype(float)):
+        return []
+    # The bins are finest at the dark end, so that a very dense insert leaves enough of them for its housing.
+    bins = (np.sqrt(((values - ends[0]) / np.ptp(ends)).clip(0, 1)) * (_BINS - 0.01)).astype(int)
+    counts, totals = (
+        ndi.gaussian_filter1d(np.bincount(bins, weights, _BINS).astype(float), 1.0)
+        for weights in (None, slopes)
+    )
+    seen = np.flatnonzero(counts > 0.5)
+    curve = np.interp(np.arange(_BINS), seen, totals[seen] / counts[seen])
+    places, found = find_peaks(curve, prominence=curve / 2, width=0)
+    flanks = (np.array([found["left_ips"], found["right_ips"]]) + 0.5) / _BINS
+    middles, heights = ends[0] + np.ptp(ends) * (flanks**2).mean(axis=0), curve[places]
+    darker = np.array([(values <= middle).mean() for middle in middles])
+    if not len(places):
+        return []
+    tallest = (heights * (darker < 1 - _SPECK)).argmax()
+    return middles[
+        (heights > _FAINTEST * heights[tallest]) & (darker > _LEAST_AIR * darker[tallest])
+    ].tolist()
+
+
+def _is_interface(smooth: np.ndarray, slopes: np.ndarray, air: float, split: float, level: float) -> bool:
+    """Return whether `level` separates two thick materials by a sharp step, as a bright rim does not."""
+    dense, solid = smooth > level, smooth > split
+    core, light = eroded(dense, 2), solid & ~dense
+    if not core.any() or not light.any():
+        return False
+    below, inner_border = np.median(sample(smooth[light])), dilated(dense) & light & eroded(solid, 2)
+    step = np.median(sample(smooth[core])) - below
+    slope = np.median(slopes[inner_border]) if inner_border.any() else np.inf  # the two may not touch
+    return bool(step > _DENSER * (below - air) and slope > step / _WIDEST_EDGE)
 
 
 def _fill_soft_regions(smooth: np.ndarray, blurred: np.ndarray, levels: Levels) -> None:
@@ -84,13 +133,12 @@ def _fill_soft_regions(smooth: np.ndarray, blurred: np.ndarray, levels: Levels) 
     levels.solid[(sharp < total / 4)[regions]] = True
 
 
-def _shows_a_surface(levels: Levels) -> bool:
-    solid = levels.solid
-    if levels.contrast < 3 * levels.noise or not levels.dark.any() or not solid.any():
+def _shows_a_surface(levels: Levels, measured: np.ndarray, noise: float) -> bool:
+    """Return whether the split is more than noise, a ring artefact, or inclusions in a scan with no air."""
+    solid, dark = levels.solid, measured & ~levels.solid
+    if levels.contrast < 3 * levels.noise or not dark.any() or not solid.any():
         return False
-    # A ring is a few per cent darker than the metal, and thin.
-    if levels.contrast < 0.12 * levels.material and not eroded(~solid, 2).any():
+    if levels.contrast < _CLEAR * noise and not (eroded(~solid, 2).any() and eroded(solid).any()):
         return False
-    # Dense inclusions in a scan with no air are not a part.
     boxes = label(solid, diagonal=False)[1]
     return bool(solid.mean() > 0.2 or max(sides(box).max() for box in boxes) > max(solid.shape) / 4)

@@ -6,23 +6,26 @@ from flawlight.arrays.filters import local_mean
 from flawlight.arrays.morphology import dilated
 from flawlight.arrays.robust import robust_sd, sample
 
+CLEANEST = 300
+"""No scan is taken to have more contrast than this many times its noise."""
+
 _LAG = 3  # cells over which noise has forgotten itself
 
 
 def noise_and_grey_step(
     greys: np.ndarray, cells: np.ndarray, core: np.ndarray, span: float, contrast: float | None
 ) -> tuple[float, float]:
-    """From some grey values, and the cells in `core`. Even a rounded or noise-free scan gets a scale."""
+    """Return the noise of the cells in `core`, which is never 0, and the step between the grey values."""
     steps = np.diff(np.unique(greys).astype(float))
     grey_step = float(np.median(steps)) if steps.size > 4 else 0.0
-    noise = max(np.sqrt(8) * _spread(cells, core), 0.4 * grey_step, (contrast or 0) / 300)
+    noise = max(np.sqrt(8) * _spread(cells, core), 0.4 * grey_step, (contrast or 0) / CLEANEST)
     if noise < 1e-8 * span or noise < 1e-6 * abs(float(np.median(sample(cells)))):
-        noise = span / 300
+        noise = span / CLEANEST
     return float(noise), grey_step if grey_step > noise / 20 else 0.0
 
 
 def _spread(cells: np.ndarray, core: np.ndarray) -> float:
-    """How much sound cells differ from their neighbours, once the pores among them are set aside."""
+    """Return how much sound cells differ from their neighbours, once the pores among them are set aside."""
     enough = 0.03 * core.sum()
     for _ in range(5):
         deviation = cells - local_mean(cells, core, 1.5)

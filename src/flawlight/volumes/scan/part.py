@@ -6,32 +6,24 @@ from typing import Any
 import numpy as np
 
 from flawlight.arrays.boxes import Box, coarser, finer, grown, whole
-from flawlight.arrays.morphology import cell_all, cells_to_voxels, dilated, eroded
+from flawlight.arrays.morphology import cell_all, cells_to_voxels, dilated, eroded, scan_faces
 from flawlight.tiles.regions import Marked, Painter, find_regions, store_mask
 from flawlight.tiles.visiting import visit
+from flawlight.tiles.windows import Union
 from flawlight.tiles.work import Work
-from flawlight.volumes.scan.channels import is_channel, is_open_air, scan_faces
+from flawlight.volumes.scan.channels import is_channel, is_open_air
+from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.scan.pockets import with_pockets
 
 _SKIN = 3  # voxels: a narrow dent no deeper than this is rough skin, not a crack
 _SHORTEST_CHANNEL = 16
 
 
-class Union:
-    def __init__(self, *masks: Painter) -> None:
-        self.masks = masks
+def find_part(work: Work, air: Painter) -> tuple[Painter, tuple[Gap, ...]]:
+    """Return the part with its voids and cracks filled in, and a gap for each pit that may be a void.
 
-    def __getitem__(self, box: Box) -> np.ndarray:
-        first, *rest = self.masks
-        result = first[box]
-        for mask in rest:
-            if mask.may_hold(box):
-                result |= mask[box]
-        return result
-
-
-def find_part(work: Work, air: Painter) -> Painter:
-    """The part with its voids and cracks filled in, given the voxels that are as dark as air."""
+    `air` holds the voxels that are as dark as air.
+    """
     shape = air.store.shape
     cells = tuple(span.stop for span in coarser(whole(shape), 2))
     wide = find_regions(work, "wide", partial(_wide, air, cells), cells, diagonal=False)
@@ -46,17 +38,17 @@ def find_part(work: Work, air: Painter) -> Painter:
     shell = find_regions(work, "shell", partial(_shell, air, outside), shape)
     beyond = Union(outside, shell.painted(shell.marked > 0))
 
-    gaps = find_regions(work, "gaps", partial(_gaps, air, beyond), shape)
-    is_tube = (np.linalg.norm(gaps.high - gaps.low, axis=1) >= _SHORTEST_CHANNEL) & (gaps.marked > 1)
+    inner = find_regions(work, "inner", partial(_inner_air, air, beyond), shape)
+    is_tube = (np.linalg.norm(inner.high - inner.low, axis=1) >= _SHORTEST_CHANNEL) & (inner.marked > 1)
     is_tube[is_tube] = visit(
-        work, "channels", gaps, np.flatnonzero(is_tube), 1, beyond, partial(is_channel, shape), 1
+        work, "channels", inner, np.flatnonzero(is_tube), 1, beyond, partial(is_channel, shape), 1
     )[:, 0]
 
     # Loose specks, and bright streaks in the air, are not the part.
     bodies = find_regions(
         work,
         "bodies",
-        partial(_bodies, Union(*beyond.masks, gaps.painted(is_tube)), shape),
+        partial(_bodies, Union(*beyond.masks, inner.painted(is_tube)), shape),
         shape,
         diagonal=False,
     )
@@ -64,7 +56,7 @@ def find_part(work: Work, air: Painter) -> Painter:
 
 
 def _wide(air: Painter, cells: tuple[int, ...], box: Box) -> Marked:
-    """Gaps under about 5 voxels wide are cut, so that a crack does not lead the outside into the part."""
+    """Return the cells of air at least 5 voxels wide, so that a crack does not lead the outside into the part."""
     if not air.may_hold(finer(box, 2, air.store.shape)):
         return None
     outer, inner = grown(box, 1, cells)
@@ -91,8 +83,8 @@ def _shell(air: Painter, outside: Painter, box: Box) -> Marked:
     return (air[box] & faces, outside[box]) if faces.any() and air.may_hold(box) else None
 
 
-def _gaps(air: Painter, beyond: Any, box: Box) -> Marked:
-    """Air that is not outside, marked where it meets the outside or a face of the scan."""
+def _inner_air(air: Painter, beyond: Any, box: Box) -> Marked:
+    """Return the air that is not outside, marked where it meets the outside or a face of the scan."""
     if not air.may_hold(box):
         return None
     outer, inner = grown(box, 1, air.store.shape)

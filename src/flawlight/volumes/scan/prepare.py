@@ -1,106 +1,155 @@
 """From a scan's file to its part, background and noise."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 
-from flawlight.arrays.boxes import Box, grown, whole
+from flawlight.arrays.boxes import Box, grown, tiles, whole
 from flawlight.arrays.filters import interpolated, smoothed
 from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.io.volume import check_fits
-from flawlight.meltpool.indications import for_detector
-from flawlight.tiles.regions import Marked, store_mask
+from flawlight.tiles.regions import Marked, Regions, find_regions, store_mask
 from flawlight.tiles.staging import Staged, stage_grey, stage_mask
-from flawlight.tiles.work import Scratch, Shared, Work
+from flawlight.tiles.work import TILE, Shared, Work, temporary_work
 from flawlight.volumes.scan.background import find_fields
+from flawlight.volumes.scan.blanks import find_blanks, has_scaled_slices
+from flawlight.volumes.scan.bodies import number_parts
 from flawlight.volumes.scan.cavities import with_cavities
+from flawlight.volumes.scan.gaps import Gap, gaps_of
+from flawlight.volumes.scan.inserts import find_inserts
+from flawlight.volumes.scan.noise import CLEANEST
 from flawlight.volumes.scan.overview import take_overview
 from flawlight.volumes.scan.part import find_part
 from flawlight.volumes.scan.scan import FIELD_STEP, Scan, ScanView
 
-_THINNEST = 4
+_THINNEST = 4  # voxels along a side of a scan
 
 
-@dataclass(frozen=True)
-class Inputs:
-    name: str
-    grey: Staged
-    valid: Staged | None
-    mask: Staged | None
-    """The user's own part."""
-    is_build: bool
-    """Melt-pool data has no air in it, however dim a place is."""
+def prepare(
+    volume: Volume, work: Work, mask: Volume | None = None, parts: int = 1, airless: bool = False
+) -> Scan:
+    """Find a scan's part, background and noise.
 
-    @property
-    def checksums(self) -> list[str | None]:
-        return [one.checksum if one else None for one in (self.grey, self.valid, self.mask)]
+    Args:
+        volume: The grey values.
+        work: Where to keep finished tiles.
+        mask: The user's own mask of the part, to be taken in place of the part that is found.
+        parts: How many parts the scan holds.
+        airless: Whether the data has no air in it, however dim a place is.
 
-
-def temporary_work(**settings: Any) -> Work:
-    scratch = Scratch()
-    return Work(scratch.path, threads=torch.get_num_threads(), scratch=scratch, **settings)
-
-
-def read_inputs(work: Work, volume: Volume, mask: Volume | None = None) -> Inputs:
+    Raises:
+        InputError: If the scan is too thin, is constant, or holds no part.
+    """
     if min(volume.shape) < _THINNEST:
         raise InputError(
             f"{volume.name}: has shape {volume.shape}, but each side needs {_THINNEST} voxels or more"
         )
-    if volume.first_layer is not None:
-        volume, melted = for_detector(volume)
-        mask = mask or melted
-    valid = None if volume.valid is None else stage_mask(work, "valid", volume.valid, volume.name)
-    part = stage_mask(work, "mask", mask.data, mask.name) if mask else None
-    return Inputs(volume.name, stage_grey(work, volume, valid), valid, part, volume.first_layer is not None)
-
-
-def survey_scan(work: Work, inputs: Inputs) -> Scan:
-    work, voxels = work.titled("Finding the part"), inputs.grey.voxels
-    limits = [one.voxels for one in (inputs.valid, inputs.mask) if one]
-    overview = take_overview(work, voxels, inputs.is_build)
-    fields = find_fields(work, overview, limits[-1] if limits else None)
-    # Smooth no more than the noise demands: a thin skin over a pore must survive.
-    clarity = (overview.contrast or 1) / max(overview.noise * np.sqrt(8), 1e-30)
-    sigma = float(np.clip(0.28 * (14 / clarity) ** (2 / 3) + 0.25, 0.4, 2))
-    air = store_mask(work, "air", partial(_air, voxels, sigma, fields.threshold), voxels.shape)
-    found: Any = inputs.mask.voxels if inputs.mask else find_part(work, air)
-    part, missing = found, None
-    if limits:
-        valid = inputs.valid and inputs.valid.voxels
-        part = store_mask(work, "part", partial(_with_data, found, valid, True), voxels.shape)
-        missing = store_mask(work, "missing", partial(_with_data, found, valid, False), voxels.shape)
-    if not part.values.any():
-        cause = "the mask is empty" if inputs.mask else "material must be brighter than air"
-        raise InputError(f"{inputs.name}: no part was found in it; {cause}")
-    return with_cavities(
-        work,
-        Scan(
-            voxels,
-            fields.background,
-            fields.noise,
-            fields.contrast,
-            fields.grey_step,
-            fields.air,
-            part,
-            air,
-            missing=missing,
-            is_build=inputs.is_build,
-        ),
-    )
+    valid = None if volume.valid is None else stage_mask(work, volume.valid, volume.name)
+    given = None if mask is None else stage_mask(work, mask.data, mask.name)
+    grey = stage_grey(work, volume, valid)
+    checksums = [one and one.checksum for one in (grey, valid, given)]
+    work = work.about(checksums, volume.shape, volume.data.dtype, volume.spacing, volume.origin, parts)
+    scan, dense = _levelled(volume, work.titled("Finding the part"), grey, valid, given, airless)
+    if not scan.part.values.any():
+        cause = "the mask is empty" if mask else "material must be brighter than air"
+        raise InputError(f"{volume.name}: no part was found in it; {cause}")
+    scan = number_parts(replace(scan, parts=parts))
+    if valid:
+        lacking = find_regions(scan.work, "lacking", partial(_without, scan.part, valid.voxels), scan.shape)
+        scan = _without_data(scan, lacking, np.ones(len(lacking), bool))
+    if not airless and scan.noise > 1.01 * (scan.contrast or 0) / CLEANEST:  # without noise, all is constant
+        scan = _without_data(scan, *find_blanks(scan))
+    inclusions = None
+    if dense:
+        inserts, inclusions, gaps = find_inserts(scan, dense)
+        scan = replace(scan, inserts=inserts, gaps=scan.gaps + gaps)
+    return with_cavities(scan, inclusions)
 
 
 def load(volume: Volume) -> ScanView:
-    """The whole of a scan that fits in memory."""
+    """Return the whole of a scan that fits in memory."""
     check_fits(volume.name, volume.shape)
-    work = temporary_work()
-    survey = survey_scan(work, read_inputs(work, volume))[whole(volume.shape)]
-    for name in ("grey", "part", "voids", "cavities"):  # read now, because the folder is about to go
-        getattr(survey, name)
-    return survey
+    return prepare(volume, temporary_work())[whole(volume.shape)]
+
+
+def _levelled(
+    volume: Volume, work: Work, grey: Staged, valid: Staged | None, mask: Staged | None, airless: bool
+) -> tuple[Scan, Shared | None]:
+    """Return the scan with its part and background, and the background of any denser material."""
+    voxels: Any = grey.voxels
+    given, limit = (one.voxels if one else None for one in (mask, mask or valid))
+    overview = take_overview(work, voxels, given, airless)
+    maybe_inverted = overview.inverted or (overview.bright_corners and not mask)
+    if overview.inverted:
+        voxels, work = _Inverted(voxels), work.under("inverted")
+        overview = take_overview(work, voxels, given)
+    fields = find_fields(work, overview, limit)
+    # Smooth no more than the noise demands: a thin skin over a pore must survive.
+    contrast_to_noise = (overview.contrast or 1) / max(overview.noise * np.sqrt(8), 1e-30)
+    sigma = float(np.clip(0.28 * (14 / contrast_to_noise) ** (2 / 3) + 0.25, 0.4, 2))
+    air = store_mask(work, "air", partial(_air, voxels, sigma, fields.threshold), volume.shape)
+    part, gaps = (
+        (store_mask(work, "mask", mask.voxels.__getitem__, volume.shape), ())
+        if mask
+        else find_part(work, air)
+    )
+    size, outside = part.count(), partial(_without, air, part)
+    air_in_view = (
+        any(work.map(partial(_holds, outside), tiles(volume.shape, TILE)))
+        if mask
+        else size < math.prod(volume.shape)
+    )
+    doubts = {
+        "unknown contrast": not air_in_view,
+        "inverted grey values": air_in_view and maybe_inverted,
+        "scaled slices": has_scaled_slices(grey.voxels),
+    }
+    scan = Scan(
+        volume,
+        work,
+        voxels,
+        part,
+        air,
+        noise=fields.noise,
+        contrast=fields.contrast,
+        air_level=fields.air,
+        grey_step=fields.grey_step,
+        padding=overview.padding,
+        background=fields.background,
+        axis=(volume.shape[1] / 2 - 0.5, volume.shape[2] / 2 - 0.5),
+        air_in_view=air_in_view,
+        masked=bool(mask),
+        gaps=(*gaps, *(Gap(reason, size) for reason, holds in doubts.items() if holds)),
+        checksum=grey.checksum,
+    )
+    return scan, fields.dense
+
+
+@dataclass(frozen=True)
+class _Inverted:
+    voxels: Any
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.voxels.shape
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        values = self.voxels[box]
+        return -values if values.dtype.kind == "f" else ~values
+
+
+def _without_data(scan: Scan, regions: Regions, chosen: np.ndarray) -> Scan:
+    """Take the chosen regions out of the part, and note each as a gap."""
+    if not chosen.any():
+        return scan
+    work = scan.work.under("with-data")
+    part = store_mask(work, "part", partial(_without, scan.part, regions.painted(chosen)), scan.shape)
+    return replace(scan, work=work, part=part, gaps=scan.gaps + gaps_of("no data", regions, chosen))
 
 
 def _air(voxels: Any, sigma: float, threshold: Shared | None, box: Box) -> Marked:
@@ -110,5 +159,9 @@ def _air(voxels: Any, sigma: float, threshold: Shared | None, box: Box) -> Marke
     return smoothed(voxels[outer], sigma, 3)[inner] <= interpolated(threshold.array, FIELD_STEP, box)
 
 
-def _with_data(part: Any, valid: Any, wanted: bool, box: Box) -> Marked:
-    return part[box] & ((True if valid is None else valid[box]) == wanted)
+def _without(mask: Any, other: Any, box: Box) -> np.ndarray:
+    return mask[box] & ~other[box]
+
+
+def _holds(mask: Callable[[Box], np.ndarray], box: Box) -> bool:
+    return bool(mask(box).any())

@@ -1,5 +1,7 @@
 """A scan and what is known of it: whole and on disk, or one box of it in memory."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,65 +10,139 @@ import numpy as np
 
 from flawlight.arrays.boxes import Box, sides, whole
 from flawlight.arrays.filters import interpolated
-from flawlight.tiles.regions import Painter
-from flawlight.tiles.work import Shared
+from flawlight.errors import InputError
+from flawlight.io import Volume
+from flawlight.io.scans.cropping import cropped
+from flawlight.tiles.visiting import sampled
+from flawlight.tiles.windows import Window, absolute
+from flawlight.tiles.work import Shared, Work
+from flawlight.volumes.scan.extent import Extent, find_extent
+from flawlight.volumes.scan.gaps import Gap
 
 FIELD_STEP = 8
-"""Voxels between the samples of the background."""
+"""The background has one sample for this many voxels along each axis."""
+
+
+@dataclass(frozen=True)
+class Inserts:
+    """The thick regions of a second, denser material."""
+
+    mask: Any
+    interface: Any
+    """The blur between the two materials, which is neither."""
+    background: Shared
 
 
 @dataclass(frozen=True)
 class Scan:
-    """Indexing it with a box gives a `ScanView`. It is small enough to send to a worker."""
+    """A scan whose part has been found. Indexing it with a box gives a `ScanView`.
 
+    It holds no voxels, only handles that are indexed with a box, so it is small enough to send to a worker.
+    """
+
+    volume: Volume
+    """The scan as it was opened, with its name and placement."""
+    work: Work
+    """Where each step keeps its results for this scan."""
     voxels: Any
-    background: Shared
-    """The grey value of sound material. It follows cupping but not defects."""
-    noise: float
-    """The standard deviation that white noise would need to vary as much as this material does."""
-    contrast: float | None
-    """Material minus air in grey values, or None with no air in view."""
-    grey_step: float
-    """The step between grey values, or 0 if it is too fine to matter."""
-    air_level: float
-    """The grey value of air, if `contrast` is known."""
-    part: Painter
+    part: Any
     """The part, with its voids filled in."""
-    air: Painter
+    air: Any
     """The voxels that are as dark as air."""
-    cavities: Painter | None = None
-    """Voids that need no network to be seen."""
-    missing: Painter | None = None
-    """Where the part seems to go on, but the scan has no data."""
-    designed: Painter | None = None
-    """Cavities that belong to the design, and so not to the part."""
-    is_build: bool = False
+    noise: float = 1.0
+    """The standard deviation that white noise would need to vary as much as this material does."""
+    contrast: float | None = None
+    """Material minus air in grey values, or None if neither air nor a void is in view."""
+    air_level: float = 0.0
+    grey_step: float = 0.0
+    """The step between grey values, or 0 if it is too fine to matter."""
+    padding: float = math.nan
+    """The grey value with which the reconstruction padded its corners."""
+    background: Shared | None = None
+    """The grey value of sound material, which follows cupping but not defects. None is 0 everywhere."""
+    axis: tuple[float, float] = (0.0, 0.0)
+    """The (y, x) of the rotation axis, in voxels."""
+    cavities: Any = None
+    """Voids and large inclusions, which need no network to be seen."""
+    inserts: Inserts | None = None
+    parts: int = 1
+    """How many parts the user said that the scan holds."""
+    numbers: Any = None
+    """The number of the part that each voxel is in, if there are several."""
+    air_in_view: bool = True
+    masked: bool = False
+    """Whether `part` is the user's own mask."""
+    gaps: tuple[Gap, ...] = ()
+    """What finding the part has shown that the inspection cannot vouch for."""
+    designed: tuple[dict[str, float], ...] = ()
+    """The place and size of each cavity that belongs to the design, and so not to the part."""
+    checksum: str = ""
+    """The SHA-256 of the voxels."""
+    suspects: "Callable[[ScanView], np.ndarray] | None" = None
+    """Finds what must not be taught as sound, in data that is not CT."""
+    source: "tuple[Scan, Box] | None" = None
+    """The whole scan and the box of it, if this is only a box."""
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.voxels.shape)
 
+    @property
+    def spacing(self) -> np.ndarray:
+        """The voxel size in the unit of the tables: millimetres, or voxels if it is unknown."""
+        return np.array(self.volume.spacing or (1, 1, 1), float)
+
+    @property
+    def uncropped(self) -> "Scan":
+        return self.source[0] if self.source else self
+
+    @property
+    def roi(self) -> Box:
+        """Where this scan lies in the uncropped one."""
+        return self.source[1] if self.source else whole(self.shape)
+
+    @cached_property
+    def extent(self) -> Extent:
+        return find_extent(self.work, self.part, self.shape)
+
+    def cropped(self, box: Box) -> "Scan":
+        """Return a box of the scan. Its part, background and rotation axis stay those of the whole."""
+        if not self.part[sampled(box)].any():
+            raise InputError(f"{self.volume.name}: the roi holds none of the part")
+        names = ("part", "air", "cavities", "numbers")
+        windows: dict[str, Any] = {name: (one := getattr(self, name)) and Window(one, box) for name in names}
+        inserts = self.inserts and replace(
+            self.inserts, mask=Window(self.inserts.mask, box), interface=Window(self.inserts.interface, box)
+        )
+        return replace(
+            self,
+            **windows,
+            voxels=Window(self.voxels, box),
+            volume=cropped(self.volume, box),
+            work=self.work.about(box),
+            axis=(self.axis[0] - box[1].start, self.axis[1] - box[2].start),
+            inserts=inserts,
+            source=(self, box),
+        )
+
     def __getitem__(self, box: Box) -> "ScanView":
         return ScanView(self, box)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out what a worker does not need, and what could not be sent to one."""
+        return self.__dict__ | dict.fromkeys(("volume", "work", "gaps", "extent"))
 
 
 @dataclass(frozen=True)
 class ScanView:
-    """Each array is read when it is first used. A box of a survey shares the arrays of the whole."""
+    """A box of a scan. Each array is read when it is first used, and a box of a view shares its arrays."""
 
     scan: Scan
     box: Box
     parent: "tuple[ScanView, Box] | None" = None
 
     def __getitem__(self, box: Box) -> "ScanView":
-        return replace(self, box=self._absolute(box), parent=(self, box))
-
-    def _absolute(self, box: Box) -> Box:
-        spans = (
-            range(outer.start, outer.stop, outer.step or 1)[span]
-            for outer, span in zip(self.box, box, strict=True)
-        )
-        return tuple(slice(span.start, span.stop, None if span.step == 1 else span.step) for span in spans)
+        return replace(self, box=absolute(box, self.box), parent=(self, box))
 
     def _read(self, name: str, source: Any) -> np.ndarray:
         if self.parent:
@@ -83,39 +159,39 @@ class ScanView:
 
     @cached_property
     def part(self) -> np.ndarray:
-        part = self._read("part", self.scan.part)
-        return part & ~self.designed if self.scan.designed and not self.parent else part
+        return self._read("part", self.scan.part)
 
     @cached_property
     def voids(self) -> np.ndarray:
-        """Voxels of the part that are as dark as air."""
+        """The voxels of the part that are as dark as air."""
         return self._read("voids", self.scan.air) & self.part
 
     @cached_property
     def cavities(self) -> np.ndarray:
         return self._read("cavities", self.scan.cavities)
 
-    @cached_property
-    def designed(self) -> np.ndarray:
-        return self._read("designed", self.scan.designed)
-
-    @property
-    def noise(self) -> float:
-        return self.scan.noise
-
-    @property
-    def contrast(self) -> float | None:
-        return self.scan.contrast
-
     def local_contrast(self) -> float:
-        """Of the material here against air, over the scan's own. Cupping makes it vary."""
-        middle = tuple(slice(place := (span.start + span.stop) // 2, place + 1) for span in self.box)
-        level = interpolated(self.scan.background.array, FIELD_STEP, middle).item()
-        return float(np.clip((level - self.scan.air_level) / self.contrast, 0.5, 2)) if self.contrast else 1.0
+        """Return the contrast to air here, as a share of the scan's own. Cupping makes it vary."""
+        middle = tuple(slice(side // 2, side // 2 + 1) for side in self.shape)
+        scan, level = self.scan, self[middle]._level(self.scan.background).item()
+        return float(np.clip((level - scan.air_level) / scan.contrast, 0.5, 2)) if scan.contrast else 1.0
 
-    def residual(self, box: Box | None = None) -> np.ndarray:
-        """The departure from sound material, in units of the noise."""
-        box = box or whole(self.shape)
-        values = interpolated(self.scan.background.array, FIELD_STEP, self._absolute(box))
-        np.subtract(self.grey[box], values, out=values, casting="unsafe")
-        return np.divide(values, np.float32(self.noise), out=values)
+    def residual(self) -> np.ndarray:
+        """Return the departure from sound material, in units of the noise."""
+        values = self._level(self.scan.background)
+        np.subtract(self.grey, values, out=values, casting="unsafe")
+        return np.divide(values, np.float32(self.scan.noise), out=values)
+
+    def levelled(self) -> np.ndarray:
+        """Return what a detector is shown: the residual, with each of two materials at its own level."""
+        values = self.residual()
+        if inserts := self.scan.inserts:
+            dense = inserts.mask[self.box]
+            values[dense] = (self.grey - self._level(inserts.background))[dense] / self.scan.noise
+            values[inserts.interface[self.box]] = 0
+        return values
+
+    def _level(self, field: Shared | None) -> np.ndarray:
+        if field is None:
+            return np.zeros(self.shape, np.float32)
+        return interpolated(field.array, FIELD_STEP, absolute(self.box, self.scan.roi))

@@ -1,19 +1,16 @@
 """Whether a scan is like those that a model learnt from."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from scipy import ndimage as ndi
 
 from flawlight.arrays.boxes import Box
 from flawlight.arrays.morphology import eroded
 from flawlight.arrays.robust import robust_sd
 from flawlight.io.volume import Spacing
-from flawlight.tiles.work import Work
-from flawlight.volumes.scan.extent import Extent
 from flawlight.volumes.scan.scan import Scan
 
 _BOXES = 64
@@ -22,10 +19,10 @@ _BOXES = 64
 class Traits(BaseModel):
     """What a detector can notice of how a scan was made. The grey scale and offset are not among them."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", serialize_by_alias=True)
 
     spacing: Spacing | None
-    clarity: float | None
+    contrast_to_noise: float | None = Field(alias="clarity")
     """Contrast between air and material over the noise. None with no air in view."""
     grain: float
     """The spread from one voxel to the next over the noise: 1 for white noise, less if blurred."""
@@ -33,24 +30,22 @@ class Traits(BaseModel):
     """The width of the surface's blur, in voxels."""
 
     @classmethod
-    def of(cls, work: Work, scan: Scan, extent: Extent, spacing: Spacing | None) -> "Traits":
+    def of(cls, scan: Scan) -> "Traits":
+        """Measure the traits in a sample of the scan."""
+        work, extent = scan.work, scan.extent
         every = extent.occupied(48)
-        few = (
-            len(every) <= 2 * _BOXES
-        )  # of more, a sample is taken: some for the grain, and some for the surface
+        few = len(every) <= 2 * _BOXES  # of more, some are sampled for the grain and some for the surface
         boxes = [every, every] if few else [_some(every), _some(extent.on_surface(48)) + _some(every)[:8]]
         grain, slope = (
             np.concatenate(work.map(partial(look, scan), some))
             for look, some in zip((_steps, _slopes), boxes, strict=True)
         )
-        clarity = (
-            scan.contrast / scan.noise if scan.contrast and extent.voxels < math.prod(scan.shape) else None
-        )
+        ratio = scan.contrast / scan.noise if scan.contrast and scan.air_in_view else None
         return cls(
-            spacing=spacing,
-            clarity=clarity,
+            spacing=scan.volume.spacing,
+            clarity=ratio,
             grain=max(robust_sd(grain) if grain.size else 1.0, 0.05),
-            edge=clarity / float(np.median(slope)) if clarity and slope.any() else None,
+            edge=ratio / float(np.median(slope)) if ratio and slope.any() else None,
         )
 
 
@@ -59,13 +54,13 @@ def _some(boxes: list[Box]) -> list[Box]:
 
 
 def _steps(scan: Scan, box: Box) -> np.ndarray:
-    """Between neighbours, deep in the material."""
+    """Return the steps between neighbours, deep in the material."""
     piece = scan[box]
     return ndi.laplace(piece.residual())[eroded(piece.part & ~piece.voids, 3)][::3] / np.float32(np.sqrt(42))
 
 
 def _slopes(scan: Scan, box: Box) -> np.ndarray:
-    """At the material's surface."""
+    """Return the gradients at the material's surface."""
     piece = scan[box]
     skin = piece.part & ~piece.voids & ~eroded(piece.part & ~piece.voids)
     return (
@@ -76,11 +71,15 @@ def _slopes(scan: Scan, box: Box) -> np.ndarray:
 
 
 # For each trait: its name for users, and the factor by which it may pass the references' range.
-_ALLOWED = {"clarity": ("contrast-to-noise ratio", 1.4), "grain": ("noise grain", 1.3), "edge": ("blur", 1.2)}
+_ALLOWED = {
+    "contrast_to_noise": ("contrast-to-noise ratio", 1.4),
+    "grain": ("noise grain", 1.3),
+    "edge": ("blur", 1.2),
+}
 
 
 def differences(scan: Traits, references: Sequence[Traits]) -> list[str]:
-    """How the scan falls outside what the references span. Empty if it does not."""
+    """Return a phrase for each way in which the scan falls outside what the references span."""
     found = []
     sizes = [one.spacing for one in references if one.spacing]
     if (
@@ -89,7 +88,7 @@ def differences(scan: Traits, references: Sequence[Traits]) -> list[str]:
         and not any(np.allclose(scan.spacing, size, rtol=0.1, atol=0) for size in sizes)
     ):
         found.append(f"its voxel size is {_lengths(scan.spacing)} mm, against {_lengths(sizes[0])} mm")
-    if scan.clarity and not any(one.clarity for one in references):
+    if scan.contrast_to_noise and not any(one.contrast_to_noise for one in references):
         found.append("it has a surface in view, and they had none")
     for trait, (name, factor) in _ALLOWED.items():
         value, known = getattr(scan, trait), [seen for one in references if (seen := getattr(one, trait))]

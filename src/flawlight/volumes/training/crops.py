@@ -2,12 +2,16 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from flawlight.arrays.boxes import Box, grown, tiles
+from flawlight.arrays.boxes import Box, corner, grown, sides, tiles
 from flawlight.arrays.morphology import eroded
-from flawlight.volumes.scan.scan import ScanView
+from flawlight.io import Volume
+from flawlight.tiles.regions import store_mask
+from flawlight.tiles.work import temporary_work
+from flawlight.volumes.scan.scan import Scan, ScanView
 
 STRIDE = 4
 """Each side of the network's input must be a multiple of this."""
@@ -21,15 +25,13 @@ OUTSIDE, SKIN, INSIDE, IGNORED = range(4)
 
 @dataclass(frozen=True)
 class Crop:
-    """All grey values are in units of the scan's noise."""
+    """A small box of a training scan. All grey values are in units of the scan's noise."""
 
     residual: np.ndarray
     zones: np.ndarray
     """OUTSIDE, SKIN, INSIDE or IGNORED for each voxel. Ignored ones are in the part, but teach nothing."""
     contrast: float | None
     grey_step: float
-    truth: np.ndarray | None = None
-    """The labelled defects, in a tile that is kept for calibration."""
 
     @property
     def part(self) -> np.ndarray:
@@ -39,26 +41,60 @@ class Crop:
         return replace(self, residual=self.residual[box], zones=self.zones[box])
 
 
+@dataclass(frozen=True)
+class Tile:
+    """A large crop that is kept for calibration, with what the candidate finder needs to know of it."""
+
+    crop: Crop
+    box: Box
+    """Where it lay in its scan."""
+    counted: np.ndarray
+    """The voxels whose candidates count."""
+    voids: np.ndarray
+    cavities: np.ndarray
+    axis: tuple[float, float]
+    truth: np.ndarray | None
+
+    def as_scan(self, residual: np.ndarray) -> Scan:
+        """Return the tile as a scan of its own, with these grey values."""
+        work, values = temporary_work(), residual.astype(np.float32)
+        part = store_mask(work, "part", self.crop.part.__getitem__, values.shape)
+        known: dict[str, Any] = {name: getattr(self, name) for name in ("cavities", "axis")}
+        return Scan(Volume(values), work, values, part, self.voids, contrast=self.crop.contrast, **known)
+
+
 def cut_crops(scan: ScanView, ignored: np.ndarray, limit: int, rng: np.random.Generator) -> list[Crop]:
-    """Up to `limit` small blocks of the part, in random order. They overlap, so that crops can shift."""
-    zones, blocks = _zones(scan, ignored), []
+    """Return up to `limit` crops of the part, in random order. They overlap, so that batches can shift."""
+    zones, crops = _zones(scan, ignored), []
     for tile in _useful_tiles(zones, CROP, rng)[:limit]:
         box, _ = grown(tuple(slice(max(span.stop - CROP, 0), span.stop) for span in tile), 6, zones.shape)
-        blocks.append(_block(scan, box, zones[box].copy()))
-    return blocks
+        crops.append(_crop(scan, box, zones[box].copy()))
+    return crops
 
 
 def cut_tiles(
-    scan: ScanView, ignored: np.ndarray, limit: int, rng: np.random.Generator, truth: np.ndarray | None = None
-) -> list[Crop]:
-    """Up to `limit` large tiles, each with an ignored halo so that it scores as it would in the scan."""
-    zones, blocks = _zones(scan, ignored), []
+    scan: ScanView,
+    held: np.ndarray,
+    unsound: np.ndarray,
+    limit: int,
+    rng: np.random.Generator,
+    truth: np.ndarray | None = None,
+) -> list[Tile]:
+    """Return up to `limit` tiles, each with an ignored halo so that it scores as it would in the scan.
+
+    Candidates count in the `held` material. Implants go there too, but not where it is `unsound`.
+    """
+    zones, found = _zones(scan, ~held | unsound), []
     for tile in _useful_tiles(zones, 3 * CROP, rng)[:limit]:
         box, inner = grown(tile, HALO, zones.shape)
-        local = scan.part[box] * np.uint8(IGNORED)
+        view, counted = scan[box], np.zeros(sides(box), bool)
+        local, counted[inner] = view.part * np.uint8(IGNORED), eroded(view.part)[inner] & held[tile]
         local[inner] = zones[tile]
-        blocks.append(replace(_block(scan, box, local), truth=None if truth is None else truth[box].copy()))
-    return blocks
+        y, x = np.subtract(scan.scan.axis, corner(view.box)[1:])
+        masks = (counted, view.voids.copy(), view.cavities.copy())
+        labels = None if truth is None else truth[box].copy()
+        found.append(Tile(_crop(scan, box, local), view.box, *masks, (y, x), labels))
+    return found
 
 
 def _zones(scan: ScanView, ignored: np.ndarray) -> np.ndarray:
@@ -72,15 +108,14 @@ def _useful_tiles(zones: np.ndarray, size: int, rng: np.random.Generator) -> lis
     return [useful[index] for index in rng.permutation(len(useful))]
 
 
-def _block(scan: ScanView, box: Box, zones: np.ndarray) -> Crop:
-    residual = np.clip(scan.residual(box), -1000, 1000).astype(np.float16)
-    return Crop(
-        residual, zones, scan.contrast and scan.contrast / scan.noise, scan.scan.grey_step / scan.noise
-    )
+def _crop(scan: ScanView, box: Box, zones: np.ndarray) -> Crop:
+    residual = np.clip(scan[box].levelled(), -1000, 1000).astype(np.float16)
+    contrast, noise = scan.scan.contrast, scan.scan.noise
+    return Crop(residual, zones, contrast and contrast / noise, scan.scan.grey_step / noise)
 
 
 def held_out_bricks(part: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    """A share of the part, in bricks so small that every feature is still learnt beside them."""
+    """Return a share of the part, in bricks so small that every feature is still learnt beside them."""
     bricks = [
         box for box in tiles(part.shape, CROP // 2 if min(part.shape) >= CROP else 8) if part[box].any()
     ]

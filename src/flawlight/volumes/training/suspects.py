@@ -13,17 +13,17 @@ from flawlight.volumes.scan.scan import ScanView
 _LEVELS = (4.5, 6, 10, 18)
 _SPECK = 6  # times the 90th percentile of the spot height, which noise alone never reaches
 _LARGEST = 16  # cells: rims, rings and streaks run on for longer than this
-_SPOT, _SPOT_EDGE = 5.0, 2.5  # standard deviations
 
 
 def find_suspects(scan: ScanView) -> np.ndarray:
-    """Cavities, and compact blobs of high local contrast.
+    """Return the cavities, and the compact blobs of high local contrast.
 
     Leaving out all high contrast would also hide the rims and rings, which must be learnt as sound.
     """
-    if scan.scan.is_build:
-        return _hot_and_cold(scan)
-    cells = cell_mean(scan.grey)
+    if scan.scan.suspects:
+        return scan.scan.suspects(scan)
+    noise, contrast = scan.scan.noise, scan.scan.contrast
+    cells = cell_mean(scan.levelled() * noise if scan.scan.inserts else scan.grey)
     inside = eroded(cell_all(scan.part))
     found = ~cell_all(~scan.cavities)
     for _ in range(2):  # in a porous scan the first background is itself darkened by the pores
@@ -31,7 +31,7 @@ def find_suspects(scan: ScanView) -> np.ndarray:
         if not sound.any():
             break
         deviation = local_mean(cells, inside, 0.6) - local_mean(cells, sound, 2.5)
-        spread = max(robust_sd(sample(deviation[sound])), scan.noise / 10)
+        spread = max(robust_sd(sample(deviation[sound])), noise / 10)
         skin = inside & ~eroded(inside)
         for level in _LEVELS:
             dark, bright = (_compact((sign * deviation > level * spread) & inside, skin) for sign in (-1, 1))
@@ -39,34 +39,17 @@ def find_suspects(scan: ScanView) -> np.ndarray:
                 found |= dark | bright
             elif dark.sum() > 5 * bright.sum():  # noise reaches the lowest level too, but equally both ways
                 found |= dark
-        if scan.contrast:  # a long crack is not compact, but no artefact is this dark
-            found |= eroded(inside, 2) & (deviation < -max(8 * spread, 0.12 * scan.contrast))
+        if contrast:  # a long crack is not compact, but no artefact is this dark
+            found |= eroded(inside, 2) & (deviation < -max(8 * spread, 0.12 * contrast))
     return cells_to_voxels(dilated(found), scan.part.shape) | dilated(_specks(scan), 2)
 
 
-def _hot_and_cold(build: ScanView) -> np.ndarray:
-    """A build has no rims, so its faults are sought up to the surface, and they may be one layer thin.
-
-    One that is taught as sound hides all the others, because they share a shape that no implant has.
-    """
-    found, residual = np.zeros(build.shape, bool), build.residual() * build.part
-    for sigma in ((0, 0.8, 0.8), (0, 1.6, 1.6), (1, 1, 1)):
-        smooth = ndi.gaussian_filter(residual, sigma)
-        smooth /= max(robust_sd(sample(smooth[build.part])), 0.01)
-        for height in (smooth, -smooth):
-            blobs, boxes = label(height > _SPOT_EDGE, diagonal=False)
-            # What runs on through many layers belongs to the shape or to the machine.
-            brief = np.array([False] + [sides(box)[0] <= 2 * _LARGEST for box in boxes])
-            found |= (brief & (np.bincount(blobs[height > _SPOT], minlength=len(brief)) > 0))[blobs]
-    return dilated(found)
-
-
 def _specks(scan: ScanView) -> np.ndarray:
-    """Spots of a few voxels, which averaging into cells would lose among the material's texture."""
+    """Return spots of a few voxels, which averaging into cells would lose among the material's texture."""
     height = np.empty(scan.part.shape, np.float32)
     for box in tiles(height.shape, 128):
         outer, inner = grown(box, 4, height.shape)
-        smooth = smoothed(scan.residual(outer), 0.6, 3)
+        smooth = smoothed(scan[outer].levelled(), 0.6, 3)
         # A spot curves the same way along every axis. An edge, ring or streak is flat along one.
         curves = [ndi.correlate1d(smooth, [-0.5, 0, 1, 0, -0.5], axis)[inner] for axis in range(3)]
         height[box] = np.maximum(np.minimum.reduce(curves), -np.maximum.reduce(curves))

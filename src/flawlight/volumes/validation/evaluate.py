@@ -19,7 +19,7 @@ from flawlight.volumes.result import FORMAT_VERSION
 
 
 def evaluate(folder: Path, truth: Volume, min_voxels: int) -> dict[str, Any]:
-    """The figures for a saved inspection, under `defects` and `blocks`."""
+    """Return the figures for a saved inspection, under `defects` and `blocks`."""
     if not (folder / "summary.json").is_file():
         raise InputError(f"{folder}: holds no finished inspection (summary.json is missing)")
     with reading(folder, "the inspection"):

@@ -17,10 +17,11 @@ from flawlight.io.tables import write_csv
 from flawlight.progress import Progress
 from flawlight.report.pod import pod_page
 from flawlight.stats.pod import Pod
-from flawlight.volumes.inspect import Settings, inspect_volume
+from flawlight.tiles.work import temporary_work
+from flawlight.volumes.inspect import inspect
 from flawlight.volumes.model import Model
-from flawlight.volumes.result import Findings
-from flawlight.volumes.scan.prepare import temporary_work
+from flawlight.volumes.nominal.cavities import as_designed
+from flawlight.volumes.scan.prepare import prepare
 from flawlight.volumes.validation.trials import Trials, implanted_trials, labelled_trials
 
 _IMPLANTS, _MOST_ROUNDS = 400, 40
@@ -52,29 +53,25 @@ def measure_pod(
 ) -> PodResult:
     if len({volume.spacing is None for volume in volumes}) != 1:
         raise InputError("pod needs at least one scan, and a voxel size for all of them or for none")
-    for build in (volume for volume in volumes if volume.first_layer is not None):
-        raise InputError(f"{build.name}: is melt-pool data, whose indications have no size to detect")
     trials: Trials = []
     rng = np.random.default_rng([seed, 2])
 
-    def inspect(volume: Volume, part: Volume | None = None) -> Findings:
-        return inspect_volume(
-            volume, model, temporary_work(), Settings(mask=part, trust_model=part is not None)
-        )
-
     for index, volume in enumerate(volumes):
         progress("Scans", index, len(volumes))
-        findings, wanted = inspect(volume), _IMPLANTS * (index + 1) // len(volumes)
-        if findings.differences:
+        scan, wanted = (
+            as_designed(prepare(volume, temporary_work()), model.references),
+            _IMPLANTS * (index + 1) // len(volumes),
+        )
+        if unlike := model.references.differences(scan):
             raise InputError(
-                f"{volume.name}: is unlike the model's scans "
-                f"({'; '.join(findings.differences)}); fit on scans like it"
+                f"{volume.name}: is unlike the model's scans ({'; '.join(unlike)}); fit on scans like it"
             )
+        result = inspect(scan, model, model.recipe)
         if truths:
-            trials += labelled_trials(findings, truths[index])
+            trials += labelled_trials(result, truths[index])
         for _ in range(0 if truths else _MOST_ROUNDS):
             progress("Implants", len(trials), _IMPLANTS)
-            trials += implanted_trials(findings, inspect, rng)
+            trials += implanted_trials(result, rng)
             if len(trials) >= wanted:
                 break
     sizes, hits = np.array(trials).reshape(-1, 2).T
@@ -86,7 +83,7 @@ def measure_pod(
             "with a one-sided 95 % profile-likelihood bound"
         ),
         "model_assisted": not truths,
-        "unit": findings.unit,
+        "unit": result.unit,
         "a50": pod.size_at(0.5),
         "a90": pod.size_at(0.9),
         "a90_95": pod.bound(0.9),

@@ -1,8 +1,5 @@
 """Hits and misses for a POD curve: on labelled defects, or on voids implanted in the user's own scan."""
 
-from collections.abc import Callable
-from dataclasses import replace
-
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -10,8 +7,11 @@ from flawlight.arrays.boxes import between
 from flawlight.arrays.morphology import dilated, eroded, label
 from flawlight.io import Volume
 from flawlight.io.scans.masks import load_truth
+from flawlight.tiles.work import temporary_work
+from flawlight.volumes.calls.candidates import find_candidates
 from flawlight.volumes.measures.occupancy import blurred
-from flawlight.volumes.result import Findings
+from flawlight.volumes.result import Inspection
+from flawlight.volumes.scan.prepare import prepare
 from flawlight.volumes.scan.scan import ScanView
 
 Trials = list[tuple[float, bool]]
@@ -24,38 +24,36 @@ _SIZES = (0.35, 1.9)  # times the smallest void that should be visible
 _FINE = 3  # samples along a voxel's side
 
 
-def labelled_trials(findings: Findings, truth: Volume) -> Trials:
-    labels, _ = label(load_truth(truth, findings.scan.shape, findings.extent.voxels))
+def labelled_trials(result: Inspection, truth: Volume) -> Trials:
+    labels, _ = label(load_truth(truth, result.scan.shape, result.scan.extent.voxels))
     marked = labels[labels > 0]
-    sizes, touched = np.bincount(marked)[1:], np.bincount(marked, findings.labels[labels > 0] > 0)[1:]
-    diameters = np.cbrt(6 * sizes * np.prod(findings.scan.spacing or 1) / np.pi)
+    sizes, touched = np.bincount(marked)[1:], np.bincount(marked, result.labels[labels > 0] > 0)[1:]
+    diameters = np.cbrt(6 * sizes * np.prod(result.scan.spacing) / np.pi)
     return list(zip(diameters.tolist(), (touched > 0).tolist(), strict=True))
 
 
-def implanted_trials(
-    findings: Findings, inspect: Callable[[Volume, Volume], Findings], rng: np.random.Generator
-) -> Trials:
-    """One piece of the scan gets voids, and is inspected again.
+def implanted_trials(result: Inspection, rng: np.random.Generator) -> Trials:
+    """Implant voids in one piece of the scan, and search it again.
 
     They are smooth ellipsoids at the scan's own blur and void contrast, so they share nothing with the
     training implants. Each must reach the score that the scan needed without them: among many defects,
     a faint one would be believed more readily than it is alone.
     """
-    boxes, spacing = findings.extent.occupied(_PIECE), np.array(findings.scan.spacing or (1, 1, 1), float)
-    piece = findings.surveyed[boxes[rng.integers(len(boxes))]]
+    boxes, spacing = result.scan.extent.occupied(_PIECE), result.scan.spacing
+    piece = result.scan[boxes[rng.integers(len(boxes))]]
     piece = piece.scan[
         between([max(span.stop - _PIECE, 0) for span in piece.box], [span.stop for span in piece.box])
     ]
-    free = eroded(piece.part, 2) & ~dilated(findings.probabilities[piece.box][0] > 0.05, 3)
+    free = eroded(piece.part, 2) & ~dilated(result.found.probabilities[piece.box][0] > 0.05, 3)
     grey, sites, placed = piece.grey.astype(np.float32), np.argwhere(free), []
     for site in rng.permutation(sites[rng.integers(len(sites), size=3 * _AT_ONCE)]) if len(sites) else ():
-        diameter = findings.smallest_visible * np.exp(rng.uniform(*np.log(_SIZES)))
-        void = _ellipsoid(diameter, spacing, findings.optics.blur, rng)
+        diameter = result.found.smallest_visible * np.exp(rng.uniform(*np.log(_SIZES)))
+        void = _ellipsoid(diameter, spacing, result.found.optics.blur, rng)
         low, core = site - np.array(void.shape) // 2, void >= void.max() / 2
         box = between(low, low + void.shape)
         if low.min() < 0 or free[box].shape != void.shape or not free[box][void > 0].all():
             continue
-        grey[box] -= blurred(void, findings.optics.blur) * _contrast(findings, piece[box]) * piece.part[box]
+        grey[box] -= blurred(void, result.found.optics.blur) * _contrast(result, piece[box]) * piece.part[box]
         free[box] &= ~dilated(void > 0, 5)
         placed.append((float(np.cbrt(6 * void.sum() * spacing.prod() / np.pi)), box, core))
         if len(placed) >= min(len(sites) // _ROOM + 1, _AT_ONCE):
@@ -66,18 +64,18 @@ def implanted_trials(
         grey = piece.grey + np.round((grey - piece.grey) / piece.scan.grey_step) * np.float32(
             piece.scan.grey_step
         )
-    again = inspect(replace(findings.scan, data=grey, valid=None), Volume(piece.part))
-    table = again.found.measured.table
-    clear = again.found.painted(table["_score"].to_numpy() >= findings.least_score)
+    scan = prepare(Volume(grey), temporary_work(), Volume(piece.part))
+    again = find_candidates(scan, result.model.scorer())
+    clear = again.painted(again.scores >= result.found.least_score)
     return [(size, bool(clear[box][core].any())) for size, box, core in placed]
 
 
-def _contrast(findings: Findings, around: ScanView) -> float:
-    return findings.void_contrast * around.local_contrast() * around.noise
+def _contrast(result: Inspection, around: ScanView) -> float:
+    return result.found.void_contrast * around.local_contrast() * around.scan.noise
 
 
 def _ellipsoid(diameter: float, spacing: np.ndarray, blur: float, rng: np.random.Generator) -> np.ndarray:
-    """The share of each voxel that it fills, with room around it for the blur."""
+    """Return the share of each voxel that a void fills, with room around it for the blur."""
     stretch = np.exp(rng.normal(0, 0.2, 3))
     radii = np.maximum(diameter / 2 * stretch / np.cbrt(stretch.prod()), spacing.max() / _FINE)
     reach = np.ceil(radii.max() / spacing + 1 + 2.5 * blur).astype(int)

@@ -1,72 +1,155 @@
-"""What an inspection may not have seen, though it found nothing there."""
+"""All that an inspection cannot vouch for, though it found nothing there."""
 
-from functools import partial
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from flawlight.arrays.boxes import Box, grown, tiles
-from flawlight.arrays.morphology import eroded
-from flawlight.tiles.regions import Marked, find_regions
-from flawlight.tiles.work import TILE, Work
-from flawlight.volumes.scan.extent import Extent
+from flawlight.arrays.boxes import Box, corner, sides
+from flawlight.tiles.windows import overlap
+from flawlight.volumes.measures.defects import MeasuredCandidates
+from flawlight.volumes.model import Model
+from flawlight.volumes.nominal.openings import find_openings
+from flawlight.volumes.nominal.outline import pair_up
+from flawlight.volumes.nominal.references import References
+from flawlight.volumes.scan.gaps import REASONS, Gap, gaps_of
 from flawlight.volumes.scan.scan import Scan
+from flawlight.volumes.verdicts.small_pores import hidden_porosity
+from flawlight.volumes.verdicts.unseen import beyond_the_mask, edges_in_the_air, thin_walls
 
-_LEAST_HOLE = 4  # voxels
-
-
-def blank_slices(scan: Scan, extent: Extent, blank: np.ndarray) -> list[str]:
-    """Runs of constant slices that cut through the part, as an aborted copy leaves them.
-
-    Those that only go on with air of one value are padding.
-    """
-    holds, cutting = np.r_[extent.profile(0) > 0, False] & ~np.r_[blank, False], []
-    for start, stop in _runs(blank):
-        beside = [z for z in (start - 2, stop + 1) if 0 <= z < len(blank) and holds[z]]
-        if len(beside) == 2 or (beside and not _is_air(scan, start, beside[0])):
-            cutting.append((start, stop))
-    return [f"The scan is blank in {_slices(cutting)}, where the part goes on."] if cutting else []
+_BEYOND_THE_PART = ("no data", "masked out", "not in the part")
+_ORDINARY = ("skin", "small pores")
+_LISTED = 20  # gaps of one reason in a summary
+_NAMED = 3  # gaps of one reason in a sentence
 
 
-def mask_holes(work: Work, scan: Scan, designed: int) -> list[str]:
-    """A mask made by a threshold leaves out the very voids that were to be found."""
-    rest = find_regions(work, "unmasked", partial(_not_part, scan), scan.shape, diagonal=False)
-    enclosed = ((rest.low > 0) & (rest.high < scan.shape)).all(axis=1) & (rest.sizes >= _LEAST_HOLE)
-    if (holes := int(enclosed.sum())) <= designed:
-        return []
-    return [
-        f"The mask has {holes:,} enclosed hole{'s' * (holes > 1)}, and voids there were not inspected. "
-        "Fill them, unless they are designed."
-    ]
+@dataclass(frozen=True)
+class Coverage:
+    """What was not inspected in a scan, and why."""
+
+    scan: Scan
+    gaps: tuple[Gap, ...]
+    """In the order of `REASONS`, and largest first within a reason."""
+    inspected: int
+    """The voxels that were inspected."""
+    smallest_visible: float
+    """The diameter of the smallest void that should be found."""
+
+    @property
+    def material(self) -> float:
+        """All the voxels of material that the scan shows or should have shown."""
+        return self.scan.uncropped.extent.voxels + sum(gap.voxels for gap in self.of(*_BEYOND_THE_PART))
+
+    @property
+    def unusual(self) -> list[Gap]:
+        """The gaps besides those that every scan has."""
+        return [gap for gap in self.gaps if gap.reason not in _ORDINARY]
+
+    def of(self, *reasons: str) -> list[Gap]:
+        return [gap for gap in self.gaps if gap.reason in reasons]
+
+    def diameter(self, gap: Gap) -> float:
+        """Return the diameter of the largest defect that a gap could hide."""
+        return float(np.linalg.norm(sides(gap.box) * self.scan.spacing)) if gap.box else math.inf
+
+    def describe(self, gaps: Sequence[Gap]) -> list[str]:
+        """Return a sentence for each reason among the gaps, with the places of the largest."""
+        sentences = []
+        for reason, cause in REASONS.items():
+            if some := [gap for gap in gaps if gap.reason == reason]:
+                places = [self._place(gap) for gap in some[:_NAMED] if gap.box or gap.detail]
+                if len(some) > _NAMED:
+                    places.append(f"and {len(some) - _NAMED:,} more")
+                what, _, advice = cause.partition(". ")
+                sentences.append(
+                    what + (f": {'; '.join(places)}." if places else ".") + (advice and f" {advice}.")
+                )
+        return sentences
+
+    def summary(self) -> dict[str, Any]:
+        """Return `coverage` in `summary.json`. The smallest of many gaps with one reason are joined."""
+        rows = []
+        for reason in REASONS:
+            some = self.of(reason)
+            groups = [[gap] for gap in some[:_LISTED]] + [some[_LISTED:]]
+            rows += [self._row(group) for group in groups if group]
+        return {"inspected_share": round(self.inspected / self.material, 4), "gaps": rows}
+
+    def ends(self, box: Box | None) -> np.ndarray:
+        """Return the low and high (z, y, x) of a gap's box in the table's coordinates."""
+        scan = self.scan.uncropped
+        spans = [
+            (span.start, min(span.stop, side))
+            for span, side in zip(box or scan.extent.box, scan.shape, strict=True)
+        ]
+        return (np.transpose(spans) - 0.5) * scan.spacing + scan.volume.origin
+
+    def _row(self, gaps: list[Gap]) -> dict[str, Any]:
+        every = np.concatenate([self.ends(gap.box) for gap in gaps])
+        low, high = every.min(axis=0), every.max(axis=0)
+        return {
+            "reason": gaps[0].reason,
+            "volume": float(f"{sum(gap.voxels for gap in gaps) * self.scan.spacing.prod():.6g}"),
+            **dict(zip("xyz", ((low + high) / 2)[::-1].round(6).tolist(), strict=True)),
+            "box": dict(zip("xyz", np.c_[low, high][::-1].round(6).tolist(), strict=True)),
+            "count": len(gaps),
+            "description": " ".join(self.describe(gaps[:1])),
+        }
+
+    def _place(self, gap: Gap) -> str:
+        if gap.box is None:
+            return gap.detail
+        ends, unit = self.ends(gap.box), "mm" if self.scan.volume.spacing else "voxels"
+        digits = max(-math.floor(math.log10(self.scan.spacing.min())), 0)
+        z, y, x = (f"{place:.{digits}f}" for place in ends.mean(axis=0))
+        return f"{np.ptp(ends, axis=0).max():.{digits}f} {unit} across at x {x}, y {y}, z {z}"
 
 
-def unmasked_share(work: Work, scan: Scan, extent: Extent) -> float:
-    """Of the material in the scan, how much lies clear of a user's mask."""
-    beyond = sum(work.map(partial(_unmasked, scan), tiles(scan.shape, TILE)))
-    return beyond / (beyond + extent.voxels)
+def coverage_of(scan: Scan, model: Model, found: MeasuredCandidates) -> Coverage:
+    """Gather the gaps: those that finding the part has left, and those that the detector has."""
+    entire, references, voxels = scan.uncropped, model.references, scan.extent.voxels
+    gaps = [*scan.gaps, *_undesigned_openings(entire, references)]
+    gaps += (
+        beyond_the_mask(entire, len(references.cavities) * references.prove_a_design)
+        if scan.masked
+        else edges_in_the_air(entire)
+    )
+    walls, is_wall = thin_walls(entire)
+    is_wall &= ((walls.low < corner(scan.roi) + scan.shape) & (walls.high > corner(scan.roi))).all(axis=1)
+    gaps += gaps_of("thin wall", walls, is_wall)
+    gaps = [gap for gap in gaps if not gap.box or overlap(gap.box, scan.roi)]
+    if model.differences:
+        gaps.append(Gap("unlike the references", voxels, detail="; ".join(model.differences)))
+    if voxels < entire.extent.voxels:
+        gaps.append(Gap("outside the box", entire.extent.voxels - voxels))
+    for part in range(1, scan.parts + 1):
+        share = hidden_porosity(scan, found, part)
+        detail = (
+            f"they are under {found.smallest_visible:.2g} {'mm' if scan.volume.spacing else 'voxels'} across"
+        )
+        detail += (
+            f", and the grey values suggest that they fill {100 * share:.2g} % of the material"
+            if share
+            else ""
+        )
+        gaps.append(Gap("small pores", share * voxels / scan.parts, detail=detail, part=part))
+    inspected = max(scan.extent.buried - int(walls.marked[is_wall].sum()), 0)
+    gaps.append(Gap("skin", max(voxels - inspected - int(walls.sizes[is_wall].sum()), 0)))
+    gaps.sort(key=lambda gap: (list(REASONS).index(gap.reason), -gap.voxels))
+    return Coverage(scan, tuple(gaps), inspected if scan.air_in_view else 0, found.smallest_visible)
 
 
-def _unmasked(scan: Scan, box: Box) -> int:
-    outer, inner = grown(box, 2, scan.shape)
-    return int(np.count_nonzero(eroded(~scan.air[outer] & ~scan.part[outer], 2)[inner]))
-
-
-def _not_part(scan: Scan, box: Box) -> Marked:
-    return ~scan.part[box]
-
-
-def _is_air(scan: Scan, blank: int, other: int) -> bool:
-    _, rows, columns = scan.shape
-    value = scan.voxels[blank : blank + 1, 0:1, 0:1].item()
-    near = scan[slice(other, other + 1), slice(0, rows), slice(0, columns)]
-    air = near.grey[eroded(~near.part, 3)]
-    return bool(air.size and (air == value).mean() > 0.9)
-
-
-def _runs(flags: np.ndarray) -> list[list[int]]:
-    return np.flatnonzero(np.diff(np.r_[False, flags, False])).reshape(-1, 2).tolist()
-
-
-def _slices(runs: list[tuple[int, int]]) -> str:
-    names = [f"{a}" if b == a + 1 else f"{a} to {b - 1}" for a, b in runs]
-    plural, more = "s" * (sum(b - a for a, b in runs) > 1), " and more" * (len(runs) > 5)
-    return f"slice{plural} {', '.join(names[:5])}{more}"
+def _undesigned_openings(scan: Scan, references: References) -> list[Gap]:
+    """Return the doubtful openings that the references lack. One found at two scales is given once."""
+    spacing, gaps = references.spacing_for(scan), list[Gap]()
+    openings = find_openings(scan, spacing)
+    designed = pair_up([outline for _, outline in openings], references.openings, spacing.max())
+    for index, (gap, _) in enumerate(openings):
+        finer_boxes = (one.box for one in gaps if one.reason == gap.reason and one.mask is not gap.mask)
+        if index not in designed and not any(
+            box and gap.box and overlap(box, gap.box) for box in finer_boxes
+        ):
+            gaps.append(gap)
+    return gaps

@@ -1,233 +1,137 @@
-"""Hold an inspection against its rules. Doubt never becomes accept."""
+"""Hold an inspection against its rules. Doubt only ever moves a verdict from accept towards review."""
 
-import math
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
-import numpy as np
 import polars as pl
 
-from flawlight.volumes.result import Findings
-from flawlight.volumes.verdicts.readings import HARSH, LENIENT, MEASURED, Reading, read
-from flawlight.volumes.verdicts.rules import Rules
-from flawlight.volumes.verdicts.tallies import Tally, tally
-from flawlight.volumes.verdicts.zones import Placed, in_units
-
-Outcome = Literal["accept", "review", "reject"]
+from flawlight.arrays.boxes import corner, sides
+from flawlight.volumes.measures.defects import MeasuredCandidates
+from flawlight.volumes.scan.gaps import Gap
+from flawlight.volumes.scan.scan import Scan
+from flawlight.volumes.verdicts.checks import HIDDEN, Check, Outcome, ZoneJudge
+from flawlight.volumes.verdicts.coverage import Coverage
+from flawlight.volumes.verdicts.readings import MEASURED
+from flawlight.volumes.verdicts.zones import WHOLE_PART, PlacedRules
 
 _ORDER: tuple[Outcome, ...] = ("accept", "review", "reject")
-_NAMED = 5  # defects in a reason
-
-
-@dataclass(frozen=True)
-class Check:
-    zone: str
-    rule: str
-    limit: str
-    outcome: Outcome
-    value: float | None
-    low: float | None
-    high: float | None
-    unit: str
-    defects: list[int]
-    """The ids of the worst that break the rule, or may."""
-    reason: str
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether a scan's parts meet their rules, and why not."""
+
     outcome: Outcome
+    """accept, review or reject: the worst of `parts`."""
     checks: list[Check]
     doubts: list[str]
-    """What keeps the part from being accepted, whatever its defects."""
+    """A sentence for each kind of gap that could hide a breach of a rule."""
+    notes: list[str]
+    """What the verdict does not cover, whatever its outcome."""
     part: str | None
+    """The part's name in the rules."""
+    parts: list[dict[str, Any]]
+    """For each part in the scan: its number, verdict, reasons, defects, porosity and place."""
     zones: list[str] | None
     """For each defect, the names of the zones that it reaches into."""
 
     @property
     def reasons(self) -> list[str]:
-        worst_first = sorted(self.checks, key=lambda check: -_ORDER.index(check.outcome))
-        return [
-            f"{one.rule} = {one.limit} in {one.zone}: {one.reason}"
-            for one in worst_first
-            if one.outcome != "accept"
-        ] + self.doubts
+        return _reasons(self.checks, self.doubts)
 
     def summary(self) -> dict[str, Any]:
-        return {
-            "verdict": self.outcome,
-            "part": self.part,
-            "reasons": self.reasons,
-            "rules": [asdict(check) for check in self.checks],
-        }
+        rules = [asdict(check) for check in self.checks]
+        judged = {"verdict": self.outcome, "part": self.part, "reasons": self.reasons, "notes": self.notes}
+        return judged | {"rules": rules, "parts": self.parts}
 
 
-def judge(findings: Findings, rules: Rules, zones: list[Placed], left_out: np.ndarray) -> Verdict:
-    """A rule rejects if even the kindest reading breaks it, and asks for review if the harshest does.
-
-    `left_out` (low or high, axis) says on which sides a box left some of the scan uninspected.
-    """
-    checks, doubts = [], list(findings.unseen)
-    if findings.surface_expected and not (
-        findings.air_in_view or left_out.any() or findings.unmasked_share is not None
-    ):
-        doubts.append("No surface is in view, though every training scan had one. The scan may hold no part.")
-    for zone in zones:
-        judged = _ZoneJudge(findings, rules, zone)
-        checks += [judged.check(name) for name in zone.limits.names]
-        doubts += judged.doubts(left_out)
-    outcome = max([check.outcome for check in checks] + ["review"] * bool(doubts), key=_ORDER.index)
-    if findings.differences:  # then its calls cannot be trusted either way
-        outcome, doubts = (
-            "review",
-            [*doubts, f"The scan is unlike the training scans: {'; '.join(findings.differences)}."],
-        )
-    named = [
-        (zone.name, zone.holds(findings.found.measured, MEASURED))
-        for zone in zones
-        if zone.limits is not rules
+def judge(found: MeasuredCandidates, coverage: Coverage, placed: PlacedRules) -> Verdict:
+    """Check each rule for each part, against the defects and against what was not inspected."""
+    scan, rules = coverage.scan, placed.rules
+    numbers = part_numbers(scan)
+    results: list[tuple[Check, list[Gap]]] = []
+    for zone in placed.zones:
+        judges = [ZoneJudge(found, coverage, rules, replace(zone, part=number)) for number in numbers]
+        for one in [one for one in judges if one.tally.material] or judges:  # a zone may lie in one part only
+            results += [one.check(name) for name in zone.limits.names]
+    parts: list[dict[str, Any]] = []
+    for number, figures in zip(numbers, part_figures(scan, found.defects), strict=True):
+        own = [(check, gaps) for check, gaps in results if check.part == number]
+        checks = [check for check, _ in own]
+        outcome = max((check.outcome for check in checks), key=_ORDER.index, default="review")
+        reasons = _reasons(checks, _doubts(coverage, own)) if own else [f"No rule covers part {number}."]
+        parts.append(figures | {"verdict": outcome, "reasons": reasons})
+    uncovered = [
+        part["reasons"][0] for part in parts if part["reasons"] and part["reasons"][0].startswith("No rule")
     ]
-    inside = ["; ".join(name for name, holds in named if holds[row]) for row in range(len(findings.defects))]
-    return Verdict(outcome, checks, doubts, rules.part, inside if named else None)
+    named = [(zone.name, zone.holds(found, MEASURED)) for zone in placed.zones if zone.limits is not rules]
+    inside = ["; ".join(name for name, holds in named if holds[row]) for row in range(len(found.defects))]
+    return Verdict(
+        outcome=max((part["verdict"] for part in parts), key=_ORDER.index),
+        checks=[check for check, _ in results],
+        doubts=_doubts(coverage, results) + uncovered,
+        notes=_notes(scan),
+        part=rules.part,
+        parts=parts,
+        zones=inside if named else None,
+    )
 
 
-class _ZoneJudge:
-    def __init__(self, findings: Findings, rules: Rules, zone: Placed) -> None:
-        self.findings, self.zone, self.limits = findings, zone, zone.limits
-        ignore, merge = (
-            getattr(zone.limits, name) or getattr(rules, name) for name in ("ignore_below", "merge_within")
+def part_numbers(scan: Scan) -> list[Any]:
+    """Return the numbers of the parts that were found, or only None in a scan of one part."""
+    numbers = scan.uncropped.numbers
+    return list(range(1, numbers.values.max() + 1)) if numbers else [None]
+
+
+def part_figures(scan: Scan, defects: pl.DataFrame) -> list[dict[str, Any]]:
+    """Return each part's number, the centre of the box around it, its volume, defects and porosity."""
+    entire, figures = scan.uncropped, []
+    for number in part_numbers(scan):
+        box, voxels = entire.extent.box, scan.extent.voxels
+        if number:
+            box = entire.numbers.box_of(number)
+            voxels = replace(entire.numbers, values=entire.numbers.values == number).count()
+        own, volume = defects.filter(part=number or 1), voxels * float(scan.spacing.prod())
+        centre = (corner(box) + (sides(box) - 1) / 2) * scan.spacing + entire.volume.origin
+        porosity = 100 * float(own.filter(pl.col("kind") != "inclusion")["volume"].sum()) / volume
+        place = dict(zip("xyz", centre[::-1].round(6).tolist(), strict=True))
+        figures.append(
+            {
+                "part": number or 1,
+                **place,
+                "volume": volume,
+                "defects": len(own),
+                "porosity_percent": porosity,
+            }
         )
-        self.ignored, found = self._length(ignore) or 0, findings.found
-        self.readings = [
-            read(found.measured, zone, way, self.ignored, self._length(merge))
-            for way in (LENIENT, MEASURED, HARSH)
-        ]
-        outlines = found.measured.table["voxels"].to_numpy() * zone.spacing.prod()
-        voids = [found.painted((reading.voids / outlines).astype(np.float32)) for reading in self.readings]
-        self.tally: Tally = tally(findings, zone, voids, self._length(zone.limits.window))
+    return figures
 
-    def _length(self, length: Any) -> float | None:
-        return length and in_units(length, self.findings.scan, "a length")
 
-    def check(self, rule: str) -> Check:
-        given, least = getattr(self.limits, rule), rule.startswith("min")
-        unit = "%" if "porosity" in rule else "" if rule in ("max_count", "forbidden") else self.findings.unit
-        limit = 0 if rule == "forbidden" else (self._length(given) or 0) if unit not in ("%", "") else given
-        text = {"%": f"{limit:g} %", "": ", ".join(given) if rule == "forbidden" else str(given)}.get(
-            unit
-        ) or given.text
-        values, culprits = zip(
-            *(self._figure(rule, limit, index, reading) for index, reading in enumerate(self.readings)),
-            strict=True,
-        )
-        breaks = [value is not None and (value < limit if least else value > limit) for value in values]
-        outcome: Outcome = "reject" if breaks[0] else "review" if any(breaks) else "accept"
-        known = [value for value in values if value is not None]
-        worst = culprits[0 if breaks[0] else 1 if breaks[1] else 2].head(_NAMED)
-        reason = (
-            "" if outcome == "accept" else _reason(outcome, breaks[1], values, unit, worst, self._place(rule))
-        )
-        if outcome == "accept" and (reason := self._unseen(rule, limit)):
-            outcome = "review"
-        ids = worst["ids"].explode().drop_nulls().to_list()[:_NAMED] if any(breaks) else []
-        return Check(
-            self.zone.name,
-            rule,
-            text,
-            outcome,
-            values[1],
-            min(known, default=None),
-            max(known, default=None),
-            unit,
-            ids,
-            reason,
-        )
+def _doubts(coverage: Coverage, results: list[tuple[Check, list[Gap]]]) -> list[str]:
+    hiding = {id(gap) for _, gaps in results for gap in gaps}
+    return coverage.describe([gap for gap in coverage.gaps if id(gap) in hiding])
 
-    def _figure(
-        self, rule: str, limit: float, index: int, reading: Reading
-    ) -> tuple[float | None, pl.DataFrame]:
-        """The rule's figure in one reading, and the defects that are to blame for it, worst first."""
-        defects = reading.defects.sort("diameter", descending=True)
-        if rule == "max_porosity":
-            return 100 * float(self.tally.voids[index]) / max(self.tally.material, 1), defects
-        if rule == "max_local_porosity":
-            z, y, x = self._worst_window()
-            apart = sum((pl.col(axis) - place) ** 2 for axis, place in zip("zyx", (z, y, x), strict=True))
-            return 100 * float(self.tally.windows[index]), defects.sort(apart).head(1)
-        if rule in ("max_count", "forbidden"):
-            above = pl.col("diameter") > (self._length(self.limits.count_above) or 0)
-            banned = pl.col("kinds").list.eval(pl.element().is_in(self.limits.forbidden)).list.any()
-            counted = defects.filter(above if rule == "max_count" else banned)
-            return len(counted), counted
-        column, least = pl.col(rule[4:]), rule.startswith("min")
-        worst = defects.select(column.min() if least else column.max()).item()
-        return worst, defects.filter(column < limit if least else column > limit).sort(
-            column, descending=not least
-        )
 
-    def _worst_window(self) -> np.ndarray:
-        return self.tally.worst * self.zone.spacing + self.findings.scan.origin
-
-    def _place(self, rule: str) -> str:
-        return (
-            " around x {2:.4g}, y {1:.4g}, z {0:.4g}".format(*self._worst_window())
-            if rule == "max_local_porosity"
-            else ""
-        )
-
-    def _unseen(self, rule: str, limit: float) -> str:
-        """Why this scan could not show a breach, if it could not."""
-        smallest, unit = self.findings.smallest_visible, self.findings.unit
-        if rule == "min_surface_distance":
-            return "" if self.findings.air_in_view else "no surface is in view"
-        size = limit if rule[4:] in ("diameter", "equivalent_diameter", "sqrt_area") else math.inf
-        if rule == "max_count" and self.limits.count_above:
-            size = self._length(self.limits.count_above) or 0
-        if "porosity" in rule:  # the void that would break the limit by itself
-            room = (
-                (self._length(self.limits.window) or 0) ** 3
-                if "local" in rule
-                else self.tally.material * self.zone.spacing.prod()
+def _reasons(checks: list[Check], doubts: list[str]) -> list[str]:
+    """Return the certain failures, then the gaps, and then the rules that are only in doubt."""
+    failed: dict[str, list[str]] = {"reject": [], "review": []}
+    for check in checks:
+        if check.outcome != "accept" and check.reason != HIDDEN:
+            zone = (
+                f"{check.zone} {check.part}"
+                if check.zone == WHOLE_PART
+                else f"{check.zone} of part {check.part}"
             )
-            size = np.cbrt(6 / np.pi * room * limit / 100)
-        if max(size, self.ignored) < smallest:
-            return f"the limit is below what this scan can show, which is about {smallest:.3g} {unit} across"
-        return ""
-
-    def doubts(self, left_out: np.ndarray) -> list[str]:
-        name, count, ends = self.zone.name, self.tally, self.zone.ends
-        beyond = np.array([ends[0] < -1, ends[1] > self.findings.scan.shape])
-        stated = np.isfinite(ends) | left_out
-        causes = {
-            "the scan shows none of its material": not count.material and not count.missing,
-            "the scan has no data for some of its material": count.missing > 0,
-            "most of it lies within 2 voxels of the surface": 0
-            < count.material
-            > (4 if self.zone.depth else 2) * count.buried,
-            "it goes on beyond the inspected box": (beyond & stated & self.findings.extent.cut_faces).any(),
-        }
-        return [f"Not all of {name} was inspected: {cause}." for cause, holds in causes.items() if holds]
+            failed[check.outcome].append(
+                f"{check.rule} = {check.limit} in {zone if check.part else check.zone}: {check.reason}"
+            )
+    return [*failed["reject"], *doubts, *failed["review"]]
 
 
-def _reason(
-    outcome: Outcome, as_measured: bool, values: tuple, unit: str, worst: pl.DataFrame, place: str
-) -> str:
-    names = []
-    for row in worst.iter_rows(named=True):
-        ids = "+".join(str(one) for one in row["ids"][:_NAMED] if one is not None)
-        names.append(
-            f"defect {ids}"
-            if ids
-            else "an uncalled candidate at x {x:.4g}, y {y:.4g}, z {z:.4g}".format(**row)
-        )
-    kind, measured, harsh = ("none" if value is None else f"{value:.3g} {unit}".strip() for value in values)
-    found = (
-        f"{measured}{place}, from {', '.join(names)}"
-        if as_measured
-        else f"{measured} as measured, but {harsh}{place} is possible, from {', '.join(names)}"
-    )
-    return (
-        found
-        if outcome == "reject" or not as_measured
-        else f"{found}; but {kind} is possible, since a size or a call is uncertain"
-    )
+def _notes(scan: Scan) -> list[str]:
+    notes = [
+        "The shape was not checked against a drawing, so a missing, blocked or misplaced feature would pass."
+    ]
+    if scan.air_in_view and scan.uncropped.extent.cut_faces.any():
+        notes.append("The part reaches the edge of the scan, and only what the scan shows was judged.")
+    return notes

@@ -1,12 +1,12 @@
-"""The defects as a rule sees them, read three ways: as kindly as the doubt allows, as measured, and as
-harshly."""
+"""The defects as a rule sees them, read three ways: leniently, as measured, and harshly."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from flawlight.volumes.measures.table import Measured
+from flawlight.volumes.measures.defects import MeasuredCandidates
+from flawlight.volumes.measures.shape import KINDS
 from flawlight.volumes.verdicts.zones import Placed
 
 LENIENT, MEASURED, HARSH = -1, 0, 1
@@ -14,10 +14,17 @@ LENIENT, MEASURED, HARSH = -1, 0, 1
 SURE = 0.9
 """A call that is less likely than this cannot reject a part by itself."""
 
+POSSIBLE = 0.4
+"""The harsh reading takes a candidate this likely as real. A weaker one counts by its probability."""
+
 SIZES = ("diameter", "equivalent_diameter", "sqrt_area")
 
 _ENDS = {LENIENT: "_low", MEASURED: "", HARSH: "_high"}
-_KIND_KNOWN = 50  # voxels
+_KIND_KNOWN = 50  # voxels: the blur hides the shape of a smaller void
+_ROUND = (
+    1.7  # its longest axis over its shortest: a small crack comes out longer, and most small pores do not
+)
+_NEARLY_A_CRACK = 0.8  # of the thinness that makes one
 
 
 @dataclass(frozen=True)
@@ -25,58 +32,51 @@ class Reading:
     voids: np.ndarray
     """For each measured candidate, the void volume that counts."""
     defects: pl.DataFrame
-    """Those in the zone, with near ones merged: the sizes, `surface_distance`, `kinds`, `ids` and a place."""
+    """Those in the zone, with near ones merged: the sizes, `surface_distance`, `kinds`, `ids`, a place, and
+    the `weight` from 0 to 1 with which each counts."""
 
 
 def read(
-    measured: Measured, zone: Placed, way: int, ignore_below: float, merge_within: float | None
+    found: MeasuredCandidates, zone: Placed, way: int, ignore_below: float, merge_within: float | None
 ) -> Reading:
-    """Near defects are merged before small ones are ignored, so that a cluster of specks still counts."""
-    table = measured.table
-    real = {
-        LENIENT: pl.col("_called") & (pl.col("probability") >= SURE),
-        MEASURED: pl.col("_called"),
-        HARSH: pl.lit(True),
+    """Read the defects in one way. Near ones are merged before small ones are ignored, so clusters count."""
+    table, probability = found.table, pl.col("probability")
+    weight = {
+        LENIENT: pl.col("called") & (probability >= SURE),
+        MEASURED: pl.col("called"),
+        HARSH: pl.when(probability >= POSSIBLE).then(1.0).otherwise(probability),
     }[way]
-    guessed = (pl.col("kind") != "inclusion") & (
-        pl.col("volume") < _KIND_KNOWN * measured.bodies.spacing.prod()
-    )
     sized = (
         table.select(
-            "id",
-            "x",
-            "y",
-            "z",
+            *("id", "x", "y", "z", "tips"),
             *(pl.col(name + _ENDS[way]).alias(name) for name in (*SIZES, "volume")),
-            surface_distance=(pl.col("surface_distance") - way * pl.col("_tips") / 2).clip(0),
-            kind=pl.when(guessed & (way == LENIENT) & (pl.col("kind") != "pore"))
-            .then(None)
-            .otherwise("kind"),
+            surface_distance=(pl.col("surface_distance") - way * pl.col("tips") / 2).clip(0),
+            kinds=_kinds(way, found.boundaries.spacing.prod()),
             void=pl.col("kind") != "inclusion",
-            real=real,
+            weight=weight.cast(float),
             added=pl.col("diameter" + _ENDS[way]) - pl.col("diameter"),
-            inside=zone.holds(measured, way),
+            inside=zone.holds(found, way),
         )
         .with_row_index("row")
-        .filter("real")
+        .filter(pl.col("weight") > 0)
     )
     rows = sized["row"].to_numpy().astype(int)
-    bodies = measured.bodies.chosen(rows)
-    groups = np.arange(len(rows))
+    boundaries, groups = found.boundaries.chosen(rows), np.arange(len(rows))
     if merge_within is not None:
-        groups = bodies.groups((merge_within + way * table["_tips"].to_numpy()[rows] / 2).clip(0))
+        reach = (merge_within + way * sized["tips"].to_numpy() / 2).clip(0)
+        groups = boundaries.groups(np.where(sized["weight"] == 1, reach, -1e-9))
     merged = (
         sized.with_columns(group=groups)
         .with_row_index("member")
         .group_by("group", maintain_order=True)
         .agg(
-            pl.col("x", "y", "z").first(),
+            pl.col("x", "y", "z", "weight").first(),
             pl.col("diameter", "added", "inside").max(),
             pl.col("surface_distance").min(),
+            pl.col("kinds").explode(),
             "member",
             "row",
             ids="id",
-            kinds="kind",
             equivalent_diameter=(pl.col("equivalent_diameter") ** 3).sum().cbrt(),
             sqrt_area=(pl.col("sqrt_area") ** 2).sum().sqrt(),
         )
@@ -85,10 +85,24 @@ def read(
     for index in np.flatnonzero(merged["member"].list.len() > 1).tolist():
         diameters[index] = max(
             diameters[index],
-            bodies.joint_diameter(merged["member"][index].to_numpy()) + merged["added"][index],
+            boundaries.joint_diameter(merged["member"][index].to_numpy()) + merged["added"][index],
         )
     merged = merged.with_columns(diameter=diameters).filter(pl.col("diameter") >= ignore_below)
     voids = np.zeros(len(table))
-    voids[rows] = (sized["volume"] * sized["void"]).to_numpy()
+    voids[rows] = (sized["volume"] * sized["void"] * sized["weight"]).to_numpy()
     counted = np.isin(np.arange(len(table)), merged["row"].explode().drop_nulls().to_numpy())
     return Reading(voids * counted, merged.filter("inside"))
+
+
+def _kinds(way: int, voxel: float) -> pl.Expr:
+    """Return the kinds that each defect has in a reading. A guessed kind is none leniently, and any harshly."""
+    kind, is_void = pl.col("kind"), pl.col("kind") != "inclusion"
+    guessed = (
+        is_void
+        & (pl.col("volume") < _KIND_KNOWN * voxel)
+        & ((kind != "pore") | (pl.col("elongation") > _ROUND))
+    )
+    if way == HARSH:
+        could_crack = pl.when(is_void & (pl.col("crack_likeness") > _NEARLY_A_CRACK)).then(pl.lit("crack"))
+        return pl.when(guessed).then(pl.lit(list(KINDS[:3]))).otherwise(pl.concat_list(kind, could_crack))
+    return pl.concat_list(pl.when(~guessed | (way == MEASURED)).then(kind))

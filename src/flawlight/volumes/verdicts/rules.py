@@ -1,6 +1,7 @@
 """A drawing's limits, read from TOML. Every length has its unit."""
 
 import difflib
+import os
 import re
 import tomllib
 from pathlib import Path
@@ -30,9 +31,12 @@ def _place(text: Any) -> Length:
         raise ValueError(
             f'{text!r} needs a number and a unit, in quotes, such as "0.3 mm", "300 um" or "5 voxels"'
         )
-    if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", match[1]):
+    # Drawings give millimetres to three decimals, but never micrometres or voxels.
+    mark = re.fullmatch(r"[-+]?[1-9]\d{0,2}([.,])\d{3}", match[1])
+    if mark and (mark[1] == "," or factor < 1 or in_voxels):
         raise ValueError(
-            f"the comma in {text!r} could mark decimals or thousands; write it with a point or with neither"
+            f"the {mark[1]!r} in {text!r} could mark decimals or thousands; write thousands with no mark, and "
+            "decimals with fewer or more than three digits"
         )
     return Length(float(match[1].replace(",", ".")) * factor, not in_voxels, text.strip())
 
@@ -121,9 +125,14 @@ class Rules(Limits):
     build_direction: Axis = "z"
     zones: dict[str, Zone] = {}
 
+    @property
+    def axes(self) -> tuple[int, int]:
+        """The array axes of the load and of the build."""
+        return "zyx".index(self.load_axis), "zyx".index(self.build_direction)
+
 
 def read_rules(path: Path) -> Rules:
-    """A zone's mask is found from the file's own folder."""
+    """Read a rules file. A zone's mask is found from the file's own folder."""
     if not path.is_file():
         raise InputError(f"{path}: no such rules file")
     with reading(path, "the rules"):
@@ -160,3 +169,13 @@ def checked_rules(values: dict[str, Any], name: str) -> Rules:
     if not (rules.names or rules.zones):
         raise InputError(f"{name}: holds no rule, so it would accept anything")
     return rules
+
+
+GivenRules = Rules | dict[str, Any] | str | os.PathLike[str]
+
+
+def as_rules(rules: GivenRules) -> Rules:
+    """Return checked rules from a TOML file's path, or from its contents as a dict."""
+    if isinstance(rules, Rules):
+        return rules
+    return checked_rules(rules, "rules") if isinstance(rules, dict) else read_rules(Path(rules))

@@ -11,7 +11,6 @@ from flawlight.arrays.boxes import Box, corner, grown, tiles
 from flawlight.arrays.morphology import eroded
 from flawlight.tiles.regions import Painter
 from flawlight.tiles.work import TILE
-from flawlight.volumes.result import Findings
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.zones import Placed
 
@@ -25,8 +24,6 @@ class Tally:
 
     material: int
     buried: int
-    missing: int
-    """Material that the scan has no data for."""
     voids: np.ndarray
     windows: np.ndarray
     """The worst one's share of void."""
@@ -34,43 +31,40 @@ class Tally:
     """Its centre."""
 
 
-def tally(findings: Findings, zone: Placed, voids: list[Painter], window: float | None) -> Tally:
-    """`voids` give how much of each voxel is void."""
-    count = partial(_count, findings.surveyed, zone, voids, window)
-    rows = np.array(findings.work.titled("Checking the rules").map(count, tiles(findings.scan.shape, TILE)))
-    material, buried, missing = rows[:, :3].sum(axis=0).astype(int).tolist()
+def tally(scan: Scan, zone: Placed, voids: list[Painter], window: float | None) -> Tally:
+    """Count a zone's material and void. `voids` give how much of each voxel is void, in each reading."""
+    count = partial(_count, scan, zone, voids, window)
+    found = [one for one in scan.work.titled("Checking the rules").map(count, tiles(scan.shape, TILE)) if one]
+    found.append(Tally(0, 0, np.zeros(3), np.zeros(3), np.zeros(3)))
     return Tally(
-        material,
-        buried,
-        missing,
-        rows[:, 3:6].sum(axis=0),
-        rows[:, 6:9].max(axis=0),
-        rows[rows[:, 8].argmax(), 9:],
+        material=sum(one.material for one in found),
+        buried=sum(one.buried for one in found),
+        voids=np.sum([one.voids for one in found], axis=0),
+        windows=np.max([one.windows for one in found], axis=0),
+        worst=max(found, key=lambda one: one.windows[-1]).worst,
     )
 
 
-def _count(scan: Scan, zone: Placed, voids: list[Painter], window: float | None, box: Box) -> np.ndarray:
-    row = np.zeros(12)
-    if scan.missing and scan.missing.may_hold(box):
-        row[2] = np.count_nonzero(scan.missing[box] & zone.bounded(box))
+def _count(scan: Scan, zone: Placed, voids: list[Painter], window: float | None, box: Box) -> Tally | None:
     if not scan.part.may_hold(box) or not (material := zone.material(scan, box)).any():
-        return row
+        return None
     outer, inner = grown(box, 2, scan.shape)
-    row[:2] = np.count_nonzero(material), np.count_nonzero(eroded(scan[outer].part, 2)[inner] & material)
-    row[3:6] = [void[box][material].sum(dtype=float) if void.may_hold(box) else 0 for void in voids]
+    buried = np.count_nonzero(eroded(scan[outer].part, 2)[inner] & material)
+    volumes = [void[box][material].sum(dtype=float) if void.may_hold(box) else 0 for void in voids]
+    windows = np.zeros((2, 3))
     if window:
         step = math.ceil(window / zone.spacing.min() / _WINDOW_SAMPLES)
         size = np.maximum(np.round(window / zone.spacing / step), 1).astype(int)
         outer = grown(box, step * (size.max() // 2 + 1), scan.shape)[0]
         if voids[-1].may_hold(outer):
-            row[6:] = _windows(scan, zone, voids, outer, box, step, size)
-    return row
+            windows = np.reshape(_windows(scan, zone, voids, outer, box, step, size), (2, 3))
+    return Tally(int(np.count_nonzero(material)), int(buried), np.array(volumes), *windows)
 
 
 def _windows(
     scan: Scan, zone: Placed, voids: list[Painter], outer: Box, box: Box, step: int, size: np.ndarray
 ) -> list[float]:
-    """Every window whose centre is in the tile's material."""
+    """Return each reading's worst share among the windows centred in the tile, and the last one's centre."""
     sampled = tuple(slice(span.start, span.stop, step if step > 1 else None) for span in outer)
     material = zone.material(scan, sampled)
     core = tuple(

@@ -7,10 +7,17 @@ from typing import Any
 import numpy as np
 from scipy import ndimage as ndi
 
-from flawlight.arrays.boxes import Box, between, grown, sides, within
+from flawlight.arrays.boxes import Box, between, corner, grown, sides, whole, within
 from flawlight.errors import InputError
 from flawlight.io import Volume
-from flawlight.volumes.measures.table import Measured
+from flawlight.io.scans.cropping import cropped
+from flawlight.io.scans.opening import open_mask
+from flawlight.tiles.staging import stage_mask
+from flawlight.tiles.visiting import sampled
+from flawlight.tiles.windows import overlap
+from flawlight.tiles.work import Work
+from flawlight.volumes.measures.defects import MeasuredCandidates
+from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.rules import Length, Limits, Rules, Zone
 
@@ -20,7 +27,7 @@ _DEPTH_SAMPLES = 16  # across a depth zone; a deep one is found on every few vox
 
 
 def in_units(length: Length, volume: Volume, name: str) -> float:
-    """In the unit of the scan's table."""
+    """Return a length in the unit of the scan's table."""
     if length.metric and not volume.spacing:
         raise InputError(
             f"{volume.name}: its voxel size is unknown, so {name} = "
@@ -33,29 +40,39 @@ def in_units(length: Length, volume: Volume, name: str) -> float:
     return length.value if length.metric or not volume.spacing else length.value * volume.spacing[0]
 
 
-def check_units(rules: Rules, volume: Volume) -> None:
-    """Refuse now what would be refused after the inspection."""
+def check_rules(rules: Rules, volume: Volume) -> None:
+    """Refuse, before the inspection, lengths that a scan cannot check and rules that could never be broken."""
     for limits in (rules, *rules.zones.values()):
         for name, value in limits:
             lengths = [end for ends in value.values() for end in ends] if name == "box" and value else [value]
             for length in (one for one in lengths if isinstance(one, Length)):
                 in_units(length, volume, name)
-        ignored = limits.ignore_below or rules.ignore_below
-        for name in ("max_diameter", "max_equivalent_diameter", "max_sqrt_area"):
-            limit = getattr(limits, name)
-            if (
-                ignored
-                and limit
-                and in_units(ignored, volume, name) > in_units(limit, volume, name) * 1.000001
-            ):
-                raise InputError(
-                    f"ignore_below = {ignored.text} would hide defects that break {name} = {limit.text}"
-                )
+        if ignored := limits.ignore_below or rules.ignore_below:
+            for name in limits.names:
+                if in_units(ignored, volume, name) > 1.000001 * _most_ignored(limits, name, volume):
+                    raise InputError(
+                        f"ignore_below = {ignored.text} would hide defects that break {name}; lower it"
+                    )
+
+
+def _most_ignored(limits: Limits, rule: str, volume: Volume) -> float:
+    """Return the largest `ignore_below` that leaves a rule its meaning."""
+    lengths = np.multiply(volume.shape, volume.spacing or 1)
+    size = limits.count_above if rule == "max_count" else getattr(limits, rule)
+    if rule == "max_porosity" and size:  # one ignored void must not break it, even if all the scan is part
+        return float(np.cbrt(6 / np.pi * lengths.prod() * size / 100))
+    if (
+        isinstance(size, Length)
+        and rule != "min_surface_distance"
+        and not (rule == "max_count" and not size.value)
+    ):
+        return in_units(size, volume, rule)
+    return float(np.median(lengths) / 2)
 
 
 @dataclass(frozen=True)
 class Placed:
-    """All of a box, a depth and a mask must hold, where a zone has more than one."""
+    """A zone in one scan. It is what its box, its depth and its mask have in common."""
 
     name: str
     limits: Limits
@@ -64,6 +81,8 @@ class Placed:
     """(low or high, axis), in voxels of the scan. They may lie beyond it."""
     depth: float | None = None
     mask: Any = None
+    part: int | None = None
+    """The one part that the zone is judged for, in a scan of several."""
 
     @staticmethod
     def of(name: str, limits: Limits, volume: Volume, mask: Any = None) -> "Placed":
@@ -85,8 +104,8 @@ class Placed:
         )
 
     def material(self, scan: Scan, box: Box) -> np.ndarray:
-        """The part's voxels that are in the zone."""
-        inside = scan[box].part & self.bounded(box)
+        """Return the part's voxels that are in the zone."""
+        inside = (scan.numbers[box] == self.part if self.part else scan[box].part) & self.bounded(box)
         if self.depth is not None and inside.any():
             step = box[0].step or math.ceil(self.depth / self.spacing.min() / _DEPTH_SAMPLES) or 1
             outer = grown(
@@ -108,7 +127,7 @@ class Placed:
         return inside
 
     def bounded(self, box: Box) -> np.ndarray:
-        """The voxels in the zone's box and mask, whatever they hold."""
+        """Return the voxels in the zone's box and mask, whatever they hold."""
         inside = np.ones(sides(box), bool) if self.mask is None else np.array(self.mask[box])
         for axis, span in enumerate(box):
             places = np.arange(span.start, span.stop, span.step)
@@ -117,22 +136,61 @@ class Placed:
             )
         return inside
 
-    def holds(self, measured: Measured, slack: float) -> np.ndarray:
-        """The defects that reach into the zone, if their tips are moved out by `slack` times their doubt."""
-        table, bodies = measured.table, measured.bodies
-        tips = slack * table["_tips"].to_numpy() / 2
-        inside = np.ones(len(table), bool)
+    def reaches(self, gap: Gap, scan: Scan) -> bool:
+        """Return whether a gap may lie in the zone, going by the box around it."""
+        if gap.reason == "outside the box":  # the zone's share of the part must lie within the inspected box
+            part = scan.uncropped.extent.box
+            ends = np.array([corner(part), corner(part) + sides(part) - 1]) - corner(scan.roi)
+            return bool(
+                (np.maximum(ends[0], self.ends[0]) < -1).any()
+                or (np.minimum(ends[1], self.ends[1]) > scan.shape).any()
+                or not np.isfinite(self.ends).any()
+            )
+        if gap.box is None:
+            return True
+        box = overlap(within(gap.box, scan.roi), whole(scan.shape))
+        if box is None or not self.bounded(sampled(box)).any():
+            return False
+        if not self.part:
+            return True
+        nearby = scan.numbers[sampled(grown(box, 2, scan.shape)[0])]
+        return bool((nearby == self.part).any() or not nearby.any())
+
+    def holds(self, found: MeasuredCandidates, slack: float) -> np.ndarray:
+        """Return which defects reach into the zone, with their tips moved out by `slack` times their doubt."""
+        table, boundaries = found.table, found.boundaries
+        tips = slack * table["tips"].to_numpy() / 2
+        inside = np.array(table["part"].eq_missing(self.part)) if self.part else np.ones(len(table), bool)
         if np.isfinite(self.ends).any() and len(table):
             low, high = (
-                join.reduceat(bodies.points, bodies.starts[:-1]) for join in (np.minimum, np.maximum)
+                join.reduceat(boundaries.points, boundaries.starts[:-1]) for join in (np.minimum, np.maximum)
             )
             reach = 0.5 + tips[:, None] / self.spacing
             inside &= ((high + reach >= self.ends[0]) & (low - reach <= self.ends[1])).all(axis=1)
         if self.depth is not None:
             inside &= table["surface_distance"].fill_null(np.inf).to_numpy() - tips <= self.depth
         for index in np.flatnonzero(inside).tolist() if self.mask is not None else ():
-            points = bodies[index]
+            points = boundaries[index]
             inside[index] = self.mask[between(points.min(axis=0), points.max(axis=0) + 1)][
                 tuple((points - points.min(axis=0)).T)
             ].any()
         return inside
+
+
+@dataclass(frozen=True)
+class PlacedRules:
+    rules: Rules
+    zones: list[Placed]
+    """The whole part first, if it has rules of its own."""
+
+
+def place_rules(work: Work, rules: Rules, entire: Volume, roi: Box | None = None) -> PlacedRules:
+    """Check the rules against a scan, and place their zones in it or in its `roi`."""
+    volume = cropped(entire, roi) if roi else entire
+    check_rules(rules, entire)
+    zones = [Placed.of(WHOLE_PART, rules, volume)] if rules.names else []
+    for name, zone in rules.zones.items():
+        mask = zone.mask and open_mask(zone.mask, entire.shape)
+        voxels = mask and stage_mask(work, (cropped(mask, roi) if roi else mask).data, mask.name).voxels
+        zones.append(Placed.of(name, zone, volume, voxels))
+    return PlacedRules(rules, zones)

@@ -1,0 +1,87 @@
+"""Openings that have not earned their place as the part's shape.
+
+Bores, threads, even channels and broad pockets are shape. A gap that is narrow and deep may be a crack, and a
+space that is wider than every way into it may be a void. Both are sought at a series of scales, each on a grid
+twice as coarse as the last, and lengths here are in steps of that grid.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy import ndimage as ndi
+
+from flawlight.arrays.boxes import Box, finer, grown
+from flawlight.arrays.filters import smoothed
+from flawlight.arrays.morphology import dilated, label, near, squared_distances
+from flawlight.tiles.regions import Marked, find_regions
+from flawlight.tiles.visiting import Visit, visit
+from flawlight.tiles.work import TILE
+from flawlight.volumes.nominal.outline import Outline
+from flawlight.volumes.scan.gaps import Gap, gaps_of
+from flawlight.volumes.scan.scan import Scan
+
+_MARGIN = 24
+_NECKS = (2.5, 2.9, 3.3, 3.8, 4.4, 5.0)  # radii, which span a factor of two
+_BULGE, _LEAST_BULGE = 1.3, 1.6  # as a factor and as a length: a rough channel varies by less
+# A slot under 7 voxels wide cannot be told from a crack, however shallow. A wider one must also be over five
+# times as deep as it is wide. Each pair is the radius of a ball that does not fit, and the depth beyond it.
+_FINEST_SLOT, _COARSER_SLOT = (4, 10), (3, 30)
+
+
+def find_openings(scan: Scan, spacing: np.ndarray) -> list[tuple[Gap, Outline]]:
+    """Return a gap for each doubtful opening, with its outline for comparing it with the references'."""
+    found: list[tuple[Gap, Outline]] = []
+    step, work = 1, replace(scan.work, tile=TILE)  # a bulge is judged within its tile, so the tiles are fixed
+    while min(shape := [-(-side // step) for side in scan.shape]) > 2 * _NECKS[-1]:
+        regions = find_regions(work, f"openings-{step}", partial(_doubtful, scan, step, shape), shape)
+        for reason, chosen in (
+            ("crack-like opening", regions.marked > 0),
+            ("void-like opening", regions.marked == 0),
+        ):
+            rows, outline = np.flatnonzero(chosen), partial(_outline, spacing * step)
+            outlines = visit(work, f"{reason}-{step}", regions, rows, 0, regions.labels, outline, 6)
+            found += zip(gaps_of(reason, regions, chosen, step), map(Outline.from_row, outlines), strict=True)
+        step *= 2
+    return found
+
+
+def _outline(spacing: np.ndarray, opening: Visit) -> list[float]:
+    return Outline.of(opening, spacing).row()
+
+
+def _doubtful(scan: Scan, step: int, shape: list[int], box: Box) -> Marked:
+    """Return the air in slots and bulges, marked where it is in a slot."""
+    radius, depth = _FINEST_SLOT if step == 1 else _COARSER_SLOT
+    outer, inner = grown(box, max(_MARGIN, depth + radius), shape)
+    part = scan.part[tuple(slice(span.start, span.stop, step) for span in finer(outer, step, scan.shape))]
+    if part[inner].all() or not part.any():
+        return None
+    room = squared_distances(part, int(_BULGE * _NECKS[-1]) + 2)
+    slots = _slots(room, radius, depth)
+    return (slots | _bulges(room))[inner], slots[inner]
+
+
+def _slots(room: np.ndarray, radius: int, depth: int) -> np.ndarray:
+    """Return the air in narrow sheets that is further than `depth` from anywhere that a ball would fit."""
+    wide = room >= radius**2
+    narrow = (room > 0) & ~dilated(wide, radius + 1)
+    if not narrow.any() or not (deep := narrow & ~near(wide, depth)).any():
+        return np.zeros_like(narrow)
+    # Under a Gaussian of 5 steps, a sheet fills 0.16 for each step of its half-width, and a tube under 0.07.
+    is_sheet = smoothed(narrow, 5, 2.5) > 0.1 * np.sqrt(ndi.maximum_filter(room * narrow, 2 * radius - 1))
+    return dilated(deep & is_sheet, depth // 2, within=narrow)
+
+
+def _bulges(room: np.ndarray) -> np.ndarray:
+    """Return the air around each ball that is clearly too large to roll out."""
+    bulges = np.zeros(room.shape, bool)
+    for neck in _NECKS:
+        centres, boxes = label(room > neck**2)
+        for number, box in enumerate(boxes, 1):
+            if all(span.start > 0 and span.stop < side for span, side in zip(box, room.shape, strict=True)):
+                outer = grown(box, int(neck), room.shape)[0]
+                trapped = centres[outer] == number
+                if room[outer][trapped].max() > max(_BULGE * neck, neck + _LEAST_BULGE) ** 2:
+                    bulges[outer] |= near(trapped, int(neck))
+    return bulges

@@ -1,0 +1,62 @@
+"""A gap: one thing that an inspection cannot vouch for, with its place and its reason."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flawlight.arrays.boxes import Box, between
+from flawlight.tiles.regions import Painter, Regions
+
+REASONS = {
+    "no data": "The scan has no data where the part goes on",
+    "unknown contrast": "No surface is in view, so nothing shows that the scan holds material, or how a void "
+    "in it would look",
+    "inverted grey values": "The scan's corners are brighter than its middle, so its grey values may be inverted. "
+    "Export it with material brighter than air, and with air around the part",
+    "scaled slices": "Each slice has been scaled to its own grey range, so no call can be trusted. Export the "
+    "scan again with one range for all slices",
+    "unlike the references": "The scan is unlike the training scans",
+    "outside the box": "The part goes on beyond the inspected box",
+    "masked out": "The mask leaves out material",
+    "hole in the mask": "The mask has an enclosed hole, which was not inspected",
+    "not in the part": "There are edges in what was taken for air, so something is there that was not inspected",
+    "second body": "The scan holds a further body, so the part may be broken. If it is another part, give --parts",
+    "missing part": "The scan holds fewer separate bodies than --parts says",
+    "second material": "A denser material reaches the surface, and may be an insert or an inclusion. If the "
+    "lighter one is a fixture, give --mask",
+    "missing cavity": "A cavity that every reference scan has is absent or differs",
+    "crack-like opening": "A narrow, deep opening may be a crack",
+    "void-like opening": "An opening that is round, or wider inside than its mouths, may be a void",
+    "thin wall": "A wall or strut is too thin for a crack through it to be seen. Scan it with smaller voxels",
+    "small pores": "Pores that are too small to call are not listed",
+    "skin": "Defects in the outermost 2 voxels cannot be told from rough skin",
+}
+"""Each reason for a gap, and what it tells the user. The likeliest causes of a review come first."""
+
+
+@dataclass(frozen=True)
+class Gap:
+    reason: str
+    """One of `REASONS`."""
+    voxels: float
+    box: Box | None = None
+    """The box around it, in voxels of the uncropped scan. None is the whole part."""
+    detail: str = ""
+    part: int | None = None
+    """The one part that it concerns, if it has no box that would tell."""
+    mask: Painter | None = None
+    """Its voxels and those of others like it, for a map. It may be on a coarser grid than the scan."""
+
+
+def gaps_of(reason: str, regions: Regions, chosen: np.ndarray, step: int = 1) -> tuple[Gap, ...]:
+    """Return a gap for each chosen region. The regions lie on a grid of `step` voxels."""
+    mask = regions.painted(chosen)
+    return tuple(
+        Gap(
+            reason,
+            int(regions.sizes[row]) * step**3,
+            between(step * regions.low[row], step * regions.high[row]),
+            mask=mask,
+        )
+        for row in np.flatnonzero(chosen)
+    )

@@ -1,0 +1,193 @@
+"""One zone's rules, each held against the three readings of the defects and against the gaps."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from flawlight.arrays.boxes import corner
+from flawlight.volumes.measures.defects import MeasuredCandidates
+from flawlight.volumes.scan.gaps import Gap
+from flawlight.volumes.verdicts.coverage import Coverage
+from flawlight.volumes.verdicts.readings import HARSH, LENIENT, MEASURED, SIZES, read
+from flawlight.volumes.verdicts.rules import Length, Rules
+from flawlight.volumes.verdicts.tallies import tally
+from flawlight.volumes.verdicts.zones import Placed, in_units
+
+Outcome = Literal["accept", "review", "reject"]
+
+HIDDEN = "a defect that breaks it could lie where the part was not inspected"
+
+_NAMED = 5  # defects in a reason
+_TOGETHER = math.log(2)  # the sum of weak candidates' probabilities from which one is likelier real than not
+_CROWD = 2.0  # in a crowd, pores up to this many times the smallest visible diameter go uncalled
+
+
+@dataclass(frozen=True)
+class Check:
+    """The outcome of one rule in one zone."""
+
+    zone: str
+    rule: str
+    limit: str
+    outcome: Outcome
+    value: float | None
+    low: float | None
+    high: float | None
+    unit: str
+    defects: list[int]
+    """The ids of the worst that break the rule, or may."""
+    reason: str
+    part: int | None = None
+    """Which part it was checked for, in a scan of several."""
+
+
+class ZoneJudge:
+    def __init__(self, found: MeasuredCandidates, coverage: Coverage, rules: Rules, zone: Placed) -> None:
+        self.coverage, self.scan, self.zone, self.limits = coverage, coverage.scan, zone, zone.limits
+        self.unit = "mm" if self.scan.volume.spacing else "voxel"
+        self.ignored = self._length(zone.limits.ignore_below or rules.ignore_below)
+        merge = zone.limits.merge_within or rules.merge_within
+        self.readings = [
+            read(found, zone, way, self.ignored, self._length(merge) if merge else None)
+            for way in (LENIENT, MEASURED, HARSH)
+        ]
+        outlines = found.table["voxels"].to_numpy() * zone.spacing.prod()
+        voids = [found.painted((reading.voids / outlines).astype(np.float32)) for reading in self.readings]
+        self.tally = tally(self.scan, zone, voids, self._length(zone.limits.window))
+        self.gaps = [gap for gap in coverage.unusual if zone.reaches(gap, self.scan)]
+
+    def check(self, rule: str) -> tuple[Check, list[Gap]]:
+        """Return a rule's outcome, and the gaps that could hide a breach of it.
+
+        It rejects if even the lenient reading breaks it. It asks for review if another reading does, or if a
+        breach could not have been seen.
+        """
+        limit, text, unit = self._limit(rule)
+        values, culprits = zip(*(self._figure(rule, limit, way) for way in range(3)), strict=True)
+        breaks = [
+            value is not None and (value < limit if rule.startswith("min") else value > limit)
+            for value in values
+        ]
+        gaps, ids = self._hiding(rule, limit, values[-1]), []
+        if any(breaks):
+            outcome: Outcome = "reject" if breaks[0] and not self.coverage.of("scaled slices") else "review"
+            worst = culprits[breaks.index(True)]
+            ids = worst["ids"].explode().drop_nulls().to_list()[:_NAMED]
+            reason = _reason(breaks, values, unit, self._place(rule), worst)
+        else:
+            reason = self._blind(rule, limit) or (HIDDEN if gaps else "")
+            outcome = "review" if reason else "accept"
+        known = [value for value in values if value is not None]
+        low, high = min(known, default=None), max(known, default=None)
+        return Check(
+            self.zone.name, rule, text, outcome, values[1], low, high, unit, ids, reason, self.zone.part
+        ), gaps
+
+    def _length(self, length: Length | None) -> float:
+        return in_units(length, self.scan.volume, "a length") if length else 0.0
+
+    def _limit(self, rule: str) -> tuple[float, str, str]:
+        """Return a rule's limit as a number, as the user wrote it, and its unit."""
+        given = getattr(self.limits, rule)
+        if "porosity" in rule:
+            return given, f"{given:g} %", "%"
+        if rule == "forbidden":
+            return 0, ", ".join(given), ""
+        return (
+            (given, str(given), "") if rule == "max_count" else (self._length(given), given.text, self.unit)
+        )
+
+    def _figure(self, rule: str, limit: float, way: int) -> tuple[float | None, pl.DataFrame]:
+        """Return the rule's figure in one reading, and the defects that are to blame for it, worst first."""
+        defects = self.readings[way].defects.sort("diameter", descending=True)
+        if rule == "max_porosity":
+            return 100 * float(self.tally.voids[way]) / max(self.tally.material, 1), defects
+        if rule == "max_local_porosity":
+            apart = sum(
+                (pl.col(axis) - place) ** 2 for axis, place in zip("zyx", self._worst_window(), strict=True)
+            )
+            return 100 * float(self.tally.windows[way]), defects.sort(apart).head(1)
+        if rule in ("max_count", "forbidden"):
+            above = pl.col("diameter") > self._length(self.limits.count_above)
+            banned = pl.col("kinds").list.eval(pl.element().is_in(self.limits.forbidden)).list.any()
+            counted = defects.filter(above if rule == "max_count" else banned)
+            return math.floor(float(counted["weight"].sum()) + 1 - _TOGETHER), counted
+        column, is_least = pl.col(rule[4:]), rule.startswith("min")
+        ranked = defects.drop_nulls(rule[4:]).sort(column, descending=not is_least)
+        worst = ranked.filter(pl.col("weight").cum_sum() >= _TOGETHER).select(column.first()).item()
+        return worst, ranked.filter(column < limit if is_least else column > limit)
+
+    def _worst_window(self) -> np.ndarray:
+        return self.tally.worst * self.zone.spacing + self.scan.volume.origin
+
+    def _place(self, rule: str) -> str:
+        place = " around x {2:.4g}, y {1:.4g}, z {0:.4g}".format(*self._worst_window())
+        return place if rule == "max_local_porosity" else ""
+
+    def _room(self, rule: str) -> float:
+        """Return the voxels that a porosity is the share of."""
+        if rule == "max_local_porosity":
+            return self._length(self.limits.window) ** 3 / self.zone.spacing.prod()
+        return self.tally.material
+
+    def _least_breach(self, rule: str, limit: float) -> float:
+        """Return the diameter of the smallest defect that breaks a rule by itself, or 0 if any can."""
+        if "porosity" in rule:
+            return float(np.cbrt(6 / np.pi * self._room(rule) * self.zone.spacing.prod() * limit / 100))
+        if rule[4:] in SIZES:
+            return limit
+        return self._length(self.limits.count_above) if rule == "max_count" else 0.0
+
+    def _hiding(self, rule: str, limit: float, harshest: float | None) -> list[Gap]:
+        """Return the gaps that could hide a breach: by one defect, or for a porosity by all of them together."""
+        coverage = self.coverage
+        if "porosity" not in rule:
+            least = max(self._least_breach(rule, limit), self.ignored)
+            return [gap for gap in self.gaps if coverage.diameter(gap) > least]
+        gaps = [gap for gap in self.gaps if coverage.diameter(gap) > self.ignored]
+        share = sum(gap.voxels if gap.box else math.inf for gap in gaps) / max(self._room(rule), 1)
+        pores = coverage.of("small pores")[(self.zone.part or 1) - 1]
+        if pores.voxels and self.ignored < _CROWD * coverage.smallest_visible:
+            gaps.append(pores)
+            share += pores.voxels * self.scan.parts / self.scan.extent.voxels
+        return gaps if min(harshest or 0, limit) + 100 * share > limit else []
+
+    def _blind(self, rule: str, limit: float) -> str:
+        """Return why this scan could not show a breach of the rule in the zone, if it could not."""
+        count, ends, smallest = self.tally, self.zone.ends, self.coverage.smallest_visible
+        is_sized = (
+            "porosity" in rule or rule[4:] in SIZES or (rule == "max_count" and self.limits.count_above)
+        )
+        entire, start = self.scan.uncropped, corner(self.scan.roi)
+        beyond = np.array([ends[0] + start < -1, ends[1] + start > entire.shape]) & np.isfinite(ends)
+        if not count.material:
+            return "the scan shows none of the zone's material"
+        if is_sized and max(self._least_breach(rule, limit), self.ignored) < smallest:
+            return f"the limit is below what this scan can show, which is about {smallest:.3g} {self.unit} across"
+        if count.material > (4 if self.zone.depth else 2) * count.buried:
+            return "most of the zone lies within 2 voxels of the surface, where defects cannot be seen"
+        return "the zone goes on beyond the scan" if (beyond & entire.extent.cut_faces).any() else ""
+
+
+def _reason(breaks: list[bool], values: tuple, unit: str, place: str, worst: pl.DataFrame) -> str:
+    names = []
+    for row in worst.head(_NAMED).iter_rows(named=True):
+        ids = "+".join(str(one) for one in row["ids"][:_NAMED] if one is not None)
+        names.append(
+            f"defect {ids}"
+            if ids
+            else "an uncalled candidate at x {x:.4g}, y {y:.4g}, z {z:.4g}".format(**row)
+        )
+    blamed = ", ".join(names) + (f" and {len(worst) - _NAMED:,} more" if len(worst) > _NAMED else "")
+    lenient, measured, harsh = (
+        "nothing" if value is None else f"{value:.3g} {unit}".strip() for value in values
+    )
+    if breaks[0]:
+        return f"{measured}{place}, from {blamed}"
+    if breaks[1]:
+        least = "may not be real" if values[0] is None else f"may come to only {lenient}"
+        return f"{measured}{place}, from {blamed}; but that is uncertain, and {least}"
+    return f"{measured} was measured, but {harsh}{place} is possible, from {blamed}"

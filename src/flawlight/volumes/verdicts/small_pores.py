@@ -1,0 +1,61 @@
+"""The porosity in pores that are too small to call, from the skew that they give the grey values.
+
+Noise is as often bright as dark, and pores are only dark. For blurred pores scattered at random, the third and
+fourth cumulants of the grey values give one pore's depth, and with it how much void there is.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from flawlight.arrays.boxes import Box, grown
+from flawlight.arrays.filters import smoothed
+from flawlight.arrays.morphology import dilated, eroded
+from flawlight.tiles.regions import Painter
+from flawlight.volumes.measures.defects import MeasuredCandidates
+from flawlight.volumes.scan.scan import Scan
+
+_BOXES, _SIDE = 32, 48
+_SMOOTHING = 0.7  # voxels
+_LAG = 4  # slices: a pore this small has faded out by then, and a ring has not
+_GRAIN = 25  # voxels for each independent sample of the smoothed noise
+
+
+def hidden_porosity(scan: Scan, found: MeasuredCandidates, part: int) -> float:
+    """Return the share of a part that is void in uncalled pores, as far as the noise cannot explain it."""
+    boxes = scan.extent.occupied(_SIDE)
+    if scan.numbers:
+        boxes = [box for box in boxes if scan.numbers.may_hold(box)]
+    order = np.random.default_rng(0).permutation(len(boxes))[: _BOXES * scan.parts]
+    called = found.painted(found.table["called"].to_numpy())
+    sums = scan.work.map(partial(_powers, scan, called, part), [boxes[index] for index in order])
+    count, *totals = np.sum([np.zeros(4), *sums], axis=0)
+    if count < _GRAIN:
+        return 0.0
+    second, third, fourth = np.divide(totals, count)
+    # Taking off the mean of two other voxels scales the cumulants by 3/4 and 9/8.
+    skew = (-third - 3 * np.sqrt(6 * second**3 * _GRAIN / count)) / 0.75
+    if skew <= 0:
+        return 0.0
+    one_voxel = found.void_contrast / (2 * np.pi * (found.optics.blur**2 + _SMOOTHING**2)) ** 1.5
+    largest = np.pi / 6 * found.smallest_visible**3 / scan.spacing.prod()
+    depth = np.clip(
+        (fourth - 3 * second**2) / 1.125 / skew * (4 / 3) ** 1.5, one_voxel, one_voxel * largest / 2
+    )
+    return float(min(skew * 3**1.5 / (depth**2 * found.void_contrast), 1))
+
+
+def _powers(scan: Scan, called: Painter, part: int, box: Box) -> np.ndarray:
+    """Return the count of a box's sound voxels, and the sums of their second, third and fourth powers."""
+    outer, inner = grown(box, _LAG, scan.shape)
+    around = scan[outer]
+    sound = eroded(scan.numbers[outer] == part if scan.numbers else around.part, 5) & ~dilated(
+        called[outer], 3
+    )
+    values = smoothed(around.levelled(), _SMOOTHING)
+    below, middle, above = np.s_[: -2 * _LAG], np.s_[_LAG:-_LAG], np.s_[2 * _LAG :]
+    used = (sound[below] & sound[middle] & sound[above])[:, *inner[1:]]
+    steps = (values[middle] - (values[below] + values[above]) / 2)[:, *inner[1:]][used].astype(float)
+    steps -= steps.mean() if steps.size else 0
+    squares = steps**2
+    return np.array([steps.size, squares.sum(), squares @ steps, squares @ squares])
