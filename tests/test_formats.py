@@ -203,6 +203,90 @@ def test_dicom_spacing_comes_from_the_positions(tmp_path):
             open_volume(tmp_path / name)
 
 
+def monochrome1(folder, stored, bits=16, slopes=(1, 1, 1), intercept=0):
+    folder.mkdir()
+    for k, (plane, slope) in enumerate(zip(stored, slopes, strict=True)):
+        file = pydicom.Dataset()
+        file.set_pixel_data(plane, "MONOCHROME1", bits)
+        file.SOPClassUID, file.InstanceNumber = pydicom.uid.CTImageStorage, k + 1
+        file.RescaleSlope, file.RescaleIntercept = slope, intercept
+        file.save_as(folder / f"{k}.dcm", enforce_file_format=True)
+    return open_volume(folder)
+
+
+RAMP = np.linspace(0, 4095, 90).astype("u2").reshape(3, 5, 6)
+SIGNED = RAMP.astype("i2") - 2048
+
+
+@pytest.mark.parametrize(
+    ("stored", "tags", "expected"),
+    [
+        (65535 - RAMP, {}, RAMP),
+        (4095 - RAMP, {"bits": 12}, RAMP),
+        (~SIGNED, {"bits": 12}, SIGNED),
+        (4095 - RAMP, {"bits": 12, "slopes": [2] * 3, "intercept": -1000}, 2 * RAMP.astype("f4") - 1000),
+        (  # one grey value, stored under three slopes
+            np.array([400, 200, 100], "u2").repeat(30).reshape(RAMP.shape),
+            {"bits": 12, "slopes": [1, 2, 4]},
+            np.full(RAMP.shape, 4095 - 400, "f4"),
+        ),
+    ],
+)
+def test_monochrome1_dicom_is_inverted(tmp_path, stored, tags, expected):
+    volume = monochrome1(tmp_path / "scan", stored, **tags)
+    assert not isinstance(volume.data, np.ndarray)
+    np.testing.assert_array_equal(volume.read(), expected, strict=True)
+
+
+def tiff_as(layout, folder, stored, **options):
+    if layout == "stack":
+        tifffile.imwrite(folder / "a.tif", stored, **options)
+    for k, plane in enumerate(stored):
+        if layout == "pages":
+            tifffile.imwrite(folder / "a.tif", plane, append=True, **options)
+        elif layout == "slices":
+            tifffile.imwrite(folder / f"s{k}.tif", plane, **options)
+    return open_volume(folder if layout == "slices" else folder / "a.tif")
+
+
+@pytest.mark.parametrize("layout", ["stack", "pages", "slices"])
+@pytest.mark.parametrize(
+    ("stored", "options", "expected"),
+    [
+        (65535 - RAMP, {"byteorder": ">"}, RAMP),
+        (65535 - RAMP, {"compression": "zlib"}, RAMP),
+        (4095 - RAMP, {"bitspersample": 12}, RAMP),
+        (~SIGNED, {}, SIGNED),
+        (-RAMP.astype("f4"), {}, RAMP.astype("f4")),
+    ],
+)
+def test_min_is_white_tiff_is_inverted(tmp_path, layout, stored, options, expected):
+    volume = tiff_as(layout, tmp_path, stored, photometric="miniswhite", **options)
+    assert not isinstance(volume.data, np.ndarray)
+    assert "inverted" in volume.sources["type"]
+    np.testing.assert_array_equal(volume.read(), expected, strict=True)
+
+
+@pytest.mark.parametrize("layout", ["stack", "pages", "slices"])
+def test_a_bilevel_tiff_mask_reads_as_it_was_written(tmp_path, layout):
+    volume = tiff_as(layout, tmp_path, RAMP > 3000)
+    assert "inverted" not in volume.sources["type"]
+    np.testing.assert_array_equal(volume.read(), RAMP > 3000, strict=True)
+
+
+def test_a_tiff_with_no_photometric_tag_is_not_inverted(tmp_path):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, RAMP, photometric="minisblack", byteorder="<")
+    tagged, untagged = (struct.pack("<HHI", code, 3, 1) for code in (262, 263))
+    path.write_bytes(path.read_bytes().replace(tagged, untagged))
+    np.testing.assert_array_equal(open_volume(path).read(), RAMP)
+
+
+def test_info_says_that_values_were_inverted(run):
+    monochrome1(Path("scan"), RAMP)
+    assert "values inverted" in run("info", "scan")[1]
+
+
 def projections(folder):
     folder.mkdir()
     (folder / "hand.xtekct").write_text("[XTekCT]")

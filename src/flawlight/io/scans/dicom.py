@@ -43,7 +43,7 @@ def read_dicom(name: Path, paths: list[Path]) -> Volume:
             )
     frames, step, origin = _ordered(name, frames)
     scaled = any((frame["RescaleSlope"] or 1, frame["RescaleIntercept"] or 0) != (1, 0) for frame in frames)
-    rows, columns, bits, signed, samples = frames[0]["layout"]
+    rows, columns, bits, signed, samples, inverted_bits = frames[0]["layout"]
     if samples != 1:
         raise InputError(f"{name}: holds colour images; export the scan as grey values")
 
@@ -73,6 +73,13 @@ def read_dicom(name: Path, paths: list[Path]) -> Volume:
     if spacing and origin:
         sources["origin"] = "ImagePositionPatient"
     data = by_planes(name, read, (len(frames), rows, columns), dtype)
+    if inverted_bits:
+        black = (2**inverted_bits - 1, -1, 0)[signed]  # unsigned, signed, float
+        if scaled:  # one level for all the slices, since each may have its own slope and intercept
+            slope, intercept = frames[0]["RescaleSlope"] or 1, frames[0]["RescaleIntercept"] or 0
+            black = black * float(slope) + 2 * float(intercept)
+        data = black - data
+        sources["type"] += "; values inverted, as they are tagged MONOCHROME1"
     return Volume(
         data, spacing, None, str(name), triple(origin[::-1] if spacing and origin else [0] * 3), sources
     )
@@ -88,12 +95,14 @@ def _frames(path: Path) -> list[dict[str, Any]]:
         count, each = int(file.get("NumberOfFrames") or 1), file.get("PerFrameFunctionalGroupsSequence")
         if count > path.stat().st_size:
             raise InputError(f"{path}: claims {count:,} frames, which it cannot hold; export it again")
+        inverted = file.get("PhotometricInterpretation") == "MONOCHROME1"
         layout = [
             file.Rows,
             file.Columns,
             file.BitsAllocated,
             file.get("PixelRepresentation", 2),
             file.get("SamplesPerPixel", 1),
+            file.get("BitsStored", file.BitsAllocated) if inverted else 0,
         ]
         frames = []
         for index in range(count):

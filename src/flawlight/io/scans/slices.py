@@ -14,7 +14,7 @@ from PIL import Image
 from flawlight.errors import InputError
 from flawlight.io.failures import reading
 from flawlight.io.scans.lazy import by_planes
-from flawlight.io.scans.tiff import TIFF_SUFFIXES
+from flawlight.io.scans.tiff import INVERTED, TIFF_SUFFIXES, black_level
 from flawlight.io.volume import Volume
 
 SLICE_SUFFIXES = (*TIFF_SUFFIXES, ".png", ".bmp")
@@ -38,6 +38,10 @@ def read_slices(folder: Path) -> Volume:
         "shape": "the slices",
         "type": "the slices",
     }
+    if paths[0].suffix.lower() in TIFF_SUFFIXES:
+        with tifffile.TiffFile(paths[0]) as tiff:
+            if black_level(tiff.pages.first) is not None:
+                sources["type"] += INVERTED
     return Volume(
         by_planes(folder, read, (len(paths), *first.shape), first.dtype), name=str(folder), sources=sources
     )
@@ -103,7 +107,10 @@ def _check_strays(slices: list[Path], others: list[Path]) -> None:
 def _read_slice(path: Path) -> np.ndarray:
     with reading(path, "the slice"):
         if path.suffix.lower() in TIFF_SUFFIXES:
-            image = tifffile.imread(path).squeeze()
+            with tifffile.TiffFile(path) as tiff:
+                image = tiff.asarray().squeeze()
+                if (black := black_level(tiff.pages.first)) is not None:
+                    image = black - image
         elif path.suffix.lower() == ".bmp":
             with Image.open(path) as file:
                 image = np.asarray(file.convert("RGB"))

@@ -2,6 +2,7 @@
 
 import struct
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tifffile
@@ -12,15 +13,18 @@ from flawlight.io.units import millimetres_in
 from flawlight.io.volume import Spacing, Volume, check_shape
 
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8")
+INVERTED = "; values inverted, as they are tagged MINISWHITE"
 
 
 def read_tiff(path: Path) -> Volume:
     with tifffile.TiffFile(path) as file:
         _check_whole(file, path)
         series = file.series[0]
+        black = black_level(series.keyframe)
         # A stack written one page at a time reads as many series of one slice each.
         paged = len(file.series) > 1 and all(
-            one.shape == series.shape and one.ndim == 2 for one in file.series
+            one.shape == series.shape and one.ndim == 2 and black_level(one.keyframe) == black
+            for one in file.series
         )
         if (
             len(file.series) > 1
@@ -38,14 +42,30 @@ def read_tiff(path: Path) -> Volume:
     check_shape(path, shape)
 
     def read(start: int, stop: int) -> np.ndarray:
+        if offset:
+            return np.memmap(path, dtype, "r", offset, shape)[start:stop]
         if not by_page:  # one page holds the whole volume
             return tifffile.imread(path)
         return tifffile.imread(path, key=range(start, stop), series=None if paged else 0)
 
-    if offset:
+    if offset and black is None:
         return Volume(np.memmap(path, dtype, "r", offset, shape), spacing, name=str(path), sources=sources)
-    data = by_planes(path, read, shape, series.dtype, None if by_page else shape[0])
+    data = by_planes(path, read, shape, series.dtype, None if by_page or offset else shape[0])
+    if black is not None:
+        data = black - data
+        sources["type"] += INVERTED
     return Volume(data, spacing, name=str(path), sources=sources)
+
+
+def black_level(page: Any) -> int | None:
+    """Return the level to subtract a MINISWHITE page's values from, or None if they stay as stored.
+
+    tifffile tags every boolean mask MINISWHITE without inverting it, so 1-bit pages stay. It also reports a
+    missing tag as MINISWHITE, so the tag itself is read.
+    """
+    if page.tags.valueof("PhotometricInterpretation") != tifffile.PHOTOMETRIC.MINISWHITE:
+        return None
+    return {"u": 2**page.bitspersample - 1, "i": -1, "f": 0}.get(page.dtype.kind)
 
 
 def write_tiff(path: Path, data: np.ndarray, spacing: Spacing) -> None:
