@@ -8,7 +8,7 @@ BLOCK = 16
 
 
 def by_block(volume: np.ndarray, reduce: Callable) -> np.ndarray:
-    """One value for each block, by a reduction such as `np.max` that can be taken one axis at a time."""
+    """Return one value for each block, by a reduction such as `np.max` that works one axis at a time."""
     for axis in range(3):
         pieces = np.split(volume, range(BLOCK, volume.shape[axis], BLOCK), axis)
         volume = np.stack([reduce(piece, axis) for piece in pieces], axis)
@@ -16,4 +16,5 @@ def by_block(volume: np.ndarray, reduce: Callable) -> np.ndarray:
 
 
 def block_counts(mask: np.ndarray) -> np.ndarray:
+    """Count the true voxels in each block."""
     return by_block(mask, np.sum).astype(np.int64)

@@ -17,13 +17,13 @@ def between(low: Sequence[int] | np.ndarray, high: Sequence[int] | np.ndarray) -
 
 
 def tiles(shape: Sequence[int], size: int) -> list[Box]:
-    """Boxes of at most `size` voxels a side that cover the volume once."""
+    """Return boxes of at most `size` voxels a side that cover the volume once."""
     spans = [[slice(start, min(start + size, side)) for start in range(0, side, size)] for side in shape]
     return list(itertools.product(*spans))
 
 
 def grown(box: Box, margin: int, shape: Sequence[int]) -> tuple[Box, Box]:
-    """The box with a margin, cut to the volume, and where the original lies inside it."""
+    """Return the box grown by `margin` and clipped to the volume, and the original's place within that."""
     outer = tuple(
         slice(max(span.start - margin, 0), min(span.stop + margin, side))
         for span, side in zip(box, shape, strict=True)
@@ -32,15 +32,17 @@ def grown(box: Box, margin: int, shape: Sequence[int]) -> tuple[Box, Box]:
 
 
 def within(box: Box, outer: Box) -> Box:
-    """The box, counted from the corner of `outer`."""
+    """Return the box in coordinates that start at the corner of `outer`."""
     return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, outer, strict=True))
 
 
 def coarser(box: Box, factor: int) -> Box:
+    """Return the box that covers `box` on a grid `factor` times coarser."""
     return tuple(slice(span.start // factor, -(-span.stop // factor)) for span in box)
 
 
 def finer(box: Box, factor: int, shape: Sequence[int]) -> Box:
+    """Return the box on a grid `factor` times finer, clipped to `shape`."""
     return tuple(
         slice(factor * span.start, min(factor * span.stop, side))
         for span, side in zip(box, shape, strict=True)
@@ -56,7 +58,7 @@ def corner(box: Box) -> np.ndarray:
 
 
 def bounds(mask: np.ndarray) -> Box:
-    """The least box around a mask that is not empty."""
+    """Return the bounding box of a mask, which must not be empty."""
     planes = np.asarray(mask.any(axis=2))
     lines = map(np.asarray, (planes.any(axis=1), planes.any(axis=0), mask.any(axis=(0, 1))))
     return tuple(slice(int(line.argmax()), len(line) - int(line[::-1].argmax())) for line in lines)

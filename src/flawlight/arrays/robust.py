@@ -3,14 +3,16 @@
 import numpy as np
 
 _SAMPLE = 1_000_000
+_SD_PER_MAD = 1.4826  # for a normal distribution
 
 
 def robust_sd(values: np.ndarray) -> float:
-    return float(1.4826 * np.median(np.abs(values - np.median(values))))
+    """Estimate the standard deviation from the median absolute deviation."""
+    return float(_SD_PER_MAD * np.median(np.abs(values - np.median(values))))
 
 
 def sample(values: np.ndarray) -> np.ndarray:
-    """At most a million of the values, always the same ones."""
+    """Return at most a million of the values, and the same ones on every call."""
     flat = values.reshape(-1)
     if flat.size <= _SAMPLE:
         return flat
