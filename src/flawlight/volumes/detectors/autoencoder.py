@@ -17,11 +17,11 @@ from flawlight.volumes.training.crops import IGNORED, Crop
 
 _BATCH = 32
 _SMOOTHING = 0.7  # voxels
-_EVEN_ODDS = 4.0  # scales of the smoothed residual
+_EVEN_ODDS = 4.0  # the smoothed error over its learnt scale, where the probability is a half
 
 
 class ReconstructionObjective(nn.Module):
-    """The negative log-likelihood for each voxel, under two Gaussian models.
+    """Computes the negative log-likelihood per voxel, under two Gaussian models.
 
     The reconstruction has one variance everywhere, so it minimises the paper's squared error. The
     scale output then learns how large the smoothed residual is at each voxel.
@@ -39,44 +39,40 @@ class ReconstructionObjective(nn.Module):
     def forward(self, residual: Tensor, weight: Tensor, generator: torch.Generator) -> Tensor:
         error, log_scale, latent_kl = self.errors(residual, generator)
         variance = (weight * error.square()).sum() / weight.sum().clamp(min=1)
-        scale = (smoothed_blocks(error.detach()) * (-log_scale).exp()).square() / 2 + log_scale
+        scale_loss = (smoothed_blocks(error.detach()) * (-log_scale).exp()).square() / 2 + log_scale
         # Half the log of the mean squared error is the likelihood at the best variance.
-        return (
-            weight.mean() * (variance + 1e-8).log() / 2
-            + (weight * scale).mean()
-            + latent_kl.mean() / BLOCK**3
-        )
+        error_loss = weight.mean() * (variance + 1e-8).log() / 2
+        return error_loss + (weight * scale_loss).mean() + latent_kl.mean() / BLOCK**3
 
     def errors(
         self, residual: Tensor, generator: torch.Generator | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The error and its log scale, with air at -1 and material at 0, and the latent's KL."""
+        """Return the reconstruction error, its log scale and the latent KL. Air is -1 and material is 0."""
         grey = (residual / self.unit).clamp(-2, 5)
         mean, log_scale, latent_kl = self.network(2 * grey, generator)
         return grey - mean / 2, log_scale.clamp(-6, 6) - 3, latent_kl
 
 
 def smoothed_blocks(blocks: Tensor) -> Tensor:
-    """A Gaussian filter within each block, less the mean along z, which is where rings and streaks live."""
+    """Smooth each block with a Gaussian, and subtract its mean along z to remove rings and streaks."""
     offsets = torch.arange(BLOCK) - torch.arange(BLOCK)[:, None]
     kernel = F.normalize((-((offsets / _SMOOTHING) ** 2) / 2).exp(), p=1).to(blocks)
     planes = kernel @ blocks @ kernel.T
     return ((kernel - 1 / BLOCK) @ planes.flatten(-2)).reshape(blocks.shape)
 
 
-def train_autoencoder(blocks: list[Crop], recipe: Recipe, steps: int, progress: Progress) -> Posterior:
-    unit = float(np.median([block.contrast or 20.0 for block in blocks]))
+def train_autoencoder(crops: list[Crop], recipe: Recipe, steps: int, progress: Progress) -> Posterior:
+    """Train an autoencoder to reconstruct blocks cut from the crops, and return its posterior."""
+    unit = float(np.median([crop.contrast or 20.0 for crop in crops]))
     latent_noise = torch.Generator().manual_seed(recipe.seed)
 
     def batches(rng: np.random.Generator) -> tuple:
-        crops = [_crop(blocks[index], rng) for index in rng.integers(len(blocks), size=_BATCH)]
-        residual, weight = (
-            torch.from_numpy(np.stack(one)[:, None]).float() for one in zip(*crops, strict=True)
-        )
-        return residual, weight, latent_noise
+        blocks = [_crop(crops[index], rng) for index in rng.integers(len(crops), size=_BATCH)]
+        residual, weight = (np.stack(arrays)[:, None] for arrays in zip(*blocks, strict=True))
+        return torch.from_numpy(residual).float(), torch.from_numpy(weight).float(), latent_noise
 
-    # Blocks overlap, so each brings about half of its voxels anew.
-    voxels = min(sum(block.zones.size for block in blocks) / 2, steps * _BATCH * BLOCK**3)
+    # Crops overlap, so only about half of each one's voxels are new.
+    voxels = min(sum(crop.zones.size for crop in crops) / 2, steps * _BATCH * BLOCK**3)
     rate = 1e-3 if recipe.detector in ("fnn", "qfnn") else 1.5e-2
     schedule = Schedule(steps, voxels, rate, samples=recipe.draws, sparsity=1e-3)
     return learn(
@@ -89,9 +85,10 @@ def train_autoencoder(blocks: list[Crop], recipe: Recipe, steps: int, progress: 
     )
 
 
-def _crop(block: Crop, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    start = rng.integers(np.maximum(np.array(block.zones.shape) - BLOCK, 0) + 1)
-    crop = block[tuple(map(slice, start, start + BLOCK))]
+def _crop(source: Crop, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Cut a random block from a crop and flip it at random. Return its residual and its voxels' weights."""
+    start = rng.integers(np.maximum(np.array(source.zones.shape) - BLOCK, 0) + 1)
+    crop = source[tuple(map(slice, start, start + BLOCK))]
     flips = tuple(np.flatnonzero(rng.random(3) < 0.5).tolist())
     return np.flip(padded(crop.residual, BLOCK), flips), np.flip(padded(crop.zones, BLOCK) != IGNORED, flips)
 
@@ -105,35 +102,37 @@ class AutoencoderScorer:
         self.networks = [draw.network for draw in self.objectives]
 
     def maps(self, residual: np.ndarray, part: np.ndarray, inner: Box) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean and standard deviation of the draws' probabilities in `inner`."""
         draws = self.draws(whole_blocks(residual, inner))[:, *map(slice, sides(inner))]
         return draws.mean(axis=0), draws.std(axis=0)
 
     def draws(self, residual: np.ndarray) -> np.ndarray:
-        """The smoothed residual over its learnt scale."""
+        """Return each draw's probabilities, from its smoothed error over its learnt scale."""
         blocks, grid = _split(residual)
         maps = []
         for draw in self.objectives:
             error, log_scale, _ = draw.errors(blocks)
-            odds = smoothed_blocks(error).abs_() / log_scale.exp_() - _EVEN_ODDS
-            whole = odds.sigmoid_().reshape(*grid, BLOCK, BLOCK, BLOCK).permute(0, 3, 1, 4, 2, 5)
+            logits = smoothed_blocks(error).abs_() / log_scale.exp_() - _EVEN_ODDS
+            whole = logits.sigmoid_().reshape(*grid, BLOCK, BLOCK, BLOCK).permute(0, 3, 1, 4, 2, 5)
             maps.append(whole.reshape(*(BLOCK * n for n in grid))[tuple(map(slice, residual.shape))].numpy())
         return np.stack(maps)
 
     def block_errors(self, residual: np.ndarray) -> np.ndarray:
-        """The paper's score: the log mean squared error of the draws' average reconstruction."""
+        """Return the paper's block score: the log mean squared error of the draws' average reconstruction."""
         blocks, grid = _split(residual)
         error = sum(draw.errors(blocks)[0] for draw in self.objectives) / len(self.objectives)
         return (torch.as_tensor(error).square().flatten(1).mean(dim=1) + 1e-12).log().reshape(grid).numpy()
 
 
 def whole_blocks(residual: np.ndarray, inner: Box) -> np.ndarray:
-    """`inner`, mirrored at the scan's far faces. The mirror sees the halo, so tiles all give the same."""
+    """Return `inner` mirrored out to whole blocks. The mirror includes the halo, so all tilings agree."""
     ends = [span.start + side + -side % BLOCK for span, side in zip(inner, sides(inner), strict=True)]
     mirrored = np.pad(residual, [(0, more) for more in (np.array(ends) - residual.shape).clip(0)], "reflect")
     return mirrored[tuple(slice(span.start, end) for span, end in zip(inner, ends, strict=True))]
 
 
 def _split(residual: np.ndarray) -> tuple[Tensor, tuple[int, ...]]:
+    """Return the residual as a batch of blocks, and the number of blocks along each axis."""
     whole = torch.from_numpy(padded(residual.astype(np.float32), BLOCK))
     blocks = whole.unfold(0, BLOCK, BLOCK).unfold(1, BLOCK, BLOCK).unfold(2, BLOCK, BLOCK)
     return blocks.reshape(-1, 1, BLOCK, BLOCK, BLOCK), tuple(blocks.shape[:3])

@@ -13,15 +13,15 @@ from flawlight.arrays.robust import robust_sd
 from flawlight.volumes.training.crops import INSIDE, Crop
 
 _DEPTH = 3  # voxels of skin that are left out, because any edge has high contrast
-_EVEN_ODDS = 4.0  # standard deviations
+_EVEN_ODDS = 4.0  # standard deviations of local contrast at which the probability is a half
+_MATERIAL_RANGE = 6  # in units of the noise; averaging voxels beyond it would give defects haloes
 
 
 def local_contrast(residual: np.ndarray, part: np.ndarray) -> np.ndarray:
-    """The lightly smoothed scan minus the mean of the material around each voxel; zero in the skin."""
+    """Return the lightly smoothed scan minus the mean of the material around each voxel, or 0 in the skin."""
     core = eroded(part, _DEPTH)
     smooth = local_mean(residual, eroded(part, _DEPTH - 1), 1.0)
-    # Leaving out what is far from the material's grey value keeps defects from casting haloes.
-    return (smooth - local_mean(residual, core & (np.abs(smooth) < 6), 3.0)) * core
+    return (smooth - local_mean(residual, core & (np.abs(smooth) < _MATERIAL_RANGE), 3.0)) * core
 
 
 @dataclass(frozen=True)
@@ -31,14 +31,17 @@ class ContrastScorer:
     stride: int = 1
 
     @classmethod
-    def fit(cls, blocks: list[Crop]) -> "ContrastScorer":
+    def fit(cls, crops: list[Crop]) -> "ContrastScorer":
+        """Measure the spread of the local contrast inside the part, on the first 60 crops."""
         pieces = [
-            local_contrast(b.residual.astype(np.float32), b.part)[b.zones == INSIDE] for b in blocks[:60]
+            local_contrast(crop.residual.astype(np.float32), crop.part)[crop.zones == INSIDE]
+            for crop in crops[:60]
         ]
         values = np.concatenate(pieces)
         return cls(max(robust_sd(values[values != 0]) if values.any() else 0, 0.1))
 
     def maps(self, residual: np.ndarray, part: np.ndarray, inner: Box) -> tuple[np.ndarray, np.ndarray]:
+        """Return the probabilities in `inner`, and their spread between draws, which is zero."""
         contrast = np.abs(local_contrast(residual, part))
         half_height = contrast >= 0.5 * ndi.maximum_filter(contrast, 5)  # or strong defects would swell
         mean = (expit(contrast / self.spread - _EVEN_ODDS) * half_height)[inner]

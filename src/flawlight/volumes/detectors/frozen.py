@@ -10,45 +10,34 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from flawlight.volumes.detectors.segmenter import Segmenter
+from flawlight.volumes.detectors.segmenter import LOGIT_OFFSET, Segmenter
 
 MARGIN = 7
 """Cells of 2x2x2 voxels that the input needs around the output."""
 
 
 def as_cells(volume: Tensor) -> Tensor:
-    """(z, y, x) voxels as (z/2, y/2, x/2, 8)."""
+    """Regroup (z, y, x) voxels into cells of 2x2x2, with shape (z/2, y/2, x/2, 8)."""
     z, y, x = (side // 2 for side in volume.shape)
-    return (
-        _pairs(volume)
-        .view(z, 2, y, 2, x)
-        .permute(0, 2, 4, 1, 3)
-        .contiguous()
-        .view(volume.dtype)
-        .view(z, y, x, 8)
-    )
+    pairs = _pairs(volume).view(z, 2, y, 2, x).permute(0, 2, 4, 1, 3).contiguous()
+    return pairs.view(volume.dtype).view(z, y, x, 8)
 
 
 def as_voxels(cells: Tensor) -> Tensor:
+    """Undo `as_cells`."""
     z, y, x, _ = cells.shape
-    return (
-        _pairs(cells)
-        .view(z, y, x, 2, 2)
-        .permute(0, 3, 1, 4, 2)
-        .contiguous()
-        .view(cells.dtype)
-        .view(2 * z, 2 * y, 2 * x)
-    )
+    pairs = _pairs(cells).view(z, y, x, 2, 2).permute(0, 3, 1, 4, 2).contiguous()
+    return pairs.view(cells.dtype).view(2 * z, 2 * y, 2 * x)
 
 
 def _pairs(values: Tensor) -> Tensor:
-    """Neighbours along x as one number of twice the width, so that they move together."""
+    """View each two neighbours along x as one number of twice the width, so that they are copied together."""
     return values.contiguous().view({torch.float32: torch.int64, torch.bool: torch.int16}[values.dtype])
 
 
 class FrozenSegmenter:
     def __init__(self, network: Segmenter, mirror: list[int]) -> None:
-        """It acts as the network does on an input that is flipped along the axes `mirror`, of 2, 3 and 4."""
+        """Fold the network into plain weights, flipped along the axes in `mirror` (z, y, x are 2, 3, 4)."""
         down, first_deep, deep_site, second_deep = network.deep
         head_site, head, _ = network.head
         stages = [network.skip, down, first_deep, second_deep, network.merge]
@@ -58,18 +47,18 @@ class FrozenSegmenter:
         self.weights = [weight.contiguous(memory_format=torch.channels_last_3d) for weight in weights]
         self.biases: list[Tensor] = [stage.bias.detach() for stage in stages]  # type: ignore[operator]
         order = torch.arange(8).view(1, 1, 2, 2, 2).flip(mirror).flatten()
-        self.head, self.head_bias = head_site(head.weight).flatten(1)[order], head.bias[order] - 4  # type: ignore[index]
+        self.head = head_site(head.weight).flatten(1)[order]
+        self.head_bias = head.bias[order] - LOGIT_OFFSET  # type: ignore[index]
 
     def to(self, device: torch.device) -> "FrozenSegmenter":
         moved = copy.copy(self)
-        moved.weights, moved.biases = (
-            [one.to(device) for one in group] for group in (self.weights, self.biases)
-        )
+        moved.weights = [weight.to(device) for weight in self.weights]
+        moved.biases = [bias.to(device) for bias in self.biases]
         moved.head, moved.head_bias = self.head.to(device), self.head_bias.to(device)
         return moved
 
     def __call__(self, cells: Tensor, beyond: Tensor) -> Tensor:
-        """From (batch, z, y, x, 8) cells to the logits of all but their margin, laid out alike.
+        """Return the logits of (batch, z, y, x, 8) cells, in the same layout but without the margin.
 
         `beyond` (batch, axis, side) counts the cells of the margin that lie outside the scan, where the
         network pads every layer with zeros.
@@ -77,6 +66,7 @@ class FrozenSegmenter:
         faces = [(*index, int(beyond[index])) for index in map(tuple, beyond.nonzero().tolist())]
 
         def cleared(x: Tensor, margin: int, scale: int) -> Tensor:
+            """Zero the cells of a layer's output that lie outside the scan."""
             for item, axis, side, cells_out in faces:
                 if (count := margin - (MARGIN - cells_out) // scale) > 0:
                     x[item].narrow(axis + 1, -count if side else 0, count).zero_()
@@ -89,11 +79,8 @@ class FrozenSegmenter:
         return F.linear(self._conv(4, cleared(merged, 1, 1)).movedim(1, -1), self.head, self.head_bias)
 
     def _conv(self, layer: int, x: Tensor, stride: int = 1) -> Tensor:
-        x, weight, bias = (
-            x.contiguous(memory_format=torch.channels_last_3d),
-            self.weights[layer],
-            self.biases[layer],
-        )
+        x = x.contiguous(memory_format=torch.channels_last_3d)
+        weight, bias = self.weights[layer], self.biases[layer]
         if x.is_cpu and torch.backends.mkldnn.is_available():  # torch alone takes a slow route for one tile
             return torch.mkldnn_convolution(x, weight, bias, [0] * 3, [stride] * 3, [1] * 3, 1).relu_()
         return F.conv3d(x, weight, bias, stride).relu_()

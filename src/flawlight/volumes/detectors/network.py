@@ -19,7 +19,7 @@ _BATCH = 4
 
 
 class ImplantObjective(nn.Module):
-    """The weighted Bernoulli negative log-likelihood of the implants' outlines, for each voxel."""
+    """Computes the weighted Bernoulli negative log-likelihood of the implants' outlines, per voxel."""
 
     def __init__(self, recipe: Recipe, generator: torch.Generator) -> None:
         super().__init__()
@@ -29,8 +29,9 @@ class ImplantObjective(nn.Module):
         return F.binary_cross_entropy_with_logits(self.network(crops), target, weight)
 
 
-def teach(blocks: list[Crop], recipe: Recipe, steps: int, progress: Progress) -> Posterior:
-    batches = Batches(blocks, _BATCH, np.random.default_rng(recipe.seed))
+def teach(crops: list[Crop], recipe: Recipe, steps: int, progress: Progress) -> Posterior:
+    """Train the network to find defects implanted in the crops, and return its posterior."""
+    batches = Batches(crops, _BATCH, np.random.default_rng(recipe.seed))
     # Every crop has fresh implants, so each voxel shown is a new observation.
     voxels = steps * _BATCH * math.prod(batches.shape.tolist())
     return learn(

@@ -1,4 +1,4 @@
-"""The default detector's scores. One draw looks everywhere, and the others only where it saw something."""
+"""The default detector's scores. One draw scores every block, and the others only the suspect ones."""
 
 import numpy as np
 import torch
@@ -25,7 +25,7 @@ _SECOND_LOOK, _EVERY_LOOK = 0.35, 0.5
 
 
 class NetworkScorer:
-    """The same draws serve every tile, so that no seam shows.
+    """Scores tiles with the posterior's draws. The same draws serve every tile, so that no seam shows.
 
     Training treats the 8 mirror images of a crop alike, so a mirrored network is as good a draw as
     the original. Each draw takes its own mirror image, or shares out all 8 if there are fewer draws.
@@ -34,10 +34,10 @@ class NetworkScorer:
     stride = STRIDE
 
     def __init__(self, posterior: Posterior, recipe: Recipe, device: str = "cpu") -> None:
-        draws = frozen_copies(
-            ImplantObjective(recipe, torch.Generator()), posterior.draws(recipe.draws, recipe.seed)
-        )
-        self.networks, self.device = [draw.network for draw in draws], torch.device(device)
+        objective = ImplantObjective(recipe, torch.Generator())
+        draws = frozen_copies(objective, posterior.draws(recipe.draws, recipe.seed))
+        self.networks = [draw.network for draw in draws]
+        self.device = torch.device(device)
         self.mirrors = [_MIRRORS[index % len(_MIRRORS) :: len(draws)] for index in range(len(draws))]
         self.frozen = [
             [FrozenSegmenter(network, axes).to(self.device) for axes in mirrors]
@@ -45,7 +45,7 @@ class NetworkScorer:
         ]
 
     def draws(self, residual: np.ndarray) -> np.ndarray:
-        """Every draw everywhere, by the modules themselves, whose layers can be put on a back end."""
+        """Return each draw's probabilities, from the original modules, whose layers can use a back end."""
         x = torch.from_numpy(padded(network_input(residual), STRIDE))[None, None]
         draws = [
             torch.stack([network(x.flip(axes)).flip(axes)[0, 0] for axes in mirrors]).sigmoid_().mean(dim=0)
@@ -54,44 +54,45 @@ class NetworkScorer:
         return torch.stack(draws).numpy()[:, *map(slice, residual.shape)]
 
     def maps(self, residual: np.ndarray, part: np.ndarray, inner: Box) -> tuple[np.ndarray, np.ndarray]:
-        """A block gets a second look if the first finds a candidate beneath its skin, and the rest if
-        both do."""
+        """Return the mean and standard deviation of the draws' probabilities in `inner`.
+
+        A block gets a second pass if the first finds a candidate under the skin, and the rest if both do.
+        """
         start, size = corner(inner) // 2, -(-sides(inner) // BLOCK) * _BRICK
         cells = as_cells(torch.from_numpy(padded(network_input(residual), STRIDE)).to(self.device))
         beyond = np.stack([MARGIN - start, start + size + MARGIN - cells.shape[:3]], axis=1)
         cells = F.pad(cells, [0, 0, *beyond[::-1].ravel().tolist()])  # a negative amount crops
         buried = np.pad(eroded(part, 2)[inner], [(0, -side % BLOCK) for side in sides(inner)])
-        counted, looks = (
-            _bricks(as_cells(torch.from_numpy(buried).to(self.device))),
-            [one for draw in self.frozen for one in draw],
-        )
+        counted = _bricks(as_cells(torch.from_numpy(buried).to(self.device)))
+        networks = [network for draw in self.frozen for network in draw]
         everything = torch.ones(counted.shape[:3], dtype=torch.bool, device=self.device)
-        mean = _look(looks[0], cells, beyond, everything).view(counted.shape)
-        spread, hot = torch.zeros_like(mean), (mean * counted).flatten(3).amax(dim=3) > _SECOND_LOOK
-        if hot.any():
-            pair = torch.stack([mean[hot], _look(looks[1], cells, beyond, hot)])
-            mean[hot], spread[hot] = (
-                pair.mean(dim=0),
-                (pair[0] - pair[1]).abs() / 2 * (len(self.frozen[0]) == 1),
-            )
-            hotter = hot & ((mean * counted).flatten(3).amax(dim=3) > _EVERY_LOOK)
-            if hotter.any():
-                seen = torch.stack(
-                    [*pair[:, hotter[hot]], *(_look(one, cells, beyond, hotter) for one in looks[2:])]
-                )
-                draws = torch.stack([one.mean(dim=0) for one in seen.split(list(map(len, self.frozen)))])
-                mean[hotter] = centre = draws.mean(dim=0)
-                spread[hotter] = draws.sub_(centre).square_().mean(dim=0).sqrt_()
+        mean = _look(networks[0], cells, beyond, everything).view(counted.shape)
+        spread = torch.zeros_like(mean)
+        suspect = (mean * counted).flatten(3).amax(dim=3) > _SECOND_LOOK
+        if suspect.any():
+            pair = torch.stack([mean[suspect], _look(networks[1], cells, beyond, suspect)])
+            mean[suspect] = pair.mean(dim=0)
+            if len(self.frozen[0]) == 1:  # otherwise the pair are mirror images of one draw
+                spread[suspect] = (pair[0] - pair[1]).abs() / 2
+            likely = suspect & ((mean * counted).flatten(3).amax(dim=3) > _EVERY_LOOK)
+            if likely.any():
+                rest = [_look(network, cells, beyond, likely) for network in networks[2:]]
+                by_draw = torch.stack([*pair[:, likely[suspect]], *rest]).split(list(map(len, self.frozen)))
+                draws = torch.stack([mirrored.mean(dim=0) for mirrored in by_draw])
+                mean[likely] = centre = draws.mean(dim=0)
+                spread[likely] = draws.sub_(centre).square_().mean(dim=0).sqrt_()
         cut = tuple(map(slice, sides(inner)))
-        return _voxels(mean)[cut], _voxels(spread)[cut] if hot.any() else np.zeros(sides(inner), np.float32)
+        draw_spread = _voxels(spread)[cut] if suspect.any() else np.zeros(sides(inner), np.float32)
+        return _voxels(mean)[cut], draw_spread
 
 
 def _look(network: FrozenSegmenter, cells: Tensor, beyond: np.ndarray, chosen: Tensor) -> Tensor:
-    """The probabilities in the chosen blocks. Many are cheaper as one tile, and few by themselves."""
+    """Return the probabilities in the chosen blocks. If there are many, scoring the whole tile is faster."""
     lows = _BRICK * chosen.nonzero().cpu().numpy()
     if len(lows) * _BRICK_COST > chosen.numel():
         return _bricks(network(cells[None], torch.from_numpy(beyond.clip(0))[None])[0])[chosen].sigmoid_()
-    found, size = [], _BRICK * np.array(chosen.shape)
+    size = _BRICK * np.array(chosen.shape)
+    found = []
     for group in np.array_split(lows, -(-len(lows) // _BRICKS_AT_ONCE)):
         bricks = torch.stack([cells[tuple(map(slice, low, low + _BRICK + 2 * MARGIN))] for low in group])
         faces = (beyond - np.stack([group, size - _BRICK - group], axis=2)).clip(0)
@@ -100,11 +101,12 @@ def _look(network: FrozenSegmenter, cells: Tensor, beyond: np.ndarray, chosen: T
 
 
 def _bricks(cells: Tensor) -> Tensor:
-    """(z, y, x, 8) cells as the three indices of a block, and then its own cells."""
+    """Regroup (z, y, x, 8) cells by block: three axes choose the block, and the rest hold its cells."""
     z, y, x = (side // _BRICK for side in cells.shape[:3])
     return cells.reshape(z, _BRICK, y, _BRICK, x, _BRICK, 8).permute(0, 2, 4, 1, 3, 5, 6).contiguous()
 
 
 def _voxels(bricks: Tensor) -> np.ndarray:
+    """Return values that are grouped by block as a (z, y, x) array."""
     cells = bricks.permute(0, 3, 1, 4, 2, 5, 6).reshape(*(_BRICK * side for side in bricks.shape[:3]), 8)
     return as_voxels(cells).cpu().numpy()

@@ -6,6 +6,8 @@ from torch import Tensor, nn
 from flawlight.nn.layers import Layers
 from flawlight.nn.stages import ConvStage, DropoutSite, Unfold
 
+LOGIT_OFFSET = 4  # subtracted from every logit, so that an untrained network takes defects to be rare
+
 
 class Segmenter(nn.Module):
     """Maps (batch, 1, z, y, x) to logits of the same shape.
@@ -31,4 +33,4 @@ class Segmenter(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         skip = self.skip(self.first(x))
         merged = self.merge(skip + F.interpolate(self.deep(skip), scale_factor=2))
-        return self.head(merged) - 4  # defects are rare: start out saying so
+        return self.head(merged) - LOGIT_OFFSET

@@ -23,6 +23,7 @@ class Implant:
 
 
 def draw_implant(rng: np.random.Generator, compact: bool = False) -> Implant:
+    """Draw a random speck, lump, sheet or void, and blur it. Only the first two are `compact`."""
     shares = [0.24, 0.76, 0, 0] if compact else [0.22, 0.71, 0.05, 0.02]
     draw = (_speck, _lump, _sheet, _void)[rng.choice(4, p=shares)]
     shape = draw(rng).astype(np.float32)
@@ -41,32 +42,30 @@ def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
 
 
 def _frame(rng: np.random.Generator, reach: float, level: float = 0.3) -> np.ndarray:
-    """Voxel coordinates (3, z, y, x) about a point off the grid, in turned axes."""
+    """Return coordinates (3, z, y, x) about a random point, rotated at random except in a share `level`."""
     span = np.arange(-np.ceil(reach), np.ceil(reach) + 1, dtype=np.float32)
-    grid = np.stack(
-        np.meshgrid(*(span + np.float32(rng.uniform(-0.5, 0.5)) for _ in range(3)), indexing="ij")
-    )
+    axes = [span + np.float32(rng.uniform(-0.5, 0.5)) for _ in range(3)]
+    grid = np.stack(np.meshgrid(*axes, indexing="ij"))
     if rng.random() < level:  # printed layers, and so their defects, often line up with the scan
         return grid[rng.permutation(3)]
     return np.einsum("ab,bzyx->azyx", Rotation.random(rng=rng).as_matrix().astype(np.float32), grid)
 
 
 def _waves(rng: np.random.Generator, frame: np.ndarray, length: float) -> np.ndarray:
-    """A smooth random field of unit variance."""
-    numbers = (rng.standard_normal((5, 3)) / length).astype(np.float32)
+    """Return a smooth random field of unit variance: a sum of five plane waves."""
+    wave_vectors = (rng.standard_normal((5, 3)) / length).astype(np.float32)
     phases = rng.uniform(0, 2 * np.pi, (5, 1, 1, 1)).astype(np.float32)
-    return np.cos(np.einsum("ka,azyx->kzyx", numbers, frame) + phases).sum(axis=0) * np.float32(
-        np.sqrt(2 / 5)
-    )
+    waves = np.cos(np.einsum("ka,azyx->kzyx", wave_vectors, frame) + phases)
+    return waves.sum(axis=0) * np.float32(np.sqrt(2 / 5))
 
 
 def _speck(rng: np.random.Generator) -> np.ndarray:
-    """A few voxels of a 2x2x2 or 3x3x3 box."""
+    """Draw a few voxels of a 2x2x2 or 3x3x3 box."""
     return rng.random((rng.integers(2, 4),) * 3) < rng.uniform(0.15, 0.7)
 
 
 def _lump(rng: np.random.Generator, low: float = 1.0, high: float = 6.0) -> np.ndarray:
-    """A ball, stretched and dented."""
+    """Draw a stretched and dented ball, with a radius from `low` to `high` voxels."""
     radius = low * (high / low) ** (rng.random() ** 1.4)
     axes = np.minimum(radius * np.exp(rng.normal(0, rng.uniform(0, 0.5), 3)), 1.3 * high).clip(0.6)
     dents = rng.uniform(0, 0.3)
@@ -80,8 +79,9 @@ def _void(rng: np.random.Generator) -> np.ndarray:
 
 
 def _sheet(rng: np.random.Generator) -> np.ndarray:
-    """A rippled plate with a ragged edge."""
-    radius, width = _log_uniform(rng, 4, 22), _log_uniform(rng, 0.7, 3)
+    """Draw a rippled plate with a ragged edge."""
+    radius = _log_uniform(rng, 4, 22)
+    width = _log_uniform(rng, 0.7, 3)
     frame = _frame(rng, radius + 1, level=0.4)
     height = frame[0] + rng.uniform(0, 1) * _waves(rng, frame, 6)
     edge = np.hypot(frame[1], frame[2] * rng.uniform(1, 2.5)) < radius * (0.85 + 0.1 * _waves(rng, frame, 4))
