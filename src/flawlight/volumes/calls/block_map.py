@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 
-_PRIOR_BLOCKS = 10  # how many blocks' worth of weight the calibration's prevalence keeps in a new scan
+_PRIOR_BLOCKS = 10  # the weight, in blocks, of the prior on a new scan's prevalence
+_PRIOR_SHARE = 0.1  # of those blocks, the share that is anomalous
 
 
 class BlockMap(BaseModel):
@@ -24,7 +25,7 @@ class BlockMap(BaseModel):
 
     @classmethod
     def fit(cls, scores: np.ndarray, truth: np.ndarray, source: Literal["labels", "implants"]) -> "BlockMap":
-        """Maximum likelihood with Platt's softened targets, which keep separated classes from a step."""
+        """Fit by maximum likelihood. Platt's soft targets keep the slope finite if the classes separate."""
         real, sound = int(truth.sum()), int((~truth).sum())
         target = np.where(truth, (real + 1) / (real + 2), 1 / (sound + 2))
         centre, spread = (float(scores.mean()), float(scores.std()) or 1.0) if scores.size else (0.0, 1.0)
@@ -45,21 +46,21 @@ class BlockMap(BaseModel):
         )
 
     def probability(self, scores: np.ndarray, prevalence: float | None = None) -> np.ndarray:
-        """At the calibration's prevalence, or moved to another by Bayes' rule."""
+        """Return each block's probability, moved by Bayes' rule to `prevalence` if one is given."""
         curve = self.floor + (1 - self.floor) * expit(self.slope * (scores - self.midpoint))
-        return (
-            curve if prevalence is None else expit(logit(curve) + logit(prevalence) - logit(self.prevalence))
-        )
+        if prevalence is None:
+            return curve
+        return expit(logit(curve) + logit(prevalence) - logit(self.prevalence))
 
     def prevalence_in(self, scores: np.ndarray) -> float:
-        """The share of anomalous blocks to assume in a scan.
+        """Return the share of anomalous blocks to assume in a scan.
 
         Labelled scans are taken to be typical. How often defects were implanted says nothing about a
         real part, so then the share is estimated from the scores, by expectation-maximisation.
         """
         share = self.prevalence
-        for _ in range(100 if self.source == "implants" else 0):
-            share = (self.probability(scores, share).sum() + 0.1 * _PRIOR_BLOCKS) / (
-                scores.size + _PRIOR_BLOCKS
-            )
+        if self.source == "implants":
+            for _ in range(100):
+                anomalous = self.probability(scores, share).sum() + _PRIOR_SHARE * _PRIOR_BLOCKS
+                share = anomalous / (scores.size + _PRIOR_BLOCKS)
         return float(share)

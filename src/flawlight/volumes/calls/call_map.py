@@ -26,9 +26,11 @@ _SLOPE, _CURVE, _TILT_SD = 1.4, 0.1, 0.1
 # a scan with unusually many false candidates would take them for proof that defects are common.
 _EVEN_AT_BEST = 1.85
 
+_TILTS = (-0.6, 0.6)  # the range that is searched
+
 
 def _log_density(scores: np.ndarray, slope: float, curve: float = 0.0) -> np.ndarray:
-    """The density exp(-slope s - curve s^2), normalised over the doubtful scores."""
+    """Return the log of the density exp(-slope s - curve s^2), normalised from 0 to `SURE_SCORE`."""
     total = logsumexp(-slope * _GRID - curve * _GRID**2) + np.log(SURE_SCORE / len(_GRID))
     return -slope * scores - curve * scores**2 - total
 
@@ -36,19 +38,18 @@ def _log_density(scores: np.ndarray, slope: float, curve: float = 0.0) -> np.nda
 def _log_posterior(
     scores: np.ndarray, false: tuple[float, ...], real: tuple[float, ...], tilt: float
 ) -> float:
-    """Of a Poisson process with two groups: (count, slope, curve) and (count, tilt)."""
+    """Return the log posterior of a Poisson mixture: `false` (count, slope, curve), `real` (count, tilt)."""
     doubtful = scores[scores < SURE_SCORE]
-    rates = (
-        np.log(false[0]) + _log_density(doubtful, *false[1:]),
-        np.log(real[0]) + _log_density(doubtful, -real[1]),
-    )
+    log_false = np.log(false[0]) + _log_density(doubtful, *false[1:])
+    log_real = np.log(real[0]) + _log_density(doubtful, -real[1])
     prior = _REAL_COUNT * np.log(real[0]) - ((real[1] - tilt) / _TILT_SD) ** 2 / 2
-    return float(np.logaddexp(*rates).sum() - false[0] - real[0] + prior)
+    return float(np.logaddexp(log_false, log_real).sum() - false[0] - real[0] + prior)
 
 
 def _maximum(
     function: Callable[[np.ndarray], float], start: list[float], bounds: list, size: int
 ) -> np.ndarray:
+    """Return where `function`, a sum over `size` candidates, has its maximum within the bounds."""
     return minimize(lambda x: -function(x) / (size + 1), start, bounds=bounds, jac="3-point", tol=1e-13).x
 
 
@@ -71,42 +72,41 @@ class CallMap(BaseModel):
         The candidates may have real defects among them, unless labels have shown that they are `all_false`.
         """
         known = known[(known >= 0) & (known < SURE_SCORE)]
-        tilt = float(max(np.linspace(-0.6, 0.6, 121), key=lambda t: _log_density(known, -t).sum() - 5 * t**2))
+        tilt = float(max(np.linspace(*_TILTS, 121), key=lambda t: _log_density(known, -t).sum() - 5 * t**2))
 
         def posterior(x: np.ndarray) -> float:
             false, slope, curve, real = np.exp(x[:4])
             prior = _FALSE_COUNT * x[0] - (np.log(slope / _SLOPE) / 0.4) ** 2 / 2 + x[2] - curve / _CURVE
             return _log_posterior(unlabelled, (false, slope, curve), (real, x[4]), tilt) + prior
 
-        half = np.log(len(unlabelled) / 2 + 1)
-        start = [half, np.log(_SLOPE), np.log(_CURVE), -4 if all_false else half, tilt]
-        bounds = [(-5, 25), (np.log(0.7), np.log(6)), (-9, 1), (-5, -4 if all_false else 25), (-0.6, 0.6)]
+        log_half = np.log(len(unlabelled) / 2 + 1)
+        start = [log_half, np.log(_SLOPE), np.log(_CURVE), -4 if all_false else log_half, tilt]
+        bounds = [(-5, 25), (np.log(0.7), np.log(6)), (-9, 1), (-5, -4 if all_false else 25), _TILTS]
         false, slope, curve = np.exp(_maximum(posterior, start, bounds, len(unlabelled))[:3])
         return cls(false_rate=false / max(voxels, 1), slope=slope, curve=curve, tilt=tilt)
 
     def score_for(self, rate: float) -> float:
-        """The score above which the fitted false candidates come at no more than `rate` for each voxel."""
-        above = (
-            np.exp(_log_density(_GRID, self.slope, self.curve))[::-1].cumsum()[::-1] * SURE_SCORE / len(_GRID)
-        )
-        rare = self.false_rate * above <= rate
+        """Return the score above which the fitted false candidates number at most `rate` per voxel."""
+        density = np.exp(_log_density(_GRID, self.slope, self.curve))
+        share_above = density[::-1].cumsum()[::-1] * SURE_SCORE / len(_GRID)
+        rare = self.false_rate * share_above <= rate
         return float(_GRID[rare.argmax()]) if rare.any() else SURE_SCORE
 
     def for_scan(self, scores: np.ndarray, voxels: int) -> Callable[[np.ndarray], np.ndarray]:
-        """The map from score to probability, at the prevalence that this scan's own candidates show."""
+        """Return a function from score to probability, at the prevalence that this scan's scores show."""
         false = (self.false_rate * max(voxels, 1), self.slope, self.curve)
         log_real, tilt = _maximum(
             lambda x: _log_posterior(scores, false, (np.exp(x[0]), x[1]), self.tilt),
             [np.log(len(scores) / 2 + 1), self.tilt],
-            [(-5, 25), (-0.6, 0.6)],
+            [(-5, 25), _TILTS],
             len(scores),
         )
 
         def probability(score: np.ndarray) -> np.ndarray:
-            odds = log_real + _log_density(score, -tilt) - np.log(false[0]) - _log_density(score, *false[1:])
+            logit = log_real + _log_density(score, -tilt) - np.log(false[0]) - _log_density(score, *false[1:])
             # A candidate may not count itself as evidence that defects are common.
-            others = np.maximum(np.exp(log_real) - expit(odds), _REAL_COUNT)
-            odds = odds + np.minimum(np.log(others) - log_real, 0)
-            return expit(np.minimum(odds, 2 * (score - _EVEN_AT_BEST)))
+            others = np.maximum(np.exp(log_real) - expit(logit), _REAL_COUNT)
+            logit = logit + np.minimum(np.log(others) - log_real, 0)
+            return expit(np.minimum(logit, 2 * (score - _EVEN_AT_BEST)))
 
         return probability

@@ -1,4 +1,4 @@
-"""One defect's measures, with the doubt in them."""
+"""One defect's measures, and their uncertainty."""
 
 from dataclasses import dataclass
 
@@ -11,10 +11,13 @@ from flawlight.volumes.measures.shape import KINDS, Shape, kind_of_void, shape_o
 Z90 = 1.645
 """Standard deviations on each side of a 90 % interval."""
 
+_FAINT = 0.1  # if no voxel is this full, the penalty has erased the defect, so it is fitted without one
+_VANISHED = 0.02  # if none is even this full, the grey values show nothing, so the outline must do
+
 
 @dataclass(frozen=True)
 class Optics:
-    """What the scan does to a void."""
+    """The scan's blur, and the contrast that a void has in it."""
 
     blur: float
     """The standard deviation, in voxels."""
@@ -33,14 +36,13 @@ class Size:
     own_doubt: float
     """The standard deviation of the volume's logarithm that is this defect's alone."""
     shared_doubt: float
-    """And that which all the scan's small voids have in common."""
+    """The same, for the error that all the scan's small voids have in common."""
     edge_doubt: float
     """The standard deviation of where its tips are, in voxels."""
 
 
 def resolved_share(peak: float) -> float:
-    """How far a defect's own grey value can be believed, given the share of its contrast that survives
-    the blur."""
+    """Return the weight, 0 to 1, of a defect's own contrast, if the share `peak` of it survives the blur."""
     return float(np.clip((peak - 0.94) / 0.055, 0, 1))
 
 
@@ -52,7 +54,7 @@ def size_of(
     spacing: np.ndarray,
     build_axis: int,
 ) -> Size:
-    """The volume is what the grey deficit comes to at the full contrast.
+    """Measure a defect's volume, shape and kind by deconvolving its grey values at its full contrast.
 
     A defect much wider than the blur shows its own contrast. A thinner void is taken to be empty.
     `draw_spread` is the share of the outline on which the posterior's draws disagree.
@@ -65,25 +67,31 @@ def size_of(
     if optics.void and own < optics.void / 2 and not signal.bright and not eroded(outline, 2).any():
         resolved = 0  # only a wide void can show that it is dim, and not thin or a piece of a ring
     if signal.bright or not optics.void:
-        amplitude, shared, model = own, 0.0, 0.05 + 0.5 * (1 - peak) + 1.5 * (1 - peak) ** 2
+        amplitude = own
+        shared_doubt = 0.0
+        model_doubt = 0.05 + 0.5 * (1 - peak) + 1.5 * (1 - peak) ** 2
     else:
-        amplitude, shared = own**resolved * optics.void ** (1 - resolved), optics.void_doubt * (1 - resolved)
-        model = 0.04 + 0.5 * resolved * (1 - resolved) * abs(np.log(own / optics.void))
+        amplitude = own**resolved * optics.void ** (1 - resolved)
+        shared_doubt = optics.void_doubt * (1 - resolved)
+        model_doubt = 0.04 + 0.5 * resolved * (1 - resolved) * abs(np.log(own / optics.void))
     if misfit > 0.05 and eroded(outline, 4).any():  # wide and dim, so that the background sinks into it
-        occupancy, model = outline.astype(np.float32), 0.1
+        occupancy = outline.astype(np.float32)
+        model_doubt = 0.1
     else:
         occupancy = signal.occupancy(amplitude, optics.blur)
-        if occupancy.max() < 0.1:
-            occupancy, model = signal.occupancy(amplitude, optics.blur, sparing=False), 0.7
-        if occupancy.max() < 0.02:  # nothing of the grey values is left, so the detector's outline must do
-            occupancy, model = outline.astype(np.float32), 1.0
-    seen, voxels = blurred(occupancy, optics.blur), float(occupancy.sum())
-    shares = float(np.vdot(seen, signal.trusted) / seen.sum())
+        if occupancy.max() < _FAINT:
+            occupancy = signal.occupancy(amplitude, optics.blur, sparing=False)
+            model_doubt = 0.7
+        if occupancy.max() < _VANISHED:
+            occupancy = outline.astype(np.float32)
+            model_doubt = 1.0
+    seen = blurred(occupancy, optics.blur)
+    voxels = float(occupancy.sum())
+    hidden_share = 1 - float(np.vdot(seen, signal.trusted) / seen.sum())
     noise = 3 * max(signal.scatter, 0.5) * np.sqrt(signal.trusted.sum()) / (amplitude * voxels)
-    doubt = float(np.linalg.norm([min(noise, 0.7), model, 0.3 * (1 - shares), 0.1 * draw_spread]))
+    own_doubt = float(np.linalg.norm([min(noise, 0.7), model_doubt, 0.3 * hidden_share, 0.1 * draw_spread]))
     shape = shape_of(occupancy, spacing)
     kind = "inclusion" if signal.bright else kind_of_void(shape, voxels, build_axis)
     faintness = signal.scatter / (amplitude * max(float(seen.max()), 0.05))
-    return Size(
-        shape, KINDS.index(kind), voxels, doubt, shared, 0.3 + 0.15 * (1 - resolved) + min(2 * faintness, 1)
-    )
+    edge_doubt = 0.3 + 0.15 * (1 - resolved) + min(2 * faintness, 1)
+    return Size(shape, KINDS.index(kind), voxels, own_doubt, shared_doubt, edge_doubt)
