@@ -32,60 +32,59 @@ class FalseCalls(BaseModel):
         voxel: float | None,
         target: float | None,
     ) -> "FalseCalls":
-        """From the candidates' `scores` in `held` voxels. `voxel` is one's volume in cubic millimetres."""
-        worth, least = held / float(np.mean(part_voxels)), 0.0
+        """Count the calls among the candidates' `scores` in `held` voxels, each of `voxel` mm³."""
+        mean_part = float(np.mean(part_voxels))
+        worth = held / mean_part
+        least = 0.0
         called = scores[calls.for_scan(scores.round(2), held)(scores) >= 0.5]
         if target:
-            allowed, ranked = math.floor(target * worth), np.sort(called)[::-1]
+            allowed = math.floor(target * worth)
+            ranked = np.sort(called)[::-1]
             seen = float(ranked[allowed]) + 1e-6 if allowed < len(ranked) else 0.0
-            least = max(calls.score_for(target / float(np.mean(part_voxels))), min(seen, SURE_SCORE))
-        volume = held * voxel / 1000 if voxel else None
-        count = int((called >= least).sum())
+            least = max(calls.score_for(target / mean_part), min(seen, SURE_SCORE))
         return FalseCalls(
-            calls=count,
+            calls=int((called >= least).sum()),
             parts=len(part_voxels),
             parts_worth=worth,
-            cubic_centimetres=volume,
+            cubic_centimetres=held * voxel / 1000 if voxel else None,
             target=target,
             least_score=least,
         )
 
     @property
     def most_calls(self) -> float:
-        """The one-sided 95 % Poisson bound."""
+        """Return the one-sided 95 % Poisson upper bound on the expected number of calls."""
         return float(gamma.ppf(0.95, self.calls + 1))
 
     def describe(self) -> list[str]:
+        """Return sentences that state the rate, and what is lacking to show that it meets the target."""
         lines = [
             f"False calls: {self.calls} in {_short(self.parts_worth)} parts' worth of held-out material. "
             f"That is {_short(self.calls / self.parts_worth)} for each sound part, and "
-            f"at most {_short(self.most_calls / self.parts_worth)} "
-            "with 95 % confidence."
+            f"at most {_short(self.most_calls / self.parts_worth)} with 95 % confidence."
         ]
         if volume := self.cubic_centimetres:
             usual, most = _short(self.calls / volume), _short(self.most_calls / volume)
             lines.append(f"For each cm³ it is {usual}, and at most {most}.")
         rate = self.target or 0.05
-        if (
-            self.parts < (needed := math.ceil(round(1 / rate, 9)) - 1)
-            or self.most_calls / self.parts_worth > rate
-        ):
-            lines.append(
-                f"These are too few parts to show {rate:g} false calls a "
-                f"part: that takes at least {needed} sound parts, "
-                f"and {math.ceil(3 / rate)} parts' worth held out for 95 % confidence. "
-                f"There {'is' if self.parts == 1 else 'are'} {self.parts}."
-                + (
-                    " The threshold for that target rests on the fitted rate of false candidates."
-                    if self.target
-                    else ""
-                )
-            )
+        lacking = []
+        if self.parts < (needed := math.ceil(round(1 / rate, 9)) - 1):
+            lacking.append(f"at least {needed} sound parts (not {self.parts})")
+        if self.most_calls / self.parts_worth > rate:
+            worth = math.ceil(3 / rate)  # the rule of three: the 95 % bound when there is no call
+            if self.parts_worth < worth:
+                lacking.append(f"at least {worth} parts' worth held out (not {_short(self.parts_worth)})")
+            else:
+                lacking.append("fewer calls in the held-out material")
+        if lacking:
+            lines.append(f"To show {rate:g} false calls a part takes {' and '.join(lacking)}.")
+            if self.target:
+                lines[-1] += " The threshold for that target rests on the fitted rate of false candidates."
         return lines
 
 
 def _short(number: float) -> str:
-    """Two significant figures, with no exponent.
+    """Format a number to two significant figures, with no exponent.
 
     >>> _short(123.4), _short(0.0456)
     ('120', '0.046')
