@@ -62,7 +62,7 @@ def fit(
         learner.fit(volumes, masks, false_calls=false_calls, progress=progress).save(out, force=force)
     source = f"the labels of {sum(map(bool, masks))}" if masks else "implanted defects"
     print(f"Learnt from {count(len(volumes), 'scan')}, and calibrated on {source}.")
-    if learner.model and (cavities := learner.model.references.cavities):
+    if learner.model and (cavities := learner.model.references.designed_cavities):
         print(f"Cavities that every reference scan has, which will not be called: {len(cavities)}")
     if learner.model and learner.model.false_calls:
         print(*learner.model.false_calls.describe(), sep="\n")

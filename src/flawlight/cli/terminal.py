@@ -71,10 +71,20 @@ def print_summary(summary: dict[str, Any], report: Path) -> None:
         what = "weights" if summary["model"]["layers"] == "plain" else "gates"
         print(f"The Laplace prior pruned {pruned:.1%} of the {what}.")
     print_backend(summary["backend"], "call")
-    for warning in summary["warnings"]:
+    if summary["data"] == "ct":
+        print(f"Inspected {int(100 * summary['coverage']['inspected_share'])} % of the material.")
+    for part in summary["parts"] if len(summary["parts"]) > 1 else ():
+        place = "Part {part}, at x {x:.4g}, y {y:.4g}, z {z:.4g}".format(**part)
+        figures = f"{count(part['defects'], 'defect')}, porosity {part['porosity_percent']:.3g} %"
+        print(f"{place}: {', '.join(filter(None, (figures, part['verdict'])))}")
+    for warning in (one for one in summary["warnings"] if one not in summary["reasons"]):
         print(f"Warning: {printable(warning)}")
     if summary["verdict"]:
-        print(f"Verdict: {summary['verdict']}", *map(printable, summary["reasons"]), sep="\n  ")
+        print(
+            f"Verdict: {summary['verdict']}",
+            *map(printable, summary["reasons"] + summary["notes"]),
+            sep="\n  ",
+        )
     print(f"Report: {printable(report)}")
 
 

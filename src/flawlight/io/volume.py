@@ -57,6 +57,8 @@ class Volume:
     """The number of the first slice's layer, if this is a build's melt-pool signal and not a scan."""
     warnings: tuple[str, ...] = ()
     """What gridding a build left out or could not judge."""
+    black: float | None = None
+    """The level that the stored values were subtracted from, if the file says to show them inverted."""
 
     def __post_init__(self) -> None:
         check_shape(self.name, self.shape)

@@ -51,7 +51,8 @@ class BuildInspection(Inspection):
 
     @property
     def warnings(self) -> list[str]:
-        return [*self.scan.volume.warnings, *super().warnings]
+        unlike = self.coverage.describe(self.coverage.of("unlike the references"))
+        return [*self.scan.volume.warnings, *unlike.values()]
 
     @property
     def summary(self) -> dict[str, Any]:

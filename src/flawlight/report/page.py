@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from flawlight.report.charts import defect_charts, scene
+from flawlight.report.coverage import coverage_map
 from flawlight.report.pictures import KINDS, defect_map
 from flawlight.report.slices import MOST_UNCERTAIN, defect_slices
 
@@ -39,7 +40,9 @@ def inspection_page(result: "Inspection", summary: dict[str, Any]) -> str:
         date=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         unit=result.unit,
         kinds=KINDS,
-        map=defect_map(result, PICTURED),
+        map=len(defects) and defect_map(result, PICTURED),
+        gap_sentences=result.coverage.describe(result.coverage.gaps),
+        coverage_map=coverage_map(result.coverage),
         charts=len(defects) and defect_charts(result),
         scene=scene(result),
         rows=defects[[one - 1 for one in listed]].to_dicts(),

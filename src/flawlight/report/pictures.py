@@ -2,15 +2,15 @@
 
 import base64
 import io
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from PIL import Image
 
-from flawlight.arrays.boxes import Box
 from flawlight.io.volume import Volume
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ KINDS = {
     "crack": ("#CC79A7", "X"),
     "inclusion": ("#009E73", "D"),
 }
-_VIEWS = ((0, 1, 2), (1, 0, 2), (2, 0, 1))  # the axis looked along, then the picture's rows and columns
+VIEWS = ((0, 1, 2), (1, 0, 2), (2, 0, 1))  # the axis looked along, then the picture's rows and columns
 _AXES = "zyx"
 
 
@@ -40,7 +40,7 @@ def image_uri(pixels: np.ndarray, kind: str) -> str:
 
 
 def defect_map(result: "Inspection", numbered: int) -> str:
-    """The part's thickness seen along each axis, with a marker for each defect."""
+    """Return the part's thickness seen along each axis, with a marker for each defect."""
     spacing, defects = np.array(result.scan.volume.spacing or (1, 1, 1)), result.defects.head(5000)
     lengths = spacing * result.scan.volume.shape
     if lengths[0] < 0.45 * lengths[1]:  # a slab: its two thin side views go above each other
@@ -49,15 +49,12 @@ def defect_map(result: "Inspection", numbered: int) -> str:
     else:
         figure = Figure((10, 3.9), layout="constrained")
         panels = figure.subplot_mosaic("abc")
-    whole = tuple(slice(0, side) for side in result.scan.volume.shape)
     largest = defects["equivalent_diameter"].to_numpy().max(initial=1e-9)
     scale = 110 * min(1, np.sqrt(60 / max(len(defects), 1)))
-    for axes, (along, rows, columns) in zip(panels.values(), _VIEWS, strict=True):
-        thickness = result.scan.extent.thickness[along][
-            :: (skip := max(result.scan.volume.shape) // 600 + 1), ::skip
-        ]
-        extent = _extent(whole, result.scan.volume, rows, columns)
-        axes.imshow(thickness, cmap="Greys", vmin=0, vmax=4 * thickness.max(), extent=extent)
+    for axes, (along, rows, columns) in zip(panels.values(), VIEWS, strict=True):
+        extent = draw_part(
+            axes, result.scan.volume, result.scan.extent.thickness[along], (along, rows, columns)
+        )
         for kind, (colour, marker) in KINDS.items():
             group = defects.filter(pl.col("kind") == kind)
             if len(group):
@@ -70,9 +67,7 @@ def defect_map(result: "Inspection", numbered: int) -> str:
             axes.annotate(
                 defect["id"], position, (5, 4), textcoords="offset points", size=8, path_effects=halo
             )
-        axes.set(xlabel=f"{_AXES[columns]} ({_units(result)})", ylabel=f"{_AXES[rows]} ({_units(result)})")
         axes.set(xlim=extent[:2], ylim=extent[2:])
-        axes.tick_params(labelsize=8)
     if len(defects):
         legend = figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
         legend.set_frame_on(False)
@@ -81,13 +76,12 @@ def defect_map(result: "Inspection", numbered: int) -> str:
     return data_uri(figure)
 
 
-def _units(result: "Inspection") -> str:
-    return "mm" if result.scan.volume.spacing else "voxels"
-
-
-def _extent(box: Box, scan: Volume, rows: int, columns: int) -> tuple[float, float, float, float]:
-    low, high = (
-        (np.array([getattr(span, end) for span in box]) - 0.5) * (scan.spacing or 1) + scan.origin
-        for end in ("start", "stop")
-    )
-    return low[columns], high[columns], high[rows], low[rows]
+def draw_part(axes: Axes, volume: Volume, thickness: np.ndarray, view: tuple[int, int, int]) -> Any:
+    """Draw the part's thickness in one of `VIEWS`, and return the picture's extent in the table's coordinates."""
+    (_, rows, columns), skip = view, max(volume.shape) // 600 + 1
+    low, high = (np.array([(0, 0, 0), volume.shape]) - 0.5) * (volume.spacing or 1) + volume.origin
+    extent, unit = (low[columns], high[columns], high[rows], low[rows]), "mm" if volume.spacing else "voxels"
+    axes.imshow(thickness[::skip, ::skip], cmap="Greys", vmin=0, vmax=4 * thickness.max(), extent=extent)
+    axes.set(xlabel=f"{_AXES[columns]} ({unit})", ylabel=f"{_AXES[rows]} ({unit})")
+    axes.tick_params(labelsize=8)
+    return extent

@@ -76,7 +76,7 @@ class Inspection:
     @property
     def warnings(self) -> list[str]:
         """A sentence for each kind of gap, besides those that every scan has."""
-        return self.coverage.describe(self.coverage.unusual)
+        return list(self.coverage.describe(self.coverage.unusual).values())
 
     @cached_property
     def part(self) -> np.ndarray:

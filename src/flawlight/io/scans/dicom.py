@@ -73,6 +73,7 @@ def read_dicom(name: Path, paths: list[Path]) -> Volume:
     if spacing and origin:
         sources["origin"] = "ImagePositionPatient"
     data = by_planes(name, read, (len(frames), rows, columns), dtype)
+    black: float | None = None
     if inverted_bits:
         black = (2**inverted_bits - 1, -1, 0)[signed]  # unsigned, signed, float
         if scaled:  # one level for all the slices, since each may have its own slope and intercept
@@ -81,7 +82,13 @@ def read_dicom(name: Path, paths: list[Path]) -> Volume:
         data = black - data
         sources["type"] += "; values inverted, as they are tagged MONOCHROME1"
     return Volume(
-        data, spacing, None, str(name), triple(origin[::-1] if spacing and origin else [0] * 3), sources
+        data,
+        spacing,
+        None,
+        str(name),
+        triple(origin[::-1] if spacing and origin else [0] * 3),
+        sources,
+        black=black,
     )
 
 

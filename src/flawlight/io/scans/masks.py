@@ -1,6 +1,7 @@
 """Masks of labelled defects, and which scan each belongs to."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +15,7 @@ def load_truth(truth: Volume, shape: tuple[int, ...], part_voxels: int) -> np.nd
 
     That reads 0/1 and 0/255 masks, one number for each defect, and "0 air, 1 material, 2 pore, 3 inclusion".
     """
-    if truth.shape != shape:
-        raise InputError(f"{truth.name}: has shape {truth.shape}, but the scan has {shape}")
-    labels = truth.read()
+    labels = as_mask(truth, shape).read()
     if labels.dtype.kind == "f" and (labels != labels.round()).any():
         raise InputError(f"{truth.name}: holds fractions or NaN, so it is not a mask of labels")
     marked = labels != 0
@@ -58,3 +57,10 @@ def _stem(path: Path) -> str:
         if path.is_file() or path.suffix == ".zarr"
         else path.name.lower()
     )
+
+
+def as_mask(volume: Volume, shape: tuple[int, ...]) -> Volume:
+    """Check a mask's shape, and return its values as they are stored: ImageJ tags masks to show inverted."""
+    if volume.shape != shape:
+        raise InputError(f"{volume.name}: the mask has shape {volume.shape}, but the scan has {shape}")
+    return volume if volume.black is None else replace(volume, data=volume.black - volume.data, black=None)

@@ -14,7 +14,7 @@ from flawlight.io.headers import beside
 from flawlight.io.scans import medical, vendors
 from flawlight.io.scans.dicom import is_dicom, read_dicom
 from flawlight.io.scans.hdf5 import read_hdf5
-from flawlight.io.scans.masks import visible
+from flawlight.io.scans.masks import as_mask, visible
 from flawlight.io.scans.omezarr import is_zarr, read_ome_zarr
 from flawlight.io.scans.raw import RawLayout, read_raw
 from flawlight.io.scans.slices import SLICE_SUFFIXES, read_slices
@@ -120,14 +120,8 @@ def _projections(path: Path, settings: Path) -> InputError:
 
 
 def open_mask(mask: Any, shape: tuple[int, ...]) -> Volume:
-    """Return a mask for a scan of this shape, from a path, an array or a volume.
-
-    A mask's values are taken as they are stored, even if its file says to show them inverted.
-    """
-    volume = as_volume(mask)
-    if volume.shape != shape:
-        raise InputError(f"{volume.name}: the mask has shape {volume.shape}, but the scan has {shape}")
-    return volume
+    """Return a mask for a scan of this shape, from a path, an array or a volume."""
+    return as_mask(as_volume(mask), shape)
 
 
 def as_volume(scan: Any) -> Volume:

@@ -38,12 +38,16 @@ def read_slices(folder: Path) -> Volume:
         "shape": "the slices",
         "type": "the slices",
     }
+    black = None
     if paths[0].suffix.lower() in TIFF_SUFFIXES:
         with tifffile.TiffFile(paths[0]) as tiff:
-            if black_level(tiff.pages.first) is not None:
+            if (black := black_level(tiff.pages.first)) is not None:
                 sources["type"] += INVERTED
     return Volume(
-        by_planes(folder, read, (len(paths), *first.shape), first.dtype), name=str(folder), sources=sources
+        by_planes(folder, read, (len(paths), *first.shape), first.dtype),
+        name=str(folder),
+        sources=sources,
+        black=black,
     )
 
 

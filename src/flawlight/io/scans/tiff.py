@@ -54,7 +54,7 @@ def read_tiff(path: Path) -> Volume:
     if black is not None:
         data = black - data
         sources["type"] += INVERTED
-    return Volume(data, spacing, name=str(path), sources=sources)
+    return Volume(data, spacing, name=str(path), sources=sources, black=black)
 
 
 def black_level(page: Any) -> int | None:

@@ -15,6 +15,9 @@ KINDS = ("pore", "lack of fusion", "crack", "inclusion")
 SHAPELESS = 27
 """A defect of fewer voxels has no shape worth reporting."""
 
+TRACE = 4
+"""A void of fewer voxels is too faint for its shape to tell a crack from a streak, and is listed as a pore."""
+
 DIRECTIONS = np.array([step for step in itertools.product((-1, 0, 1), repeat=3) if any(step)])
 
 _CORNERS = DIRECTIONS[np.abs(DIRECTIONS).all(axis=1)]
@@ -95,7 +98,8 @@ def _crofton_weights(spacing: tuple[float, ...]) -> np.ndarray:
 def kind_of_void(shape: Shape, voxels: float, build_axis: int) -> str:
     """Return whether a void is a pore, a crack or lack of fusion, going by its shape."""
     long, _, short = shape.axes
-    if long < 5 * short if voxels < SHAPELESS else long < 1.8 * short and shape.sphericity > 0.75:
+    is_round = long < 5 * short if voxels < SHAPELESS else long < 1.8 * short and shape.sphericity > 0.75
+    if is_round or voxels < TRACE:
         return "pore"
     return "crack" if crack_likeness(shape, build_axis) > 1 else "lack of fusion"
 

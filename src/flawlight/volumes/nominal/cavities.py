@@ -48,7 +48,7 @@ def as_designed(scan: Scan, references: "References") -> Scan:
 
     A pore that touches a designed cavity stays in the part, to be called. So does a designed insert.
     """
-    if not (references.cavities and references.prove_a_design):
+    if not references.designed_cavities:
         return scan
     spacing = references.spacing_for(scan)
     enclosed = enclosed_cavities(scan, spacing)

@@ -5,6 +5,7 @@ space that is wider than every way into it may be a void. Both are sought at a s
 twice as coarse as the last, and lengths here are in steps of that grid.
 """
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -13,7 +14,7 @@ from scipy import ndimage as ndi
 
 from flawlight.arrays.boxes import Box, finer, grown
 from flawlight.arrays.filters import smoothed
-from flawlight.arrays.morphology import dilated, label, near, squared_distances
+from flawlight.arrays.morphology import dilated, label, near, scan_faces, squared_distances
 from flawlight.tiles.regions import Marked, find_regions
 from flawlight.tiles.visiting import Visit, visit
 from flawlight.tiles.work import TILE
@@ -22,11 +23,12 @@ from flawlight.volumes.scan.gaps import Gap, gaps_of
 from flawlight.volumes.scan.scan import Scan
 
 _MARGIN = 24
+_LEAST_SLOT = 300  # steps cubed: rough skin narrows a wider slot only in smaller patches
 _NECKS = (2.5, 2.9, 3.3, 3.8, 4.4, 5.0)  # radii, which span a factor of two
 _BULGE, _LEAST_BULGE = 1.3, 1.6  # as a factor and as a length: a rough channel varies by less
-# A slot under 7 voxels wide cannot be told from a crack, however shallow. A wider one must also be over five
+# A slot under 8 voxels wide cannot be told from a crack, however shallow. A wider one must also be over five
 # times as deep as it is wide. Each pair is the radius of a ball that does not fit, and the depth beyond it.
-_FINEST_SLOT, _COARSER_SLOT = (4, 10), (3, 30)
+_FINEST_SLOT, _COARSER_SLOT = (4.2, 9), (3, 30)
 
 
 def find_openings(scan: Scan, spacing: np.ndarray) -> list[tuple[Gap, Outline]]:
@@ -53,24 +55,31 @@ def _outline(spacing: np.ndarray, opening: Visit) -> list[float]:
 def _doubtful(scan: Scan, step: int, shape: list[int], box: Box) -> Marked:
     """Return the air in slots and bulges, marked where it is in a slot."""
     radius, depth = _FINEST_SLOT if step == 1 else _COARSER_SLOT
-    outer, inner = grown(box, max(_MARGIN, depth + radius), shape)
+    outer, inner = grown(box, max(_MARGIN, depth + math.ceil(radius)), shape)
     part = scan.part[tuple(slice(span.start, span.stop, step) for span in finer(outer, step, scan.shape))]
     if part[inner].all() or not part.any():
         return None
     room = squared_distances(part, int(_BULGE * _NECKS[-1]) + 2)
-    slots = _slots(room, radius, depth)
+    slots = _slots(room, radius, depth, scan_faces(outer, tuple(shape), int(radius) + 1))
     return (slots | _bulges(room))[inner], slots[inner]
 
 
-def _slots(room: np.ndarray, radius: int, depth: int) -> np.ndarray:
-    """Return the air in narrow sheets that is further than `depth` from anywhere that a ball would fit."""
+def _slots(room: np.ndarray, radius: float, depth: int, faces: np.ndarray) -> np.ndarray:
+    """Return the air in narrow sheets that is further than `depth` from anywhere that a ball would fit.
+
+    Air at the scan's `faces` may be wider than the scan shows.
+    """
     wide = room >= radius**2
-    narrow = (room > 0) & ~dilated(wide, radius + 1)
+    narrow = (room > 0) & ~near(wide, radius + 1) & ~faces
     if not narrow.any() or not (deep := narrow & ~near(wide, depth)).any():
         return np.zeros_like(narrow)
     # Under a Gaussian of 5 steps, a sheet fills 0.16 for each step of its half-width, and a tube under 0.07.
-    is_sheet = smoothed(narrow, 5, 2.5) > 0.1 * np.sqrt(ndi.maximum_filter(room * narrow, 2 * radius - 1))
-    return dilated(deep & is_sheet, depth // 2, within=narrow)
+    is_sheet = smoothed(narrow, 5, 2.5) > 0.1 * np.sqrt(
+        ndi.maximum_filter(room * narrow, 2 * int(radius) - 1)
+    )
+    patches = label(deep & is_sheet)[0]
+    is_large = np.bincount(patches[patches > 0], minlength=1) >= _LEAST_SLOT
+    return dilated(is_large[patches], depth // 2, within=narrow)
 
 
 def _bulges(room: np.ndarray) -> np.ndarray:

@@ -77,9 +77,9 @@ class References(BaseModel):
         ), boxes
 
     @property
-    def prove_a_design(self) -> bool:
-        """Whether there are two different scans. A feature of one alone may be that part's defect."""
-        return len(set(self.traits)) > 1
+    def designed_cavities(self) -> tuple[Outline, ...]:
+        """Those of two or more different scans. An older model kept a single scan's, which may be defects."""
+        return self.cavities if len(set(self.traits)) > 1 else ()
 
     def spacing_for(self, scan: Scan) -> np.ndarray:
         """Return a scan's voxel size in the unit of the features."""

@@ -27,7 +27,7 @@ _GAP = 6  # cells between bricks, which no filter reaches across
 class Fields:
     background: Shared
     threshold: Shared | None
-    """Halfway between material and air, if any air is in view."""
+    """The grey value at the surface, if any air is in view."""
     noise: float
     contrast: float | None
     grey_step: float
@@ -53,9 +53,13 @@ def find_fields(work: Work, overview: Overview, valid: Any) -> Fields:
     if not (overview.contrast and air):
         threshold, contrast = None, None
     else:
-        threshold = work.shared("threshold", lambda: (background.array + _field(work, store, "air")) / 2)
         medians, counts = _gathered(store, "air")
         contrast = overview.material - float(np.median(sample(medians[counts >= min(8, counts.max())])))
+        # A surface lies where it is steepest. That is halfway up, unless the air has been clipped.
+        height = np.float32(np.clip(1 - (overview.material - overview.split) / contrast, 0.25, 0.5))
+        threshold = work.shared(
+            "threshold", lambda: height * background.array + (1 - height) * _field(work, store, "air")
+        )
     figures = work.once(
         "noise", partial(_noise, overview, depths, _gathered(store, material)[1], contrast, valid)
     )

@@ -55,19 +55,21 @@ def _constant(scan: Scan, box: Box) -> Marked:
     if not flat.any():
         return None
     residual = around.residual()
-    like_material = np.abs(residual) < 6
+    solid = ~scan.air[outer]
+    like_material = solid & (np.abs(residual) < 6)
     if scan.noise < 2 * scan.grey_step:  # so coarsely rounded that sound material is constant in places
         flat &= ~like_material
     marks = flat & like_material & (around.grey < around.grey.max())  # the brightest value may be clipped
-    solid = ~scan.air[outer] & ~flat
+    solid &= ~flat
     if (dilated(flat) & solid).any():
         squares = squared_distances(flat, 4)
-        layers = (solid & (squares == 1), solid & (squares >= 8) & (squares < 16), flat & dilated(solid))
+        layers = (squares == 1, (squares >= 8) & (squares < 16), flat & dilated(solid))
         first, third, blank = (
             smoothed(cell_mean(residual * layer), 2.5) / (smoothed(cell_mean(layer), 2.5) + 1e-6)
             for layer in layers
         )
-        is_cut = np.abs(first - third) < _UNBLURRED * np.abs(blank - third)
+        jump = np.abs(blank - third)
+        is_cut = (np.abs(first - third) < _UNBLURRED * jump) & (jump > 6 * scan.grey_step / scan.noise)
         marks |= layers[2] & cells_to_voxels(is_cut, flat.shape)
     return flat[inner], marks[inner]
 

@@ -12,10 +12,13 @@ from flawlight.tiles.regions import Marked, Painter, Regions, find_regions, stor
 from flawlight.tiles.store import Arrays, load_arrays
 from flawlight.tiles.visiting import Visit, sampled, visit
 from flawlight.tiles.windows import Union
+from flawlight.volumes.scan.gaps import gaps_of
 from flawlight.volumes.scan.scan import Scan, ScanView
 
 _SMALLEST = 12  # voxels: the network alone judges anything smaller
 _SMALLEST_FILLED = 60  # cells of flat interior
+_SMALLEST_IN_SKIN = 20  # voxels: the dents in rough skin leave fewer
+_LARGE = 1000  # voxels
 _SEARCHED = 6  # cells around a flat region
 
 
@@ -25,7 +28,7 @@ def with_cavities(scan: Scan, inclusions: Painter | None) -> Scan:
     voids = find_regions(work, "voids", partial(_voids, scan), scan.shape)
     # Anything thinner is a speck, or the dark line at the centre of a ring artefact.
     empty = (np.median(voids.high - voids.low, axis=1) > 2) & (voids.sizes >= _SMALLEST)
-    empty[empty] = visit(work, "empty", voids, np.flatnonzero(empty), 3, scan, _has_walls, 1)[:, 0]
+    empty[empty] = visit(work, "empty", voids, np.flatnonzero(empty), 5, scan, _has_walls, 1)[:, 0]
 
     cells = tuple(span.stop for span in coarser(whole(scan.shape), 2))
     flat = find_regions(work, "flat", partial(_flat, scan), cells, diagonal=False)
@@ -35,17 +38,26 @@ def with_cavities(scan: Scan, inclusions: Painter | None) -> Scan:
     paths = work.each("filled", partial(_filled, scan, flat), rows.tolist())
     filled = [(path, found["box"]) for path in paths if (found := load_arrays(path))]
     known = Union(*filter(None, (voids.painted(empty), inclusions)))
-    return replace(scan, cavities=store_mask(work, "cavities", partial(_cavities, known, filled), scan.shape))
+    # No call is made within the skin, so a void that lies wholly there is a gap. In a mask, rough skin does.
+    in_skin = (voids.marked == 0) & (voids.sizes >= _SMALLEST_IN_SKIN) & (not scan.masked)
+    gaps = gaps_of("crack-like opening", voids, in_skin)
+    gaps += gaps_of("dark region", voids, ~empty & (voids.marked > _LARGE))
+    cavities = store_mask(work, "cavities", partial(_cavities, known, filled), scan.shape)
+    return replace(scan, cavities=cavities, gaps=scan.gaps + gaps)
 
 
 def _voids(scan: Scan, box: Box) -> Marked:
-    return scan[box].voids if scan.air.may_hold(box) and scan.part.may_hold(box) else None
+    """Return the voids, marked where they are beneath the skin."""
+    if not (scan.air.may_hold(box) and scan.part.may_hold(box) and (voids := scan[box].voids).any()):
+        return None
+    outer, inner = grown(box, 2, scan.shape)
+    return voids, eroded(scan.part[outer], 2)[inner]
 
 
 def _has_walls(void: Visit) -> list[bool]:
     """Return whether a void has walls of real material, and not of haze or streaks."""
     mask, around = void.mask, void.surroundings
-    blur = dilated(mask)
+    blur = dilated(mask, 3 if mask.sum() > _LARGE else 1)  # a large void's blur has longer tails
     wall = dilated(blur, 2) & ~blur & around.part & ~around.voids
     if not (wall.any() and mask.any()):
         return [False]

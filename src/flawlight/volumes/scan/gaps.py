@@ -27,6 +27,7 @@ REASONS = {
     "missing cavity": "A cavity that every reference scan has is absent or differs",
     "crack-like opening": "A narrow, deep opening may be a crack",
     "void-like opening": "An opening that is round, or wider inside than its mouths, may be a void",
+    "dark region": "A region as dark as air has no clear walls, so it may be a void or a shadow",
     "thin wall": "A wall or strut is too thin for a crack through it to be seen. Scan it with smaller voxels",
     "small pores": "Pores that are too small to call are not listed",
     "skin": "Defects in the outermost 2 voxels cannot be told from rough skin",

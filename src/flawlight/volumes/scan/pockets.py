@@ -1,23 +1,34 @@
-"""Pores that break the surface: air that is walled in but for one mouth, which is narrower than it is."""
+"""Pores that break the surface: those behind one narrower mouth, and open pits that may be pores."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from scipy import ndimage as ndi
 
 from flawlight.arrays.boxes import Box, coarser, finer, grown, tiles, whole
+from flawlight.arrays.filters import smoothed
 from flawlight.arrays.morphology import cells_to_voxels, dilated, eroded, label, scan_faces
-from flawlight.tiles.regions import Marked, Painter, find_regions, store_mask
+from flawlight.tiles.regions import Marked, Painter, Regions, find_regions, store_mask
 from flawlight.tiles.store import Arrays
 from flawlight.tiles.visiting import Visit, visit
 from flawlight.tiles.work import Shared, Work
 from flawlight.volumes.scan.gaps import Gap, gaps_of
 
 _SMALLEST = 60  # voxels of its core: the mouth of anything smaller is too narrow to let the outside in
-_WIDEST_MOUTH, _LONG_MOUTH = 0.85, 0.6  # of the pore's own width
-_LONG = 1.5  # of its largest ball: a longer pocket may be a rough bore or thread, and needs a narrower mouth
-_SHALLOWEST_PIT = 0.35  # of its radius: a shallower dish is a broad pocket
-_ROUGHNESS = 0.8  # voxels by which printed skin strays from a sphere
+_SLIVERS = (1, 4)  # voxels taken off the air, so that rough skin and then shallow dishes do not join pockets
+_ROUGHNESS = 0.75  # voxels by which rough skin narrows a mouth
+_WIDEST_MOUTH, _LONG_MOUTH = 0.93, 0.7  # of the pore's own width
+_LONG = 2  # of its largest ball: a longer pocket may be a rough bore or thread, and needs a narrower mouth
+_SLOPING = (
+    0.3  # of a wall lies 15 to 50 degrees from upright: 0.45 of a bowl's does, and under 0.25 of a bore's
+)
+_CURVED = 0.1  # the mean square of the normals along a groove, which is a third in a bowl
+_UNROUND = 0.15  # of the radius, by which a pit's wall may stray from a sphere
+_UNCUT = 0.9  # of a face of the scan is air where the face does not cut the part, and so is a way out
+_ONE_SIDE = 0.5  # the length of the mean direction to the mouth, which is near 0 for a channel with two
+_OPEN_SHARE = 0.25  # of its boundary: a cell of a lattice is more open
+_LONGEST_MOUTH = 1.5  # its standard deviation over the pocket's radius: that of an undercut groove runs on
 _REACH = 12  # voxels
 _NOWHERE = np.iinfo(np.int32).max
 
@@ -27,18 +38,29 @@ def with_pockets(work: Work, part: Painter) -> tuple[Painter, tuple[Gap, ...]]:
     shape = part.store.shape
     cells = tuple(span.stop for span in coarser(whole(shape), 2))
     walls = [work.shared(f"walls-{axis}", partial(_walls, work, part, cells, axis)) for axis in range(3)]
-    found = find_regions(work, "walled", partial(_cores, part, walls), shape, diagonal=False)
+    for sliver in _SLIVERS:
+        found = find_regions(
+            work, f"walled-{sliver}", partial(_cores, part, walls, 5, sliver), shape, diagonal=False
+        )
+        is_pore = _tested(work, f"pores-{sliver}", found, part, sliver, partial(_is_pore, sliver))
+        if is_pore.any():
+            filled = partial(_with_pores, part, walls, found.painted(is_pore))
+            part = store_mask(work, f"pocketed-{sliver}", filled, shape)
+    # A pit whose mouth faces between two axes sees out along both.
+    found = find_regions(work, "hollows", partial(_cores, part, walls, 4, 1), shape, diagonal=False)
+    return part, gaps_of("void-like opening", found, _tested(work, "pits", found, part, 1, _is_pit))
+
+
+def _tested(
+    work: Work, stage: str, found: Regions, part: Painter, sliver: int, test: Callable[..., list[bool]]
+) -> np.ndarray:
+    """Return which regions are compact and pass a test."""
     boxes = (found.high - found.low).astype(float)
-    is_pore = (
-        (found.sizes >= np.maximum(_SMALLEST, 0.1 * boxes.prod(axis=1)))
-        & (boxes.max(axis=1) <= 5 * boxes.min(axis=1))
-        & ((found.low > 1) & (found.high + 1 < shape)).all(axis=1)
-    )
-    is_pit, rows = np.zeros_like(is_pore), np.flatnonzero(is_pore)
-    is_pore[rows], is_pit[rows] = visit(work, "pockets", found, rows, 4, part, _judge, 2).T
-    if is_pore.any():
-        part = store_mask(work, "pocketed", partial(_with_pores, part, walls, found.painted(is_pore)), shape)
-    return part, gaps_of("void-like opening", found, is_pit & ~is_pore)
+    chosen = found.sizes >= np.maximum(_SMALLEST, 0.1 * boxes.prod(axis=1))
+    chosen &= boxes.max(axis=1) <= 5 * np.median(boxes, axis=1)
+    rows, test = np.flatnonzero(chosen), partial(test, part.store.shape)
+    chosen[rows] = visit(work, stage, found, rows, 3 * sliver + 1, part, test, 1)[:, 0]
+    return chosen
 
 
 def _walls(work: Work, part: Painter, cells: tuple[int, ...], axis: int) -> np.ndarray:
@@ -49,6 +71,14 @@ def _walls(work: Work, part: Painter, cells: tuple[int, ...], axis: int) -> np.n
         if found := store[index]:
             here = ends[:, *box[:axis], *box[axis + 1 :]]
             np.minimum(here, found[str(axis)], out=here)
+    # Where a face of the scan cuts through a hollow in the part, nothing shows that there is a way out.
+    for lines, face in zip(ends, (0, 1 - cells[axis]), strict=True):
+        seen = (
+            np.flip(np.logical_or.accumulate(np.flip(lines == face, flip), along), flip)
+            for along in (0, 1)
+            for flip in ((), along)
+        )
+        lines[sum(seen) >= 3] = face - 1
     return ends
 
 
@@ -72,48 +102,58 @@ def _blocked(walls: list[Shared], box: Box) -> np.ndarray:
     return blocked
 
 
-def _cores(part: Painter, walls: list[Shared], box: Box) -> Marked:
-    """Return the air that sees out in one direction at most, without the slivers that rough skin adds."""
-    outer, inner = grown(box, 2, part.store.shape)
-    if not (walled := _blocked(walls, outer) >= 5).any():
+def _cores(part: Painter, walls: list[Shared], blocked: int, sliver: int, box: Box) -> Marked:
+    """Return the air that is `blocked` in so many directions, without the slivers that rough skin adds."""
+    outer, inner = grown(box, 2 * sliver, part.store.shape)
+    if not (walled := _blocked(walls, outer) >= blocked).any():
         return None
     air = ~part[outer]
-    return eroded(air & cells_to_voxels(walled, air.shape))[inner]
+    return eroded(air & cells_to_voxels(walled, air.shape), sliver)[inner]
 
 
-def _judge(pocket: Visit) -> list[bool]:
-    return [_is_pore(pocket), _is_round(pocket)]
-
-
-def _is_round(pocket: Visit) -> bool:
-    """Return whether a pocket's wall lies on a sphere, as that of a bore or a milled pocket does not."""
-    wall = np.argwhere(dilated(pocket.mask, 2) & pocket.surroundings & dilated(~pocket.surroundings))
-    if len(wall) < _SMALLEST:
-        return False
+def _is_pit(shape: tuple[int, ...], pocket: Visit) -> list[bool]:
+    """Return whether a pocket is a bowl. A bore or a milled pocket has upright sides and a floor instead."""
+    solid = pocket.surroundings
+    is_wall = dilated(pocket.mask, 2) & solid & dilated(~solid)
+    if (wall := np.argwhere(is_wall)).shape[0] < _SMALLEST:
+        return [False]
+    normals = np.stack([slope[is_wall] for slope in np.gradient(smoothed(solid, 1.5))], axis=1)
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-9
+    tilts = normals @ normals.mean(axis=0) / (np.linalg.norm(normals.mean(axis=0)) + 1e-9)
     # Points on a sphere obey |p|^2 = 2 p.centre + constant, which is linear.
     centre = np.linalg.lstsq(np.c_[2 * wall, np.ones(len(wall))], (wall**2).sum(axis=1))[0][:3]
     radii = np.linalg.norm(wall - centre, axis=1)
-    depth = 2 * (radii.mean() - np.linalg.norm(wall.mean(axis=0) - centre))  # of a spherical cap
-    return bool(
-        depth > _SHALLOWEST_PIT * radii.mean() and radii.std() < np.hypot(_ROUGHNESS, 0.07 * radii.mean())
-    )
+    is_sloping = ((tilts > 0.3) & (tilts < 0.75)).mean() > _SLOPING
+    is_groove = np.linalg.eigvalsh(normals.T @ normals / len(normals))[0] < _CURVED
+    return [is_sloping and not is_groove and radii.std() < _UNROUND * radii.mean()]
 
 
-def _is_pore(pocket: Visit) -> bool:
-    """Return whether a pocket is a surface pore: it has one mouth, narrower than the pocket."""
-    air = ~pocket.surroundings
+def _is_pore(sliver: int, shape: tuple[int, ...], pocket: Visit) -> list[bool]:
+    """Return whether a pocket is a surface pore: it opens to one side, by a mouth narrower than the pocket."""
+    air, ways_out = ~pocket.surroundings, np.zeros(pocket.mask.shape, bool)
+    for axis, (span, side) in enumerate(zip(pocket.box, shape, strict=True)):
+        for end, is_face in ((0, span.start == 0), (-1, span.stop == side)):
+            if not is_face or air.take(end, axis).mean() > _UNCUT:
+                np.moveaxis(ways_out, axis, 0)[end] = True
     room = ndi.distance_transform_edt(air)
     centre = np.unravel_index((room * pocket.mask).argmax(), room.shape)
-    radius, edge = room[centre], scan_faces(whole(air.shape), air.shape, 1)
-    is_long = pocket.mask.sum() > _LONG * 4 / 3 * np.pi * radius**3
-    places = label(room > min((_LONG_MOUTH if is_long else _WIDEST_MOUTH) * radius, radius - 1))[0]
-    if (places[edge] == places[centre]).any():
-        return False
-    apart = sum((along - place) ** 2 for along, place in zip(np.ogrid[whole(air.shape)], centre, strict=True))
-    pore = dilated(pocket.mask, within=air) | (apart < radius**2)
+    radius, apart = (
+        room[centre],
+        sum((along - at) ** 2 for along, at in zip(np.ogrid[whole(air.shape)], centre, strict=True)),
+    )
+    pore = dilated(pocket.mask, sliver, within=air) | (apart < radius**2)
+    is_long = pore.sum() > _LONG * 4 / 3 * np.pi * radius**3
+    places = label(room > (_LONG_MOUTH if is_long else _WIDEST_MOUTH) * radius - _ROUGHNESS)[0]
+    if (places[ways_out] == places[centre]).any():  # the largest ball can roll out
+        return [False]
     rest = label(air & ~pore, diagonal=False)[0]
-    mouth = np.argwhere(pore & dilated(np.isin(rest, rest[edge]) & (rest > 0)))
-    return bool(len(mouth) < 2 or np.sqrt(np.linalg.eigvalsh(np.cov(mouth.T))[-1]) < 0.75 * radius)
+    mouth = np.argwhere(pore & dilated(np.isin(rest, rest[ways_out]) & (rest > 0))) - centre
+    if len(mouth) < 2:  # one that opens only at a face of the scan is a bore
+        return [not (pore & scan_faces(pocket.box, shape, 1)).any()]
+    lengths = np.linalg.norm(mouth, axis=1, keepdims=True) + 1e-9
+    to_one_side = np.linalg.norm((mouth / lengths).mean(axis=0)) > _ONE_SIDE
+    is_walled = len(mouth) < _OPEN_SHARE * (pore & ~eroded(pore)).sum()
+    return [to_one_side and is_walled and mouth.std(axis=0).max() < _LONGEST_MOUTH * radius]
 
 
 def _with_pores(part: Painter, walls: list[Shared], cores: Painter, box: Box) -> Marked:

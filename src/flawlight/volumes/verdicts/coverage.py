@@ -54,18 +54,17 @@ class Coverage:
         """Return the diameter of the largest defect that a gap could hide."""
         return float(np.linalg.norm(sides(gap.box) * self.scan.spacing)) if gap.box else math.inf
 
-    def describe(self, gaps: Sequence[Gap]) -> list[str]:
+    def describe(self, gaps: Sequence[Gap]) -> dict[str, str]:
         """Return a sentence for each reason among the gaps, with the places of the largest."""
-        sentences = []
+        sentences = {}
         for reason, cause in REASONS.items():
             if some := [gap for gap in gaps if gap.reason == reason]:
-                places = [self._place(gap) for gap in some[:_NAMED] if gap.box or gap.detail]
-                if len(some) > _NAMED:
-                    places.append(f"and {len(some) - _NAMED:,} more")
+                places = list(dict.fromkeys(self._place(gap) for gap in some if gap.box or gap.detail))
+                if len(places) > _NAMED:
+                    places[_NAMED:] = [f"and {len(places) - _NAMED:,} more"]
                 what, _, advice = cause.partition(". ")
-                sentences.append(
-                    what + (f": {'; '.join(places)}." if places else ".") + (advice and f" {advice}.")
-                )
+                where = f": {'; '.join(places)}" if places else ""
+                sentences[reason] = f"{what}{where}. {advice}." if advice else f"{what}{where}."
         return sentences
 
     def summary(self) -> dict[str, Any]:
@@ -95,7 +94,7 @@ class Coverage:
             **dict(zip("xyz", ((low + high) / 2)[::-1].round(6).tolist(), strict=True)),
             "box": dict(zip("xyz", np.c_[low, high][::-1].round(6).tolist(), strict=True)),
             "count": len(gaps),
-            "description": " ".join(self.describe(gaps[:1])),
+            "description": self.describe(gaps[:1])[gaps[0].reason],
         }
 
     def _place(self, gap: Gap) -> str:
@@ -110,12 +109,14 @@ class Coverage:
 def coverage_of(scan: Scan, model: Model, found: MeasuredCandidates) -> Coverage:
     """Gather the gaps: those that finding the part has left, and those that the detector has."""
     entire, references, voxels = scan.uncropped, model.references, scan.extent.voxels
-    gaps = [*scan.gaps, *_undesigned_openings(entire, references)]
-    gaps += (
-        beyond_the_mask(entire, len(references.cavities) * references.prove_a_design)
-        if scan.masked
-        else edges_in_the_air(entire)
-    )
+    gaps = list(scan.gaps)
+    if scan.contrast:  # without one, nothing tells air from material
+        gaps += _undesigned_openings(entire, references)
+        gaps += (
+            beyond_the_mask(entire, len(references.designed_cavities))
+            if scan.masked
+            else edges_in_the_air(entire)
+        )
     walls, is_wall = thin_walls(entire)
     is_wall &= ((walls.low < corner(scan.roi) + scan.shape) & (walls.high > corner(scan.roi))).all(axis=1)
     gaps += gaps_of("thin wall", walls, is_wall)

@@ -109,7 +109,7 @@ def part_figures(scan: Scan, defects: pl.DataFrame) -> list[dict[str, Any]]:
 
 def _doubts(coverage: Coverage, results: list[tuple[Check, list[Gap]]]) -> list[str]:
     hiding = {id(gap) for _, gaps in results for gap in gaps}
-    return coverage.describe([gap for gap in coverage.gaps if id(gap) in hiding])
+    return list(coverage.describe([gap for gap in coverage.gaps if id(gap) in hiding]).values())
 
 
 def _reasons(checks: list[Check], doubts: list[str]) -> list[str]:
@@ -117,14 +117,12 @@ def _reasons(checks: list[Check], doubts: list[str]) -> list[str]:
     failed: dict[str, list[str]] = {"reject": [], "review": []}
     for check in checks:
         if check.outcome != "accept" and check.reason != HIDDEN:
-            zone = (
-                f"{check.zone} {check.part}"
-                if check.zone == WHOLE_PART
-                else f"{check.zone} of part {check.part}"
+            where = (
+                f"part {check.part}, {check.zone}".removesuffix(f", {WHOLE_PART}")
+                if check.part
+                else check.zone
             )
-            failed[check.outcome].append(
-                f"{check.rule} = {check.limit} in {zone if check.part else check.zone}: {check.reason}"
-            )
+            failed[check.outcome].append(f"{check.rule} = {check.limit} in {where}: {check.reason}")
     return [*failed["reject"], *doubts, *failed["review"]]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from flawlight.volumes.measures.defects import MeasuredCandidates
-from flawlight.volumes.measures.shape import KINDS
+from flawlight.volumes.measures.shape import KINDS, TRACE
 from flawlight.volumes.verdicts.zones import Placed
 
 LENIENT, MEASURED, HARSH = -1, 0, 1
@@ -103,6 +103,13 @@ def _kinds(way: int, voxel: float) -> pl.Expr:
         & ((kind != "pore") | (pl.col("elongation") > _ROUND))
     )
     if way == HARSH:
-        could_crack = pl.when(is_void & (pl.col("crack_likeness") > _NEARLY_A_CRACK)).then(pl.lit("crack"))
-        return pl.when(guessed).then(pl.lit(list(KINDS[:3]))).otherwise(pl.concat_list(kind, could_crack))
+        could_crack = pl.when(is_void & ~guessed & (pl.col("crack_likeness") > _NEARLY_A_CRACK)).then(
+            pl.lit("crack")
+        )
+        has_substance = (pl.col("volume") >= TRACE * voxel) | (pl.col("probability") >= SURE)
+        return (
+            pl.when(guessed & has_substance)
+            .then(pl.lit(list(KINDS[:3])))
+            .otherwise(pl.concat_list(kind, could_crack))
+        )
     return pl.concat_list(pl.when(~guessed | (way == MEASURED)).then(kind))
