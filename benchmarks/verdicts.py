@@ -7,7 +7,6 @@ import sys
 from collections import Counter
 
 import numpy as np
-from flawlight.api.ruling import place_zones
 
 from flawlight import VolumeDetector
 from flawlight.arrays.morphology import label
@@ -15,6 +14,7 @@ from flawlight.simulate import simulate_scan
 from flawlight.volumes.measures.shape import shape_of
 from flawlight.volumes.verdicts.judging import judge
 from flawlight.volumes.verdicts.rules import as_rules
+from flawlight.volumes.verdicts.zones import place_rules
 
 
 def limits(detector: VolumeDetector) -> None:
@@ -31,8 +31,8 @@ def limits(detector: VolumeDetector) -> None:
         largest, result = max(shape.diameter for shape in shapes), detector.inspect(part.scan)
         for ratio, counts in outcomes.items():
             rules = as_rules({"max_diameter": f"{largest / ratio:.5f} mm"})
-            zones = place_zones(result.work, rules, part.scan, None)
-            counts[judge(result, rules, zones, np.zeros((2, 3), bool)).outcome] += 1
+            placed = place_rules(result.scan.work, rules, part.scan)
+            counts[judge(result.found, result.coverage, placed).outcome] += 1
     print(f"20 % over the limit: {dict(outcomes[1.2])}; 20 % under it: {dict(outcomes[0.8])}", flush=True)
 
 

@@ -46,9 +46,9 @@ def test_any_recipe_survives_its_file_and_any_tile_size(recipe, tmp_path):
     )
     first, second = detector.inspect(scan), loaded.inspect(scan, tile=20)
     assert_frame_equal(first.defects, second.defects)
-    np.testing.assert_allclose(first.block_scores, second.block_scores, atol=1e-3)
+    np.testing.assert_allclose(first.found.block_scores, second.found.block_scores, atol=1e-3)
     assert first.block_probability.shape == (3, 3, 3)
-    assert np.ptp(first.block_scores) > 0
+    assert np.ptp(first.found.block_scores) > 0
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,11 @@ def test_scores_rise_with_contrast_and_stay_finite(detector):
     defects = detector.inspect(scan).defects.sort("x")
     assert defects["kind"].to_list() == ["inclusion"] * 4
     assert (np.diff(defects["contrast"]) > 0).all()
-    assert np.isfinite(defects.select(pl.col(pl.Float64).fill_null(0)).to_numpy()).all()
+    # A NaN is stored as null, and becomes a NaN again here.
+    sizes = ["^(volume|diameter|equivalent_diameter|sqrt_area)(_low|_high)?$", "^extent_.$"]
+    assert np.isfinite(
+        defects.select(*"xyz", "contrast", "probability", "uncertainty", *sizes).to_numpy()
+    ).all()
 
 
 def test_lengths_follow_the_voxel_size(detector):

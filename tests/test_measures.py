@@ -13,7 +13,7 @@ from flawlight.stats.pod import Pod
 from flawlight.volumes.calls.call_map import CallMap
 from flawlight.volumes.calls.false_calls import FalseCalls
 from flawlight.volumes.measures.neighbours import Boundaries
-from flawlight.volumes.measures.shape import shape_of
+from flawlight.volumes.measures.shape import shape_of, surface_area
 
 
 def with_boxes(*boxes, shape=(40, 44, 48), blur=0.0):
@@ -85,7 +85,9 @@ def test_places_among_each_other_and_under_the_surface(detector):
 def test_a_ball_is_round(radius, spacing):
     places = (np.indices((45, 45, 45)).T - 22.2) * spacing
     shape = shape_of((np.linalg.norm(places.T, axis=0) <= radius).astype("f4"), np.array(spacing, float))
-    assert 0.95 <= shape.sphericity <= 1.02
+    area = surface_area(np.linalg.norm(places.T, axis=0) <= radius, np.array(spacing, float))
+    assert area == pytest.approx(4 * np.pi * radius**2, rel=0.05)  # sphericity itself is capped at 1
+    assert shape.sphericity >= 0.95
     assert shape.axes == pytest.approx(2 * radius, rel=0.07)
 
 

@@ -7,10 +7,12 @@ import polars as pl
 import pytest
 
 from flawlight import InputError, grid_meltpool
+from flawlight.arrays.boxes import whole
 from flawlight.meltpool import watch as builds
 from flawlight.meltpool.grid.levels import History
+from flawlight.meltpool.indications import prepare_build
 from flawlight.simulate.build import simulate_build
-from flawlight.volumes.scan.prepare import load
+from flawlight.tiles.work import temporary_work
 from flawlight.volumes.training.suspects import find_suspects
 
 LAYERS = {number: simulate_build(faults=0).layer(number) for number in range(1, 8)}
@@ -222,10 +224,10 @@ def test_faults_beside_a_lost_layer_are_not_taught_as_sound():
     build = simulate_build(layers=16, faults=12)
     pl.concat(build.layer(number) for number in range(1, 17) if number != 8).write_csv("in/all.csv")
     volume, _ = gridded()
-    survey = load(volume)
-    suspects = find_suspects(survey)
+    view = prepare_build(volume, temporary_work())[whole(volume.shape)]
+    suspects = find_suspects(view)
     cells = ((build.faults.select("z", "y", "x").to_numpy() - volume.origin) / volume.spacing).round()
     centres = tuple(cells.astype(int).T)
-    assert survey.part[centres].sum() >= 8
-    assert suspects[centres][survey.part[centres]].all()
-    assert suspects[survey.part].mean() < 0.15
+    assert view.part[centres].sum() >= 8
+    assert suspects[centres][view.part[centres]].all()
+    assert suspects[view.part].mean() < 0.15

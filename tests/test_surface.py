@@ -19,7 +19,7 @@ Z, Y, X = np.indices(SHAPE)
 CYLINDER = from_axis(SHAPE) < 32
 
 
-def survey(grey):
+def view_of(grey):
     return load(Volume(grey))
 
 
@@ -53,14 +53,14 @@ def assert_part(found, part):
     ],
 )
 def test_finds_the_surface(part):
-    assert_part(survey(scanned(part)).part, part)
+    assert_part(view_of(scanned(part)).part, part)
 
 
 def test_strong_cupping_noise_debris_and_padding_do_not_move_the_surface():
     density = CYLINDER * (0.55 + 0.45 * (from_axis(SHAPE) / 32) ** 4) + ball(SHAPE, (30, 40, 76), 1.5)
     grey = scanned(density, noise=0.06).astype(np.int32) + 30000
     grey[from_axis(SHAPE) > 40] = 0
-    assert_part(survey(grey).part, CYLINDER)
+    assert_part(view_of(grey).part, CYLINDER)
 
 
 @pytest.mark.parametrize(
@@ -76,18 +76,18 @@ def test_strong_cupping_noise_debris_and_padding_do_not_move_the_surface():
 )
 @pytest.mark.parametrize("noise", [0.005, 0.05])
 def test_with_no_air_in_view_everything_is_part(density, noise):
-    assert survey(scanned(density, noise)).part.all()
+    assert view_of(scanned(density, noise)).part.all()
 
 
 def test_noise_is_measured_in_grey_values():
-    assert survey(scanned(CYLINDER, noise=0.04)).noise == pytest.approx(0.04 * 25000, rel=0.06)
+    assert view_of(scanned(CYLINDER, noise=0.04)).scan.noise == pytest.approx(0.04 * 25000, rel=0.06)
 
 
 def test_a_cavity_is_excused_only_if_every_reference_has_one_like_it():
     designed = [simulate_scan("cavity", defects=0, seed=seed).scan for seed in range(3)]
     solid = simulate_scan("block", defects=0).scan
     result = VolumeDetector(detector="contrast").fit(designed[:2]).inspect(designed[2])
-    assert len(result.designed_cavities) == 1
+    assert len(result.summary["designed_cavities"]) == 1
     assert result.defects["voxels"].sum() < 1500  # local contrast calls some rings, but not the cavity
     for detector in (
         VolumeDetector(detector="contrast").fit([designed[0], solid]),
@@ -132,7 +132,7 @@ def test_dilation_equals_scipys(seed, times):
 def test_walls_too_thin_to_inspect_get_a_warning():
     detector = VolumeDetector(detector="contrast")
     (warning,) = detector.inspect(scanned(CYLINDER & (from_axis(SHAPE) > 27))).warnings
-    assert "within 2 voxels of its surface" in warning
+    assert "too thin" in warning
     assert not detector.inspect(scanned(CYLINDER)).warnings
 
 
@@ -150,7 +150,11 @@ def test_a_designed_cavity_may_have_a_drain():
     drained = CYLINDER & ~ball(SHAPE, (30, 40, 45), 12) & ~((np.hypot(Z - 30, Y - 40) < 4) & (X > 45))
     detector = VolumeDetector(detector="contrast")
     assert len(detector.inspect(scanned(drained)).defects) == 1
-    assert detector.fit([scanned(drained, seed=1)]).inspect(scanned(drained)).defects.is_empty()
+    assert (
+        detector.fit([scanned(drained, seed=seed) for seed in (1, 2)])
+        .inspect(scanned(drained))
+        .defects.is_empty()
+    )
 
 
 def test_a_large_inclusion_is_not_taken_for_the_background():

@@ -112,7 +112,7 @@ def test_the_ways_of_sampling_a_huge_scan_find_the_same_defects(detector, monkey
     ):
         monkeypatch.setattr(module, name, value)
     sampled = detector.inspect(FLAWED)
-    assert sampled.surveyed.noise == pytest.approx(exact.surveyed.noise, rel=0.1)
+    assert sampled.scan.noise == pytest.approx(exact.scan.noise, rel=0.1)
     np.testing.assert_allclose(centres(sampled), PORES, atol=0.3)
     assert detector.inspect(scanned(~void)).defects["volume"].to_list() == [
         pytest.approx(void.sum(), rel=0.1)
@@ -142,7 +142,7 @@ def test_a_stopped_run_leaves_no_result_and_resumes(run, detector, monkeypatch, 
     monkeypatch.setattr(store.safetensors.numpy, "save", failing)
     assert run(*command)[0] in (2, 130)
     assert [path.name for path in Path("out").iterdir()] == [".flawlight-work"]
-    finished = len(list(Path("out").glob("*/*/scores/[0-9]*")))
+    finished = len(list(Path("out").glob("**/scores/[0-9]*")))
     monkeypatch.setattr(store.safetensors.numpy, "save", save)
     scored.clear()
     assert run(*command)[0] == 0
@@ -152,8 +152,22 @@ def test_a_stopped_run_leaves_no_result_and_resumes(run, detector, monkeypatch, 
 
 
 def test_finished_tiles_of_another_scan_are_not_used(detector, tmp_path):
-    assert len(detector.inspect(FLAWED, work=tmp_path).defects) == 3
-    assert len(detector.inspect(scanned(rough_cylinder()), work=tmp_path).defects) == 0
+    first = detector.inspect(FLAWED.astype(">u2"), work=tmp_path)  # this byte order is copied to the folder
+    assert len(detector.inspect(scanned(rough_cylinder()).astype(">u2"), work=tmp_path).defects) == 0
+    assert np.unique(first.labels).tolist() == [0, 1, 2, 3]
+    np.testing.assert_array_equal(first.scan[whole(SHAPE)].grey, FLAWED)
+
+
+def test_finished_tiles_of_another_build_direction_are_not_used(detector, tmp_path):
+    density = np.ones(SHAPE)
+    density[30:32, 30:43, 30:43] = 0  # thin enough for a crack, unless it lies between two layers
+    kinds = [
+        detector.inspect(
+            scanned(density), work=tmp_path, rules={"max_count": 9, "build_direction": axis}
+        ).defects["kind"][0]
+        for axis in "zx"
+    ]
+    assert kinds == ["lack of fusion", "crack"]
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_table(detector, tmp_path):

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from flawlight.api.ruling import place_zones
 from phantoms import scanned
 from playwright.sync_api import sync_playwright
 
@@ -16,8 +15,7 @@ from flawlight.io.scans.tiff import write_tiff
 from flawlight.simulate import simulate_scan
 from flawlight.volumes.verdicts.judging import judge
 from flawlight.volumes.verdicts.rules import as_rules, read_rules
-
-NOTHING_LEFT_OUT = np.zeros((2, 3), bool)
+from flawlight.volumes.verdicts.zones import place_rules
 
 
 @pytest.fixture(scope="module")
@@ -31,12 +29,15 @@ def block(detector):
         30:34, 10:14, 49:53
     ] = 0
     density[12, 30:37, 40:48] = 0
-    return replace(detector.inspect(Volume(scanned(density, 0.01, 0), (0.1,) * 3)), differences=())
+    result = detector.inspect(Volume(scanned(density, 0.01, 0), (0.1,) * 3))
+    gaps = tuple(gap for gap in result.coverage.gaps if gap.reason != "unlike the references")
+    return replace(result, coverage=replace(result.coverage, gaps=gaps))
 
 
-def judged(findings, rules):
-    rules = as_rules(rules)
-    return judge(findings, rules, place_zones(findings.work, rules, findings.scan, None), NOTHING_LEFT_OUT)
+def judged(result, rules):
+    return judge(
+        result.found, result.coverage, place_rules(result.scan.work, as_rules(rules), result.scan.volume)
+    )
 
 
 DEEP = {"box": {"x": ["3 mm", "6 mm"], "Z": ["2 mm", "4 mm"]}}
@@ -52,7 +53,7 @@ DEEP = {"box": {"x": ["3 mm", "6 mm"], "Z": ["2 mm", "4 mm"]}}
         ({"max_sqrt_area": "0.6 mm"}, "reject", {1, 4}),
         ({"max_porosity": "0.4 %"}, "reject", {1, 2, 3, 4}),
         ({"max_porosity": "0.7%"}, "accept", set()),
-        ({"max_porosity": "0.5 %", "ignore_below": "1.25 mm"}, "accept", set()),
+        ({"max_porosity": "0.55 %", "ignore_below": "1.15 mm"}, "accept", set()),
         ({"max_local_porosity": "35 %", "window": "1 mm"}, "reject", {1}),
         ({"max_local_porosity": "65 %", "window": "1 mm"}, "accept", set()),
         ({"max_count": 1, "count_above": "0.9 mm"}, "reject", {1, 4}),
@@ -90,8 +91,8 @@ def test_a_mask_zone(block, tmp_path):
     ("zone", "cause"),
     [
         ({"box": {"y": ["2 mm", "2.6 mm"]}, "max_diameter": "0.1 mm"}, "below what this scan can show"),
-        ({"box": {"y": ["4 mm", "9 mm"]}, "max_diameter": "1 mm"}, "beyond the inspected box"),
-        ({"box": {"x": ["0 mm", "0.5 mm"]}, "max_diameter": "1 mm"}, "none of its material"),
+        ({"box": {"y": ["4 mm", "9 mm"]}, "max_diameter": "1 mm"}, "beyond the scan"),
+        ({"box": {"x": ["0 mm", "0.5 mm"]}, "max_diameter": "1 mm"}, "none of the zone's material"),
         ({"depth": "0.2 mm", "max_diameter": "1 mm"}, "within 2 voxels"),
     ],
 )
@@ -100,14 +101,54 @@ def test_a_zone_that_the_scan_cannot_vouch_for_needs_review(block, zone, cause):
     assert (verdict.outcome, cause in verdict.reasons[0]) == ("review", True)
 
 
-def test_doubt_never_becomes_accept(block, detector):
-    assert judged(replace(block, differences=("its blur",)), {"max_diameter": "9 mm"}).outcome == "review"
-    for called, probability in ((True, 0.6), (False, 0.45)):
-        table = block.found.measured.table.with_columns(_called=called, probability=probability)
-        doubtful = replace(
-            block, found=replace(block.found, measured=replace(block.found.measured, table=table))
-        )
-        assert judged(doubtful, {"max_diameter": "0.5 mm"}).outcome == "review"
+def with_candidates(result, rows, **columns):
+    """The result with these rows of its table as its only candidates."""
+    found = result.found
+    table = found.table[rows].with_columns(**columns)
+    return replace(
+        result, found=replace(found, table=table, boundaries=found.boundaries.chosen(np.array(rows)))
+    )
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [{"max_diameter": "0.5 mm"}, {"forbidden": "pore"}, {"max_count": 0}, {"min_surface_distance": "4 mm"}],
+)
+@pytest.mark.parametrize(
+    ("count", "probability", "outcome"),
+    [
+        (1, 0.95, "reject"),
+        (1, 0.6, "review"),
+        (1, 0.45, "review"),
+        (1, 0.39, "accept"),
+        (10, 0.39, "review"),
+        (3, 0.1, "accept"),
+    ],
+)
+def test_doubtful_candidates_count_alone_and_together(block, rules, count, probability, outcome):
+    doubtful = with_candidates(block, [1] * count, called=probability > 0.5, probability=probability)
+    assert judged(doubtful, rules).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {"max_diameter": "0.8 mm", "ignore_below": "1 mm"},
+        {"max_porosity": "0.5 %", "ignore_below": "50 mm"},
+        {"max_porosity": "0.1 %", "ignore_below": "1 mm"},
+        {"max_count": 3, "ignore_below": "50 mm"},
+        {"max_count": 3, "count_above": "0.5 mm", "ignore_below": "1 mm"},
+        {"forbidden": "crack", "ignore_below": "50 mm"},
+        {"ignore_below": "50 mm", "zones": {"skin": {"depth": "1 mm", "max_count": 0}}},
+    ],
+    ids=str,
+)
+def test_ignoring_what_would_break_a_rule_is_refused(block, rules):
+    with pytest.raises(InputError, match="would hide defects"):
+        judged(block, rules)
+
+
+def test_missing_data_and_a_box_need_review(detector):
     scan, rules = simulate_scan(defects=0, seed=200).scan, {"max_diameter": "0.2 mm"}
     assert detector.inspect(scan, rules=rules).verdict == "accept"
     holed = replace(scan, valid=np.indices(scan.shape)[0] != 48)
@@ -125,6 +166,7 @@ def test_doubt_never_becomes_accept(block, detector):
         ("max_diameter = 0.3", "needs a number and a unit"),
         ("max_diameter = 0.3 mm", "straight quotes"),
         ('max_diameter = "1,200 um"', "decimals or thousands"),
+        ('max_diameter = "1.500 um"', "decimals or thousands"),
         ('max_diameter = "-1 mm"', "negative"),
         ("max_porosity = 0.5", "percent sign"),
         ('max_local_porosity = "1 %"', "go together"),

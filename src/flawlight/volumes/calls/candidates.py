@@ -130,7 +130,8 @@ def _add_grey_evidence(around: ScanView, mean: np.ndarray, spread: np.ndarray) -
     scan, residual, sources = around.scan, around.levelled(), np.zeros(mean.shape, np.uint8)
     axis = np.subtract(scan.axis, corner(around.box)[1:])
     drop_ring_centres(mean, residual, around.part, axis)
-    specks = dark_specks(residual, around.part, scan.contrast and scan.contrast / scan.noise)
+    one_material = around.part & ~scan.inserts.interface[around.box] if scan.inserts else around.part
+    specks = dark_specks(residual, one_material, scan.contrast and scan.contrast / scan.noise)
     sources[specks] = mean[specks] <= OUTLINE
     mean[specks] = np.maximum(mean[specks], expit(-residual[specks] - _EVEN_ODDS))
     cavities = np.unravel_index(np.flatnonzero(around.cavities), mean.shape)

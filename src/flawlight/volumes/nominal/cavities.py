@@ -1,18 +1,18 @@
 """Cavities that belong to a part's design, because every reference scan has one like them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import ndimage as ndi
+from scipy.spatial import KDTree
 
 from flawlight.arrays.boxes import Box, corner
-from flawlight.arrays.morphology import dilated, label
+from flawlight.arrays.morphology import dilated, eroded, label
 from flawlight.tiles.regions import Marked, Painter, Regions, join_regions, store_mask
 from flawlight.tiles.visiting import Visit, visit, visit_with_points
-from flawlight.volumes.nominal.outline import Outline, pair_up
+from flawlight.volumes.nominal.outline import Outline, laid_over, outlines_of, pair_up
 from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.scan.scan import Scan
 
@@ -20,9 +20,10 @@ if TYPE_CHECKING:
     from flawlight.volumes.nominal.references import References
 
 _SMALLEST = 200  # voxels: below this, chance pores in the references would excuse real ones
+_STRAY, _LEAST_TIP = 3.0, 10  # voxels, and how many must stray so far: two rough walls differ by less
+_WALL_POINTS = 1500
+_PORE_DEPTH = 8  # voxels from its tip, over which a pore is outlined
 _WALLED = 0.7  # of its boundary is material: a cavity may have a drain
-_CORNER = 0.75  # of a ball's radius, by which the corner of a box sticks out of the ball that fills it
-_ROUGHNESS = 1.5  # voxels by which a cavity's bumps differ from one part to the next
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,8 @@ def enclosed_cavities(scan: Scan, spacing: np.ndarray) -> Enclosed:
     regions = join_regions(scan.work, scan.cavities.store)
     is_inside = ((regions.low > 0) & (regions.high < scan.shape)).all(axis=1)
     rows = np.flatnonzero((regions.sizes >= _SMALLEST) & is_inside)
-    found = visit(scan.work, "outlines", regions, rows, 3, scan, partial(_outline, spacing), 7)
-    walled = found[:, 0] > 0
-    return Enclosed(regions, rows[walled], [Outline.from_row(row) for row in found[walled, 1:]])
+    rows = rows[visit(scan.work, "walled", regions, rows, 1, scan, _is_walled, 1)[:, 0] > 0]
+    return Enclosed(regions, rows, outlines_of(scan.work, regions, rows, spacing, _WALL_POINTS))
 
 
 def as_designed(scan: Scan, references: "References") -> Scan:
@@ -54,10 +54,11 @@ def as_designed(scan: Scan, references: "References") -> Scan:
     enclosed = enclosed_cavities(scan, spacing)
     pairs = pair_up(enclosed.outlines, references.cavities, spacing.max())
     regions, rows, work = enclosed.regions, enclosed.rows[list(pairs)], scan.work.under("as-designed")
-    allowed = np.zeros(len(regions))
-    allowed[rows] = [references.cavities[other].bump / spacing.min() + _ROUGHNESS for other in pairs.values()]
-    centres, pores, _ = visit_with_points(work, "bumps", regions, rows, 3, scan, partial(_pores, allowed), 3)
-    designed = partial(_designed, regions.painted(allowed > 0), pores)
+    designs = {int(enclosed.rows[own]): references.cavities[other] for own, other in pairs.items()}
+    centres, pores, _ = visit_with_points(
+        work, "pores", regions, rows, 1, scan, partial(_pores, designs, spacing), 3
+    )
+    designed = partial(_designed, regions.painted(np.isin(np.arange(len(regions)), rows)), pores)
     diameters = np.cbrt(6 * regions.sizes[rows] * scan.spacing.prod() / np.pi)
     table = np.c_[(centres * scan.spacing + scan.volume.origin)[:, ::-1], diameters].tolist()
     absent = [one for index, one in enumerate(references.cavities) if index not in pairs.values()]
@@ -80,30 +81,22 @@ def as_designed(scan: Scan, references: "References") -> Scan:
     )
 
 
-def _outline(spacing: np.ndarray, cavity: Visit) -> list[float]:
+def _is_walled(cavity: Visit) -> list[bool]:
     wall = cavity.surroundings.part[dilated(cavity.mask) & ~cavity.mask]
-    bump = max((float(excess.max()) for excess, _ in _bumps(cavity)), default=0.0) * spacing.min()
-    return [wall.size and wall.mean() > _WALLED, *Outline.of(cavity, spacing, max(bump, 0)).row()]
+    return [wall.sum() > _WALLED * wall.size]
 
 
-def _bumps(cavity: Visit) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Roll balls of several sizes round a cavity.
-
-    Yields, for each ball, how much further than a corner each voxel lies beyond it, and the voxels beyond it.
-    """
-    room, radius = ndi.distance_transform_edt(cavity.mask), 2.5
-    while radius < room.max():
-        centres = label(room > radius)[0]
-        beyond = ndi.distance_transform_edt(centres != np.bincount(centres[centres > 0]).argmax()) - radius
-        yield (beyond - _CORNER * radius) * cavity.mask * cavity.step, (beyond > 1) & cavity.mask
-        radius *= 1.6
-
-
-def _pores(allowed: np.ndarray, cavity: Visit) -> tuple[list[float], np.ndarray]:
-    """Return a cavity's centre, and the voxels of any bump on it that the references lack."""
-    pores = np.zeros_like(cavity.mask)
-    for excess, beyond in _bumps(cavity):
-        pores |= dilated(excess > allowed[cavity.row], 6, within=beyond)
+def _pores(designs: dict[int, Outline], spacing: np.ndarray, cavity: Visit) -> tuple[list[float], np.ndarray]:
+    """Return a cavity's centre, and its voxels wherever its wall strays from the reference's."""
+    pores, steps = np.zeros_like(cavity.mask), spacing * cavity.step
+    if wall := designs[cavity.row].wall:
+        edge, shell = (cavity.mask & ~eroded(cavity.mask, depth) for depth in (1, _PORE_DEPTH))
+        apart, tree = np.zeros(pores.shape), KDTree(laid_over(np.array(wall), np.argwhere(edge) * steps))
+        apart[shell] = tree.query(np.argwhere(shell) * steps)[0] / steps.max()
+        apart -= np.sqrt(edge.sum() / len(wall)) / 2 - 0.5  # the stored points lie this far apart
+        tips = label(edge & (apart > _STRAY))[0]
+        is_large = np.bincount(tips[tips > 0], minlength=1) >= _LEAST_TIP
+        pores = dilated(is_large[tips], _PORE_DEPTH, within=apart > _STRAY / 2)
     centre = np.argwhere(cavity.mask).mean(axis=0) * cavity.step + corner(cavity.box)
     voxels = np.argwhere(pores)[:, None] * cavity.step + np.argwhere(np.ones((cavity.step,) * 3))
     return centre.tolist(), voxels.reshape(-1, 3) + corner(cavity.box)

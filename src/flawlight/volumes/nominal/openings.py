@@ -16,9 +16,8 @@ from flawlight.arrays.boxes import Box, finer, grown
 from flawlight.arrays.filters import smoothed
 from flawlight.arrays.morphology import dilated, label, near, scan_faces, squared_distances
 from flawlight.tiles.regions import Marked, find_regions
-from flawlight.tiles.visiting import Visit, visit
 from flawlight.tiles.work import TILE
-from flawlight.volumes.nominal.outline import Outline
+from flawlight.volumes.nominal.outline import Outline, outlines_of
 from flawlight.volumes.scan.gaps import Gap, gaps_of
 from flawlight.volumes.scan.scan import Scan
 
@@ -41,22 +40,17 @@ def find_openings(scan: Scan, spacing: np.ndarray) -> list[tuple[Gap, Outline]]:
             ("crack-like opening", regions.marked > 0),
             ("void-like opening", regions.marked == 0),
         ):
-            rows, outline = np.flatnonzero(chosen), partial(_outline, spacing * step)
-            outlines = visit(work, f"{reason}-{step}", regions, rows, 0, regions.labels, outline, 6)
-            found += zip(gaps_of(reason, regions, chosen, step), map(Outline.from_row, outlines), strict=True)
+            outlines = outlines_of(work, regions, np.flatnonzero(chosen), spacing * step, 0)
+            found += zip(gaps_of(reason, regions, chosen, step), outlines, strict=True)
         step *= 2
     return found
-
-
-def _outline(spacing: np.ndarray, opening: Visit) -> list[float]:
-    return Outline.of(opening, spacing).row()
 
 
 def _doubtful(scan: Scan, step: int, shape: list[int], box: Box) -> Marked:
     """Return the air in slots and bulges, marked where it is in a slot."""
     radius, depth = _FINEST_SLOT if step == 1 else _COARSER_SLOT
     outer, inner = grown(box, max(_MARGIN, depth + math.ceil(radius)), shape)
-    part = scan.part[tuple(slice(span.start, span.stop, step) for span in finer(outer, step, scan.shape))]
+    part = scan.hull[tuple(slice(span.start, span.stop, step) for span in finer(outer, step, scan.shape))]
     if part[inner].all() or not part.any():
         return None
     room = squared_distances(part, int(_BULGE * _NECKS[-1]) + 2)

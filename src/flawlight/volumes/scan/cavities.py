@@ -76,7 +76,8 @@ def _flat(scan: Scan, box: Box) -> Marked:
     outer, inner = grown(box, 5, [-(-side // 2) for side in scan.shape])
     around = scan[finer(outer, 2, scan.shape)]
     slopes = steepness(smoothed(cell_mean(around.grey), 1.0))
-    return (cell_all(around.part) & (slopes < max(0.025 * _contrast(scan), 0.12 * scan.noise)))[inner]
+    light = around.part & ~scan.inserts.mask[around.box] if scan.inserts else around.part
+    return (cell_all(light) & (slopes < max(0.025 * _contrast(scan), 0.12 * scan.noise)))[inner]
 
 
 def _filled(scan: Scan, flat: Regions, row: int) -> Arrays:

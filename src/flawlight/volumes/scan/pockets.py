@@ -20,9 +20,7 @@ _SLIVERS = (1, 4)  # voxels taken off the air, so that rough skin and then shall
 _ROUGHNESS = 0.75  # voxels by which rough skin narrows a mouth
 _WIDEST_MOUTH, _LONG_MOUTH = 0.93, 0.7  # of the pore's own width
 _LONG = 2  # of its largest ball: a longer pocket may be a rough bore or thread, and needs a narrower mouth
-_SLOPING = (
-    0.3  # of a wall lies 15 to 50 degrees from upright: 0.45 of a bowl's does, and under 0.25 of a bore's
-)
+_SLOPING = 0.47  # of a wall is 15 to 50 degrees from upright: over 0.55 of a bowl is, under 0.45 of a bore
 _CURVED = 0.1  # the mean square of the normals along a groove, which is a third in a bowl
 _UNROUND = 0.15  # of the radius, by which a pit's wall may stray from a sphere
 _UNCUT = 0.9  # of a face of the scan is air where the face does not cut the part, and so is a way out

@@ -115,6 +115,7 @@ def _levelled(
         voxels,
         part,
         air,
+        hull=part,
         noise=fields.noise,
         contrast=fields.contrast,
         air_level=fields.air,

@@ -49,6 +49,8 @@ class Scan:
     """The part, with its voids filled in."""
     air: Any
     """The voxels that are as dark as air."""
+    hull: Any = None
+    """The part as it was found, before missing data and designed cavities were taken out of it."""
     noise: float = 1.0
     """The standard deviation that white noise would need to vary as much as this material does."""
     contrast: float | None = None
@@ -183,11 +185,14 @@ class ScanView:
         return np.divide(values, np.float32(self.scan.noise), out=values)
 
     def levelled(self) -> np.ndarray:
-        """Return what a detector is shown: the residual, with each of two materials at its own level."""
+        """Return what a detector is shown: the residual, with a denser material scaled to match the lighter."""
         values = self.residual()
         if inserts := self.scan.inserts:
-            dense = inserts.mask[self.box]
-            values[dense] = (self.grey - self._level(inserts.background))[dense] / self.scan.noise
+            dense, air = inserts.mask[self.box], self.scan.air_level
+            level = self._level(inserts.background)[dense]
+            values[dense] = (
+                (self.grey[dense] - level) / (level - air) * (self.scan.contrast or 0) / self.scan.noise
+            )
             values[inserts.interface[self.box]] = 0
         return values
 

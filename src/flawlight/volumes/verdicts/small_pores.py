@@ -18,6 +18,8 @@ from flawlight.volumes.scan.scan import Scan
 _BOXES, _SIDE = 32, 48
 _SMOOTHING = 0.7  # voxels
 _LAG = 4  # slices: a pore this small has faded out by then, and a ring has not
+_SURE = 3  # standard errors
+_FINEST = 0.25  # of a voxel: finer pores only dim the material evenly
 _GRAIN = 25  # voxels for each independent sample of the smoothed noise
 
 
@@ -33,16 +35,17 @@ def hidden_porosity(scan: Scan, found: MeasuredCandidates, part: int) -> float:
     if count < _GRAIN:
         return 0.0
     second, third, fourth = np.divide(totals, count)
-    # Taking off the mean of two other voxels scales the cumulants by 3/4 and 9/8.
-    skew = (-third - 3 * np.sqrt(6 * second**3 * _GRAIN / count)) / 0.75
-    if skew <= 0:
+    chance = _SURE * np.sqrt(_GRAIN / count)
+    if -third <= chance * np.sqrt(6 * second**3):
         return 0.0
+    # Taking off the mean of two other voxels scales the cumulants by 3/4 and 9/8.
+    skew, peakedness = -third / 0.75, (fourth - 3 * second**2) / 1.125
+    least, most = (peakedness + sign * chance * np.sqrt(24) * second**2 for sign in (-1, 1))
     one_voxel = found.void_contrast / (2 * np.pi * (found.optics.blur**2 + _SMOOTHING**2)) ** 1.5
-    largest = np.pi / 6 * found.smallest_visible**3 / scan.spacing.prod()
-    depth = np.clip(
-        (fourth - 3 * second**2) / 1.125 / skew * (4 / 3) ** 1.5, one_voxel, one_voxel * largest / 2
-    )
-    return float(min(skew * 3**1.5 / (depth**2 * found.void_contrast), 1))
+    # The smaller the pores, the more void the same skew takes. They fill a voxel, unless the data rule that out.
+    voxels = np.clip(1, *(np.array([least, most]) / skew * (4 / 3) ** 1.5 / one_voxel))
+    voxels = np.clip(voxels, _FINEST, np.pi / 12 * found.smallest_visible**3 / scan.spacing.prod())
+    return float(min(skew * 3**1.5 / ((voxels * one_voxel) ** 2 * found.void_contrast), 1))
 
 
 def _powers(scan: Scan, called: Painter, part: int, box: Box) -> np.ndarray:

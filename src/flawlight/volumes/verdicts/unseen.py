@@ -60,19 +60,19 @@ def _thin(scan: Scan, box: Box) -> Marked:
 
 def _unmasked(scan: Scan, box: Box) -> Marked:
     outer, inner = grown(box, 3, scan.shape)
-    close = dilated(scan.part[outer], 2)
+    close = dilated(scan.hull[outer], 2)
     return ~scan.air[box] & ~close[inner], dilated(close)[inner]
 
 
 def _not_part(scan: Scan, box: Box) -> Marked:
-    return ~scan.part[box]
+    return ~scan.hull[box]
 
 
 def _edges(scan: Scan, shape: list[int], box: Box) -> Marked:
     """Return the cells near an edge in the air, marked on the edge. Streaks are as often dark as bright."""
     outer, inner = grown(box, 6, shape)
     around = scan[finer(outer, 2, scan.shape)]
-    clear = eroded(cell_all(~around.part), 3)
+    clear = eroded(cell_all(~scan.hull[around.box]), 3)
     if not clear.any() or not scan.contrast:
         return None
     cells = cell_mean(around.grey)
