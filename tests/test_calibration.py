@@ -1,11 +1,13 @@
 """Recipes, calibration with and without labels, and scans unlike the training scans."""
 
+import itertools
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from phantoms import ball
 from polars.testing import assert_frame_equal
 
 from flawlight import InputError, Volume, VolumeDetector
@@ -144,3 +146,16 @@ def test_an_unlike_scan_is_flagged_everywhere(detector, run, changes, cause):
 def test_another_grey_scale_is_not_unlike(detector):
     scan = simulate_scan(defects=0, seed=50).scan
     assert not detector.inspect(Volume(scan.data / 9 - 100)).warnings
+
+
+def test_calls_from_the_grey_values_count_as_false_calls_too():
+    sound = simulate_scan("cylinder", defects=0).scan.data
+    porous = sound.copy()
+    for place in itertools.product((24, 40, 56, 72), (36, 60), (30, 48, 66)):
+        porous[ball(sound.shape, place, 3)] = 8000
+    # One step of training teaches the network nothing, so only the grey values can call these.
+    detectors = [VolumeDetector(steps=1).fit(scan) for scan in (sound, porous)]
+    defects = detectors[1].inspect(porous).defects
+    assert (defects["source"].to_list(), defects["probability"].min() > 0.9) == (["void"] * 24, True)
+    counts = [detector.model.false_calls.calls for detector in detectors]
+    assert counts[0] == 0 < counts[1] <= 12  # a fifth of the material is held out

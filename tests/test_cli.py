@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 import sys
@@ -10,10 +11,11 @@ import pytest
 import safetensors
 import safetensors.numpy
 import tifffile
-from phantoms import ball, scanned
+from phantoms import ball, rough_cylinder, scanned
 from PIL import Image
 
 from flawlight import Volume, open_volume
+from flawlight.io.scans.tiff import write_tiff
 
 PORE = ball((32, 32, 32), (10, 16, 20), 3)
 QUICK = ("--detector", "contrast")
@@ -149,7 +151,7 @@ def test_the_report_is_offline_and_keeps_names_as_text(detector, tmp_path):
 def test_a_sound_part_gets_a_whole_result(detector, tmp_path):
     page = detector.inspect(scanned(np.ones((32, 32, 32)))).save(tmp_path).read_text(encoding="utf-8")
     assert "<b>0</b>defects found" in page
-    assert pl.read_csv(tmp_path / "defects.csv").shape == (0, 36)
+    assert pl.read_csv(tmp_path / "defects.csv").shape == (0, 38)
 
 
 def test_help_loads_neither_torch_nor_numba():
@@ -157,3 +159,13 @@ def test_help_loads_neither_torch_nor_numba():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "flawlight.cli" in done.stderr
     assert not re.search(r"\b(torch|numba)\b", done.stderr)
+
+
+def test_names_that_are_not_utf8(run, detector):
+    detector.save("model.safetensors")
+    name = os.fsdecode(b"caf\xe9.tif")
+    for path in (name, "b.tif"):
+        write_tiff(path, scanned(rough_cylinder()), (0.02,) * 3)
+    out = os.fsdecode(b"Pr\xfcfung")
+    assert run("inspect", name, "b.tif", "--model", "model.safetensors", "--out", out)[0] == 0
+    assert {"b", name[:-4], "index.html"} <= {path.name for path in Path(out).iterdir()}

@@ -168,3 +168,22 @@ def test_the_dark_line_on_the_rotation_axis_is_no_defect_but_a_pore_on_it_is():
     mean[:10] = mean[30:62] = mean[69:] = 0
     drop_ring_centres(mean, residual, part, np.array([19.5, 19.5]))
     assert [mean[20, 19, 19], mean[65, 19, 19], mean[20, 10, 10]] == [0, 1, 1]
+
+
+def test_default_training_learns_to_call_what_only_the_network_can_see():
+    """Faint inclusions and pores, which no rule on the grey values calls, with every setting at its default."""
+    shape, places = (
+        (48, 48, 48),
+        [(12, 12, 12), (12, 36, 24), (36, 12, 36), (36, 30, 14), (24, 24, 34), (22, 36, 10)],
+    )
+    spots = sum(sign * ball(shape, place, 2) for sign, place in zip([1, -1] * 3, places, strict=True))
+    result = VolumeDetector().inspect(scanned(1 + 0.22 * spots))
+    assert result.defects["source"].to_list() == ["network"] * 6
+    assert all(result.labels[place] for place in places)
+
+
+def test_a_pore_beside_a_large_crack_has_its_true_ligament(detector):
+    density = np.ones((32, 116, 116))
+    density[14, 8:108, 8:108] = density[16:20, 41:45, 70:74] = 0
+    defects = detector.inspect(scanned(density, 0.01, 0)).defects
+    assert defects["ligament"].to_list() == [1, 1]

@@ -19,6 +19,8 @@ from phantoms import ball, scanned
 from polars.testing import assert_frame_equal
 
 from flawlight import InputError, Volume, VolumeDetector, open_volume
+from flawlight.io.scans.masks import load_truth
+from flawlight.io.scans.opening import open_mask
 from flawlight.io.scans.tiff import write_tiff
 
 GREY = scanned(~ball((20, 24, 28), (9, 11, 15), 3))
@@ -333,3 +335,11 @@ def test_info_says_where_each_fact_came_from(run):
         "uint16",
         "element_size_um",
     )
+
+
+def test_a_mask_that_is_tagged_to_show_inverted_is_taken_as_stored(tmp_path):
+    mask = np.zeros((8, 8, 8), np.uint8)
+    mask[2:4, 2:4, 2:4] = 255
+    tifffile.imwrite(tmp_path / "mask.tif", mask, photometric="miniswhite")
+    np.testing.assert_array_equal(open_mask(tmp_path / "mask.tif", mask.shape).read(), mask)
+    np.testing.assert_array_equal(load_truth(open_volume(tmp_path / "mask.tif"), mask.shape, 512), mask > 0)

@@ -198,3 +198,21 @@ def test_a_failed_write_leaves_things_as_they_were(tmp_path):
     with pytest.raises(InputError, match="No space left"):
         write_result(tmp_path / "out", "new", force=True, fail=True)
     assert listing(tmp_path / "out") == {"data/old": "old", "done.txt": "old"}
+
+
+@pytest.mark.parametrize("stray", ["s11 (1).tif", "s.tif"])
+def test_an_oddly_named_slice_is_not_dropped(tmp_path, stray):
+    for name in [*(f"s{number}.tif" for number in range(11)), "p_1.tif", "p_2.tif"]:
+        tifffile.imwrite(tmp_path / name, np.zeros((8, 8), np.uint8))
+    assert open_volume(tmp_path).shape == (11, 8, 8)
+    tifffile.imwrite(tmp_path / stray, np.zeros((8, 8), np.uint8))
+    with pytest.raises(InputError, match="looks like a slice"):
+        open_volume(tmp_path)
+
+
+@pytest.mark.parametrize(("pixel", "spacing"), [(0.5, (1, 0.5, 0.5)), (0.02, None)])
+def test_imagej_without_a_slice_spacing(tmp_path, pixel, spacing):
+    metadata = {"unit": "mm", "axes": "ZYX"}
+    grey = np.zeros((5, 8, 8), np.uint8)
+    tifffile.imwrite(tmp_path / "a.tif", grey, imagej=True, resolution=(1 / pixel,) * 2, metadata=metadata)
+    assert open_volume(tmp_path / "a.tif").spacing == spacing

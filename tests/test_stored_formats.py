@@ -1,14 +1,19 @@
 """A model of every released format must keep giving the table that it gave."""
 
+import json
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 from phantoms import ball, rough_cylinder, scanned
+from polars.testing import assert_frame_equal
 from test_images import shapes
 
 from flawlight import ImageDetector, VolumeDetector
+from flawlight.io import Volume
 
 DATA = Path(__file__).parent / "data"
 
@@ -37,3 +42,36 @@ def test_format_2_keeps_a_scan_model_whole_and_an_image_models_scores():
     for name in ("edges", "svdd"):
         scores = ImageDetector.load(DATA / f"images-2-{name}.safetensors").score(shapes(3, 9)).scores
         np.testing.assert_allclose(scores, stored[name], rtol=1e-3, atol=1e-4)
+
+
+def test_a_default_network_model_of_format_2_gives_the_table_and_verdict_that_it_gave(tmp_path):
+    detector, folder = VolumeDetector.load(DATA / "model-2-network.safetensors"), DATA / "inspection-2"
+    scan, rules = Volume(flawed_cylinder(), (0.02,) * 3), {"max_diameter": "0.12 mm"}
+    result, stored = detector.inspect(scan, rules=rules), json.loads((folder / "summary.json").read_text())
+    assert (result.verdict, result.summary["model"]) == (stored["verdict"], stored["model"])
+    columns = ["id", "kind", "x", "y", "z", "diameter", "volume", "probability"]
+    assert_frame_equal(result.defects[columns], pl.read_csv(folder / "defects.csv")[columns], rel_tol=0.03)
+    detector.save(tmp_path / "again")
+    assert VolumeDetector.load(tmp_path / "again").model.checksum == stored["model"]["sha256"]
+
+
+def test_a_result_of_format_2_is_evaluated_and_replaced(run):
+    shutil.copytree(DATA / "inspection-2", "result")
+    np.save("scan.npy", flawed_cylinder())
+    np.save("truth.npy", ball((64, 80, 80), (20, 30, 50), 4) | ball((64, 80, 80), (10, 50, 50), 2))
+    scores = json.loads(run("evaluate", "result", "--truth", "truth.npy", "--json")[1])["defects"]
+    assert (scores["wanted"], scores["found"], scores["false"]) == (2, 1, 2)
+    assert run("inspect", "scan.npy", "--detector", "contrast", "--out", "result", "--force")[0] == 0
+
+
+def test_an_older_model_of_one_reference_no_longer_excuses_its_cavity():
+    scans = [
+        scanned(rough_cylinder(seed=seed) & ~ball((64, 80, 80), (30, 40, 55), 6), seed=seed)
+        for seed in (1, 2)
+    ]
+    detector = VolumeDetector(detector="contrast").fit(scans)
+    assert detector.inspect(scans[0]).defects.is_empty()
+    references = detector.model.references
+    single = references.model_copy(update={"names": references.names[:1], "traits": references.traits[:1]})
+    detector.model = replace(detector.model, references=single)
+    assert len(detector.inspect(scans[0]).defects) == 1

@@ -23,6 +23,7 @@ from scipy import ndimage as ndi
 from flawlight import Volume, VolumeDetector, open_volume
 from flawlight.arrays.boxes import whole
 from flawlight.arrays.filters import cell_mean, smoothed
+from flawlight.arrays.morphology import squared_distances
 from flawlight.learn import Samples
 from flawlight.tiles import store, visiting
 from flawlight.tiles.regions import find_regions
@@ -132,7 +133,13 @@ def test_a_stopped_run_leaves_no_result_and_resumes(run, detector, monkeypatch, 
         scoring._score,
         store.safetensors.numpy.save,
     )
-    monkeypatch.setattr(scoring, "_score", lambda *arguments: scored.append(1) or score(*arguments))
+
+    def counting(scan, *arguments):
+        if scan.background:  # a tile that is cut for calibration has none
+            scored.append(1)
+        return score(scan, *arguments)
+
+    monkeypatch.setattr(scoring, "_score", counting)
 
     def failing(arrays):
         if len(scored) > 4:
@@ -160,7 +167,7 @@ def test_finished_tiles_of_another_scan_are_not_used(detector, tmp_path):
 
 def test_finished_tiles_of_another_build_direction_are_not_used(detector, tmp_path):
     density = np.ones(SHAPE)
-    density[30:32, 30:43, 30:43] = 0  # thin enough for a crack, unless it lies between two layers
+    density[30:32, 30:41, 30:41] = 0  # thin enough for a crack, unless it lies between two layers
     kinds = [
         detector.inspect(
             scanned(density), work=tmp_path, rules={"max_count": 9, "build_direction": axis}
@@ -257,3 +264,11 @@ def test_a_lazy_scan_is_never_asked_for_whole(detector, monkeypatch):
     monkeypatch.setattr("flawlight.io.scans.lazy._SLAB", 80 * 80 * 8)
     assert len(detector.inspect(Volume(slabs := Slabs())).defects) == 3
     assert slabs.asked == (8,) * 8
+
+
+@given(st.tuples(*[st.integers(1, 14)] * 3), st.integers(1, 9), st.integers(0, 99))
+def test_capped_distances_equal_scipys(shape, reach, seed):
+    mask = np.random.default_rng(seed).random(shape) < 0.02
+    mask[0, 0, 0] = True
+    expected = np.minimum(ndi.distance_transform_edt(~mask), reach) ** 2
+    np.testing.assert_array_equal(squared_distances(mask, reach), expected.round())

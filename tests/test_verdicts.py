@@ -112,7 +112,7 @@ def with_candidates(result, rows, **columns):
 
 @pytest.mark.parametrize(
     "rules",
-    [{"max_diameter": "0.5 mm"}, {"forbidden": "pore"}, {"max_count": 0}, {"min_surface_distance": "4 mm"}],
+    [{"max_diameter": "0.5 mm"}, {"forbidden": "pore"}, {"max_count": 0}, {"min_surface_distance": "5 mm"}],
 )
 @pytest.mark.parametrize(
     ("count", "probability", "outcome"),

@@ -88,7 +88,8 @@ def _filled(scan: Scan, flat: Regions, row: int) -> Arrays:
     labels = flat.labels[tuple(slice(span.start, span.stop, step) for span in outer)]
     core = labels == row + 1
     beyond = dilated(core, _SEARCHED) & (labels > 0) & ~core
-    if not core.any() or beyond.sum() < (dilated(core) & ~core).sum():
+    is_thick = eroded(np.pad(core, 1)).any()  # the middle of a crack is flat too
+    if not is_thick or beyond.sum() < (dilated(core) & ~core).sum():
         return {}
     around: ScanView = scan[tuple(slice(span.start, span.stop, step) for span in finer(outer, 2, scan.shape))]
     smooth = smoothed(cell_mean(around.grey), 1.0)

@@ -25,6 +25,7 @@ _FAINTEST = 0.06  # of the tallest peak: a foam holder is fainter, and plastic b
 _SPECK = 0.005  # of the cells: less tungsten than this makes a tall peak, but is no measure for the others
 _LEAST_AIR = 0.1  # of the cells below the tallest peak: the dark streaks beside a part are fewer
 _CLEAR = 40  # times a cell's noise: anything thin that is fainter may be a ring artefact
+_EXPOSED = 0.1  # of the outer surface: a lighter material that makes up less is no housing or fixture
 _DENSER = 0.25  # of the contrast: a smaller step within the part is left to the detector
 
 
@@ -69,8 +70,13 @@ def find_levels(cells: np.ndarray, measured: np.ndarray, marked: np.ndarray | No
         higher, dark = peaks[index + 1 :], values <= peak
         air = float(np.median(values[dark]))
         dense_split = next((one for one in higher if _is_interface(smooth, slopes, air, peak, one)), np.inf)
-        light = float(np.median(values[~dark & (values <= dense_split)]))
-        split, noise = min(peak, (air + light) / 2), 1.3 * robust_sd(rough[~dark])
+        highest = peak
+        if np.isfinite(dense_split):
+            beneath = eroded(smooth > peak, 2) & ~eroded(smooth > peak, 3)
+            if (smooth[beneath] <= dense_split).sum() < _EXPOSED * beneath.sum():  # it is powder, in a void
+                highest, dense_split = dense_split, np.inf
+        light = float(np.median(values[(values > highest) & (values <= dense_split)]))
+        split, noise = min(highest, (air + light) / 2), 1.3 * robust_sd(rough[~dark])
         levels = Levels(air, light, split, noise, smooth > split, dense_split)
         _fill_soft_regions(smooth, smoothed(cells, 4, 2.5), levels)
         if _shows_a_surface(levels, measured, 1.3 * robust_sd(rough)):
@@ -134,9 +140,9 @@ def _fill_soft_regions(smooth: np.ndarray, blurred: np.ndarray, levels: Levels) 
 
 
 def _shows_a_surface(levels: Levels, measured: np.ndarray, noise: float) -> bool:
-    """Return whether the split is more than noise, a ring artefact, or inclusions in a scan with no air."""
+    """Return whether the split is more than noise, a ring artefact, or a crack or inclusion with no air."""
     solid, dark = levels.solid, measured & ~levels.solid
-    if levels.contrast < 3 * levels.noise or not dark.any() or not solid.any():
+    if levels.contrast < 3 * levels.noise or not solid.any() or not (dark & eroded(~solid)).any():
         return False
     if levels.contrast < _CLEAR * noise and not (eroded(~solid, 2).any() and eroded(solid).any()):
         return False

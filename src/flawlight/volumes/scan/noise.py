@@ -3,7 +3,7 @@
 import numpy as np
 
 from flawlight.arrays.filters import local_mean
-from flawlight.arrays.morphology import dilated
+from flawlight.arrays.morphology import dilated, steepness
 from flawlight.arrays.robust import robust_sd, sample
 
 CLEANEST = 300
@@ -18,6 +18,10 @@ def noise_and_grey_step(
     """Return the noise of the cells in `core`, which is never 0, and the step between the grey values."""
     steps = np.diff(np.unique(greys).astype(float))
     grey_step = float(np.median(steps)) if steps.size > 4 else 0.0
+    varying = core & ~dilated(steepness(cells) == 0)
+    is_coarse = grey_step > (contrast or span) / 100  # then sound material is constant in places
+    if not is_coarse and varying.sum() > core.sum() / 10:  # what is constant was lost, and has no noise
+        core = varying
     noise = max(np.sqrt(8) * _spread(cells, core), 0.4 * grey_step, (contrast or 0) / CLEANEST)
     if noise < 1e-8 * span or noise < 1e-6 * abs(float(np.median(sample(cells)))):
         noise = span / CLEANEST

@@ -103,7 +103,8 @@ class Coverage:
         ends, unit = self.ends(gap.box), "mm" if self.scan.volume.spacing else "voxels"
         digits = max(-math.floor(math.log10(self.scan.spacing.min())), 0)
         z, y, x = (f"{place:.{digits}f}" for place in ends.mean(axis=0))
-        return f"{np.ptp(ends, axis=0).max():.{digits}f} {unit} across at x {x}, y {y}, z {z}"
+        size = " x ".join(f"{length:.{digits}f}" for length in np.ptp(ends, axis=0)[::-1])
+        return f"{size} {unit} around x {x}, y {y}, z {z}"
 
 
 def coverage_of(scan: Scan, model: Model, found: MeasuredCandidates) -> Coverage:
