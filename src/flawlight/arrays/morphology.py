@@ -13,7 +13,7 @@ def dilated(mask: np.ndarray, times: int = 1, within: np.ndarray | None = None) 
     """Grow a mask by its 26 neighbours, never leaving `within`. Far faster than SciPy's general routine."""
     mask, spare = np.array(mask, bool, order="C"), np.empty(mask.shape, bool)
     z, y, x = mask.shape
-    for shape in [(1, z, y * x), (z, y, x), (z * y, x, 1)][z == 1 :] * times * bool(mask.size):
+    for shape in [(1, z, y * x), (z, y, x), (z * y, x, 1)][z == 1 :] * times * bool(mask.any()):
         filters.spread_along(mask.view(np.uint8).reshape(shape), spare.view(np.uint8).reshape(shape))
         mask, spare = spare, mask
         if within is not None:
@@ -38,10 +38,19 @@ def cells_to_voxels(cells: np.ndarray, shape: Sequence[int]) -> np.ndarray:
 
 def label(mask: np.ndarray, diagonal: bool = True) -> tuple[np.ndarray, list[Box]]:
     """Return SciPy's `label` and `find_objects` of a mask, but quickly where the mask is simple."""
-    found, labels = runs.find_runs(np.ascontiguousarray(mask).view(np.uint8)), np.zeros(mask.shape, np.int32)
-    table = runs.describe(found, runs.label_runs(found, int(diagonal)), np.zeros((0, 0, 0), np.uint8))
+    (found, table), labels = _described(mask, diagonal), np.zeros(mask.shape, np.int32)
     runs.paint(found, np.arange(1, len(table) + 1, dtype=np.int32), labels, np.zeros(3, int), 1)
     return labels, [between(row[:3], row[3:6]) for row in table.tolist()]
+
+
+def pieces_of(mask: np.ndarray) -> list[tuple[Box, np.ndarray]]:
+    """Return the box and the first voxel of each connected piece of a mask."""
+    return [(between(row[:3], row[3:6]), row[6:9]) for row in _described(mask, True)[1]]
+
+
+def _described(mask: np.ndarray, diagonal: bool) -> tuple[np.ndarray, np.ndarray]:
+    found = runs.find_runs(np.ascontiguousarray(mask).view(np.uint8))
+    return found, runs.describe(found, runs.label_runs(found, int(diagonal)), np.zeros((0, 0, 0), np.uint8))
 
 
 def squared_distances(mask: np.ndarray, reach: int) -> np.ndarray:

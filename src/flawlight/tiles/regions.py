@@ -6,7 +6,7 @@ a row of figures for each region, come together.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -36,7 +36,7 @@ class Painter:
         out = np.zeros(sides(box), self.values.dtype)
         for index in self.store.overlapping(box):
             if (values := self.values[self.starts[index] : self.starts[index + 1]]).any():
-                kernel.paint(self.store[index]["runs"], values, out, corner(box), box[0].step or 1)
+                kernel.paint(_runs(self.store, index), values, out, corner(box), box[0].step or 1)
         return out
 
     def count(self) -> int:
@@ -122,9 +122,15 @@ def join_regions(work: Work, store: Store, diagonal: bool = True) -> Regions:
     tables = [store[index]["table"] for index in range(len(store))]
     starts, table = np.cumsum([0, *map(len, tables)]), np.concatenate(tables)
     pieces = Painter(store, starts, np.arange(1, len(table) + 1, dtype=np.int32))
-    links = (
-        work.map(partial(_links, pieces, diagonal), tiles(store.shape, store.tile)) if len(store) > 1 else []
-    )
+    reaching = [
+        box
+        for box, own in zip(tiles(store.shape, store.tile), tables, strict=True)
+        if any(
+            span.stop < side and (own[:, 3 + axis] == span.stop).any()
+            for axis, (span, side) in enumerate(zip(box, store.shape, strict=True))
+        )
+    ]
+    links = work.map(partial(_links, pieces, diagonal), reaching)
     pairs = np.concatenate([np.zeros((0, 2), np.int32), *links]) - 1
     graph = coo_array((np.ones(len(pairs), bool), pairs.T), shape=(len(table),) * 2)
     count, owners = connected_components(graph, directed=False)
@@ -151,3 +157,9 @@ def _links(pieces: Painter, diagonal: bool, box: Box) -> np.ndarray:
             near, far = np.ascontiguousarray(np.moveaxis(pieces[tuple(slab)], axis, 0))
             pairs.append(np.unique(kernel.touching(near, far, int(diagonal))[1:], axis=0))
     return np.concatenate(pairs)
+
+
+@lru_cache(maxsize=128)
+def _runs(store: Store, index: int) -> np.ndarray:
+    """Return a finished tile's runs, which the boxes around each of its 26 neighbours need too."""
+    return store[index]["runs"]

@@ -109,24 +109,37 @@ def _lower(least: np.ndarray, others: np.ndarray, cost: np.uint16) -> None:
 
 @_kernel
 def nearest_squares(mask: np.ndarray, reach: int) -> np.ndarray:
-    """Return each voxel's squared distance to a mask of bytes, capped at the square of `reach`."""
+    """Return each voxel's squared distance to a mask of bytes, capped at the square of `reach`.
+
+    Rows are padded by `reach`, so that a step along x is a shift of the whole plane, as a step along y is.
+    """
     (depth, height, width), cap = mask.shape, np.uint16(reach**2)
-    planes, result = mask.reshape(depth, -1), np.empty(mask.shape, np.uint16)
-    along_z, along_y = np.empty((2, height * width), np.uint16)
+    result, stride = np.empty(mask.shape, np.uint16), width + reach
+    along_z, planes = np.empty(height * width, np.uint16), np.full((3, height * stride), cap, np.uint16)
     for z in range(depth):
         along_z[:] = cap
         for other in range(max(z - reach + 1, 0), min(z + reach, depth)):
-            plane, cost = planes[other], np.uint16((other - z) ** 2)
-            for k in range(len(plane)):
-                along_z[k] = min(along_z[k], cost if plane[k] else cap)
-        along_y[:] = along_z
-        for k in range(1, min(reach, height)):
-            _lower(along_y, along_z[k * width :], np.uint16(k * k))
-            _lower(along_y[k * width :], along_z[: -k * width], np.uint16(k * k))
+            _lower_where(along_z, mask[other].reshape(-1), np.uint16((other - z) ** 2), cap)
         for y in range(height):
-            row, out = along_y[y * width : (y + 1) * width], result[z, y]
-            out[:] = row
-            for k in range(1, min(reach, width) if row.min() < row.max() else 0):
-                _lower(out, row[k:], np.uint16(k * k))
-                _lower(out[k:], row[:-k], np.uint16(k * k))
+            _copy(planes[0, y * stride :], along_z[y * width : (y + 1) * width])
+        for source, step in enumerate((stride, 1)):
+            old, new = planes[source], planes[source + 1]
+            _copy(new, old)
+            for k in range(1, min(reach, len(old) // step)):
+                _lower(new, old[k * step :], np.uint16(k * k))
+                _lower(new[k * step :], old[: -k * step], np.uint16(k * k))
+        for y in range(height):
+            _copy(result[z, y], planes[2, y * stride : y * stride + width])
     return result
+
+
+@_kernel
+def _lower_where(least: np.ndarray, mask: np.ndarray, cost: np.uint16, cap: np.uint16) -> None:
+    for k in range(len(least)):
+        least[k] = min(least[k], cost if mask[k] else cap)
+
+
+@_kernel
+def _copy(out: np.ndarray, values: np.ndarray) -> None:
+    for k in range(len(values)):  # many times as fast as assigning a slice
+        out[k] = values[k]

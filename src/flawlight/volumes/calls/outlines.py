@@ -67,9 +67,8 @@ def dark_specks(residual: np.ndarray, part: np.ndarray, contrast: float | None) 
     A network that learnt a blurred scan can take a very sharp speck for noise, and a line along z for a ring
     artefact. `contrast` is air's, in units of the noise.
     """
-    dark = np.flatnonzero(residual < -max(_GLARING, 0.25 * (contrast or 0)))
+    dark = np.flatnonzero((residual < -max(_GLARING, 0.25 * (contrast or 0))) & eroded(part, 3))
     places = np.transpose(np.unravel_index(dark, residual.shape))
-    places = places[eroded(part, 3)[tuple(places.T)]] if len(places) else places
 
     def ends_within(axis: int, reach: int) -> np.ndarray:
         steps = np.arange(1, reach + 1)[:, None] * np.eye(3, dtype=int)[axis]

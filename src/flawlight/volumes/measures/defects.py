@@ -32,8 +32,11 @@ COLUMNS = (
 )
 """The columns that users get. The table's others are for the verdict."""
 
-_FAINTEST = 0.05  # the least probability that is measured: many such candidates together can hold a part back
-_MOST_UNCALLED = 2000  # of them, which would be far more than enough to do so
+POSSIBLE = 0.4
+"""A verdict must allow for a candidate this likely being real. A weaker one counts by its probability."""
+
+_FAINTEST = 0.1  # the least probability that is measured: many such candidates together can hold a part back
+_MOST_UNCALLED = 150  # of them, which would be far more than enough to do so
 _OVERLAP = 0.85  # these doubts partly count the same errors; set on simulated scans
 _BIAS = 0.02  # in every volume, from the blur and the background
 _VISIBLE = 30.0  # signal over noise
@@ -88,7 +91,9 @@ class MeasuredCandidates(Candidates):
 def measure(scan: Scan, calls: Candidates, load_axis: int = 0, build_axis: int = 0) -> MeasuredCandidates:
     """Measure the calibrated candidates that could be real, and number the calls, largest first."""
     rank = pl.col("probability").rank("ordinal", descending=True).cast(int) - pl.col("called").sum()
-    wanted = calls.table.filter((pl.col("probability") >= _FAINTEST) & (rank <= _MOST_UNCALLED))
+    wanted = calls.table.filter(
+        pl.col("probability") >= pl.when(rank <= _MOST_UNCALLED).then(_FAINTEST).otherwise(POSSIBLE)
+    )
     work = scan.work.titled("Measuring defects").about(
         calls.regions.labels.store.folder.name, load_axis, build_axis
     )

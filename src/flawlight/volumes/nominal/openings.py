@@ -12,9 +12,9 @@ from functools import partial
 import numpy as np
 from scipy import ndimage as ndi
 
-from flawlight.arrays.boxes import Box, finer, grown
+from flawlight.arrays.boxes import Box, corner, finer, grown
 from flawlight.arrays.filters import smoothed
-from flawlight.arrays.morphology import dilated, label, near, scan_faces, squared_distances
+from flawlight.arrays.morphology import dilated, label, near, pieces_of, scan_faces, squared_distances
 from flawlight.tiles.regions import Marked, find_regions
 from flawlight.tiles.work import TILE
 from flawlight.volumes.nominal.outline import Outline, outlines_of
@@ -64,8 +64,9 @@ def _slots(room: np.ndarray, radius: float, depth: int, faces: np.ndarray) -> np
     Air at the scan's `faces` may be wider than the scan shows.
     """
     wide = room >= radius**2
-    narrow = (room > 0) & ~near(wide, radius + 1) & ~faces
-    if not narrow.any() or not (deep := narrow & ~near(wide, depth)).any():
+    beyond = squared_distances(wide, depth + 1) * ((room > 0) & ~faces)
+    narrow, deep = beyond > (radius + 1) ** 2, beyond > depth**2
+    if deep.sum() < _LEAST_SLOT:
         return np.zeros_like(narrow)
     # Under a Gaussian of 5 steps, a sheet fills 0.16 for each step of its half-width, and a tube under 0.07.
     is_sheet = smoothed(narrow, 5, 2.5) > 0.1 * np.sqrt(
@@ -80,11 +81,11 @@ def _bulges(room: np.ndarray) -> np.ndarray:
     """Return the air around each ball that is clearly too large to roll out."""
     bulges = np.zeros(room.shape, bool)
     for neck in _NECKS:
-        centres, boxes = label(room > neck**2)
-        for number, box in enumerate(boxes, 1):
+        for box, first in pieces_of(room > neck**2):
             if all(span.start > 0 and span.stop < side for span, side in zip(box, room.shape, strict=True)):
                 outer = grown(box, int(neck), room.shape)[0]
-                trapped = centres[outer] == number
+                centres = label(room[outer] > neck**2)[0]
+                trapped = centres == centres[tuple(first - corner(outer))]
                 if room[outer][trapped].max() > max(_BULGE * neck, neck + _LEAST_BULGE) ** 2:
                     bulges[outer] |= near(trapped, int(neck))
     return bulges

@@ -17,7 +17,7 @@ from flawlight.volumes.scan.scan import Scan, ScanView
 
 _SMALLEST = 12  # voxels: the network alone judges anything smaller
 _SMALLEST_FILLED = 60  # cells of flat interior
-_SMALLEST_IN_SKIN = 20  # voxels: the dents in rough skin leave fewer
+_SMALLEST_IN_SKIN = 40  # voxels: the dents in rough skin leave fewer
 _LARGE = 1000  # voxels
 _SEARCHED = 6  # cells around a flat region
 

@@ -103,7 +103,11 @@ def _blocked(walls: list[Shared], box: Box) -> np.ndarray:
 def _cores(part: Painter, walls: list[Shared], blocked: int, sliver: int, box: Box) -> Marked:
     """Return the air that is `blocked` in so many directions, without the slivers that rough skin adds."""
     outer, inner = grown(box, 2 * sliver, part.store.shape)
-    if not (walled := _blocked(walls, outer) >= blocked).any():
+    sampled_air = ~part[tuple(slice(span.start, span.stop, 2) for span in outer)]
+    if (
+        not sampled_air.any()
+        or not eroded(sampled_air & (walled := _blocked(walls, outer) >= blocked), sliver // 2).any()
+    ):
         return None
     air = ~part[outer]
     return eroded(air & cells_to_voxels(walled, air.shape), sliver)[inner]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from flawlight.volumes.measures.defects import MeasuredCandidates
+from flawlight.volumes.measures.defects import POSSIBLE, MeasuredCandidates
 from flawlight.volumes.measures.shape import KINDS, TRACE
 from flawlight.volumes.verdicts.zones import Placed
 
@@ -14,8 +14,6 @@ LENIENT, MEASURED, HARSH = -1, 0, 1
 SURE = 0.9
 """A call that is less likely than this cannot reject a part by itself."""
 
-POSSIBLE = 0.4
-"""The harsh reading takes a candidate this likely as real. A weaker one counts by its probability."""
 
 SIZES = ("diameter", "equivalent_diameter", "sqrt_area")
 
