@@ -21,7 +21,7 @@ def test_a_thick_sound_part_is_accepted_with_its_skin_as_the_only_gap(detector):
     summary, coverage = result.summary, result.summary["coverage"]
     assert (result.verdict, summary["reasons"], summary["warnings"]) == ("accept", [], [])
     assert "shape was not checked" in summary["notes"][0]
-    # Two voxels of skin are 2 along an axis and 2.8 along a diagonal of the slice, and more where it is rough.
+    # Two voxels of skin are 2 along an axis and 2.8 along a diagonal, and more where it is rough.
     assert (1 - 3.3 / 33) ** 3 < coverage["inspected_share"] < (1 - 2 / 33) ** 3
     volumes = {gap["reason"]: gap["volume"] for gap in coverage["gaps"]}
     assert volumes == pytest.approx(

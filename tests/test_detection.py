@@ -171,7 +171,7 @@ def test_the_dark_line_on_the_rotation_axis_is_no_defect_but_a_pore_on_it_is():
 
 
 def test_default_training_learns_to_call_what_only_the_network_can_see():
-    """Faint inclusions and pores, which no rule on the grey values calls, with every setting at its default."""
+    """Faint inclusions and pores, which no rule on the grey values calls."""
     shape, places = (
         (48, 48, 48),
         [(12, 12, 12), (12, 36, 24), (36, 12, 36), (36, 30, 14), (24, 24, 34), (22, 36, 10)],

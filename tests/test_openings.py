@@ -36,7 +36,7 @@ def without(void, seed=0):
 
 
 def taught(detector, *scans):
-    """The fitted network, with the references' features from these scans. They need no network to be found."""
+    """The fitted network, with the references' features from these scans. They need no network."""
     references = VolumeDetector(detector="contrast").fit(scans).model.references
     combined = VolumeDetector()
     combined.model = replace(detector.model, references=references)

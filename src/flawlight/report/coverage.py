@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from PIL import Image
+from skimage.transform import resize
 
 from flawlight.arrays.boxes import coarser
 from flawlight.report.pictures import VIEWS, data_uri, draw_part
@@ -34,7 +34,7 @@ def coverage_map(coverage: "Coverage") -> str:
         stride = max(shape) // _SAMPLES + 1
         mask = gap.mask[tuple(slice(0, side, stride) for side in shape)]
         for axis, shadow in enumerate(shadows[gap.reason]):
-            shadow |= np.array(Image.fromarray(np.asarray(mask.any(axis=axis))).resize(shadow.shape[::-1]))
+            shadow |= resize(mask.any(axis=axis), shadow.shape, order=0)
     for axis, shadow in enumerate(shadows.get("outside the box", ())):
         shadow[:] = scan.extent.thickness[axis][::skip, ::skip] > 0
         shadow[coarser(coverage.scan.roi[:axis] + coverage.scan.roi[axis + 1 :], skip)] = False
@@ -42,14 +42,11 @@ def coverage_map(coverage: "Coverage") -> str:
     for axes, view in zip(figure.subplots(1, 3), VIEWS, strict=True):
         extent = draw_part(axes, scan.volume, scan.extent.thickness[view[0]], view)
         for reason in reversed(shadows):  # the likeliest causes of a review go on top
-            axes.imshow(
-                shadows[reason][view[0]][..., None] * to_rgba(colours[reason], 0.7),
-                extent=extent,
-                interpolation="nearest",
-            )
+            picture = shadows[reason][view[0]][..., None] * to_rgba(colours[reason], 0.7)
+            axes.imshow(picture, extent=extent, interpolation="nearest")
     keys = [
-        Patch(color="#c4c4c4", label="the part"),
-        *(Patch(color=colour, alpha=0.7, label=reason) for reason, colour in colours.items()),
+        Patch(color=colour, alpha=0.7, label=name)
+        for name, colour in ({"the part": "silver"} | colours).items()
     ]
     figure.legend(handles=keys, loc="outside upper center", ncols=5, frameon=False)
     return data_uri(figure)

@@ -77,7 +77,7 @@ def defect_map(result: "Inspection", numbered: int) -> str:
 
 
 def draw_part(axes: Axes, volume: Volume, thickness: np.ndarray, view: tuple[int, int, int]) -> Any:
-    """Draw the part's thickness in one of `VIEWS`, and return the picture's extent in the table's coordinates."""
+    """Draw the part's thickness in one of `VIEWS`, and return the picture's extent."""
     (_, rows, columns), skip = view, max(volume.shape) // 600 + 1
     low, high = (np.array([(0, 0, 0), volume.shape]) - 0.5) * (volume.spacing or 1) + volume.origin
     extent, unit = (low[columns], high[columns], high[rows], low[rows]), "mm" if volume.spacing else "voxels"

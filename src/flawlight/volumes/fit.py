@@ -103,7 +103,7 @@ def _cut(
     limits: tuple[float, float],
     rng: np.random.Generator,
 ) -> tuple[list[Crop], list[Tile]]:
-    """Return about `limits` crops to learn from and tiles to calibrate on. With no share, both use all of it."""
+    """Return about `limits` crops to learn from and tiles to calibrate on, which overlap with no share."""
     crops, tiles = [], []
     for piece, share in pieces(scan, rng):
         marked = None if truth is None else truth[piece.box]

@@ -38,7 +38,7 @@ class Model:
         return self.file_checksum or model_checksum(*self._stored())
 
     def call(self, candidates: Candidates) -> Candidates:
-        """Give the candidates their probabilities, and call those that meet the model's rate of false calls."""
+        """Give the candidates their probabilities, and call those that the rate of false calls allows."""
         return self.calibration.apply(candidates, self.false_calls.least_score if self.false_calls else 0)
 
     def scorer(self, device: str = "cpu") -> Scorer:

@@ -47,7 +47,7 @@ def write_volumes(folder: Path, scan: Scan, found: MeasuredCandidates, exports: 
 
 
 def _write_tile(ids: Painter, probabilities: Probabilities, pyramids: list[list[Any]], box: Box) -> None:
-    """Write a tile at each level. A coarser one keeps each cell's largest value, so small defects still show."""
+    """Write a tile at each level. A coarser one keeps each cell's largest value, so small defects show."""
     where, both = probabilities.points(box)
     for values, pyramid in zip((ids[box][where], *both), pyramids, strict=True):
         places = np.transpose(where)[values > 0]

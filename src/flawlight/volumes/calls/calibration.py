@@ -59,7 +59,7 @@ class Calibration(BaseModel):
 def calibrate_by_implants(
     scorer: Scorer, tiles: Sequence[Tile], unlabelled: tuple[np.ndarray, int], seed: int, progress: Progress
 ) -> Calibration:
-    """Calibrate on new implants in the tiles, and on the candidates' scores in so many `unlabelled` voxels."""
+    """Calibrate on new implants in the tiles, and on the scores in so many `unlabelled` voxels."""
     rng = np.random.default_rng([seed, 1])
     bank, known, blocks, count = [draw_implant(rng, compact=True) for _ in range(200)], [], [], 0
     for index in range(min(_MOST_ROUNDS, 10 * len(tiles))):

@@ -16,7 +16,7 @@ SHAPELESS = 27
 """A defect of fewer voxels has no shape worth reporting."""
 
 TRACE = 4
-"""A void of fewer voxels is too faint for its shape to tell a crack from a streak, and is listed as a pore."""
+"""A void of fewer voxels is too faint to have a shape, and is listed as a pore."""
 
 DIRECTIONS = np.array([step for step in itertools.product((-1, 0, 1), repeat=3) if any(step)])
 
@@ -47,7 +47,7 @@ class Shape:
 
 
 def shape_of(occupancy: np.ndarray, spacing: np.ndarray) -> Shape:
-    """Measure the outline of the fullest voxels that hold the defect's volume and are a third full or more."""
+    """Measure the outline of the fullest voxels that hold the defect's volume, down to a third full."""
     filled = np.sort(occupancy[occupancy > 0])[::-1]
     level = min(filled[int(np.clip(round(filled.sum()), 1, len(filled))) - 1], 0.5)
     mask = occupancy >= max(level, filled[0] / 3)

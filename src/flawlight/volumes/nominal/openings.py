@@ -1,8 +1,8 @@
 """Openings that have not earned their place as the part's shape.
 
 Bores, threads, even channels and broad pockets are shape. A gap that is narrow and deep may be a crack, and a
-space that is wider than every way into it may be a void. Both are sought at a series of scales, each on a grid
-twice as coarse as the last, and lengths here are in steps of that grid.
+space that is wider than every way into it may be a void. Both are sought at a series of scales, each on a
+grid twice as coarse as the last, and lengths here are in steps of that grid.
 """
 
 import math

@@ -9,18 +9,19 @@ from flawlight.tiles.regions import Painter, Regions
 
 REASONS = {
     "no data": "The scan has no data where the part goes on",
-    "unknown contrast": "No surface is in view, so nothing shows that the scan holds material, or how a void "
-    "in it would look",
-    "inverted grey values": "The scan's corners are brighter than its middle, so its grey values may be inverted. "
-    "Export it with material brighter than air, and with air around the part",
-    "scaled slices": "Each slice has been scaled to its own grey range, so no call can be trusted. Export the "
-    "scan again with one range for all slices",
-    "unlike the references": "The scan is unlike the training scans",
+    "unknown contrast": "No surface is in view, so nothing shows that the scan holds material",
+    "inverted grey values": "The scan is bright in its corners, where air should be, so its grey values may "
+    "be inverted. Export it with material brighter than air, and with air around the part",
+    "scaled slices": "Each slice has been scaled to its own grey range, so no call can be trusted. Export "
+    "the scan again with one range for all slices",
+    "unlike the references": "The scan is unlike the training scans. Calls may be missed or false, so fit on "
+    "scans like this one, or inspect it with no model",
     "outside the box": "The part goes on beyond the inspected box",
     "masked out": "The mask leaves out material",
-    "hole in the mask": "The mask has an enclosed hole, which was not inspected",
-    "not in the part": "There are edges in what was taken for air, so something is there that was not inspected",
-    "second body": "The scan holds a further body, so the part may be broken. If it is another part, give --parts",
+    "hole in the mask": "The mask has an enclosed hole, which was not inspected. Fill it in",
+    "not in the part": "There are edges in what was taken for air, so something there was not inspected. If "
+    "it is a fixture, give --mask",
+    "second body": "There is a further body, so the part may be broken. If it is another part, give --parts",
     "missing part": "The scan holds fewer separate bodies than --parts says",
     "second material": "A denser material reaches the surface, and may be an insert or an inclusion. If the "
     "lighter one is a fixture, give --mask",
@@ -32,7 +33,7 @@ REASONS = {
     "small pores": "Pores that are too small to call are not listed",
     "skin": "Defects in the outermost 2 voxels cannot be told from rough skin",
 }
-"""Each reason for a gap, and what it tells the user. The likeliest causes of a review come first."""
+"""Each reason for a gap, with what it tells the user and any advice. The likeliest causes come first."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ import numpy as np
 from flawlight.arrays.boxes import Box, finer, grown
 from flawlight.arrays.filters import cell_mean, smoothed
 from flawlight.arrays.morphology import dilated, eroded, label
-from flawlight.tiles.store import Arrays
 from flawlight.tiles.work import Shared, Work
 from flawlight.volumes.scan.blanks import is_padding
 from flawlight.volumes.scan.levels import SMOOTHING, find_levels
@@ -28,22 +27,20 @@ class Overview:
     voxels: Any
     span: float
     """From the darkest cell to the brightest."""
-    air: float
-    material: float
-    split: float
-    """Cells above this are material."""
-    dense_split: float
-    """Cells above this are a second, denser material. Infinite if there is none."""
-    noise: float
-    """The noise of one cell."""
-    bright_corners: bool
-    """Whether material fills the corners of the slices, where a scan of a whole part has air."""
-    inverted: bool
-    """Whether the part seems to be dark in bright air."""
-    padding: float
-    """The grey value with which the reconstruction padded its corners, or NaN."""
     soft: Shared
     """Sampled cells that are dark and yet material, because they fade in as cupping does."""
+    air: float = 0.0
+    """This and the next four are the scan's `Levels`, if it has any."""
+    material: float = 0.0
+    split: float = 0.0
+    dense_split: float = math.inf
+    noise: float = 0.0
+    bright_corners: bool = False
+    """Whether material fills the corners of the slices, where a scan of a whole part has air."""
+    inverted: bool = False
+    """Whether the part seems to be dark in bright air."""
+    padding: float = math.nan
+    """The grey value with which the reconstruction padded its corners."""
 
     @property
     def contrast(self) -> float | None:
@@ -54,7 +51,7 @@ class Overview:
         return tuple(-(-side // 2) for side in self.voxels.shape)
 
     def classes(self, box: Box, depths: tuple[int, int]) -> dict[str, np.ndarray]:
-        """Return the values of a box of cells, and which are solid or dark, and `depths` clear of the blur."""
+        """Return a box of cells, with masks of the solid and dark ones and of their cores at `depths`."""
         outer, inner = grown(box, 11, self.cells)
         cells = cell_mean(self.voxels[finer(outer, 2, self.voxels.shape)])
         if not self.contrast:
@@ -90,53 +87,35 @@ def take_overview(work: Work, voxels: Any, mask: Any = None, airless: bool = Fal
 
     `mask` is the user's own part. `airless` data has no air in it, however dim a place is.
     """
-
-    def look() -> Arrays:
-        cells = _sampled_cells(work, voxels)
-        marked = None if mask is None or airless else _sampled_cells(work, mask) == 1
-        levels, padding = None, np.nan
-        if (
-            not airless
-            and (darkest := cells == cells.min()).mean() > _LEAST_PADDING
-            and is_padding(voxels, cells.min())
-        ):
-            levels = find_levels(cells, ~dilated(darkest, 3), marked)
-            padding = cells.min() if levels else np.nan
-        if not airless and not levels:
-            levels = find_levels(cells, np.ones(cells.shape, bool), marked)
-        if not levels:
-            return {
-                "figures": np.array([np.ptp(cells), 0, 0, 0, np.inf, 0, 0, 0, np.nan]),
-                "soft": np.zeros(0, bool),
-            }
-        faded = levels.solid & (smoothed(cells, SMOOTHING) <= levels.split)
-        greys = (levels.air, levels.material, levels.split, levels.dense_split, levels.noise)
-        corners = (
-            levels.solid[:, :: max(cells.shape[1] - 1, 1), :: max(cells.shape[2] - 1, 1)].mean()
-            > _MOST_CORNERS
-        )
-        inverted = (
-            corners and _holds_a_dark_body(levels.solid)
-            if marked is None
-            else levels.solid[marked].sum() < marked.sum() / 4
-        )
-        strided = cells.shape != tuple(-(-side // 2) for side in voxels.shape)
-        return {
-            "figures": np.array([np.ptp(cells), *greys, corners, inverted, padding], float),
-            "soft": dilated(faded, int(strided), levels.solid) if faded.any() else np.zeros(0, bool),
-        }
-
-    found = work.once("overview", look)
-    figures: list[Any] = [*found["figures"].tolist(), work.shared("soft", lambda: found["soft"])]
-    return Overview(voxels, *figures)
+    found = work.once("overview", partial(_look, work, voxels, mask, airless))
+    soft = found.pop("soft", np.zeros(0, bool))
+    figures = {name: value.item() for name, value in found.items()}
+    return Overview(voxels, soft=work.shared("soft", lambda: soft), **figures)
 
 
-def _holds_a_dark_body(solid: np.ndarray) -> bool:
-    """Return whether the dark cells are too many, and too much of one piece, to be a part's voids."""
-    labels = label(~solid, diagonal=False)[0]
-    return bool(
-        (~solid).mean() > _DARK_SHARE and np.bincount(labels[~solid]).max() > _DARK_SHARE / 3 * solid.size
-    )
+def _look(work: Work, voxels: Any, mask: Any, airless: bool) -> dict[str, Any]:
+    cells = _sampled_cells(work, voxels)
+    found, darkest, levels = {"span": np.ptp(cells)}, cells == cells.min(), None
+    if airless:
+        return found
+    marked = None if mask is None else _sampled_cells(work, mask) == 1
+    is_padded = darkest.mean() > _LEAST_PADDING and is_padding(voxels, cells.min())
+    if is_padded and (levels := find_levels(cells, ~dilated(darkest, 3), marked)):
+        found["padding"] = cells.min()
+    if not (levels := levels or find_levels(cells, np.ones(cells.shape, bool), marked)):
+        return found
+    solid = levels.solid
+    found |= {name: getattr(levels, name) for name in ("air", "material", "split", "dense_split", "noise")}
+    found["bright_corners"] = solid[:, [0, 0, -1, -1], [0, -1, 0, -1]].mean() > _MOST_CORNERS
+    if marked is not None:
+        found["inverted"] = solid[marked].sum() < marked.sum() / 4
+    elif found["bright_corners"] and (~solid).mean() > _DARK_SHARE:
+        largest = np.bincount(label(~solid, diagonal=False)[0][~solid]).max()
+        found["inverted"] = largest > _DARK_SHARE / 3 * solid.size  # or they are many pores
+    if (faded := solid & (smoothed(cells, SMOOTHING) <= levels.split)).any():
+        is_strided = cells.shape != tuple(-(-side // 2) for side in voxels.shape)
+        found["soft"] = dilated(faded, int(is_strided), solid)
+    return found
 
 
 def _sampled_cells(work: Work, voxels: Any) -> np.ndarray:

@@ -56,7 +56,7 @@ def find_part(work: Work, air: Painter) -> tuple[Painter, tuple[Gap, ...]]:
 
 
 def _wide(air: Painter, cells: tuple[int, ...], box: Box) -> Marked:
-    """Return the cells of air at least 5 voxels wide, so that a crack does not lead the outside into the part."""
+    """Return the cells of air at least 5 voxels wide, so that a crack does not let the outside in."""
     if not air.may_hold(finer(box, 2, air.store.shape)):
         return None
     outer, inner = grown(box, 1, cells)

@@ -131,7 +131,7 @@ def _is_pit(shape: tuple[int, ...], pocket: Visit) -> list[bool]:
 
 
 def _is_pore(sliver: int, shape: tuple[int, ...], pocket: Visit) -> list[bool]:
-    """Return whether a pocket is a surface pore: it opens to one side, by a mouth narrower than the pocket."""
+    """Return whether a pocket is a surface pore: it opens to one side, by a narrower mouth."""
     air, ways_out = ~pocket.surroundings, np.zeros(pocket.mask.shape, bool)
     for axis, (span, side) in enumerate(zip(pocket.box, shape, strict=True)):
         for end, is_face in ((0, span.start == 0), (-1, span.stop == side)):
@@ -155,11 +155,11 @@ def _is_pore(sliver: int, shape: tuple[int, ...], pocket: Visit) -> list[bool]:
     lengths = np.linalg.norm(mouth, axis=1, keepdims=True) + 1e-9
     to_one_side = np.linalg.norm((mouth / lengths).mean(axis=0)) > _ONE_SIDE
     is_walled = len(mouth) < _OPEN_SHARE * (pore & ~eroded(pore)).sum()
-    return [to_one_side and is_walled and mouth.std(axis=0).max() < _LONGEST_MOUTH * radius]
+    return [bool(to_one_side and is_walled and mouth.std(axis=0).max() < _LONGEST_MOUTH * radius)]
 
 
 def _with_pores(part: Painter, walls: list[Shared], cores: Painter, box: Box) -> Marked:
-    """Return the part with the pores, grown behind oblique mouths into air that sees out in two directions."""
+    """Return the part with the pores, grown behind oblique mouths into air that sees out two ways."""
     outer, inner = grown(box, _REACH + 4, part.store.shape)
     if not cores.may_hold(outer):
         return part[box]

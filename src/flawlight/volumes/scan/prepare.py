@@ -1,21 +1,20 @@
 """From a scan's file to its part, background and noise."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from flawlight.arrays.boxes import Box, grown, tiles, whole
+from flawlight.arrays.boxes import Box, grown, whole
 from flawlight.arrays.filters import interpolated, smoothed
 from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.io.volume import check_fits
 from flawlight.tiles.regions import Marked, Regions, find_regions, store_mask
 from flawlight.tiles.staging import Staged, stage_grey, stage_mask
-from flawlight.tiles.work import TILE, Shared, Work, temporary_work
+from flawlight.tiles.work import Shared, Work, temporary_work
 from flawlight.volumes.scan.background import find_fields
 from flawlight.volumes.scan.blanks import find_blanks, has_scaled_slices
 from flawlight.volumes.scan.bodies import number_parts
@@ -93,17 +92,12 @@ def _levelled(
     contrast_to_noise = (overview.contrast or 1) / max(overview.noise * np.sqrt(8), 1e-30)
     sigma = float(np.clip(0.28 * (14 / contrast_to_noise) ** (2 / 3) + 0.25, 0.4, 2))
     air = store_mask(work, "air", partial(_air, voxels, sigma, fields.threshold), volume.shape)
-    part, gaps = (
-        (store_mask(work, "mask", mask.voxels.__getitem__, volume.shape), ())
-        if mask
-        else find_part(work, air)
-    )
-    size, outside = part.count(), partial(_without, air, part)
-    air_in_view = (
-        any(work.map(partial(_holds, outside), tiles(volume.shape, TILE)))
-        if mask
-        else size < math.prod(volume.shape)
-    )
+    if mask:
+        part, gaps = store_mask(work, "mask", mask.voxels.__getitem__, volume.shape), tuple[Gap, ...]()
+        air_in_view = store_mask(work, "outside", partial(_without, air, part), volume.shape).count() > 0
+    else:
+        part, gaps = find_part(work, air)
+        air_in_view = part.count() < math.prod(volume.shape)
     doubts = {
         "unknown contrast": not air_in_view,
         "inverted grey values": air_in_view and maybe_inverted,
@@ -125,7 +119,7 @@ def _levelled(
         axis=(volume.shape[1] / 2 - 0.5, volume.shape[2] / 2 - 0.5),
         air_in_view=air_in_view,
         masked=bool(mask),
-        gaps=(*gaps, *(Gap(reason, size) for reason, holds in doubts.items() if holds)),
+        gaps=(*gaps, *(Gap(reason, part.count()) for reason, holds in doubts.items() if holds)),
         checksum=grey.checksum,
     )
     return scan, fields.dense
@@ -162,7 +156,3 @@ def _air(voxels: Any, sigma: float, threshold: Shared | None, box: Box) -> Marke
 
 def _without(mask: Any, other: Any, box: Box) -> np.ndarray:
     return mask[box] & ~other[box]
-
-
-def _holds(mask: Callable[[Box], np.ndarray], box: Box) -> bool:
-    return bool(mask(box).any())

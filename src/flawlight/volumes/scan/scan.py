@@ -185,7 +185,7 @@ class ScanView:
         return np.divide(values, np.float32(self.scan.noise), out=values)
 
     def levelled(self) -> np.ndarray:
-        """Return what a detector is shown: the residual, with a denser material scaled to match the lighter."""
+        """Return what a detector is shown: the residual, with a denser material scaled to the lighter."""
         values = self.residual()
         if inserts := self.scan.inserts:
             dense, air = inserts.mask[self.box], self.scan.air_level

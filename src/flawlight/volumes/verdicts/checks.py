@@ -142,7 +142,7 @@ class ZoneJudge:
         return self._length(self.limits.count_above) if rule == "max_count" else 0.0
 
     def _hiding(self, rule: str, limit: float, harshest: float | None) -> list[Gap]:
-        """Return the gaps that could hide a breach: by one defect, or for a porosity by all of them together."""
+        """Return the gaps that could hide a breach: each by itself, or for a porosity all together."""
         coverage = self.coverage
         if "porosity" not in rule:
             least = max(self._least_breach(rule, limit), self.ignored)
@@ -166,7 +166,7 @@ class ZoneJudge:
         if not count.material:
             return "the scan shows none of the zone's material"
         if is_sized and max(self._least_breach(rule, limit), self.ignored) < smallest:
-            return f"the limit is below what this scan can show, which is about {smallest:.3g} {self.unit} across"
+            return f"the limit is below what this scan can show, about {smallest:.3g} {self.unit} across"
         if count.material > (4 if self.zone.depth else 2) * count.buried:
             return "most of the zone lies within 2 voxels of the surface, where defects cannot be seen"
         return "the zone goes on beyond the scan" if (beyond & entire.extent.cut_faces).any() else ""

@@ -93,7 +93,7 @@ def read(
 
 
 def _kinds(way: int, voxel: float) -> pl.Expr:
-    """Return the kinds that each defect has in a reading. A guessed kind is none leniently, and any harshly."""
+    """Return each defect's kinds. A guessed kind counts as none when lenient, and as any when harsh."""
     kind, is_void = pl.col("kind"), pl.col("kind") != "inclusion"
     guessed = (
         is_void

@@ -35,8 +35,8 @@ def _place(text: Any) -> Length:
     mark = re.fullmatch(r"[-+]?[1-9]\d{0,2}([.,])\d{3}", match[1])
     if mark and (mark[1] == "," or factor < 1 or in_voxels):
         raise ValueError(
-            f"the {mark[1]!r} in {text!r} could mark decimals or thousands; write thousands with no mark, and "
-            "decimals with fewer or more than three digits"
+            f"the {mark[1]!r} in {text!r} could mark decimals or thousands; write thousands with no mark, "
+            "and decimals with fewer or more than three digits"
         )
     return Length(float(match[1].replace(",", ".")) * factor, not in_voxels, text.strip())
 

@@ -1,7 +1,7 @@
 """The porosity in pores that are too small to call, from the skew that they give the grey values.
 
-Noise is as often bright as dark, and pores are only dark. For blurred pores scattered at random, the third and
-fourth cumulants of the grey values give one pore's depth, and with it how much void there is.
+Noise is as often bright as dark, and pores are only dark. For blurred pores scattered at random, the third
+and fourth cumulants of the grey values give one pore's depth, and with it how much void there is.
 """
 
 from functools import partial
@@ -42,7 +42,7 @@ def hidden_porosity(scan: Scan, found: MeasuredCandidates, part: int) -> float:
     skew, peakedness = -third / 0.75, (fourth - 3 * second**2) / 1.125
     least, most = (peakedness + sign * chance * np.sqrt(24) * second**2 for sign in (-1, 1))
     one_voxel = found.void_contrast / (2 * np.pi * (found.optics.blur**2 + _SMOOTHING**2)) ** 1.5
-    # The smaller the pores, the more void the same skew takes. They fill a voxel, unless the data rule that out.
+    # The smaller the pores, the more void the same skew takes. Each fills a voxel, if the data allow.
     voxels = np.clip(1, *(np.array([least, most]) / skew * (4 / 3) ** 1.5 / one_voxel))
     voxels = np.clip(voxels, _FINEST, np.pi / 12 * found.smallest_visible**3 / scan.spacing.prod())
     return float(min(skew * 3**1.5 / ((voxels * one_voxel) ** 2 * found.void_contrast), 1))

@@ -41,7 +41,7 @@ def in_units(length: Length, volume: Volume, name: str) -> float:
 
 
 def check_rules(rules: Rules, volume: Volume) -> None:
-    """Refuse, before the inspection, lengths that a scan cannot check and rules that could never be broken."""
+    """Refuse in advance the lengths that a scan cannot check and rules that could never be broken."""
     for limits in (rules, *rules.zones.values()):
         for name, value in limits:
             lengths = [end for ends in value.values() for end in ends] if name == "box" and value else [value]
@@ -157,7 +157,7 @@ class Placed:
         return bool((nearby == self.part).any() or not nearby.any())
 
     def holds(self, found: MeasuredCandidates, slack: float) -> np.ndarray:
-        """Return which defects reach into the zone, with their tips moved out by `slack` times their doubt."""
+        """Return which defects reach into the zone, with their tips moved out by `slack` doubts."""
         table, boundaries = found.table, found.boundaries
         tips = slack * table["tips"].to_numpy() / 2
         inside = np.array(table["part"].eq_missing(self.part)) if self.part else np.ones(len(table), bool)
