@@ -1,4 +1,4 @@
-"""Verdicts around a diameter limit, and a90/95 from implants against the simulator's own defects.
+"""Verdicts on sound parts and around a diameter limit, and a90/95 from implants and from real defects.
 
 Usage: verdicts.py MODEL
 """
@@ -15,6 +15,13 @@ from flawlight.volumes.measures.shape import shape_of
 from flawlight.volumes.verdicts.judging import judge
 from flawlight.volumes.verdicts.rules import as_rules
 from flawlight.volumes.verdicts.zones import place_rules
+
+
+def sound(detector: VolumeDetector) -> None:
+    rules = {"max_diameter": "0.2 mm", "max_porosity": "0.5 %", "forbidden": "crack", "ignore_below": "50 um"}
+    scans = (simulate_scan(seed=seed, defects=0).scan for seed in range(18000, 18100))
+    outcomes = Counter(detector.inspect(scan, rules=rules).verdict for scan in scans)
+    print(f"Sound parts: {dict(outcomes)}", flush=True)
 
 
 def limits(detector: VolumeDetector) -> None:
@@ -52,5 +59,6 @@ def pod(detector: VolumeDetector) -> None:
 
 if __name__ == "__main__":
     model = VolumeDetector.load(sys.argv[1])
+    sound(model)
     limits(model)
     pod(model)
