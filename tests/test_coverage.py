@@ -6,7 +6,22 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from phantoms import BAR, PORE, RULES, VOXEL, X, Z, brick, gaps, lies_in, post, projected, sized, sphere
+from phantoms import (
+    BAR,
+    PORE,
+    RULES,
+    VOXEL,
+    X,
+    Z,
+    brick,
+    gaps,
+    lies_in,
+    post,
+    projected,
+    scanned,
+    sized,
+    sphere,
+)
 
 from flawlight import InputError, Volume, VolumeDetector
 from flawlight.io.scans.tiff import write_tiff
@@ -154,6 +169,22 @@ def test_a_part_in_two_needs_review(detector):
     result = detector.inspect(sized(projected(BAR * (abs(Z - 45) > 5))), rules=RULES)
     assert (result.verdict, "--parts" in result.summary["reasons"][0]) == ("review", True)
     assert lies_in((60, 40, 40), gaps(result, "second body")[0])
+    base = {"box": {"z": ["0 mm", "0.6 mm"]}, "max_diameter": "5 mm"}
+    assert detector.inspect(result.scan.volume, rules={"zones": {"base": base}}).verdict == "review"
+
+
+def test_small_pores_count_against_the_part_that_holds_them():
+    rng = np.random.default_rng(0)
+    density = sum(CUBES) - CUBES[2] * (rng.random(BAR.shape) < 0.02)
+    result = VolumeDetector(detector="contrast").inspect(
+        sized(scanned(density, 0.01, 0.9)), rules={"max_porosity": "0.8 %"}, parts=4
+    )
+    assert [part["verdict"] == "accept" for part in result.summary["parts"]] == [True, True, False, True]
+
+
+def test_the_porosity_of_a_box_does_not_reject_the_whole_part(detector):
+    result = detector.inspect(sized(FLAWED), rules={"max_porosity": "1 %"}, roi="18:42,16:40,40:64")
+    assert (result.summary["porosity_percent"] > 5, result.verdict) == (True, "review")
 
 
 def test_each_of_several_parts_gets_its_own_rows_porosity_and_verdict(run, detector):

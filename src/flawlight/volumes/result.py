@@ -131,9 +131,7 @@ class Inspection:
             judged = self.judgement.summary()
         else:
             judged = {"verdict": None, "part": None, "reasons": [], "notes": [], "rules": []}
-            judged["parts"] = [
-                part | {"verdict": None, "reasons": []} for part in part_figures(scan, self.found.defects)
-            ]
+            judged["parts"] = part_figures(scan, self.found.defects)
         return {
             "format_version": FORMAT_VERSION,
             "flawlight_version": version("flawlight"),

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -39,3 +40,9 @@ def _ranks(places: np.ndarray, reach: float) -> np.ndarray:
     """Return the row that each place is in. A new row starts where the places step by more than `reach`."""
     order = places.argsort()
     return np.cumsum(np.diff(places[order], prepend=places.min()) > reach)[order.argsort()]
+
+
+def part_numbers(scan: Scan) -> list[Any]:
+    """Return the numbers of the parts that were found, or only None in a scan of one part."""
+    numbers = scan.uncropped.numbers
+    return list(range(1, numbers.values.max() + 1)) if numbers else [None]

@@ -49,6 +49,11 @@ class Gap:
     mask: Painter | None = None
     """Its voxels and those of others like it, for a map. It may be on a coarser grid than the scan."""
 
+    @property
+    def is_local(self) -> bool:
+        """Whether it puts only its own box in doubt. A second body does not: the part may be broken."""
+        return self.box is not None and self.reason != "second body"
+
 
 def gaps_of(reason: str, regions: Regions, chosen: np.ndarray, step: int = 1) -> tuple[Gap, ...]:
     """Return a gap for each chosen region. The regions lie on a grid of `step` voxels."""

@@ -10,7 +10,7 @@ import polars as pl
 from flawlight.arrays.boxes import corner
 from flawlight.volumes.measures.defects import MeasuredCandidates
 from flawlight.volumes.scan.gaps import Gap
-from flawlight.volumes.verdicts.coverage import Coverage
+from flawlight.volumes.verdicts.coverage import BEYOND_THE_PART, Coverage
 from flawlight.volumes.verdicts.readings import HARSH, LENIENT, MEASURED, SIZES, read
 from flawlight.volumes.verdicts.rules import Length, Rules
 from flawlight.volumes.verdicts.tallies import tally
@@ -104,7 +104,11 @@ class ZoneJudge:
         """Return the rule's figure in one reading, and the defects that are to blame for it, worst first."""
         defects = self.readings[way].defects.sort("diameter", descending=True)
         if rule == "max_porosity":
-            return 100 * float(self.tally.voids[way]) / max(self.tally.material, 1), defects
+            unseen = sum(
+                gap.voxels for gap in self.gaps if gap.reason in (*BEYOND_THE_PART, "outside the box")
+            )
+            material = self.tally.material + (0 if way else unseen)  # leniently, that is sound
+            return 100 * float(self.tally.voids[way]) / max(material, 1), defects
         if rule == "max_local_porosity":
             apart = sum(
                 (pl.col(axis) - place) ** 2 for axis, place in zip("zyx", self._worst_window(), strict=True)
@@ -148,8 +152,8 @@ class ZoneJudge:
             least = max(self._least_breach(rule, limit), self.ignored)
             return [gap for gap in self.gaps if coverage.diameter(gap) > least]
         gaps = [gap for gap in self.gaps if coverage.diameter(gap) > self.ignored]
-        share = sum(gap.voxels if gap.box else math.inf for gap in gaps) / max(self._room(rule), 1)
-        pores = coverage.of("small pores")[(self.zone.part or 1) - 1]
+        share = sum(gap.voxels if gap.is_local else math.inf for gap in gaps) / max(self._room(rule), 1)
+        pores = next(gap for gap in coverage.of("small pores") if gap.part == (self.zone.part or 1))
         if pores.voxels and self.ignored < _CROWD * coverage.smallest_visible:
             gaps.append(pores)
             share += pores.voxels * self.scan.parts / self.scan.extent.voxels

@@ -14,12 +14,15 @@ from flawlight.volumes.model import Model
 from flawlight.volumes.nominal.openings import find_openings
 from flawlight.volumes.nominal.outline import pair_up
 from flawlight.volumes.nominal.references import References
+from flawlight.volumes.scan.bodies import part_numbers
 from flawlight.volumes.scan.gaps import REASONS, Gap, gaps_of
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.small_pores import hidden_porosity
 from flawlight.volumes.verdicts.unseen import beyond_the_mask, edges_in_the_air, thin_walls
 
-_BEYOND_THE_PART = ("no data", "masked out", "not in the part")
+BEYOND_THE_PART = ("no data", "masked out", "not in the part")
+"""The gaps whose material is not counted in the part."""
+
 _ORDINARY = ("skin", "small pores")
 _LISTED = 20  # gaps of one reason in a summary
 _NAMED = 3  # gaps of one reason in a sentence
@@ -40,7 +43,7 @@ class Coverage:
     @property
     def material(self) -> float:
         """All the voxels of material that the scan shows or should have shown."""
-        return self.scan.uncropped.extent.voxels + sum(gap.voxels for gap in self.of(*_BEYOND_THE_PART))
+        return self.scan.uncropped.extent.voxels + sum(gap.voxels for gap in self.of(*BEYOND_THE_PART))
 
     @property
     def unusual(self) -> list[Gap]:
@@ -52,7 +55,11 @@ class Coverage:
 
     def diameter(self, gap: Gap) -> float:
         """Return the diameter of the largest defect that a gap could hide."""
-        return float(np.linalg.norm(sides(gap.box) * self.scan.spacing)) if gap.box else math.inf
+        return (
+            float(np.linalg.norm(sides(gap.box) * self.scan.spacing))
+            if gap.box and gap.is_local
+            else math.inf
+        )
 
     def describe(self, gaps: Sequence[Gap]) -> dict[str, str]:
         """Return a sentence for each reason among the gaps, with the places of the largest."""
@@ -121,12 +128,12 @@ def coverage_of(scan: Scan, model: Model, found: MeasuredCandidates) -> Coverage
     walls, is_wall = thin_walls(entire)
     is_wall &= ((walls.low < corner(scan.roi) + scan.shape) & (walls.high > corner(scan.roi))).all(axis=1)
     gaps += gaps_of("thin wall", walls, is_wall)
-    gaps = [gap for gap in gaps if not gap.box or overlap(gap.box, scan.roi)]
+    gaps = [gap for gap in gaps if not (gap.box and gap.is_local) or overlap(gap.box, scan.roi)]
     if model.differences:
         gaps.append(Gap("unlike the references", voxels, detail="; ".join(model.differences)))
     if voxels < entire.extent.voxels:
         gaps.append(Gap("outside the box", entire.extent.voxels - voxels))
-    for part in range(1, scan.parts + 1):
+    for part in part_numbers(scan):
         share = hidden_porosity(scan, found, part)
         detail = (
             f"they are under {found.smallest_visible:.2g} {'mm' if scan.volume.spacing else 'voxels'} across"
@@ -136,7 +143,7 @@ def coverage_of(scan: Scan, model: Model, found: MeasuredCandidates) -> Coverage
             if share
             else ""
         )
-        gaps.append(Gap("small pores", share * voxels / scan.parts, detail=detail, part=part))
+        gaps.append(Gap("small pores", share * voxels / scan.parts, detail=detail, part=part or 1))
     inspected = max(scan.extent.buried - int(walls.marked[is_wall].sum()), 0)
     gaps.append(Gap("skin", max(voxels - inspected - int(walls.sizes[is_wall].sum()), 0)))
     gaps.sort(key=lambda gap: (list(REASONS).index(gap.reason), -gap.voxels))

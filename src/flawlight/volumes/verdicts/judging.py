@@ -7,6 +7,7 @@ import polars as pl
 
 from flawlight.arrays.boxes import corner, sides
 from flawlight.volumes.measures.defects import MeasuredCandidates
+from flawlight.volumes.scan.bodies import part_numbers
 from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.checks import HIDDEN, Check, Outcome, ZoneJudge
@@ -54,16 +55,15 @@ def judge(found: MeasuredCandidates, coverage: Coverage, placed: PlacedRules) ->
         judges = [ZoneJudge(found, coverage, rules, replace(zone, part=number)) for number in numbers]
         for one in [one for one in judges if one.tally.material] or judges:  # a zone may lie in one part only
             results += [one.check(name) for name in zone.limits.names]
-    parts: list[dict[str, Any]] = []
-    for number, figures in zip(numbers, part_figures(scan, found.defects), strict=True):
+    parts, uncovered = part_figures(scan, found.defects), []
+    for number, part in zip(numbers, parts, strict=True):
         own = [(check, gaps) for check, gaps in results if check.part == number]
-        checks = [check for check, _ in own]
-        outcome = max((check.outcome for check in checks), key=_ORDER.index, default="review")
-        reasons = _reasons(checks, _doubts(coverage, own)) if own else [f"No rule covers part {number}."]
-        parts.append(figures | {"verdict": outcome, "reasons": reasons})
-    uncovered = [
-        part["reasons"][0] for part in parts if part["reasons"] and part["reasons"][0].startswith("No rule")
-    ]
+        if checks := [check for check, _ in own]:
+            part["verdict"] = max((check.outcome for check in checks), key=_ORDER.index)
+            part["reasons"] = _reasons(checks, _doubts(coverage, own))
+        else:
+            part |= {"verdict": "review", "reasons": [f"No rule covers part {number}."]}
+            uncovered += part["reasons"]
     named = [(zone.name, zone.holds(found, MEASURED)) for zone in placed.zones if zone.limits is not rules]
     inside = ["; ".join(name for name, holds in named if holds[row]) for row in range(len(found.defects))]
     return Verdict(
@@ -75,12 +75,6 @@ def judge(found: MeasuredCandidates, coverage: Coverage, placed: PlacedRules) ->
         parts=parts,
         zones=inside if named else None,
     )
-
-
-def part_numbers(scan: Scan) -> list[Any]:
-    """Return the numbers of the parts that were found, or only None in a scan of one part."""
-    numbers = scan.uncropped.numbers
-    return list(range(1, numbers.values.max() + 1)) if numbers else [None]
 
 
 def part_figures(scan: Scan, defects: pl.DataFrame) -> list[dict[str, Any]]:
@@ -95,15 +89,8 @@ def part_figures(scan: Scan, defects: pl.DataFrame) -> list[dict[str, Any]]:
         centre = (corner(box) + (sides(box) - 1) / 2) * scan.spacing + entire.volume.origin
         porosity = 100 * float(own.filter(pl.col("kind") != "inclusion")["volume"].sum()) / volume
         place = dict(zip("xyz", centre[::-1].round(6).tolist(), strict=True))
-        figures.append(
-            {
-                "part": number or 1,
-                **place,
-                "volume": volume,
-                "defects": len(own),
-                "porosity_percent": porosity,
-            }
-        )
+        measured = {"volume": volume, "defects": len(own), "porosity_percent": porosity}
+        figures.append({"part": number or 1, **place, **measured, "verdict": None, "reasons": []})
     return figures
 
 

@@ -8,10 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from flawlight.arrays.boxes import Box, grown
+from flawlight.arrays.boxes import Box, grown, within
 from flawlight.arrays.filters import smoothed
 from flawlight.arrays.morphology import dilated, eroded
 from flawlight.tiles.regions import Painter
+from flawlight.tiles.windows import overlap
 from flawlight.volumes.measures.defects import MeasuredCandidates
 from flawlight.volumes.scan.scan import Scan
 
@@ -23,12 +24,13 @@ _FINEST = 0.25  # of a voxel: finer pores only dim the material evenly
 _GRAIN = 25  # voxels for each independent sample of the smoothed noise
 
 
-def hidden_porosity(scan: Scan, found: MeasuredCandidates, part: int) -> float:
+def hidden_porosity(scan: Scan, found: MeasuredCandidates, part: int | None) -> float:
     """Return the share of a part that is void in uncalled pores, as far as the noise cannot explain it."""
     boxes = scan.extent.occupied(_SIDE)
-    if scan.numbers:
-        boxes = [box for box in boxes if scan.numbers.may_hold(box)]
-    order = np.random.default_rng(0).permutation(len(boxes))[: _BOXES * scan.parts]
+    if part:
+        own = within(scan.uncropped.numbers.box_of(part), scan.roi)
+        boxes = [box for box in boxes if overlap(box, own)]
+    order = np.random.default_rng(0).permutation(len(boxes))[:_BOXES]
     called = found.painted(found.table["called"].to_numpy())
     sums = scan.work.map(partial(_powers, scan, called, part), [boxes[index] for index in order])
     count, *totals = np.sum([np.zeros(4), *sums], axis=0)
@@ -48,7 +50,7 @@ def hidden_porosity(scan: Scan, found: MeasuredCandidates, part: int) -> float:
     return float(min(skew * 3**1.5 / ((voxels * one_voxel) ** 2 * found.void_contrast), 1))
 
 
-def _powers(scan: Scan, called: Painter, part: int, box: Box) -> np.ndarray:
+def _powers(scan: Scan, called: Painter, part: int | None, box: Box) -> np.ndarray:
     """Return the count of a box's sound voxels, and the sums of their second, third and fourth powers."""
     outer, inner = grown(box, _LAG, scan.shape)
     around = scan[outer]

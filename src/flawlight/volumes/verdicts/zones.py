@@ -146,7 +146,7 @@ class Placed:
                 or (np.minimum(ends[1], self.ends[1]) > scan.shape).any()
                 or not np.isfinite(self.ends).any()
             )
-        if gap.box is None:
+        if not (gap.box and gap.is_local):
             return True
         box = overlap(within(gap.box, scan.roi), whole(scan.shape))
         if box is None or not self.bounded(sampled(box)).any():
