@@ -224,3 +224,26 @@ def test_a_box_takes_its_surface_and_its_axis_from_the_whole_scan(detector):
     assert verdicts == ["review", "accept"]
     with pytest.raises(InputError, match="none of the part"):
         detector.inspect(SOUND, roi="0:4,0:4,0:4")
+
+
+def test_slices_that_repeat_the_last_good_one_are_missing_data(detector):
+    grey = FLAWED.copy()
+    grey[20:40] = grey[19]
+    assert lies_in((30, 28, 52), gaps(detector.inspect(sized(grey)), "no data")[0])
+
+
+def test_material_that_is_clipped_to_white_needs_review():
+    grey = ((SOUND - 7000) / 50).clip(0, 255).astype(np.uint8)
+    result = VolumeDetector(detector="contrast").inspect(sized(grey), rules={"max_diameter": "2 mm"})
+    assert (result.verdict, "clipped" in result.summary["reasons"][0]) == ("review", True)
+
+
+def test_a_mask_that_is_a_voxel_too_large_makes_no_void(detector):
+    mask = post(39.5, 39.5, 34, (5.5, 73.5)) > 0.5
+    assert detector.inspect(sized(SOUND), rules=RULES, mask=mask).verdict == "accept"
+
+
+@pytest.mark.parametrize("parts", [0, 1.5, "2", None])
+def test_parts_must_be_a_count(detector, parts):
+    with pytest.raises(InputError, match="parts must be a count"):
+        detector.inspect(SOUND, parts=parts)

@@ -47,6 +47,7 @@ def taught(detector, *scans):
     "shape",
     [
         CHANNEL,
+        post(39.5, 39.5, 14),
         post(40, 48, 8, (52, 99)),
         post(40, 48, 6, (60, 99)),
         filled(np.hypot(Y - 40, X - 48) - 6 - 3 * np.abs(2 * TURN - 1)) * (Z > 45),
@@ -54,7 +55,7 @@ def taught(detector, *scans):
         brick(ALL, (33, 47), (55, 99)),
         post(40, 39.5, 5, (60, 99)) + post(40, 39.5, 3.5),
     ],
-    ids=["channel", "bore", "short bore", "thread", "pocket", "keyway", "counterbore"],
+    ids=["channel", "bushing", "bore", "short bore", "thread", "pocket", "keyway", "counterbore"],
 )
 def test_plain_features_are_shape(detector, shape):
     result = detector.inspect(without(shape), rules={"max_diameter": "0.3 mm"})
@@ -71,6 +72,9 @@ def test_plain_features_are_shape(detector, shape):
         (CHANNEL + sphere(40, 34, 44, 13), (40, 34, 44)),
         (CHANNEL + sphere(40, 34, 50, 8), (40, 34, 50)),
         (sphere(40, 40, 45, 15) + filled(np.hypot(Z - 40, Y - 40) - 4), (40, 40, 45)),
+        (post(40, 30, 11) + sphere(40, 40, 44, 10), (40, 40, 48)),
+        (filled(np.abs(Y - 40 - 4 * np.sin(X / 4) - 3 * np.sin(Z / 5)) - 5.5) * (X > 22), (40, 40, 45)),
+        (sphere(40, 40, 68, 16), (40, 40, 60)),
         (sphere(40, 40, 71, 10), (40, 40, 67)),
         (sphere(40, 61, 61, 11), (40, 58, 58)),
     ],
@@ -82,6 +86,9 @@ def test_plain_features_are_shape(detector, shape):
         "void on channel",
         "bulge",
         "vented void",
+        "void on a bore",
+        "wide and jagged",
+        "crater",
         "pit",
         "oblique pit",
     ],

@@ -135,8 +135,8 @@ class VolumeDetector:
             raise InputError(
                 f"{volume.name}: is melt-pool data, whose indications are not defects that rules can judge"
             )
-        if not 1 <= parts <= _MOST_PARTS:
-            raise InputError(f"parts must be a count from 1 to {_MOST_PARTS}, not {parts}")
+        if parts not in range(1, _MOST_PARTS + 1):
+            raise InputError(f"parts must be a count from 1 to {_MOST_PARTS}, not {parts!r}")
         if mix:
             check_mix(mix, self.recipe)
         machine = make_work(tile, work, scheduler, device, progress)
@@ -144,7 +144,9 @@ class VolumeDetector:
             version("flawlight"), self.model.checksum if self.model else self.recipe, machine.tile, device
         )
         placed = None if rules is None else place_rules(machine, as_rules(rules), volume, box)
-        prepared = prepare_build(volume, machine, part) if is_build else prepare(volume, machine, part, parts)
+        prepared = (
+            prepare_build(volume, machine, part) if is_build else prepare(volume, machine, part, int(parts))
+        )
         if self.model:
             prepared = as_designed(prepared, self.model.references)
         result = inspect(prepared.cropped(box) if box else prepared, self.model, self.recipe, placed, mix)

@@ -1,7 +1,7 @@
 """The map of what an inspection did not cover."""
 
 import itertools
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.colors import to_rgba
@@ -19,8 +19,11 @@ _COLOURS = ("#D55E00", "#0072B2", "#CC79A7", "#009E73", "#E69F00", "#56B4E9")  #
 _SAMPLES = 256  # along the longest side
 
 
-def coverage_map(coverage: "Coverage") -> str:
-    """Return a picture of the part along each axis, with the shadow of each gap that has a place."""
+def coverage_map(coverage: "Coverage", parts: list[dict[str, Any]]) -> str:
+    """Return a picture of the part along each axis, with the shadow of each gap that has a place.
+
+    Several `parts` are numbered.
+    """
     scan = coverage.scan.uncropped
     skip, figure = max(scan.shape) // _SAMPLES + 1, Figure((10, 3.4), layout="constrained")
     shadows = {
@@ -41,6 +44,8 @@ def coverage_map(coverage: "Coverage") -> str:
     colours = dict(zip(shadows, itertools.cycle(_COLOURS), strict=False))
     for axes, view in zip(figure.subplots(1, 3), VIEWS, strict=True):
         extent = draw_part(axes, scan.volume, scan.extent.thickness[view[0]], view)
+        for part in parts if len(parts) > 1 and not view[0] else ():
+            axes.text(part["x"], part["y"], part["part"], ha="center", va="center", weight="bold")
         for reason in reversed(shadows):  # the likeliest causes of a review go on top
             picture = shadows[reason][view[0]][..., None] * to_rgba(colours[reason], 0.7)
             axes.imshow(picture, extent=extent, interpolation="nearest")

@@ -42,7 +42,7 @@ def inspection_page(result: "Inspection", summary: dict[str, Any]) -> str:
         kinds=KINDS,
         map=len(defects) and defect_map(result, PICTURED),
         gap_sentences=result.coverage.describe(result.coverage.gaps),
-        coverage_map=coverage_map(result.coverage),
+        coverage_map=coverage_map(result.coverage, summary["parts"]),
         charts=len(defects) and defect_charts(result),
         scene=scene(result),
         rows=defects[[one - 1 for one in listed]].to_dicts(),

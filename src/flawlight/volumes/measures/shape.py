@@ -15,8 +15,8 @@ KINDS = ("pore", "lack of fusion", "crack", "inclusion")
 SHAPELESS = 27
 """A defect of fewer voxels has no shape worth reporting."""
 
-TRACE = 4
-"""A void of fewer voxels is too faint to have a shape, and is listed as a pore."""
+TRACE = 8
+"""A void of fewer voxels, the least that a scan is taken to show, has no shape and is listed as a pore."""
 
 DIRECTIONS = np.array([step for step in itertools.product((-1, 0, 1), repeat=3) if any(step)])
 

@@ -6,6 +6,7 @@ grid twice as coarse as the last, and lengths here are in steps of that grid.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -23,18 +24,19 @@ from flawlight.volumes.scan.scan import Scan
 
 _MARGIN = 24
 _LEAST_SLOT = 300  # steps cubed: rough skin narrows a wider slot only in smaller patches
-_NECKS = (2.5, 2.9, 3.3, 3.8, 4.4, 5.0)  # radii, which span a factor of two
-_BULGE, _LEAST_BULGE = 1.3, 1.6  # as a factor and as a length: a rough channel varies by less
-# A slot under 8 voxels wide cannot be told from a crack, however shallow. A wider one must also be over five
-# times as deep as it is wide. Each pair is the radius of a ball that does not fit, and the depth beyond it.
-_FINEST_SLOT, _COARSER_SLOT = (4.2, 9), (3, 30)
+_NECKS = 2.5 * 1.12 ** np.arange(12)  # radii, up to 9
+_BULGE, _LEAST_BULGE = 1.2, 1.8  # as a factor and as a length: a rough channel varies by less
+# Each kind of slot has the radius of a ball that does not fit in it, a least depth, and the root mean square
+# by which it must stray from a plane. A slot under 8 voxels wide cannot be told from a crack. A wider one
+# must be jagged, which a designed one is not, or over six times as deep as it is wide.
+_FINEST_SLOTS, _COARSER_SLOTS = ((4.2, 9, 0), (7, 11, 1.2)), ((4.2, 9, 0.6), (3, 30, 0))
 
 
 def find_openings(scan: Scan, spacing: np.ndarray) -> list[tuple[Gap, Outline]]:
     """Return a gap for each doubtful opening, with its outline for comparing it with the references'."""
     found: list[tuple[Gap, Outline]] = []
     step, work = 1, replace(scan.work, tile=TILE)  # a bulge is judged within its tile, so the tiles are fixed
-    while min(shape := [-(-side // step) for side in scan.shape]) > 2 * _NECKS[-1]:
+    while min(shape := [-(-side // step) for side in scan.shape]) > 4 * _NECKS[0]:
         regions = find_regions(work, f"openings-{step}", partial(_doubtful, scan, step, shape), shape)
         for reason, chosen in (
             ("crack-like opening", regions.marked > 0),
@@ -48,33 +50,44 @@ def find_openings(scan: Scan, spacing: np.ndarray) -> list[tuple[Gap, Outline]]:
 
 def _doubtful(scan: Scan, step: int, shape: list[int], box: Box) -> Marked:
     """Return the air in slots and bulges, marked where it is in a slot."""
-    radius, depth = _FINEST_SLOT if step == 1 else _COARSER_SLOT
-    outer, inner = grown(box, max(_MARGIN, depth + math.ceil(radius)), shape)
+    kinds = _FINEST_SLOTS if step == 1 else _COARSER_SLOTS
+    outer, inner = grown(box, max(_MARGIN, math.ceil(sum(kinds[-1][:2]))), shape)
     part = scan.hull[tuple(slice(span.start, span.stop, step) for span in finer(outer, step, scan.shape))]
     if part[inner].all() or not part.any():
         return None
-    room = squared_distances(part, int(_BULGE * _NECKS[-1]) + 2)
-    slots = _slots(room, radius, depth, scan_faces(outer, tuple(shape), int(radius) + 1))
+    room, faces = (
+        squared_distances(part, int(_BULGE * _NECKS[-1]) + 2),
+        partial(scan_faces, outer, tuple(shape)),
+    )
+    slots = np.logical_or(*(_slots(room, faces, *kind) for kind in kinds))
     return (slots | _bulges(room))[inner], slots[inner]
 
 
-def _slots(room: np.ndarray, radius: float, depth: int, faces: np.ndarray) -> np.ndarray:
+def _slots(
+    room: np.ndarray, faces: Callable[[int], np.ndarray], radius: float, depth: int, jagged: float
+) -> np.ndarray:
     """Return the air in narrow sheets that is further than `depth` from anywhere that a ball would fit.
 
-    Air at the scan's `faces` may be wider than the scan shows.
+    A sheet must stray from a plane by `jagged`. Air at the scan's `faces` may be wider than the scan shows.
     """
     wide = room >= radius**2
-    beyond = squared_distances(wide, depth + 1) * ((room > 0) & ~faces)
+    beyond = squared_distances(wide, depth + 1) * ((room > 0) & ~faces(int(radius) + 1))
     narrow, deep = beyond > (radius + 1) ** 2, beyond > depth**2
     if deep.sum() < _LEAST_SLOT:
         return np.zeros_like(narrow)
-    # Under a Gaussian of 5 steps, a sheet fills 0.16 for each step of its half-width, and a tube under 0.07.
-    is_sheet = smoothed(narrow, 5, 2.5) > 0.1 * np.sqrt(
+    # Once blurred, a sheet keeps 0.8 of its half-width over sigma, and a tube under 0.4.
+    sigma = max(5, 1.2 * radius)
+    is_sheet = smoothed(narrow, sigma, 2.5) > 0.5 / sigma * np.sqrt(
         ndi.maximum_filter(room * narrow, 2 * int(radius) - 1)
     )
-    patches = label(deep & is_sheet)[0]
-    is_large = np.bincount(patches[patches > 0], minlength=1) >= _LEAST_SLOT
-    return dilated(is_large[patches], depth // 2, within=narrow)
+    (patches, boxes), slots = label(deep & is_sheet), np.zeros_like(narrow)
+    for number, box in enumerate(boxes, 1):
+        if (patch := patches[box] == number).sum() >= _LEAST_SLOT:
+            # A flat slot has a mean room of width / 4, and a variance across it of width^2 / 12.
+            width = 4 * np.sqrt(room[box][patch]).mean() - 2
+            across = np.linalg.eigvalsh(np.cov(np.argwhere(patch).T))[0]
+            slots[box] |= patch & (max(across - width**2 / 12, 0) >= jagged**2)
+    return dilated(slots, depth // 2, within=narrow)
 
 
 def _bulges(room: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import ndimage as ndi
 
 from flawlight.arrays.blocks import BLOCK
 from flawlight.arrays.boxes import Box, grown
@@ -15,6 +16,7 @@ from flawlight.volumes.scan.scan import Scan
 _PATCH = 4  # voxels along the side of a constant square, which noise does not make by chance
 _UNBLURRED = 0.07  # of a step: the first voxel beyond a real surface still lacks more than this
 _LEAST_CUT = 200  # voxels of a cut's face, which noise on a real surface does not add up to
+_COPIES = 3  # of one slice in a row: resampling makes fewer, so more stand in for slices that were lost
 _SLICES = 24
 
 
@@ -51,7 +53,11 @@ def _constant(scan: Scan, box: Box) -> Marked:
     """Return the constant voxels, marked where they cut the material or pass for it."""
     outer, inner = grown(box, 2 * _PATCH, scan.shape)
     around = scan[outer]
-    flat = _constant_squares(around.grey)
+    flat, is_copy = (
+        _constant_squares(around.grey),
+        np.r_[False, (around.grey[1:] == around.grey[:-1]).all(axis=(1, 2))],
+    )
+    flat[ndi.binary_opening(is_copy, np.ones(_COPIES))] = True
     if not flat.any():
         return None
     residual = around.residual()

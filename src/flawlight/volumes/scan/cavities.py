@@ -38,8 +38,8 @@ def with_cavities(scan: Scan, inclusions: Painter | None) -> Scan:
     paths = work.each("filled", partial(_filled, scan, flat), rows.tolist())
     filled = [(path, found["box"]) for path in paths if (found := load_arrays(path))]
     known = Union(*filter(None, (voids.painted(empty), inclusions)))
-    # No call is made within the skin, so a void that lies wholly there is a gap. In a mask, rough skin does.
-    in_skin = (voids.marked == 0) & (voids.sizes >= _SMALLEST_IN_SKIN) & (not scan.masked)
+    # No call is made within the skin, so a void that lies wholly there is a gap.
+    in_skin = (voids.marked == 0) & (voids.sizes >= _SMALLEST_IN_SKIN)
     gaps = gaps_of("crack-like opening", voids, in_skin)
     gaps += gaps_of("dark region", voids, ~empty & (voids.marked > _LARGE))
     cavities = store_mask(work, "cavities", partial(_cavities, known, filled), scan.shape)

@@ -1,11 +1,13 @@
 """A gap: one thing that an inspection cannot vouch for, with its place and its reason."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from flawlight.arrays.boxes import Box, between
 from flawlight.tiles.regions import Painter, Regions
+from flawlight.tiles.windows import overlap
 
 REASONS = {
     "no data": "The scan has no data where the part goes on",
@@ -14,6 +16,8 @@ REASONS = {
     "be inverted. Export it with material brighter than air, and with air around the part",
     "scaled slices": "Each slice has been scaled to its own grey range, so no call can be trusted. Export "
     "the scan again with one range for all slices",
+    "saturated": "The material is clipped to the brightest grey value, which hides all but open voids. "
+    "Export the scan again with its whole grey range",
     "unlike the references": "The scan is unlike the training scans. Calls may be missed or false, so fit on "
     "scans like this one, or inspect it with no model",
     "outside the box": "The part goes on beyond the inspected box",
@@ -67,3 +71,13 @@ def gaps_of(reason: str, regions: Regions, chosen: np.ndarray, step: int = 1) ->
         )
         for row in np.flatnonzero(chosen)
     )
+
+
+def distinct(gaps: Sequence[Gap]) -> tuple[Gap, ...]:
+    """Return the gaps, less those that overlap one which an earlier search found for the same reason."""
+    kept: list[Gap] = []
+    for gap in gaps:
+        earlier = (one.box for one in kept if one.reason == gap.reason and one.mask is not gap.mask)
+        if not any(box and gap.box and overlap(box, gap.box) for box in earlier):
+            kept.append(gap)
+    return tuple(kept)

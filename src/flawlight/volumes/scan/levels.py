@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage as ndi
 from scipy.signal import find_peaks
+from skimage.morphology import convex_hull_image
 
 from flawlight.arrays.boxes import sides
 from flawlight.arrays.filters import smoothed
@@ -25,7 +26,7 @@ _FAINTEST = 0.06  # of the tallest peak: a foam holder is fainter, and plastic b
 _SPECK = 0.005  # of the cells: less tungsten than this makes a tall peak, but is no measure for the others
 _LEAST_AIR = 0.1  # of the cells below the tallest peak: the dark streaks beside a part are fewer
 _CLEAR = 40  # times a cell's noise: anything thin that is fainter may be a ring artefact
-_EXPOSED = 0.1  # of the outer surface: a lighter material that makes up less is no housing or fixture
+_HOUSING = 0.25  # of a housing or a fixture lies outside the denser material's hull, at the least
 _DENSER = 0.25  # of the contrast: a smaller step within the part is left to the detector
 
 
@@ -71,10 +72,8 @@ def find_levels(cells: np.ndarray, measured: np.ndarray, marked: np.ndarray | No
         air = float(np.median(values[dark]))
         dense_split = next((one for one in higher if _is_interface(smooth, slopes, air, peak, one)), np.inf)
         highest = peak
-        if np.isfinite(dense_split):
-            beneath = eroded(smooth > peak, 2) & ~eroded(smooth > peak, 3)
-            if (smooth[beneath] <= dense_split).sum() < _EXPOSED * beneath.sum():  # it is powder, in a void
-                highest, dense_split = dense_split, np.inf
+        if np.isfinite(dense_split) and _is_within(smooth, peak, dense_split):
+            highest, dense_split = dense_split, np.inf
         light = float(np.median(values[(values > highest) & (values <= dense_split)]))
         split, noise = min(highest, (air + light) / 2), 1.3 * robust_sd(rough[~dark])
         levels = Levels(air, light, split, noise, smooth > split, dense_split)
@@ -118,6 +117,18 @@ def _is_interface(smooth: np.ndarray, slopes: np.ndarray, air: float, split: flo
     step = np.median(sample(smooth[core])) - below
     slope = np.median(slopes[inner_border]) if inner_border.any() else np.inf  # the two may not touch
     return bool(step > _DENSER * (below - air) and slope > step / _WIDEST_EDGE)
+
+
+def _is_within(smooth: np.ndarray, split: float, dense_split: float) -> bool:
+    """Return whether the lighter of two materials lies within the hull of the denser, slice by slice.
+
+    Then it is no material: it is powder in a void, or air in a bore that beam hardening has lifted.
+    """
+    light, outside = eroded((smooth > split) & (smooth <= dense_split)), 0
+    planes = slice(None, None, len(smooth) // 32 + 1)
+    for dense, plane in zip(smooth[planes] > dense_split, light[planes], strict=True):
+        outside += int(np.sum(plane & ~convex_hull_image(dense) if dense.any() else plane))
+    return outside <= _HOUSING * int(light[planes].sum())
 
 
 def _fill_soft_regions(smooth: np.ndarray, blurred: np.ndarray, levels: Levels) -> None:

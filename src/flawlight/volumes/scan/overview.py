@@ -19,6 +19,7 @@ WHOLE_CELLS = 1 << 23
 
 _LEAST_PADDING = 0.002  # of the cells
 _MOST_CORNERS = 0.7  # three of a slice's four; a part that leaves the scan on one side fills two
+_SATURATED = 0.25  # of the material: bright rims and inserts, which are often clipped, make up less
 _DARK_SHARE = 0.1  # of the cells: few parts are this porous, and few parts fill less of their scan
 
 
@@ -39,6 +40,8 @@ class Overview:
     """Whether material fills the corners of the slices, where a scan of a whole part has air."""
     inverted: bool = False
     """Whether the part seems to be dark in bright air."""
+    saturated: bool = False
+    """Whether much of the material is clipped to the brightest grey value."""
     padding: float = math.nan
     """The grey value with which the reconstruction padded its corners."""
 
@@ -107,6 +110,7 @@ def _look(work: Work, voxels: Any, mask: Any, airless: bool) -> dict[str, Any]:
     solid = levels.solid
     found |= {name: getattr(levels, name) for name in ("air", "material", "split", "dense_split", "noise")}
     found["bright_corners"] = solid[:, [0, 0, -1, -1], [0, -1, 0, -1]].mean() > _MOST_CORNERS
+    found["saturated"] = (cells[solid] == cells.max()).mean() > _SATURATED
     if marked is not None:
         found["inverted"] = solid[marked].sum() < marked.sum() / 4
     elif found["bright_corners"] and (~solid).mean() > _DARK_SHARE:

@@ -96,3 +96,14 @@ def _bodies(outside: Any, shape: tuple[int, ...], box: Box) -> Marked:
     outer, inner = grown(box, 1, shape)
     body = ~outside[outer]
     return body[inner], eroded(body)[inner]
+
+
+def part_in_mask(work: Work, mask: Any, air: Painter) -> Painter:
+    """Return a user's mask, less the air in its rim: a drawing has no rough skin, and the part has."""
+    return store_mask(work, "mask", partial(_trimmed, mask, air), air.store.shape)
+
+
+def _trimmed(mask: Any, air: Painter, box: Box) -> Marked:
+    outer, inner = grown(box, _SKIN, air.store.shape)
+    outside = ~mask[outer]
+    return ~dilated(outside, _SKIN, within=air[outer] | outside)[inner]

@@ -13,21 +13,23 @@ from flawlight.tiles.regions import Marked, Painter, Regions, find_regions, stor
 from flawlight.tiles.store import Arrays
 from flawlight.tiles.visiting import Visit, visit
 from flawlight.tiles.work import Shared, Work
-from flawlight.volumes.scan.gaps import Gap, gaps_of
+from flawlight.volumes.scan.gaps import Gap, distinct, gaps_of
 
 _SMALLEST = 60  # voxels of its core: the mouth of anything smaller is too narrow to let the outside in
 _SLIVERS = (1, 4)  # voxels taken off the air, so that rough skin and then shallow dishes do not join pockets
 _ROUGHNESS = 0.75  # voxels by which rough skin narrows a mouth
 _WIDEST_MOUTH, _LONG_MOUTH = 0.93, 0.7  # of the pore's own width
 _LONG = 2  # of its largest ball: a longer pocket may be a rough bore or thread, and needs a narrower mouth
-_SLOPING = 0.47  # of a wall is 15 to 50 degrees from upright: over 0.55 of a bowl is, under 0.45 of a bore
+# The least share of a bowl's wall that is 15 to 50 degrees from upright, and the most that it strays from a
+# sphere, over its radius. A bore has under 0.45 of such wall. So has a deep bowl, which must be very round.
+_BOWLS = ((0.47, 0.15), (0.3, 0.045))
 _CURVED = 0.1  # the mean square of the normals along a groove, which is a third in a bowl
-_UNROUND = 0.15  # of the radius, by which a pit's wall may stray from a sphere
 _UNCUT = 0.9  # of a face of the scan is air where the face does not cut the part, and so is a way out
 _ONE_SIDE = 0.5  # the length of the mean direction to the mouth, which is near 0 for a channel with two
 _OPEN_SHARE = 0.25  # of its boundary: a cell of a lattice is more open
 _LONGEST_MOUTH = 1.5  # its standard deviation over the pocket's radius: that of an undercut groove runs on
 _REACH = 12  # voxels
+_SHAPE, _DOUBTFUL, _PORE = range(3)
 _NOWHERE = np.iinfo(np.int32).max
 
 
@@ -36,29 +38,33 @@ def with_pockets(work: Work, part: Painter) -> tuple[Painter, tuple[Gap, ...]]:
     shape = part.store.shape
     cells = tuple(span.stop for span in coarser(whole(shape), 2))
     walls = [work.shared(f"walls-{axis}", partial(_walls, work, part, cells, axis)) for axis in range(3)]
+    pits: tuple[Gap, ...] = ()
     for sliver in _SLIVERS:
         found = find_regions(
             work, f"walled-{sliver}", partial(_cores, part, walls, 5, sliver), shape, diagonal=False
         )
-        is_pore = _tested(work, f"pores-{sliver}", found, part, sliver, partial(_is_pore, sliver))
+        kinds = _sorted(work, f"pockets-{sliver}", found, part, sliver, _kind_of)
+        is_pore, pits = kinds == _PORE, pits + gaps_of("void-like opening", found, kinds == _DOUBTFUL)
         if is_pore.any():
             filled = partial(_with_pores, part, walls, found.painted(is_pore))
             part = store_mask(work, f"pocketed-{sliver}", filled, shape)
     # A pit whose mouth faces between two axes sees out along both.
     found = find_regions(work, "hollows", partial(_cores, part, walls, 4, 1), shape, diagonal=False)
-    return part, gaps_of("void-like opening", found, _tested(work, "pits", found, part, 1, _is_pit))
+    is_pit = _sorted(work, "pits", found, part, 1, _is_pit) == _DOUBTFUL
+    return part, distinct(pits + gaps_of("void-like opening", found, is_pit))
 
 
-def _tested(
-    work: Work, stage: str, found: Regions, part: Painter, sliver: int, test: Callable[..., list[bool]]
+def _sorted(
+    work: Work, stage: str, found: Regions, part: Painter, sliver: int, test: Callable[..., list]
 ) -> np.ndarray:
-    """Return which regions are compact and pass a test."""
+    """Return what a test makes of each compact region. Any other is `_SHAPE`."""
     boxes = (found.high - found.low).astype(float)
     chosen = found.sizes >= np.maximum(_SMALLEST, 0.1 * boxes.prod(axis=1))
     chosen &= boxes.max(axis=1) <= 5 * np.median(boxes, axis=1)
-    rows, test = np.flatnonzero(chosen), partial(test, part.store.shape)
-    chosen[rows] = visit(work, stage, found, rows, 3 * sliver + 1, part, test, 1)[:, 0]
-    return chosen
+    rows, test = np.flatnonzero(chosen), partial(test, sliver, part.store.shape)
+    kinds = np.full(len(found), _SHAPE)
+    kinds[rows] = visit(work, stage, found, rows, 3 * sliver + 1, part, test, 1)[:, 0]
+    return kinds
 
 
 def _walls(work: Work, part: Painter, cells: tuple[int, ...], axis: int) -> np.ndarray:
@@ -113,10 +119,10 @@ def _cores(part: Painter, walls: list[Shared], blocked: int, sliver: int, box: B
     return eroded(air & cells_to_voxels(walled, air.shape), sliver)[inner]
 
 
-def _is_pit(shape: tuple[int, ...], pocket: Visit) -> list[bool]:
+def _is_pit(sliver: int, shape: tuple[int, ...], pocket: Visit) -> list[bool]:
     """Return whether a pocket is a bowl. A bore or a milled pocket has upright sides and a floor instead."""
     solid = pocket.surroundings
-    is_wall = dilated(pocket.mask, 2) & solid & dilated(~solid)
+    is_wall = dilated(pocket.mask, sliver + 1) & solid & dilated(~solid)
     if (wall := np.argwhere(is_wall)).shape[0] < _SMALLEST:
         return [False]
     normals = np.stack([slope[is_wall] for slope in np.gradient(smoothed(solid, 1.5))], axis=1)
@@ -125,13 +131,14 @@ def _is_pit(shape: tuple[int, ...], pocket: Visit) -> list[bool]:
     # Points on a sphere obey |p|^2 = 2 p.centre + constant, which is linear.
     centre = np.linalg.lstsq(np.c_[2 * wall, np.ones(len(wall))], (wall**2).sum(axis=1))[0][:3]
     radii = np.linalg.norm(wall - centre, axis=1)
-    is_sloping = ((tilts > 0.3) & (tilts < 0.75)).mean() > _SLOPING
+    sloping, unround = ((tilts > 0.3) & (tilts < 0.75)).mean(), radii.std() / radii.mean()
+    is_bowl = any(sloping > least and unround < most for least, most in _BOWLS)
     is_groove = np.linalg.eigvalsh(normals.T @ normals / len(normals))[0] < _CURVED
-    return [is_sloping and not is_groove and radii.std() < _UNROUND * radii.mean()]
+    return [is_bowl and not is_groove]
 
 
-def _is_pore(sliver: int, shape: tuple[int, ...], pocket: Visit) -> list[bool]:
-    """Return whether a pocket is a surface pore: it opens to one side, by a narrower mouth."""
+def _kind_of(sliver: int, shape: tuple[int, ...], pocket: Visit) -> list:
+    """Return a pocket's kind. It is a pore if it opens to one side, by a mouth narrower than itself."""
     air, ways_out = ~pocket.surroundings, np.zeros(pocket.mask.shape, bool)
     for axis, (span, side) in enumerate(zip(pocket.box, shape, strict=True)):
         for end, is_face in ((0, span.start == 0), (-1, span.stop == side)):
@@ -147,15 +154,16 @@ def _is_pore(sliver: int, shape: tuple[int, ...], pocket: Visit) -> list[bool]:
     is_long = pore.sum() > _LONG * 4 / 3 * np.pi * radius**3
     places = label(room > (_LONG_MOUTH if is_long else _WIDEST_MOUTH) * radius - _ROUGHNESS)[0]
     if (places[ways_out] == places[centre]).any():  # the largest ball can roll out
-        return [False]
+        return _is_pit(sliver, shape, pocket)
     rest = label(air & ~pore, diagonal=False)[0]
     mouth = np.argwhere(pore & dilated(np.isin(rest, rest[ways_out]) & (rest > 0))) - centre
     if len(mouth) < 2:  # one that opens only at a face of the scan is a bore
-        return [not (pore & scan_faces(pocket.box, shape, 1)).any()]
+        return [_SHAPE if (pore & scan_faces(pocket.box, shape, 1)).any() else _PORE]
     lengths = np.linalg.norm(mouth, axis=1, keepdims=True) + 1e-9
     to_one_side = np.linalg.norm((mouth / lengths).mean(axis=0)) > _ONE_SIDE
     is_walled = len(mouth) < _OPEN_SHARE * (pore & ~eroded(pore)).sum()
-    return [bool(to_one_side and is_walled and mouth.std(axis=0).max() < _LONGEST_MOUTH * radius)]
+    is_short = mouth.std(axis=0).max() < _LONGEST_MOUTH * radius
+    return [_PORE if to_one_side and is_walled and is_short else _DOUBTFUL]
 
 
 def _with_pores(part: Painter, walls: list[Shared], cores: Painter, box: Box) -> Marked:

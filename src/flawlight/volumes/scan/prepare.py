@@ -23,7 +23,7 @@ from flawlight.volumes.scan.gaps import Gap, gaps_of
 from flawlight.volumes.scan.inserts import find_inserts
 from flawlight.volumes.scan.noise import CLEANEST
 from flawlight.volumes.scan.overview import take_overview
-from flawlight.volumes.scan.part import find_part
+from flawlight.volumes.scan.part import find_part, part_in_mask
 from flawlight.volumes.scan.scan import FIELD_STEP, Scan, ScanView
 
 _THINNEST = 4  # voxels along a side of a scan
@@ -93,7 +93,7 @@ def _levelled(
     sigma = float(np.clip(0.28 * (14 / contrast_to_noise) ** (2 / 3) + 0.25, 0.4, 2))
     air = store_mask(work, "air", partial(_air, voxels, sigma, fields.threshold), volume.shape)
     if mask:
-        part, gaps = store_mask(work, "mask", mask.voxels.__getitem__, volume.shape), tuple[Gap, ...]()
+        part, gaps = part_in_mask(work, mask.voxels, air), tuple[Gap, ...]()
         air_in_view = store_mask(work, "outside", partial(_without, air, part), volume.shape).count() > 0
     else:
         part, gaps = find_part(work, air)
@@ -101,6 +101,7 @@ def _levelled(
     doubts = {
         "unknown contrast": not air_in_view,
         "inverted grey values": air_in_view and maybe_inverted,
+        "saturated": overview.saturated,
         "scaled slices": has_scaled_slices(grey.voxels),
     }
     scan = Scan(

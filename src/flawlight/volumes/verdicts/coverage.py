@@ -15,7 +15,7 @@ from flawlight.volumes.nominal.openings import find_openings
 from flawlight.volumes.nominal.outline import pair_up
 from flawlight.volumes.nominal.references import References
 from flawlight.volumes.scan.bodies import part_numbers
-from flawlight.volumes.scan.gaps import REASONS, Gap, gaps_of
+from flawlight.volumes.scan.gaps import REASONS, Gap, distinct, gaps_of
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.small_pores import hidden_porosity
 from flawlight.volumes.verdicts.unseen import beyond_the_mask, edges_in_the_air, thin_walls
@@ -150,15 +150,9 @@ def coverage_of(scan: Scan, model: Model, found: MeasuredCandidates) -> Coverage
     return Coverage(scan, tuple(gaps), inspected if scan.air_in_view else 0, found.smallest_visible)
 
 
-def _undesigned_openings(scan: Scan, references: References) -> list[Gap]:
-    """Return the doubtful openings that the references lack. One found at two scales is given once."""
-    spacing, gaps = references.spacing_for(scan), list[Gap]()
+def _undesigned_openings(scan: Scan, references: References) -> tuple[Gap, ...]:
+    """Return the doubtful openings that the references lack."""
+    spacing = references.spacing_for(scan)
     openings = find_openings(scan, spacing)
     designed = pair_up([outline for _, outline in openings], references.openings, spacing.max())
-    for index, (gap, _) in enumerate(openings):
-        finer_boxes = (one.box for one in gaps if one.reason == gap.reason and one.mask is not gap.mask)
-        if index not in designed and not any(
-            box and gap.box and overlap(box, gap.box) for box in finer_boxes
-        ):
-            gaps.append(gap)
-    return gaps
+    return distinct([gap for index, (gap, _) in enumerate(openings) if index not in designed])

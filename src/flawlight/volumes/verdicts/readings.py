@@ -19,6 +19,7 @@ SIZES = ("diameter", "equivalent_diameter", "sqrt_area")
 
 _ENDS = {LENIENT: "_low", MEASURED: "", HARSH: "_high"}
 _KIND_KNOWN = 50  # voxels: the blur hides the shape of a smaller void
+_BEYOND_DOUBT = 0.99  # a mere trace of void that is less likely is a streak far more often than a crack
 _ROUND = (
     1.7  # its longest axis over its shortest: a small crack comes out longer, and most small pores do not
 )
@@ -104,7 +105,7 @@ def _kinds(way: int, voxel: float) -> pl.Expr:
         could_crack = pl.when(is_void & ~guessed & (pl.col("crack_likeness") > _NEARLY_A_CRACK)).then(
             pl.lit("crack")
         )
-        has_substance = (pl.col("volume") >= TRACE * voxel) | (pl.col("probability") >= SURE)
+        has_substance = (pl.col("volume") >= TRACE * voxel) | (pl.col("probability") >= _BEYOND_DOUBT)
         return (
             pl.when(guessed & has_substance)
             .then(pl.lit(list(KINDS[:3])))
