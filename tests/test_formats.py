@@ -149,7 +149,7 @@ def test_every_format_gives_the_same_voxels_spacing_and_table(tmp_path):
         assert (volume.spacing, volume.origin) == (CUBES, (0, 0, 0)), volume.name
         result = detector.inspect(volume)
         assert_frame_equal(result.defects, expected.defects, check_exact=True)
-        assert result.checksum == expected.checksum
+        assert result.summary["scan_sha256"] == expected.summary["scan_sha256"]
 
 
 @pytest.mark.parametrize("suffix", ["mhd", "nrrd", "nii"])

@@ -20,6 +20,7 @@ _EDGE = 4.5  # voxels by which a sharp edge or corner sticks out of the thick ma
 _LEAST_PIECE = 50  # voxels: rough skin leaves smaller crumbs beyond a mask or beyond the thick material
 _LEAST_HOLE = 4  # voxels
 _DEBRIS = 0.002  # of the part: less than this is loose powder, or the end of a streak
+_INNER_RINGS = 7  # voxels from the axis, within which ring artefacts are as steep as an edge
 _STEEP = 0.05  # of the contrast for each cell: the edge of anything a sixth as dense as the part is steeper
 
 
@@ -78,5 +79,7 @@ def _edges(scan: Scan, shape: list[int], box: Box) -> Marked:
     cells = cell_mean(around.grey)
     smooth = smoothed(cells, SMOOTHING)
     clear &= ~dilated(cells == scan.padding, 3) & (smooth > scan.air_level + 2 * _STEEP * scan.contrast)
+    _, rows, columns = np.ogrid[outer]
+    clear &= np.hypot(2 * rows - scan.axis[0], 2 * columns - scan.axis[1]) > _INNER_RINGS
     edges = clear & (steepness(smooth) > max(_STEEP * scan.contrast, 0.6 * scan.noise))
     return dilated(edges, within=clear)[inner], edges[inner]
