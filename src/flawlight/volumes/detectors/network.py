@@ -38,7 +38,7 @@ def teach(crops: list[Crop], recipe: Recipe, steps: int, progress: Progress) -> 
         lambda generator: ImplantObjective(recipe, generator),
         lambda rng: tuple(map(torch.from_numpy, batches(rng))),
         recipe.method,
-        Schedule(steps, voxels, rate=6e-3, samples=recipe.draws, sparsity=1e-5),
+        Schedule(steps, voxels, rate=4e-3, samples=recipe.draws, sparsity=1e-5),
         recipe.seed,
         progress,
     )

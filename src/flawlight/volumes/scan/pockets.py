@@ -23,6 +23,7 @@ _LONG = 2  # of its largest ball: a longer pocket may be a rough bore or thread,
 # The least share of a bowl's wall that is 15 to 50 degrees from upright, and the most that it strays from a
 # sphere, over its radius. A bore has under 0.45 of such wall. So has a deep bowl, which must be very round.
 _BOWLS = ((0.47, 0.15), (0.3, 0.045))
+_PASSAGE = 6  # of its largest ball: a pocket that holds more may be a designed passage, and is not called
 _CURVED = 0.1  # the mean square of the normals along a groove, which is a third in a bowl
 _UNCUT = 0.9  # of a face of the scan is air where the face does not cut the part, and so is a way out
 _ONE_SIDE = 0.5  # the length of the mean direction to the mouth, which is near 0 for a channel with two
@@ -151,8 +152,8 @@ def _kind_of(sliver: int, shape: tuple[int, ...], pocket: Visit) -> list:
         sum((along - at) ** 2 for along, at in zip(np.ogrid[whole(air.shape)], centre, strict=True)),
     )
     pore = dilated(pocket.mask, sliver, within=air) | (apart < radius**2)
-    is_long = pore.sum() > _LONG * 4 / 3 * np.pi * radius**3
-    places = label(room > (_LONG_MOUTH if is_long else _WIDEST_MOUTH) * radius - _ROUGHNESS)[0]
+    balls = pore.sum() / (4 / 3 * np.pi * radius**3)
+    places = label(room > (_LONG_MOUTH if balls > _LONG else _WIDEST_MOUTH) * radius - _ROUGHNESS)[0]
     if (places[ways_out] == places[centre]).any():  # the largest ball can roll out
         return _is_pit(sliver, shape, pocket)
     rest = label(air & ~pore, diagonal=False)[0]
@@ -162,7 +163,7 @@ def _kind_of(sliver: int, shape: tuple[int, ...], pocket: Visit) -> list:
     lengths = np.linalg.norm(mouth, axis=1, keepdims=True) + 1e-9
     to_one_side = np.linalg.norm((mouth / lengths).mean(axis=0)) > _ONE_SIDE
     is_walled = len(mouth) < _OPEN_SHARE * (pore & ~eroded(pore)).sum()
-    is_short = mouth.std(axis=0).max() < _LONGEST_MOUTH * radius
+    is_short = balls < _PASSAGE and mouth.std(axis=0).max() < _LONGEST_MOUTH * radius
     return [_PORE if to_one_side and is_walled and is_short else _DOUBTFUL]
 
 
