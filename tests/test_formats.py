@@ -341,5 +341,5 @@ def test_a_mask_that_is_tagged_to_show_inverted_is_taken_as_stored(tmp_path):
     mask = np.zeros((8, 8, 8), np.uint8)
     mask[2:4, 2:4, 2:4] = 255
     tifffile.imwrite(tmp_path / "mask.tif", mask, photometric="miniswhite")
-    np.testing.assert_array_equal(open_mask(tmp_path / "mask.tif", mask.shape).read(), mask)
-    np.testing.assert_array_equal(load_truth(open_volume(tmp_path / "mask.tif"), mask.shape, 512), mask > 0)
+    np.testing.assert_array_equal(open_mask(tmp_path / "mask.tif", Volume(mask)).read(), mask)
+    np.testing.assert_array_equal(load_truth(open_volume(tmp_path / "mask.tif"), Volume(mask), 512), mask > 0)

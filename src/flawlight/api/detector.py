@@ -76,8 +76,7 @@ class VolumeDetector:
         if not volumes:
             raise InputError("fit needs at least one scan")
         truths = [
-            None if mask is None else open_mask(mask, one.shape)
-            for one, mask in zip(volumes, masks, strict=True)
+            None if mask is None else open_mask(mask, one) for one, mask in zip(volumes, masks, strict=True)
         ]
 
         def prepared() -> Iterator[Scan]:
@@ -129,7 +128,7 @@ class VolumeDetector:
         """
         volume, mix = as_volume(scan), Mix.of(backend, shots, fraction, circuits, on_layers)
         box = None if roi is None else parse_roi(roi, volume.shape)
-        part = None if mask is None else open_mask(mask, volume.shape)
+        part = None if mask is None else open_mask(mask, volume)
         is_build = volume.first_layer is not None
         if is_build and (rules is not None or parts != 1):
             raise InputError(
@@ -172,7 +171,7 @@ class VolumeDetector:
             raise InputError(f"pod needs a mask for each of the {len(volumes)} scans, or none at all")
         for build in (volume for volume in volumes if volume.first_layer is not None):
             raise InputError(f"{build.name}: is melt-pool data, whose indications have no size to detect")
-        truths = masks and [open_mask(mask, one.shape) for one, mask in zip(volumes, masks, strict=True)]
+        truths = masks and [open_mask(mask, one) for one, mask in zip(volumes, masks, strict=True)]
         return measure_pod(self.model, volumes, truths, seed, progress)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:

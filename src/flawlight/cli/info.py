@@ -21,6 +21,8 @@ def info(
     offset: options.Offset = 0,
 ) -> None:
     """Show a scan's shape, type and voxel size, and where each came from."""
+    from flawlight.io.volume import UPRIGHT
+
     volume = options.opener(locals())(scan)
     sources = {"origin": "none in the file"} | dict(volume.sources)
     if not volume.spacing:
@@ -36,7 +38,8 @@ def info(
         print(
             json.dumps(
                 facts
-                | {"spacing": volume.spacing, "origin": volume.origin, "unit": unit, "sources": sources},
+                | {"spacing": volume.spacing, "origin": volume.origin, "direction": volume.direction}
+                | {"unit": unit, "sources": sources},
                 indent=2,
             )
         )
@@ -49,6 +52,9 @@ def info(
         else "unknown",
         "origin": ", ".join(f"{start:g}" for start in volume.origin) + f" {unit}",
     }
+    if volume.direction != UPRIGHT:
+        lines["direction"] = " ".join(f"({z:.3g}, {y:.3g}, {x:.3g})" for z, y, x in volume.direction)
+        sources["direction"] = "the header: each axis of the array in z, y, x"
     print(printable(f"{volume.name}: {sources['format']}"))
     for name, text in lines.items():
         print(f"  {name:<11}{text:<38} [{printable(sources[name])}]")

@@ -12,7 +12,7 @@ from flawlight.images.reading import Reading
 from flawlight.images.recipe import ImageRecipe
 from flawlight.images.sphere import Sphere
 from flawlight.images.tones import Tones
-from flawlight.io.failures import reading
+from flawlight.io.failures import expecting
 from flawlight.io.modelfile import read_model, write_model
 from flawlight.io.photos.sets import Item
 from flawlight.stats.conformal import Conformal
@@ -56,7 +56,7 @@ class ImageModel:
     @staticmethod
     def load(path: Path, backbone: str | None = None) -> "ImageModel":
         parts, arrays = read_model(path, "image")
-        with reading(path, "the model"):
+        with expecting(path, "the model"):
             recipe = ImageRecipe(**parts["recipe"] | ({"backbone": backbone} if backbone else {}))
             tones, rule = (
                 Tones(**parts["tones"]),

@@ -1,7 +1,7 @@
 """A scan and what is known about it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,13 +9,18 @@ import numpy as np
 
 from flawlight.errors import InputError
 from flawlight.io.failures import reading
+from flawlight.io.placement import Placement
 
 Spacing = tuple[float, float, float]
+Direction = tuple[Spacing, Spacing, Spacing]
+
+UPRIGHT: Direction = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 
 MAX_VOXELS = 1024**3
 """The largest volume that is read into memory whole."""
 
-LARGEST_SCAN, _LARGEST_SLICE, _LONGEST_SIDE = 4096**3, 16384**2, 100_000
+LARGEST_SCAN, LARGEST_SLICE, _LONGEST_SIDE = 4096**3, 16384**2, 100_000
+_SLAB = 1 << 24  # voxels
 
 
 def check_shape(name: object, shape: Sequence[int]) -> None:
@@ -27,7 +32,7 @@ def check_shape(name: object, shape: Sequence[int]) -> None:
         raise InputError(f"{name}: is a single 2D image; give the whole stack or its folder of slices")
     if len(shape) != 3:
         raise InputError(f"{name}: has shape {shape}, but a scan has three axes (z, y, x)")
-    if math.prod(shape) > LARGEST_SCAN or shape[1] * shape[2] > _LARGEST_SLICE or max(shape) > _LONGEST_SIDE:
+    if math.prod(shape) > LARGEST_SCAN or shape[1] * shape[2] > LARGEST_SLICE or max(shape) > _LONGEST_SIDE:
         raise InputError(
             f"{name}: claims {' x '.join(map(str, shape))} voxels, "
             "and the limits are 4096^3 in all, 16384^2 in "
@@ -47,7 +52,7 @@ class Volume:
     spacing: Spacing | None = None
     """Millimetres between voxel centres in (z, y, x), or None if unknown."""
     valid: Any = None
-    """True where a voxel holds data. None means everywhere."""
+    """True where a voxel holds data. None means everywhere. A NaN is no data in either case."""
     name: str = "scan"
     origin: Spacing = (0.0, 0.0, 0.0)
     """Where the first voxel's centre is, in (z, y, x): millimetres, or voxels if there is no `spacing`."""
@@ -59,6 +64,10 @@ class Volume:
     """What gridding a build left out or could not judge."""
     black: float | None = None
     """The level that the stored values were subtracted from, if the file says to show them inverted."""
+    direction: Direction = UPRIGHT
+    """For each axis of the array, the unit vector along it in (z, y, x)."""
+    header: Placement | None = field(default=None, compare=False)
+    """Where the file's header puts the voxels, in its own numbers as ITK reads them, if it says."""
 
     def __post_init__(self) -> None:
         check_shape(self.name, self.shape)
@@ -72,16 +81,56 @@ class Volume:
             raise InputError(f"{self.name}: voxel size must be three positive lengths, not {self.spacing}")
         if np.shape(self.origin) != (3,) or not np.isfinite(self.origin).all():
             raise InputError(f"{self.name}: the origin must be three numbers, not {self.origin}")
+        turn = np.asarray(self.direction)
+        if turn.shape != (3, 3) or not np.allclose(turn @ turn.T, np.eye(3), atol=1e-3):
+            raise InputError(
+                f"{self.name}: its axes are not at right angles; resample it onto a regular grid"
+            )
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.data.shape)
 
+    @property
+    def placement(self) -> Placement:
+        """Where each voxel lies in the tables' coordinates: millimetres, or voxels with no `spacing`."""
+        steps = np.reshape(self.spacing or (1, 1, 1), (3, 1)) * self.direction
+        return Placement(steps, np.array(self.origin, float), self.spacing and ("mm",) * 3)
+
+    @property
+    def units(self) -> str:
+        """The unit of lengths, as a sentence gives it."""
+        return "mm" if self.spacing else "voxels"
+
     def read(self) -> np.ndarray:
         """All the voxels, in this machine's byte order."""
         check_fits(self.name, self.shape)
-        with reading(self.name, "its voxels"):
-            return np.ascontiguousarray(self.data, dtype=self.data.dtype.newbyteorder("="))
+        native = self.data.dtype.newbyteorder("=")
+        if isinstance(self.data, np.ndarray):
+            return np.ascontiguousarray(self.data, native)
+        voxels = np.empty(self.shape, native)
+        for span, slab in slabs(self.data, self.name):
+            voxels[span] = slab
+        return voxels
+
+
+def slab_depth(shape: Sequence[int]) -> int:
+    return max(_SLAB // (shape[1] * shape[2]), 1)
+
+
+def slabs(data: Any, name: str) -> Iterator[tuple[slice, np.ndarray]]:
+    """Yield the voxels in order, some slices at a time, in this process and in its byte order.
+
+    A lazy array is read in whole chunks along z where they fit, so that none is decoded twice.
+    """
+    count, depth, chunk = data.shape[0], slab_depth(data.shape), getattr(data, "chunksize", (1,))[0]
+    depth = min(max(depth // chunk, 1) * chunk, 8 * depth)
+    for start in range(0, count, depth):
+        span = slice(start, min(start + depth, count))
+        with reading(name, "its voxels"):
+            slab = data[span, :, :]
+            slab = slab.compute(scheduler="threads") if hasattr(slab, "compute") else slab
+        yield span, np.ascontiguousarray(slab, data.dtype.newbyteorder("="))
 
 
 def check_fits(name: str, shape: Sequence[int]) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
-from flawlight.report.pictures import KINDS, data_uri
+from flawlight.report.pictures import KINDS, axis_label, data_uri
 
 if TYPE_CHECKING:
     from flawlight.volumes.result import Inspection
@@ -17,7 +17,7 @@ _LEVELS = 24
 
 def defect_charts(result: "Inspection") -> str:
     """The size histogram, sphericity against size, and porosity by height."""
-    defects, unit = result.defects, "mm" if result.scan.volume.spacing else "voxels"
+    defects, unit = result.defects, result.scan.volume.units
     figure = Figure((12.4, 2.9))
     sizes, shapes, heights = figure.subplots(1, 3, gridspec_kw={"wspace": 0.35})
     sizes.hist(defects["diameter"].to_numpy(), 20, color="#0072B2", log=len(defects) > 300)
@@ -31,7 +31,9 @@ def defect_charts(result: "Inspection") -> str:
     edges, porosity = porosity_by_height(result)
     heights.stairs(porosity, edges, orientation="horizontal", fill=True, color="#0072B2")
     heights.set(
-        xlabel="porosity (%)", ylabel=f"{'zyx'[result.build_axis]} ({unit})", title="Porosity by height"
+        xlabel="porosity (%)",
+        ylabel=axis_label(result.scan.volume, result.build_axis),
+        title="Porosity by height",
     )
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
@@ -43,33 +45,32 @@ def defect_charts(result: "Inspection") -> str:
 def porosity_by_height(result: "Inspection") -> tuple[np.ndarray, np.ndarray]:
     """The edges of the levels, and each one's percentage. A void is spread evenly over its own height."""
     axis, scan = result.build_axis, result.scan.volume
-    spacing, voids = (
-        np.array(scan.spacing or (1, 1, 1), float),
-        result.defects.filter(pl.col("kind") != "inclusion"),
-    )
+    where, voids = scan.placement, result.defects.filter(pl.col("kind") != "inclusion")
     cuts = np.unique(np.linspace(0, scan.shape[axis], _LEVELS + 1).astype(int))
-    edges, name = (cuts - 0.5) * spacing[axis] + scan.origin[axis], "zyx"[axis]
-    centres, heights = voids[name].to_numpy(), np.maximum(voids[f"extent_{name}"].to_numpy(), 1e-9)
+    edges = where.along_axes(where.position(np.outer(cuts - 0.5, np.eye(3)[axis])))[:, axis]
+    centres = where.along_axes(voids.select("z", "y", "x").to_numpy())[:, axis]
+    heights = np.maximum(voids[f"extent_{where.names[axis]}"].to_numpy(), 1e-9)
     below = [voids["volume"].to_numpy() @ ((edge - centres) / heights + 0.5).clip(0, 1) for edge in edges]
-    material = np.add.reduceat(result.scan.extent.profile(axis), cuts[:-1]) * spacing.prod()
-    return edges, 100 * np.diff(below) / np.where(material > 0, material, np.inf)
+    material = np.add.reduceat(result.scan.extent.profile(axis), cuts[:-1]) * where.spacing.prod()
+    return edges, 100 * np.abs(np.diff(below)) / np.where(material > 0, material, np.inf)
 
 
 def scene(result: "Inspection") -> dict[str, Any]:
     """Positions are (x, y, z) in thousandths of the scan's diagonal, from its middle."""
     scan, store = result.scan.volume, result.surface
-    spacing = np.array(scan.spacing or (1, 1, 1), float)
-    middle, scale = (np.array(scan.shape) - 1) / 2 * spacing, 1000 / np.linalg.norm(scan.shape * spacing)
+    where = scan.placement
+    ends = where.around(np.array([(0, 0, 0), np.subtract(scan.shape, 1)]))
+    middle, scale = ends.mean(axis=0), 1000 / np.linalg.norm(np.ptp(ends, axis=0) + where.spacing)
     counts = [len(store[index].get("points", ())) for index in range(len(store))]
     rng, share = np.random.default_rng(0), _SURFACE_POINTS / max(sum(counts), 1)
     points = [
         store[index]["points"][rng.random(count) < share] for index, count in enumerate(counts) if count
     ]
     drawn = result.defects.head(_DRAWN)
-    places = (drawn.select("z", "y", "x").to_numpy() - scan.origin - middle) * scale
+    places = (drawn.select("z", "y", "x").to_numpy() - middle) * scale
     return {
-        "half": (middle * scale)[::-1].round().tolist(),
-        "surface": ((np.concatenate([np.zeros((0, 3)), *points]) * spacing - middle) * scale)[:, ::-1]
+        "half": ((ends[1] - middle) * scale)[::-1].round().tolist(),
+        "surface": ((where.position(np.concatenate([np.zeros((0, 3)), *points])) - middle) * scale)[:, ::-1]
         .round()
         .astype(int)
         .tolist(),

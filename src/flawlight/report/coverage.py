@@ -45,7 +45,8 @@ def coverage_map(coverage: "Coverage", parts: list[dict[str, Any]]) -> str:
     for axes, view in zip(figure.subplots(1, 3), VIEWS, strict=True):
         extent = draw_part(axes, scan.volume, scan.extent.thickness[view[0]], view)
         for part in parts if len(parts) > 1 and not view[0] else ():
-            axes.text(part["x"], part["y"], part["part"], ha="center", va="center", weight="bold")
+            _, row, column = scan.volume.placement.along_axes([part[name] for name in "zyx"])
+            axes.text(column, row, part["part"], ha="center", va="center", weight="bold")
         for reason in reversed(shadows):  # the likeliest causes of a review go on top
             picture = shadows[reason][view[0]][..., None] * to_rgba(colours[reason], 0.7)
             axes.imshow(picture, extent=extent, interpolation="nearest")

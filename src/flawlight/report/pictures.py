@@ -5,7 +5,6 @@ import io
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
@@ -24,7 +23,6 @@ KINDS = {
     "inclusion": ("#009E73", "D"),
 }
 VIEWS = ((0, 1, 2), (1, 0, 2), (2, 0, 1))  # the axis looked along, then the picture's rows and columns
-_AXES = "zyx"
 
 
 def data_uri(figure: Figure) -> str:
@@ -41,8 +39,8 @@ def image_uri(pixels: np.ndarray, kind: str) -> str:
 
 def defect_map(result: "Inspection", numbered: int) -> str:
     """Return the part's thickness seen along each axis, with a marker for each defect."""
-    spacing, defects = np.array(result.scan.volume.spacing or (1, 1, 1)), result.defects.head(5000)
-    lengths = spacing * result.scan.volume.shape
+    defects, lengths = result.defects.head(5000), result.scan.spacing * result.scan.shape
+    places = result.scan.volume.placement.along_axes(defects.select("z", "y", "x").to_numpy())
     if lengths[0] < 0.45 * lengths[1]:  # a slab: its two thin side views go above each other
         figure = Figure((10, 5.2), layout="constrained")
         panels = figure.subplot_mosaic("ab;ac")
@@ -56,17 +54,14 @@ def defect_map(result: "Inspection", numbered: int) -> str:
             axes, result.scan.volume, result.scan.extent.thickness[along], (along, rows, columns)
         )
         for kind, (colour, marker) in KINDS.items():
-            group = defects.filter(pl.col("kind") == kind)
-            if len(group):
-                sizes = 2 + scale * group["equivalent_diameter"].to_numpy() / largest
-                position = group[_AXES[columns]], group[_AXES[rows]]
+            if (chosen := (defects["kind"] == kind).to_numpy()).any():
+                sizes = 2 + scale * defects["equivalent_diameter"].to_numpy()[chosen] / largest
+                position = places[chosen, columns], places[chosen, rows]
                 axes.scatter(*position, sizes, colour, marker=marker, alpha=0.8, linewidths=0, label=kind)
-        for defect in defects.head(numbered).iter_rows(named=True):
-            position = defect[_AXES[columns]], defect[_AXES[rows]]
+        for number, place in zip(defects["id"].head(numbered), places, strict=False):
+            position = place[columns], place[rows]
             halo = [withStroke(linewidth=2, foreground="white")]
-            axes.annotate(
-                defect["id"], position, (5, 4), textcoords="offset points", size=8, path_effects=halo
-            )
+            axes.annotate(number, position, (5, 4), textcoords="offset points", size=8, path_effects=halo)
         axes.set(xlim=extent[:2], ylim=extent[2:])
     if len(defects):
         legend = figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
@@ -79,9 +74,20 @@ def defect_map(result: "Inspection", numbered: int) -> str:
 def draw_part(axes: Axes, volume: Volume, thickness: np.ndarray, view: tuple[int, int, int]) -> Any:
     """Draw the part's thickness in one of `VIEWS`, and return the picture's extent."""
     (_, rows, columns), skip = view, max(volume.shape) // 600 + 1
-    low, high = (np.array([(0, 0, 0), volume.shape]) - 0.5) * (volume.spacing or 1) + volume.origin
-    extent, unit = (low[columns], high[columns], high[rows], low[rows]), "mm" if volume.spacing else "voxels"
+    where = volume.placement
+    low, high = where.along_axes(where.position(np.array([(0, 0, 0), volume.shape]) - 0.5))
+    extent = (low[columns], high[columns], high[rows], low[rows])
     axes.imshow(thickness[::skip, ::skip], cmap="Greys", vmin=0, vmax=4 * thickness.max(), extent=extent)
-    axes.set(xlabel=f"{_AXES[columns]} ({unit})", ylabel=f"{_AXES[rows]} ({unit})")
+    axes.set(xlabel=axis_label(volume, columns), ylabel=axis_label(volume, rows))
     axes.tick_params(labelsize=8)
     return extent
+
+
+def axis_name(volume: Volume, axis: int) -> str:
+    """Return the table's name for an axis of the array, with a prime if it only lies near that axis."""
+    where = volume.placement
+    return where.names[axis] + ("" if np.isclose(np.abs(where.direction[axis]).max(), 1) else "′")
+
+
+def axis_label(volume: Volume, axis: int) -> str:
+    return f"{axis_name(volume, axis)} ({volume.units})"

@@ -9,7 +9,7 @@ from PIL import Image
 from skimage.segmentation import find_boundaries
 
 from flawlight.arrays.boxes import between
-from flawlight.report.pictures import image_uri
+from flawlight.report.pictures import axis_name, image_uri
 
 if TYPE_CHECKING:
     from flawlight.volumes.result import Inspection
@@ -23,11 +23,7 @@ _OUTLINE, _FAINT_OUTLINE = (230, 159, 0), (86, 180, 233)
 def defect_slices(result: "Inspection", defect_id: int) -> list[dict[str, Any]]:
     """For each axis: the grey values, the uncertainty, the slice's place and a scale bar."""
     scan, points = result.scan.volume, result.found.boundaries[defect_id - 1]
-    spacing, low, high = (
-        np.array(scan.spacing or (1, 1, 1), float),
-        points.min(axis=0),
-        points.max(axis=0) + 1,
-    )
+    spacing, low, high = result.scan.spacing, points.min(axis=0), points.max(axis=0) + 1
     middle = (low + high - 1) // 2
     if (
         result.found.ids[between(middle, middle + 1)].item() != defect_id
@@ -42,7 +38,8 @@ def defect_slices(result: "Inspection", defect_id: int) -> list[dict[str, Any]]:
     bar = max(
         step for step in np.array([1, 2, 5]) * 10.0 ** math.floor(math.log10(reach)) if step <= reach * 1.001
     )
-    views = []
+    digits = max(-math.floor(math.log10(spacing.min())), 0)
+    views, place = [], scan.placement.along_axes(scan.placement.position(middle))
     for axis, (cut, grey) in enumerate(zip(cuts, greys, strict=True)):
         size = np.maximum(np.round(grey.shape * np.delete(spacing, axis) * _SIDE / (2 * reach)), 1).astype(
             int
@@ -58,7 +55,7 @@ def defect_slices(result: "Inspection", defect_id: int) -> list[dict[str, Any]]:
             {
                 "grey": image_uri(np.where(edge[..., None], _OUTLINE, shades[..., None]), "PNG"),
                 "doubt": image_uri(np.where(edge[..., None], _FAINT_OUTLINE, _enlarged(doubt, size)), "PNG"),
-                "place": f"{'zyx'[axis]} = {middle[axis] * spacing[axis] + scan.origin[axis]:.4g}",
+                "place": f"{axis_name(scan, axis)} = {place[axis]:.{digits}f}",
                 "width": 100 * size[1] / _SIDE,
                 "bar": bar,
                 "bar_width": 100 * bar / (2 * reach),

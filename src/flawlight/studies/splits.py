@@ -27,7 +27,7 @@ class Example:
 
     @cached_property
     def truth(self) -> np.ndarray:
-        return load_truth(self.mask, self.volume.shape, int(self.view.part.sum()))
+        return load_truth(self.mask, self.volume, int(self.view.part.sum()))
 
 
 @dataclass(frozen=True)

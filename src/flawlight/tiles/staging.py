@@ -1,6 +1,8 @@
 """One pass through a scan in order, which checks it, and copies it if its boxes cannot be read directly."""
 
 import hashlib
+import math
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -11,10 +13,12 @@ from scipy import ndimage as ndi
 
 from flawlight.errors import InputError
 from flawlight.io import Volume
-from flawlight.io.failures import reading
 from flawlight.io.outputs import writing
-from flawlight.io.scans.lazy import RawFile, slab_depth
+from flawlight.io.scans.lazy import RawFile
+from flawlight.io.volume import slabs
 from flawlight.tiles.work import Work
+
+_NO_DATA = 1e30  # no grey value is this large, and programs pad with the ends of float32, which are
 
 
 @dataclass(frozen=True)
@@ -24,19 +28,41 @@ class Staged:
     """SHA-256 of the voxels as little-endian bytes in (z, y, x) order, whatever file held them."""
 
 
-def stage_grey(work: Work, volume: Volume, valid: Staged | None) -> Staged:
-    """Stage a scan. A voxel without data takes its nearest neighbour's value, so that no surface appears."""
-    low, high, unusable = np.inf, -np.inf, 0
+def stage_scan(work: Work, volume: Volume) -> tuple[Staged, Staged | None]:
+    """Stage a scan's grey values and, if some voxels hold no data, the mask of those that do."""
+    stated = None if volume.valid is None else stage_mask(work, volume.valid, volume.name)
+    try:
+        return _stage_grey(work, volume, stated), stated
+    except _Unmeasured:
+        masks = (
+            _is_measured(slab) & (stated.voxels[span, :, :] if stated else True)
+            for span, slab in _slabs(work, volume.data, volume.name)
+        )
+        valid = _stage(work, np.broadcast_to(True, volume.shape), masks, changed=True)
+        return _stage_grey(work, volume, valid), valid
+
+
+class _Unmeasured(Exception):
+    """A voxel that was taken to hold data does not."""
+
+
+def _is_measured(values: np.ndarray) -> np.ndarray:
+    return np.abs(values) < np.float64(_NO_DATA)
+
+
+def _stage_grey(work: Work, volume: Volume, valid: Staged | None) -> Staged:
+    """A voxel without data takes its nearest neighbour's value, so that no surface appears."""
+    low, high = np.inf, -np.inf
 
     def checked() -> Iterator[np.ndarray]:
-        nonlocal low, high, unusable
+        nonlocal low, high
         last = None
         for span, slab in _slabs(work, volume.data, volume.name):
             measured = slab[known := valid.voxels[span, :, :]] if valid else slab
             if measured.size:
                 least, most = measured.min(), measured.max()
-                if not np.isfinite([least, most]).all():
-                    unusable += measured.size - np.isfinite(measured).sum()
+                if not _is_measured(np.array([least, most], float)).all():
+                    raise _Unmeasured
                 low, high = min(low, least), max(high, most)
             if valid and not known.all():
                 slab = (
@@ -46,22 +72,20 @@ def stage_grey(work: Work, volume: Volume, valid: Staged | None) -> Staged:
             yield slab
 
     staged = _stage(work, volume.data, checked(), changed=valid is not None)
-    if unusable:
-        raise InputError(f"{volume.name}: holds {unusable:,} NaN or infinite voxels; export it without them")
     if low > high:
-        raise InputError(f"{volume.name}: its validity mask leaves no voxel")
+        raise InputError(f"{volume.name}: holds no data; every voxel is NaN, padding or marked as not valid")
     if low == high:
         raise InputError(f"{volume.name}: is constant (every voxel is {low}), so there is nothing to inspect")
     return staged
 
 
 def stage_mask(work: Work, mask: Any, name: str) -> Staged:
-    """Stage a mask, which is set wherever it is not zero."""
-    slabs = (slab != 0 for _, slab in _slabs(work, mask, name))
-    return _stage(work, mask, slabs, changed=mask.dtype != bool)
+    """Stage a mask, which is set wherever it is neither zero nor NaN."""
+    masks = ((slab > 0) | (slab < 0) for _, slab in _slabs(work, mask, name))
+    return _stage(work, mask, masks, changed=mask.dtype != bool)
 
 
-def _stage(work: Work, data: Any, slabs: Iterator[np.ndarray], changed: bool) -> Staged:
+def _stage(work: Work, data: Any, pieces: Iterator[np.ndarray], changed: bool) -> Staged:
     """Run through the slabs. A copy is named by its checksum, so that it never replaces another scan's."""
     in_memory = type(data) is np.ndarray and data.dtype.isnative and not work.client
     direct = None if changed else data if in_memory else RawFile.behind(data)
@@ -69,7 +93,9 @@ def _stage(work: Work, data: Any, slabs: Iterator[np.ndarray], changed: bool) ->
     with writing(work.folder), ExitStack() as stack:
         work.folder.mkdir(parents=True, exist_ok=True)
         copy = stack.enter_context(path.open("wb")) if direct is None else None
-        for slab in slabs:
+        for index, slab in enumerate(pieces):
+            if copy and not index:
+                _check_room(work, math.prod(data.shape) * slab.itemsize)
             content = np.ascontiguousarray(slab, slab.dtype.newbyteorder("<"))
             digest.update(content.data)
             if copy:
@@ -81,21 +107,21 @@ def _stage(work: Work, data: Any, slabs: Iterator[np.ndarray], changed: bool) ->
     return Staged(direct, digest.hexdigest())
 
 
+def _check_room(work: Work, needed: int) -> None:
+    if needed > (free := shutil.disk_usage(work.folder).free):
+        raise InputError(
+            f"{work.folder}: has {free / 1e9:.1f} GB free, but unpacking the scan there takes "
+            f"{needed / 1e9:.1f} GB; check the scan's size, or make room"
+        )
+
+
 def _filled(slab: np.ndarray, known: np.ndarray) -> np.ndarray:
     nearest = ndi.distance_transform_edt(~known, return_distances=False, return_indices=True)
     return np.stack([slab[tuple(plane)] for plane in nearest.swapaxes(0, 1)])
 
 
 def _slabs(work: Work, data: Any, name: str) -> Iterator[tuple[slice, np.ndarray]]:
-    """A lazy array is read in whole chunks along z where they fit, so that none is decoded twice."""
-    source, count, depth = RawFile.behind(data) or data, data.shape[0], slab_depth(data.shape)
-    chunk = getattr(data, "chunksize", (1,))[0]
-    depth = min(max(depth // chunk, 1) * chunk, 8 * depth)
-    for start in range(0, count, depth):
-        work.progress("Reading the scan", start, count)
-        span = slice(start, min(start + depth, count))
-        with reading(name, "its voxels"):
-            slab = source[span, :, :]
-            slab = slab.compute(scheduler="threads") if hasattr(slab, "compute") else slab
-        yield span, np.ascontiguousarray(slab, data.dtype.newbyteorder("="))
-    work.progress("Reading the scan", count, count)
+    for span, slab in slabs(RawFile.behind(data) or data, name):
+        work.progress("Reading the scan", span.start, data.shape[0])
+        yield span, slab
+    work.progress("Reading the scan", data.shape[0], data.shape[0])

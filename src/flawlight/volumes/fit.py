@@ -59,7 +59,7 @@ def fit(
     rng, crops, seen = np.random.default_rng(recipe.seed), [], []
     labelled = [truth for truth in truths if truth]
     for scan, mask in zip(scans, truths, strict=True):
-        truth = None if mask is None else load_truth(mask, scan.shape, scan.extent.voxels)
+        truth = None if mask is None else load_truth(mask, scan.volume, scan.extent.voxels)
         held = _held_share(mask is not None, len(labelled), len(truths)) if hold_out else None
         limits = TAUGHT_CROPS / len(truths), HELD_TILES / (len(labelled) or len(truths))
         taught, tiles = _cut(scan, truth, held, limits, rng)

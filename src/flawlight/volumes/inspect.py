@@ -26,7 +26,8 @@ def inspect(
         rules: The limits for a verdict.
         mix: Which circuits to run on a back end.
     """
-    axes, account = rules.rules.axes if rules else (0, 0), None
+    names = (rules.rules.load_axis, rules.rules.build_direction) if rules else "zz"
+    axes, account = [scan.volume.placement.names.index(name) for name in names], None
     model = adapted(model, scan) if model else fit([scan], recipe, scan.work, hold_out=False)
     calls = model.call(find_candidates(scan, model.scorer(scan.work.device)))
     if mix:

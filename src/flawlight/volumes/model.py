@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from flawlight.io.failures import reading
+from flawlight.io.failures import expecting
 from flawlight.io.modelfile import model_checksum, read_model, write_model
 from flawlight.learn import Posterior
 from flawlight.learn.posteriors import from_arrays, to_arrays
@@ -60,7 +60,7 @@ class Model:
     @staticmethod
     def load(path: Path) -> "Model":
         parts, arrays = read_model(path, "volume")
-        with reading(path, "the model"):
+        with expecting(path, "the model"):
             recipe, references = Recipe(**parts["recipe"]), References(**parts["references"])
             false_calls = FalseCalls(**parts["false_calls"]) if "false_calls" in parts else None
             calibration, checksum = Calibration(**parts["calibration"]), model_checksum(parts, arrays)

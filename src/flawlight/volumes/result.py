@@ -125,7 +125,7 @@ class Inspection:
     def summary(self) -> dict[str, Any]:
         """What `summary.json` holds."""
         scan, model, defects, coverage = self.scan, self.model, self.defects, self.coverage
-        volume, voxel = scan.volume, float(scan.spacing.prod())
+        volume, entire, voxel = scan.volume, scan.uncropped.volume, float(scan.spacing.prod())
         porosity, *interval = (100 * void / (scan.extent.voxels * voxel) for void in self.found.void_volume())
         if self.judgement:
             judged = self.judgement.summary()
@@ -141,6 +141,9 @@ class Inspection:
             "shape": list(scan.shape),
             "spacing": volume.spacing and [float(step) for step in volume.spacing],
             "origin": [float(start) for start in volume.origin],
+            "direction": np.array(volume.direction, float).tolist(),
+            "scan_shape": list(entire.shape),
+            "scan_header": entire.header and entire.header.as_json(),
             "roi": scan.source and [[span.start, span.stop] for span in scan.roi],
             "unit": self.unit,
             **judged,

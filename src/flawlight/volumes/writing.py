@@ -9,8 +9,8 @@ import numpy as np
 
 from flawlight.arrays.boxes import Box, coarser, sides, tiles, whole
 from flawlight.io.scans.exports import EXPORTS
-from flawlight.io.scans.lazy import slab_depth
 from flawlight.io.scans.omezarr import create_ome_zarr
+from flawlight.io.volume import slab_depth
 from flawlight.tiles.regions import Painter
 from flawlight.volumes.calls.maps import Probabilities
 from flawlight.volumes.measures.defects import MeasuredCandidates
@@ -35,6 +35,7 @@ def write_volumes(folder: Path, scan: Scan, found: MeasuredCandidates, exports: 
             volume.origin,
             [_CHUNK] * 3,
             levels,
+            direction=volume.direction,
         )
         for name, dtype in zip(VOLUMES, types, strict=True)
     ]
@@ -43,7 +44,13 @@ def write_volumes(folder: Path, scan: Scan, found: MeasuredCandidates, exports: 
     for suffix, export in (EXPORTS[kind] for kind in exports):
         for index, name in enumerate(VOLUMES):
             dtype = np.dtype(np.uint16 if not index and len(found.defects) < 1 << 16 else types[index])
-            export(folder / f"{name}{suffix}", _slices(scan, found, index), dtype, volume)
+            export(
+                folder / f"{name}{suffix}",
+                _slices(scan, found, index),
+                dtype,
+                scan.uncropped.volume,
+                scan.roi,
+            )
 
 
 def _write_tile(ids: Painter, probabilities: Probabilities, pyramids: list[list[Any]], box: Box) -> None:

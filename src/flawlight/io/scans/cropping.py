@@ -4,9 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from flawlight.arrays.boxes import Box
+from flawlight.arrays.boxes import Box, corner
 from flawlight.errors import InputError
 from flawlight.io.scans.lazy import RawFile, by_planes
 from flawlight.io.volume import Volume, triple
@@ -43,11 +41,12 @@ def parse_roi(roi: str | Box, shape: tuple[int, ...]) -> Box:
 
 
 def cropped(volume: Volume, box: Box) -> Volume:
-    origin = np.add(volume.origin, np.multiply([span.start for span in box], volume.spacing or 1))
+    origin = triple(volume.placement.position(corner(box)), 12)
+    header = volume.header and volume.header.shifted(corner(box))
     valid = None if volume.valid is None else _cut(volume.valid, box)
     first = None if volume.first_layer is None else volume.first_layer + box[0].start
     return replace(
-        volume, data=_cut(volume.data, box), valid=valid, origin=triple(origin, 12), first_layer=first
+        volume, data=_cut(volume.data, box), valid=valid, origin=origin, header=header, first_layer=first
     )
 
 

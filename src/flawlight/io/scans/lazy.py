@@ -2,7 +2,10 @@
 
 import math
 import mmap
-from collections.abc import Callable, Sequence
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,14 +17,53 @@ import numpy as np
 from flawlight.arrays.boxes import Box
 from flawlight.errors import InputError
 from flawlight.io.failures import reading
-from flawlight.io.volume import check_shape
+from flawlight.io.outputs import writing
+from flawlight.io.volume import check_shape, slab_depth
 
-_SLAB = 1 << 24  # voxels
 _MAPPED = 1 << 26  # bytes
 
 
-def slab_depth(shape: Sequence[int]) -> int:
-    return max(_SLAB // (shape[1] * shape[2]), 1)
+class Handle:
+    """Something that is opened when it is first used, and then serves one thread at a time.
+
+    Another process that is sent a handle opens its own.
+    """
+
+    def __init__(self, opener: Callable[[], Any]) -> None:
+        self.opener, self.lock = opener, threading.Lock()
+        self.opened: Any = None
+
+    @contextmanager
+    def using(self, is_stale: Callable[[Any], bool] = lambda _: False) -> Iterator[Any]:
+        with self.lock:
+            if self.opened is None or is_stale(self.opened):
+                self.close()
+                self.opened = self.opener()
+            yield self.opened
+
+    def close(self) -> None:
+        if hasattr(self.opened, "close"):
+            self.opened.close()
+        self.opened = None
+
+    __del__ = close
+
+    def __reduce__(self) -> tuple:
+        return Handle, (self.opener,)
+
+
+def spooled(name: object, pieces: Iterable[np.ndarray], shape: Sequence[int]) -> np.ndarray:
+    """Return voxels that can only be read in order as an array, held in a temporary file."""
+    with tempfile.TemporaryFile() as file:
+        count = 0
+        for piece in pieces:
+            count += piece.size
+            with writing(Path(tempfile.gettempdir())):
+                file.write(np.ascontiguousarray(piece).data)
+                file.flush()
+        if count < math.prod(shape):
+            raise InputError(f"{name}: holds fewer slices than its header says; export it again")
+        return np.asarray(np.memmap(file, piece.dtype, "r", shape=tuple(shape)))
 
 
 def by_planes(

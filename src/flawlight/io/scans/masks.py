@@ -7,15 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from flawlight.errors import InputError
+from flawlight.io.scans.placing import on_grid_of
 from flawlight.io.volume import Volume
 
 
-def load_truth(truth: Volume, shape: tuple[int, ...], part_voxels: int) -> np.ndarray:
+def load_truth(truth: Volume, scan: Volume, part_voxels: int) -> np.ndarray:
     """The defects in a mask: every value but 0 and the material's, which is one that fills most of the part.
 
     That reads 0/1 and 0/255 masks, one number for each defect, and "0 air, 1 material, 2 pore, 3 inclusion".
     """
-    labels = as_mask(truth, shape).read()
+    labels = as_mask(truth, scan).read()
     if labels.dtype.kind == "f" and (labels != labels.round()).any():
         raise InputError(f"{truth.name}: holds fractions or NaN, so it is not a mask of labels")
     marked = labels != 0
@@ -59,8 +60,8 @@ def _stem(path: Path) -> str:
     )
 
 
-def as_mask(volume: Volume, shape: tuple[int, ...]) -> Volume:
-    """Check a mask's shape, and return its values as they are stored: ImageJ tags masks to show inverted."""
-    if volume.shape != shape:
-        raise InputError(f"{volume.name}: the mask has shape {volume.shape}, but the scan has {shape}")
-    return volume if volume.black is None else replace(volume, data=volume.black - volume.data, black=None)
+def as_mask(mask: Volume, scan: Volume) -> Volume:
+    """Return a mask on the scan's grid, with its values as stored: ImageJ tags masks to show inverted."""
+    if mask.black is not None:
+        mask = replace(mask, data=mask.black - mask.data, black=None)
+    return on_grid_of(scan, mask)

@@ -9,31 +9,61 @@ from typing import Any
 import numpy as np
 
 from flawlight.errors import InputError
+from flawlight.io.failures import expecting
 from flawlight.io.headers import LONGEST_HEADER, beside, decoded, sections
+from flawlight.io.placement import Placement
 from flawlight.io.scans.lazy import mapped
+from flawlight.io.scans.placing import placed
 from flawlight.io.scans.streams import Inflating, from_offset, streamed
 from flawlight.io.units import millimetres_in
-from flawlight.io.volume import Volume, check_shape, triple
+from flawlight.io.volume import Volume, check_shape
 
 _MET_TYPES = {"CHAR": "i1", "UCHAR": "u1", "SHORT": "i2", "USHORT": "u2", "INT": "i4", "UINT": "u4"}
 _MET_TYPES |= {"LONG": "i4", "ULONG": "u4", "LONG_LONG": "i8", "FLOAT": "f4", "DOUBLE": "f8"}
+_NRRD_TYPES = {
+    name: code
+    for code, names in {
+        "i1": "int8, signed char",
+        "u1": "uint8, uchar, unsigned char",
+        "i2": "int16, short, signed short",
+        "u2": "uint16, ushort, unsigned short",
+        "i4": "int32, int, signed",
+        "u4": "uint32, uint, unsigned",
+        "i8": "int64, longlong, long long, signed long long",
+        "u8": "uint64, ulonglong, unsigned long long",
+        "f4": "float",
+        "f8": "double",
+    }.items()
+    for name in names.split(", ")
+}
+_UNPACKERS: dict[str, Any] = {"gz": gzip.open, "gzip": gzip.open, "bz2": bz2.open, "bzip2": bz2.open}
+_RAS, _LAS = np.array([-1, -1, 1]), np.array([1, -1, 1])
+"""What turns x, y and z in those spaces into the left, posterior and superior of ITK and DICOM."""
+_NRRD_SPACES = {"right-anterior-superior": _RAS, "ras": _RAS, "left-anterior-superior": _LAS, "las": _LAS}
 
 
 def read_nrrd(path: Path) -> Volume:
-    from nrrd import reader
+    import nrrd
 
     with path.open("rb") as file:
         content = re.split(rb"(?<=\n)\r?\n", start := file.read(LONGEST_HEADER), maxsplit=1)
-    magic, *lines = decoded(content[0]).splitlines()
-    fields = [
-        line.split(":", 1) for line in lines if ":" in line and ":=" not in line and line.strip()[0] != "#"
-    ]
-    given = {" ".join(key.lower().split()): value.strip() for key, value in fields}
-    header = reader.read_header(
-        [magic.strip().upper(), *(f"{key}: {value.lower()}" for key, value in given.items())]
-    )
-    shape, dtype = header["sizes"][::-1].tolist(), reader._determine_datatype(header)
-    check_shape(path, shape)
+    with expecting(path, "its header"):
+        magic, *lines = decoded(content[0]).splitlines()
+        fields = [
+            line.split(":", 1)
+            for line in lines
+            if ":" in line and ":=" not in line and line.strip()[0] != "#"
+        ]
+        given = {" ".join(key.lower().split()): value.strip() for key, value in fields}
+        header = nrrd.read_header(
+            [magic.strip().upper(), *(f"{key}: {value.lower()}" for key, value in given.items())]
+        )
+        shape, encoding = header["sizes"][::-1].tolist(), header["encoding"]
+        check_shape(path, shape)
+        dtype = np.dtype(_NRRD_TYPES[header["type"].removesuffix("_t").removesuffix(" int")])
+        if dtype.itemsize > 1 and encoding in ("raw", *_UNPACKERS):
+            dtype = np.dtype({"little": "<", "big": ">"}[header["endian"]] + dtype.str[1:])
+        placement = _nrrd_placement(header)
     detached = given.get("data file") or given.get("datafile")
     source = _data_file(path, detached) if detached else path
     offset = 0 if detached else len(start) - len(content[-1])
@@ -41,26 +71,29 @@ def read_nrrd(path: Path) -> Volume:
         with source.open("rb") as file:
             file.seek(offset)
             offset += sum(len(file.readline(LONGEST_HEADER)) for _ in range(min(lines_to_skip, 10_000)))
-    skip, encoding = header.get("byte skip", header.get("byteskip", 0)), header["encoding"]
+    skip = header.get("byte skip", header.get("byteskip", 0))
     if encoding == "raw":
         data = mapped(source, shape, dtype, offset + skip if skip >= 0 else -1, path)
-    elif encoding in ("gz", "gzip", "bz2", "bzip2") and source.is_file():
-        data = streamed(
-            path,
-            from_offset(source, offset, gzip.open if encoding[0] == "g" else bz2.open),
-            shape,
-            dtype,
-            max(skip, 0),
-        )
+    elif encoding in _UNPACKERS and source.is_file():
+        data = streamed(path, from_offset(source, offset, _UNPACKERS[encoding]), shape, dtype, max(skip, 0))
     else:
         raise InputError(
             f"{path}: its {encoding} voxels cannot be read; save them as raw or gzip, beside the header"
         )
-    axes = header.get("space directions", np.diag(header.get("spacings", [np.nan] * 3)))
-    units = header.get("space units") or header.get("units")
-    return _placed(
-        path, data, "NRRD", np.array(axes, float), header.get("space origin", np.zeros(3)), units and units[0]
-    )
+    return _volume(path, data, "NRRD", placement)
+
+
+def _nrrd_placement(header: dict[str, Any]) -> Placement:
+    if "space directions" not in header:
+        steps = np.reshape(header.get("spacings", np.ones(3)), 3)
+        is_cell = [one != "node" for one in header.get("centerings", header.get("centers", "???"))]
+        origin = np.nan_to_num(header.get("axis mins", np.nan) + np.multiply(is_cell, steps) / 2)
+        units = header.get("units") if "spacings" in header else None
+        return Placement.from_xyz(np.diag(steps), origin, units)
+    signs = _NRRD_SPACES.get(header.get("space", ""), 1)
+    steps = np.reshape(header["space directions"], (3, 3)) * signs
+    origin = np.reshape(header.get("space origin", np.zeros(3)), 3) * signs
+    return Placement.from_xyz(steps, origin, header.get("space units") or header.get("units"))
 
 
 def read_metaimage(path: Path) -> Volume:
@@ -81,9 +114,12 @@ def read_metaimage(path: Path) -> Volume:
     else:
         data = mapped(source, shape, dtype, offset, path)
     steps = header.numbers("ElementSpacing", 3, header.get("ElementSize", "1 1 1"))
-    axes = np.reshape(header.numbers("TransformMatrix", 9, "1 0 0 0 1 0 0 0 1"), (3, 3)) * np.c_[steps]
+    turn = header.get("Rotation") or header.get("Orientation", "1 0 0 0 1 0 0 0 1")
+    axes = np.reshape(header.numbers("TransformMatrix", 9, turn), (3, 3)) * np.c_[steps]
     origin = header.numbers("Offset", 3, header.get("Origin") or header.get("Position", "0 0 0"))
-    return _placed(path, data, "MetaImage", axes, np.array(origin), None)
+    is_sized = header.get("ElementSpacing") or header.get("ElementSize")
+    unit = header.get("DistanceUnits").strip("?") if is_sized else ""
+    return _volume(path, data, "MetaImage", Placement.from_xyz(axes, origin, [unit] * 3 if unit else None))
 
 
 def read_nifti(path: Path) -> Volume:
@@ -92,41 +128,33 @@ def read_nifti(path: Path) -> Volume:
     image: Any = nibabel.load(path)
     stored, shape = image.dataobj, image.shape[:3][::-1] if set(image.shape[3:]) <= {1} else image.shape
     check_shape(path, shape)
-    if path.suffix.lower() == ".gz":
-        data = streamed(path, from_offset(path, 0, gzip.open), shape, stored.dtype, stored.offset)
+    is_packed, is_scaled = path.suffix.lower() == ".gz", (stored.slope, stored.inter) != (1, 0)
+    if is_packed or is_scaled:
+        opened = from_offset(path, 0, gzip.open if is_packed else lambda file: file)
+        data = streamed(path, opened, shape, stored.dtype, stored.offset)
     else:
         data = mapped(path, shape, stored.dtype, stored.offset, path)
-    if (stored.slope, stored.inter) != (1, 0):
-        data = (
-            streamed(path, from_offset(path, 0, lambda file: file), shape, stored.dtype, stored.offset)
-            if isinstance(data, np.memmap)
-            else data
-        )
+    if is_scaled:
         data = data.astype("f4") * np.float32(stored.slope) + np.float32(stored.inter)
-    unit, placed = image.header.get_xyzt_units()[0], image.header["sform_code"] or image.header["qform_code"]
-    affine = image.affine[:3] if placed else np.c_[np.diag(image.header.get_zooms()[:3]), np.zeros(3)]
-    affine = (
-        affine * np.c_[[-1, -1, 1]] if affine[0, 0] < 0 and affine[1, 1] < 0 else affine
-    )  # as ITK writes it
-    return _placed(path, data, "NIfTI", affine[:, :3].T, affine[:, 3], None if unit == "unknown" else unit)
+    return _volume(path, data, "NIfTI", _nifti_placement(image.header))
 
 
-def _placed(
-    path: Path, data: Any, kind: str, axes: np.ndarray, origin: np.ndarray, unit: str | None
-) -> Volume:
-    """`axes` has a row for the step along x, y and z. With no unit, ITK and 3D Slicer mean millimetres."""
+def _nifti_placement(header: Any) -> Placement:
+    """Follow ITK: the scanner's sform comes first, then the qform, and the numbers become millimetres."""
+    if header["qform_code"] and header["sform_code"] != 1:
+        affine = header.get_qform()[:3] * np.c_[_RAS]
+    elif header["sform_code"]:
+        affine = header.get_sform()[:3] * np.c_[_RAS]
+    else:
+        affine = np.c_[np.diag(header.get_zooms()[:3]), np.zeros(3)]
+    affine = affine * (millimetres_in(header.get_xyzt_units()[0]) or 1)
+    return Placement.from_xyz(affine[:, :3].T, affine[:, 3])
+
+
+def _volume(path: Path, data: Any, kind: str, header: Placement) -> Volume:
     sources = {"format": kind, "shape": "the header", "type": "the header"}
-    steps, factor = np.linalg.norm(axes, axis=1), millimetres_in(unit or "mm")
-    if not factor or not (steps > 0).all() or (not unit and (steps == 1).all()):  # a bare 1 is a placeholder
-        return Volume(data, name=str(path), sources=sources)
-    if not np.allclose(axes @ axes.T / np.outer(steps, steps), np.eye(3), atol=1e-3):
-        raise InputError(f"{path}: its axes are not at right angles; resample it onto a regular grid")
-    sources["voxel size"] = f"the header, in {unit or 'mm by convention'}"
-    upright = np.allclose(axes / steps, np.eye(3), atol=1e-6)
-    sources["origin"] = "the header" if upright else "not used, because the header turns or mirrors the axes"
-    return Volume(
-        data, triple(factor * steps[::-1]), None, str(path), triple(upright * factor * origin[::-1]), sources
-    )
+    units = " and ".join(dict.fromkeys(header.units or ["mm by convention"]))
+    return placed(Volume(data, name=str(path), sources=sources), header, f"the header, in {units}")
 
 
 def _data_file(header: Path, name: str) -> Path:

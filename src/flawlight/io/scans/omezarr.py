@@ -1,6 +1,7 @@
 """OME-Zarr images: read versions 0.4 and 0.5, write 0.4, which every viewer opens."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,11 @@ import numpy as np
 import zarr
 
 from flawlight.errors import InputError
+from flawlight.io.failures import expecting
+from flawlight.io.placement import Placement
 from flawlight.io.scans.hdf5 import the_one
-from flawlight.io.units import millimetres_in
-from flawlight.io.volume import Spacing, Volume, check_shape, triple
+from flawlight.io.scans.placing import placed
+from flawlight.io.volume import UPRIGHT, Direction, Spacing, Volume, check_shape, triple
 
 VALID = "labels/valid/0"
 """Where an image keeps the mask of its voxels that hold data."""
@@ -20,6 +23,9 @@ _BLOSC: Any = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1}
 
 MARK = "flawlight-meltpool"
 """The attribute that marks a gridded build."""
+
+_TURNED = "flawlight-direction"
+"""The attribute with the direction of an image whose axes are turned, which OME-Zarr 0.4 cannot state."""
 
 
 def is_zarr(folder: Path) -> bool:
@@ -38,34 +44,47 @@ def read_ome_zarr(path: Path, dataset: str | None = None) -> Volume:
         inner = [name for name, one in members.items() if "multiscales" in one.attrs.get("ome", one.attrs)]  # type: ignore[operator]
         arrays = [name for name, one in members.items() if getattr(one, "ndim", 0) == 3]
         return read_ome_zarr(path / the_one(path, sorted(inner or arrays), dataset))
-    image, finest = images[0], images[0]["datasets"][0]
-    data = _lazy(path, root[finest["path"]])
-    axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in image.get("axes", "tczyx")]
-    names = [axis["name"].lower() for axis in axes]
-    if not {"z", "y", "x"} <= set(names):
-        raise InputError(f"{path}: is a 2D image with axes {', '.join(names)}; a scan needs z, y and x")
-    order = [names.index(name) for name in "zyx"]
-    others = [axis for axis in range(data.ndim) if axis not in order]
-    for axis in others:
-        if data.shape[axis] > 1:
-            raise InputError(
-                f"{path}: has {data.shape[axis]} entries on axis {names[axis]}; save one by itself"
-            )
-    scale, shift, scaled = np.ones(len(axes)), np.zeros(len(axes)), False
-    for transform in (one for owner in (finest, image) for one in owner.get("coordinateTransformations", [])):
-        scale, scaled = scale * transform.get("scale", 1), scaled or "scale" in transform
-        shift = shift * transform.get("scale", 1) + transform.get("translation", 0)
-    units = np.array([millimetres_in(axes[axis].get("unit", "")) or 0 for axis in order])
-    spacing = triple(scale[order] * units, 12) if scaled and units.all() else None
-    origin = triple(shift[order] * units if spacing else shift[order] / scale[order], 12)
-    sources |= {"format": "OME-Zarr", "voxel size": "the finest level's scale", "origin": "its translation"}
-    data = data.transpose(others + order)[(0,) * len(others)]
+    with expecting(path, "its OME-Zarr metadata"):
+        array, order, header = _finest_level(path, root, images[0])
+        header = replace(header, steps=header.steps @ np.reshape(attributes.get(_TURNED, UPRIGHT), (3, 3)))
+    others = [axis for axis in range(array.ndim) if axis not in order]
+    data = _lazy(path, array).transpose(others + order)[(0,) * len(others)]
     valid = _lazy(path, root[VALID]) != 0 if VALID in root else None
     build = attributes.get(MARK, {})
     if build.get("format_version", 1) > 1:
         raise InputError(f"{path}: was written by a newer Flawlight; upgrade Flawlight")
-    warnings = tuple(build.get("warnings", ()))
-    return Volume(data, spacing, valid, str(path), origin, sources, build.get("first_layer"), warnings)
+    volume = Volume(
+        data,
+        valid=valid,
+        name=str(path),
+        sources=sources | {"format": "OME-Zarr"},
+        first_layer=build.get("first_layer"),
+        warnings=tuple(build.get("warnings", ())),
+    )
+    volume = placed(volume, header, "the finest level's scale and translation", digits=12)
+    if volume.spacing or not volume.header:
+        return volume
+    return replace(volume, origin=triple(header.origin / header.spacing, 12))
+
+
+def _finest_level(path: Path, root: Any, image: dict[str, Any]) -> tuple[Any, list[int], Placement]:
+    """Return an image's largest array, which of its axes are z, y and x, and where it lies."""
+    finest = image["datasets"][0]
+    array = root[finest["path"]]
+    axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in image.get("axes", "tczyx")]
+    names = [axis["name"].lower() for axis in axes]
+    if not {"z", "y", "x"} <= set(names):
+        raise InputError(f"{path}: is a 2D image with axes {', '.join(names)}; a scan needs z, y and x")
+    for name, side in zip(names, array.shape, strict=True):
+        if name not in ("z", "y", "x") and side > 1:
+            raise InputError(f"{path}: has {side} entries on axis {name}; save one by itself")
+    scale, shift, scaled = np.ones(len(axes)), np.zeros(len(axes)), False
+    for transform in (one for owner in (finest, image) for one in owner.get("coordinateTransformations", [])):
+        scale, scaled = scale * transform.get("scale", 1), scaled or "scale" in transform
+        shift = shift * transform.get("scale", 1) + transform.get("translation", 0)
+    order = [names.index(name) for name in "zyx"]
+    units = tuple(str(axes[axis].get("unit", "")) if scaled else "" for axis in order)
+    return array, order, Placement(np.diag(scale[order]), shift[order], units)
 
 
 def _lazy(path: Path, array: Any) -> Any:
@@ -84,18 +103,24 @@ def create_ome_zarr(
     levels: int = 1,
     attributes: dict[str, Any] | None = None,
     labels: Sequence[str] = (),
+    direction: Direction = UPRIGHT,
 ) -> list[zarr.Array]:
     """Empty arrays, each half the size of the last.
 
     Chunks halve too, so one writer owns a box at every level.
     """
     steps, unit = np.array(spacing or (1, 1, 1), float), {"unit": "millimeter"} if spacing else {}
+    turn = np.array(direction)
+    if np.array_equal(np.abs(turn), UPRIGHT):  # a mirrored axis is a negative scale
+        steps, turn = steps * turn.diagonal(), np.eye(3)
+    else:
+        attributes = {_TURNED: direction} | (attributes or {})
     datasets = [
         {
             "path": str(level),
             "coordinateTransformations": [
                 {"type": "scale", "scale": (steps * 2**level).tolist()},
-                {"type": "translation", "translation": (origin + steps * (2**level - 1) / 2).tolist()},
+                {"type": "translation", "translation": (origin + steps @ turn * (2**level - 1) / 2).tolist()},
             ],
         }
         for level in range(levels)

@@ -12,12 +12,11 @@ from flawlight.errors import InputError
 from flawlight.io.failures import reading
 from flawlight.io.headers import beside
 from flawlight.io.scans import medical, vendors
-from flawlight.io.scans.dicom import is_dicom, read_dicom
 from flawlight.io.scans.hdf5 import read_hdf5
 from flawlight.io.scans.masks import as_mask, visible
 from flawlight.io.scans.omezarr import is_zarr, read_ome_zarr
 from flawlight.io.scans.raw import RawLayout, read_raw
-from flawlight.io.scans.slices import SLICE_SUFFIXES, read_slices
+from flawlight.io.scans.slices import JPEG_SUFFIXES, SLICE_SUFFIXES, read_slices
 from flawlight.io.scans.tiff import TIFF_SUFFIXES, read_tiff
 from flawlight.io.units import parse_voxel_size
 from flawlight.io.volume import Spacing, Volume, triple
@@ -53,7 +52,7 @@ def open_volume(
     """
     spacing = parse_voxel_size(voxel_size) if isinstance(voxel_size, str) else voxel_size
     with reading(path, "the scan"):
-        volume = _open(Path(path), dataset, RawLayout(shape, dtype, byte_order, offset))
+        volume = _open(Path(path), dataset, RawLayout(shape, dtype, byte_order, offset), spacing is not None)
     if spacing is None:
         return volume
     steps = (spacing,) * 3 if isinstance(spacing, int | float) else spacing
@@ -61,12 +60,12 @@ def open_volume(
     return replace(volume, spacing=steps, origin=origin, sources={**volume.sources, "voxel size": "given"})
 
 
-def _open(path: Path, dataset: str | None, layout: RawLayout) -> Volume:
+def _open(path: Path, dataset: str | None, layout: RawLayout, is_sized: bool = False) -> Volume:
     suffix = ".nii.gz" if path.name.lower().endswith(".nii.gz") else path.suffix.lower()
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if path.is_dir():
-        return read_ome_zarr(path, dataset) if is_zarr(path) else _open_folder(path)
+        return read_ome_zarr(path, dataset) if is_zarr(path) else _open_folder(path, is_sized)
     if path.stat().st_size == 0:
         raise InputError(f"{path}: the file is empty")
     if suffix in _PROJECTIONS:
@@ -80,8 +79,8 @@ def _open(path: Path, dataset: str | None, layout: RawLayout) -> Volume:
         return Volume(np.lib.format.open_memmap(path, mode="r"), name=str(path), sources=sources)
     if layout != RawLayout():
         return read_raw(path, layout)
-    if is_dicom(path):
-        return read_dicom(path, [path])
+    if _is_dicom(path):
+        return _read_dicom(path, [path], is_sized)
     if suffix in _BARE:
         header = beside(path, *(path.stem + one for one in _HEADERS))
         return (
@@ -94,7 +93,7 @@ def _open(path: Path, dataset: str | None, layout: RawLayout) -> Volume:
     raise InputError(f"{path}: unknown format; `flawlight info --help` lists those that can be read")
 
 
-def _open_folder(folder: Path) -> Volume:
+def _open_folder(folder: Path, is_sized: bool) -> Volume:
     entries = visible(folder)
     suffixes = {path.suffix.lower(): path for path in entries}
     slices = [path for path in entries if path.suffix.lower() in SLICE_SUFFIXES]
@@ -102,14 +101,28 @@ def _open_folder(folder: Path) -> Volume:
     for settings in (suffixes[one] for one in _PROJECTIONS if one in suffixes):
         if any(path.stem.rstrip("0123456789_ ") == settings.stem.rstrip("0123456789_ ") for path in slices):
             raise _projections(folder, settings)
-    if len(slices) < 2:
-        if dicoms := [path for path in entries if is_dicom(path)]:
-            return read_dicom(folder, dicoms)
-        if scan := next((path for suffix, path in suffixes.items() if suffix in _READERS), None):
+    if sum(path.suffix.lower() not in JPEG_SUFFIXES for path in slices) < 2:  # those may be previews
+        if dicoms := [path for path in entries if _is_dicom(path)]:
+            return _read_dicom(folder, dicoms, is_sized)
+        scan = next((path for suffix, path in suffixes.items() if suffix in _READERS), None)
+        if scan:
             raise InputError(
                 f"{folder}: holds no series of slices; name the scan's file, such as {scan.name}"
             )
     return read_slices(folder)
+
+
+def _is_dicom(path: Path) -> bool:
+    if not path.is_file() or path.name.upper() == "DICOMDIR":
+        return False
+    with path.open("rb") as file:
+        return path.suffix.lower() in (".dcm", ".dcn") or file.read(132)[128:] == b"DICM"
+
+
+def _read_dicom(name: Path, paths: list[Path], is_sized: bool) -> Volume:
+    from flawlight.io.scans.dicom.series import read_dicom  # pydicom is slow to import
+
+    return read_dicom(name, paths, is_sized)
 
 
 def _projections(path: Path, settings: Path) -> InputError:
@@ -119,9 +132,9 @@ def _projections(path: Path, settings: Path) -> InputError:
     )
 
 
-def open_mask(mask: Any, shape: tuple[int, ...]) -> Volume:
-    """Return a mask for a scan of this shape, from a path, an array or a volume."""
-    return as_mask(as_volume(mask), shape)
+def open_mask(mask: Any, scan: Volume) -> Volume:
+    """Return a mask on the scan's own grid, from a path, an array or a volume."""
+    return as_mask(as_volume(mask), scan)
 
 
 def as_volume(scan: Any) -> Volume:

@@ -1,5 +1,6 @@
-"""Folders that hold one TIFF, PNG or BMP file for each slice."""
+"""Folders that hold one TIFF, PNG, BMP or JPEG file for each slice."""
 
+import math
 import re
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -9,15 +10,19 @@ from pathlib import Path
 import imagecodecs
 import numpy as np
 import tifffile
-from PIL import Image
+from PIL.BmpImagePlugin import BmpImageFile
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
 
 from flawlight.errors import InputError
 from flawlight.io.failures import reading
 from flawlight.io.scans.lazy import by_planes
 from flawlight.io.scans.tiff import INVERTED, TIFF_SUFFIXES, black_level
-from flawlight.io.volume import Volume
+from flawlight.io.volume import LARGEST_SLICE, Volume
 
-SLICE_SUFFIXES = (*TIFF_SUFFIXES, ".png", ".bmp")
+JPEG_SUFFIXES = (".jpg", ".jpeg")
+_PICTURES = {".png": PngImageFile, ".bmp": BmpImageFile} | dict.fromkeys(JPEG_SUFFIXES, JpegImageFile)
+SLICE_SUFFIXES = (*TIFF_SUFFIXES, *_PICTURES)
 
 _SMALL = re.compile("thumb|preview", re.IGNORECASE)
 _NUMBER = re.compile(r"\d+")
@@ -58,13 +63,14 @@ def _in_order(folder: Path) -> list[Path]:
         if path.suffix.lower() in SLICE_SUFFIXES and not path.name.startswith("."):
             series[_NUMBER.sub("#", path.name.lower()).replace(".tiff", ".tif")].append(path)
     stacks = [paths for paths in series.values() if len(paths) > 1]
+    stacks = [paths for paths in stacks if paths[0].suffix.lower() not in JPEG_SUFFIXES] or stacks
     stacks = [paths for paths in stacks if not _SMALL.search(paths[0].name)] or stacks
     longest = max(map(len, stacks), default=0)
     stacks = [
         paths for paths in stacks if len(paths) > 4 or 3 * len(paths) > longest
     ]  # a few views are no stack
     if not series:
-        raise InputError(f"{folder}: holds no TIFF or PNG slices, nor BMP or DICOM ones")
+        raise InputError(f"{folder}: holds no TIFF or PNG slices, nor BMP, JPEG or DICOM ones")
     if not stacks:
         raise InputError(f"{folder}: holds no numbered series of slices, such as s1.tif, s2.tif, s3.tif")
     if len(stacks) > 1:
@@ -112,14 +118,14 @@ def _read_slice(path: Path) -> np.ndarray:
     with reading(path, "the slice"):
         if path.suffix.lower() in TIFF_SUFFIXES:
             with tifffile.TiffFile(path) as tiff:
+                if not tiff.series:
+                    raise InputError(f"{path}: holds no image; copy or export it again")
+                _check_size(path, tiff.series[0].shape)
                 image = tiff.asarray().squeeze()
                 if (black := black_level(tiff.pages.first)) is not None:
                     image = black - image
-        elif path.suffix.lower() == ".bmp":
-            with Image.open(path) as file:
-                image = np.asarray(file.convert("RGB"))
-        else:  # Pillow would cut 16-bit grey saved as RGB down to 8 bits
-            image = imagecodecs.png_decode(path.read_bytes())
+        else:
+            image = _read_picture(path)
     if image.ndim == 3 and image.shape[-1] <= 4:  # grey saved as grey and alpha, RGB or RGBA
         if image.shape[-1] > 2 and (image[..., :3] != image[..., :1]).any():
             raise InputError(f"{path}: is a colour image; export the slices as grey values")
@@ -127,6 +133,26 @@ def _read_slice(path: Path) -> np.ndarray:
     if image.ndim != 2:
         raise InputError(f"{path}: has shape {image.shape}, so it is not one slice; name a stack by itself")
     return image
+
+
+def _read_picture(path: Path) -> np.ndarray:
+    """Return a picture's values. With a palette of colours, they are its indices, as labels are."""
+    with _PICTURES[path.suffix.lower()](path) as file:
+        _check_size(path, (file.height, file.width, len(file.getbands())))
+        if file.mode == "P":
+            colours = np.reshape(file.getpalette() or [], (-1, 3))
+            return np.asarray(file.convert("L") if (colours == colours[:, :1]).all() else file)
+        if file.format == "PNG":  # Pillow would cut 16-bit grey saved as RGB down to 8 bits
+            return imagecodecs.png_decode(path.read_bytes())
+        return np.asarray(file if file.mode == "L" else file.convert("RGB"))
+
+
+def _check_size(path: Path, shape: tuple[int, ...]) -> None:
+    if math.prod(shape) > LARGEST_SLICE:
+        raise InputError(
+            f"{path}: claims {' x '.join(str(side) for side in shape if side > 1)} values, and the limit "
+            "for a slice is 16384^2; check the file, or crop it"
+        )
 
 
 def _read_like(path: Path, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Voxels in a compressed stream, which can only be read from its start."""
 
 import io
-import threading
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,23 +9,20 @@ from typing import IO, Any
 import numpy as np
 
 from flawlight.errors import InputError
-from flawlight.io.scans.lazy import by_planes
+from flawlight.io.scans.lazy import Handle, by_planes
 
 
 def streamed(
     name: object, opened: Callable[[], IO[bytes]], shape: Sequence[int], dtype: Any, offset: int = 0
 ) -> Any:
     """A Dask array. Reading its slabs in order decompresses each once."""
-    plane, lock = shape[1] * shape[2] * np.dtype(dtype).itemsize, threading.Lock()
-    stream: list[IO[bytes]] = []
+    plane, handle = shape[1] * shape[2] * np.dtype(dtype).itemsize, Handle(opened)
 
     def read(start: int, stop: int) -> np.ndarray:
-        with lock:
-            if not stream or stream[0].tell() > offset + start * plane:
-                stream[:] = [opened()]
-            stream[0].seek(offset + start * plane)
-            content = stream[0].read((stop - start) * plane)
-            if len(content) < (stop - start) * plane or (stop == shape[0] and stream[0].read(1)):
+        with handle.using(is_stale=lambda stream: stream.tell() > offset + start * plane) as stream:
+            stream.seek(offset + start * plane)
+            content = stream.read((stop - start) * plane)
+            if len(content) < (stop - start) * plane or (stop == shape[0] and stream.read(1)):
                 raise InputError(
                     f"{name}: its compressed voxels do not match the size in its header; export it again"
                 )

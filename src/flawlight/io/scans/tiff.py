@@ -1,6 +1,8 @@
 """TIFF stacks, with the voxel size that ImageJ or OME recorded."""
 
+import math
 import struct
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +10,8 @@ import numpy as np
 import tifffile
 
 from flawlight.errors import InputError
-from flawlight.io.scans.lazy import by_planes
+from flawlight.io.failures import expecting
+from flawlight.io.scans.lazy import Handle, by_planes
 from flawlight.io.units import millimetres_in
 from flawlight.io.volume import Spacing, Volume, check_shape
 
@@ -17,44 +20,79 @@ INVERTED = "; values inverted, as they are tagged MINISWHITE"
 
 
 def read_tiff(path: Path) -> Volume:
-    with tifffile.TiffFile(path) as file:
+    with tifffile.TiffFile(path) as file, expecting(path, "its tags"):
         _check_whole(file, path)
-        series = file.series[0]
-        black = black_level(series.keyframe)
-        # A stack written one page at a time reads as many series of one slice each.
-        paged = len(file.series) > 1 and all(
-            one.shape == series.shape and one.ndim == 2 and black_level(one.keyframe) == black
-            for one in file.series
-        )
-        if (
-            len(file.series) > 1
-            and not paged
-            and (series.ndim < 3 or any(s.ndim > 2 for s in file.series[1:]))
-        ):
-            raise InputError(f"{path}: holds {len(file.series)} separate images; save the scan alone")
-        shape = (len(file.series), *series.shape) if paged else tuple(n for n in series.shape if n > 1)
+        series, pages = file.series[0], _appended_pages(file, path)
         if series.axes.endswith("S"):
             raise InputError(f"{path}: holds colour images; export the scan as grey values")
-        dtype, offset = series.dtype.newbyteorder(file.byteorder), None if paged else series.dataoffset
-        spacing, by_page = _spacing(file), paged or len(series) == shape[0]
+        black, padding = black_level(series.keyframe), series.keyframe.tags.valueof("GDAL_NODATA")
+        shape = tuple(side for side in series.shape if side > 1)
+        letters = "".join(name for name, side in zip(series.axes, series.shape, strict=True) if side > 1)
+        order = [letters.index(name) for name in "ZYX"] if sorted(letters) == list("XYZ") else [0, 1, 2]
+        shape = (sum(pages.values()), *shape[-2:]) if pages else shape
+        check_shape(path, shape)
+        dtype, offset = series.dtype.newbyteorder(file.byteorder), None if pages else series.dataoffset
+        spacing, by_page = _spacing(file), len(series) == shape[0] and not order[0]
+        padding = None if padding is None else float(padding)
         sources = {"format": "TIFF", "shape": "its pages", "type": "its pages"}
         sources["voxel size"] = "OME metadata" if file.ome_metadata else "ImageJ metadata"
-    check_shape(path, shape)
+    if offset and offset + math.prod(shape) * dtype.itemsize > path.stat().st_size:
+        raise InputError(f"{path}: the file is truncated; copy or export it again")
+    handle = Handle(lambda: tifffile.TiffFile(path))
+    planes = [(index, plane) for index, count in pages.items() for plane in range(count)]
 
     def read(start: int, stop: int) -> np.ndarray:
         if offset:
-            return np.memmap(path, dtype, "r", offset, shape)[start:stop]
-        if not by_page:  # one page holds the whole volume
-            return tifffile.imread(path)
-        return tifffile.imread(path, key=range(start, stop), series=None if paged else 0)
+            return np.memmap(path, dtype, "r", offset, shape).transpose(order)[start:stop]
+        with handle.using() as file:
+            if pages:
+                page = lru_cache(1)(lambda index: file.pages[index].asarray().reshape(-1, *shape[1:]))
+                return np.stack([page(index)[plane] for index, plane in planes[start:stop]])
+            stored = file.asarray(key=range(start, stop) if by_page else None, series=0)
+        if stored.size != (stop - start) * math.prod(sides[1:]):
+            raise InputError(f"{path}: its pages are not all of one size; export it again")
+        return stored.reshape(-1, *shape[1:]).transpose(order)
 
-    if offset and black is None:
+    sides = [shape[axis] for axis in order]
+    if offset and black is None and padding is None and order == [0, 1, 2]:
         return Volume(np.memmap(path, dtype, "r", offset, shape), spacing, name=str(path), sources=sources)
-    data = by_planes(path, read, shape, series.dtype, None if by_page or offset else shape[0])
+    data = by_planes(path, read, sides, series.dtype, None if by_page or offset or pages else sides[0])
+    valid = None if padding is None else data != padding
     if black is not None:
         data = black - data
         sources["type"] += INVERTED
-    return Volume(data, spacing, name=str(path), sources=sources, black=black)
+    return Volume(data, spacing, valid, str(path), sources=sources, black=black)
+
+
+def _appended_pages(file: tifffile.TiffFile, path: Path) -> dict[int, int]:
+    """Return how many slices each page holds, if the stack was written in several goes.
+
+    Pages of another size are thumbnails, and are left out.
+    """
+    series, first = file.series[0], file.pages.first
+    if len(file.series) == 1 and len(file.pages) <= len(series):
+        return {}
+
+    def kind(page: Any) -> tuple:
+        return page.shape[-2:], page.dtype, black_level(page)
+
+    pages = [page.aspage() for page in file.pages]
+    counts = {
+        index: math.prod(page.shape[:-2])
+        for index, page in enumerate(pages)
+        if kind(page) == kind(first) and not page.is_reduced
+    }
+    others = [one for one in file.series if kind(one.keyframe) != kind(first)]
+    voxels, stated = sum(counts.values()) * math.prod(first.shape[-2:]), sum(one.size for one in file.series)
+    if (
+        (file.is_ome and len(file.series) > 1)
+        or any(one.ndim > 2 and not one.axes.endswith("S") for one in others)
+        or any(one.keyframe.shape == first.shape for one in others)
+        or any(one.ndim > 3 and sum(side > 1 for side in one.shape) > 3 for one in file.series)
+        or (len(file.series) - len(others) > 1 and voxels < stated - sum(one.size for one in others))
+    ):
+        raise InputError(f"{path}: holds {len(file.series)} separate images; save the scan alone")
+    return counts if voxels > series.size else {}
 
 
 def black_level(page: Any) -> int | None:

@@ -1,7 +1,6 @@
 """The scanner makers' formats: VGSTUDIO's .vgi, Waygate's .pcr, Fraunhofer's .rek and ZEISS's .txm."""
 
 import struct
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +8,12 @@ import olefile
 
 from flawlight.errors import InputError
 from flawlight.io.headers import beside, named, plain_key, sections
-from flawlight.io.scans.lazy import by_planes, mapped
+from flawlight.io.scans.lazy import Handle, by_planes, mapped
 from flawlight.io.units import millimetres_in
 from flawlight.io.volume import Volume, triple
 
-_CODED_TYPES = {5: "<u2", 10: "<f4"}  # Waygate and ZEISS use the same codes
+_PCR_TYPES = {1: "u1", 5: "<u2", 10: "<f4"}
+_TXM_TYPES = {3: "u1", 5: "<u2", 10: "<f4"}
 _VGI_KINDS = {"unsignedinteger": "u", "unsigned": "u", "signedinteger": "i", "integer": "i", "float": "f"}
 
 
@@ -58,7 +58,7 @@ def read_vgi(path: Path) -> Volume:
 def read_pcr(path: Path) -> Volume:
     volume = named(sections(path), "VolumeData")
     shape = [int(volume.numbers(f"Volume_Size{axis}", 1)[0]) for axis in "ZYX"]
-    dtype = _coded_type(path, int(volume.numbers("Format", 1)[0]))
+    dtype = _coded_type(path, _PCR_TYPES, int(volume.numbers("Format", 1)[0]))
     data = mapped(beside(path, f"{path.stem}.vol", volume.get("VOL_File")), shape, dtype, 0, path)
     (step,) = volume.numbers("VoxelSizeRec", 1, "0")
     sources = {
@@ -89,7 +89,7 @@ def read_rek(path: Path) -> Volume:
 
 
 def read_txm(path: Path) -> Volume:
-    file, lock = olefile.OleFileIO(str(path)), threading.Lock()
+    handle = Handle(lambda: olefile.OleFileIO(str(path)))
 
     def field(name: str, code: str) -> float:
         return struct.unpack_from(code, file.openstream(f"ImageInfo/{name}").read())[0]
@@ -98,23 +98,22 @@ def read_txm(path: Path) -> Volume:
         return f"ImageData{index // 100 + 1}/Image{index + 1}"
 
     def read(start: int, stop: int) -> np.ndarray:
-        with lock:
-            return np.frombuffer(
-                b"".join(file.openstream(stream(k)).read() for k in range(start, stop)), dtype
-            )
+        with handle.using() as file:
+            content = b"".join(file.openstream(stream(k)).read() for k in range(start, stop))
+        if len(content) != (stop - start) * plane:
+            raise InputError(f"{path}: the file is truncated; copy or export it again")
+        return np.frombuffer(content, dtype)
 
-    shape = [int(field(name, "<I")) for name in ("NoOfImages", "ImageHeight", "ImageWidth")]
-    dtype = np.dtype(_coded_type(path, int(field("DataType", "<I"))))
-    data = by_planes(path, read, shape, dtype)
-    for index in range(shape[0]):
-        if (
-            not file.exists(stream(index))
-            or file.get_size(stream(index)) != shape[1] * shape[2] * dtype.itemsize
-        ):
-            raise InputError(
-                f"{path}: slice {index + 1} is missing or not of the stated size; export it again"
-            )
-    step = field("PixelSize", "<f") / 1000 if file.exists("ImageInfo/PixelSize") else 0
+    with handle.using() as file:
+        shape = [int(field(name, "<I")) for name in ("NoOfImages", "ImageHeight", "ImageWidth")]
+        dtype = np.dtype(_coded_type(path, _TXM_TYPES, int(field("DataType", "<I"))))
+        data, plane = by_planes(path, read, shape, dtype), shape[1] * shape[2] * dtype.itemsize
+        for index in range(shape[0]):
+            if not file.exists(stream(index)) or file.get_size(stream(index)) != plane:
+                raise InputError(
+                    f"{path}: slice {index + 1} is missing or not of the stated size; export it again"
+                )
+        step = field("PixelSize", "<f") / 1000 if file.exists("ImageInfo/PixelSize") else 0
     sources = {
         "format": "ZEISS .txm",
         "shape": "ImageInfo",
@@ -124,7 +123,7 @@ def read_txm(path: Path) -> Volume:
     return Volume(data, triple([step] * 3) if step > 0 else None, name=str(path), sources=sources)
 
 
-def _coded_type(path: Path, code: int) -> str:
-    if code not in _CODED_TYPES:
-        raise InputError(f"{path}: has data type {code}; export it as 16-bit (5) or float (10)")
-    return _CODED_TYPES[code]
+def _coded_type(path: Path, types: dict[int, str], code: int) -> str:
+    if code not in types:
+        raise InputError(f"{path}: has data type {code}; export it as 8-bit, 16-bit or float")
+    return types[code]

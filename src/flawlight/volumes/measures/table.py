@@ -49,7 +49,7 @@ def tabulate(
         work, "measures", regions, rows, MARGIN, scan, function, width
     )
     of = figures.view(_FIGURES)[:, 0]
-    step = np.cbrt(spacing.prod())
+    step, placement = np.cbrt(spacing.prod()), scan.volume.placement
     volume, factor = (
         of["filled"] * spacing.prod(),
         np.exp(Z90 * np.hypot(of["own_doubt"], of["shared_doubt"])),
@@ -64,7 +64,7 @@ def tabulate(
     outlined = ((regions.high[rows] - regions.low[rows] - 2 * max(optics.blur, 1)) * spacing).max(axis=1)
     columns = {
         "kind": pl.Series(np.array(KINDS)[of["kind"].astype(int)], dtype=pl.String),
-        **dict(zip("xyz", (of["centre"] + scan.volume.origin).T[::-1], strict=True)),
+        **dict(zip("xyz", placement.position(of["centre"] / spacing).T[::-1], strict=True)),
         "voxels": regions.sizes[rows],
         "volume": volume,
         "equivalent_diameter": equivalent,
@@ -73,7 +73,7 @@ def tabulate(
         "sqrt_area": root_area,
         "compactness": shaped * (equivalent / diameter) ** 3,
         "sphericity": shaped * of["sphericity"],
-        **dict(zip(("extent_x", "extent_y", "extent_z"), of["extents"].T[::-1], strict=True)),
+        **{f"extent_{name}": of["extents"][:, placement.names.index(name)] for name in "xyz"},
         **dict(zip(("major_axis", "middle_axis", "minor_axis"), shaped * of["axes"].T, strict=True)),
         "build_angle": elongated * np.degrees(np.arccos(np.abs(of["direction"][:, build_axis]).clip(0, 1))),
         "exposure": pl.Series(np.array(_EXPOSURES)[of["exposure"].astype(int)], dtype=pl.String),

@@ -60,7 +60,7 @@ def as_designed(scan: Scan, references: "References") -> Scan:
     )
     designed = partial(_designed, regions.painted(np.isin(np.arange(len(regions)), rows)), pores)
     diameters = np.cbrt(6 * regions.sizes[rows] * scan.spacing.prod() / np.pi)
-    table = np.c_[(centres * scan.spacing + scan.volume.origin)[:, ::-1], diameters].tolist()
+    table = np.c_[scan.volume.placement.position(centres)[:, ::-1], diameters].tolist()
     absent = [one for index, one in enumerate(references.cavities) if index not in pairs.values()]
     unit = "mm" if references.spacing else "voxels"
     gaps = (

@@ -13,7 +13,7 @@ from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.io.volume import check_fits
 from flawlight.tiles.regions import Marked, Regions, find_regions, store_mask
-from flawlight.tiles.staging import Staged, stage_grey, stage_mask
+from flawlight.tiles.staging import Staged, stage_mask, stage_scan
 from flawlight.tiles.work import Shared, Work, temporary_work
 from flawlight.volumes.scan.background import find_fields
 from flawlight.volumes.scan.blanks import find_blanks, has_scaled_slices
@@ -48,11 +48,10 @@ def prepare(
         raise InputError(
             f"{volume.name}: has shape {volume.shape}, but each side needs {_THINNEST} voxels or more"
         )
-    valid = None if volume.valid is None else stage_mask(work, volume.valid, volume.name)
     given = None if mask is None else stage_mask(work, mask.data, mask.name)
-    grey = stage_grey(work, volume, valid)
+    grey, valid = stage_scan(work, volume)
     checksums = [one and one.checksum for one in (grey, valid, given)]
-    work = work.about(checksums, volume.shape, volume.data.dtype, volume.spacing, volume.origin, parts)
+    work = work.about(checksums, volume.shape, volume.data.dtype, volume.placement.as_json(), parts)
     scan, dense = _levelled(volume, work.titled("Finding the part"), grey, valid, given, airless)
     if not scan.part.values.any():
         cause = "the mask is empty" if mask else "material must be brighter than air"

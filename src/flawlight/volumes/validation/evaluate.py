@@ -1,7 +1,7 @@
 """Score an inspection against a labelled mask."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,14 @@ import numpy as np
 import polars as pl
 
 from flawlight.arrays.blocks import block_counts
+from flawlight.arrays.boxes import Box, corner, whole
 from flawlight.errors import InputError
 from flawlight.io import Volume, open_volume
-from flawlight.io.failures import reading
-from flawlight.io.scans.masks import load_truth
+from flawlight.io.failures import expecting
+from flawlight.io.placement import Placement
+from flawlight.io.scans.cropping import cropped
+from flawlight.io.scans.masks import as_mask, load_truth
+from flawlight.io.volume import UPRIGHT, triple
 from flawlight.stats.matching import real_calls, score_defects
 from flawlight.stats.metrics import balanced_calibration_error, block_metrics, calibration_error
 from flawlight.volumes.result import FORMAT_VERSION
@@ -22,18 +26,21 @@ def evaluate(folder: Path, truth: Volume, min_voxels: int) -> dict[str, Any]:
     """Return the figures for a saved inspection, under `defects` and `blocks`."""
     if not (folder / "summary.json").is_file():
         raise InputError(f"{folder}: holds no finished inspection (summary.json is missing)")
-    with reading(folder, "the inspection"):
+    with expecting(folder, "the inspection"):
         summary = json.loads((folder / "summary.json").read_bytes())
         if summary["format_version"] > FORMAT_VERSION:
             raise InputError(f"{folder}: was written by a newer Flawlight; upgrade Flawlight")
-        shape, part_voxels = tuple(summary["shape"]), summary["part_voxels"]
+        (entire, box), part_voxels = _grid(summary), summary["part_voxels"]
         prevalence = summary["calibration"]["block_prevalence"]
         blocks = np.load(folder / "block_probability.npy")
         table = pl.read_csv(
             folder / "defects.csv", schema_overrides={"id": pl.Int64, "probability": pl.Float64}
         )
         ids, probability = table["id"].to_numpy(), table["probability"].to_numpy()
-    mask = load_truth(truth, shape, part_voxels)
+    scan = cropped(entire, box)
+    if truth.shape != scan.shape:
+        truth = cropped(as_mask(truth, entire), box)
+    mask = load_truth(truth, scan, part_voxels)
     labels, sizes = open_volume(folder / "labels.ome.zarr").read(), block_counts(mask)
     return {
         "defects": {
@@ -46,3 +53,19 @@ def evaluate(folder: Path, truth: Volume, min_voxels: int) -> dict[str, Any]:
             "ece_balanced": balanced_calibration_error(blocks[blocks > 0], sizes[blocks > 0] > 0, prevalence),
         },
     }
+
+
+def _grid(summary: dict[str, Any]) -> tuple[Volume, Box]:
+    """Return an empty volume that lies where the whole scan does, and the box of it that was inspected."""
+    shape, header = summary.get("scan_shape", summary["shape"]), summary.get("scan_header")
+    roi = summary["roi"] if "scan_shape" in summary else None
+    box = tuple(slice(*span) for span in roi) if roi else whole(shape)
+    volume = Volume(
+        np.broadcast_to(False, shape),
+        summary["spacing"] and tuple(summary["spacing"]),
+        name=summary["scan"],
+        origin=summary.get("origin", (0, 0, 0)),
+        direction=tuple(map(tuple, summary.get("direction", UPRIGHT))),  # type: ignore[arg-type]
+        header=header and Placement.from_json(header),
+    )
+    return replace(volume, origin=triple(volume.placement.position(-corner(box)).round(9), 12)), box

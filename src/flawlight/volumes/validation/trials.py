@@ -25,7 +25,7 @@ _FINE = 3  # samples along a voxel's side
 
 
 def labelled_trials(result: Inspection, truth: Volume) -> Trials:
-    labels, _ = label(load_truth(truth, result.scan.shape, result.scan.extent.voxels))
+    labels, _ = label(load_truth(truth, result.scan.volume, result.scan.extent.voxels))
     marked = labels[labels > 0]
     sizes, touched = np.bincount(marked)[1:], np.bincount(marked, result.labels[labels > 0] > 0)[1:]
     diameters = np.cbrt(6 * sizes * np.prod(result.scan.spacing) / np.pi)

@@ -125,7 +125,7 @@ class ZoneJudge:
         return worst, ranked.filter(column < limit if is_least else column > limit)
 
     def _worst_window(self) -> np.ndarray:
-        return self.tally.worst * self.zone.spacing + self.scan.volume.origin
+        return self.scan.volume.placement.position(self.tally.worst)
 
     def _place(self, rule: str) -> str:
         place = " around x {2:.4g}, y {1:.4g}, z {0:.4g}".format(*self._worst_window())

@@ -90,7 +90,7 @@ class Coverage:
             (span.start, min(span.stop, side))
             for span, side in zip(box or scan.extent.box, scan.shape, strict=True)
         ]
-        return (np.transpose(spans) - 0.5) * scan.spacing + scan.volume.origin
+        return scan.volume.placement.around(np.transpose(spans) - 0.5)
 
     def _row(self, gaps: list[Gap]) -> dict[str, Any]:
         every = np.concatenate([self.ends(gap.box) for gap in gaps])
@@ -107,7 +107,7 @@ class Coverage:
     def _place(self, gap: Gap) -> str:
         if gap.box is None:
             return gap.detail
-        ends, unit = self.ends(gap.box), "mm" if self.scan.volume.spacing else "voxels"
+        ends, unit = self.ends(gap.box), self.scan.volume.units
         digits = max(-math.floor(math.log10(self.scan.spacing.min())), 0)
         z, y, x = (f"{place:.{digits}f}" for place in ends.mean(axis=0))
         size = " x ".join(f"{length:.{digits}f}" for length in np.ptp(ends, axis=0)[::-1])

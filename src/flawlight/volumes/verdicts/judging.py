@@ -86,7 +86,7 @@ def part_figures(scan: Scan, defects: pl.DataFrame) -> list[dict[str, Any]]:
             box = entire.numbers.box_of(number)
             voxels = replace(entire.numbers, values=entire.numbers.values == number).count()
         own, volume = defects.filter(part=number or 1), voxels * float(scan.spacing.prod())
-        centre = (corner(box) + (sides(box) - 1) / 2) * scan.spacing + entire.volume.origin
+        centre = entire.volume.placement.position(corner(box) + (sides(box) - 1) / 2)
         porosity = 100 * float(own.filter(pl.col("kind") != "inclusion")["volume"].sum()) / volume
         place = dict(zip("xyz", centre[::-1].round(6).tolist(), strict=True))
         measured = {"volume": volume, "defects": len(own), "porosity_percent": porosity}

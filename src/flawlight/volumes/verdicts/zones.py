@@ -10,6 +10,7 @@ from scipy import ndimage as ndi
 from flawlight.arrays.boxes import Box, between, corner, grown, sides, whole, within
 from flawlight.errors import InputError
 from flawlight.io import Volume
+from flawlight.io.placement import Placement
 from flawlight.io.scans.cropping import cropped
 from flawlight.io.scans.opening import open_mask
 from flawlight.tiles.staging import stage_mask
@@ -76,9 +77,10 @@ class Placed:
 
     name: str
     limits: Limits
-    spacing: np.ndarray
-    ends: np.ndarray
-    """(low or high, axis), in voxels of the scan. They may lie beyond it."""
+    placement: Placement
+    """The scan's."""
+    box: np.ndarray
+    """(low or high, axis), in the table's coordinates. An end that the rules leave open is infinite."""
     depth: float | None = None
     mask: Any = None
     part: int | None = None
@@ -86,22 +88,22 @@ class Placed:
 
     @staticmethod
     def of(name: str, limits: Limits, volume: Volume, mask: Any = None) -> "Placed":
-        spacing, ends = np.array(volume.spacing or (1, 1, 1), float), np.array([[-np.inf] * 3, [np.inf] * 3])
+        box = np.array([[-np.inf] * 3, [np.inf] * 3])
         if not isinstance(limits, Zone):
-            return Placed(name, limits, spacing, ends)
+            return Placed(name, limits, volume.placement, box)
         for letter, span in (limits.box or {}).items():
-            axis = "zyx".index(letter)
-            ends[:, axis] = [
-                (in_units(end, volume, "box") - volume.origin[axis]) / spacing[axis] for end in span
-            ]
-        return Placed(
-            name,
-            limits,
-            spacing,
-            ends.round(6),
-            limits.depth and in_units(limits.depth, volume, "depth"),
-            mask,
-        )
+            box[:, "zyx".index(letter)] = [in_units(end, volume, "box") for end in span]
+        depth = limits.depth and in_units(limits.depth, volume, "depth")
+        return Placed(name, limits, volume.placement, box, depth, mask)
+
+    @property
+    def spacing(self) -> np.ndarray:
+        return self.placement.spacing
+
+    @property
+    def ends(self) -> np.ndarray:
+        """The least and greatest voxel index of the box, which may lie beyond the scan."""
+        return self.placement.inverse.around(self.box).round(6)
 
     def material(self, scan: Scan, box: Box) -> np.ndarray:
         """Return the part's voxels that are in the zone."""
@@ -129,11 +131,13 @@ class Placed:
     def bounded(self, box: Box) -> np.ndarray:
         """Return the voxels in the zone's box and mask, whatever they hold."""
         inside = np.ones(sides(box), bool) if self.mask is None else np.array(self.mask[box])
-        for axis, span in enumerate(box):
-            places = np.arange(span.start, span.stop, span.step)
-            np.moveaxis(inside, axis, 0)[(places < self.ends[0, axis]) | (places > self.ends[1, axis])] = (
-                False
-            )
+        indices, rounding = np.ogrid[box], 1e-6 * self.spacing.min()
+        for steps, start, (low, high) in zip(
+            self.placement.steps.T, self.placement.origin, self.box.T, strict=True
+        ):
+            if np.isfinite([low, high]).any():
+                places = start + sum(step * index for step, index in zip(steps, indices, strict=True) if step)
+                inside &= (places >= low - rounding) & (places <= high + rounding)
         return inside
 
     def reaches(self, gap: Gap, scan: Scan) -> bool:
@@ -144,7 +148,7 @@ class Placed:
             return bool(
                 (np.maximum(ends[0], self.ends[0]) < -1).any()
                 or (np.minimum(ends[1], self.ends[1]) > scan.shape).any()
-                or not np.isfinite(self.ends).any()
+                or not np.isfinite(self.box).any()
             )
         if not (gap.box and gap.is_local):
             return True
@@ -161,12 +165,11 @@ class Placed:
         table, boundaries = found.table, found.boundaries
         tips = slack * table["tips"].to_numpy() / 2
         inside = np.array(table["part"].eq_missing(self.part)) if self.part else np.ones(len(table), bool)
-        if np.isfinite(self.ends).any() and len(table):
-            low, high = (
-                join.reduceat(boundaries.points, boundaries.starts[:-1]) for join in (np.minimum, np.maximum)
-            )
-            reach = 0.5 + tips[:, None] / self.spacing
-            inside &= ((high + reach >= self.ends[0]) & (low - reach <= self.ends[1])).all(axis=1)
+        if np.isfinite(self.box).any() and len(table):
+            places = self.placement.position(boundaries.points)
+            low, high = (join.reduceat(places, boundaries.starts[:-1]) for join in (np.minimum, np.maximum))
+            reach = np.abs(self.placement.steps).sum(axis=0) / 2 + tips[:, None]
+            inside &= ((high + reach >= self.box[0]) & (low - reach <= self.box[1])).all(axis=1)
         if self.depth is not None:
             inside &= table["surface_distance"].fill_null(np.inf).to_numpy() - tips <= self.depth
         for index in np.flatnonzero(inside).tolist() if self.mask is not None else ():
@@ -190,7 +193,7 @@ def place_rules(work: Work, rules: Rules, entire: Volume, roi: Box | None = None
     check_rules(rules, entire)
     zones = [Placed.of(WHOLE_PART, rules, volume)] if rules.names else []
     for name, zone in rules.zones.items():
-        mask = zone.mask and open_mask(zone.mask, entire.shape)
+        mask = zone.mask and open_mask(zone.mask, entire)
         voxels = mask and stage_mask(work, (cropped(mask, roi) if roi else mask).data, mask.name).voxels
         zones.append(Placed.of(name, zone, volume, voxels))
     return PlacedRules(rules, zones)
