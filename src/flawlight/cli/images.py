@@ -105,10 +105,11 @@ def score(
 ) -> None:
     """Score images and write a gallery, worst first."""
     from flawlight.api.images import ImageDetector, scores_folder
+    from flawlight.io.outputs import locked
 
-    scores_folder(out, force).check()
-    mix = backends.mix_settings(backend, shots, fraction, circuits, on_layer, yes, out)
-    with progress_bars() as progress:
+    with locked(out), progress_bars() as progress:
+        scores_folder(out, force).check()
+        mix = backends.mix_settings(backend, shots, fraction, circuits, on_layer, yes, out)
         result = ImageDetector.load(model, backbone=backbone).score(
             folder, label=label, **mix, progress=progress
         )

@@ -61,46 +61,51 @@ def inspect(
 ) -> None:
     """Find the defects in a scan and write a report. Exits 3 for reject and 4 for review."""
     given = dict(locals())
-    opened = options.opener(given)
+
+    from flawlight.io.outputs import locked
+
+    with locked(out):
+        outcomes = _inspect_each(given)
+    raise typer.Exit(next((code for name, code in _EXIT_CODES.items() if name in outcomes), 0))
+
+
+def _inspect_each(given: dict[str, Any]) -> list[str | None]:
+    """Inspect as the command's arguments say, and return each scan's verdict."""
+    scans, out, force, opened = given["scans"], given["out"], given["force"], options.opener(given)
     only = opened(scans[0]) if len(scans) == 1 else None  # a bad file is refused before torch is loaded
 
     from flawlight.cli.batch import file_stamps, inspect_all
+    from flawlight.io.outputs import locked
     from flawlight.volumes.machines import working_in
     from flawlight.volumes.result import inspection_folder
     from flawlight.volumes.verdicts.rules import as_rules
 
-    inspector, exports = _inspector(model, options.recipe(given)), [kind.lower() for kind in export or ()]
-    settings = {
-        "rules": rules and as_rules(rules),
-        "roi": roi,
-        "mask": mask,
-        "parts": parts,
-        "tile": tile,
-        "scheduler": scheduler,
-        "device": device,
-    }
-    settings |= backends.mix_settings(backend, shots, fraction, circuits, on_layer, yes, out)
+    inspector = _inspector(given["model"], options.recipe(given))
+    exports = [kind.lower() for kind in given["export"] or ()]
+    rules = given["rules"] and as_rules(given["rules"])
+    settings = {name: given[name] for name in ("roi", "mask", "parts", "tile", "scheduler", "device")}
+    mixing = ("backend", "shots", "fraction", "circuits", "on_layer", "yes", "out")
+    settings |= backends.mix_settings(*(given[name] for name in mixing))
+    files = [given["model"], given["rules"], given["mask"]]
+    inputs = [*scans, *files, *(zone.mask for zone in (rules.zones.values() if rules else ()))]
 
     def run(scan: Path, folder: Path, replace: bool) -> dict[str, Any]:
         volume = only or opened(scan)
-        inspection_folder(folder, replace, exports).check()
-        with working_in(folder), progress_bars() as progress:
-            result = inspector.inspect(volume, work=folder, **settings, progress=progress)
-            report, summary = result.save(folder, force=replace, export=exports), result.summary
+        with locked(folder):
+            inspection_folder(folder, replace, exports).check(inputs)
+            with working_in(folder), progress_bars() as progress:
+                result = inspector.inspect(volume, rules=rules, work=folder, **settings, progress=progress)
+                report, summary = result.save(folder, force=replace, export=exports), result.summary
         print_summary(summary, report)
         return summary
 
     if only:
-        outcomes = [run(scans[0], out, force)["verdict"]]
-    else:
-        rows = inspect_all(
-            scans, out, force, repr([given | {"scans": None}, *map(file_stamps, (model, rules, mask))]), run
-        )
-        for row in (row for row in rows if row["verdict"] == "error"):
-            print(f"error: {printable(row['reason'])}", file=sys.stderr)
-        print(f"Index: {printable(out / 'index.html')}")
-        outcomes = [row["verdict"] for row in rows]
-    raise typer.Exit(next((code for name, code in _EXIT_CODES.items() if name in outcomes), 0))
+        return [run(scans[0], out, force)["verdict"]]
+    rows = inspect_all(scans, out, force, repr([given | {"scans": None}, *map(file_stamps, files)]), run)
+    for row in (row for row in rows if row["verdict"] == "error"):
+        print(f"error: {printable(row['reason'])}", file=sys.stderr)
+    print(f"Index: {printable(out / 'index.html')}")
+    return [row["verdict"] for row in rows]
 
 
 def _inspector(model: Path | None, recipe: dict[str, Any]) -> Any:

@@ -90,15 +90,16 @@ def pod(
     volumes = list(map(options.opener(locals()), scans))
 
     from flawlight.api.detector import VolumeDetector
+    from flawlight.io.outputs import locked
     from flawlight.io.scans.masks import match_masks
     from flawlight.volumes.validation.pod import pod_folder
 
-    pod_folder(out, force).check()
-    with progress_bars() as progress:
+    with locked(out), progress_bars() as progress:
+        pod_folder(out, force).check()
         result = VolumeDetector.load(model).pod(
             volumes, truth and match_masks(scans, truth), seed=seed, progress=progress
         )
-    found, report = result.summary, result.save(out, force=force)
+        found, report = result.summary, result.save(out, force=force)
     sizes = (
         f"{name} {found[key]:.3g}" if found[key] else f"no {name}"
         for name, key in (("a50", "a50"), ("a90", "a90"), ("a90/95", "a90_95"))

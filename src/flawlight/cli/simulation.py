@@ -21,19 +21,21 @@ def demo(
     """Simulate a part, learn from it, inspect it, and print the report's path."""
     from flawlight.api.detector import VolumeDetector
     from flawlight.io import open_volume
+    from flawlight.io.outputs import locked
     from flawlight.simulate import simulate_scan
     from flawlight.simulate.dataset import write_dataset
     from flawlight.volumes.result import inspection_folder
     from flawlight.volumes.validation.evaluate import evaluate
 
-    inspection_folder(out, force).check()
-    with terminal.progress_bars() as progress:
+    with locked(out), terminal.progress_bars() as progress:
+        inspection_folder(out, force).check()
         progress("Simulating a part", 0, 1)
         (name,) = write_dataset([simulate_scan("channels", seed=2)], out / "simulated", force)
         progress("Simulating a part", 1, 1)
         result = VolumeDetector().inspect(out / "simulated" / "scans" / name, rules=_RULES, progress=progress)
         report = result.save(out, force=force)
-    terminal.print_defect_score(evaluate(out, open_volume(out / "simulated" / "masks" / name), 1)["defects"])
+        scores = evaluate(out, open_volume(out / "simulated" / "masks" / name), 1)
+    terminal.print_defect_score(scores["defects"])
     print(f"Example rules: {terminal.printable(_RULES)}")
     terminal.print_summary(result.summary, report.absolute())
 

@@ -94,6 +94,8 @@ def noisy_svdd(
 
 
 def _run(module: str, out: Path, **settings: Any) -> None:
-    with progress_bars() as progress:
+    from flawlight.io.outputs import locked
+
+    with locked(out), progress_bars() as progress:
         page = import_module(f"flawlight.studies.{module}").run_study(out, progress=progress, **settings)
     print(f"Results: {printable(out / 'results.csv')}\nReport: {printable(page)}")

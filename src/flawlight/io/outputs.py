@@ -1,21 +1,29 @@
 """Write results whole or not at all, and never destroy a file that Flawlight did not write."""
 
 import os
-import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from flawlight.errors import InputError
+from flawlight.io.locking import check_writable, locked, writing
+from flawlight.io.swapping import settle, swap
+
+__all__ = ["Inputs", "OutputFolder", "check_writable", "locked", "write_file", "writing"]
+
+Inputs = Iterable[str | os.PathLike[str] | None]
 
 _PARTIAL = ".flawlight-partial-"
 
 
 @dataclass(frozen=True)
 class OutputFolder:
-    """A folder for one kind of result. A hidden manifest in it lists each file that was written."""
+    """A folder for one kind of result. A hidden manifest in it lists each file that was written.
+
+    Each method locks the folder while it runs. To keep it for a whole run, wrap the run in `locked(path)`.
+    """
 
     path: Path
     kind: str
@@ -25,71 +33,80 @@ class OutputFolder:
     optional: tuple[str, ...] = ()
     """What an earlier result of this kind may also hold."""
 
-    @property
-    def _manifest(self) -> Path:
-        return self.path / f".flawlight-{self.kind}"
+    def check(self, inputs: Inputs = ()) -> None:
+        """Undo what a killed run left half done, and refuse now what would be refused after the work.
 
-    def check(self) -> None:
-        """Refuse now what would be refused after the work is done."""
-        check_writable(self.path)
-        ours = self._ours()
-        if self.path / self.names[-1] in ours and not self.force:
-            raise InputError(f"{self.path}: already holds a result; choose another folder or use --force")
-        for name in self.names:
-            entry = self.path / name
-            if os.path.lexists(entry) and not any(file == entry or entry in file.parents for file in ours):
-                raise InputError(f"{entry}: is in the way and is not Flawlight's; choose another folder")
+        Args:
+            inputs: The files and folders that the run reads, none of which may be replaced.
+        """
+        with locked(self.path), writing(self.path):
+            for abandoned in self.path.glob(f"{_PARTIAL}*/"):
+                settle(abandoned)
+            ours = self._ours()
+            self._check_inputs(inputs, ours)
+            if Path(self.names[-1]) in ours and not self.force:
+                raise InputError(f"{self.path}: already holds a result; choose another folder or use --force")
+            for name in set(self.names).difference(file.parts[0] for file in ours):
+                if os.path.lexists(entry := self.path / name):
+                    raise InputError(f"{entry}: is in the way and is not Flawlight's; choose another folder")
 
     @contextmanager
-    def writing(self) -> Iterator[Path]:
-        """Give a staging folder, and move its files into place once all are written."""
-        self.check()
-        for abandoned in self.path.glob(f"{_PARTIAL}*"):  # by a run that was killed
-            shutil.rmtree(abandoned, ignore_errors=True)
-        staging = (self.path if self.path.exists() else self.path.parent) / _temporary_name()
-        with writing(self.path):
-            staging.mkdir(parents=True)
+    def writing(self, inputs: Inputs = ()) -> Iterator[Path]:
+        """Give a staging folder, and swap its files for the earlier result's once all are written."""
+        with locked(self.path), writing(self.path):
+            self.check(inputs)
+            partial = self.path / _temporary_name()
             try:
+                (staging := partial / "new").mkdir(parents=True)
                 yield staging
-                files = sorted(file.relative_to(staging) for file in staging.rglob("*") if file.is_file())
-                listing = "".join(f"{file.as_posix()}\n" for file in files)
-                (staging / self._manifest.name).write_text(listing, encoding="utf-8")
-                if self.path.exists():
-                    self._replace(staging, files)
-                else:
-                    staging.rename(self.path)
+                self._replace(staging)
             finally:
-                shutil.rmtree(staging, ignore_errors=True)
+                settle(partial)
+
+    @property
+    def _manifest(self) -> Path:
+        return Path(f".flawlight-{self.kind}")
 
     def _ours(self) -> set[Path]:
-        if not self._manifest.is_file():
+        """Return the earlier result's files, relative to the folder."""
+        if not (manifest := self.path / self._manifest).is_file():
             return set()
-        listed = set(self._manifest.read_text(encoding="utf-8", errors="replace").splitlines())
+        listed = set(manifest.read_text(encoding="utf-8", errors="replace").splitlines())
         entries = [self.path / name for name in self.names + self.optional]
         present = entries + [file for entry in entries if not entry.is_symlink() for file in entry.rglob("*")]
-        return {
-            file for file in present if file.is_file() and file.relative_to(self.path).as_posix() in listed
-        }
+        files = (file.relative_to(self.path) for file in present if file.is_file())
+        return {file for file in files if file.as_posix() in listed}
 
-    def _replace(self, staging: Path, files: list[Path]) -> None:
-        self.check()
-        old, last = self._ours(), self.names[-1]
-        for file in files:
-            if os.path.lexists(self.path / file) and self.path / file not in old:
+    def _check_inputs(self, inputs: Inputs, ours: set[Path]) -> None:
+        root = self.path.resolve()
+        replaced = {root / part for file in ours for part in (file, *file.parents[:-1])}
+        for given in inputs if ours else ():
+            # Unlike Path.exists, this gives False for a name that cannot be a path.
+            if given and os.path.exists(given) and Path(given).resolve() in replaced:  # noqa: PTH110
+                raise InputError(
+                    f"{given}: is an input of this run, and is part of the result in {self.path} that "
+                    "the run would replace; choose another folder, or copy the input out of this one"
+                )
+
+    def _replace(self, staging: Path) -> None:
+        old, last = self._ours(), Path(self.names[-1])
+        new = sorted(file.relative_to(staging) for file in staging.rglob("*") if file.is_file())
+        for file in set(new) - old:
+            if os.path.lexists(self.path / file):
                 raise InputError(f"{self.path / file}: is in the way and is not Flawlight's; move it")
-        for file in sorted(old, key=lambda file: file != self.path / last):
-            file.unlink()
-        for folder in sorted({parent for file in old for parent in file.parents}, reverse=True):
-            if self.path in folder.parents:
-                with suppress(OSError):  # it also holds something of the user's
-                    folder.rmdir()
-        (staging / self._manifest.name).replace(self._manifest)
-        for file in sorted(files, key=lambda file: file.name == last):
-            (self.path / file).parent.mkdir(parents=True, exist_ok=True)
-            (staging / file).replace(self.path / file)
+        listing = "".join(f"{file.as_posix()}\n" for file in new)
+        (staging / self._manifest).write_text(listing, encoding="utf-8")
+        if (self.path / self._manifest).is_file():
+            old.add(self._manifest)
+        swap(
+            staging,
+            leaving=sorted(old, key=lambda file: file != last),
+            arriving=sorted([self._manifest, *new], key=lambda file: file == last),
+        )
 
 
 def write_file(path: Path, content: bytes) -> None:
+    """Write one file, which appears whole or not at all."""
     temporary = path.with_name(_temporary_name())
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -103,22 +120,5 @@ def write_file(path: Path, content: bytes) -> None:
             temporary.unlink(missing_ok=True)
 
 
-def check_writable(folder: Path) -> None:
-    with writing(folder):
-        nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not nearest.is_dir():
-        raise InputError(f"{nearest}: is a file, not a folder")
-    if not os.access(nearest, os.W_OK):
-        raise InputError(f"{nearest}: permission to write there was denied")
-
-
 def _temporary_name() -> str:
     return f"{_PARTIAL}{uuid.uuid4().hex[:12]}"
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written ({error.strerror or error})") from error

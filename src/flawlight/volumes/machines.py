@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -50,7 +50,7 @@ def make_work(
 @contextmanager
 def working_in(out: Path) -> Iterator[None]:
     """Finished tiles are deleted with success, or with bad input. After any other stop they are kept."""
-    existed, keep = out.exists(), True
+    keep = True
     try:
         yield
         keep = False
@@ -60,9 +60,6 @@ def working_in(out: Path) -> Iterator[None]:
     finally:
         if not keep:
             shutil.rmtree(out / WORK_FOLDER, ignore_errors=True)
-            if not existed:
-                with suppress(OSError):  # it holds the result
-                    out.rmdir()
 
 
 def chosen_device(device: str) -> str:

@@ -17,7 +17,7 @@ _NOT_READ = (
     ".heic .heif .jxl .dng .cr2 .cr3 .nef .arw .raw"  # listed too, so that each is named as unreadable
 )
 _SUFFIXES = frozenset(f"{_READ} {_NOT_READ} .npy".split())
-_CLUTTER = re.compile(r"\._.*|\.ds_store|__macosx|thumbs\.db|desktop\.ini", re.IGNORECASE)
+_CLUTTER = re.compile(r"\._.*|\.flawlight-lock|\.ds_store|__macosx|thumbs\.db|desktop\.ini", re.IGNORECASE)
 
 _WORDS = {
     "sound": "good ok okay normal sound",
