@@ -1,5 +1,6 @@
 import gzip
 import struct
+import zlib
 from pathlib import Path
 
 import imagecodecs
@@ -200,6 +201,49 @@ def test_idx_files_and_arrays(tmp_path):
     )
     with pytest.raises(InputError, match="promises 351 values"):
         Listing(training=False).of(tmp_path / "cut.idx")
+
+
+def claim_in_png(path, width, height):
+    """Write a PNG whose header claims a size. It holds one pixel, so decoding it would fail."""
+    Image.new("RGB", (1, 1)).save(path)
+    content = bytearray(path.read_bytes())
+    content[16:24] = struct.pack(">II", width, height)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    path.write_bytes(content)
+
+
+def claim_in_tiff(path, **tags):
+    tifffile.imwrite(path, np.zeros((16, 16), np.uint8), tile=(16, 16), metadata=None)
+    with tifffile.TiffFile(path, mode="r+") as file:
+        for name, value in tags.items():
+            file.pages.first.tags[name].overwrite(value, dtype="I")
+
+
+def claim_in_npy(path, shape):
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("name", "write", "cause"),
+    [
+        ("a.png", lambda path: claim_in_png(path, 8193, 8192), "8193 x 8192 pixels, and the limits"),
+        ("a.png", lambda path: claim_in_png(path, 12_000, 12_000), "12000 x 12000 pixels, and the limits"),
+        ("a.png", lambda path: claim_in_png(path, 200_000, 200_000), "too many pixels, and the limits"),
+        ("a.png", lambda path: claim_in_png(path, 5_000_000, 1), "along a side"),
+        ("a.pgm", lambda path: path.write_bytes(b"P5 9000 9000 255 "), "9000 x 9000 pixels"),
+        ("a.tif", lambda path: claim_in_tiff(path, ImageWidth=9000, ImageLength=9000), "9000 x 9000 pixels"),
+        ("a.tif", lambda path: claim_in_tiff(path, TileWidth=2**15, TileLength=2**15), "the limits"),
+        ("a.idx", lambda path: path.write_bytes(struct.pack(">4I", 0x803, *[2**20] * 3)), "the limit is"),
+        ("a.idx.gz", lambda path: write_idx(path, np.zeros((10**6 + 1, 1, 1), np.uint8)), "1,000,001 images"),
+        ("a.npy", lambda path: claim_in_npy(path, (2**20, 2**20)), "truncated"),
+    ],
+)
+def test_an_absurd_size_is_refused_before_it_is_decoded(tmp_path, name, write, cause):
+    write(tmp_path / name)
+    with pytest.raises(InputError, match=cause):
+        Listing(training=False).of(tmp_path / name)[0].read()
 
 
 def test_four_sound_scores_flag_none_and_cannot_support_one_percent():

@@ -11,6 +11,7 @@ import numpy as np
 from flawlight.errors import InputError
 from flawlight.io.failures import reading
 
+_MOST_VALUES = 1 << 30  # the file is read whole, and this allows over a million images of 28 x 28
 _NAME = re.compile(r"(.*)images([-.]idx)3(-ubyte(\.gz)?)", re.IGNORECASE)
 
 
@@ -19,16 +20,20 @@ def is_idx(path: Path) -> bool:
 
 
 def read_idx(path: Path) -> np.ndarray:
-    with reading(path, "the IDX file"):
-        content = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
-        if content[:3] != b"\0\0\x08":
+    packed = path.suffix.lower() == ".gz"
+    with reading(path, "the IDX file"), gzip.open(path) if packed else path.open("rb") as file:
+        start = file.read(4)
+        if len(start) < 4 or start[:3] != b"\0\0\x08":
             raise InputError(f"{path}: is not an IDX file of bytes")
-        shape = struct.unpack_from(f">{content[3]}I", content, 4)
-        values = np.frombuffer(content, np.uint8, offset=4 + 4 * len(shape))
-    if values.size != math.prod(shape):
-        raise InputError(
-            f"{path}: its header promises {math.prod(shape):,} values, but it holds {values.size:,}"
-        )
+        shape = struct.unpack(f">{start[3]}I", file.read(4 * start[3]))
+        if (size := math.prod(shape)) > _MOST_VALUES:
+            raise InputError(
+                f"{path}: its header promises {size:,} values, and the limit is {_MOST_VALUES:,}"
+            )
+        values, more = np.frombuffer(file.read(size), np.uint8), file.read(1)
+    if more or values.size != size:
+        held = "more" if more else f"{values.size:,}"
+        raise InputError(f"{path}: its header promises {size:,} values, but it holds {held}")
     return values.reshape(shape)
 
 

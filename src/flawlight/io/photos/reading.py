@@ -1,5 +1,9 @@
 """One photograph, from a file or an array, as floats."""
 
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +15,12 @@ from PIL import ExifTags, Image
 from flawlight.errors import InputError
 from flawlight.io.failures import reading
 
+_MOST_PIXELS = 8192**2  # enough for a 65-megapixel camera; in colour, their floats take 0.8 GB
+_LONGEST_SIDE = 65_535  # as in JPEG
+_LIMIT = (
+    f"the limits are {_MOST_PIXELS:,} pixels (8192 x 8192) of up to 4 channels, and {_LONGEST_SIDE:,} "
+    "along a side; crop it or scale it down"
+)
 _FULL_SCALE = {"b1": 1, "u1": 255, "u2": 65535}
 _SEVERAL = "holds several images; save each in its own file"
 # For each EXIF orientation: whether to transpose, and then the step along the rows and the columns.
@@ -38,8 +48,11 @@ def as_photo(array: np.ndarray, name: str) -> Photo:
     array = array[..., None] if array.ndim == 2 else array
     if array.ndim != 3 or array.shape[2] > 4 or not array.size or array.dtype.kind not in "buif":
         raise InputError(f"{name}: {array.dtype} of shape {array.shape} is not a grey or colour image")
+    _check_size(name, array.shape[:2])
     full = _FULL_SCALE.get(array.dtype.str[1:])
-    pixels = array.astype(np.float32) / np.float32(full or 1)
+    if array.shape[2] == 3 and (array == array[..., :1]).all():  # so that grey never takes colour's memory
+        array = array[..., :1]
+    pixels = np.divide(array, full or 1, dtype=np.float32)
     if not np.isfinite(pixels).all():
         raise InputError(f"{name}: holds NaN or infinite values")
     if pixels.shape[2] in (2, 4):
@@ -56,8 +69,26 @@ def read_photo(path: Path) -> Photo:
     return as_photo((array.swapaxes(0, 1) if transpose else array)[::down, ::across], str(path))
 
 
+def _check_size(name: object, sides: Sequence[int], channels: int = 1) -> None:
+    if math.prod(sides) * max(channels, 4) > 4 * _MOST_PIXELS or max(sides) > _LONGEST_SIDE:
+        raise InputError(f"{name}: claims {' x '.join(map(str, sides[::-1]))} pixels, and {_LIMIT}")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    """Open an image with Pillow, and check the size that it claims before anything is decoded."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(path)
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{path}: claims too many pixels, and {_LIMIT}") from error
+    with image:
+        _check_size(path, image.size[::-1])
+        yield image
+
+
 def _read_other(path: Path) -> tuple[np.ndarray, int]:
-    with Image.open(path) as image:
+    with _opened(path) as image:
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
         if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":  # whose others are previews
             raise InputError(f"{path}: {_SEVERAL}")
@@ -74,11 +105,11 @@ def _read_tiff(path: Path) -> tuple[np.ndarray, int]:
         pages = sum(not other.aspage().is_reduced for other in file.pages)
         if pages > 1 or series.size > page.size:
             raise InputError(f"{path}: {_SEVERAL}")
-        if page.size > 2 * (Image.MAX_IMAGE_PIXELS or np.inf) * page.samplesperpixel:
-            raise InputError(f"{path}: has {page.imagewidth} x {page.imagelength} pixels, which is too many")
+        for sides in ((page.imagelength, page.imagewidth), (page.tilelength, page.tilewidth)):
+            _check_size(path, sides, page.samplesperpixel * page.imagedepth)
         if page.bitspersample > 8 or (page.bitspersample == 8 and page.photometric.name == "MINISBLACK"):
             return _samples(page, path), int(page.tags.valueof("Orientation", 1))
-    with Image.open(path) as image:  # palettes, CMYK and the like; Pillow turns a TIFF upright itself
+    with _opened(path) as image:  # palettes, CMYK and the like; Pillow turns a TIFF upright itself
         return np.asarray(image.convert("RGBA")), 1
 
 

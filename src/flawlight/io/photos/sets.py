@@ -18,6 +18,8 @@ from flawlight.io.photos.reading import Photo, as_photo, read_photo
 
 Photos = str | os.PathLike[str] | np.ndarray | Image.Image | Iterable[Any]
 
+_MOST_IMAGES = 1_000_000  # in one array or file; listing each takes about a kilobyte
+
 
 @dataclass(frozen=True)
 class Item:
@@ -104,6 +106,8 @@ class Listing:
 
 
 def _stack(array: np.ndarray, name: str) -> list[Item]:
+    if len(array) > _MOST_IMAGES:
+        raise InputError(f"{name}: holds {len(array):,} images, and the limit is {_MOST_IMAGES:,}; split it")
     return [Item(f"{name}[{k}]", partial(as_photo, one, f"{name}[{k}]")) for k, one in enumerate(array)]
 
 
@@ -122,5 +126,7 @@ def _idx(path: Path, training: bool, label: int | None) -> list[Item]:
 
 
 def _npy(path: Path) -> np.ndarray:
+    """Mapping the file checks its header against its size. A small one is copied, so that it is closed."""
     with reading(path, "the array"):
-        return np.load(path, mmap_mode="r" if path.stat().st_size > 1 << 26 else None, allow_pickle=False)
+        array = np.lib.format.open_memmap(path, mode="r")
+    return array if array.nbytes > 1 << 26 else np.array(array)
