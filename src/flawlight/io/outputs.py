@@ -47,7 +47,7 @@ class OutputFolder:
             if Path(self.names[-1]) in ours and not self.force:
                 raise InputError(f"{self.path}: already holds a result; choose another folder or use --force")
             for name in set(self.names).difference(file.parts[0] for file in ours):
-                if os.path.lexists(entry := self.path / name):
+                if _holds_anything(entry := self.path / name):
                     raise InputError(f"{entry}: is in the way and is not Flawlight's; choose another folder")
 
     @contextmanager
@@ -118,6 +118,13 @@ def write_file(path: Path, content: bytes) -> None:
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def _holds_anything(entry: Path) -> bool:
+    """Return whether there is more at a path than empty folders."""
+    if entry.is_dir() and not entry.is_symlink():
+        return any(map(_holds_anything, entry.iterdir()))
+    return os.path.lexists(entry)
 
 
 def _temporary_name() -> str:
