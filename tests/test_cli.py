@@ -139,6 +139,26 @@ def test_a_bad_option_is_named(run, option):
     assert option[0][2:].replace("-", " ") in errors
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "simulate --size",
+        "simulate --count",
+        "simulate --defects",
+        "simulate --photons",
+        "simulate --meltpool --size",
+        "simulate --meltpool --defects",
+        *(f"inspect scan.npy --{name}" for name in ("tile", "parts", "steps", "seed", "shots", "circuits")),
+        *(f"images fit scan.npy --{name}" for name in ("size", "qubits", "depth", "epochs", "shots")),
+        "study autoencoders --seeds",
+    ],
+)
+def test_an_absurd_count_is_refused(run, command):
+    np.save("scan.npy", scanned(~PORE))
+    code, _, errors = run(*command.split(), 10**30, "--out", "out")
+    assert (code, command.split("--")[-1] in errors, Path("out").exists()) == (2, True, False)
+
+
 def test_the_report_is_offline_and_keeps_names_as_text(detector, tmp_path):
     result = detector.inspect(Volume(scanned(~PORE), name="<img src=x onerror=alert(1)>.tif"))
     page = result.save(tmp_path).read_text(encoding="utf-8")
@@ -161,6 +181,7 @@ def test_help_loads_neither_torch_nor_numba():
     assert not re.search(r"\b(torch|numba)\b", done.stderr)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems allow no such names.")
 def test_names_that_are_not_utf8(run, detector):
     detector.save("model.safetensors")
     name = os.fsdecode(b"caf\xe9.tif")

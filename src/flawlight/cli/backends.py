@@ -25,7 +25,12 @@ Fraction = Annotated[
 ]
 Circuits = Annotated[
     int | None,
-    _option(min=1, metavar="N", help="The most to run there. With no fraction, 256 on Qiskit by default."),
+    _option(
+        min=1,
+        max=10**12,
+        metavar="N",
+        help="The most to run there. With no fraction, 256 on Qiskit by default.",
+    ),
 ]
 Layers = Annotated[
     list[str] | None,

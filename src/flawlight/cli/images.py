@@ -22,8 +22,8 @@ Backbone = Annotated[
 ]
 
 
-def _svdd(metavar: str, text: str) -> Any:
-    return Option(metavar=metavar, help=text, rich_help_panel="Deep SVDD")
+def _svdd(metavar: str, text: str, most: int | None = None) -> Any:
+    return Option(metavar=metavar, help=text, max=most, rich_help_panel="Deep SVDD")
 
 
 @app.command()
@@ -49,12 +49,16 @@ def fit(
         str | None, _svdd("NAME", "dressed (default), real-amplitude, bellman or ladder.")
     ] = None,
     qubits: Annotated[int | None, _svdd("N", "The head's width (default 8).")] = None,
-    depth: Annotated[int | None, _svdd("N", "The circuit's layers (default: as many as qubits).")] = None,
+    depth: Annotated[
+        int | None, _svdd("N", "The circuit's layers (default: as many as qubits).", 1000)
+    ] = None,
     placement: Annotated[str | None, _svdd("NAME", "last (default), or among the features.")] = None,
     objective: Annotated[str | None, _svdd("NAME", "one-class (default) or soft-boundary.")] = None,
     method: Annotated[str | None, _svdd("NAME", options.METHODS)] = None,
-    epochs: Annotated[int | None, _svdd("N", "Of fine-tuning (default 10).")] = None,
-    shots: Annotated[int | None, _svdd("N", "Train by parameter shift, with this many shots.")] = None,
+    epochs: Annotated[int | None, _svdd("N", "Of fine-tuning (default 10).", 100_000)] = None,
+    shots: Annotated[
+        int | None, _svdd("N", "Train by parameter shift, with this many shots.", 10**12)
+    ] = None,
 ) -> None:
     """Learn what sound items look like."""
     from flawlight.io.modelfile import check_model_target

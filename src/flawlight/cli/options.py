@@ -33,8 +33,8 @@ ByteOrder = Annotated[str | None, _file("ORDER", "Of a raw file: little or big."
 Offset = Annotated[int, _file("BYTES", "To skip at the start of a raw file.")]
 
 
-def _learning(metavar: str, text: str) -> Any:
-    return Option(metavar=metavar, help=text, rich_help_panel=_LEARNING)
+def _learning(metavar: str, text: str, most: int | None = None) -> Any:
+    return Option(metavar=metavar, help=text, max=most, rich_help_panel=_LEARNING)
 
 
 Detector = Annotated[
@@ -59,7 +59,7 @@ Variational = Annotated[
     ),
 ]
 Steps = Annotated[
-    int | None, _learning("N", "Training steps. By default they follow the amount of material.")
+    int | None, _learning("N", "Training steps. By default they follow the amount of material.", 10**7)
 ]
 Seed = Annotated[int | None, _learning("N", "Seed for implants, starting angles and draws (default 0).")]
 

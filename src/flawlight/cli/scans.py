@@ -112,7 +112,9 @@ def pod(
 def evaluate(
     folder: Annotated[Path, Argument(help="What inspect wrote.")],
     truth: Annotated[Path, Option(metavar="MASK", help="Labels of the scan's shape, in any scan format.")],
-    min_voxels: Annotated[int, Option(min=1, help="Smaller labelled defects need not be found.")] = 1,
+    min_voxels: Annotated[
+        int, Option(min=1, max=10**12, help="Smaller labelled defects need not be found.")
+    ] = 1,
     as_json: Annotated[bool, Option("--json", help="Print every figure as JSON.")] = False,
 ) -> None:
     """Score an inspection against labels."""

@@ -1,5 +1,6 @@
 """The commands that make their own scans: demo and simulate."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -42,12 +43,12 @@ def demo(
 
 def simulate(
     out: Annotated[Path, Option(metavar="DIR", help="Where scans/, masks/ and truth.csv go.")],
-    count: Annotated[int, Option(min=1, help="How many parts.")] = 1,
+    count: Annotated[int, Option(min=1, max=10_000, help="How many parts.")] = 1,
     part: Annotated[
         str | None,
         Option(help="block, cylinder, channels, fins or cavity. By default the first four in turn."),
     ] = None,
-    defects: Annotated[int, Option(min=0, help="In each part. 0 makes sound parts.")] = 30,
+    defects: Annotated[int, Option(min=0, max=100_000, help="In each part. 0 makes sound parts.")] = 30,
     size: Annotated[int, Option(help="Voxels along each side, 32 to 384.")] = 96,
     voxel_size: Annotated[str, Option(metavar="LENGTH", help="Recorded in the files.")] = "20um",
     photons: Annotated[
@@ -63,8 +64,10 @@ def simulate(
     if meltpool:
         from flawlight.simulate.build import simulate_build
 
-        if count > 1 or part or photons or not 12 <= size <= 1000:
-            raise InputError("--meltpool takes only --defects, --seed, and a --size of 12 to 1000 layers")
+        if count > 1 or part or photons or defects > 1000 or not 12 <= size <= 1000:
+            raise InputError(
+                "--meltpool takes only --seed, up to 1000 --defects, and a --size of 12 to 1000 layers"
+            )
         simulate_build(layers=size, faults=defects, seed=seed).write(out, force)
         print(f"Wrote {size} layer files and truth.csv to {terminal.printable(out)}")
         return
@@ -72,6 +75,8 @@ def simulate(
     from flawlight.simulate import Scanner, Simulation, simulate_scan
     from flawlight.simulate.dataset import write_dataset
 
+    if photons and math.isnan(photons):
+        raise InputError("--photons must be a number from 1 to 10^12")
     spacing = parse_voxel_size(voxel_size)
     if len(set(spacing)) > 1:
         raise InputError(f"simulated voxels are cubes: give one length, not {voxel_size!r}")

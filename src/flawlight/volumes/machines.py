@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,13 +20,14 @@ from flawlight.tiles.work import Work, temporary_work
 WORK_FOLDER = ".flawlight-work"
 
 _LARGEST_TILE = 256
+_TILES = range(8, 100_001)  # those that may be asked for: no scan has a longer side
 
 
 def make_work(
     tile: int, folder: str | os.PathLike[str] | None, scheduler: Any, device: str, progress: Progress
 ) -> Work:
-    if tile < 8:
-        raise InputError(f"the tile size must be at least 8 voxels, not {tile}")
+    if not _TILES[0] <= tile <= _TILES[-1]:
+        raise InputError(f"the tile size must be from {_TILES[0]} to {_TILES[-1]:,} voxels, not {tile}")
     if scheduler is not None and folder is None:
         raise InputError("a scheduler needs `work`: a folder that its workers see under the same path")
     size = min(max(tile // BLOCK, 2) * BLOCK, _LARGEST_TILE)
@@ -39,12 +41,21 @@ def make_work(
         return work
     work = replace(work, folder=Path(folder).absolute() / WORK_FOLDER, scratch=None)
     if work.client:
-        work.once("seen", dict)
-        if not all(work.client.run(os.path.exists, work.folder / "seen").values()):
-            raise InputError(
-                f"{work.folder}: not every worker sees this folder; put it on a disk that they share"
-            )
+        _check_shared(work)
     return work
+
+
+def _check_shared(work: Work) -> None:
+    """Have each worker look for a new file. An old one could be in a folder of its own at the same path."""
+    work.once(name := f"seen-{uuid.uuid4().hex}", dict)
+    try:
+        seen = work.client.run(os.path.exists, work.folder / name)
+    finally:
+        (work.folder / name).unlink()
+    if not all(seen.values()):
+        raise InputError(
+            f"{work.folder}: not every worker sees this folder; put it on a disk that they share"
+        )
 
 
 @contextmanager
