@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import gc
+import io
 import logging
 import os
 import platform
@@ -54,8 +55,16 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(setting, value)
 
 
+def _spell_out_missing_letters() -> None:
+    """Windows redirects output in a code page that may lack a letter of a name. That must not end the run."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
 def main() -> None:
     _keep_freed_memory()
+    _spell_out_missing_letters()
     atexit.register(gc.freeze)  # or Python takes half a second to collect its modules on the way out
     logging.getLogger("tifffile").disabled = True  # what matters of its complaints becomes an InputError
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")

@@ -1,6 +1,7 @@
 """Several scans in one run: a folder for each, and an index."""
 
 import json
+import re
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,15 +16,19 @@ from flawlight.report.page import TEMPLATES
 
 _FIGURES = ("verdict", "defects", "largest_diameter", "porosity_percent", "unit")
 _NAMES = ("index.csv", "index.html")
+# Windows forbids these characters, a dot or space at the end, and the names of its devices.
+_FORBIDDEN = re.compile(r'[<>:"/\\|?*\x00-\x1f]|[. ]$')
+_DEVICE = re.compile(
+    r"^(?=(con|conin\$|conout\$|prn|aux|nul|com[0-9¹²³]|lpt[0-9¹²³]) *(\.|$))", re.IGNORECASE
+)
 
 
 def folder_names(scans: Sequence[Path]) -> list[str]:
-    """Each scan's own name, with a number where two would share one."""
+    """Return each scan's own name, made fit for Windows, with a number where two would share one."""
     taken, names = set(_NAMES), []
     for scan in (path.resolve() for path in scans):
-        name = stem = (scan.name.removesuffix(".ome.zarr") if scan.is_dir() else scan.stem).lstrip(
-            "."
-        ) or "scan"
+        own = scan.name.removesuffix(".ome.zarr") if scan.is_dir() else scan.stem
+        name = stem = _DEVICE.sub("_", _FORBIDDEN.sub("_", own.lstrip("."))) or "scan"
         for number in range(2, len(scans) + 4):
             if name.lower() not in taken:
                 break

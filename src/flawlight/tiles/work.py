@@ -100,7 +100,7 @@ class Work:
 
     def shared(self, stage: str, function: Callable[[], np.ndarray]) -> "Shared":
         if not (path := self._made("") / f"{stage}.npy").exists():
-            values = function()
+            values = np.ascontiguousarray(function())
             with writing(self.folder):
                 np.save(path.with_name("partial.npy"), values)
                 path.with_name("partial.npy").replace(path)
@@ -116,10 +116,13 @@ class Shared:
     """A read-only array on disk that travels to workers as its path."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.array = path, np.asarray(np.load(path, mmap_mode="r"))
+        mapped = np.load(path, mmap_mode="r")
+        self.path, self._dtype, self._offset, self._shape = path, mapped.dtype, mapped.offset, mapped.shape
 
-    def __reduce__(self) -> tuple:
-        return Shared, (self.path,)
+    @property
+    def array(self) -> np.ndarray:
+        """A new memory map each time. None is kept, because Windows cannot delete a file that is mapped."""
+        return np.asarray(np.memmap(self.path, self._dtype, "r", self._offset, self._shape))
 
 
 class _Whole:
