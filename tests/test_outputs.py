@@ -13,9 +13,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import zarr
+from distributed import Client, get_worker
 from phantoms import ball, scanned
 
-from flawlight import InputError, VolumeDetector
+from flawlight import InputError, VolumeDetector, open_volume
 from flawlight.io.outputs import OutputFolder, locked
 
 DATA = Path(__file__).parent / "data"
@@ -245,3 +247,59 @@ def test_force_does_not_replace_an_input(run):
         code, _, errors = run("inspect", *arguments.split(), "--force", *QUICK)
         assert (code, "is an input of this run" in errors) == (2, True), arguments
         assert before == {path: path.read_bytes() for path in Path("all/scan").rglob("*") if path.is_file()}
+
+
+def test_save_does_not_replace_the_scan(tmp_path):
+    out = shutil.copytree(DATA / "inspection-2", tmp_path / "out")
+    np.save(out / "block_probability.npy", SCAN)
+    result = VolumeDetector(detector="contrast").inspect(out / "block_probability.npy")
+    with pytest.raises(InputError, match="is an input of this run"):
+        result.save(out, force=True)
+    np.testing.assert_array_equal(np.load(out / "block_probability.npy"), SCAN)
+
+
+def test_python_holds_its_work_folder(tmp_path):
+    seen = set()
+    VolumeDetector(detector="contrast").inspect(
+        SCAN, work=tmp_path, progress=lambda *_: seen.add(is_locked(tmp_path))
+    )
+    assert (seen, is_locked(tmp_path)) == ({True}, False)
+
+
+def test_volumes_are_whole_in_a_folder_that_the_workers_do_not_share(tmp_path, monkeypatch):
+    store = zarr.Array.__setitem__
+
+    def store_unless_on_a_worker(*arguments):
+        try:
+            get_worker()
+        except ValueError:
+            store(*arguments)
+
+    monkeypatch.setattr(zarr.Array, "__setitem__", store_unless_on_a_worker)
+    here = {"processes": False, "n_workers": 1, "host": "127.0.0.1", "protocol": "tcp"}
+    with Client(**here, dashboard_address=None, set_as_default=False) as client:
+        result = VolumeDetector(detector="contrast").inspect(SCAN, work=tmp_path / "work", scheduler=client)
+        result.save(tmp_path / "out")
+    assert result.labels.any()
+    for name in ("labels", "probability"):
+        saved = open_volume(tmp_path / "out" / f"{name}.ome.zarr").read()
+        np.testing.assert_array_equal(saved, getattr(result, name))
+
+
+def test_a_work_folder_is_refused_if_the_workers_have_only_a_copy_of_it(tmp_path):
+    class OtherDisk:
+        """A worker whose disk was copied from this one when it was first asked."""
+
+        def run(self, function, path):
+            if not (tmp_path / "copy").exists():
+                shutil.copytree(tmp_path / "work", tmp_path / "copy")
+            return {"worker": function(tmp_path / "copy" / path.relative_to(tmp_path / "work"))}
+
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    detector, where = VolumeDetector(detector="contrast"), {"work": tmp_path / "work", "progress": stop}
+    with pytest.raises(KeyboardInterrupt):
+        detector.inspect(SCAN, scheduler=OtherDisk(), **where)
+    with pytest.raises(InputError, match="not every worker sees this folder"):
+        detector.inspect(SCAN, scheduler=OtherDisk(), **where)

@@ -20,7 +20,7 @@ from flawlight.tiles.work import temporary_work
 from flawlight.volumes.calls.on_backend import check_mix
 from flawlight.volumes.fit import fit
 from flawlight.volumes.inspect import inspect
-from flawlight.volumes.machines import make_work
+from flawlight.volumes.machines import machine_for
 from flawlight.volumes.model import Model
 from flawlight.volumes.nominal.cavities import as_designed
 from flawlight.volumes.recipe import Recipe
@@ -116,7 +116,8 @@ class VolumeDetector:
             mask: Your own mask of the part, with its voids filled in.
             parts: How many separate parts the scan holds. Each gets its own verdict.
             tile: The voxels along a tile's side, which do not change the result.
-            work: A folder for finished tiles, from which an interrupted call resumes.
+            work: A folder for finished tiles, from which an interrupted call resumes. One call at a time
+                may use it.
             scheduler: The address or client of a Dask cluster.
             device: Where the network runs: cpu, cuda or auto.
             backend: A back end for the circuits around the calls. `shots`, `fraction`, `circuits` and
@@ -138,17 +139,19 @@ class VolumeDetector:
             raise InputError(f"parts must be a count from 1 to {_MOST_PARTS}, not {parts!r}")
         if mix:
             check_mix(mix, self.recipe)
-        machine = make_work(tile, work, scheduler, device, progress)
-        machine = machine.about(
-            version("flawlight"), self.model.checksum if self.model else self.recipe, machine.tile, device
-        )
-        placed = None if rules is None else place_rules(machine, as_rules(rules), volume, box)
-        prepared = (
-            prepare_build(volume, machine, part) if is_build else prepare(volume, machine, part, int(parts))
-        )
-        if self.model:
-            prepared = as_designed(prepared, self.model.references)
-        result = inspect(prepared.cropped(box) if box else prepared, self.model, self.recipe, placed, mix)
+        with machine_for(tile, work, scheduler, device, progress) as machine:
+            machine = machine.about(
+                version("flawlight"), self.model.checksum if self.model else self.recipe, machine.tile, device
+            )
+            placed = None if rules is None else place_rules(machine, as_rules(rules), volume, box)
+            prepared = (
+                prepare_build(volume, machine, part)
+                if is_build
+                else prepare(volume, machine, part, int(parts))
+            )
+            if self.model:
+                prepared = as_designed(prepared, self.model.references)
+            result = inspect(prepared.cropped(box) if box else prepared, self.model, self.recipe, placed, mix)
         return BuildInspection(**vars(result)) if is_build else result
 
     def pod(

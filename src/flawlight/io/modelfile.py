@@ -9,7 +9,7 @@ import safetensors
 import safetensors.numpy
 
 from flawlight.errors import InputError
-from flawlight.io.failures import reading
+from flawlight.io.failures import expecting, reading
 from flawlight.io.outputs import check_writable, write_file
 
 FORMAT_VERSION = 3
@@ -46,8 +46,9 @@ def read_model(path: Path, kind: str) -> tuple[dict, dict[str, np.ndarray]]:
         metadata = file.metadata() or {}
         if "flawlight" not in metadata:
             raise InputError(f"{path}: is not a Flawlight model")
-        description = json.loads(metadata["flawlight"])
-        version, checksum = description.pop("format_version"), description.pop("sha256", None)
+        with expecting(path, "the model"):
+            description = json.loads(metadata["flawlight"])
+            version, checksum = int(description.pop("format_version")), description.pop("sha256", None)
         if version > FORMAT_VERSION:
             raise InputError(
                 f"{path}: was written by a newer Flawlight (model format {version}; this one reads up to "

@@ -14,6 +14,7 @@ import torch
 
 from flawlight.arrays.blocks import BLOCK
 from flawlight.errors import InputError
+from flawlight.io.outputs import locked
 from flawlight.progress import Progress
 from flawlight.tiles.work import Work, temporary_work
 
@@ -23,9 +24,11 @@ _LARGEST_TILE = 256
 _TILES = range(8, 100_001)  # those that may be asked for: no scan has a longer side
 
 
-def make_work(
+@contextmanager
+def machine_for(
     tile: int, folder: str | os.PathLike[str] | None, scheduler: Any, device: str, progress: Progress
-) -> Work:
+) -> Iterator[Work]:
+    """Give the work for one inspection. Its folder is locked meanwhile, unless it is a temporary one."""
     if not _TILES[0] <= tile <= _TILES[-1]:
         raise InputError(f"the tile size must be from {_TILES[0]} to {_TILES[-1]:,} voxels, not {tile}")
     if scheduler is not None and folder is None:
@@ -38,11 +41,13 @@ def make_work(
         progress=progress,
     )
     if folder is None:
-        return work
-    work = replace(work, folder=Path(folder).absolute() / WORK_FOLDER, scratch=None)
-    if work.client:
-        _check_shared(work)
-    return work
+        yield work
+        return
+    with locked(Path(folder)):
+        work = replace(work, folder=Path(folder).absolute() / WORK_FOLDER, scratch=None)
+        if work.client:
+            _check_shared(work)
+        yield work
 
 
 def _check_shared(work: Work) -> None:

@@ -193,7 +193,7 @@ class Inspection:
 
         Args:
             folder: Where to write them.
-            force: Whether to replace an earlier result there.
+            force: Whether to replace an earlier result there. One that holds the scan is never replaced.
             export: tiff, nrrd or both, for the volumes in those formats too.
 
         Returns:
@@ -206,7 +206,7 @@ class Inspection:
         )
         if "zones" in table.columns:
             table = table.with_columns(zones=pl.Series(map(text_cell, table["zones"]), dtype=pl.String))
-        with inspection_folder(folder, force, exports).writing() as staging:
+        with inspection_folder(folder, force, exports).writing([self.scan.volume.name]) as staging:
             write_volumes(staging, self.scan, self.found, exports)
             np.save(staging / "block_probability.npy", self.block_probability)
             columns: tuple = (*table.columns[:11], pl.lit(self.unit).alias("unit"), *table.columns[11:])

@@ -1,6 +1,7 @@
 """An inspection's volumes as files, written a tile or a slab at a time."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,8 @@ def write_volumes(folder: Path, scan: Scan, found: MeasuredCandidates, exports: 
         for name, dtype in zip(VOLUMES, types, strict=True)
     ]
     write = partial(_write_tile, found.ids, found.probabilities, pyramids)
-    scan.work.titled("Writing the volumes").map(write, tiles(scan.shape, _CHUNK))
+    here = replace(scan.work, client=None)  # a cluster's workers may not share this folder
+    here.titled("Writing the volumes").map(write, tiles(scan.shape, _CHUNK))
     for suffix, export in (EXPORTS[kind] for kind in exports):
         for index, name in enumerate(VOLUMES):
             dtype = np.dtype(np.uint16 if not index and len(found.defects) < 1 << 16 else types[index])
