@@ -69,7 +69,7 @@ def cut(path, share=0.6):
         ("cut.npy", lambda path: (np.save(path, scanned(~PORE)), cut(path)), "truncated"),
         ("text.tif", lambda path: path.write_text("not an image"), "damaged"),
         ("flat.npy", lambda path: np.save(path, np.full((9, 9, 9), 7)), "constant"),
-        ("nan.npy", lambda path: np.save(path, np.where(PORE, np.nan, scanned(~PORE))), "NaN"),
+        ("nan.npy", lambda path: np.save(path, np.full((9, 9, 9), np.nan)), "NaN"),
         ("none.npy", lambda path: np.save(path, np.zeros((0, 9, 9))), "empty"),
         ("slice.tif", lambda path: tifffile.imwrite(path, scanned(~PORE)[10]), "2D"),
         ("slice.png", lambda path: Image.fromarray(scanned(~PORE)[10]).save(path), "2D"),

@@ -246,6 +246,15 @@ def test_an_absurd_size_is_refused_before_it_is_decoded(tmp_path, name, write, c
         Listing(training=False).of(tmp_path / name)[0].read()
 
 
+@pytest.mark.parametrize(("tag", "value"), [("PhotometricInterpretation", 77), ("BitsPerSample", (8, 9, 16))])
+def test_a_tiff_with_an_impossible_tag_is_called_damaged(tmp_path, tag, value):
+    tifffile.imwrite(tmp_path / "a.tif", COLOUR, metadata=None)
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as file:
+        file.pages.first.tags[tag].overwrite(value)
+    with pytest.raises(InputError, match="damaged"):
+        read_photo(tmp_path / "a.tif")
+
+
 def test_four_sound_scores_flag_none_and_cannot_support_one_percent():
     scores = np.array([1.0, 2, 3, 4])
     assert not (scores > Conformal(scores, supported_rate(None, 4)).threshold).any()

@@ -13,7 +13,7 @@ import tifffile
 from PIL import ExifTags, Image
 
 from flawlight.errors import InputError
-from flawlight.io.failures import reading
+from flawlight.io.failures import expecting, reading
 
 _MOST_PIXELS = 8192**2  # enough for a 65-megapixel camera; in colour, their floats take 0.8 GB
 _LONGEST_SIDE = 65_535  # as in JPEG
@@ -100,7 +100,7 @@ def _read_other(path: Path) -> tuple[np.ndarray, int]:
 
 
 def _read_tiff(path: Path) -> tuple[np.ndarray, int]:
-    with tifffile.TiffFile(path) as file:
+    with tifffile.TiffFile(path) as file, expecting(path, "the image"):  # a damaged tag may be of any type
         series, page = file.series[0], file.pages.first
         pages = sum(not other.aspage().is_reduced for other in file.pages)
         if pages > 1 or series.size > page.size:
