@@ -1,14 +1,17 @@
 """Text headers of `key = value` lines, whatever their line ends, letter case and spacing."""
 
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
-from bs4.dammit import UnicodeDammit
+import charset_normalizer
 
 from flawlight.errors import InputError
 
 LONGEST_HEADER = 1 << 20
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]  # the last can decode any bytes
 
 
 def plain_key(text: str) -> str:
@@ -59,8 +62,22 @@ def sections(path: Path, content: bytes | None = None) -> list[Section]:
 
 
 def decoded(content: bytes) -> str:
-    """By its byte-order mark, else as UTF-8 if it is that, else as Windows-1252."""
-    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    """Return the text of a file in UTF-8, Windows-1252, or UTF-16 with a byte-order mark."""
+    return detected(content)[0]
+
+
+def detected(content: bytes) -> tuple[str, str]:
+    """Return the text and the name of its encoding."""
+    # Units and symbols do not look like prose, so the library is told to judge only whether the bytes fit.
+    match = charset_normalizer.from_bytes(
+        content,
+        steps=1,
+        chunk_size=1,
+        threshold=math.inf,
+        cp_isolation=_ENCODINGS,
+        preemptive_behaviour=False,
+    )[0]
+    return str(match), match.encoding
 
 
 def named(found: list[Section], name: str) -> Section:

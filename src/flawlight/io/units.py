@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from typing import NamedTuple
 
 from flawlight.errors import InputError
 from flawlight.io.volume import Spacing
@@ -18,12 +19,69 @@ _MILLIMETRES = {
     }.items()
     for name in names.split()
 }
-_LENGTH = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([^\W\d]*)\s*", re.IGNORECASE)
+_VOXELS = ("voxel", "voxels", "vox")
+_LENGTH = re.compile(r"(([-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+))(?:e[-+]?\d+)?)\s*([^\W\d]*)", re.IGNORECASE)
+_THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+_SHORTEST, _LONGEST = 1e-6, 1e6  # millimetres or voxels: a nanometre, and a kilometre
+
+
+class Length(NamedTuple):
+    value: float
+    metric: bool
+    """Whether the value is in millimetres, or else in voxels."""
+    text: str
 
 
 def millimetres_in(unit: str) -> float | None:
     """How many millimetres one `unit` is, or None if it is not a length."""
     return _MILLIMETRES.get(unicodedata.normalize("NFKC", unit).strip().lower().removesuffix("s"))
+
+
+def read_length(text: str, unit: str = "", *, doubted: str = ",") -> Length:
+    """Return a length of either sign, or raise a ValueError that says what is wrong with it.
+
+    Args:
+        text: A number and its unit, which may be voxels.
+        unit: The unit of a number that has none.
+        doubted: The marks that may group thousands here, so that a number such as 1,200 is refused. A point
+            in millimetres or a larger unit always marks decimals.
+
+    >>> read_length("0,3 cm").value, read_length("-5 voxels").metric
+    (3.0, False)
+    """
+    match = _LENGTH.fullmatch(text.strip().replace("\u2212", "-"))
+    unit = (match[3] or unit) if match else ""
+    metric = unit.lower() not in _VOXELS
+    if not match or not (factor := millimetres_in(unit) if metric else 1.0):
+        raise ValueError(f'{text!r} needs a number and a unit, such as "0.3 mm" or "300 um"')
+    mark = _THOUSANDS_OR_DECIMALS.fullmatch(match[1])
+    if mark and mark[1] in doubted and (mark[1] == "," or factor < 1 or not metric):
+        raise ValueError(
+            f"the {mark[1]!r} in {text!r} could mark decimals or thousands; write thousands with no mark, "
+            "and decimals with fewer or more than three digits"
+        )
+    value = float(f"{float(match[1].replace(',', '.')) * factor:.12g}")
+    if re.search("[1-9]", match[2]) and not _SHORTEST <= abs(value) <= _LONGEST:
+        raise ValueError(
+            f"{text!r} is too {'large' if abs(value) > 1 else 'small'}; lengths run from 1 nm to 1,000 m"
+        )
+    return Length(value, metric, text.strip())
+
+
+def parse_length(text: str, name: str, unit: str = "") -> float:
+    """Return the millimetres in an option's positive length. `unit` is that of a number that has none."""
+    try:
+        length = read_length(text, unit)
+    except ValueError as error:
+        raise InputError(f"cannot read {name}: {error}") from error
+    if length.value <= 0 or not length.metric:
+        raise InputError(f"cannot read {name}, {text!r}: give a positive length with a unit, such as 40um")
+    return length.value
+
+
+def parse_unit(text: str, name: str) -> float:
+    """Return the millimetres in a unit that is given by its name, such as um, or as a length."""
+    return millimetres_in(text) or parse_length(text, name)
 
 
 def parse_voxel_size(text: str) -> Spacing:
@@ -32,13 +90,12 @@ def parse_voxel_size(text: str) -> Spacing:
     >>> parse_voxel_size("20um"), parse_voxel_size("50 µm, 0.02 mm, 0.02 mm")
     ((0.02, 0.02, 0.02), (0.05, 0.02, 0.02))
     """
-    matches = [match for part in text.split(",") if (match := _LENGTH.fullmatch(part))]
-    if len(matches) == text.count(",") + 1 and len(matches) in (1, 3):
-        factors = [millimetres_in(match[2] or matches[-1][2]) or 0 for match in matches]
-        steps = [float(f"{float(m[1]) * factor:.12g}") for m, factor in zip(matches, factors, strict=True)]
-        if all(steps):
-            z, y, x = steps * (3 // len(steps))
-            return z, y, x
+    parts = text.split(",")
+    if len(parts) in (1, 3):
+        last = _LENGTH.fullmatch(parts[-1].strip())
+        steps = [parse_length(part, "the voxel size", last[3] if last else "") for part in parts]
+        z, y, x = steps * (3 // len(steps))
+        return z, y, x
     raise InputError(
         f"cannot read the voxel size {text!r}: give a positive length with a unit and a decimal point, "
         "such as 20um or 0.02mm, or three in z,y,x order, such as 50um,20um,20um"
@@ -59,11 +116,3 @@ def parse_share(text: str, name: str) -> float:
     if not 0 <= share <= 1:
         raise InputError(f"{name}: {text!r} is not a share; write it as 0.05 or 5%")
     return share
-
-
-def parse_length(text: str, name: str) -> float:
-    """In millimetres."""
-    match = _LENGTH.fullmatch(text)
-    if not match or not (length := float(match[1]) * (millimetres_in(match[2]) or 0)):
-        raise InputError(f"cannot read {name}, {text!r}: give a positive length with a unit, such as 40um")
-    return float(f"{length:.12g}")

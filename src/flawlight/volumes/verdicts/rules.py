@@ -5,40 +5,22 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from flawlight.errors import InputError
 from flawlight.io.failures import reading
 from flawlight.io.headers import decoded
-from flawlight.io.units import millimetres_in, parse_share
-
-_AMOUNT = re.compile(r"\s*([-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?)\s*([^\W\d]+)\s*", re.IGNORECASE)
-
-
-class Length(NamedTuple):
-    value: float
-    metric: bool
-    """Millimetres, or else voxels."""
-    text: str
+from flawlight.io.units import Length, parse_share, read_length
 
 
 def _place(text: Any) -> Length:
-    match = _AMOUNT.fullmatch(text) if isinstance(text, str) else None
-    in_voxels = bool(match and match[2].lower() in ("voxel", "voxels", "vox"))
-    if not match or not (factor := 1.0 if in_voxels else millimetres_in(match[2])):
+    if not isinstance(text, str):
         raise ValueError(
             f'{text!r} needs a number and a unit, in quotes, such as "0.3 mm", "300 um" or "5 voxels"'
         )
-    # Drawings give millimetres to three decimals, but never micrometres or voxels.
-    mark = re.fullmatch(r"[-+]?[1-9]\d{0,2}([.,])\d{3}", match[1])
-    if mark and (mark[1] == "," or factor < 1 or in_voxels):
-        raise ValueError(
-            f"the {mark[1]!r} in {text!r} could mark decimals or thousands; write thousands with no mark, "
-            "and decimals with fewer or more than three digits"
-        )
-    return Length(float(match[1].replace(",", ".")) * factor, not in_voxels, text.strip())
+    return read_length(text, doubted=".,")
 
 
 def _length(text: Any) -> Length:
@@ -55,6 +37,15 @@ def _percent(text: Any) -> float:
 
 def _word(text: Any) -> Any:
     return re.sub(r"[-_\s]+", " ", text).strip().lower().removesuffix("s") if isinstance(text, str) else text
+
+
+def _name(text: Any) -> Any:
+    """Return a whole number as text. Any other number needs quotes, since 114.10 would lose its zero."""
+    if type(text) is int:
+        return str(text)
+    if not isinstance(text, str | None):
+        raise ValueError('a name goes in quotes, as in part = "114.10"')
+    return text
 
 
 Size = Annotated[Length, BeforeValidator(_length)]
@@ -120,7 +111,7 @@ class Zone(Limits):
 
 
 class Rules(Limits):
-    part: str | None = None
+    part: Annotated[str | None, BeforeValidator(_name)] = None
     load_axis: Axis = "z"
     build_direction: Axis = "z"
     zones: dict[str, Zone] = {}
