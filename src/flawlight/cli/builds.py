@@ -17,7 +17,7 @@ def meltpool(
         Path,
         Argument(
             help=(
-                "A CSV, TSV or Parquet file, or a folder of those, of "
+                "A CSV, TSV or Parquet file or a multi-page TIFF, or a folder of tables, of "
                 "AMPM or Aconity files, or of layer images."
             )
         ),
@@ -38,6 +38,10 @@ def meltpool(
         Option(
             metavar="ROLE=NAME", help="Such as signal=Photodiode. Roles: x, y, z, layer, signal, laser, on."
         ),
+    ] = None,
+    decimal: Annotated[
+        str | None,
+        Option(metavar="point|comma", help="The decimal mark, where a number such as 1.020 leaves it open."),
     ] = None,
     force: options.Force = False,
     watch: Annotated[
@@ -77,6 +81,7 @@ def meltpool(
         "layer_thickness": layer_thickness,
         "unit": unit,
         "columns": columns,
+        "decimal": decimal,
     }
     if model:
         report = report or out.with_name(f"{out.name.removesuffix('.zarr').removesuffix('.ome')}-report")

@@ -17,7 +17,7 @@ from flawlight.errors import InputError
 from flawlight.io import Volume, open_volume
 from flawlight.io.outputs import OutputFolder, check_writable, write_file
 from flawlight.io.scans.cropping import cropped
-from flawlight.io.units import parse_length, parse_voxel_size
+from flawlight.io.units import parse_length, parse_unit, parse_voxel_size
 from flawlight.meltpool.grid.building import Gridding, grid_build
 from flawlight.meltpool.grid.doubts import doubts
 from flawlight.meltpool.grid.following import Follower
@@ -32,6 +32,7 @@ _WINDOW = 32  # the newest layers, which each look inspects
 _FEWEST = 6  # layers before the first look
 _SURE = 0.9  # a less likely one waits for the final report, which sees the whole build
 _SAME = 4  # cells and layers within which a later sighting is the same indication
+_DECIMAL_MARKS = {"point": ".", ".": ".", "comma": ",", ",": ","}
 
 
 def gridding(
@@ -39,14 +40,16 @@ def gridding(
     layer_thickness: str | None = None,
     unit: str | None = None,
     columns: Mapping[str, str] | None = None,
+    decimal: str | None = None,
 ) -> Gridding:
     """Layers that have no heights are `layer_thickness` apart, or else the voxel size's z."""
     z, y, x = parse_voxel_size(voxel_size) if voxel_size else (None, 0, 0)
     thickness = parse_length(layer_thickness, "the layer thickness") if layer_thickness else z
-    factor = (
-        parse_length(unit if unit.strip()[:1] in "0123456789." else f"1 {unit}", "the unit") if unit else None
-    )
-    return Gridding(Reading(dict(columns or {}), factor), (y, x) if voxel_size else None, thickness)
+    factor = parse_unit(unit, "the unit") if unit else None
+    if decimal and decimal.lower() not in _DECIMAL_MARKS:
+        raise InputError(f"--decimal takes point or comma, not {decimal!r}")
+    reading = Reading(dict(columns or {}), factor, decimal and _DECIMAL_MARKS[decimal.lower()])
+    return Gridding(reading, (y, x) if voxel_size else None, thickness)
 
 
 def build_folder(out: Path, force: bool) -> OutputFolder:
@@ -57,17 +60,34 @@ def grid_meltpool(
     samples: str | os.PathLike[str],
     out: str | os.PathLike[str],
     *,
+    voxel_size: str | None = None,
+    layer_thickness: str | None = None,
+    unit: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    decimal: str | None = None,
     force: bool = False,
     progress: Progress = silent,
     warn: Callable[[str], None] = warnings.warn,
-    **settings: Any,
 ) -> tuple[Volume, list[int]]:
-    """Write a build as OME-Zarr. Gives the volume, and the numbers of any layers that are missing.
+    """Write a build as OME-Zarr.
 
-    The settings are `voxel_size`, `layer_thickness`, `unit` and `columns`, as the command takes them.
-    `warn` is told of whatever was left out or could not be judged, and the volume records it.
+    Args:
+        samples: A table, a multi-page TIFF, or a folder of tables or layer images.
+        out: The folder to write, such as build.ome.zarr.
+        voxel_size: The size of a cell (100 µm by default), or of an image's pixel.
+        layer_thickness: The step between layers, where the files give numbers and not heights.
+        unit: The unit of x, y and z where their headings give none (millimetres by default).
+        columns: Headings by their roles, such as {"signal": "Photodiode"}.
+        decimal: "point" or "comma", where a table's numbers do not show which marks the decimals.
+        force: Whether to replace an earlier build in `out`.
+        progress: Is told how far the work is.
+        warn: Is told of whatever was left out or could not be judged. The volume records it too.
+
+    Returns:
+        The volume, and the numbers of any layers that are missing.
     """
-    how, folder = gridding(**settings), build_folder(Path(out), force)
+    how = gridding(voxel_size, layer_thickness, unit, columns, decimal)
+    folder = build_folder(Path(out), force)
     folder.check()
     beside = next(
         path for path in Path(out).absolute().parents if path.exists()

@@ -10,14 +10,14 @@ import numpy as np
 
 from flawlight.errors import InputError
 from flawlight.io import Volume
-from flawlight.io.photos.reading import read_photo
 from flawlight.meltpool.grid.cells import melted
 from flawlight.meltpool.grid.doubts import doubts, missing_layers
-from flawlight.meltpool.grid.gridding import Layer, grid_samples, level_cells
+from flawlight.meltpool.grid.gridding import Layer, constant_value, grid_samples, level_cells
 from flawlight.meltpool.grid.keeping import Kept
-from flawlight.meltpool.grid.stacking import stacked
+from flawlight.meltpool.grid.stacking import layer_places, stacked
 from flawlight.meltpool.read.columns import Reading
-from flawlight.meltpool.read.naming import Key, is_image, layer_files, named_layers
+from flawlight.meltpool.read.images import claimed_values, image_layers
+from flawlight.meltpool.read.naming import Key, is_image, layer_files
 from flawlight.meltpool.read.sources import Samples, sample_layers
 from flawlight.progress import Progress
 
@@ -25,6 +25,7 @@ CELL = 0.1
 """Millimetres, which is about one hatch spacing."""
 
 _AT_ONCE = 3  # layers
+_LARGE_IMAGE = 4096**2  # values, above which layers are gridded one at a time to save memory
 
 
 @dataclass(frozen=True)
@@ -38,22 +39,16 @@ class Gridding:
     def size(self) -> np.ndarray:
         return np.array(self.cell or (CELL, CELL))
 
-    def of_image(self, paths: list[Path]) -> Layer:
+    def of_image(self, read: Callable[[], np.ndarray], name: str) -> Layer:
         """Its pixels are the cells, from the machine's origin on. A pixel of 0 has no sample."""
         if not self.cell:
-            raise InputError(f"{paths[0]}: an image does not say how large its pixels are; give --voxel-size")
-        if len(paths) > 1:
-            raise InputError(
-                f"{paths[0]} and {paths[1].name} are images of one layer; give each series its own folder"
-            )
-        pixels = read_photo(paths[0]).pixels
-        if pixels.shape[2] > 1:
-            raise InputError(f"{paths[0]}: is a colour image; export the layers as grey values")
-        if not (measured := pixels[..., 0] > 0).any():
+            raise InputError(f"{name}: an image does not say how large its pixels are; give --voxel-size")
+        pixels = read()
+        if not (measured := (pixels > 0) & (pixels < np.inf)).any():
             return Layer()
-        means = np.where(measured, pixels[..., 0], np.float32(np.nan))
-        ratio = level_cells(means, self.size, melted(measured))
-        return Layer(ratio, levels={"": float(np.median(means[measured]))})
+        lit = pixels[measured]
+        ratio = level_cells(np.where(measured, pixels, np.float32(np.nan)), self.size, melted(measured))
+        return Layer(ratio, levels={"": float(np.median(lit))}, constant=constant_value(lit))
 
     def of_samples(self, read: Callable[[], Samples], name: str) -> Layer:
         return grid_samples(read(), self.size, name)
@@ -67,8 +62,10 @@ def grid_build(
         raise InputError(f"{source}: holds no CSV, TSV, Parquet, .txt or .pcd file, and no layer image")
     makers: dict[Key, Callable[[], Layer]]
     if is_image(paths[0]):
-        makers = {key: partial(how.of_image, files) for key, files in named_layers(paths).items()}
+        at_once = 1 if claimed_values(paths[0]) > _LARGE_IMAGE else _AT_ONCE
+        makers = {key: partial(how.of_image, read, str(source)) for key, read in image_layers(paths).items()}
     else:
+        at_once = _AT_ONCE
         readers = sample_layers(
             paths, how.reading, folder, lambda done: progress("Reading", done, len(paths)), warn
         )
@@ -76,9 +73,11 @@ def grid_build(
             key: partial(how.of_samples, read, f"{source}, layer {key.value:g}")
             for key, read in readers.items()
         }
+    if len(makers) > 1:  # a stray height is refused before the long work begins
+        layer_places(list(makers), how.thickness, str(source))
     layers: dict[Key, Kept] = {}
     below = None
-    pool = ThreadPoolExecutor(_AT_ONCE)
+    pool = ThreadPoolExecutor(at_once)
     try:
         for key, kept in zip(
             makers,

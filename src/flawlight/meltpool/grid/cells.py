@@ -4,11 +4,10 @@ import numpy as np
 
 from flawlight.arrays.morphology import dilated, eroded
 from flawlight.errors import InputError
+from flawlight.meltpool.read.images import LONGEST_SIDE
 
 GAP = 2
 """Cells on each side of a track that still count as melted, so that hatch gaps are not a surface."""
-
-LONGEST_SIDE = 8192
 
 
 def melted(measured: np.ndarray) -> np.ndarray:
@@ -19,13 +18,15 @@ def melted(measured: np.ndarray) -> np.ndarray:
 
 def grid_over(ends: np.ndarray, size: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
     """The first cell and an empty mask, for samples from `ends[0]` to `ends[1]` in (y, x)."""
-    low, high = np.floor(ends * (1 / size) + 0.5001).astype(int)
+    low, high = cells = np.floor(ends * (1 / size) + 0.5001)
     if (high - low).max() >= LONGEST_SIDE:
         raise InputError(
             f"{name}: its samples span {np.ptp(ends, axis=0).max():g} mm, which is over "
             f"{LONGEST_SIDE} cells; check --unit, or use a larger --voxel-size"
         )
-    return low, np.zeros(high - low + 2, bool)
+    if abs(cells).max() >= np.iinfo(np.int32).max:
+        raise InputError(f"{name}: its samples lie {abs(ends).max():g} mm from the origin; check --unit")
+    return low.astype(int), np.zeros((high - low).astype(int) + 2, bool)
 
 
 def reframed(ratio: np.ndarray, corner: np.ndarray, low: np.ndarray, shape: np.ndarray) -> np.ndarray:

@@ -33,6 +33,9 @@ def doubts(layers: Mapping[int, Kept]) -> dict[str, str]:
         "Give rows in time order, or a power column.": [
             number for number, layer in layers.items() if not layer.in_order
         ],
+        "The signal never changes in {}, so it cannot show a fault. The sensor may be off or saturated.": [
+            number for number, layer in layers.items() if layer.constant is not None
+        ],
     }
     return {cause: cause.format(_listed(numbers)) for cause, numbers in causes.items() if numbers}
 

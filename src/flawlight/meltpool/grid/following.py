@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from flawlight.io.outputs import write_file
 from flawlight.meltpool.grid.building import Gridding
 from flawlight.meltpool.grid.keeping import Kept
 from flawlight.meltpool.grid.stacking import stacked
+from flawlight.meltpool.read.images import read_image
 from flawlight.meltpool.read.naming import Key, is_image, layer_files, named_layers
 from flawlight.meltpool.read.sources import as_samples, by_layer, key_column, read_layer
 
@@ -80,7 +81,7 @@ class Follower:
             self.layers[Key(**known["key"])] = Kept(**known["kept"] | {"path": values})
             return
         if is_image(paths[0]):
-            layer = self.how.of_image(paths)
+            layer = self.how.of_image(lambda: read_image(paths), str(paths[0]))
         else:
             table = read_layer(paths, self.how.reading)
             if not len(table):
@@ -91,7 +92,7 @@ class Follower:
                     raise InputError(
                         f"{paths[0]}: holds more than one layer, and watching needs a file for each"
                     )
-                key = replace(key, value=found[0][0], is_height=column == "z")
+                key = Key(found[0][0], column == "z", place=key.place)
             layer = self.how.of_samples(lambda: as_samples(table), str(paths[0]))
         note.unlink(missing_ok=True)
         under = [one for one, kept in self.layers.items() if one.value < key.value and not kept.is_empty]

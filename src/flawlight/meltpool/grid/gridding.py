@@ -37,6 +37,8 @@ class Layer:
     """Rows of (y, x, ratio) for the cells that were marked with no light, as far as this layer shows."""
     in_order: bool = True
     """False if dark samples were dropped and their path could not be followed."""
+    constant: float | None = None
+    """The one value of a signal that never changes while the laser is on."""
 
 
 def grid_samples(samples: Samples, size: np.ndarray, name: str) -> Layer:
@@ -83,6 +85,7 @@ def _lit(
     some = np.flatnonzero(on[:: (skip := len(x) // 20_000 + 1)]) * skip
     owners = np.broadcast_to(which, x.shape)[some]
     shares = [some[owners == k] for k in range(len(lasers))]
+    constant = constant_value(signal[some])
     planes = np.array([_tilt(x[own], y[own], signal[own]) for own in shares])
     signal = tracks.untilted(x, y, signal, which, planes.astype(np.float32))
     gains = _gains(tracks.class_sums(signal, cells, classes, count), len(lasers))
@@ -93,11 +96,16 @@ def _lit(
         if len(own)
     }
     if len(levels) < 2:
-        return Layer(level_cells(means, size, area), low, levels)
+        return Layer(level_cells(means, size, area), low, levels, constant=constant)
     places = np.cumsum([len(own) > 0 for own in shares])[owners] - 1
     rows, columns = np.divmod(cells[some], seen.shape[1])
     witnesses = np.stack([rows + low[0], columns + low[1], places], axis=1, dtype=np.int32)
-    return Layer(level_cells(means, size, area), low, levels, witnesses)
+    return Layer(level_cells(means, size, area), low, levels, witnesses, constant=constant)
+
+
+def constant_value(signal: np.ndarray) -> float | None:
+    """Return the signal's value if it has only one."""
+    return float(signal[0]) if len(signal) and signal.min() == signal.max() else None
 
 
 def _middle(values: np.ndarray) -> float:

@@ -21,14 +21,14 @@ class Kept:
     dark: int
     """Dark cells that are left out of it."""
     in_order: bool
+    constant: float | None = None
 
     @staticmethod
     def of(layer: Layer, path: Path) -> "Kept":
         ratio = layer.ratio.astype(np.float32, copy=False)
         save_arrays(path, {"ratio": ratio, "owners": layer.owners, "dark": layer.dark})
-        return Kept(
-            path, layer.corner.tolist(), list(ratio.shape), layer.levels, len(layer.dark), layer.in_order
-        )
+        corner, shape = layer.corner.tolist(), list(ratio.shape)
+        return Kept(path, corner, shape, layer.levels, len(layer.dark), layer.in_order, layer.constant)
 
     @property
     def is_empty(self) -> bool:

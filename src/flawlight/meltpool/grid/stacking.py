@@ -1,24 +1,25 @@
 """Gridded layers, stacked into a volume."""
 
+import uuid
 from collections import defaultdict
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import dask.array as da
 import numpy as np
-from dask.local import get_sync
 
 from flawlight.errors import InputError
 from flawlight.io import Volume
-from flawlight.io.scans.lazy import by_planes
 from flawlight.io.scans.omezarr import MARK, create_ome_zarr
 from flawlight.io.volume import check_shape, triple
-from flawlight.meltpool.grid.cells import LONGEST_SIDE
 from flawlight.meltpool.grid.keeping import Kept
 from flawlight.meltpool.grid.levels import History
+from flawlight.meltpool.read.images import LONGEST_SIDE
 from flawlight.meltpool.read.naming import Key
 
 _CHUNKS = (8, 256, 256)
+_LONGEST_GAP = 100  # missing layers in a row that are believed, however few the build has
+_THICKEST = 50.0  # millimetres between layers, which is several times what welding lays down
 
 
 def stacked(
@@ -30,12 +31,17 @@ def stacked(
     """
     keys = sorted(layers, key=lambda key: key.value)
     found = {key: layers[key] for key in keys if not layers[key].is_empty}
-    if len(keys) < 2 or not found:
+    if len(keys) < 2:
         raise InputError(
-            f"{name}: holds {len(found)} layer with the laser on, and a volume needs at least 2; "
-            "if it has more, check --unit and the z column"
+            f"{name}: holds {len(keys)} layer, and a volume needs at least 2; "
+            "give the whole folder, or check --unit and the z column"
         )
-    places, step, base = _heights(keys, thickness, name)
+    if all(layer.constant == 0 for layer in found.values()):
+        raise InputError(
+            f"{name}: its signal is zero throughout, or its laser is never on; "
+            "check the sensor, or choose another column with --column signal=NAME or --column on=NAME"
+        )
+    places, step, base = layer_places(keys, thickness, name)
     low = np.min([layer.corner for layer in found.values()], axis=0)
     sides = np.max([np.add(layer.corner, layer.shape) for layer in found.values()], axis=0) - low
     if sides.max() > LONGEST_SIDE + 1:
@@ -51,15 +57,22 @@ def stacked(
         for key, layer in found.items()
     }
 
-    def read(start: int, stop: int) -> np.ndarray:
+    depth = int(np.clip((1 << 26) // sides.prod(), 1, _CHUNKS[0]))
+
+    def read(block_id: tuple[int, ...]) -> np.ndarray:
+        start = block_id[0] * depth
+        stop = min(start + depth, shape[0])
         slab = np.full((stop - start, *shape[1:]), np.nan, np.float32)
         for place in filter(planes.__contains__, range(start, stop)):
             (layer, gains), (y, x) = planes[place], planes[place][0].corner - low
             slab[place - start, y : y + layer.shape[0], x : x + layer.shape[1]] = layer.ratio(gains)
         return slab
 
-    data = by_planes(name, read, shape, np.float32, int(np.clip((1 << 26) // sides.prod(), 1, _CHUNKS[0])))
-    first = round(base / step) if keys[0].is_height else int(keys[0].value)
+    chunks = da.core.normalize_chunks((depth, -1, -1), shape)
+    data = da.map_blocks(read, chunks=chunks, meta=np.empty((0, 0, 0), np.float32), name=uuid.uuid4().hex)
+    first = keys[0].number
+    if first is None:
+        first = round(base / step) if keys[0].is_height else int(keys[0].value)
     volume = Volume(
         data, triple([step, *size]), data == data, name, triple([base, *(low * size)], 10), first_layer=first
     )
@@ -80,17 +93,27 @@ def write_build(path: Path, volume: Volume, warnings: list[str]) -> None:
         attributes={"image-label": {"version": "0.4"}},
     )
 
-    def write(start: int) -> None:
-        slab = volume.data[start : start + depth].compute(scheduler=get_sync)
-        values[start : start + depth], valid[start : start + depth] = slab, (slab == slab).view(np.uint8)
+    def write(slab: np.ndarray, block_id: tuple[int, ...]) -> np.ndarray:
+        span = slice(block_id[0] * depth, block_id[0] * depth + len(slab))
+        values[span], valid[span] = slab, (slab == slab).view(np.uint8)
+        return np.zeros((1, 1, 1), bool)
 
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(write, range(0, volume.shape[0], depth)))
+    # One pass over the graph: asking for each slab by itself would walk the whole graph each time.
+    written = volume.data.map_blocks(
+        write, chunks=(1, 1, 1), meta=np.empty((0, 0, 0), bool), name=uuid.uuid4().hex
+    )
+    written.compute(scheduler="threads", num_workers=2)
 
 
-def _heights(keys: list[Key], thickness: float | None, name: str) -> tuple[dict[Key, int], float, float]:
-    """Each layer's slice, the step between slices, and the first one's height."""
-    values = np.array([key.value for key in keys])
+def layer_places(keys: list[Key], thickness: float | None, name: str) -> tuple[dict[Key, int], float, float]:
+    """Return each layer's slice, the step between slices, and the first one's height. `keys` is in order."""
+    values = np.array([key.value for key in keys], float)
+    gaps = np.diff(values)
+    if keys[0].is_height:
+        gaps = np.round(gaps / np.quantile(gaps, 0.25, method="lower"))
+    _check_gaps(keys, gaps, name)
+    places = np.r_[0, gaps.cumsum()].astype(int)
+    slices = dict(zip(keys, places.tolist(), strict=True))
     if not keys[0].is_height:
         if thickness is None:
             raise InputError(
@@ -100,13 +123,28 @@ def _heights(keys: list[Key], thickness: float | None, name: str) -> tuple[dict[
             raise InputError(
                 f"{name}: its layer numbers are not whole; if they are heights, give --column z=NAME"
             )
-        return {key: int(key.value - values[0]) for key in keys}, thickness, values[0] * thickness
-    places = np.r_[
-        0, np.round(np.diff(values) / np.quantile(np.diff(values), 0.25, method="lower")).cumsum()
-    ].astype(int)
+        return slices, thickness, values[0] * thickness
     step = np.ptp(values) / places[-1]
-    if len(set(places)) < len(places) or np.abs(values - values[0] - step * places).max() > 0.25 * step:
+    if not gaps.all() or np.abs(values - values[0] - step * places).max() > 0.25 * step:
         raise InputError(
             f"{name}: its heights are not evenly spaced layers; use a layer column and --layer-thickness"
         )
-    return dict(zip(keys, places.tolist(), strict=True)), step, values[0]
+    if step > _THICKEST:
+        raise InputError(
+            f"{keys[1].place or name}: its height is {step:g} mm above the layer below; "
+            "check that height and --unit"
+        )
+    return slices, step, values[0]
+
+
+def _check_gaps(keys: list[Key], gaps: np.ndarray, name: str) -> None:
+    """Refuse a layer that lies further from the others than there are layers. `gaps` is in layers."""
+    widest = int(gaps.argmax())
+    if gaps[widest] > max(_LONGEST_GAP, len(keys)):
+        below, above = keys[widest : widest + 2]
+        stray, nearest = (above, below) if 2 * (widest + 1) >= len(keys) else (below, above)
+        word = "height {:g} mm" if stray.is_height else "layer {:.12g}"
+        raise InputError(
+            f"{stray.place or name}: {word.format(stray.value)} is {gaps[widest]:,.12g} layers away from "
+            f"{word.format(nearest.value)}, with none between; correct it or remove it"
+        )

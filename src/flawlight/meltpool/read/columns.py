@@ -11,6 +11,9 @@ from flawlight.io.units import millimetres_in
 
 NEEDED = ("x", "y", "signal")
 
+Roles = dict[str, tuple[int, float]]
+"""For each role that a table has: its column, and the factor that takes it to millimetres."""
+
 # The earlier name wins where a table has several. The last of x, y, signal and on are Renishaw's.
 _NAMES = {
     "x": ("x", "demandx"),
@@ -32,17 +35,19 @@ class Reading:
     """From x, y, z, layer, signal, laser or on to the column's name."""
     unit: float | None = None
     """Millimetres in one unit of x, y and z, where a heading gives none."""
+    decimal: str | None = None
+    """The decimal mark, "." or ",". The other one then groups thousands."""
 
     def __post_init__(self) -> None:
         for role in set(self.columns).difference(_NAMES):
             raise InputError(f"a column cannot be mapped to {role!r}: choose from {', '.join(_NAMES)}")
 
-    def roles(self, header: Sequence[str], path: Path) -> dict[str, tuple[int, float]]:
-        """For each role that the header has: its column, and the factor that takes it to millimetres."""
+    def roles(self, header: Sequence[str], path: Path, units: Sequence[str] = ()) -> Roles:
+        """Return the roles that the headings name. `units` is a row of units below them, if there is one."""
         whole = [name.strip().strip("\"'# ").lower() for name in header]
         parts = [_SUFFIXED.fullmatch(name) or _SUFFIXED.match("") for name in whole]
         plain = [re.sub(r"[\W_]", "", part[1]) for part in parts if part]
-        found: dict[str, tuple[int, float]] = {}
+        found: Roles = {}
         for role, names in _NAMES.items():
             if role in self.columns:
                 matches = [
@@ -56,10 +61,8 @@ class Reading:
                         f"{path}: both {names_seen} could be the signal; choose with --column signal=NAME"
                     )
             if matches and (part := parts[matches[0]]):
-                found[role] = (
-                    matches[0],
-                    self._factor(role, part[2] or part[3], path) if role in "xyz" else 1.0,
-                )
+                stated = part[2] or part[3] or (units[matches[0]].strip("-") if units else None)
+                found[role] = (matches[0], self._factor(role, stated, path) if role in "xyz" else 1.0)
         if self.unit and {"x", "y"} <= found.keys():
             factors = [found[axis][1] for axis in "xyz" if axis in found]
             if not any(math.isclose(factor, self.unit) for factor in factors):
@@ -73,3 +76,12 @@ class Reading:
 
     def lacks(self, roles: Mapping[str, object]) -> list[str]:
         return [role for role in dict.fromkeys((*NEEDED, *self.columns)) if role not in roles]
+
+
+def no_columns(path: Path, lacking: list[str], names: list[str]) -> InputError:
+    """Return the error for a table whose headings, `names`, lack some roles."""
+    seen = ", ".join(name.strip()[:30] for name in names[:12])
+    return InputError(
+        f"{path}: has no column for {' or '.join(lacking)} among "
+        f"({seen}); name it with --column {lacking[0]}=NAME"
+    )

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from natsort import natsorted
@@ -11,7 +11,7 @@ from natsort import natsorted
 from flawlight.errors import InputError
 from flawlight.io.scans.masks import visible
 from flawlight.io.scans.slices import SLICE_SUFFIXES
-from flawlight.io.units import millimetres_in
+from flawlight.io.units import read_length
 from flawlight.meltpool.read.columns import Reading
 from flawlight.meltpool.read.tables import has_columns
 
@@ -21,6 +21,8 @@ _TABLES = (".csv", ".tsv", ".txt", ".dat", ".parquet", ".pq", ".pcd")
 _NUMBER = r"\d+(?:[.,]\d+)?"
 # The point in job1.0007 is no decimal mark, but it is in z0.92 and layer0.92.
 _FIELD = re.compile(r"(layer[-_ ]*)?((?:(?<=layer)|(?<![a-y\d]))\d+[.,]\d+|\d+)(?: ?(mm|[uµμ]m)(?![a-z]))?")
+# EOS writes the job, the layer's number, and its height in mm and µm: SI2461_184_005_550_Int.
+_EOS = re.compile(r"si\d+_(\d+)_(\d{3,4})_(\d{3})(?!\d)", re.IGNORECASE)
 _LOG = re.compile(r"(?<![a-z])log.*\.txt")
 
 
@@ -29,6 +31,10 @@ class Key:
     value: float
     is_height: bool
     """Millimetres, or else the layer's number."""
+    number: int | None = field(default=None, compare=False)
+    """The machine's own number for the layer at this height, if it gives one."""
+    place: str = field(default="", compare=False)
+    """The file, and perhaps the line, that first gave this layer."""
 
 
 def is_image(path: Path) -> bool:
@@ -99,12 +105,29 @@ def _series(main: str, families: dict[str, list[Path]]) -> list[Path]:
 
 def named_layers(paths: list[Path]) -> dict[Key, list[Path]]:
     """By the files' names, in order. A number with decimals or a unit is a height, as Aconity's are."""
+    layers = defaultdict(list)
+    for path, key in zip(paths, _eos_keys(paths) or _keys(paths), strict=True):
+        layers[key].append(path)
+    return dict(sorted(layers.items(), key=lambda item: item[0].value))
+
+
+def _eos_keys(paths: list[Path]) -> list[Key]:
+    """Return each file's layer if all have EOS's names, or else nothing."""
+    keys = [
+        Key(float(f"{match[2]}.{match[3]}"), True, int(match[1]), str(path))
+        for path in paths
+        if (match := _EOS.search(path.stem))
+    ]
+    return keys if len(keys) == len(paths) else []
+
+
+def _keys(paths: list[Path]) -> list[Key]:
     if not paths:
-        return {}
+        return []
     names = [_FIELD.findall(LASER.sub("", path.stem.lower())) for path in paths]
     fields = list(zip(*names, strict=False))
-    varying = [field for field in fields if len({number for _, number, _ in field}) > 1]
-    worded = [field for field in varying or fields if field[0][0]]
+    varying = [one for one in fields if len({number for _, number, _ in one}) > 1]
+    worded = [one for one in varying or fields if one[0][0]]
     if not (chosen := worded[:1] or varying or fields[-1:]) or len(chosen) > 1:
         raise InputError(
             f"{paths[names.index([]) if [] in names else 0]}: has no z or layer column, and its name does "
@@ -113,8 +136,14 @@ def named_layers(paths: list[Path]) -> dict[Key, list[Path]]:
     is_height = paths[0].suffix.lower() == ".pcd" or any(
         unit or not number.isdigit() for _, number, unit in chosen[0]
     )
-    layers = defaultdict(list)
-    for path, (_, number, unit) in zip(paths, chosen[0], strict=True):
-        value = float(number.replace(",", ".")) * (millimetres_in(unit) or 1) if is_height else int(number)
-        layers[Key(round(value, 5), is_height)].append(path)
-    return dict(sorted(layers.items(), key=lambda item: item[0].value))
+    return [
+        Key(_height(number + unit, path) if is_height else int(number), is_height, place=str(path))
+        for path, (_, number, unit) in zip(paths, chosen[0], strict=True)
+    ]
+
+
+def _height(text: str, path: Path) -> float:
+    try:
+        return round(read_length(text, "mm", doubted="").value, 5)
+    except ValueError as error:
+        raise InputError(f"{path}: its name does not give a height: {error}") from error

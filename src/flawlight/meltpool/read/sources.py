@@ -12,9 +12,12 @@ from flawlight.errors import InputError
 from flawlight.io.outputs import writing
 from flawlight.meltpool.read.columns import Reading
 from flawlight.meltpool.read.naming import LASER, Key, named_layers
-from flawlight.meltpool.read.tables import read_samples
+from flawlight.meltpool.read.tables import place_in, read_samples
 
 _SAME = 0.002  # millimetres between readings of one layer's height
+MOST_LAYERS = 100_000
+"""That is 2 m of the thinnest layers that printers make."""
+
 _FIELDS = ("x", "y", "signal", "laser", "on")
 
 Samples = dict[str, np.ndarray]
@@ -63,13 +66,17 @@ def sample_layers(
             for value, rows in by_layer(batch, column, path):
                 slot, count = round(value / _SAME), count + len(rows)
                 known = (nearby[one] for one in (slot, slot - 1, slot + 1) if one in nearby)
-                key = next(known, None) or nearby.setdefault(slot, Key(value, column == "z"))
+                key = next(known, None) or nearby.setdefault(
+                    slot, Key(value, column == "z", place=place_in(path, rows["line"][0]))
+                )
                 files = spilled[key]
                 files.append(folder / f"samples-{key.value}-{len(files)}")
                 with writing(folder):
                     rows.select(
                         pl.col(name).cast(pl.Float32) for name in _FIELDS if name in rows.columns
                     ).write_ipc(files[-1])
+            if len(spilled) > MOST_LAYERS:
+                raise _too_many_layers(path, column)
         if not count:
             warn(f"{path.name} holds no samples.")
     return {key: partial(_unspill, spilled[key]) for key in sorted(spilled, key=lambda key: key.value)}
@@ -80,6 +87,8 @@ def by_layer(batch: pl.DataFrame, column: str, path: Path) -> list[tuple[float, 
     runs = batch[column].rle()
     values = runs.struct.field("value").unique().sort().to_numpy()
     starts = values[np.diff(values, prepend=-np.inf) > _SAME]
+    if len(starts) > MOST_LAYERS:
+        raise _too_many_layers(path, column)
     if len(runs) > 1000 or len(starts) < len(values):
         if (values - starts[np.searchsorted(starts, values, "right") - 1]).max() > 10 * _SAME:
             raise InputError(
@@ -96,6 +105,12 @@ def by_layer(batch: pl.DataFrame, column: str, path: Path) -> list[tuple[float, 
         (round(value, 5), batch.slice(end - length, length))
         for value, length, end in zip(levels, lengths, lengths.cum_sum(), strict=True)
     ]
+
+
+def _too_many_layers(path: Path, column: str) -> InputError:
+    return InputError(
+        f"{path}: its {column} column gives over {MOST_LAYERS:,} layers; check --unit and --column"
+    )
 
 
 def _with_laser(path: Path, how: Reading) -> Iterable[pl.DataFrame]:

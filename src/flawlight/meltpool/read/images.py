@@ -1,0 +1,93 @@
+"""Layer images: a file for each layer, or one TIFF with a page for each."""
+
+import math
+import threading
+from collections.abc import Callable
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+import tifffile
+from PIL import Image
+
+from flawlight.errors import InputError
+from flawlight.io import open_volume
+from flawlight.io.failures import reading
+from flawlight.io.photos.reading import read_photo
+from flawlight.io.scans.lazy import slab_depth
+from flawlight.io.scans.tiff import TIFF_SUFFIXES
+from flawlight.meltpool.read.naming import Key, named_layers
+
+LONGEST_SIDE = 8192
+"""The most cells or pixels that a layer may span."""
+
+
+def image_layers(paths: list[Path]) -> dict[Key, Callable[[], np.ndarray]]:
+    """Return a reader for each layer, from the bottom up. A stack's pages are layers 1, 2, 3 and so on."""
+    if len(paths) > 1 or not _is_stack(paths[0]):
+        return {key: partial(read_image, files) for key, files in named_layers(paths).items()}
+    stack, lock = open_volume(paths[0]), threading.Lock()
+    _check_size(paths[0], stack.shape[1:])
+    depth = slab_depth(stack.shape)
+
+    @lru_cache(maxsize=2)
+    def slab(number: int) -> np.ndarray:
+        return np.array(stack.data[number * depth : (number + 1) * depth], np.float32)
+
+    def page(index: int) -> np.ndarray:
+        with lock:
+            return slab(index // depth)[index % depth]
+
+    return {Key(index + 1, False): partial(page, index) for index in range(stack.shape[0])}
+
+
+def read_image(paths: list[Path]) -> np.ndarray:
+    """Return the grey values of one layer's only image."""
+    if len(paths) > 1:
+        raise InputError(
+            f"{paths[0]} and {paths[1].name} are images of one layer; give each series its own folder"
+        )
+    claimed_values(paths[0])
+    pixels = read_photo(paths[0]).pixels
+    if pixels.shape[2] > 1:
+        raise InputError(f"{paths[0]}: is a colour image; export the layers as grey values")
+    return pixels[..., 0]
+
+
+def claimed_values(path: Path) -> int:
+    """Return how many values an image's header claims, and refuse too many before any is decoded."""
+    with reading(path, "the image"):
+        if path.suffix.lower() in TIFF_SUFFIXES:
+            with tifffile.TiffFile(path) as file:
+                page = file.pages.first
+                _check_size(path, (page.tilelength, page.tilewidth))
+                shape = (page.imagelength, page.imagewidth, page.samplesperpixel)
+        else:
+            try:
+                with Image.open(path) as image:
+                    shape = (image.height, image.width, Image.getmodebands(image.mode))
+            except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+                raise _too_large(path, "too many pixels") from error
+    _check_size(path, shape)
+    return math.prod(shape)
+
+
+def _is_stack(path: Path) -> bool:
+    if path.suffix.lower() not in TIFF_SUFFIXES:
+        return False
+    with reading(path, "the image"), tifffile.TiffFile(path) as file:
+        pages = (page for page in file.pages if not page.aspage().is_reduced)
+        return bool(next(pages, None) and next(pages, None)) or file.series[0].size > file.pages.first.size
+
+
+def _check_size(path: Path, shape: tuple[int, ...]) -> None:
+    if max(shape) > LONGEST_SIDE or math.prod(shape) > LONGEST_SIDE**2:
+        channels = f" in {shape[2]} channels" if math.prod(shape[2:]) > 1 else ""
+        raise _too_large(path, f"{shape[1]:,} x {shape[0]:,} pixels{channels}")
+
+
+def _too_large(path: Path, claim: str) -> InputError:
+    return InputError(
+        f"{path}: claims {claim}, and a layer may have {LONGEST_SIDE:,} x {LONGEST_SIDE:,} grey ones; "
+        "check the file, or crop the layers"
+    )
