@@ -108,9 +108,8 @@ def test_parquet_and_the_printers_own_folders(tmp_path, clean):
 def test_layer_images_and_a_missing_layer(tmp_path):
     (tmp_path / "eos").mkdir()
     for number in (8, 9, 11):
-        tifffile.imwrite(
-            tmp_path / "eos" / f"job7_{number}.tif", np.pad(np.full((30, 30), 900, np.uint16), 5)
-        )
+        part = np.random.default_rng(number).integers(890, 910, (30, 30), np.uint16)
+        tifffile.imwrite(tmp_path / "eos" / f"job7_{number}.tif", np.pad(part, 5))
     with pytest.warns(UserWarning, match="layer 10"):
         volume, missing = grid_meltpool(tmp_path / "eos", tmp_path / "out", voxel_size="40um,125um,125um")
     assert (np.asarray(volume.valid).sum(axis=(1, 2)).tolist(), missing, volume.origin) == (

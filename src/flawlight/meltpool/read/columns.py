@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,7 +25,7 @@ _NAMES = {
     "laser": ("laser", "laserid"),
     "on": ("laseron", "on", "power", "laserpower", "demandlaserpower"),
 }
-_SUFFIXED = re.compile(r"(.*?)\s*(?:[(\[](.*)[)\]]|[_/ ](mm|um|µm|μm|m))?")
+_SUFFIXED = re.compile(r"(.*?)\s*(?:[(\[](.*)[)\]]|[_/ ](mm|um|μm|m))?")
 
 
 @dataclass(frozen=True)
@@ -44,15 +45,13 @@ class Reading:
 
     def roles(self, header: Sequence[str], path: Path, units: Sequence[str] = ()) -> Roles:
         """Return the roles that the headings name. `units` is a row of units below them, if there is one."""
-        whole = [name.strip().strip("\"'# ").lower() for name in header]
+        whole = [_folded(name) for name in header]
         parts = [_SUFFIXED.fullmatch(name) or _SUFFIXED.match("") for name in whole]
         plain = [re.sub(r"[\W_]", "", part[1]) for part in parts if part]
         found: Roles = {}
         for role, names in _NAMES.items():
             if role in self.columns:
-                matches = [
-                    index for index, name in enumerate(whole) if name == self.columns[role].strip().lower()
-                ]
+                matches = [index for index, name in enumerate(whole) if name == _folded(self.columns[role])]
             else:
                 matches = [plain.index(name) for name in names if name in plain]
                 if role == "signal" and len(matches) > 1 and {"x", "y"} <= found.keys():
@@ -76,6 +75,10 @@ class Reading:
 
     def lacks(self, roles: Mapping[str, object]) -> list[str]:
         return [role for role in dict.fromkeys((*NEEDED, *self.columns)) if role not in roles]
+
+
+def _folded(heading: str) -> str:
+    return unicodedata.normalize("NFKC", heading).strip().strip("\"'# ").lower()
 
 
 def no_columns(path: Path, lacking: list[str], names: list[str]) -> InputError:

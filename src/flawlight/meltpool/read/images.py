@@ -66,7 +66,7 @@ def claimed_values(path: Path) -> int:
             try:
                 with Image.open(path) as image:
                     shape = (image.height, image.width, Image.getmodebands(image.mode))
-            except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+            except Image.DecompressionBombError as error:
                 raise _too_large(path, "too many pixels") from error
     _check_size(path, shape)
     return math.prod(shape)

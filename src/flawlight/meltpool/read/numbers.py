@@ -71,7 +71,8 @@ class NumberReader:
     def _learn(self, text: pl.Series, role: str) -> None:
         if self.given:
             return
-        if role in "xyz" and self.factors[role] >= 1:  # no build measures thousands of millimetres
+        # No build measures thousands of millimetres, though a table may be in a smaller unit than it says.
+        if role in "xyz" and self.factors[role] >= 1 and not _has_hundreds(text):
             telling = text
         else:
             telling = text.filter(~text.str.contains(_EITHER))
@@ -82,7 +83,7 @@ class NumberReader:
         either = text.str.contains(_EITHER).fill_null(False)
         if len(marks) == 1:
             # Another column's mark does not settle 1.020 beside 950, which is how thousands look.
-            is_doubted = not self.shown[role] and text.str.contains(r"^[-+]?\d{3}$").any()
+            is_doubted = not self.shown[role] and _has_hundreds(text)
             either &= text.str.contains(min(marks), literal=True).fill_null(False) & is_doubted
         if either.any():
             raise AmbiguousNumberError(text.filter(either)[0], role, lines.filter(either)[0])
@@ -109,6 +110,11 @@ def _tidied(cells: pl.Series) -> pl.Series:
     """Return the cells without padding, typographic minus signs, or spaces between thousands."""
     text = cells.cast(pl.String).str.strip_chars(f"{_SPACES}\t,;").str.replace("\u2212", "-", literal=True)
     return text.str.replace_all(rf"[{_SPACES}](\d{{3}})\b", "$1")
+
+
+def _has_hundreds(text: pl.Series) -> bool:
+    """Return whether a cell is a whole number just below those whose thousands would be marked."""
+    return bool(text.str.contains(r"^[-+]?\d{3}$").any())
 
 
 def _shows(cell: str, mark: str) -> bool:

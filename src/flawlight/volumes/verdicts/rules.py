@@ -39,6 +39,10 @@ def _word(text: Any) -> Any:
     return re.sub(r"[-_\s]+", " ", text).strip().lower().removesuffix("s") if isinstance(text, str) else text
 
 
+def _whole(text: Any) -> Any:
+    return int(text) if isinstance(text, str) and text.strip().isdecimal() else text
+
+
 def _name(text: Any) -> Any:
     """Return a whole number as text. Any other number needs quotes, since 114.10 would lose its zero."""
     if type(text) is int:
@@ -50,6 +54,7 @@ def _name(text: Any) -> Any:
 
 Size = Annotated[Length, BeforeValidator(_length)]
 Place = Annotated[Length, BeforeValidator(_place)]
+Count = Annotated[int, Field(ge=0, strict=True), BeforeValidator(_whole)]
 Percent = Annotated[float, BeforeValidator(_percent)]
 Axis = Annotated[Literal["z", "y", "x"], BeforeValidator(_word)]
 Kind = Annotated[Literal["pore", "lack of fusion", "crack", "inclusion"], BeforeValidator(_word)]
@@ -64,7 +69,7 @@ class Limits(BaseModel):
     max_porosity: Percent | None = None
     max_local_porosity: Percent | None = None
     window: Size | None = None
-    max_count: Annotated[int, Field(ge=0, strict=True)] | None = None
+    max_count: Count | None = None
     count_above: Size | None = None
     min_surface_distance: Size | None = None
     forbidden: Annotated[
@@ -129,7 +134,8 @@ def read_rules(path: Path) -> Rules:
     with reading(path, "the rules"):
         text = decoded(path.read_bytes())
     try:
-        values = tomllib.loads(text)
+        # Text that is pasted from a drawing or a web page brings no-break spaces with it.
+        values = tomllib.loads("\n".join(text.replace("\xa0", " ").splitlines()))
     except tomllib.TOMLDecodeError as error:
         raise InputError(
             f'{path}: is not valid TOML: {error}. Amounts go in straight quotes, as in "0.3 mm"'
