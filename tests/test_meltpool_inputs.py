@@ -167,6 +167,15 @@ def test_eos_names_and_a_stack_give_the_same_cells(options):
     np.testing.assert_array_equal(np.isnan(cells), LAYERS == 0)
 
 
+def test_the_glow_around_a_part_is_left_out_and_a_dark_spot_in_it_is_cold():
+    images = np.where(LAYERS, LAYERS, 60)
+    images[:, 7:10, 7:10] = 60
+    tifffile.imwrite("stack.tif", images, photometric="minisblack")
+    cells = gridded("stack.tif", voxel_size="100um").read()
+    np.testing.assert_array_equal(np.isnan(cells), LAYERS == 0)
+    np.testing.assert_allclose(cells[:, 8, 8], 0.06, atol=0.01)
+
+
 @pytest.mark.filterwarnings("ignore:Image size")
 @pytest.mark.parametrize(("side", "colour"), [(200_000, 0), (12_000, 0), (9000, 0), (8000, 6)])
 def test_a_png_is_refused_by_its_claim(side, colour):

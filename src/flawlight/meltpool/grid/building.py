@@ -7,12 +7,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage as ndi
 
 from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.meltpool.grid.cells import melted
 from flawlight.meltpool.grid.doubts import doubts, missing_layers
-from flawlight.meltpool.grid.gridding import Layer, constant_value, grid_samples, level_cells
+from flawlight.meltpool.grid.gridding import OFF, Layer, constant_value, grid_samples, level_cells
 from flawlight.meltpool.grid.keeping import Kept
 from flawlight.meltpool.grid.stacking import layer_places, stacked
 from flawlight.meltpool.read.columns import Reading
@@ -40,12 +41,18 @@ class Gridding:
         return np.array(self.cell or (CELL, CELL))
 
     def of_image(self, read: Callable[[], np.ndarray], name: str) -> Layer:
-        """Its pixels are the cells, from the machine's origin on. A pixel of 0 has no sample."""
+        """Its pixels are the cells, from the machine's origin on.
+
+        A pixel of 0 has no sample, and nor has the dim glow that a camera sees around a part.
+        """
         if not self.cell:
             raise InputError(f"{name}: an image does not say how large its pixels are; give --voxel-size")
         pixels = read()
         if not (measured := (pixels > 0) & (pixels < np.inf)).any():
             return Layer()
+        bright = pixels > OFF * np.quantile(pixels[measured], 0.9)
+        dim = ndi.label(np.pad(~melted(bright), 1, constant_values=True))[0]
+        measured &= dim[1:-1, 1:-1] != dim[0, 0]
         lit = pixels[measured]
         ratio = level_cells(np.where(measured, pixels, np.float32(np.nan)), self.size, melted(measured))
         return Layer(ratio, levels={"": float(np.median(lit))}, constant=constant_value(lit))

@@ -15,7 +15,9 @@ from flawlight.meltpool.grid.cells import grid_over, melted
 from flawlight.meltpool.grid.darkness import NO_CELLS, dark_cells, dark_stretches
 from flawlight.meltpool.read.sources import Samples
 
-_OFF = 0.15  # of the usual signal
+OFF = 0.15
+"""The share of the usual signal below which the laser is taken to be off."""
+
 _IDLE = 0.05  # of the full power, which a meter may read with the laser off
 _LONGEST_STEP = 0.5  # millimetres between samples that follow a track
 _DRIFT = 1.5  # millimetres between the samples of the slow drift
@@ -52,7 +54,7 @@ def grid_samples(samples: Samples, size: np.ndarray, name: str) -> Layer:
             f"{name}: its signal is not positive, so it is not an "
             "emission; choose another with --column signal=NAME"
         )
-    on = signal > _OFF * usual if power is None else power > _IDLE * max(np.quantile(power[few], 0.99), 0)
+    on = signal > OFF * usual if power is None else power > _IDLE * max(np.quantile(power[few], 0.99), 0)
     (ends, off), pairs = tracks.span(x, y, on), on[1:][few] & on[:-1][few]
     moves = (x[1:][few] - x[:-1][few] + 1j * (y[1:][few] - y[:-1][few]))[pairs if pairs.any() else ...]
     step = _middle(abs(moves)) if len(moves) else 0.0

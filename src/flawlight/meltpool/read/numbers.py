@@ -39,6 +39,14 @@ class NumberReader:
         self.usual = {"."} if separator == "," else set()
         self.shown: dict[str, set[str]] = {role: {decimal} if decimal else set() for role in roles}
 
+    def plain_types(self, mark: str) -> dict[str, type[pl.DataType]]:
+        """Return the type in which each column's cells are safe to convert as they stand, given the mark."""
+        return {
+            role: _type_of(role) if shown else pl.Int32
+            for role, shown in self.shown.items()
+            if shown <= {mark}
+        }
+
     def read(self, cells: pl.DataFrame) -> pl.DataFrame:
         """Return `line` and a column for each role, in millimetres. A cell that is no number becomes null."""
         numbers = {role: self._plain(cells[role], role) for role in self.factors}
@@ -56,7 +64,7 @@ class NumberReader:
     def _plain(self, text: pl.Series, role: str) -> pl.Series:
         """Convert the cells that hold only digits and the column's own mark. The others become null."""
         if text.dtype != pl.String:
-            return text
+            return text.cast(_type_of(role)) if text.dtype.is_integer() else text
         preview = text.head(_PREVIEW).drop_nulls().to_list()
         if any(cell != cell.strip() for cell in preview):
             text = text.str.strip_chars()

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -12,6 +13,7 @@ from flawlight.meltpool.read.columns import Reading, no_columns
 from flawlight.meltpool.read.layout import Layout, find_layout
 from flawlight.meltpool.read.numbers import AmbiguousNumberError, NumberReader
 
+_FIRST_CHARACTERS = 1 << 16  # a short first batch shows how each column is written
 _BATCH_CHARACTERS = 1 << 22
 _BATCH_ROWS = 1 << 20
 _PARQUET = (".parquet", ".pq")
@@ -75,9 +77,9 @@ def _text(path: Path, how: Reading) -> Iterator[pl.DataFrame]:
     numbers, line = NumberReader(layout.roles, how.decimal, layout.separator), layout.skipped + 1
     with path.open(encoding=layout.encoding, errors="replace") as file:
         list(itertools.islice(file, layout.skipped))
-        while text := file.read(_BATCH_CHARACTERS) + file.readline():
-            text = text.removeprefix("\ufeff").removesuffix("\n")
-            cells = _cells(text, layout, line)
+        size = min(_FIRST_CHARACTERS, _BATCH_CHARACTERS)
+        while text := (file.read(size) + file.readline()).removeprefix("\ufeff"):
+            cells, size = _cells(text, layout, line, numbers), _BATCH_CHARACTERS
             chosen = {role: cells.to_series(index) for role, (index, _) in layout.roles.items()}
             batch = numbers.read(pl.DataFrame({"line": cells["line"], **chosen}))
             doubtful = _without_number(batch)
@@ -92,25 +94,38 @@ def _text(path: Path, how: Reading) -> Iterator[pl.DataFrame]:
                         f"{layout.width} columns with numbers for {', '.join(layout.roles)}"
                     )
                 batch = batch.filter(is_row)
-            line += text.count("\n") + 1 if '"' in text else len(cells)
+            line += text.count("\n") if '"' in text else len(cells)
             yield batch
 
 
-def _cells(text: str, layout: Layout, first_line: int) -> pl.DataFrame:
-    """Return the cells as text: the table's columns, one more for what lies beyond them, and `line`."""
+def _cells(text: str, layout: Layout, first_line: int, numbers: NumberReader) -> pl.DataFrame:
+    """Return the table's columns, one more for what lies beyond them, and `line`.
+
+    Columns of plain numbers are converted on the way, which takes half the time. The others stay text.
+    """
     separator, quoted = layout.separator, '"' in text
     if separator == " ":  # columns may be aligned with any number of spaces
         text = pl.Series([text]).str.replace_all(r"(?m)^[ \t]+|( )[ \t]+", "$1").item()
     if quoted:  # drop the spaces around quoted cells, and stray quotes such as an inch mark
         quoted_cell = rf'(?m)(^|[{separator}]) *("(?:[^"]|"")*"){"" if separator == " " else " *"}|"'
         text = pl.Series([text]).str.replace_all(quoted_cell, "$1$2").item()
-    names = separator.join(map(str, range(layout.width + 1)))
-    cells = pl.read_csv(
-        f"{names}\n{text}\n".encode(), separator=separator, infer_schema=False, truncate_ragged_lines=True
+    mark = "." if separator == "," or "." in text else ","
+    as_text = dict.fromkeys(map(str, range(layout.width + 1)), pl.String)
+    plain = {str(layout.roles[role][0]): kind for role, kind in numbers.plain_types(mark).items()}
+    parse = partial(
+        pl.read_csv,
+        f"{separator.join(as_text)}\n{text}".encode(),
+        separator=separator,
+        decimal_comma=mark == ",",
+        truncate_ragged_lines=True,
+        ignore_errors=True,
     )
+    cells = parse(schema=as_text | plain)
+    if any(cells[name].has_nulls() for name in plain):
+        cells = parse(schema=as_text)
     line = pl.int_range(first_line, first_line + len(cells), dtype=pl.UInt32, eager=True)
     if quoted:  # a quoted cell may run over several lines
-        breaks = cells.select(pl.sum_horizontal(pl.all().str.count_matches("\n"))).to_series()
+        breaks = cells.select(pl.sum_horizontal(pl.col(pl.String).str.count_matches("\n"))).to_series()
         line += breaks.cum_sum() - breaks
     return cells.with_columns(line=line)
 
@@ -130,6 +145,7 @@ def _ragged(cells: pl.DataFrame, rows: pl.Series, layout: Layout) -> pl.Series:
 
 def _without_number(batch: pl.DataFrame) -> pl.Series:
     """Return the lines in which a value is missing or absurd."""
-    if all(abs(column.to_numpy()).max(initial=0) < _LARGEST for column in batch.iter_columns()):
+    columns = (column.to_numpy() for column in batch.iter_columns() if column.name != "line")
+    if all(-_LARGEST < one.min(initial=0) and one.max(initial=0) < _LARGEST for one in columns):
         return batch["line"].clear()
     return batch.filter(~pl.all_horizontal((pl.all().abs() < _LARGEST).fill_null(False)))["line"]
