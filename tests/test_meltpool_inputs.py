@@ -42,7 +42,7 @@ def gridded(source, **settings):
 @pytest.mark.parametrize("seed", range(100))
 def test_any_way_of_saving_gives_the_numbers_that_were_saved(seed, monkeypatch):
     pick = random.Random(seed).choice
-    monkeypatch.setattr(tables, "_BATCH_CHARACTERS", pick([300, 1 << 20]))
+    monkeypatch.setattr(tables, "_BLOCK_BYTES", pick([300, 1 << 20]))
     values = np.random.default_rng(seed).uniform([-3000, -3000, 0], 3000, (30, 3)).round([1, 2, 4][seed % 3])
     separator, decimal = pick(",;\t|"), pick(".,")
     thousands, padding = pick(["", " ", "\xa0", "'", ".,".replace(decimal, "")]), pick(["", "", " "])
@@ -77,7 +77,7 @@ def test_the_other_numbers_settle_a_mark(rows, signal):
 @pytest.mark.parametrize(("separator", "mark"), [";.", ";,", "\t.", ",."])
 @pytest.mark.parametrize("before", [1, 3000])
 def test_a_mark_that_nothing_settles_is_asked_about(separator, mark, before, monkeypatch):
-    monkeypatch.setattr(tables, "_BATCH_CHARACTERS", 5000)
+    monkeypatch.setattr(tables, "_BLOCK_BYTES", 5000)
     text = ("x y signal\n" + "1 2 950\n" * before + f"1 2 1{mark}020\n").replace(" ", separator)
     with pytest.raises(InputError, match=f"a.csv, line {before + 2}: .*1[{mark}]020.*--decimal"):
         read(text)

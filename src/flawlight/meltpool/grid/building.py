@@ -50,11 +50,13 @@ class Gridding:
         pixels = read()
         if not (measured := (pixels > 0) & (pixels < np.inf)).any():
             return Layer()
-        bright = pixels > OFF * np.quantile(pixels[measured], 0.9)
-        dim = ndi.label(np.pad(~melted(bright), 1, constant_values=True))[0]
-        measured &= dim[1:-1, 1:-1] != dim[0, 0]
-        lit = pixels[measured]
-        ratio = level_cells(np.where(measured, pixels, np.float32(np.nan)), self.size, melted(measured))
+        area, lit = melted(measured), pixels[measured]
+        if lit.min() < (least := OFF * np.quantile(lit[:: len(lit) // 20_000 + 1], 0.9)):
+            dim = ndi.label(np.pad(~melted(pixels > least), 1, constant_values=True))[0]
+            area &= dim[1:-1, 1:-1] != dim[0, 0]
+            measured &= area
+            lit = pixels[measured]
+        ratio = level_cells(np.where(measured, pixels, np.float32(np.nan)), self.size, area)
         return Layer(ratio, levels={"": float(np.median(lit))}, constant=constant_value(lit))
 
     def of_samples(self, read: Callable[[], Samples], name: str) -> Layer:

@@ -26,6 +26,8 @@ class Layout:
     """Lines before the first row."""
     width: int
     roles: Roles
+    is_utf8: bool
+    """Whether its bytes can be parsed as they are, which needs UTF-8 and line feeds."""
 
 
 def find_layout(path: Path, how: Reading) -> Layout:
@@ -35,12 +37,13 @@ def find_layout(path: Path, how: Reading) -> Layout:
         while not head[-1:].isascii() and (more := file.read(4)):  # so as to end on a whole character
             head += more
     text, encoding = detected(head)
+    is_utf8 = encoding == "utf_8" and not re.search("\r[^\n]", text)
     if path.suffix.lower() == ".pcd":
         if not how.unit:
             raise InputError(
                 f"{path}: Aconity files are in the machine's own units; give --unit, such as 0.01mm"
             )
-        return Layout(encoding, " ", 0, len(_ACONITY), how.roles(_ACONITY, path))
+        return Layout(encoding, " ", 0, len(_ACONITY), how.roles(_ACONITY, path), is_utf8)
     lines = [line.rstrip("\n") for line in itertools.islice(io.StringIO(text, newline=None), _HEAD_LINES)]
     nearest: tuple[list[str], list[str]] = (how.lacks({}), lines[:1])
     for number, line in enumerate(lines, 1):
@@ -56,7 +59,7 @@ def find_layout(path: Path, how: Reading) -> Layout:
         units = [cell.strip(" #[]()") for cell in _split("".join(lines[number : number + 1]), separator)]
         if len(units) == len(header) and all(_is_unit(units[roles[axis][0]]) for axis in "xy"):
             number, roles = number + 1, how.roles(header, path, units)
-        return Layout(encoding, separator, number, len(header), roles)
+        return Layout(encoding, separator, number, len(header), roles, is_utf8)
     raise no_columns(path, *nearest)
 
 

@@ -50,7 +50,11 @@ class NumberReader:
     def read(self, cells: pl.DataFrame) -> pl.DataFrame:
         """Return `line` and a column for each role, in millimetres. A cell that is no number becomes null."""
         numbers = {role: self._plain(cells[role], role) for role in self.factors}
-        untidy = {role: _tidied(cells[role]) for role, column in numbers.items() if column.has_nulls()}
+        untidy = {
+            role: _tidied(cells[role])
+            for role, column in numbers.items()
+            if column.null_count() > cells[role].null_count()
+        }
         for role, text in untidy.items():
             self._learn(text, role)
         for role, text in untidy.items():
@@ -64,7 +68,7 @@ class NumberReader:
     def _plain(self, text: pl.Series, role: str) -> pl.Series:
         """Convert the cells that hold only digits and the column's own mark. The others become null."""
         if text.dtype != pl.String:
-            return text.cast(_type_of(role)) if text.dtype.is_integer() else text
+            return text.cast(_type_of(role)) if text.dtype == pl.Int32 else text
         preview = text.head(_PREVIEW).drop_nulls().to_list()
         if any(cell != cell.strip() for cell in preview):
             text = text.str.strip_chars()

@@ -1,7 +1,7 @@
 """A build's files, as layers of samples."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +18,7 @@ _SAME = 0.002  # millimetres between readings of one layer's height
 MOST_LAYERS = 100_000
 """That is 2 m of the thinnest layers that printers make."""
 
+_SORTED_ROWS = 1 << 20
 _FIELDS = ("x", "y", "signal", "laser", "on")
 
 Samples = dict[str, np.ndarray]
@@ -26,13 +27,11 @@ Samples = dict[str, np.ndarray]
 
 def read_layer(paths: Iterable[Path], how: Reading) -> pl.DataFrame:
     batches = [batch for path in paths for batch in _with_laser(path, how)]
-    if len(batches) == 1:
-        return batches[0]
-    return (
-        pl.concat(batches, how="diagonal_relaxed").fill_null(1)
-        if batches
-        else pl.DataFrame(schema=dict.fromkeys(_FIELDS[:3], pl.Float64))
-    )
+    if not batches:
+        return pl.DataFrame(schema=dict.fromkeys(_FIELDS[:3], pl.Float64))
+    if all(batch.schema == batches[0].schema for batch in batches):
+        return pl.concat(batches, rechunk=False)
+    return pl.concat(batches, how="diagonal_relaxed").fill_null(1)
 
 
 def as_samples(table: pl.DataFrame) -> Samples:
@@ -60,7 +59,7 @@ def sample_layers(
     for done, path in enumerate(paths):
         tell(done)
         count = 0
-        for batch in _with_laser(path, how):
+        for batch in _gathered(_with_laser(path, how)):
             if column not in batch.columns:
                 raise InputError(f"{path}: has no {column} column, though {paths[0].name} has one")
             for value, rows in by_layer(batch, column, path):
@@ -105,6 +104,18 @@ def by_layer(batch: pl.DataFrame, column: str, path: Path) -> list[tuple[float, 
         (round(value, 5), batch.slice(end - length, length))
         for value, length, end in zip(levels, lengths, lengths.cum_sum(), strict=True)
     ]
+
+
+def _gathered(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Join one file's batches into larger ones, since each leaves a file for every layer that it holds."""
+    held: list[pl.DataFrame] = []
+    for batch in batches:
+        held.append(batch)
+        if sum(map(len, held)) >= _SORTED_ROWS:
+            yield pl.concat(held)
+            held = []
+    if held:
+        yield pl.concat(held)
 
 
 def _too_many_layers(path: Path, column: str) -> InputError:

@@ -1,8 +1,8 @@
 """Samples from CSV, TSV, Parquet and the printers' own text files, a batch at a time."""
 
+import codecs
 import itertools
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -13,8 +13,8 @@ from flawlight.meltpool.read.columns import Reading, no_columns
 from flawlight.meltpool.read.layout import Layout, find_layout
 from flawlight.meltpool.read.numbers import AmbiguousNumberError, NumberReader
 
-_FIRST_CHARACTERS = 1 << 16  # a short first batch shows how each column is written
-_BATCH_CHARACTERS = 1 << 22
+_FIRST_BYTES = 1 << 16  # a short first block shows how each column is written
+_BLOCK_BYTES = 1 << 22
 _BATCH_ROWS = 1 << 20
 _PARQUET = (".parquet", ".pq")
 _LARGEST = 1e30  # a larger value is a placeholder, and would overflow in single precision
@@ -75,72 +75,92 @@ def _parquet(path: Path, how: Reading) -> Iterator[pl.DataFrame]:
 def _text(path: Path, how: Reading) -> Iterator[pl.DataFrame]:
     layout = find_layout(path, how)
     numbers, line = NumberReader(layout.roles, how.decimal, layout.separator), layout.skipped + 1
-    with path.open(encoding=layout.encoding, errors="replace") as file:
+    for block in _blocks(path, layout):
+        cells = _cells(block, layout, line, numbers)
+        chosen = {role: cells.to_series(index) for role, (index, _) in layout.roles.items()}
+        batch = numbers.read(pl.DataFrame({"line": cells["line"], **chosen}))
+        doubtful = _without_number(batch)
+        if len(doubtful) or _may_be_ragged(cells, layout):
+            rows = pl.Series(block.decode(errors="replace").split("\n")).gather(cells["line"] - line)
+            is_row = ~rows.str.contains(_NO_ROW)
+            bad = is_row & (cells["line"].is_in(doubtful.implode()) | _ragged(cells, rows, layout))
+            if bad.any():
+                raise InputError(
+                    f"{place_in(path, cells['line'].filter(bad)[0])}: {rows.filter(bad)[0].strip()[:60]!r} "
+                    f"is not a row of {layout.width} columns with numbers for {', '.join(layout.roles)}"
+                )
+            batch = batch.filter(is_row)
+        line += block.count(b"\n") if b'"' in block else len(cells)
+        yield batch
+
+
+def _blocks(path: Path, layout: Layout) -> Iterator[bytes]:
+    """Yield the lines below the headings in blocks of UTF-8."""
+    with path.open("rb") if layout.is_utf8 else path.open(encoding=layout.encoding, errors="replace") as file:
         list(itertools.islice(file, layout.skipped))
-        size = min(_FIRST_CHARACTERS, _BATCH_CHARACTERS)
-        while text := (file.read(size) + file.readline()).removeprefix("\ufeff"):
-            cells, size = _cells(text, layout, line, numbers), _BATCH_CHARACTERS
-            chosen = {role: cells.to_series(index) for role, (index, _) in layout.roles.items()}
-            batch = numbers.read(pl.DataFrame({"line": cells["line"], **chosen}))
-            doubtful = _without_number(batch)
-            if len(doubtful) or _may_be_ragged(cells, layout):
-                lines = pl.Series(text.split("\n"))
-                rows = lines.gather(cells["line"] - line)
-                is_row = ~rows.str.contains(_NO_ROW)
-                bad = is_row & (cells["line"].is_in(doubtful.implode()) | _ragged(cells, rows, layout))
-                if (first := bad.arg_max()) is not None and bad[first]:
-                    raise InputError(
-                        f"{place_in(path, cells['line'][first])}: {rows[first][:60]!r} is not a row of "
-                        f"{layout.width} columns with numbers for {', '.join(layout.roles)}"
-                    )
-                batch = batch.filter(is_row)
-            line += text.count("\n") if '"' in text else len(cells)
-            yield batch
+        size = min(_FIRST_BYTES, _BLOCK_BYTES)
+        while block := file.read(size) + file.readline():
+            yield (block.encode() if isinstance(block, str) else block).removeprefix(codecs.BOM_UTF8)
+            size = _BLOCK_BYTES
 
 
-def _cells(text: str, layout: Layout, first_line: int, numbers: NumberReader) -> pl.DataFrame:
-    """Return the table's columns, one more for what lies beyond them, and `line`.
+def _cells(block: bytes, layout: Layout, first_line: int, numbers: NumberReader) -> pl.DataFrame:
+    """Return the table's columns and `line`.
 
-    Columns of plain numbers are converted on the way, which takes half the time. The others stay text.
+    Plain numbers are converted on the way, which takes half the time. If a cell is not plain or a row is too
+    long, all cells stay text, and one more column holds what lies beyond the last.
     """
-    separator, quoted = layout.separator, '"' in text
-    if separator == " ":  # columns may be aligned with any number of spaces
-        text = pl.Series([text]).str.replace_all(r"(?m)^[ \t]+|( )[ \t]+", "$1").item()
+    separator, quoted = layout.separator, b'"' in block
     if quoted:  # drop the spaces around quoted cells, and stray quotes such as an inch mark
-        quoted_cell = rf'(?m)(^|[{separator}]) *("(?:[^"]|"")*"){"" if separator == " " else " *"}|"'
-        text = pl.Series([text]).str.replace_all(quoted_cell, "$1$2").item()
-    mark = "." if separator == "," or "." in text else ","
-    as_text = dict.fromkeys(map(str, range(layout.width + 1)), pl.String)
-    plain = {str(layout.roles[role][0]): kind for role, kind in numbers.plain_types(mark).items()}
-    parse = partial(
-        pl.read_csv,
-        f"{separator.join(as_text)}\n{text}".encode(),
-        separator=separator,
-        decimal_comma=mark == ",",
-        truncate_ragged_lines=True,
-        ignore_errors=True,
-    )
-    cells = parse(schema=as_text | plain)
-    if any(cells[name].has_nulls() for name in plain):
-        cells = parse(schema=as_text)
+        after = "" if separator == " " else " *"
+        block = _replaced(block, rf'(?m)(^|[{separator}]) *("(?:[^"]|"")*"){after}|"', "$1$2")
+    mark = "." if separator == "," or b"." in block else ","
+
+    def parse(block: bytes, width: int, types: dict[int, type[pl.DataType]]) -> pl.DataFrame:
+        schema = {str(index): types.get(index, pl.String) for index in range(width)}
+        is_headed = width > layout.width or block[:1].isspace()  # Polars sizes a table by its first line
+        return pl.read_csv(
+            f"{separator.join(schema)}\n".encode() + block if is_headed else block,
+            has_header=is_headed,
+            separator=separator,
+            schema=schema,
+            decimal_comma=mark == ",",
+            truncate_ragged_lines=width > layout.width,
+            encoding="utf8-lossy",
+        )
+
+    try:
+        plain = {layout.roles[role][0]: kind for role, kind in numbers.plain_types(mark).items()}
+        cells = parse(block, layout.width, plain)
+    except pl.exceptions.PolarsError:
+        if separator == " ":  # columns may be aligned with any number of spaces
+            block = _replaced(block, r"(?m)^[ \t]+|( )[ \t]+", "$1")
+        cells = parse(block, layout.width + 1, {})
     line = pl.int_range(first_line, first_line + len(cells), dtype=pl.UInt32, eager=True)
     if quoted:  # a quoted cell may run over several lines
-        breaks = cells.select(pl.sum_horizontal(pl.col(pl.String).str.count_matches("\n"))).to_series()
+        counts = pl.sum_horizontal(pl.col(pl.String).str.count_matches("\n"), pl.repeat(0, pl.len()))
+        breaks = cells.select(counts.cast(pl.UInt32)).to_series()
         line += breaks.cum_sum() - breaks
     return cells.with_columns(line=line)
 
 
+def _replaced(block: bytes, pattern: str, replacement: str) -> bytes:
+    """Substitute with Polars, whose patterns run many times faster than Python's."""
+    return pl.Series([block.decode(errors="replace")]).str.replace_all(pattern, replacement).item().encode()
+
+
 def _may_be_ragged(cells: pl.DataFrame, layout: Layout) -> bool:
-    last, beyond = cells.to_series(layout.width - 1), cells.to_series(layout.width)
-    return 0 < last.null_count() < len(cells) or beyond.null_count() < len(cells)
+    return 0 < cells.to_series(layout.width - 1).null_count() < len(cells) or str(layout.width) in cells
 
 
 def _ragged(cells: pl.DataFrame, rows: pl.Series, layout: Layout) -> pl.Series:
-    """Return which rows have a value beyond the last column, or end sooner than most rows do."""
-    last, beyond = cells.to_series(layout.width - 1), cells.to_series(layout.width)
+    """Return which rows end sooner than most rows do, or have a value beyond the last column."""
     separators = rows.str.count_matches(layout.separator, literal=True)
-    short = last.is_null() & (separators < layout.width - 1) & (separators < separators.median())
-    return short | beyond.str.contains(r"[^\s;,]").fill_null(False)
+    ragged = (separators < layout.width - 1) & (separators < separators.median())
+    ragged &= cells.to_series(layout.width - 1).is_null()
+    if str(layout.width) in cells:
+        ragged |= cells[str(layout.width)].str.contains(r"[^\s;,]").fill_null(False)
+    return ragged
 
 
 def _without_number(batch: pl.DataFrame) -> pl.Series:
