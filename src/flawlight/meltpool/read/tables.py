@@ -96,12 +96,20 @@ def _text(path: Path, how: Reading) -> Iterator[pl.DataFrame]:
 
 def _blocks(path: Path, layout: Layout) -> Iterator[bytes]:
     """Yield the lines below the headings in blocks of UTF-8."""
-    with path.open("rb") if layout.is_utf8 else path.open(encoding=layout.encoding, errors="replace") as file:
-        list(itertools.islice(file, layout.skipped))
-        size = min(_FIRST_BYTES, _BLOCK_BYTES)
-        while block := file.read(size) + file.readline():
-            yield (block.encode() if isinstance(block, str) else block).removeprefix(codecs.BOM_UTF8)
-            size = _BLOCK_BYTES
+    sizes = itertools.chain([min(_FIRST_BYTES, _BLOCK_BYTES)], itertools.repeat(_BLOCK_BYTES))
+    if not layout.is_utf8:
+        with path.open(encoding=layout.encoding, errors="replace") as lines:
+            list(itertools.islice(lines, layout.skipped))
+            while text := lines.read(next(sizes)) + lines.readline():
+                yield text.encode()
+        return
+    with path.open("rb") as file:
+        start, end = sum(map(len, itertools.islice(file, layout.skipped))), path.stat().st_size
+        while start < end:  # each block's end is found first, so that its bytes are copied only once
+            stop = min(file.seek(start + next(sizes)) + len(file.readline()), end)
+            file.seek(start)
+            yield file.read(stop - start).removeprefix(codecs.BOM_UTF8)
+            start = stop
 
 
 def _cells(block: bytes, layout: Layout, first_line: int, numbers: NumberReader) -> pl.DataFrame:
@@ -165,7 +173,6 @@ def _ragged(cells: pl.DataFrame, rows: pl.Series, layout: Layout) -> pl.Series:
 
 def _without_number(batch: pl.DataFrame) -> pl.Series:
     """Return the lines in which a value is missing or absurd."""
-    columns = (column.to_numpy() for column in batch.iter_columns() if column.name != "line")
-    if all(-_LARGEST < one.min(initial=0) and one.max(initial=0) < _LARGEST for one in columns):
+    if all(not column.has_nulls() and abs(float(column.sum())) < _LARGEST for column in batch.drop("line")):
         return batch["line"].clear()
     return batch.filter(~pl.all_horizontal((pl.all().abs() < _LARGEST).fill_null(False)))["line"]
