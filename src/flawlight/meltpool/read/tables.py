@@ -14,7 +14,7 @@ from flawlight.meltpool.read.layout import Layout, find_layout
 from flawlight.meltpool.read.numbers import AmbiguousNumberError, NumberReader
 
 _FIRST_BYTES = 1 << 16  # a short first block shows how each column is written
-_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 24
 _BATCH_ROWS = 1 << 20
 _PARQUET = (".parquet", ".pq")
 _LARGEST = 1e30  # a larger value is a placeholder, and would overflow in single precision
@@ -132,6 +132,7 @@ def _cells(block: bytes, layout: Layout, first_line: int, numbers: NumberReader)
             has_header=is_headed,
             separator=separator,
             schema=schema,
+            quote_char='"' if quoted else None,
             decimal_comma=mark == ",",
             truncate_ragged_lines=width > layout.width,
             encoding="utf8-lossy",
