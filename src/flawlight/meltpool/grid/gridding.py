@@ -15,7 +15,9 @@ from flawlight.meltpool.grid.cells import grid_over, melted
 from flawlight.meltpool.grid.darkness import NO_CELLS, dark_cells, dark_stretches
 from flawlight.meltpool.read.sources import Samples
 
-_OFF = 0.15  # of the usual signal
+OFF = 0.15
+"""The share of the usual signal below which the laser is taken to be off."""
+
 _IDLE = 0.05  # of the full power, which a meter may read with the laser off
 _LONGEST_STEP = 0.5  # millimetres between samples that follow a track
 _DRIFT = 1.5  # millimetres between the samples of the slow drift
@@ -37,6 +39,8 @@ class Layer:
     """Rows of (y, x, ratio) for the cells that were marked with no light, as far as this layer shows."""
     in_order: bool = True
     """False if dark samples were dropped and their path could not be followed."""
+    constant: float | None = None
+    """The one value of a signal that never changes while the laser is on."""
 
 
 def grid_samples(samples: Samples, size: np.ndarray, name: str) -> Layer:
@@ -50,7 +54,7 @@ def grid_samples(samples: Samples, size: np.ndarray, name: str) -> Layer:
             f"{name}: its signal is not positive, so it is not an "
             "emission; choose another with --column signal=NAME"
         )
-    on = signal > _OFF * usual if power is None else power > _IDLE * max(np.quantile(power[few], 0.99), 0)
+    on = signal > OFF * usual if power is None else power > _IDLE * max(np.quantile(power[few], 0.99), 0)
     (ends, off), pairs = tracks.span(x, y, on), on[1:][few] & on[:-1][few]
     moves = (x[1:][few] - x[:-1][few] + 1j * (y[1:][few] - y[:-1][few]))[pairs if pairs.any() else ...]
     step = _middle(abs(moves)) if len(moves) else 0.0
@@ -83,6 +87,7 @@ def _lit(
     some = np.flatnonzero(on[:: (skip := len(x) // 20_000 + 1)]) * skip
     owners = np.broadcast_to(which, x.shape)[some]
     shares = [some[owners == k] for k in range(len(lasers))]
+    constant = constant_value(signal[some])
     planes = np.array([_tilt(x[own], y[own], signal[own]) for own in shares])
     signal = tracks.untilted(x, y, signal, which, planes.astype(np.float32))
     gains = _gains(tracks.class_sums(signal, cells, classes, count), len(lasers))
@@ -93,11 +98,16 @@ def _lit(
         if len(own)
     }
     if len(levels) < 2:
-        return Layer(level_cells(means, size, area), low, levels)
+        return Layer(level_cells(means, size, area), low, levels, constant=constant)
     places = np.cumsum([len(own) > 0 for own in shares])[owners] - 1
     rows, columns = np.divmod(cells[some], seen.shape[1])
     witnesses = np.stack([rows + low[0], columns + low[1], places], axis=1, dtype=np.int32)
-    return Layer(level_cells(means, size, area), low, levels, witnesses)
+    return Layer(level_cells(means, size, area), low, levels, witnesses, constant=constant)
+
+
+def constant_value(signal: np.ndarray) -> float | None:
+    """Return the signal's value if it has only one."""
+    return float(signal[0]) if len(signal) and signal.min() == signal.max() else None
 
 
 def _middle(values: np.ndarray) -> float:

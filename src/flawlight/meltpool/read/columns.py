@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,9 @@ from flawlight.errors import InputError
 from flawlight.io.units import millimetres_in
 
 NEEDED = ("x", "y", "signal")
+
+Roles = dict[str, tuple[int, float]]
+"""For each role that a table has: its column, and the factor that takes it to millimetres."""
 
 # The earlier name wins where a table has several. The last of x, y, signal and on are Renishaw's.
 _NAMES = {
@@ -21,7 +25,7 @@ _NAMES = {
     "laser": ("laser", "laserid"),
     "on": ("laseron", "on", "power", "laserpower", "demandlaserpower"),
 }
-_SUFFIXED = re.compile(r"(.*?)\s*(?:[(\[](.*)[)\]]|[_/ ](mm|um|µm|μm|m))?")
+_SUFFIXED = re.compile(r"(.*?)\s*(?:[(\[](.*)[)\]]|[_/ ](mm|um|μm|m))?")
 
 
 @dataclass(frozen=True)
@@ -32,22 +36,22 @@ class Reading:
     """From x, y, z, layer, signal, laser or on to the column's name."""
     unit: float | None = None
     """Millimetres in one unit of x, y and z, where a heading gives none."""
+    decimal: str | None = None
+    """The decimal mark, "." or ",". The other one then groups thousands."""
 
     def __post_init__(self) -> None:
         for role in set(self.columns).difference(_NAMES):
             raise InputError(f"a column cannot be mapped to {role!r}: choose from {', '.join(_NAMES)}")
 
-    def roles(self, header: Sequence[str], path: Path) -> dict[str, tuple[int, float]]:
-        """For each role that the header has: its column, and the factor that takes it to millimetres."""
-        whole = [name.strip().strip("\"'# ").lower() for name in header]
+    def roles(self, header: Sequence[str], path: Path, units: Sequence[str] = ()) -> Roles:
+        """Return the roles that the headings name. `units` is a row of units below them, if there is one."""
+        whole = [_folded(name) for name in header]
         parts = [_SUFFIXED.fullmatch(name) or _SUFFIXED.match("") for name in whole]
         plain = [re.sub(r"[\W_]", "", part[1]) for part in parts if part]
-        found: dict[str, tuple[int, float]] = {}
+        found: Roles = {}
         for role, names in _NAMES.items():
             if role in self.columns:
-                matches = [
-                    index for index, name in enumerate(whole) if name == self.columns[role].strip().lower()
-                ]
+                matches = [index for index, name in enumerate(whole) if name == _folded(self.columns[role])]
             else:
                 matches = [plain.index(name) for name in names if name in plain]
                 if role == "signal" and len(matches) > 1 and {"x", "y"} <= found.keys():
@@ -56,10 +60,8 @@ class Reading:
                         f"{path}: both {names_seen} could be the signal; choose with --column signal=NAME"
                     )
             if matches and (part := parts[matches[0]]):
-                found[role] = (
-                    matches[0],
-                    self._factor(role, part[2] or part[3], path) if role in "xyz" else 1.0,
-                )
+                stated = part[2] or part[3] or (units[matches[0]].strip("-") if units else None)
+                found[role] = (matches[0], self._factor(role, stated, path) if role in "xyz" else 1.0)
         if self.unit and {"x", "y"} <= found.keys():
             factors = [found[axis][1] for axis in "xyz" if axis in found]
             if not any(math.isclose(factor, self.unit) for factor in factors):
@@ -73,3 +75,16 @@ class Reading:
 
     def lacks(self, roles: Mapping[str, object]) -> list[str]:
         return [role for role in dict.fromkeys((*NEEDED, *self.columns)) if role not in roles]
+
+
+def _folded(heading: str) -> str:
+    return unicodedata.normalize("NFKC", heading).strip().strip("\"'# ").lower()
+
+
+def no_columns(path: Path, lacking: list[str], names: list[str]) -> InputError:
+    """Return the error for a table whose headings, `names`, lack some roles."""
+    seen = ", ".join(name.strip()[:30] for name in names[:12])
+    return InputError(
+        f"{path}: has no column for {' or '.join(lacking)} among "
+        f"({seen}); name it with --column {lacking[0]}=NAME"
+    )

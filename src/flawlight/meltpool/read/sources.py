@@ -1,7 +1,7 @@
 """A build's files, as layers of samples."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -12,9 +12,13 @@ from flawlight.errors import InputError
 from flawlight.io.outputs import writing
 from flawlight.meltpool.read.columns import Reading
 from flawlight.meltpool.read.naming import LASER, Key, named_layers
-from flawlight.meltpool.read.tables import read_samples
+from flawlight.meltpool.read.tables import place_in, read_samples
 
 _SAME = 0.002  # millimetres between readings of one layer's height
+MOST_LAYERS = 100_000
+"""That is 2 m of the thinnest layers that printers make."""
+
+_SORTED_ROWS = 1 << 20
 _FIELDS = ("x", "y", "signal", "laser", "on")
 
 Samples = dict[str, np.ndarray]
@@ -23,13 +27,11 @@ Samples = dict[str, np.ndarray]
 
 def read_layer(paths: Iterable[Path], how: Reading) -> pl.DataFrame:
     batches = [batch for path in paths for batch in _with_laser(path, how)]
-    if len(batches) == 1:
-        return batches[0]
-    return (
-        pl.concat(batches, how="diagonal_relaxed").fill_null(1)
-        if batches
-        else pl.DataFrame(schema=dict.fromkeys(_FIELDS[:3], pl.Float64))
-    )
+    if not batches:
+        return pl.DataFrame(schema=dict.fromkeys(_FIELDS[:3], pl.Float64))
+    if all(batch.schema == batches[0].schema for batch in batches):
+        return pl.concat(batches, rechunk=False)
+    return pl.concat(batches, how="diagonal_relaxed").fill_null(1)
 
 
 def as_samples(table: pl.DataFrame) -> Samples:
@@ -57,19 +59,23 @@ def sample_layers(
     for done, path in enumerate(paths):
         tell(done)
         count = 0
-        for batch in _with_laser(path, how):
+        for batch in _gathered(_with_laser(path, how)):
             if column not in batch.columns:
                 raise InputError(f"{path}: has no {column} column, though {paths[0].name} has one")
             for value, rows in by_layer(batch, column, path):
                 slot, count = round(value / _SAME), count + len(rows)
                 known = (nearby[one] for one in (slot, slot - 1, slot + 1) if one in nearby)
-                key = next(known, None) or nearby.setdefault(slot, Key(value, column == "z"))
+                key = next(known, None) or nearby.setdefault(
+                    slot, Key(value, column == "z", place=place_in(path, rows["line"][0]))
+                )
                 files = spilled[key]
                 files.append(folder / f"samples-{key.value}-{len(files)}")
                 with writing(folder):
                     rows.select(
                         pl.col(name).cast(pl.Float32) for name in _FIELDS if name in rows.columns
                     ).write_ipc(files[-1])
+            if len(spilled) > MOST_LAYERS:
+                raise _too_many_layers(path, column)
         if not count:
             warn(f"{path.name} holds no samples.")
     return {key: partial(_unspill, spilled[key]) for key in sorted(spilled, key=lambda key: key.value)}
@@ -80,6 +86,8 @@ def by_layer(batch: pl.DataFrame, column: str, path: Path) -> list[tuple[float, 
     runs = batch[column].rle()
     values = runs.struct.field("value").unique().sort().to_numpy()
     starts = values[np.diff(values, prepend=-np.inf) > _SAME]
+    if len(starts) > MOST_LAYERS:
+        raise _too_many_layers(path, column)
     if len(runs) > 1000 or len(starts) < len(values):
         if (values - starts[np.searchsorted(starts, values, "right") - 1]).max() > 10 * _SAME:
             raise InputError(
@@ -96,6 +104,24 @@ def by_layer(batch: pl.DataFrame, column: str, path: Path) -> list[tuple[float, 
         (round(value, 5), batch.slice(end - length, length))
         for value, length, end in zip(levels, lengths, lengths.cum_sum(), strict=True)
     ]
+
+
+def _gathered(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Join one file's batches into larger ones, since each leaves a file for every layer that it holds."""
+    held: list[pl.DataFrame] = []
+    for batch in batches:
+        held.append(batch)
+        if sum(map(len, held)) >= _SORTED_ROWS:
+            yield pl.concat(held)
+            held = []
+    if held:
+        yield pl.concat(held)
+
+
+def _too_many_layers(path: Path, column: str) -> InputError:
+    return InputError(
+        f"{path}: its {column} column gives over {MOST_LAYERS:,} layers; check --unit and --column"
+    )
 
 
 def _with_laser(path: Path, how: Reading) -> Iterable[pl.DataFrame]:

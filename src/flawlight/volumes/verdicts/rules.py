@@ -5,40 +5,22 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from flawlight.errors import InputError
 from flawlight.io.failures import reading
 from flawlight.io.headers import decoded
-from flawlight.io.units import millimetres_in, parse_share
-
-_AMOUNT = re.compile(r"\s*([-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?)\s*([^\W\d]+)\s*", re.IGNORECASE)
-
-
-class Length(NamedTuple):
-    value: float
-    metric: bool
-    """Millimetres, or else voxels."""
-    text: str
+from flawlight.io.units import Length, parse_share, read_length
 
 
 def _place(text: Any) -> Length:
-    match = _AMOUNT.fullmatch(text) if isinstance(text, str) else None
-    in_voxels = bool(match and match[2].lower() in ("voxel", "voxels", "vox"))
-    if not match or not (factor := 1.0 if in_voxels else millimetres_in(match[2])):
+    if not isinstance(text, str):
         raise ValueError(
             f'{text!r} needs a number and a unit, in quotes, such as "0.3 mm", "300 um" or "5 voxels"'
         )
-    # Drawings give millimetres to three decimals, but never micrometres or voxels.
-    mark = re.fullmatch(r"[-+]?[1-9]\d{0,2}([.,])\d{3}", match[1])
-    if mark and (mark[1] == "," or factor < 1 or in_voxels):
-        raise ValueError(
-            f"the {mark[1]!r} in {text!r} could mark decimals or thousands; write thousands with no mark, "
-            "and decimals with fewer or more than three digits"
-        )
-    return Length(float(match[1].replace(",", ".")) * factor, not in_voxels, text.strip())
+    return read_length(text, doubted=".,")
 
 
 def _length(text: Any) -> Length:
@@ -57,8 +39,22 @@ def _word(text: Any) -> Any:
     return re.sub(r"[-_\s]+", " ", text).strip().lower().removesuffix("s") if isinstance(text, str) else text
 
 
+def _whole(text: Any) -> Any:
+    return int(text) if isinstance(text, str) and text.strip().isdecimal() else text
+
+
+def _name(text: Any) -> Any:
+    """Return a whole number as text. Any other number needs quotes, since 114.10 would lose its zero."""
+    if type(text) is int:
+        return str(text)
+    if not isinstance(text, str | None):
+        raise ValueError('a name goes in quotes, as in part = "114.10"')
+    return text
+
+
 Size = Annotated[Length, BeforeValidator(_length)]
 Place = Annotated[Length, BeforeValidator(_place)]
+Count = Annotated[int, Field(ge=0, strict=True), BeforeValidator(_whole)]
 Percent = Annotated[float, BeforeValidator(_percent)]
 Axis = Annotated[Literal["z", "y", "x"], BeforeValidator(_word)]
 Kind = Annotated[Literal["pore", "lack of fusion", "crack", "inclusion"], BeforeValidator(_word)]
@@ -73,7 +69,7 @@ class Limits(BaseModel):
     max_porosity: Percent | None = None
     max_local_porosity: Percent | None = None
     window: Size | None = None
-    max_count: Annotated[int, Field(ge=0, strict=True)] | None = None
+    max_count: Count | None = None
     count_above: Size | None = None
     min_surface_distance: Size | None = None
     forbidden: Annotated[
@@ -120,7 +116,7 @@ class Zone(Limits):
 
 
 class Rules(Limits):
-    part: str | None = None
+    part: Annotated[str | None, BeforeValidator(_name)] = None
     load_axis: Axis = "z"
     build_direction: Axis = "z"
     zones: dict[str, Zone] = {}
@@ -138,7 +134,8 @@ def read_rules(path: Path) -> Rules:
     with reading(path, "the rules"):
         text = decoded(path.read_bytes())
     try:
-        values = tomllib.loads(text)
+        # Text that is pasted from a drawing or a web page brings no-break spaces with it.
+        values = tomllib.loads("\n".join(text.replace("\xa0", " ").splitlines()))
     except tomllib.TOMLDecodeError as error:
         raise InputError(
             f'{path}: is not valid TOML: {error}. Amounts go in straight quotes, as in "0.3 mm"'
