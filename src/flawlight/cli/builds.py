@@ -111,6 +111,7 @@ def _watch(
     samples: Path, out: Path, settings: dict[str, Any], model: Path, report: Path, force: bool, **ending: Any
 ) -> None:
     from flawlight.api.detector import VolumeDetector
+    from flawlight.io.outputs import locked
     from flawlight.meltpool.watch import build_folder, gridding, watch_meltpool
     from flawlight.volumes.result import inspection_folder
 
@@ -121,10 +122,11 @@ def _watch(
             flush=True,
         )
 
-    force = force or (out / ".flawlight-watch").is_dir()  # a restart replaces what its own Ctrl-C wrote
-    build_folder(out, force).check()
-    inspection_folder(report, force).check()
-    detector, how = VolumeDetector.load(model), gridding(**settings)
-    print(f"Watching {printable(samples)}. Ctrl-C stops and writes the report so far.", flush=True)
-    result = detector.inspect(watch_meltpool(samples, out, how, detector, tell, warn=_warn, **ending))
-    print_summary(result.summary, result.save(report, force=force))
+    with locked(out), locked(report):
+        force = force or (out / ".flawlight-watch").is_dir()  # a restart replaces what its own Ctrl-C wrote
+        build_folder(out, force).check([samples, model])
+        inspection_folder(report, force).check()
+        detector, how = VolumeDetector.load(model), gridding(**settings)
+        print(f"Watching {printable(samples)}. Ctrl-C stops and writes the report so far.", flush=True)
+        result = detector.inspect(watch_meltpool(samples, out, how, detector, tell, warn=_warn, **ending))
+        print_summary(result.summary, result.save(report, force=force))

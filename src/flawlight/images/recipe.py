@@ -24,7 +24,7 @@ class SvddRecipe(BaseModel):
     ansatz: AnsatzName = "dressed"
     qubits: int = Field(8, ge=1, le=MOST_QUBITS)
     """The width of the head, whether or not it is a circuit."""
-    depth: int | None = Field(None, ge=0)
+    depth: int | None = Field(None, ge=0, le=1000)
     """None is as deep as it is wide, which gives the circuit as many parameters as the linear head."""
     placement: Literal["last", "features"] = "last"
     """Whether the head replaces the last linear layer or the second convolution."""
@@ -32,16 +32,16 @@ class SvddRecipe(BaseModel):
     nu: float = Field(0.1, gt=0, le=1)
     """The share of sound images that the soft boundary leaves outside."""
     method: Method = "bayesian"
-    pretraining: int = Field(10, ge=0)
+    pretraining: int = Field(10, ge=0, le=100_000)
     """Epochs as an autoencoder."""
-    epochs: int = Field(10, ge=1)
+    epochs: int = Field(10, ge=1, le=100_000)
     rate: float | None = Field(None, gt=0)
     """Adam's. None takes the one that suits the head."""
     start_scale: float | None = Field(None, gt=0)
     """The root mean square of the head's inputs when fine-tuning starts. None suits the head too."""
     centre_margin: float = Field(0.5, ge=0)
     """The least size of each of the centre's entries. A network with no bias could reach 0 by dying."""
-    shots: int | None = Field(None, ge=1)
+    shots: int | None = Field(None, ge=1, le=10**12)
     """If set, the circuit is fine-tuned by parameter shift, with this many shots for each expectation."""
     draws: int = Field(8, ge=1, le=256)
 

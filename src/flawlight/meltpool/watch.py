@@ -15,7 +15,7 @@ import numpy as np
 
 from flawlight.errors import InputError
 from flawlight.io import Volume, open_volume
-from flawlight.io.outputs import OutputFolder, check_writable, write_file
+from flawlight.io.outputs import OutputFolder, check_writable, locked, write_file
 from flawlight.io.scans.cropping import cropped
 from flawlight.io.units import parse_length, parse_unit, parse_voxel_size
 from flawlight.meltpool.grid.building import Gridding, grid_build
@@ -88,12 +88,12 @@ def grid_meltpool(
     """
     how = gridding(voxel_size, layer_thickness, unit, columns, decimal)
     folder = build_folder(Path(out), force)
-    folder.check()
     beside = next(
         path for path in Path(out).absolute().parents if path.exists()
     )  # the temporary disk may be small
     said: list[str] = []
-    with tempfile.TemporaryDirectory(prefix=".flawlight-", dir=beside) as scratch:
+    with locked(Path(out)), tempfile.TemporaryDirectory(prefix=".flawlight-", dir=beside) as scratch:
+        folder.check([samples])
         volume, missing = grid_build(Path(samples), how, Path(scratch), progress, _once(warn, said))
         with folder.writing() as staging:
             write_build(staging, volume, said)

@@ -31,7 +31,7 @@ class Recipe(BaseModel):
     """What a block is judged by: its most suspicious voxel, or an autoencoder's mean squared error."""
     variational: bool = False
     """Whether an autoencoder's latent space is variational."""
-    steps: int | None = Field(None, ge=1)
+    steps: int | None = Field(None, ge=1, le=10**7)
     """Training steps. None chooses them from the detector and the amount of material."""
     draws: int = Field(8, ge=1, le=256)
     seed: int = Field(0, ge=0, lt=2**32)

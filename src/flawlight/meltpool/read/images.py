@@ -14,8 +14,8 @@ from flawlight.errors import InputError
 from flawlight.io import open_volume
 from flawlight.io.failures import reading
 from flawlight.io.photos.reading import read_photo
-from flawlight.io.scans.lazy import slab_depth
 from flawlight.io.scans.tiff import TIFF_SUFFIXES
+from flawlight.io.volume import slab_depth
 from flawlight.meltpool.read.naming import Key, named_layers
 
 LONGEST_SIDE = 8192

@@ -121,11 +121,6 @@ class Rules(Limits):
     build_direction: Axis = "z"
     zones: dict[str, Zone] = {}
 
-    @property
-    def axes(self) -> tuple[int, int]:
-        """The array axes of the load and of the build."""
-        return "zyx".index(self.load_axis), "zyx".index(self.build_direction)
-
 
 def read_rules(path: Path) -> Rules:
     """Read a rules file. A zone's mask is found from the file's own folder."""
