@@ -121,7 +121,7 @@ def pore():
 CORNERS = np.hypot(Y - 39.5, X - 39.5) > 39.5
 
 
-@pytest.mark.parametrize("filler", [np.nan, np.finfo("f4").min, np.inf, "dicom", "tiff"])
+@pytest.mark.parametrize("filler", [np.nan, np.finfo("f4").min, np.inf, "dicom", "tiff", "hdf5"])
 def test_corners_with_no_data_change_nothing(tmp_path, detector, pore, filler):
     padded = np.where(CORNERS, 65535, pore).astype("u2")
     if filler == "dicom":
@@ -130,6 +130,10 @@ def test_corners_with_no_data_change_nothing(tmp_path, detector, pore, filler):
     elif filler == "tiff":
         tifffile.imwrite(tmp_path / "a.tif", padded, extratags=[(42113, "s", 0, "65535", False)])
         scan = open_volume(tmp_path / "a.tif", 0.02)
+    elif filler == "hdf5":
+        with h5py.File(tmp_path / "a.h5", "w") as file:
+            file.create_dataset("data", data=padded).attrs["_FillValue"] = [65535]
+        scan = open_volume(tmp_path / "a.h5", 0.02)
     else:
         scan = sized(np.where(CORNERS, filler, pore).astype("f4"))
     result = detector.inspect(scan, rules=RULES)
@@ -341,3 +345,26 @@ def test_a_fault_of_the_program_is_not_blamed_on_the_file(tmp_path, monkeypatch,
     with pytest.raises(fault, match="a mistake") as caught:
         open_volume(tmp_path / "a.nrrd")
     assert not isinstance(caught.value, InputError)
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_a_tiff_is_turned_by_its_orientation_tag_as_pillow_turns_it(tmp_path, orientation):
+    tag, expected = [(274, "H", 1, orientation, False)], []
+    (tmp_path / "slices").mkdir()
+    for k, plane in enumerate(BYTES):
+        tifffile.imwrite(path := tmp_path / f"slices/{k}.tif", plane, extratags=tag, compression="zlib")
+        with Image.open(path) as picture:
+            expected.append(np.asarray(picture))
+    tifffile.imwrite(tmp_path / "a.tif", BYTES, extratags=tag)
+    for name in ("slices", "a.tif"):
+        np.testing.assert_array_equal(open_volume(tmp_path / name).read(), expected)
+
+
+def test_dicom_whose_positions_were_never_set_goes_by_its_numbers(tmp_path):
+    (tmp_path / "series").mkdir()
+    write_series(tmp_path / "series", GREY, [0] * len(GREY))
+    np.testing.assert_array_equal(open_volume(tmp_path / "series").read(), GREY)
+    with pytest.raises(InputError, match="such as series, name that one"):
+        open_volume(tmp_path)
+    with pytest.raises(InputError, match="check the units"):
+        open_volume(tmp_path / "series", "20m,20um,20um")

@@ -218,3 +218,22 @@ def test_a_ras_nrrd_lies_where_itk_puts_it_and_info_says_so(run):
     assert tuple(facts["origin"][::-1]) == theirs.GetOrigin()
     assert tuple(np.ravel(facts["direction"])[::-1]) == theirs.GetDirection()
     assert "(1, 0, 0) (0, -1, 0) (0, 0, -1)" in run("info", "a.nrrd")[1]
+
+
+@pytest.mark.parametrize("spacing", [None, 0.02])
+def test_a_mirrored_mask_that_was_drawn_on_a_tiff_is_placed_or_refused(tmp_path, spacing):
+    tifffile.imwrite(tmp_path / "scan.tif", GREY)
+    scan, drawn = open_volume(tmp_path / "scan.tif", spacing), image(PORE, (1, 1, 1), (0, 0, 0))
+    mask, _ = write(itk.DICOMOrient(drawn, "RAS"), tmp_path / "a.nii.gz")
+    np.testing.assert_array_equal(open_mask(mask, scan).read(), PORE)
+    with pytest.raises(InputError, match="turns or mirrors it"):
+        open_mask(write(itk.DICOMOrient(image(PORE), "RAS"), tmp_path / "b.nii.gz")[0], scan)
+
+
+@pytest.mark.parametrize(("reach", "is_blind"), [(12, False), (24, True)])
+def test_a_drawn_zone_that_goes_on_beyond_the_scan_is_not_accepted(tmp_path, detector, reach, is_blind):
+    zone = np.zeros(SHAPE, bool)
+    zone[4:16, 4:20, 3:reach] = True
+    zones = {"bore": {"mask": str(write(image(zone), tmp_path / "zone.nrrd")[0]), "max_diameter": "0.2 mm"}}
+    result = detector.inspect(write(image(GREY)[:14], tmp_path / "scan.nrrd")[0], rules={"zones": zones})
+    assert ("goes on beyond the scan" in str(result.summary["rules"])) == is_blind

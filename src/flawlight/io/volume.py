@@ -20,6 +20,7 @@ MAX_VOXELS = 1024**3
 """The largest volume that is read into memory whole."""
 
 LARGEST_SCAN, LARGEST_SLICE, _LONGEST_SIDE = 4096**3, 16384**2, 100_000
+_MOST_UNEVEN = 900  # sides that differ by more have been given in two units, which differ by 1,000
 _SLAB = 1 << 24  # voxels
 
 
@@ -79,6 +80,11 @@ class Volume:
             np.shape(self.spacing) != (3,) or not all(0 < step < math.inf for step in self.spacing)
         ):
             raise InputError(f"{self.name}: voxel size must be three positive lengths, not {self.spacing}")
+        if self.spacing is not None and max(self.spacing) > _MOST_UNEVEN * min(self.spacing):
+            raise InputError(
+                f"{self.name}: its voxel size, {' x '.join(f'{step:g}' for step in self.spacing)} mm, is "
+                f"over {_MOST_UNEVEN:,} times as long as it is wide; check the units"
+            )
         if np.shape(self.origin) != (3,) or not np.isfinite(self.origin).all():
             raise InputError(f"{self.name}: the origin must be three numbers, not {self.origin}")
         turn = np.asarray(self.direction)

@@ -14,6 +14,7 @@ from PIL import ExifTags, Image
 
 from flawlight.errors import InputError
 from flawlight.io.failures import expecting, reading
+from flawlight.io.orientation import oriented
 
 _MOST_PIXELS = 8192**2  # enough for a 65-megapixel camera; in colour, their floats take 0.8 GB
 _LONGEST_SIDE = 65_535  # as in JPEG
@@ -23,16 +24,6 @@ _LIMIT = (
 )
 _FULL_SCALE = {"b1": 1, "u1": 255, "u2": 65535}
 _SEVERAL = "holds several images; save each in its own file"
-# For each EXIF orientation: whether to transpose, and then the step along the rows and the columns.
-_UPRIGHT = {
-    2: (0, 1, -1),
-    3: (0, -1, -1),
-    4: (0, -1, 1),
-    5: (1, 1, 1),
-    6: (1, 1, -1),
-    7: (1, -1, -1),
-    8: (1, -1, 1),
-}
 
 
 @dataclass(frozen=True)
@@ -65,8 +56,7 @@ def read_photo(path: Path) -> Photo:
         with path.open("rb") as file:
             is_tiff = file.read(2) in (b"II", b"MM")
         array, orientation = _read_tiff(path) if is_tiff else _read_other(path)
-    transpose, down, across = _UPRIGHT.get(orientation, (0, 1, 1))
-    return as_photo((array.swapaxes(0, 1) if transpose else array)[::down, ::across], str(path))
+    return as_photo(oriented(array, orientation, 0), str(path))
 
 
 def _check_size(name: object, sides: Sequence[int], channels: int = 1) -> None:

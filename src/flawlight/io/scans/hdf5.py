@@ -68,6 +68,7 @@ def read_hdf5(path: Path, dataset: str | None) -> Volume:
             letters = [one.lower() for one in names]
             order = [letters.index(axis) for axis in "zyx"] if sorted(letters) == list("xyz") else [0, 1, 2]
             shape, along = [item.shape[kept[k]] for k in order], kept[order[0]]
+            padding = np.ravel(item.attrs["_FillValue"])[0] if "_FillValue" in item.attrs else None
             pixel = item.attrs.get("element_size_um")
             spacing = None if pixel is None else triple(np.asarray(pixel)[order] / 1000)
             axes = [_axis(path, link.group, names[k], side) for k, side in zip(order, shape, strict=True)]
@@ -81,7 +82,7 @@ def read_hdf5(path: Path, dataset: str | None) -> Volume:
 
     data = by_planes(path, read, shape, dtype, max(slab_depth(shape), chunk))
     sources = {"format": f"HDF5, data set {name}", "shape": "the data set", "type": "the data set"}
-    volume = Volume(data, name=str(path), sources=sources)
+    volume = Volume(data, valid=None if padding is None else data != padding, name=str(path), sources=sources)
     if spacing:
         return replace(volume, spacing=spacing, sources=sources | {"voxel size": "element_size_um"})
     steps, starts = np.transpose(axes)

@@ -6,12 +6,16 @@ from typing import Any
 import numpy as np
 from scipy import ndimage as ndi
 
+from flawlight.arrays.boxes import bounds, corner, sides
 from flawlight.errors import InputError
 from flawlight.io.placement import Placement
 from flawlight.io.scans.lazy import Handle, by_planes, spooled
 from flawlight.io.units import millimetres_in
 from flawlight.io.volume import UPRIGHT, Volume, slabs, triple
 
+_BARE = Placement(np.eye(3), np.zeros(3))  # where ITK puts a scan that has no placement, such as a TIFF
+_ADVICE = "save it with the scan's own header, or as TIFF or .npy to have it taken voxel for voxel"
+_FARTHEST = 1e12  # a header's numbers are nonsense beyond this
 _ROUNDING = 0.25  # of a voxel: rounded headers differ by less, and any real shift is at least a half
 
 
@@ -21,7 +25,7 @@ def placed(volume: Volume, header: Placement, source: str, digits: int = 7) -> V
     A header that names no unit is in millimetres, as ITK takes it, but a bare voxel size of 1 is only a
     placeholder. With no voxel size, positions count voxels from the first.
     """
-    if not (np.isfinite([*header.steps, header.origin]).all() and header.spacing.all()):
+    if not ((np.abs([*header.steps, header.origin]) < _FARTHEST).all() and header.spacing.all()):
         return volume
     if header.units and len(header.units) != 3:
         raise InputError(f"{volume.name}: its header gives {len(header.units)} units for three axes")
@@ -55,30 +59,49 @@ def on_grid_of(scan: Volume, mask: Volume) -> Volume:
     return replace(mask, data=data, valid=None, **where)
 
 
+def marked_ends(scan: Volume, mask: Volume) -> np.ndarray:
+    """Return the least and greatest position that a mask marks, which may be beyond the scan."""
+    ends = np.array([mask.shape, (0, 0, 0)]) - 0.5
+    for span, slab in slabs(mask.data, mask.name):
+        if (marked := slab != (mask.black or 0)).any():
+            first = corner(box := bounds(marked)) + np.array([span.start, 0, 0]) - 0.5
+            ends = np.array([np.minimum(ends[0], first), np.maximum(ends[1], first + sides(box))])
+    mapping = _mapping(scan, mask)
+    return scan.placement.around(mapping.inverse.around(ends) if mapping else ends)
+
+
 def _mapping(scan: Volume, mask: Volume) -> Placement | None:
     """Return the map from the scan's indices to the mask's, or None to take the mask voxel for voxel."""
     if not _has_place(mask):
         return None
     # A mask that was drawn in a program that ignores units agrees with the header's bare numbers.
-    bare = (scan.header or scan.placement).seen_from(mask.header or mask.placement)
+    bare = (scan.header or _BARE).seen_from(mask.header or mask.placement)
     metric = scan.placement.seen_from(mask.placement)
     mappings = [metric, bare] if scan.spacing and mask.spacing else [bare]
     for mapping in mappings:
         if _covers(mapping, scan, mask):
             return mapping
-    mapping = min(mappings, key=lambda one: np.abs(np.log(one.spacing)).sum())
+    mapping, stated = (
+        min(mappings, key=lambda one: np.abs(np.log(one.spacing)).sum()),
+        mask.header or mask.placement,
+    )
+    is_upright, never_set = np.allclose(stated.direction, UPRIGHT, atol=1e-3), not stated.origin.any()
     is_sized = (scan.spacing and mask.spacing) or np.allclose(mapping.spacing, 1, rtol=1e-3)
     if not (_has_place(scan) and is_sized):
-        return None
+        if is_upright or never_set:
+            return None
+        raise InputError(
+            f"{mask.name}: its header turns or mirrors it, and nothing says where it lies on {scan.name}; "
+            + _ADVICE
+        )
     low, high = mapping.around(_edges(scan))
     overlaps = ((high > -0.5 + _ROUNDING) & (low < _edges(mask)[1] - _ROUNDING)).all()
-    never_set = not (mask.header or mask.placement).origin.any()
     if never_set and mask.shape == scan.shape:
-        if not overlaps and mask.direction == UPRIGHT:
+        if not overlaps and is_upright:
             return None
         raise InputError(
             f"{mask.name}: has the scan's shape, but its header has no origin and puts it partly beside the "
-            "scan; save it with the scan's header, or as TIFF or .npy to have it taken voxel for voxel"
+            f"scan; {_ADVICE}"
         )
     if not overlaps:
         raise InputError(f"{mask.name}: its header puts it outside {scan.name}; is it another scan's mask?")

@@ -16,8 +16,10 @@ from PIL.PngImagePlugin import PngImageFile
 
 from flawlight.errors import InputError
 from flawlight.io.failures import reading
+from flawlight.io.orientation import oriented
 from flawlight.io.scans.lazy import by_planes
-from flawlight.io.scans.tiff import INVERTED, TIFF_SUFFIXES, black_level
+from flawlight.io.scans.masks import visible
+from flawlight.io.scans.tiff import INVERTED, TIFF_SUFFIXES, black_level, orientation_of
 from flawlight.io.volume import LARGEST_SLICE, Volume
 
 JPEG_SUFFIXES = (".jpg", ".jpeg")
@@ -70,7 +72,9 @@ def _in_order(folder: Path) -> list[Path]:
         paths for paths in stacks if len(paths) > 4 or 3 * len(paths) > longest
     ]  # a few views are no stack
     if not series:
-        raise InputError(f"{folder}: holds no TIFF or PNG slices, nor BMP, JPEG or DICOM ones")
+        inner = next((path.name for path in visible(folder) if path.is_dir()), None)
+        advice = f"; if they are in a folder within it, such as {inner}, name that one" if inner else ""
+        raise InputError(f"{folder}: holds no TIFF or PNG slices, nor BMP, JPEG or DICOM ones{advice}")
     if not stacks:
         raise InputError(f"{folder}: holds no numbered series of slices, such as s1.tif, s2.tif, s3.tif")
     if len(stacks) > 1:
@@ -121,18 +125,18 @@ def _read_slice(path: Path) -> np.ndarray:
                 if not tiff.series:
                     raise InputError(f"{path}: holds no image; copy or export it again")
                 _check_size(path, tiff.series[0].shape)
-                image = tiff.asarray().squeeze()
+                image, orientation = tiff.asarray().squeeze(), orientation_of(tiff.pages.first)
                 if (black := black_level(tiff.pages.first)) is not None:
                     image = black - image
         else:
-            image = _read_picture(path)
+            image, orientation = _read_picture(path), 1
     if image.ndim == 3 and image.shape[-1] <= 4:  # grey saved as grey and alpha, RGB or RGBA
         if image.shape[-1] > 2 and (image[..., :3] != image[..., :1]).any():
             raise InputError(f"{path}: is a colour image; export the slices as grey values")
         image = image[..., 0]
     if image.ndim != 2:
         raise InputError(f"{path}: has shape {image.shape}, so it is not one slice; name a stack by itself")
-    return image
+    return oriented(image, orientation)
 
 
 def _read_picture(path: Path) -> np.ndarray:

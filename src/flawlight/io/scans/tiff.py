@@ -11,6 +11,7 @@ import tifffile
 
 from flawlight.errors import InputError
 from flawlight.io.failures import expecting
+from flawlight.io.orientation import oriented
 from flawlight.io.scans.lazy import Handle, by_planes
 from flawlight.io.units import millimetres_in
 from flawlight.io.volume import Spacing, Volume, check_shape
@@ -33,6 +34,8 @@ def read_tiff(path: Path) -> Volume:
         check_shape(path, shape)
         dtype, offset = series.dtype.newbyteorder(file.byteorder), None if pages else series.dataoffset
         spacing, by_page = _spacing(file), len(series) == shape[0] and not order[0]
+        orientation = orientation_of(series.keyframe)
+        spacing = spacing and ((spacing[0], spacing[2], spacing[1]) if orientation > 4 else spacing)
         padding = None if padding is None else float(padding)
         sources = {"format": "TIFF", "shape": "its pages", "type": "its pages"}
         sources["voxel size"] = "OME metadata" if file.ome_metadata else "ImageJ metadata"
@@ -54,9 +57,10 @@ def read_tiff(path: Path) -> Volume:
         return stored.reshape(-1, *shape[1:]).transpose(order)
 
     sides = [shape[axis] for axis in order]
-    if offset and black is None and padding is None and order == [0, 1, 2]:
+    if offset and black is None and padding is None and order == [0, 1, 2] and orientation == 1:
         return Volume(np.memmap(path, dtype, "r", offset, shape), spacing, name=str(path), sources=sources)
     data = by_planes(path, read, sides, series.dtype, None if by_page or offset or pages else sides[0])
+    data = oriented(data, orientation)
     valid = None if padding is None else data != padding
     if black is not None:
         data = black - data
@@ -93,6 +97,12 @@ def _appended_pages(file: tifffile.TiffFile, path: Path) -> dict[int, int]:
     ):
         raise InputError(f"{path}: holds {len(file.series)} separate images; save the scan alone")
     return counts if voxels > series.size else {}
+
+
+def orientation_of(page: Any) -> int:
+    """Return a page's Orientation tag, which is 1 if its first pixel is at the top left."""
+    stated = page.tags.valueof("Orientation")
+    return int(stated) if stated in range(1, 9) else 1
 
 
 def black_level(page: Any) -> int | None:

@@ -25,7 +25,7 @@ _NAMES = {
     "laser": ("laser", "laserid"),
     "on": ("laseron", "on", "power", "laserpower", "demandlaserpower"),
 }
-_SUFFIXED = re.compile(r"(.*?)\s*(?:[(\[](.*)[)\]]|[_/ ](mm|um|μm|m))?")
+_SUFFIXED = re.compile(r"(.*?)\s*(?:[(\[](.*)[)\]]|(?:[_/ ]|\bin )(mm|um|μm|m))?")
 
 
 @dataclass(frozen=True)

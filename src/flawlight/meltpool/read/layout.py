@@ -15,6 +15,7 @@ from flawlight.meltpool.read.columns import Reading, Roles, no_columns
 
 _HEAD_BYTES, _HEAD_LINES = 1 << 16, 200  # within which the headings must lie
 _SEPARATORS = "\t;,| "  # the earlier wins, since a heading may hold the later ones
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how .xlsx or .ods, and .xls, begin
 _ACONITY = ("x", "y", "signal", "pyrometer 2")
 
 
@@ -36,6 +37,8 @@ def find_layout(path: Path, how: Reading) -> Layout:
         head = file.read(_HEAD_BYTES)
         while not head[-1:].isascii() and (more := file.read(4)):  # so as to end on a whole character
             head += more
+    if head.startswith(_WORKBOOKS):
+        raise InputError(f"{path}: is a workbook or an archive; save its table as CSV")
     text, encoding = detected(head)
     is_utf8 = encoding == "utf_8" and not re.search("\r[^\n]", text)
     if path.suffix.lower() == ".pcd":

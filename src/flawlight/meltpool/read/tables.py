@@ -87,7 +87,8 @@ def _text(path: Path, how: Reading) -> Iterator[pl.DataFrame]:
             if bad.any():
                 raise InputError(
                     f"{place_in(path, cells['line'].filter(bad)[0])}: {rows.filter(bad)[0].strip()[:60]!r} "
-                    f"is not a row of {layout.width} columns with numbers for {', '.join(layout.roles)}"
+                    f"is not a row of {layout.width} columns with numbers for {', '.join(layout.roles)}; "
+                    "correct the row or delete it"
                 )
             batch = batch.filter(is_row)
         line += block.count(b"\n") if b'"' in block else len(cells)

@@ -1,7 +1,7 @@
 """A zone's place in one scan: its material, and which defects reach into it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.io.placement import Placement
 from flawlight.io.scans.cropping import cropped
-from flawlight.io.scans.opening import open_mask
+from flawlight.io.scans.opening import as_volume, open_mask
+from flawlight.io.scans.placing import marked_ends
 from flawlight.tiles.staging import stage_mask
 from flawlight.tiles.visiting import sampled
 from flawlight.tiles.windows import overlap
@@ -80,21 +81,21 @@ class Placed:
     placement: Placement
     """The scan's."""
     box: np.ndarray
-    """(low or high, axis), in the table's coordinates. An end that the rules leave open is infinite."""
+    """(low or high, axis), in the table's coordinates. An end is infinite if no box or mask bounds it."""
     depth: float | None = None
     mask: Any = None
     part: int | None = None
     """The one part that the zone is judged for, in a scan of several."""
 
     @staticmethod
-    def of(name: str, limits: Limits, volume: Volume, mask: Any = None) -> "Placed":
+    def of(name: str, limits: Limits, volume: Volume) -> "Placed":
         box = np.array([[-np.inf] * 3, [np.inf] * 3])
         if not isinstance(limits, Zone):
             return Placed(name, limits, volume.placement, box)
         for letter, span in (limits.box or {}).items():
             box[:, "zyx".index(letter)] = [in_units(end, volume, "box") for end in span]
         depth = limits.depth and in_units(limits.depth, volume, "depth")
-        return Placed(name, limits, volume.placement, box, depth, mask)
+        return Placed(name, limits, volume.placement, box, depth)
 
     @property
     def spacing(self) -> np.ndarray:
@@ -193,7 +194,11 @@ def place_rules(work: Work, rules: Rules, entire: Volume, roi: Box | None = None
     check_rules(rules, entire)
     zones = [Placed.of(WHOLE_PART, rules, volume)] if rules.names else []
     for name, zone in rules.zones.items():
-        mask = zone.mask and open_mask(zone.mask, entire)
-        voxels = mask and stage_mask(work, (cropped(mask, roi) if roi else mask).data, mask.name).voxels
-        zones.append(Placed.of(name, zone, volume, voxels))
+        placed = Placed.of(name, zone, volume)
+        if zone.mask:
+            drawn = as_volume(zone.mask)
+            mask, (low, high) = open_mask(drawn, entire), marked_ends(entire, drawn)
+            voxels = stage_mask(work, (cropped(mask, roi) if roi else mask).data, mask.name).voxels
+            placed = replace(placed, box=placed.box.clip(low, high), mask=voxels)
+        zones.append(placed)
     return PlacedRules(rules, zones)

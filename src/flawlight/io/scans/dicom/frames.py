@@ -122,7 +122,7 @@ def in_order(name: Path, frames: list[Frame], is_sized: bool) -> tuple[list[Fram
     """
     frames = sorted(frames, key=lambda frame: frame.number or 0)
     is_numbered = bool((np.diff([frame.number or 0 for frame in frames]) == 1).all())
-    if not all(frame.position for frame in frames):
+    if not all(frame.position for frame in frames) or len({frame.position for frame in frames}) == 1:
         if not is_numbered:
             raise InputError(
                 f"{name}: the slices have no positions, and their instance numbers have gaps or repeats"
