@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import polars as pl
 from matplotlib.figure import Figure
 
 from flawlight.report.pictures import KINDS, axis_label, data_uri
@@ -45,7 +44,7 @@ def defect_charts(result: "Inspection") -> str:
 def porosity_by_height(result: "Inspection") -> tuple[np.ndarray, np.ndarray]:
     """The edges of the levels, and each one's percentage. A void is spread evenly over its own height."""
     axis, scan = result.build_axis, result.scan.volume
-    where, voids = scan.placement, result.defects.filter(pl.col("kind") != "inclusion")
+    where, voids = scan.placement, result.found.voids
     cuts = np.unique(np.linspace(0, scan.shape[axis], _LEVELS + 1).astype(int))
     edges = where.along_axes(where.position(np.outer(cuts - 0.5, np.eye(3)[axis])))[:, axis]
     centres = where.along_axes(voids.select("z", "y", "x").to_numpy())[:, axis]

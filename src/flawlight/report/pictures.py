@@ -21,6 +21,7 @@ KINDS = {
     "lack of fusion": ("#D55E00", "s"),
     "crack": ("#CC79A7", "X"),
     "inclusion": ("#009E73", "D"),
+    "trapped powder": ("#E69F00", "^"),
 }
 VIEWS = ((0, 1, 2), (1, 0, 2), (2, 0, 1))  # the axis looked along, then the picture's rows and columns
 
@@ -64,7 +65,7 @@ def defect_map(result: "Inspection", numbered: int) -> str:
             axes.annotate(number, position, (5, 4), textcoords="offset points", size=8, path_effects=halo)
         axes.set(xlim=extent[:2], ylim=extent[2:])
     if len(defects):
-        legend = figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
+        legend = figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(KINDS))
         legend.set_frame_on(False)
         for handle in legend.legend_handles:
             handle.set(sizes=[45])  # type: ignore[union-attr]

@@ -26,11 +26,12 @@
     [1, 2, 4].forEach((k, axis) => pen.fillText("xyz"[axis], corner(k)[0] + 8, corner(k)[1] - 8));
   }
 
-  // Each kind has its own outline as well as its colour: a disc, a square, a cross and a diamond.
+  // Each kind has its own outline as well as its colour: a disc, a square, a cross, a diamond and a triangle.
   function drawMarker(x, y, r, kind) {
     pen.beginPath();
     if (kind === 0) pen.arc(x, y, r, 0, 2 * Math.PI);
     else if (kind === 1) pen.rect(x - r, y - r, 2 * r, 2 * r);
+    else if (kind === 4) for (const [across, down] of [[0, -1.4], [1.3, 0.9], [-1.3, 0.9]]) pen.lineTo(x + across * r, y + down * r);
     else for (let k = 0; k < 8; k++) {
       const reach = (kind === 2 ? [0.4, 1.5] : [1.3, 0.92])[k % 2] * r;
       pen.lineTo(x + reach * Math.cos(k * Math.PI / 4), y + reach * Math.sin(k * Math.PI / 4));

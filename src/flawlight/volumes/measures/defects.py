@@ -9,6 +9,7 @@ import polars as pl
 from flawlight.tiles.regions import Painter
 from flawlight.volumes.calls.candidates import Candidates
 from flawlight.volumes.measures.depths import surface_distances
+from flawlight.volumes.measures.kinds import IS_VOID
 from flawlight.volumes.measures.neighbours import Boundaries
 from flawlight.volumes.measures.optics import find_optics
 from flawlight.volumes.measures.sizing import Z90, Optics
@@ -56,6 +57,11 @@ class MeasuredCandidates(Candidates):
     def defects(self) -> pl.DataFrame:
         return self.table.filter("called").select(COLUMNS).with_columns(pl.col(pl.Float64).round_sig_figs(6))
 
+    @property
+    def voids(self) -> pl.DataFrame:
+        """The `defects` that count as porosity."""
+        return self.defects.filter(IS_VOID)
+
     @cached_property
     def ids(self) -> Painter:
         return self.painted(self.defects["id"].to_numpy().astype(np.uint32))
@@ -74,11 +80,11 @@ class MeasuredCandidates(Candidates):
         return float(max(np.cbrt(6 * voxels / np.pi), 2.5) * self.boundaries.spacing.max())
 
     def void_volume(self) -> tuple[float, float, float]:
-        """Return the volume of all the calls but inclusions, and its 90 % interval.
+        """Return the volume of the calls that are porosity, and its 90 % interval.
 
         The interval joins each one's own doubt, the doubt that they share, and whether each is real.
         """
-        voids = self.table.filter(pl.col("kind") != "inclusion")
+        voids = self.table.filter(IS_VOID)
         size, real, own, shared = (
             voids.select("volume", "probability", "own_doubt", "shared_doubt").to_numpy().T
         )

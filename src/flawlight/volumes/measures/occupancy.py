@@ -7,10 +7,12 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from flawlight.arrays.morphology import dilated, eroded
+from flawlight.volumes.measures.skin import SKIN, followed, surface_blur
 
 MARGIN = 6
 """Voxels around a defect's outline that its measurement needs."""
 
+_FEWEST = 8  # sound voxels from which a background can be fitted
 _ROUNDS = 16
 _PRICE = 0.4  # the penalty on partly filled voxels, in units of the scatter
 _LEVELLING = 0.8  # the share of an even misfit that is put down to the background
@@ -38,6 +40,10 @@ class Signal:
     height: np.ndarray
     """The departure from the sound material around, in units of the noise, and positive in the defect."""
     bright: bool
+    outline: np.ndarray
+    """The detector's, with what it has left out in the skin."""
+    is_open: bool
+    """Whether the defect reaches the part's surface."""
     reach: np.ndarray
     """Where the defect can be."""
     trusted: np.ndarray
@@ -47,19 +53,24 @@ class Signal:
 
     @staticmethod
     def of(residual: np.ndarray, outline: np.ndarray, others: np.ndarray, part: np.ndarray) -> "Signal":
-        """Subtract the local background from the residual around `outline`, avoiding `others`."""
-        near = dilated(outline)
-        reach = near & part & ~others
-        clear = (eroded(part, 2) & ~dilated(others)) | outline
-        sound = clear & ~dilated(near)
-        height = residual
-        scatter = 1.0
-        if sound.sum() >= 8:
-            height = residual - _background(residual, sound)
-            scatter = float(np.sqrt(np.mean(height[sound] ** 2)))
+        """Subtract the surface's blur and the local background around `outline`, avoiding `others`."""
+        near, apart = dilated(outline), ~dilated(others)
+        sound = part & apart & ~dilated(near)
+        at_surface = bool((dilated(near, SKIN) & ~part).any())
+        height, scatter = residual, 1.0
+        if at_surface and sound.sum() >= _FEWEST:
+            height = height - surface_blur(height, part, sound)
+        buried = eroded(part, 1 if at_surface else 2)
+        if (sound & buried).sum() >= _FEWEST:
+            height = height - _background(height, sound & buried)
+            scatter = float(np.sqrt(np.mean(height[sound & buried] ** 2)))
         bright = bool(height[outline].sum() > 0)
-        trusted = (clear & dilated(near)).astype(np.float32)
-        return Signal(height * np.float32(1 if bright else -1), bright, reach, trusted, scatter)
+        height, is_open = height * np.float32(1 if bright else -1), False
+        if at_surface:
+            outline, is_open = followed(height, outline, part, apart, sound)
+            near = dilated(outline)
+        trusted = (((buried & apart) | outline) & dilated(near)).astype(np.float32)
+        return Signal(height, bright, outline, is_open, near & part & ~others, trusted, scatter)
 
     def occupancy(self, amplitude: float, sigma: float, sparing: bool = True) -> np.ndarray:
         """Return the share of each voxel, from 0 to 1, that the defect fills at full contrast `amplitude`.

@@ -9,77 +9,116 @@ from scipy.spatial import SphericalVoronoi
 
 from flawlight.arrays.kernels.geometry import crossings, enclosing_sphere
 from flawlight.arrays.morphology import eroded
-
-KINDS = ("pore", "lack of fusion", "crack", "inclusion")
+from flawlight.volumes.measures.boundary import RIPPLE, pointedness, smooth_boundary, without_crumbs
 
 SHAPELESS = 27
 """A defect of fewer voxels has no shape worth reporting."""
 
-TRACE = 8
-"""A void of fewer voxels, the least that a scan is taken to show, has no shape and is listed as a pore."""
-
 DIRECTIONS = np.array([step for step in itertools.product((-1, 0, 1), repeat=3) if any(step)])
 
 _CORNERS = DIRECTIONS[np.abs(DIRECTIONS).all(axis=1)]
+_EXACT = 12**-0.5  # voxels: averaging over a voxel blurs this much, so a sharper scan is a mask of whole voxels
+
+
+@dataclass(frozen=True)
+class Form:
+    """The proportions of a defect, or of one lobe of it. Lengths are in the spacing's unit."""
+
+    centre: np.ndarray
+    """Counted from the first voxel's centre."""
+    axes: np.ndarray
+    """Of the ellipsoid with the same second moments, longest first."""
+    directions: np.ndarray
+    """A row for each of those axes."""
+    sphericity: float
+    thickness: float
+    """Twice its volume over its surface area, which is exact for a thin plate."""
+
+    @property
+    def normal(self) -> np.ndarray:
+        return self.directions[2]
 
 
 @dataclass(frozen=True)
 class Shape:
     """Lengths are in the spacing's unit, and positions are counted from the first voxel's centre."""
 
+    form: Form
+    solid: np.ndarray
+    """Its voxels, with the noise smoothed out of their outline."""
     points: np.ndarray
     """The voxels that reach farthest along each of the 26 `DIRECTIONS`, and then all on its boundary."""
-    centre: np.ndarray
+    pointedness: float
+    """0 if it was measured on a smooth boundary, as a ball is, and 1 if to the corners of its voxels."""
     sphere_centre: np.ndarray
     diameter: float
     extents: np.ndarray
     shadows: np.ndarray
     """Its area seen along z, y and x."""
-    axes: np.ndarray
-    """Of the ellipsoid with the same second moments, longest first."""
-    direction: np.ndarray
-    """Of the longest axis."""
-    normal: np.ndarray
-    """The direction of the shortest."""
-    sphericity: float
-    thickness: float
-    """Twice its volume over its surface area, which is exact for a thin plate."""
 
 
-def shape_of(occupancy: np.ndarray, spacing: np.ndarray) -> Shape:
-    """Measure the outline of the fullest voxels that hold the defect's volume, down to a third full."""
+def shape_of(occupancy: np.ndarray, spacing: np.ndarray, blur: float = 0.0) -> Shape:
+    """Measure a defect from the share of each voxel that it fills, in a scan with this `blur` in voxels.
+
+    The corners of a round defect's voxels stick out of it, so it is measured on a smooth boundary. A pointed
+    defect does reach into such corners, and so does an exact mask, which has no blur.
+    """
     filled = np.sort(occupancy[occupancy > 0])[::-1]
     level = min(filled[int(np.clip(round(filled.sum()), 1, len(filled))) - 1], 0.5)
     mask = occupancy >= max(level, filled[0] / 3)
+    form, weights = form_of(occupancy, mask, spacing), occupancy[mask].astype(float)
+    on_edge = ~eroded(np.pad(mask, 1))[1:-1, 1:-1, 1:-1][mask]
+    edge = np.argwhere(mask)[on_edge]
+    offsets = edge * spacing - form.centre
+    # A full voxel reaches to its corners, and a half-full one to its centre.
+    reach = np.clip(weights[on_edge] / min(np.median(weights), 0.9) - 0.5, 0, 0.5)[:, None]
+    outward = _CORNERS[None] if len(edge) < 200 else np.sign(offsets + 1e-9)[:, None]
+    span = _span(((edge[:, None] + reach[:, None] * outward) * spacing).reshape(-1, 3))
+    voxels, pointed = float(filled.sum()) / np.quantile(weights, 0.75), 1.0
+    solid = without_crumbs(occupancy)
+    if blur >= _EXACT:
+        tips = offsets[solid[mask][on_edge]] @ form.directions.T
+        pointed = pointedness(tips, form.axes, voxels * spacing.prod(), spacing.max())
+    if pointed < 1:
+        smooth = _span(smooth_boundary(occupancy, voxels) * spacing)
+        smooth[0] -= RIPPLE * spacing.min()
+        span = pointed * span + (1 - pointed) * smooth
+    return Shape(
+        form=form,
+        solid=solid,
+        points=np.concatenate([edge[(edge * spacing @ DIRECTIONS.T).argmax(axis=0)], edge]),
+        pointedness=pointed,
+        diameter=span[0],
+        sphere_centre=span[1:4],
+        extents=span[4:],
+        shadows=np.array([np.count_nonzero(mask.any(axis=axis)) for axis in range(3)])
+        * spacing.prod()
+        / spacing,
+    )
+
+
+def form_of(occupancy: np.ndarray, mask: np.ndarray, spacing: np.ndarray) -> Form:
+    """Return the proportions of the voxels in `mask`, each weighted by its `occupancy`."""
     voxels, weights = np.argwhere(mask), occupancy[mask].astype(float)
     centre = weights @ voxels / weights.sum() * spacing
     offsets = voxels * spacing - centre
     variances, vectors = np.linalg.eigh(
         (offsets.T * weights) @ offsets / weights.sum() + np.diag(spacing**2 / 12)
     )
-    on_edge = ~eroded(np.pad(mask, 1))[1:-1, 1:-1, 1:-1][mask]
-    edge = voxels[on_edge]
-    # A full voxel reaches to its corners, and a half-full one to its centre.
-    reach = np.clip(weights[on_edge] / min(np.median(weights), 0.9) - 0.5, 0, 0.5)[:, None]
-    outward = _CORNERS[None] if len(edge) < 200 else np.sign(offsets[on_edge] + 1e-9)[:, None]
-    corners = ((edge[:, None] + reach[:, None] * outward) * spacing).reshape(-1, 3)
-    sphere_centre, radius = enclosing_sphere(corners)
     area = surface_area(mask, spacing)
-    return Shape(
-        points=np.concatenate([edge[(edge * spacing @ DIRECTIONS.T).argmax(axis=0)], edge]),
+    return Form(
         centre=centre,
-        sphere_centre=sphere_centre,
-        diameter=2 * radius,
-        extents=np.ptp(corners, axis=0),
-        shadows=np.array([np.count_nonzero(mask.any(axis=axis)) for axis in range(3)])
-        * spacing.prod()
-        / spacing,
         axes=2 * np.sqrt(5 * variances[::-1]),
-        direction=vectors[:, -1],
-        normal=vectors[:, 0],
+        directions=vectors.T[::-1],
         sphericity=min(np.cbrt(36 * np.pi * (len(voxels) * spacing.prod()) ** 2) / area, 1),
         thickness=2 * float(occupancy.sum()) * spacing.prod() / area,
     )
+
+
+def _span(points: np.ndarray) -> np.ndarray:
+    """Return the diameter and the centre of the sphere around some points, and then their extents."""
+    centre, radius = enclosing_sphere(points)
+    return np.concatenate([[2 * radius], centre, np.ptp(points, axis=0)])
 
 
 def surface_area(mask: np.ndarray, spacing: np.ndarray) -> float:
@@ -93,22 +132,3 @@ def _crofton_weights(spacing: tuple[float, ...]) -> np.ndarray:
     lengths = np.linalg.norm(steps, axis=1)
     shares = SphericalVoronoi(steps / lengths[:, None], threshold=1e-9).calculate_areas() / (2 * np.pi)
     return (4 * shares * np.prod(spacing) / lengths)[:13]
-
-
-def kind_of_void(shape: Shape, voxels: float, build_axis: int) -> str:
-    """Return whether a void is a pore, a crack or lack of fusion, going by its shape."""
-    long, _, short = shape.axes
-    is_round = long < 5 * short if voxels < SHAPELESS else long < 1.8 * short and shape.sphericity > 0.75
-    if is_round or voxels < TRACE:
-        return "pore"
-    return "crack" if crack_likeness(shape, build_axis) > 1 else "lack of fusion"
-
-
-def crack_likeness(shape: Shape, build_axis: int) -> float:
-    """Return how thin a sheet a void is, scaled so that a crack is above 1.
-
-    Lack of fusion lies between layers, so a flat void that does must be thinner to count as a crack.
-    """
-    long, middle, short = shape.axes
-    slenderness = 9 if abs(shape.normal[build_axis]) > 0.95 else 5.5
-    return float(min(np.sqrt(long * middle) / (slenderness * shape.thickness), middle / (2 * short)))

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from flawlight.arrays.morphology import eroded
+from flawlight.volumes.measures.kinds import KINDS, kind_of_void, powder_contrast
 from flawlight.volumes.measures.occupancy import Signal, blurred
-from flawlight.volumes.measures.shape import KINDS, Shape, kind_of_void, shape_of
+from flawlight.volumes.measures.shape import Shape, shape_of
 
 Z90 = 1.645
 """Standard deviations on each side of a 90 % interval."""
@@ -31,6 +32,7 @@ class Optics:
 class Size:
     shape: Shape
     kind: int
+    crack_likeness: float
     voxels: float
     """The volume, in voxels."""
     own_doubt: float
@@ -48,7 +50,6 @@ def resolved_share(peak: float) -> float:
 
 def size_of(
     signal: Signal,
-    outline: np.ndarray,
     draw_spread: float,
     optics: Optics,
     spacing: np.ndarray,
@@ -56,9 +57,12 @@ def size_of(
 ) -> Size:
     """Measure a defect's volume, shape and kind by deconvolving its grey values at its full contrast.
 
-    A defect much wider than the blur shows its own contrast. A thinner void is taken to be empty.
+    A defect much wider than the blur shows its own contrast. A thinner void is taken to be empty. The
+    volume of trapped powder is that of the space which it fills.
     `draw_spread` is the share of the outline on which the posterior's draws disagree.
     """
+    outline = signal.outline
+    powder = powder_contrast(signal, optics.blur, optics.void) if optics.void and not signal.bright else None
     if optics.void and not signal.bright and outline.sum() < 50 * optics.blur**3:
         own, peak, misfit = optics.void, 0.0, 0.0  # too small to show its own contrast
     else:
@@ -66,7 +70,11 @@ def size_of(
     resolved = resolved_share(peak)
     if optics.void and own < optics.void / 2 and not signal.bright and not eroded(outline, 2).any():
         resolved = 0  # only a wide void can show that it is dim, and not thin or a piece of a ring
-    if signal.bright or not optics.void:
+    if powder:
+        amplitude, resolved = powder, 1
+        shared_doubt = 0.0
+        model_doubt = 0.1
+    elif signal.bright or not optics.void:
         amplitude = own
         shared_doubt = 0.0
         model_doubt = 0.05 + 0.5 * (1 - peak) + 1.5 * (1 - peak) ** 2
@@ -90,8 +98,11 @@ def size_of(
     hidden_share = 1 - float(np.vdot(seen, signal.trusted) / seen.sum())
     noise = 3 * max(signal.scatter, 0.5) * np.sqrt(signal.trusted.sum()) / (amplitude * voxels)
     own_doubt = float(np.linalg.norm([min(noise, 0.7), model_doubt, 0.3 * hidden_share, 0.1 * draw_spread]))
-    shape = shape_of(occupancy, spacing)
-    kind = "inclusion" if signal.bright else kind_of_void(shape, voxels, build_axis)
+    shape = shape_of(occupancy, spacing, optics.blur)
+    if signal.bright or powder:
+        kind, likeness = "trapped powder" if powder else "inclusion", 0.0
+    else:
+        kind, likeness = kind_of_void(shape, voxels, spacing, build_axis)
     faintness = signal.scatter / (amplitude * max(float(seen.max()), 0.05))
     edge_doubt = 0.3 + 0.15 * (1 - resolved) + min(2 * faintness, 1)
-    return Size(shape, KINDS.index(kind), voxels, own_doubt, shared_doubt, edge_doubt)
+    return Size(shape, KINDS.index(kind), likeness, voxels, own_doubt, shared_doubt, edge_doubt)

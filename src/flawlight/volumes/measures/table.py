@@ -6,25 +6,27 @@ import numpy as np
 import polars as pl
 
 from flawlight.arrays.boxes import corner
-from flawlight.arrays.morphology import dilated, scan_faces
+from flawlight.arrays.morphology import scan_faces
 from flawlight.tiles.regions import Regions
 from flawlight.tiles.visiting import Visit, visit_with_points
 from flawlight.tiles.work import Work
+from flawlight.volumes.measures.kinds import KINDS
 from flawlight.volumes.measures.neighbours import Boundaries
 from flawlight.volumes.measures.occupancy import MARGIN
 from flawlight.volumes.measures.optics import signal_of
-from flawlight.volumes.measures.shape import KINDS, SHAPELESS, crack_likeness
+from flawlight.volumes.measures.shape import SHAPELESS
 from flawlight.volumes.measures.sizing import Z90, Optics, size_of
 from flawlight.volumes.scan.scan import Scan
 
 _EXPOSURES = ("closed", "open", "cut")
-_LOST_TIPS = np.array([0, 0.2, 1.4, 1])  # in blurs, of the diameter of each of KINDS
+_LOST_TIPS = 1.4  # blurs, by which a crack or a sharp corner can outreach what is measured of it
+_ROUND_DOUBT = 0.3  # of the doubt in a tip: a smooth boundary averages the noise of about ten voxels
 _CUT = 2.0  # a defect that the scan's face cuts may go on as far again beyond it
 
 _NUMBERS = ("kind", "exposure", "part", "filled", "own_doubt", "shared_doubt", "edge_doubt", "contrast")
 _OF_SHAPE = ("diameter", "sphericity", "centre", "sphere_centre", "extents", "shadows", "axes", "direction")
 _FIGURES = np.dtype(
-    [(name, float) for name in (*_NUMBERS, "crack_likeness", *_OF_SHAPE[:2])]
+    [(name, float) for name in (*_NUMBERS, "crack_likeness", "pointedness", *_OF_SHAPE[:2])]
     + [(name, float, 3) for name in _OF_SHAPE[2:]]
 )
 """What `_measure` gives. Three numbers under one name are (z, y, x)."""
@@ -59,7 +61,10 @@ def tabulate(
     beyond = np.where(of["exposure"] == _EXPOSURES.index("cut"), _CUT, 1)
     shaped = np.where(of["filled"] >= SHAPELESS, 1, np.nan)
     elongated = np.where(of["axes"][:, 0] > 1.1 * of["axes"][:, 1], shaped, np.nan)
-    pointed = _LOST_TIPS[of["kind"].astype(int)] * (shaped == 1) * optics.blur * step
+    pointed = of["pointedness"]
+    doubt = tips * (_ROUND_DOUBT + (1 - _ROUND_DOUBT) * pointed)
+    # A defect that is too small to have a shape may be pointed although it looks round.
+    hidden = np.where(shaped == 1, pointed, 1 - pointed) * _LOST_TIPS * optics.blur * step
     # The tips of a tight crack may show to the detector and be too faint to measure.
     outlined = ((regions.high[rows] - regions.low[rows] - 2 * max(optics.blur, 1)) * spacing).max(axis=1)
     columns = {
@@ -81,8 +86,8 @@ def tabulate(
         "volume_high": volume * factor * beyond**3,
         "equivalent_diameter_low": equivalent / np.cbrt(factor),
         "equivalent_diameter_high": equivalent * np.cbrt(factor) * beyond,
-        "diameter_low": np.maximum(diameter - tips / 2, equivalent / np.cbrt(factor)),
-        "diameter_high": np.maximum(diameter + tips + pointed, outlined) * beyond,
+        "diameter_low": np.maximum(diameter - doubt, equivalent / np.cbrt(factor)),
+        "diameter_high": np.maximum(diameter + doubt + hidden, outlined) * beyond,
         "sqrt_area_low": (root_area - tips / 2).clip(0),
         "sqrt_area_high": (root_area + tips / 2) * beyond,
         "part": pl.Series(of["part"].astype(int)).replace(0, None),
@@ -103,21 +108,22 @@ def _measure(
     here = Optics(
         optics.blur / step, optics.void and optics.void * around.local_contrast(), optics.void_doubt
     )
-    size = size_of(signal, mask, float(draw_spread[defect.row]), here, spacing * step, build_axis)
-    exposure = "open" if (dilated(mask) & ~around.part).any() else "closed"
+    size = size_of(signal, float(draw_spread[defect.row]), here, spacing * step, build_axis)
+    exposure = "open" if signal.is_open else "closed"
     if (mask & scan_faces(defect.box, around.scan.shape, 1)).any():
         exposure = "cut"
     figures = (
         vars(size)
         | vars(size.shape)
+        | vars(size.shape.form)
         | {
             "exposure": _EXPOSURES.index(exposure),
             "part": numbers[defect.box][mask].max() if numbers else 1,
             "filled": size.voxels * step**3,
             "edge_doubt": size.edge_doubt * step,
             "contrast": round(float(signal.height[mask].max()) * (1 if signal.bright else -1), 1),
-            "crack_likeness": crack_likeness(size.shape, build_axis),
-            "centre": size.shape.centre + start * spacing,
+            "direction": size.shape.form.directions[0],
+            "centre": size.shape.form.centre + start * spacing,
             "sphere_centre": size.shape.sphere_centre + start * spacing,
         }
     )

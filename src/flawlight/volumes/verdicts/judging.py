@@ -7,6 +7,7 @@ import polars as pl
 
 from flawlight.arrays.boxes import corner, sides
 from flawlight.volumes.measures.defects import MeasuredCandidates
+from flawlight.volumes.measures.kinds import IS_VOID
 from flawlight.volumes.scan.bodies import part_numbers
 from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.scan.scan import Scan
@@ -87,7 +88,7 @@ def part_figures(scan: Scan, defects: pl.DataFrame) -> list[dict[str, Any]]:
             voxels = replace(entire.numbers, values=entire.numbers.values == number).count()
         own, volume = defects.filter(part=number or 1), voxels * float(scan.spacing.prod())
         centre = entire.volume.placement.position(corner(box) + (sides(box) - 1) / 2)
-        porosity = 100 * float(own.filter(pl.col("kind") != "inclusion")["volume"].sum()) / volume
+        porosity = 100 * float(own.filter(IS_VOID)["volume"].sum()) / volume
         place = dict(zip("xyz", centre[::-1].round(6).tolist(), strict=True))
         measured = {"volume": volume, "defects": len(own), "porosity_percent": porosity}
         figures.append({"part": number or 1, **place, **measured, "verdict": None, "reasons": []})

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from flawlight.volumes.measures.defects import POSSIBLE, MeasuredCandidates
-from flawlight.volumes.measures.shape import KINDS, TRACE
+from flawlight.volumes.measures.kinds import IS_VOID, KIND_KNOWN, TRACE, VOIDS
 from flawlight.volumes.verdicts.zones import Placed
 
 LENIENT, MEASURED, HARSH = -1, 0, 1
@@ -18,7 +18,6 @@ SURE = 0.9
 SIZES = ("diameter", "equivalent_diameter", "sqrt_area")
 
 _ENDS = {LENIENT: "_low", MEASURED: "", HARSH: "_high"}
-_KIND_KNOWN = 50  # voxels: the blur hides the shape of a smaller void
 _BEYOND_DOUBT = 0.99  # a mere trace of void that is less likely is a streak far more often than a crack
 _ROUND = (
     1.7  # its longest axis over its shortest: a small crack comes out longer, and most small pores do not
@@ -51,7 +50,7 @@ def read(
             *(pl.col(name + _ENDS[way]).alias(name) for name in (*SIZES, "volume")),
             surface_distance=(pl.col("surface_distance") - way * pl.col("tips") / 2).clip(0),
             kinds=_kinds(way, found.boundaries.spacing.prod()),
-            void=pl.col("kind") != "inclusion",
+            void=IS_VOID,
             weight=weight.cast(float),
             added=pl.col("diameter" + _ENDS[way]) - pl.col("diameter"),
             inside=zone.holds(found, way),
@@ -95,20 +94,20 @@ def read(
 
 def _kinds(way: int, voxel: float) -> pl.Expr:
     """Return each defect's kinds. A guessed kind counts as none when lenient, and as any when harsh."""
-    kind, is_void = pl.col("kind"), pl.col("kind") != "inclusion"
+    kind = pl.col("kind")
     guessed = (
-        is_void
-        & (pl.col("volume") < _KIND_KNOWN * voxel)
+        IS_VOID
+        & (pl.col("volume") < KIND_KNOWN * voxel)
         & ((kind != "pore") | (pl.col("elongation") > _ROUND))
     )
     if way == HARSH:
-        could_crack = pl.when(is_void & ~guessed & (pl.col("crack_likeness") > _NEARLY_A_CRACK)).then(
+        could_crack = pl.when(IS_VOID & ~guessed & (pl.col("crack_likeness") > _NEARLY_A_CRACK)).then(
             pl.lit("crack")
         )
         has_substance = (pl.col("volume") >= TRACE * voxel) | (pl.col("probability") >= _BEYOND_DOUBT)
         return (
             pl.when(guessed & has_substance)
-            .then(pl.lit(list(KINDS[:3])))
+            .then(pl.lit(list(VOIDS)))
             .otherwise(pl.concat_list(kind, could_crack))
         )
     return pl.concat_list(pl.when(~guessed | (way == MEASURED)).then(kind))

@@ -1,0 +1,52 @@
+"""Where a round defect's boundary lies between the voxels' centres, and whether a defect is round at all."""
+
+import numpy as np
+
+from flawlight.volumes.measures.occupancy import blurred
+
+RIPPLE = 0.15
+"""Voxels by which the crests on a `smooth_boundary` widen the sphere around it, as measured on balls."""
+
+_SMOOTHING = 1.0  # voxels: the least that takes the grid's steps and the noise out of a ball's boundary
+_CRUMB_BLUR, _CRUMB_LEVEL = 0.7, 0.3  # a line of full voxels passes this, and a sheet of half-full ones
+_NOISY, _CORNER = 0.5, 1.0  # voxels by which noise stands out from a ball, and a corner from a small cube
+
+
+def without_crumbs(occupancy: np.ndarray) -> np.ndarray:
+    """Return a defect's voxels, less the crumbs and the holes that deconvolution makes of noise."""
+    return blurred(occupancy, _CRUMB_BLUR) > _CRUMB_LEVEL
+
+
+def smooth_boundary(occupancy: np.ndarray, voxels: float) -> np.ndarray:
+    """Return points, in voxels, on the smooth surface that holds a volume of `voxels` of a defect.
+
+    A plain blur would shrink whatever is curved, so what a second blur takes away is added back.
+    """
+    once = blurred(np.pad(occupancy, 1), _SMOOTHING)
+    field = 2 * once - blurred(once, _SMOOTHING)
+    ranked = -np.sort(-field[field > 0])
+    level = np.interp(voxels, np.arange(len(ranked)) + 0.5, ranked)
+    level = min(level, 0.99 * ranked[0])
+    inside, points = field > level, []
+    for axis, step in enumerate(np.eye(3, dtype=int)):
+        before = np.argwhere(np.diff(inside, axis=axis))
+        here, there = field[tuple(before.T)], field[tuple((before + step).T)]
+        points.append(before + np.outer((level - here) / (there - here), step))
+    return np.concatenate(points) - 1
+
+
+def pointedness(offsets: np.ndarray, axes: np.ndarray, volume: float, voxel: float) -> float:
+    """Return 0 for a ball, rising to 1 for a defect that has tips which `smooth_boundary` would cut off.
+
+    It has them if it is twice as long as it is thick, or if a voxel stands out from its own ellipsoid.
+
+    Args:
+        offsets: Of its outermost voxels from its centre, along the ellipsoid's axes.
+        axes: The ellipsoid's proportions, longest first.
+        volume: That of the ellipsoid.
+        voxel: The length of a voxel.
+    """
+    radii = axes * np.cbrt(3 * volume / (4 * np.pi * axes.prod()))
+    shares = np.maximum(np.linalg.norm(offsets / radii, axis=1), 1)
+    standing_out = (np.linalg.norm(offsets, axis=1) * (1 - 1 / shares)).max(initial=0) / voxel
+    return float(min(max(axes[0] / axes[2] - 1, (standing_out - _NOISY) / (_CORNER - _NOISY)), 1))

@@ -1,0 +1,54 @@
+"""Tell a defect from the blur of the part's surface, and follow it into the skin."""
+
+import numpy as np
+
+from flawlight.arrays.filters import smoothed
+from flawlight.arrays.morphology import dilated, eroded
+
+SKIN = 3
+"""The depth in voxels to which the surface's blur can hide a defect from a detector."""
+
+_WIDTHS = (0.8, 1.6)  # voxels: a mixture of these two blurs can stand for any that a scan has
+_SAMPLES = 4000  # voxels are enough to fit six numbers
+_OWN = 0.5  # of a defect's usual height is left at its boundary
+_SURE = 3  # standard deviations of the sound skin
+
+
+def surface_blur(residual: np.ndarray, part: np.ndarray, sound: np.ndarray) -> np.ndarray:
+    """Return what the air outside the `part` adds to the residual, as the `sound` voxels show it.
+
+    The fit finds the air's contrast, the width of the blur, and how far the surface lies from the mask's.
+    """
+    sharp, wide = (smoothed((~part).astype(np.float32), width) for width in _WIDTHS)
+    terms = np.stack([sharp, wide, sharp * (1 - sharp)]).reshape(3, -1)
+    chosen = np.flatnonzero(sound)
+    chosen = chosen[:: len(chosen) // _SAMPLES + 1]
+    known = np.vstack([terms[:, chosen], np.unravel_index(chosen, part.shape)]).T  # the rest take up a trend
+    known -= known.mean(axis=0)
+    ridge = 0.01 * np.eye(6)  # leaves a term out if no sound voxel shows it
+    weights = np.linalg.solve(known.T @ known + ridge, known.T @ residual.ravel()[chosen])
+    return (weights[:3].astype(np.float32) @ terms).reshape(part.shape)
+
+
+def followed(
+    height: np.ndarray, outline: np.ndarray, part: np.ndarray, free: np.ndarray, sound: np.ndarray
+) -> tuple[np.ndarray, bool]:
+    """Return an outline with what it has left out in the skin, and whether the defect reaches the surface.
+
+    It does if it keeps half of its height all the way to an outermost voxel of the part. Metal over a pore
+    interrupts that, even where the detector has outlined it.
+
+    Args:
+        height: The defect's contrast, without the surface's blur.
+        outline: The detector's.
+        part: The part, with its voids filled in.
+        free: The voxels that belong to no other defect.
+        sound: The voxels that are far from every defect.
+    """
+    outermost, skin = dilated(~part), part & ~eroded(part, SKIN)
+    own = part & (height > _OWN * np.median(height[outline]))
+    plain = height[sound & skin & ~outermost]
+    roughness = np.sqrt(np.mean(plain**2)) if len(plain) else 1
+    clear = own & skin & free & (height > _SURE * roughness)
+    outline = dilated(outline, SKIN, within=outline | clear)
+    return outline, bool((outline & own & outermost).any())
