@@ -65,7 +65,9 @@ def defect_map(result: "Inspection", numbered: int) -> str:
             axes.annotate(number, position, (5, 4), textcoords="offset points", size=8, path_effects=halo)
         axes.set(xlim=extent[:2], ylim=extent[2:])
     if len(defects):
-        legend = figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(KINDS))
+        legend = figure.legend(
+            *axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(KINDS)
+        )
         legend.set_frame_on(False)
         for handle in legend.legend_handles:
             handle.set(sizes=[45])  # type: ignore[union-attr]

@@ -4,12 +4,11 @@ import numpy as np
 
 from flawlight.volumes.measures.occupancy import blurred
 
-RIPPLE = 0.15
-"""Voxels by which the crests on a `smooth_boundary` widen the sphere around it, as measured on balls."""
-
 _SMOOTHING = 1.0  # voxels: the least that takes the grid's steps and the noise out of a ball's boundary
+_RIPPLE, _MOST_RIPPLE = 0.6, 0.35  # noise makes this share of a ball's excess, up to this many voxels
 _CRUMB_BLUR, _CRUMB_LEVEL = 0.7, 0.3  # a line of full voxels passes this, and a sheet of half-full ones
-_NOISY, _CORNER = 0.5, 1.0  # voxels by which noise stands out from a ball, and a corner from a small cube
+_ELONGATIONS = (1.1, 1.7)  # noise and a blur that differs by axis stretch a ball by as much as the first
+_PROMINENCES = (0.55, 0.9)  # voxels by which noise stands out from a ball, and a corner from a small cube
 
 
 def without_crumbs(occupancy: np.ndarray) -> np.ndarray:
@@ -35,10 +34,19 @@ def smooth_boundary(occupancy: np.ndarray, voxels: float) -> np.ndarray:
     return np.concatenate(points) - 1
 
 
+def without_ripple(diameter: float, volume: float, voxel: float) -> float:
+    """Return the `diameter` of the sphere around a smooth boundary, less what noise adds to it.
+
+    The sphere rests on the crests of the noise, so it exceeds the ball of the same `volume` even for a ball.
+    """
+    excess = diameter - float(np.cbrt(6 * volume / np.pi))
+    return diameter - min(_RIPPLE * excess, _MOST_RIPPLE * voxel)
+
+
 def pointedness(offsets: np.ndarray, axes: np.ndarray, volume: float, voxel: float) -> float:
     """Return 0 for a ball, rising to 1 for a defect that has tips which `smooth_boundary` would cut off.
 
-    It has them if it is twice as long as it is thick, or if a voxel stands out from its own ellipsoid.
+    It has them if it is much longer than it is thick, or if a voxel stands out from its own ellipsoid.
 
     Args:
         offsets: Of its outermost voxels from its centre, along the ellipsoid's axes.
@@ -49,4 +57,5 @@ def pointedness(offsets: np.ndarray, axes: np.ndarray, volume: float, voxel: flo
     radii = axes * np.cbrt(3 * volume / (4 * np.pi * axes.prod()))
     shares = np.maximum(np.linalg.norm(offsets / radii, axis=1), 1)
     standing_out = (np.linalg.norm(offsets, axis=1) * (1 - 1 / shares)).max(initial=0) / voxel
-    return float(min(max(axes[0] / axes[2] - 1, (standing_out - _NOISY) / (_CORNER - _NOISY)), 1))
+    by_length = np.interp(axes[0] / axes[2], _ELONGATIONS, (0, 1))
+    return float(max(by_length, np.interp(standing_out, _PROMINENCES, (0, 1))))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from flawlight.arrays.morphology import dilated, eroded
-from flawlight.volumes.measures.skin import SKIN, followed, surface_blur
+from flawlight.volumes.measures.skin import SKIN, bridged, followed, surface_blur
 
 MARGIN = 6
 """Voxels around a defect's outline that its measurement needs."""
@@ -56,7 +56,8 @@ class Signal:
         """Subtract the surface's blur and the local background around `outline`, avoiding `others`."""
         near, apart = dilated(outline), ~dilated(others)
         sound = part & apart & ~dilated(near)
-        at_surface = bool((dilated(near, SKIN) & ~part).any())
+        at_surface = not part.all() and not part[dilated(near, SKIN)].all()
+        part = bridged(part, near) if at_surface else part
         height, scatter = residual, 1.0
         if at_surface and sound.sum() >= _FEWEST:
             height = height - surface_blur(height, part, sound)

@@ -9,7 +9,7 @@ from scipy.spatial import SphericalVoronoi
 
 from flawlight.arrays.kernels.geometry import crossings, enclosing_sphere
 from flawlight.arrays.morphology import eroded
-from flawlight.volumes.measures.boundary import RIPPLE, pointedness, smooth_boundary, without_crumbs
+from flawlight.volumes.measures.boundary import pointedness, smooth_boundary, without_crumbs, without_ripple
 
 SHAPELESS = 27
 """A defect of fewer voxels has no shape worth reporting."""
@@ -17,7 +17,9 @@ SHAPELESS = 27
 DIRECTIONS = np.array([step for step in itertools.product((-1, 0, 1), repeat=3) if any(step)])
 
 _CORNERS = DIRECTIONS[np.abs(DIRECTIONS).all(axis=1)]
-_EXACT = 12**-0.5  # voxels: averaging over a voxel blurs this much, so a sharper scan is a mask of whole voxels
+_EXACT = (
+    12**-0.5
+)  # voxels: averaging over a voxel blurs this much, so a sharper scan is a mask of whole voxels
 
 
 @dataclass(frozen=True)
@@ -74,14 +76,14 @@ def shape_of(occupancy: np.ndarray, spacing: np.ndarray, blur: float = 0.0) -> S
     reach = np.clip(weights[on_edge] / min(np.median(weights), 0.9) - 0.5, 0, 0.5)[:, None]
     outward = _CORNERS[None] if len(edge) < 200 else np.sign(offsets + 1e-9)[:, None]
     span = _span(((edge[:, None] + reach[:, None] * outward) * spacing).reshape(-1, 3))
-    voxels, pointed = float(filled.sum()) / np.quantile(weights, 0.75), 1.0
+    voxels, pointed = float(filled.sum()) / float(filled[len(weights) // 4]), 1.0
     solid = without_crumbs(occupancy)
     if blur >= _EXACT:
         tips = offsets[solid[mask][on_edge]] @ form.directions.T
         pointed = pointedness(tips, form.axes, voxels * spacing.prod(), spacing.max())
     if pointed < 1:
         smooth = _span(smooth_boundary(occupancy, voxels) * spacing)
-        smooth[0] -= RIPPLE * spacing.min()
+        smooth[0] = without_ripple(smooth[0], voxels * spacing.prod(), spacing.min())
         span = pointed * span + (1 - pointed) * smooth
     return Shape(
         form=form,

@@ -3,15 +3,22 @@
 import numpy as np
 
 from flawlight.arrays.filters import smoothed
-from flawlight.arrays.morphology import dilated, eroded
+from flawlight.arrays.morphology import dilated, eroded, near
 
 SKIN = 3
 """The depth in voxels to which the surface's blur can hide a defect from a detector."""
 
 _WIDTHS = (0.8, 1.6)  # voxels: a mixture of these two blurs can stand for any that a scan has
 _SAMPLES = 4000  # voxels are enough to fit six numbers
-_OWN = 0.5  # of a defect's usual height is left at its boundary
+_MOUTH = 2  # voxels: half the width of a notch that the blur of a tight crack makes
+_OWN = 0.5  # of a defect's height is left at its boundary
+_OUTERMOST = 1.5  # voxels: one that shares a face or an edge with the air is under a voxel deep
 _SURE = 3  # standard deviations of the sound skin
+
+
+def bridged(part: np.ndarray, where: np.ndarray) -> np.ndarray:
+    """Return the part with its narrow notches filled in `where`: a crack's mouth is as dark as air."""
+    return part | (where & eroded(dilated(part, _MOUTH), _MOUTH))
 
 
 def surface_blur(residual: np.ndarray, part: np.ndarray, sound: np.ndarray) -> np.ndarray:
@@ -45,10 +52,15 @@ def followed(
         free: The voxels that belong to no other defect.
         sound: The voxels that are far from every defect.
     """
-    outermost, skin = dilated(~part), part & ~eroded(part, SKIN)
-    own = part & (height > _OWN * np.median(height[outline]))
+    outermost, skin = near(~part, _OUTERMOST), part & ~eroded(part, SKIN)
+    own = part & (height > _OWN * _strongest(height[outline]))
     plain = height[sound & skin & ~outermost]
     roughness = np.sqrt(np.mean(plain**2)) if len(plain) else 1
     clear = own & skin & free & (height > _SURE * roughness)
     outline = dilated(outline, SKIN, within=outline | clear)
     return outline, bool((outline & own & outermost).any())
+
+
+def _strongest(heights: np.ndarray) -> float:
+    """Return the height that a tenth of the voxels exceed, which holds however wide the outline is."""
+    return float(np.sort(heights)[9 * len(heights) // 10])

@@ -20,7 +20,9 @@ from flawlight.volumes.scan.scan import Scan
 
 _EXPOSURES = ("closed", "open", "cut")
 _LOST_TIPS = 1.4  # blurs, by which a crack or a sharp corner can outreach what is measured of it
-_ROUND_DOUBT = 0.3  # of the doubt in a tip: a smooth boundary averages the noise of about ten voxels
+_RIPPLE_DOUBT = 0.6  # of what a round defect's diameter exceeds its equivalent diameter by may be noise
+_MOST_RIPPLE_DOUBT = 0.2  # voxels: a larger excess is the defect's own shape
+_SCALE_DOUBT = 0.004  # of a round defect's diameter for each voxel of blur, whose tails shift the background
 _CUT = 2.0  # a defect that the scan's face cuts may go on as far again beyond it
 
 _NUMBERS = ("kind", "exposure", "part", "filled", "own_doubt", "shared_doubt", "edge_doubt", "contrast")
@@ -61,10 +63,11 @@ def tabulate(
     beyond = np.where(of["exposure"] == _EXPOSURES.index("cut"), _CUT, 1)
     shaped = np.where(of["filled"] >= SHAPELESS, 1, np.nan)
     elongated = np.where(of["axes"][:, 0] > 1.1 * of["axes"][:, 1], shaped, np.nan)
-    pointed = of["pointedness"]
-    doubt = tips * (_ROUND_DOUBT + (1 - _ROUND_DOUBT) * pointed)
     # A defect that is too small to have a shape may be pointed although it looks round.
-    hidden = np.where(shaped == 1, pointed, 1 - pointed) * _LOST_TIPS * optics.blur * step
+    pointed = np.where(shaped == 1, of["pointedness"], 1)
+    ripple = np.minimum(_RIPPLE_DOUBT * (diameter - equivalent), _MOST_RIPPLE_DOUBT * step)
+    doubt = pointed * tips + (1 - pointed) * Z90 * np.hypot(ripple, _SCALE_DOUBT * optics.blur * diameter)
+    lost = np.where(shaped == 1, pointed, 1 - of["pointedness"]) * _LOST_TIPS * optics.blur * step
     # The tips of a tight crack may show to the detector and be too faint to measure.
     outlined = ((regions.high[rows] - regions.low[rows] - 2 * max(optics.blur, 1)) * spacing).max(axis=1)
     columns = {
@@ -87,7 +90,7 @@ def tabulate(
         "equivalent_diameter_low": equivalent / np.cbrt(factor),
         "equivalent_diameter_high": equivalent * np.cbrt(factor) * beyond,
         "diameter_low": np.maximum(diameter - doubt, equivalent / np.cbrt(factor)),
-        "diameter_high": np.maximum(diameter + doubt + hidden, outlined) * beyond,
+        "diameter_high": np.maximum(diameter + doubt + lost, outlined) * beyond,
         "sqrt_area_low": (root_area - tips / 2).clip(0),
         "sqrt_area_high": (root_area + tips / 2) * beyond,
         "part": pl.Series(of["part"].astype(int)).replace(0, None),
