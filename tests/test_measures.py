@@ -2,18 +2,26 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from phantoms import ball, from_axis, scanned
+from phantoms import BAR, X, Y, Z, ball, brick, filled, from_axis, post, projected, scanned, sized, sphere
+from scipy import ndimage as ndi
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
 from flawlight import InputError, Volume
 from flawlight.arrays.kernels.geometry import enclosing_sphere
+from flawlight.report.charts import porosity_by_height
 from flawlight.simulate import simulate_scan
 from flawlight.stats.pod import Pod
 from flawlight.volumes.calls.call_map import CallMap
 from flawlight.volumes.calls.false_calls import FalseCalls
+from flawlight.volumes.measures.kinds import KINDS
 from flawlight.volumes.measures.neighbours import Boundaries
+from flawlight.volumes.measures.occupancy import Signal
 from flawlight.volumes.measures.shape import shape_of, surface_area
+from flawlight.volumes.measures.sizing import Optics, size_of
+from flawlight.volumes.verdicts.judging import judge
+from flawlight.volumes.verdicts.rules import as_rules
+from flawlight.volumes.verdicts.zones import place_rules
 
 
 def with_boxes(*boxes, shape=(40, 44, 48), blur=0.0):
@@ -87,8 +95,8 @@ def test_a_ball_is_round(radius, spacing):
     shape = shape_of((np.linalg.norm(places.T, axis=0) <= radius).astype("f4"), np.array(spacing, float))
     area = surface_area(np.linalg.norm(places.T, axis=0) <= radius, np.array(spacing, float))
     assert area == pytest.approx(4 * np.pi * radius**2, rel=0.05)  # sphericity itself is capped at 1
-    assert shape.sphericity >= 0.95
-    assert shape.axes == pytest.approx(2 * radius, rel=0.07)
+    assert shape.form.sphericity >= 0.95
+    assert shape.form.axes == pytest.approx(2 * radius, rel=0.07)
 
 
 @given(st.integers(0, 999), st.integers(1, 40))
@@ -134,6 +142,131 @@ def test_sizes_are_finer_than_a_voxel_whatever_the_blur(detector):
             scanned(fine.reshape(40, 3, 40, 3, 90, 3).mean(axis=(1, 3, 5)), 0.02, blur)
         ).defects.sort("x")
         assert defects["equivalent_diameter"].to_list() == pytest.approx(2 * np.array(radii), rel=0.04)
+
+
+def at(result, z, y, x):
+    """The row of the defect that holds a voxel."""
+    assert result.labels[z, y, x]
+    return result.defects.row(int(result.labels[z, y, x]) - 1, named=True)
+
+
+def verdict_of(result, rules):
+    placed = place_rules(result.scan.work, rules, result.scan.volume)
+    return judge(result.found, result.coverage, placed).checks[0].outcome
+
+
+def measured(void, part=None, widened=0, blur=0.8):
+    """Measure the share `void` of each voxel, in its true outline or a wider one, with no detector."""
+    part = np.ones(void.shape) if part is None else part
+    grey = ndi.gaussian_filter(part * (1 - void), blur)
+    outline = void * part > 0.4
+    outline = ndi.binary_dilation(outline, iterations=widened) if widened else outline
+    mask = (grey > 0.5) | (outline & (part > 0.5))
+    residual = 40 * (grey - 1) + np.random.default_rng(0).standard_normal(grey.shape)
+    box = ndi.find_objects(ndi.binary_dilation(outline, iterations=6).astype(int))[0]
+    signal = Signal.of(residual[box].astype("f4"), (outline & mask)[box], outline[box] & False, mask[box])
+    return size_of(signal, 0, Optics(np.hypot(blur, 0.3), 40, 0.02), np.ones(3), 0), signal.is_open
+
+
+BALLS = {(20.3, 28.6, 30.1): 5.2, (21.8, 48.2, 50.5): 7, (44.5, 27.9, 48.4): 11.5, (54.1, 48.7, 32.3): 17.3}
+
+
+@pytest.mark.parametrize(
+    "scan", [projected, lambda density: scanned(density, 0.04, 1.2)], ids=["scanner", "blurred"]
+)
+def test_balls_off_the_grid_are_measured_without_bias(detector, scan):
+    density = BAR - sum(sphere(*centre, width / 2) for centre, width in BALLS.items())
+    result = detector.inspect(scan(density))
+    for centre, width in BALLS.items():
+        row = at(result, *map(round, centre))
+        assert [row["diameter"], row["extent_x"], row["extent_z"]] == pytest.approx([width] * 3, abs=0.45)
+        assert row["sqrt_area"] == pytest.approx(np.sqrt(np.pi) * width / 2, abs=0.3)
+        assert row["diameter_high"] - row["diameter_low"] < 0.8
+    outcomes = [verdict_of(result, as_rules({"max_diameter": f"{limit} voxels"})) for limit in (16.7, 17.9)]
+    assert outcomes == ["reject", "accept"]
+
+
+SLANT = (Z - 40.2 + 0.5 * (X - 40)) / np.hypot(1, 0.5)
+FIN = filled(np.abs(SLANT) - 0.5)
+
+
+@pytest.mark.parametrize(
+    ("void", "diameter"),
+    [
+        (FIN * sphere(40.2, 40, 40, 8), 16),
+        (filled(np.sqrt((Z - 40.3) ** 2 + (Y - 40) ** 2 + (X - 40) ** 2 / 4) * 1.2 - 3.6), 12),
+        (np.maximum(sphere(40, 40, 40, 6), brick((39.5, 40.5), (38, 42), (40, 48.5))), 14.6),
+    ],
+    ids=["crack", "long pore", "pore with a short crack"],
+)
+def test_a_pointed_defect_keeps_its_tips(void, diameter):
+    assert diameter - 0.5 < measured(void)[0].shape.diameter < diameter + 1.3
+
+
+def test_a_crack_that_reaches_the_surface_is_open_and_skin_keeps_a_defect_closed(detector):
+    surface_crack = filled(np.abs(Y - 39.3) - 0.5) * sphere(25, 39.3, 70, 11)
+    buried_crack = filled(np.abs(Y - 39.3) - 0.5) * sphere(52, 39.3, 17.5, 8)
+    result = detector.inspect(projected(BAR * (1 - surface_crack - buried_crack - sphere(50, 66, 39.5, 4))))
+    crack, buried, pore = at(result, 25, 39, 64), at(result, 52, 39, 18), at(result, 50, 66, 40)
+    assert (crack["kind"], crack["exposure"], crack["surface_distance"]) == ("crack", "open", 0)
+    assert (buried["exposure"], pore["exposure"]) == ("closed", "closed")
+    assert pore["surface_distance"] == pytest.approx(2.5, abs=1)
+
+
+@pytest.mark.parametrize("widened", [0, 1])
+def test_an_outline_may_cross_a_thin_wall(widened):
+    wall = filled(np.abs(X - 40.3 + 0.1 * (Y - 40)) - 2)
+    crack = filled(np.abs(Y - 40.2) - 0.6) * brick((30, 50), (0, 80), (0, 80))
+    size, is_open = measured(crack, wall, widened)
+    assert (KINDS[size.kind], is_open) == ("crack", True)
+    assert size.voxels == pytest.approx((crack * wall).sum(), rel=0.25)
+    assert size.shape.diameter == pytest.approx(np.hypot(20, 4), abs=1.2)
+
+
+def test_an_outline_that_takes_in_the_skin_does_not_open_a_pore():
+    size, is_open = measured(sphere(40, 40, 40.3, 3), filled(np.abs(X - 40.3) - 5), widened=2)
+    assert (is_open, size.shape.diameter) == (False, pytest.approx(6, abs=0.4))
+
+
+CHAIN = np.max([sphere(40, 40 + k % 2 * 4, 22 + 7.5 * k, 4.5) for k in range(5)], axis=0)
+
+
+@pytest.mark.parametrize(
+    ("void", "is_pore"),
+    [
+        (CHAIN, True),
+        (np.maximum(sphere(40, 40, 32, 9), sphere(40, 42, 44.5, 4.5)), True),
+        (np.maximum(CHAIN, brick((39.5, 40.5), (24, 42), (24, 50))), False),
+        (np.max([sphere(45, 40, 30, 5), sphere(35, 40, 50, 5), FIN * sphere(40, 40, 40, 11)], axis=0), False),
+        (brick((37.7, 42.7), (28, 52), (25, 55)), False),
+        (post(40, 40, 3, (25, 55)), False),
+    ],
+    ids=["chain", "large and small", "chain with a crack", "joined by a crack", "slab", "pipe"],
+)
+def test_only_round_pores_that_touch_are_a_pore(void, is_pore):
+    assert (KINDS[measured(void)[0].kind] == "pore") == is_pore
+
+
+@pytest.mark.parametrize("void", [FIN * sphere(40, 40, 40, 15), sphere(40, 40, 40, 9)], ids=["crack", "pore"])
+def test_an_empty_void_in_a_wide_outline_is_not_powder(void):
+    assert KINDS[measured(void, widened=3, blur=1.3)[0].kind] in ("crack", "pore")
+
+
+def test_trapped_powder_is_not_porosity_and_still_fails_a_part(detector):
+    powder, pore = post(36, 42, 8, (14, 44)), sphere(60, 40, 30, 4)
+    result = detector.inspect(sized(projected(BAR - 0.45 * powder - pore)))
+    summary, porosity = result.summary, 100 * pore.sum() / BAR.sum()
+    assert summary["kinds"] == {"pore": 1, "trapped powder": 1}
+    assert result.defects["volume"][0] == pytest.approx(powder.sum() * 0.02**3, rel=0.12)
+    figures = [summary["porosity_percent"], summary["parts"][0]["porosity_percent"]]
+    assert figures == pytest.approx([porosity] * 2, rel=0.1)
+    edges, by_height = porosity_by_height(result)
+    assert not by_height[edges[1:] < 50 * 0.02].any()
+    assert "▲</span> trapped powder" in result.page(summary)
+    assert verdict_of(result, as_rules({"max_porosity": "0.3 %"})) == "accept"
+    assert verdict_of(result, as_rules({"max_diameter": "0.4 mm"})) == "reject"
+    forbidding = as_rules({"forbidden": "crack"}).model_copy(update={"forbidden": ("trapped powder",)})
+    assert verdict_of(result, forbidding) == "reject"
 
 
 def test_pod_with_separated_data_has_no_wald_bound():

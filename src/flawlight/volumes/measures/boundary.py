@@ -5,7 +5,7 @@ import numpy as np
 from flawlight.volumes.measures.occupancy import blurred
 
 _SMOOTHING = 1.0  # voxels: the least that takes the grid's steps and the noise out of a ball's boundary
-_RIPPLE, _MOST_RIPPLE = 0.6, 0.35  # noise makes this share of a ball's excess, up to this many voxels
+_RIPPLE, _MOST_RIPPLE = 0.7, 0.35  # noise makes this share of a ball's excess, up to this many voxels
 _CRUMB_BLUR, _CRUMB_LEVEL = 0.7, 0.3  # a line of full voxels passes this, and a sheet of half-full ones
 _ELONGATIONS = (1.1, 1.7)  # noise and a blur that differs by axis stretch a ball by as much as the first
 _PROMINENCES = (0.55, 0.9)  # voxels by which noise stands out from a ball, and a corner from a small cube

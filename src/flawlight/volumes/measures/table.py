@@ -20,9 +20,14 @@ from flawlight.volumes.scan.scan import Scan
 
 _EXPOSURES = ("closed", "open", "cut")
 _LOST_TIPS = 1.4  # blurs, by which a crack or a sharp corner can outreach what is measured of it
-_RIPPLE_DOUBT = 0.6  # of what a round defect's diameter exceeds its equivalent diameter by may be noise
+
+# The standard deviations in a round defect's diameter, which were set on simulated balls:
+_RIPPLE_DOUBT = 0.6  # of its excess over the equivalent diameter, which may be noise
 _MOST_RIPPLE_DOUBT = 0.2  # voxels: a larger excess is the defect's own shape
-_SCALE_DOUBT = 0.004  # of a round defect's diameter for each voxel of blur, whose tails shift the background
+_EDGE_SHIFT = 2.5  # blurs, for each unit of doubt in the contrast, since a blurred edge is this wide
+_UNKNOWN_CONTRAST = 0.05  # that doubt, if neither air nor a round void shows the contrast
+_SINKING = 0.003  # of the diameter for each voxel of blur, because the background sinks into a wide void
+
 _CUT = 2.0  # a defect that the scan's face cuts may go on as far again beyond it
 
 _NUMBERS = ("kind", "exposure", "part", "filled", "own_doubt", "shared_doubt", "edge_doubt", "contrast")
@@ -65,8 +70,7 @@ def tabulate(
     elongated = np.where(of["axes"][:, 0] > 1.1 * of["axes"][:, 1], shaped, np.nan)
     # A defect that is too small to have a shape may be pointed although it looks round.
     pointed = np.where(shaped == 1, of["pointedness"], 1)
-    ripple = np.minimum(_RIPPLE_DOUBT * (diameter - equivalent), _MOST_RIPPLE_DOUBT * step)
-    doubt = pointed * tips + (1 - pointed) * Z90 * np.hypot(ripple, _SCALE_DOUBT * optics.blur * diameter)
+    doubt = pointed * tips + (1 - pointed) * Z90 * _round_doubt(diameter, equivalent, optics, step)
     lost = np.where(shaped == 1, pointed, 1 - of["pointedness"]) * _LOST_TIPS * optics.blur * step
     # The tips of a tight crack may show to the detector and be too faint to measure.
     outlined = ((regions.high[rows] - regions.low[rows] - 2 * max(optics.blur, 1)) * spacing).max(axis=1)
@@ -100,6 +104,13 @@ def tabulate(
     }
     table = candidates.hstack(pl.DataFrame(columns, nan_to_null=True))
     return table, Boundaries(points, starts, of["sphere_centre"].copy(), diameter / 2, spacing)
+
+
+def _round_doubt(diameter: np.ndarray, equivalent: np.ndarray, optics: Optics, step: float) -> np.ndarray:
+    """Return the standard deviation of diameters that were measured on a smooth boundary."""
+    ripple = np.minimum(_RIPPLE_DOUBT * (diameter - equivalent), _MOST_RIPPLE_DOUBT * step)
+    contrast = optics.void_doubt if optics.void else _UNKNOWN_CONTRAST
+    return np.hypot(ripple, optics.blur * np.hypot(_EDGE_SHIFT * contrast * step, _SINKING * diameter))
 
 
 def _measure(
