@@ -7,8 +7,11 @@ from flawlight.volumes.measures.occupancy import blurred
 _SMOOTHING = 1.0  # voxels: the least that takes the grid's steps and the noise out of a ball's boundary
 _RIPPLE, _MOST_RIPPLE = 0.7, 0.35  # noise makes this share of a ball's excess, up to this many voxels
 _CRUMB_BLUR, _CRUMB_LEVEL = 0.7, 0.3  # a line of full voxels passes this, and a sheet of half-full ones
-_ELONGATIONS = (1.1, 1.7)  # noise and a blur that differs by axis stretch a ball by as much as the first
-_PROMINENCES = (0.55, 0.9)  # voxels by which noise stands out from a ball, and a corner from a small cube
+
+# The first of each pair is what noise gives a ball, and the second is what a small blurred corner gives.
+_ELONGATIONS = (1.1, 1.7)
+_PROMINENCES = (0.55, 0.9)
+_UNEVENNESSES = (0.11, 0.16)
 
 
 def without_crumbs(occupancy: np.ndarray) -> np.ndarray:
@@ -43,19 +46,23 @@ def without_ripple(diameter: float, volume: float, voxel: float) -> float:
     return diameter - min(_RIPPLE * excess, _MOST_RIPPLE * voxel)
 
 
-def pointedness(offsets: np.ndarray, axes: np.ndarray, volume: float, voxel: float) -> float:
-    """Return 0 for a ball, rising to 1 for a defect that has tips which `smooth_boundary` would cut off.
+def heights_over_ellipsoid(offsets: np.ndarray, axes: np.ndarray, volume: float) -> np.ndarray:
+    """Return how far points lie outside an ellipsoid that has this `volume` and the proportions of `axes`.
 
-    It has them if it is much longer than it is thick, or if a voxel stands out from its own ellipsoid.
-
-    Args:
-        offsets: Of its outermost voxels from its centre, along the ellipsoid's axes.
-        axes: The ellipsoid's proportions, longest first.
-        volume: That of the ellipsoid.
-        voxel: The length of a voxel.
+    The `offsets` are from its centre, along its axes.
     """
     radii = axes * np.cbrt(3 * volume / (4 * np.pi * axes.prod()))
-    shares = np.maximum(np.linalg.norm(offsets / radii, axis=1), 1)
-    standing_out = (np.linalg.norm(offsets, axis=1) * (1 - 1 / shares)).max(initial=0) / voxel
-    by_length = np.interp(axes[0] / axes[2], _ELONGATIONS, (0, 1))
-    return float(max(by_length, np.interp(standing_out, _PROMINENCES, (0, 1))))
+    shares = np.maximum(np.linalg.norm(offsets / radii, axis=1), 1e-9)
+    return np.linalg.norm(offsets, axis=1) * (1 - 1 / shares)
+
+
+def pointedness(elongation: float, prominence: float, unevenness: float = 0.0) -> float:
+    """Return 0 for a ball, rising to 1 for a defect that has tips which `smooth_boundary` would cut off.
+
+    Args:
+        elongation: Its longest axis over its shortest.
+        prominence: How far any voxel stands out from its ellipsoid, in voxels, as a short crack would.
+        unevenness: The spread of its smooth boundary about that ellipsoid, which blurred corners leave.
+    """
+    ramps = ((elongation, _ELONGATIONS), (prominence, _PROMINENCES), (unevenness, _UNEVENNESSES))
+    return float(max(np.interp(value, ends, (0, 1)) for value, ends in ramps))

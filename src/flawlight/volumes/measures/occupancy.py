@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from flawlight.arrays.morphology import dilated, eroded
-from flawlight.volumes.measures.skin import SKIN, bridged, followed, surface_blur
+from flawlight.volumes.measures.skin import SKIN, bridged, followed, sound_skin
 
 MARGIN = 6
 """Voxels around a defect's outline that its measurement needs."""
@@ -55,21 +55,24 @@ class Signal:
     def of(residual: np.ndarray, outline: np.ndarray, others: np.ndarray, part: np.ndarray) -> "Signal":
         """Subtract the surface's blur and the local background around `outline`, avoiding `others`."""
         near, apart = dilated(outline), ~dilated(others)
+        height, scatter, is_open = residual, 1.0, False
         sound = part & apart & ~dilated(near)
         at_surface = not part.all() and not part[dilated(near, SKIN)].all()
-        part = bridged(part, near) if at_surface else part
-        height, scatter = residual, 1.0
-        if at_surface and sound.sum() >= _FEWEST:
-            height = height - surface_blur(height, part, sound)
-        buried = eroded(part, 1 if at_surface else 2)
-        if (sound & buried).sum() >= _FEWEST:
-            height = height - _background(height, sound & buried)
-            scatter = float(np.sqrt(np.mean(height[sound & buried] ** 2)))
-        bright = bool(height[outline].sum() > 0)
-        height, is_open = height * np.float32(1 if bright else -1), False
         if at_surface:
+            part = bridged(part, near)
+            if sound.sum() >= _FEWEST:
+                height = height - sound_skin(height, part, sound)
+            # This comes first, because the background would take up what is not outlined of a crack along z.
             outline, is_open = followed(height, outline, part, apart, sound)
             near = dilated(outline)
+            sound &= ~dilated(near)
+        buried = eroded(part, 1 if at_surface else 2)
+        sound &= buried
+        if sound.sum() >= _FEWEST:
+            height = height - _background(height, sound)
+            scatter = float(np.sqrt(np.mean(height[sound] ** 2)))
+        bright = bool(height[outline].sum() > 0)
+        height = height * np.float32(1 if bright else -1)
         trusted = (((buried & apart) | outline) & dilated(near)).astype(np.float32)
         return Signal(height, bright, outline, is_open, near & part & ~others, trusted, scatter)
 

@@ -9,7 +9,13 @@ from scipy.spatial import SphericalVoronoi
 
 from flawlight.arrays.kernels.geometry import crossings, enclosing_sphere
 from flawlight.arrays.morphology import eroded
-from flawlight.volumes.measures.boundary import pointedness, smooth_boundary, without_crumbs, without_ripple
+from flawlight.volumes.measures.boundary import (
+    heights_over_ellipsoid,
+    pointedness,
+    smooth_boundary,
+    without_crumbs,
+    without_ripple,
+)
 
 SHAPELESS = 27
 """A defect of fewer voxels has no shape worth reporting."""
@@ -76,15 +82,11 @@ def shape_of(occupancy: np.ndarray, spacing: np.ndarray, blur: float = 0.0) -> S
     reach = np.clip(weights[on_edge] / min(np.median(weights), 0.9) - 0.5, 0, 0.5)[:, None]
     outward = _CORNERS[None] if len(edge) < 200 else np.sign(offsets + 1e-9)[:, None]
     span = _span(((edge[:, None] + reach[:, None] * outward) * spacing).reshape(-1, 3))
-    voxels, pointed = float(filled.sum()) / float(filled[len(weights) // 4]), 1.0
-    solid = without_crumbs(occupancy)
+    solid, pointed = without_crumbs(occupancy), 1.0
     if blur >= _EXACT:
-        tips = offsets[solid[mask][on_edge]] @ form.directions.T
-        pointed = pointedness(tips, form.axes, voxels * spacing.prod(), spacing.max())
-    if pointed < 1:
-        smooth = _span(smooth_boundary(occupancy, voxels) * spacing)
-        smooth[0] = without_ripple(smooth[0], voxels * spacing.prod(), spacing.min())
-        span = pointed * span + (1 - pointed) * smooth
+        voxels = float(filled.sum() / filled[len(weights) // 4])  # as if its fullest quarter were full
+        pointed, smooth = _rounded(occupancy, voxels, form, offsets[solid[mask][on_edge]], spacing)
+        span = span if smooth is None else pointed * span + (1 - pointed) * smooth
     return Shape(
         form=form,
         solid=solid,
@@ -115,6 +117,27 @@ def form_of(occupancy: np.ndarray, mask: np.ndarray, spacing: np.ndarray) -> For
         sphericity=min(np.cbrt(36 * np.pi * (len(voxels) * spacing.prod()) ** 2) / area, 1),
         thickness=2 * float(occupancy.sum()) * spacing.prod() / area,
     )
+
+
+def _rounded(
+    occupancy: np.ndarray, voxels: float, form: Form, offsets: np.ndarray, spacing: np.ndarray
+) -> tuple[float, np.ndarray | None]:
+    """Return a defect's pointedness, and the `_span` of its smooth boundary unless it is plainly pointed.
+
+    The `offsets` are of its outermost voxels from its centre.
+    """
+    volume, elongation = voxels * spacing.prod(), form.axes[0] / form.axes[2]
+
+    def heights(offsets: np.ndarray) -> np.ndarray:
+        return heights_over_ellipsoid(offsets @ form.directions.T, form.axes, volume) / spacing.max()
+
+    if pointedness(elongation, prominence := heights(offsets).max(initial=0)) == 1:
+        return 1.0, None
+    boundary = smooth_boundary(occupancy, voxels) * spacing
+    span = _span(boundary)
+    span[0] = without_ripple(span[0], volume, spacing.min())
+    unevenness = heights(boundary - form.centre).std() if voxels >= SHAPELESS else 0
+    return pointedness(elongation, prominence, unevenness), span
 
 
 def _span(points: np.ndarray) -> np.ndarray:

@@ -82,7 +82,9 @@ def size_of(
         amplitude = own**resolved * optics.void ** (1 - resolved)
         shared_doubt = optics.void_doubt * (1 - resolved)
         model_doubt = 0.04 + 0.5 * resolved * (1 - resolved) * abs(np.log(own / optics.void))
-    if misfit > 0.05 and eroded(outline, 4).any():  # wide and dim, so that the background sinks into it
+    if powder:  # the background sinks into the middle of a wide region, which is therefore filled in
+        occupancy = np.maximum(signal.occupancy(amplitude, optics.blur), eroded(outline))
+    elif misfit > 0.05 and eroded(outline, 4).any():  # wide and dim, so that the background sinks into it
         occupancy = outline.astype(np.float32)
         model_doubt = 0.1
     else:

@@ -5,14 +5,15 @@ import numpy as np
 from flawlight.arrays.filters import smoothed
 from flawlight.arrays.morphology import dilated, eroded, near
 
-SKIN = 3
-"""The depth in voxels to which the surface's blur can hide a defect from a detector."""
+SKIN = 4
+"""The depth in voxels to which the surface's blur and bright rim can hide a defect from a detector."""
 
 _WIDTHS = (0.8, 1.6)  # voxels: a mixture of these two blurs can stand for any that a scan has
 _SAMPLES = 4000  # voxels are enough to fit six numbers
 _MOUTH = 2  # voxels: half the width of a notch that the blur of a tight crack makes
 _OWN = 0.5  # of a defect's height is left at its boundary
 _OUTERMOST = 1.5  # voxels: one that shares a face or an edge with the air is under a voxel deep
+_ROBUST = 1.48  # standard deviations in a median absolute deviation
 _SURE = 3  # standard deviations of the sound skin
 
 
@@ -21,20 +22,21 @@ def bridged(part: np.ndarray, where: np.ndarray) -> np.ndarray:
     return part | (where & eroded(dilated(part, _MOUTH), _MOUTH))
 
 
-def surface_blur(residual: np.ndarray, part: np.ndarray, sound: np.ndarray) -> np.ndarray:
-    """Return what the air outside the `part` adds to the residual, as the `sound` voxels show it.
+def sound_skin(residual: np.ndarray, part: np.ndarray, sound: np.ndarray) -> np.ndarray:
+    """Return the residual that the `part` would have with no defect, as its `sound` voxels show it.
 
-    The fit finds the air's contrast, the width of the blur, and how far the surface lies from the mask's.
+    The fit finds the air's contrast, the width of the blur, how far the surface lies from the mask's,
+    and a linear trend.
     """
     sharp, wide = (smoothed((~part).astype(np.float32), width) for width in _WIDTHS)
-    terms = np.stack([sharp, wide, sharp * (1 - sharp)]).reshape(3, -1)
+    terms = np.stack([sharp, wide, sharp * (1 - sharp), *np.indices(part.shape, np.float32)]).reshape(6, -1)
     chosen = np.flatnonzero(sound)
     chosen = chosen[:: len(chosen) // _SAMPLES + 1]
-    known = np.vstack([terms[:, chosen], np.unravel_index(chosen, part.shape)]).T  # the rest take up a trend
-    known -= known.mean(axis=0)
+    terms -= terms[:, chosen].mean(axis=1, keepdims=True)
+    known, values = terms[:, chosen].astype(float), residual.ravel()[chosen]
     ridge = 0.01 * np.eye(6)  # leaves a term out if no sound voxel shows it
-    weights = np.linalg.solve(known.T @ known + ridge, known.T @ residual.ravel()[chosen])
-    return (weights[:3].astype(np.float32) @ terms).reshape(part.shape)
+    weights = np.linalg.solve(known @ known.T + ridge, known @ values)
+    return (weights.astype(np.float32) @ terms + values.mean()).reshape(part.shape)
 
 
 def followed(
@@ -46,18 +48,19 @@ def followed(
     interrupts that, even where the detector has outlined it.
 
     Args:
-        height: The defect's contrast, without the surface's blur.
+        height: The departure from the `sound_skin`.
         outline: The detector's.
         part: The part, with its voids filled in.
         free: The voxels that belong to no other defect.
         sound: The voxels that are far from every defect.
     """
-    outermost, skin = near(~part, _OUTERMOST), part & ~eroded(part, SKIN)
+    height = height if height[outline].sum() > 0 else -height
+    outermost, skin = near(~part, _OUTERMOST), part & ~eroded(part, SKIN + 1)
     own = part & (height > _OWN * _strongest(height[outline]))
     plain = height[sound & skin & ~outermost]
-    roughness = np.sqrt(np.mean(plain**2)) if len(plain) else 1
+    roughness = _ROBUST * np.median(np.abs(plain)) if len(plain) else 1
     clear = own & skin & free & (height > _SURE * roughness)
-    outline = dilated(outline, SKIN, within=outline | clear)
+    outline = dilated(outline, SKIN + 1, within=outline | clear)
     return outline, bool((outline & own & outermost).any())
 
 
