@@ -8,9 +8,9 @@ _SMOOTHING = 1.0  # voxels: the least that takes the grid's steps and the noise 
 _RIPPLE, _MOST_RIPPLE = 0.7, 0.35  # noise makes this share of a ball's excess, up to this many voxels
 _CRUMB_BLUR, _CRUMB_LEVEL = 0.7, 0.3  # a line of full voxels passes this, and a sheet of half-full ones
 
-# The first of each pair is what noise gives a ball, and the second is what a small blurred corner gives.
+# The first of each pair is the most that noise and rings give a ball. From the second on, a defect has tips.
 _ELONGATIONS = (1.1, 1.7)
-_PROMINENCES = (0.55, 0.9)
+_PROMINENCES = (0.8, 1.2)
 _UNEVENNESSES = (0.11, 0.16)
 
 

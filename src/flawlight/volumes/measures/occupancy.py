@@ -13,6 +13,8 @@ MARGIN = 6
 """Voxels around a defect's outline that its measurement needs."""
 
 _FEWEST = 8  # sound voxels from which a background can be fitted
+_STRAY = 2.0  # standard deviations, which noise seldom exceeds
+_REFITS = 2  # the first leaves the faint edge of whatever it drops
 _ROUNDS = 16
 _PRICE = 0.4  # the penalty on partly filled voxels, in units of the scatter
 _LEVELLING = 0.8  # the share of an even misfit that is put down to the background
@@ -66,11 +68,10 @@ class Signal:
             outline, is_open = followed(height, outline, part, apart, sound)
             near = dilated(outline)
             sound &= ~dilated(near)
-        buried = eroded(part, 1 if at_surface else 2)
+        buried = eroded(part, 1 if at_surface else SKIN)
         sound &= buried
         if sound.sum() >= _FEWEST:
-            height = height - _background(height, sound)
-            scatter = float(np.sqrt(np.mean(height[sound] ** 2)))
+            height, scatter = _levelled(height, sound)
         bright = bool(height[outline].sum() > 0)
         height = height * np.float32(1 if bright else -1)
         trusted = (((buried & apart) | outline) & dilated(near)).astype(np.float32)
@@ -133,6 +134,21 @@ def lowest(places: np.ndarray, values: np.ndarray) -> float:
     return float(places[best] - steps[0] / 2 - slopes[0] / (slopes[1] - slopes[0]) * steps.sum() / 2)
 
 
+def _levelled(residual: np.ndarray, sound: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the residual less its background, and the scatter that is left among the `sound` voxels.
+
+    If that is more than noise, the fit is made again without the voxels that stray from it. They hold the
+    blur of a surface beyond the box, or of a pore that was not called.
+    """
+    for _ in range(_REFITS + 1):
+        height = residual - _background(residual, sound)
+        scatter = float(np.sqrt(np.mean(height[sound] ** 2)))
+        if scatter < _STRAY:
+            break
+        sound = sound & (np.abs(height) <= _STRAY * scatter)
+    return height, scatter
+
+
 def _background(residual: np.ndarray, sound: np.ndarray) -> np.ndarray:
     """Fit the sound voxels with a linear trend, plus an offset for each line along z to absorb rings."""
     axes = np.ogrid[tuple(map(slice, sound.shape))]
@@ -147,4 +163,5 @@ def _background(residual: np.ndarray, sound: np.ndarray) -> np.ndarray:
         for slope, axis, middle in zip(slopes, axes, centre, strict=True)
     )
     plane = plane + values.mean()
-    return plane + (((residual - plane) * sound).sum(axis=0) / (sound.sum(axis=0) + 3)).astype(np.float32)
+    # The extra 1 draws a line that has few sound voxels towards the plane.
+    return plane + (((residual - plane) * sound).sum(axis=0) / (sound.sum(axis=0) + 1)).astype(np.float32)
