@@ -7,10 +7,14 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from flawlight.arrays.morphology import dilated, eroded
+from flawlight.volumes.measures.skin import SKIN, bridged, followed, sound_skin
 
 MARGIN = 6
 """Voxels around a defect's outline that its measurement needs."""
 
+_FEWEST = 8  # sound voxels from which a background can be fitted
+_STRAY = 2.0  # standard deviations, which noise seldom exceeds
+_REFITS = 2  # the first leaves the faint edge of whatever it drops
 _ROUNDS = 16
 _PRICE = 0.4  # the penalty on partly filled voxels, in units of the scatter
 _LEVELLING = 0.8  # the share of an even misfit that is put down to the background
@@ -38,6 +42,10 @@ class Signal:
     height: np.ndarray
     """The departure from the sound material around, in units of the noise, and positive in the defect."""
     bright: bool
+    outline: np.ndarray
+    """The detector's, with what it has left out in the skin."""
+    is_open: bool
+    """Whether the defect reaches the part's surface."""
     reach: np.ndarray
     """Where the defect can be."""
     trusted: np.ndarray
@@ -47,19 +55,27 @@ class Signal:
 
     @staticmethod
     def of(residual: np.ndarray, outline: np.ndarray, others: np.ndarray, part: np.ndarray) -> "Signal":
-        """Subtract the local background from the residual around `outline`, avoiding `others`."""
-        near = dilated(outline)
-        reach = near & part & ~others
-        clear = (eroded(part, 2) & ~dilated(others)) | outline
-        sound = clear & ~dilated(near)
-        height = residual
-        scatter = 1.0
-        if sound.sum() >= 8:
-            height = residual - _background(residual, sound)
-            scatter = float(np.sqrt(np.mean(height[sound] ** 2)))
+        """Subtract the surface's blur and the local background around `outline`, avoiding `others`."""
+        near, apart = dilated(outline), ~dilated(others)
+        height, scatter, is_open = residual, 1.0, False
+        sound = part & apart & ~dilated(near)
+        at_surface = not part.all() and not part[dilated(near, SKIN)].all()
+        if at_surface:
+            part = bridged(part, near)
+            if sound.sum() >= _FEWEST:
+                height = height - sound_skin(height, part, sound)
+            # This comes first, because the background would take up what is not outlined of a crack along z.
+            outline, is_open = followed(height, outline, part, apart, sound)
+            near = dilated(outline)
+            sound &= ~dilated(near)
+        buried = eroded(part, 1 if at_surface else SKIN)
+        sound &= buried
+        if sound.sum() >= _FEWEST:
+            height, scatter = _levelled(height, sound)
         bright = bool(height[outline].sum() > 0)
-        trusted = (clear & dilated(near)).astype(np.float32)
-        return Signal(height * np.float32(1 if bright else -1), bright, reach, trusted, scatter)
+        height = height * np.float32(1 if bright else -1)
+        trusted = (((buried & apart) | outline) & dilated(near)).astype(np.float32)
+        return Signal(height, bright, outline, is_open, near & part & ~others, trusted, scatter)
 
     def occupancy(self, amplitude: float, sigma: float, sparing: bool = True) -> np.ndarray:
         """Return the share of each voxel, from 0 to 1, that the defect fills at full contrast `amplitude`.
@@ -118,6 +134,21 @@ def lowest(places: np.ndarray, values: np.ndarray) -> float:
     return float(places[best] - steps[0] / 2 - slopes[0] / (slopes[1] - slopes[0]) * steps.sum() / 2)
 
 
+def _levelled(residual: np.ndarray, sound: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the residual less its background, and the scatter that is left among the `sound` voxels.
+
+    If that is more than noise, the fit is made again without the voxels that stray from it. They hold the
+    blur of a surface beyond the box, or of a pore that was not called.
+    """
+    for _ in range(_REFITS + 1):
+        height = residual - _background(residual, sound)
+        scatter = float(np.sqrt(np.mean(height[sound] ** 2)))
+        if scatter < _STRAY:
+            break
+        sound = sound & (np.abs(height) <= _STRAY * scatter)
+    return height, scatter
+
+
 def _background(residual: np.ndarray, sound: np.ndarray) -> np.ndarray:
     """Fit the sound voxels with a linear trend, plus an offset for each line along z to absorb rings."""
     axes = np.ogrid[tuple(map(slice, sound.shape))]
@@ -132,4 +163,5 @@ def _background(residual: np.ndarray, sound: np.ndarray) -> np.ndarray:
         for slope, axis, middle in zip(slopes, axes, centre, strict=True)
     )
     plane = plane + values.mean()
-    return plane + (((residual - plane) * sound).sum(axis=0) / (sound.sum(axis=0) + 3)).astype(np.float32)
+    # The extra 1 draws a line that has few sound voxels towards the plane.
+    return plane + (((residual - plane) * sound).sum(axis=0) / (sound.sum(axis=0) + 1)).astype(np.float32)
