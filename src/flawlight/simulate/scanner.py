@@ -1,4 +1,4 @@
-"""A parallel-beam CT scanner with a broad X-ray spectrum, and filtered back-projection."""
+"""A CT scanner with a parallel or a cone beam, a broad X-ray spectrum, and filtered back-projection."""
 
 from dataclasses import dataclass
 
@@ -7,10 +7,14 @@ from numba import njit
 from scipy import fft
 from scipy import ndimage as ndi
 
+from flawlight.errors import InputError
+from flawlight.simulate import cone_beam
+
 # Five energy bins: share of the photons, and attenuation relative to the middle bin.
 _SHARE = np.array([0.15, 0.25, 0.28, 0.2, 0.12], np.float32)
 _ATTENUATION = np.array([2.4, 1.45, 1.0, 0.76, 0.62], np.float32)
 _OPTICAL_DEPTH = 2.0  # of solid metal as wide as the volume, in the middle bin
+_WIDEST_CONE = 15  # degrees: about the widest in use, and the source is still well outside the volume
 
 
 @dataclass(frozen=True)
@@ -25,13 +29,49 @@ class Scanner:
     """Scattered photons as a share of all."""
     rings: float = 0.012
     """Standard deviation of the detector columns' gain errors."""
+    views: float = 1.6
+    """Views for each voxel of the volume's width. Under about 1.3, edges throw streaks."""
+    cone: float = 0
+    """Degrees between the middle ray and one that meets the axis half the volume's width above it."""
+    axis: tuple[float, float] = (0, 0)
+    """The rotation axis's (y, x) offset from the centre of a slice, in voxels. Rings circle it."""
+
+    @classmethod
+    def laboratory(cls, seed: int = 0) -> "Scanner":
+        """Return a cone-beam scanner with few views. The seed picks its cone and its off-centre axis."""
+        rng = np.random.default_rng(seed)
+        y, x = (rng.uniform(3, 10, 2) * rng.choice([-1, 1], 2)).tolist()
+        return cls(views=1.1, cone=rng.uniform(4, 9), axis=(y, x))
 
     def scan(self, density: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Reconstruct a (z, n, n) volume of density relative to the metal. Metal comes out near 1."""
-        size = density.shape[-1]
-        angles = np.linspace(0, np.pi, int(1.6 * size), endpoint=False) + rng.uniform(0, np.pi)
-        pixels = int(size * np.sqrt(2)) + 6
-        paths = _project(np.ascontiguousarray(density.transpose(1, 2, 0), np.float32), angles, pixels)
+        slices, _, size = density.shape
+        views = int(self.views * size)
+        if views < 1 or not 0 <= self.cone <= _WIDEST_CONE or np.hypot(*self.axis) > size / 2:
+            raise InputError(
+                f"a scanner needs at least one view, a cone of 0 to {_WIDEST_CONE} degrees, "
+                f"and an axis within {size / 2:g} voxels of the centre"
+            )
+        start = rng.uniform(0, np.pi)
+        pixels = int(size * np.sqrt(2)) + 6 + 2 * int(np.ceil(np.hypot(*self.axis)))
+        lines = np.ascontiguousarray(density.transpose(1, 2, 0), np.float32)
+        if self.cone or any(self.axis):
+            # A whole turn, in an odd number of views so that no view repeats the opposite one.
+            angles = np.linspace(0, 2 * np.pi, views | 1, endpoint=False) + start
+            spread = np.tan(np.radians(self.cone)) / (size / 2)
+            axis = np.add(self.axis, (size - 1) / 2)
+            rows = slices + 2 * int(np.ceil(slices / 2 / (1 - spread * pixels / 2) - slices / 2))
+            measured = self._measure(cone_beam.project(lines, angles, pixels, rows, spread, axis), size, rng)
+            volume = cone_beam.back_project(_ramp_filtered(measured), angles, size, slices, spread, axis)
+        else:
+            angles = np.linspace(0, np.pi, views, endpoint=False) + start
+            measured = self._measure(_project(lines, angles, pixels), size, rng)
+            volume = _back_project(_ramp_filtered(measured), angles, size)
+        return volume.transpose(2, 0, 1) * np.float32(np.pi / len(angles) * size / _OPTICAL_DEPTH)
+
+    def _measure(self, paths: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+        """Return the attenuation that the detector reports for each ray's path through the metal."""
+        pixels = paths.shape[1]
         depth = paths * np.float32(_OPTICAL_DEPTH / size)  # (views, pixels, z)
         counts = np.zeros_like(depth)
         for share, attenuation in zip(_SHARE, _ATTENUATION**self.hardening, strict=True):
@@ -40,9 +80,7 @@ class Scanner:
         counts += self.scatter * (ndi.uniform_filter(counts, (1, pixels, size // 3)) - counts)
         counts *= 1 + self.rings * _gain_errors(counts.shape[1:], rng) * (96 / size)
         photons = self.photons * size / 96  # keeps the noise in each voxel the same at every size
-        measured = -np.log(np.maximum(rng.poisson(counts * photons), 1) / photons).astype(np.float32)
-        volume = _back_project(_ramp_filtered(measured), angles, size)
-        return volume.transpose(2, 0, 1) * np.float32(np.pi / len(angles) * size / _OPTICAL_DEPTH)
+        return -np.log(np.maximum(rng.poisson(counts * photons), 1) / photons).astype(np.float32)
 
 
 def _gain_errors(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
