@@ -11,9 +11,14 @@ from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.simulate.flaws import draw_flaw
 from flawlight.simulate.parts import PartKind, draw_part
+from flawlight.simulate.printed import PRINTED_SIZES, print_part
 from flawlight.simulate.scanner import Scanner
 
 SIZES = range(32, 385)
+
+_AIR = 8000  # the grey value of air, high enough that noise and dark streaks are not clipped
+_CONTRAST = 20000  # grey values from air to metal
+_PRINTED_CONTRAST = 10000  # lower, to leave room in 16 bits for the denser material
 
 # For each kind: its share of the defects, and its least and greatest number of voxels.
 _MIX = {
@@ -37,11 +42,13 @@ _SCHEMA = {
 class Simulation:
     scan: Volume
     labels: np.ndarray
-    """0, or the `id` of the defect that fills the voxel."""
+    """0, or the `id` of the defect whose mask holds the voxel."""
     part: np.ndarray
     """The part as designed, its defects included."""
     defects: pl.DataFrame
-    """id, kind, centre (x, y, z) in millimetres, and voxels."""
+    """id, kind, centre (x, y, z) in millimetres, and voxels. A printed part has more columns."""
+    occupancy: np.ndarray | None = None
+    """The share of each voxel that a defect fills, or None if every defect fills whole voxels."""
 
     @property
     def mask(self) -> np.ndarray:
@@ -51,6 +58,7 @@ class Simulation:
 def simulate_scan(
     part: PartKind | None = None,
     *,
+    design: int | None = None,
     size: int = 96,
     defects: int = 30,
     seed: int = 0,
@@ -59,15 +67,27 @@ def simulate_scan(
 ) -> Simulation:
     """Simulate a 16-bit scan of `size` voxels a side. With no `part`, the seed picks an open shape.
 
+    The part "printed" is the hard one: it has thin walls, a lattice, defects that break the surface and
+    fill voxels only in part, and by default `Scanner.laboratory(seed)`. The number `design` picks its
+    shape, and `seed` its pose, roughness, defects and noise. With no `design`, the seed picks that too.
+
     >>> simulation = simulate_scan("cylinder", size=48, defects=3)
     >>> simulation.scan.data.shape, len(simulation.defects)
     ((48, 48, 48), 3)
     """
-    if size not in SIZES:
-        raise InputError(f"size must be {SIZES[0]} to {SIZES[-1]} voxels, not {size}")
+    sizes = PRINTED_SIZES if part == "printed" else SIZES
+    if size not in sizes:
+        raise InputError(f"size must be {sizes[0]} to {sizes[-1]} voxels, not {size}")
     if part not in (None, *get_args(PartKind)):
         raise InputError(f"unknown part {part!r}: choose from {', '.join(get_args(PartKind))}")
+    if design is not None and (part != "printed" or design < 0):
+        raise InputError("a design is a number from 0 up, and only the part 'printed' takes one")
     rng = np.random.default_rng(seed)
+    if part == "printed":
+        made = print_part(seed if design is None else design, size, defects, voxel_size, rng.spawn(1)[0])
+        grey = _AIR + _PRINTED_CONTRAST * (scanner or Scanner.laboratory(seed)).scan(made.density, rng)
+        scan = _as_scan(grey, voxel_size, seed)
+        return Simulation(scan, made.labels, made.part, made.defects, made.occupancy)
     distance = draw_part(part or get_args(PartKind)[seed % 4], size, rng)
     density = np.clip(0.5 - distance, 0, 1)
     labels = np.zeros(density.shape, np.int32)
@@ -79,9 +99,13 @@ def simulate_scan(
         labels[tuple(voxels.T)] = index
         density[tuple(voxels.T)] = rng.uniform(2.5, 4) if kind == "inclusion" else 0
         rows.append((index, kind, *(voxels.mean(axis=0) * voxel_size)[::-1], len(voxels)))
-    grey = np.clip(8000 + 20000 * (scanner or Scanner()).scan(density, rng), 0, 65535)
-    scan = Volume(np.ascontiguousarray(grey.round(), np.uint16), (voxel_size,) * 3, name=f"simulated-{seed}")
+    scan = _as_scan(_AIR + _CONTRAST * (scanner or Scanner()).scan(density, rng), voxel_size, seed)
     return Simulation(scan, labels, distance < 0, pl.DataFrame(rows, _SCHEMA, orient="row"))
+
+
+def _as_scan(grey: np.ndarray, voxel_size: float, seed: int) -> Volume:
+    data = np.ascontiguousarray(np.clip(grey, 0, 65535).round(), np.uint16)
+    return Volume(data, (voxel_size,) * 3, name=f"simulated-{seed}")
 
 
 def _place(
