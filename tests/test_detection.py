@@ -74,7 +74,7 @@ def test_a_void_far_wider_than_the_network_sees_is_one_defect_of_its_size(detect
     void = ball(shape, (48, 56, 56), 28)
     defects = detector.inspect(scanned(np.where(void, filling, from_axis(shape) < 50))).defects
     assert defects["voxels"].to_list() == [pytest.approx(void.sum(), rel=0.12)]
-    assert defects["kind"].to_list() == ["pore"]
+    assert defects["kind"].to_list() == ["trapped powder" if filling == 0.6 else "pore"]
 
 
 def test_a_long_crack_open_to_the_surface_is_one_crack(detector):

@@ -268,7 +268,7 @@ def test_trapped_powder_is_not_porosity_and_still_fails_a_part(detector):
     assert "▲</span> trapped powder" in result.page(summary)
     assert verdict_of(result, as_rules({"max_porosity": "0.3 %"})) == "accept"
     assert verdict_of(result, as_rules({"max_diameter": "0.4 mm"})) == "reject"
-    forbidding = as_rules({"forbidden": "crack"}).model_copy(update={"forbidden": ("trapped powder",)})
+    forbidding = as_rules({"forbidden": "trapped powder"})
     assert verdict_of(result, forbidding) == "reject"
 
 

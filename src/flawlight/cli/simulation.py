@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -46,7 +47,10 @@ def simulate(
     count: Annotated[int, Option(min=1, max=10_000, help="How many parts.")] = 1,
     part: Annotated[
         str | None,
-        Option(help="block, cylinder, channels, fins or cavity. By default the first four in turn."),
+        Option(help="block, cylinder, channels, fins, cavity or printed. By default the first four in turn."),
+    ] = None,
+    design: Annotated[
+        int | None, Option(min=0, help="With --part printed, make every part to this one design.")
     ] = None,
     defects: Annotated[int, Option(min=0, max=100_000, help="In each part. 0 makes sound parts.")] = 30,
     size: Annotated[int, Option(help="Voxels along each side, 32 to 384.")] = 96,
@@ -64,7 +68,7 @@ def simulate(
     if meltpool:
         from flawlight.simulate.build import simulate_build
 
-        if count > 1 or part or photons or defects > 1000 or not 12 <= size <= 1000:
+        if count > 1 or part or design is not None or photons or defects > 1000 or not 12 <= size <= 1000:
             raise InputError(
                 "--meltpool takes only --seed, up to 1000 --defects, and a --size of 12 to 1000 layers"
             )
@@ -86,9 +90,9 @@ def simulate(
         def parts() -> Iterator[Simulation]:
             for index in range(count):
                 progress("Simulating", index, count)
-                yield simulate_scan(
-                    **settings, seed=seed + index, scanner=Scanner(**options.given(photons=photons))
-                )
+                scanner = Scanner.laboratory(seed + index) if part == "printed" else Scanner()
+                scanner = replace(scanner, **options.given(photons=photons))
+                yield simulate_scan(**settings, design=design, seed=seed + index, scanner=scanner)
 
         write_dataset(parts(), out, force)
     print(f"Wrote {terminal.count(count, 'scan')} with masks to {terminal.printable(out)}")

@@ -57,7 +57,9 @@ Place = Annotated[Length, BeforeValidator(_place)]
 Count = Annotated[int, Field(ge=0, strict=True), BeforeValidator(_whole)]
 Percent = Annotated[float, BeforeValidator(_percent)]
 Axis = Annotated[Literal["z", "y", "x"], BeforeValidator(_word)]
-Kind = Annotated[Literal["pore", "lack of fusion", "crack", "inclusion"], BeforeValidator(_word)]
+Kind = Annotated[
+    Literal["pore", "lack of fusion", "crack", "inclusion", "trapped powder"], BeforeValidator(_word)
+]
 
 
 class Limits(BaseModel):
