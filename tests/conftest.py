@@ -1,3 +1,4 @@
+import locale
 import sys
 from pathlib import Path
 
@@ -15,6 +16,14 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _own_locale():
+    """SimpleITK leaves the process in the C locale once it has read DICOM."""
+    before = locale.setlocale(locale.LC_ALL)
+    yield
+    locale.setlocale(locale.LC_ALL, before)
 
 
 @pytest.fixture(scope="session")

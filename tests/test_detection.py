@@ -15,7 +15,7 @@ from flawlight.simulate import simulate_scan
 from flawlight.stats.matching import score_defects
 from flawlight.volumes.calls.outlines import drop_ring_centres
 
-STEPS = 700
+STEPS = 400
 
 
 def test_finds_simulated_defects_and_passes_sound_parts(detector):

@@ -104,3 +104,28 @@ def test_divergence_is_an_error_and_not_a_model(problem):
     x, y = problem[0]
     with pytest.raises(FloatingPointError, match="diverged"):
         learn(linear, lambda rng: (x, y * np.nan), "point", Schedule(5, 24))
+
+
+@pytest.mark.parametrize(("target", "is_cut_short"), [(0.5, True), (1000.0, False)])
+def test_training_ends_early_only_once_the_held_out_loss_has_stopped_falling(target, is_cut_short):
+    class Mean(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.value = torch.nn.Parameter(torch.zeros(1))
+
+        def forward(self, data):
+            return (data - self.value).square().mean() + 1
+
+    batch, steps, told = (torch.tensor([target]),), [], []
+    schedule = Schedule(steps=2000, observations=1, rate=0.1)
+    posterior = learn(
+        lambda _: Mean(),
+        lambda _: steps.append(1) or batch,
+        "point",
+        schedule,
+        0,
+        lambda *at: told.append(at),
+        [batch],
+    )
+    assert (len(steps) < 2000, told[-1][1:]) == (is_cut_short, (2000, 2000))
+    assert (float(posterior.draws(1)[0]["value"]) == pytest.approx(target, abs=0.01)) == is_cut_short

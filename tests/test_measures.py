@@ -266,7 +266,7 @@ def test_trapped_powder_is_not_porosity_and_still_fails_a_part(detector):
     edges, by_height = porosity_by_height(result)
     assert not by_height[edges[1:] < 50 * 0.02].any()
     assert "▲</span> trapped powder" in result.page(summary)
-    assert verdict_of(result, as_rules({"max_porosity": "0.3 %"})) == "accept"
+    assert verdict_of(result, as_rules({"max_porosity": "0.3 %"})) == "review"  # closed, it may be a dim void
     assert verdict_of(result, as_rules({"max_diameter": "0.4 mm"})) == "reject"
     forbidding = as_rules({"forbidden": "trapped powder"})
     assert verdict_of(result, forbidding) == "reject"

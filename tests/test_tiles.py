@@ -75,10 +75,11 @@ def test_the_fast_filters_equal_scipys_and_numpys(shape, sigma):
 
 
 @pytest.mark.parametrize(("method", "draws", "cost"), [("point", 1, 0), ("dropout", 3, 99)])
-def test_the_frozen_network_equals_the_modules(monkeypatch, method, draws, cost):
+@pytest.mark.parametrize("design", [None, {"normalised": True, "high_pass": 0.9, "skin": 0}])
+def test_the_frozen_network_equals_the_modules(monkeypatch, method, draws, cost, design):
     for name, value in {"_SECOND_LOOK": -1, "_EVERY_LOOK": -1, "_BRICK_COST": cost}.items():
         monkeypatch.setattr(network_scorer, name, value)
-    recipe = Recipe(method=method, draws=draws, layers="plain")
+    recipe = Recipe(method=method, draws=draws, layers="plain", network=design)
     state = ImplantObjective(recipe, torch.Generator()).state_dict()
     states = tuple(
         {name: value + 0.05 * torch.randn_like(value) for name, value in state.items()} for _ in range(draws)
@@ -228,7 +229,10 @@ def test_a_box_and_a_mask_keep_the_scans_positions_in_every_output(run, detector
         1,
     )
     exported, header = nrrd.read("out/labels.nrrd", index_order="C")
-    np.testing.assert_array_equal([exported, tifffile.imread("out/labels.tif")], [labels.read()] * 2)
+    np.testing.assert_array_equal(exported, labels.read())
+    np.testing.assert_array_equal(
+        tifffile.imread("out/labels.tif"), np.pad(exported, [(22, 0), (8, 8), (0, 0)])
+    )
     assert (header["space origin"].tolist(), open_volume("out/probability.tif").spacing) == (
         [0, 0.16, 1.1],
         labels.spacing,
@@ -261,7 +265,7 @@ def test_a_lazy_scan_is_never_asked_for_whole(detector, monkeypatch):
             self.asked += (FLAWED[box].shape[0],)
             return FLAWED[box]
 
-    monkeypatch.setattr("flawlight.io.scans.lazy._SLAB", 80 * 80 * 8)
+    monkeypatch.setattr("flawlight.io.volume._SLAB", 80 * 80 * 8)
     assert len(detector.inspect(Volume(slabs := Slabs())).defects) == 3
     assert slabs.asked == (8,) * 8
 

@@ -26,6 +26,11 @@ def eroded(mask: np.ndarray, times: int = 1) -> np.ndarray:
     return ~dilated(~mask, times)
 
 
+def closed(mask: np.ndarray, times: int) -> np.ndarray:
+    """Fill the gaps in a mask that are at most twice `times` voxels wide."""
+    return eroded(dilated(mask, times), times)
+
+
 def cell_all(mask: np.ndarray) -> np.ndarray:
     """Halve each side, keeping the cells whose 8 voxels are all set."""
     return cell_mean(mask.view(np.uint8)) == 1

@@ -42,6 +42,9 @@ class LangevinLearner(Learner):
         if step + 1 in self.keep_at:
             self.kept.append(self.values.detach().clone())
 
+    def wind_down(self, step: int) -> None:
+        """A chain keeps its whole length, because its samples are taken at set steps."""
+
     @property
     def limits(self) -> tuple[float, float]:
         """One freak batch must not throw the chain far."""

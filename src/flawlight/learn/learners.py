@@ -1,7 +1,7 @@
 """Ways to turn gradients into a posterior: a point estimate, mean-field inference, and dropout."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -60,6 +60,10 @@ class Learner:
 
     def update(self, loss: Tensor, step: int) -> None:
         self.descend(loss, self.schedule.rate_at(step / self.schedule.steps))
+
+    def wind_down(self, step: int) -> None:
+        """Shorten the schedule, so that the rate falls from here and reaches 0 in half as many steps."""
+        self.schedule = replace(self.schedule, steps=step + step // 2)
 
     def descend(self, loss: Tensor, rate: float) -> None:
         for group in self.optimiser.param_groups:

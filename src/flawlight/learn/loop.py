@@ -1,6 +1,6 @@
 """The one training loop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -24,6 +24,9 @@ _LEARNERS: dict[Method, type[Learner]] = {
     "laplace": LaplaceLearner,
 }
 
+_CHECK_EVERY, _FEWEST_CHECKS = 100, 8  # steps, and the checks that it takes to see a trend in a noisy loss
+_WORTHWHILE = 0.99  # training twice as long must bring the held-out loss down to this share
+
 
 def learn(
     build: Callable[[torch.Generator], nn.Module],
@@ -32,11 +35,13 @@ def learn(
     schedule: Schedule,
     seed: int = 0,
     progress: Progress = silent,
+    held_out: Sequence[tuple[Any, ...]] = (),
 ) -> Posterior:
     """Learn a posterior over the parameters of any module.
 
     `build` makes the objective: a module that, called on the items of a batch, gives the negative
     log-likelihood for each observation. `batches` gives the next batch. The prior is N(0, 1).
+    Once the loss on any `held_out` batches stops falling, the rate is wound down and training ends early.
 
     >>> class Mean(nn.Module):
     ...     def __init__(self):
@@ -56,12 +61,33 @@ def learn(
     for member in range(members):
         objective = build(generator)
         learner = _LEARNERS[method](objective, schedule, generator)
-        for step in range(schedule.steps):
+        step, losses = 0, []
+        while step < learner.schedule.steps:
+            if held_out and step % _CHECK_EVERY == 0 and 0 < step < learner.schedule.steps / 2:
+                losses.append(_mean_loss(objective, learner, held_out))
+                if _has_stalled(losses):
+                    learner.wind_down(step)
             with torch.enable_grad():
                 loss = functional_call(objective, learner.draw(), batches(rng), strict=True)
                 if not loss.isfinite():
                     raise FloatingPointError(f"training diverged at step {step + 1}")
                 learner.update(loss, step)
-            progress("Learning", member * schedule.steps + step + 1, members * schedule.steps)
+            step += 1
+            done = step * schedule.steps // learner.schedule.steps
+            progress("Learning", member * schedule.steps + done, members * schedule.steps)
         posteriors.append(learner.posterior())
     return posteriors[0] if members == 1 else Samples(tuple(one.draws(1)[0] for one in posteriors))
+
+
+def _has_stalled(losses: list[float]) -> bool:
+    """Return whether the second half of the training so far has gained nothing worthwhile on the first."""
+    half = len(losses) // 2
+    return len(losses) >= _FEWEST_CHECKS and min(losses[half:]) > _WORTHWHILE * min(losses[:half])
+
+
+@torch.no_grad()
+def _mean_loss(objective: nn.Module, learner: Learner, batches: Sequence[tuple[Any, ...]]) -> float:
+    state = learner.state(learner.values)
+    losses = [float(functional_call(objective.eval(), state, batch, strict=True)) for batch in batches]
+    objective.train()
+    return float(np.mean(losses))

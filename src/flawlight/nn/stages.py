@@ -8,6 +8,9 @@ from torch import Tensor, nn
 
 from flawlight.nn.layers import Layers
 
+_NORMALISED_BATCHES = 200  # by which the scales have settled; going on for longer gave no better network
+_MOMENTUM, _EPSILON = 0.02, 1e-5
+
 
 class ConvStage(nn.Module):
     """Convolution, gain, bias and ReLU. The gain is needed because an orthogonal layer cannot amplify."""
@@ -21,11 +24,15 @@ class ConvStage(nn.Module):
         self.bias = nn.Parameter(torch.zeros(outputs))
         self.stride, self.padding, self.relu = [stride] * 3, [(size - 1) // 2] * 3, relu
 
+    def gain_and_bias(self) -> tuple[Tensor, Tensor]:
+        return self.log_gain.exp(), self.bias
+
     def forward(self, x: Tensor) -> Tensor:
+        gain, bias = self.gain_and_bias()
         if getattr(self.conv, "binding", None):
-            x = self.conv(x) * self.log_gain.exp()[..., 0] + self.bias.view(-1, 1, 1, 1)
+            x = self.conv(x) * gain[..., 0] + bias.view(-1, 1, 1, 1)
             return x.relu_() if self.relu else x
-        weight = self.conv.weight * self.log_gain.exp()  # far cheaper than scaling the output
+        weight = self.conv.weight * gain  # far cheaper than scaling the output
         x = x.contiguous(memory_format=torch.channels_last_3d)
         if (
             not self.training
@@ -34,10 +41,42 @@ class ConvStage(nn.Module):
             and torch.backends.mkldnn.is_available()
         ):
             # Left to itself, torch takes a route ten times slower for one small tile.
-            x = torch.mkldnn_convolution(x, weight, self.bias, self.padding, self.stride, [1] * 3, 1)
+            x = torch.mkldnn_convolution(x, weight, bias, self.padding, self.stride, [1] * 3, 1)
         else:
-            x = F.conv3d(x, weight, self.bias, self.stride, self.padding)
+            x = F.conv3d(x, weight, bias, self.stride, self.padding)
         return x.relu_() if self.relu else x
+
+
+class NormalisedStage(ConvStage):
+    """A stage with batch normalisation for its first batches, whose statistics then stay as they are.
+
+    Without it, a short training is slow and can lose most of its channels. Once the statistics are fixed,
+    they are part of the gain and the bias, so the stage costs nothing more and does not depend on its batch.
+    """
+
+    mean: Tensor
+    variance: Tensor
+    batches: Tensor
+
+    def __init__(self, layers: Layers, inputs: int, outputs: int, size: int, stride: int = 1) -> None:
+        super().__init__(layers, inputs, outputs, size, stride)
+        nn.init.zeros_(self.log_gain)
+        self.register_buffer("mean", torch.zeros(outputs))
+        self.register_buffer("variance", torch.ones(outputs))
+        self.register_buffer("batches", torch.zeros(1))
+
+    def gain_and_bias(self) -> tuple[Tensor, Tensor]:
+        gain = self.log_gain.exp() * (self.variance + _EPSILON).rsqrt().view_as(self.log_gain)
+        return gain, self.bias - self.mean * gain.flatten()
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or self.batches.item() >= _NORMALISED_BATCHES:
+            return super().forward(x)
+        momentum = max(1 / self.batches.add_(1).item(), _MOMENTUM)
+        x = x.contiguous(memory_format=torch.channels_last_3d)
+        x = F.conv3d(x, self.conv.weight, None, self.stride, self.padding)
+        gain = self.log_gain.exp().flatten()
+        return F.batch_norm(x, self.mean, self.variance, gain, self.bias, True, momentum, _EPSILON).relu_()
 
 
 class DropoutSite(nn.Module):

@@ -70,7 +70,7 @@ def fit(
         raise InputError(f"{scan.volume.name}: holds too little sound material to learn from")
     if labelled:
         _check_labels(tiles, labelled[0].name)
-    recipe, posterior = _trained(crops, recipe, work)
+    recipe, posterior = _trained(crops, recipe, work, is_kept=hold_out)
     del crops, taught
     scorer = make_scorer(posterior, recipe, work.device)
     if not hold_out:
@@ -109,9 +109,10 @@ def _cut(
         marked = None if truth is None else truth[piece.box]
         unsound = find_suspects(piece) if marked is None else dilated(marked | piece.cavities, 2)
         held = None if held_share is None else held_out_bricks(piece.part, held_share, rng)
-        untaught = unsound if held is None else unsound | held
-        crops += cut_crops(piece, untaught, math.ceil(share * limits[0]), rng)
-        counted = piece.part if held is None else held
+        known = dilated(piece.cavities, 2) if marked is None else unsound
+        untaught = known if held is None else known | held
+        crops += cut_crops(piece, untaught, math.ceil(share * limits[0]), rng, suspects=unsound)
+        counted = np.ones_like(piece.part) if held is None else held
         tiles += cut_tiles(piece, counted, unsound, math.ceil(share * limits[1]), rng, marked)
     return crops, tiles
 
@@ -123,9 +124,9 @@ def _held_share(has_mask: bool, labelled: int, count: int) -> float:
     return 0.5 if labelled == count else float(has_mask)
 
 
-def _trained(crops: list[Crop], recipe: Recipe, work: Work) -> tuple[Recipe, Posterior]:
+def _trained(crops: list[Crop], recipe: Recipe, work: Work, is_kept: bool) -> tuple[Recipe, Posterior]:
     def learn() -> Arrays:
-        complete, posterior = train(crops, recipe, work.progress)
+        complete, posterior = train(crops, recipe, work.progress, is_kept)
         return to_arrays(posterior) | {"recipe": np.frombuffer(complete.model_dump_json().encode(), np.uint8)}
 
     arrays = work.once("posterior", learn)

@@ -20,6 +20,21 @@ _METHODS = {
 }
 
 
+class NetworkDesign(BaseModel):
+    """How a network was built and what it was taught, which is how it must be run."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    normalised: bool = False
+    """Whether its stages have batch normalisation."""
+    high_pass: float = Field(0.0, ge=0, le=1)
+    """The share of the surrounding grey value that is taken off its input."""
+    skin: int = Field(2, ge=0, le=2)
+    """How many voxels of skin it was not taught to see into."""
+    pooling: float = Field(0.0, ge=0)
+    """How much a candidate's extent adds to the score of its best voxel."""
+
+
 class Recipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -35,6 +50,8 @@ class Recipe(BaseModel):
     """Training steps. None chooses them from the detector and the amount of material."""
     draws: int = Field(8, ge=1, le=256)
     seed: int = Field(0, ge=0, lt=2**32)
+    network: NetworkDesign | None = Field(None, exclude_if=lambda design: design is None)
+    """Training fills it in. A stored network that has none has the first design, `NetworkDesign()`."""
 
     @field_validator("detector", "layers", "method", "score", mode="before")
     @classmethod
@@ -60,6 +77,10 @@ class Recipe(BaseModel):
     @property
     def layer_kind(self) -> LayerKind:
         return self.layers or _LAYERS.get(self.detector, "plain")
+
+    @property
+    def design(self) -> NetworkDesign:
+        return self.network or NetworkDesign()
 
     def describe(self) -> str:
         if self.detector == "contrast":

@@ -9,7 +9,7 @@ from flawlight.arrays.blocks import BLOCK, by_block
 from flawlight.arrays.boxes import Box, coarser, grown, tiles, whole
 from flawlight.arrays.morphology import eroded
 from flawlight.tiles.store import Arrays
-from flawlight.volumes.calls.maps import to_score
+from flawlight.volumes.calls.scores import to_score
 from flawlight.volumes.detectors.autoencoder import AutoencoderScorer, whole_blocks
 from flawlight.volumes.scan.scan import Scan
 

@@ -13,11 +13,12 @@ from flawlight.stats.matching import real_calls
 from flawlight.volumes.calls.block_map import BlockMap
 from flawlight.volumes.calls.call_map import CallMap
 from flawlight.volumes.calls.candidates import Candidates, find_candidates
-from flawlight.volumes.calls.maps import FAINT, OUTLINE, Probabilities, to_score
+from flawlight.volumes.calls.maps import FAINT, Probabilities
+from flawlight.volumes.calls.scores import OUTLINE, to_score
 from flawlight.volumes.detectors.choosing import Scorer
 from flawlight.volumes.training.crops import INSIDE, Tile
 from flawlight.volumes.training.implanting import implant
-from flawlight.volumes.training.implants import draw_implant
+from flawlight.volumes.training.implants import Bank
 
 CALL = 0.5
 """A candidate is called when it is more likely real than not."""
@@ -41,7 +42,8 @@ class Calibration(BaseModel):
         """
         curve = self.calls.for_scan(found.scores.round(2), found.voxels)
         peak, spread = found.table["peak"].to_numpy(), found.table["peak_spread"].to_numpy()
-        low, probability, high = (curve(to_score(peak + k * spread)) for k in (-1, 0, 1))
+        from_evidence = found.scores - to_score(peak)
+        low, probability, high = (curve(to_score(peak + k * spread) + from_evidence) for k in (-1, 0, 1))
         table = found.table.with_columns(
             probability=probability.round(3),
             uncertainty=((high - low) / 2).round(3),
@@ -61,21 +63,21 @@ def calibrate_by_implants(
 ) -> Calibration:
     """Calibrate on new implants in the tiles, and on the scores in so many `unlabelled` voxels."""
     rng = np.random.default_rng([seed, 1])
-    bank, known, blocks, count = [draw_implant(rng, compact=True) for _ in range(200)], [], [], 0
+    bank, known, blocks, count = Bank.drawn(rng, compact=200), [], [], 0
     for index in range(min(_MOST_ROUNDS, 10 * len(tiles))):
         tile = tiles[index % len(tiles)]
         inside = tile.crop.zones == INSIDE
-        implanted = implant(tile.crop, bank, int(inside.sum()) // _ROOM + 1, rng)
+        implanted = implant(tile.crop, bank, int(inside.sum()) // _ROOM + 1, rng, not scorer.design.skin)
         scan = tile.as_scan(implanted.residual)
         found = find_candidates(scan, scorer)
         known.append(found.scores[((implanted.labels > 0) | implanted.fringe)[tuple(found.peaks.T)]])
-        blocks.append(_blocks(found, scorer, inside, implanted.cores))
+        blocks.append(_blocks(found, scorer, inside if scorer.design.skin else tile.sound, implanted.cores))
         count += int(implanted.labels.max())
         progress("Calibrating", min(count, _IMPLANTS), _IMPLANTS)
         if count >= _IMPLANTS and index + 1 >= _FEWEST_ROUNDS:
             break
     progress("Calibrating", _IMPLANTS, _IMPLANTS)
-    calls = CallMap.fit(*unlabelled, np.concatenate(known))
+    calls = CallMap.fit(*unlabelled, np.concatenate(known), scorer.design.skin)
     return Calibration(calls=calls, blocks=BlockMap.fit(*_joined(blocks), "implants"))
 
 
@@ -102,7 +104,7 @@ def calibrate_on_held_out(
     (scores, real), voxels = _joined(candidates), sum(int(tile.counted.sum()) for tile in tiles)
     if not blocks:
         return calibrate_by_implants(scorer, tiles, (scores, voxels), seed, progress), scores, voxels
-    calls = CallMap.fit(scores[~real], voxels, scores[real], all_false=True)
+    calls = CallMap.fit(scores[~real], voxels, scores[real], scorer.design.skin, all_false=True)
     return Calibration(calls=calls, blocks=BlockMap.fit(*_joined(blocks), "labels")), scores[~real], voxels
 
 

@@ -7,9 +7,10 @@ are, and that is estimated afresh for each scan.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from scipy.optimize import minimize
 from scipy.special import expit, logsumexp
 
@@ -20,7 +21,22 @@ _GRID = (np.arange(160) + 0.5) * SURE_SCORE / 160
 
 # Priors, which decide matters only where a small scan has few candidates.
 _FALSE_COUNT, _REAL_COUNT = 2.0, 0.3
-_SLOPE, _CURVE, _TILT_SD = 1.4, 0.1, 0.1
+_TILT_SD = 0.1
+
+
+class _Tail(NamedTuple):
+    """The prior of how the false candidates thin out as their score rises."""
+
+    slope: float
+    slope_sd: float
+    """In natural logarithms, as `scatter` is."""
+    curve: float
+    scatter: float
+
+
+# Where rough skin is searched, the tail is long, and the few candidates in held-out material cannot show it.
+# It is held to the slope that whole scans have, and the false rate varies from one skin to the next.
+_UNDER_THE_SKIN, _WITH_THE_SKIN = _Tail(1.4, 0.4, 0.1, 0.0), _Tail(1.35, 0.05, 0.002, 0.5)
 
 # However common defects seem, a score below this is never more likely real than not. Without the bound,
 # a scan with unusually many false candidates would take them for proof that defects are common.
@@ -62,28 +78,39 @@ class CallMap(BaseModel):
     curve: float
     tilt: float
     """The slope of the known defects' log density."""
+    scatter: float = Field(0.0, ge=0, exclude_if=lambda value: not value)
+    """The standard deviation of the log of the false rate, from one scan to the next."""
 
     @classmethod
     def fit(
-        cls, unlabelled: np.ndarray, voxels: int, known: np.ndarray, all_false: bool = False
+        cls, unlabelled: np.ndarray, voxels: int, known: np.ndarray, skin: int, all_false: bool = False
     ) -> "CallMap":
         """Fit to the candidates in `voxels` of material, and to the scores of known defects.
 
         The candidates may have real defects among them, unless labels have shown that they are `all_false`.
+        `skin` is the depth that the detector does not search.
         """
+        tail = _UNDER_THE_SKIN if skin else _WITH_THE_SKIN
         known = known[(known >= 0) & (known < SURE_SCORE)]
         tilt = float(max(np.linspace(*_TILTS, 121), key=lambda t: _log_density(known, -t).sum() - 5 * t**2))
 
         def posterior(x: np.ndarray) -> float:
             false, slope, curve, real = np.exp(x[:4])
-            prior = _FALSE_COUNT * x[0] - (np.log(slope / _SLOPE) / 0.4) ** 2 / 2 + x[2] - curve / _CURVE
+            prior = (
+                _FALSE_COUNT * x[0]
+                - (np.log(slope / tail.slope) / tail.slope_sd) ** 2 / 2
+                + x[2]
+                - curve / tail.curve
+            )
             return _log_posterior(unlabelled, (false, slope, curve), (real, x[4]), tilt) + prior
 
         log_half = np.log(len(unlabelled) / 2 + 1)
-        start = [log_half, np.log(_SLOPE), np.log(_CURVE), -4 if all_false else log_half, tilt]
+        start = [log_half, np.log(tail.slope), np.log(tail.curve), -4 if all_false else log_half, tilt]
         bounds = [(-5, 25), (np.log(0.7), np.log(6)), (-9, 1), (-5, -4 if all_false else 25), _TILTS]
         false, slope, curve = np.exp(_maximum(posterior, start, bounds, len(unlabelled))[:3])
-        return cls(false_rate=false / max(voxels, 1), slope=slope, curve=curve, tilt=tilt)
+        return cls(
+            false_rate=false / max(voxels, 1), slope=slope, curve=curve, tilt=tilt, scatter=tail.scatter
+        )
 
     def score_for(self, rate: float) -> float:
         """Return the score above which the fitted false candidates number at most `rate` per voxel."""
@@ -94,13 +121,15 @@ class CallMap(BaseModel):
 
     def for_scan(self, scores: np.ndarray, voxels: int) -> Callable[[np.ndarray], np.ndarray]:
         """Return a function from score to probability, at the prevalence that this scan's scores show."""
-        false = (self.false_rate * max(voxels, 1), self.slope, self.curve)
-        log_real, tilt = _maximum(
-            lambda x: _log_posterior(scores, false, (np.exp(x[0]), x[1]), self.tilt),
-            [np.log(len(scores) / 2 + 1), self.tilt],
-            [(-5, 25), _TILTS],
-            len(scores),
-        )
+        expected = self.false_rate * max(voxels, 1)
+
+        def posterior(x: np.ndarray) -> float:
+            false = (expected * np.exp(x[2] * self.scatter), self.slope, self.curve)
+            return _log_posterior(scores, false, (np.exp(x[0]), x[1]), self.tilt) - x[2] ** 2 / 2
+
+        start = [np.log(len(scores) / 2 + 1), self.tilt, 0]
+        log_real, tilt, excess = _maximum(posterior, start, [(-5, 25), _TILTS, (-5, 5)], len(scores))
+        false = (expected * np.exp(excess * self.scatter), self.slope, self.curve)
 
         def probability(score: np.ndarray) -> np.ndarray:
             logit = log_real + _log_density(score, -tilt) - np.log(false[0]) - _log_density(score, *false[1:])

@@ -19,10 +19,12 @@ from flawlight.tiles.regions import Painter, Regions, as_runs, join_regions
 from flawlight.tiles.store import Arrays
 from flawlight.tiles.windows import overlap
 from flawlight.volumes.calls.block_scores import error_scores
-from flawlight.volumes.calls.maps import FAINT, OUTLINE, Maps, Probabilities, score_scan, sparse, to_score
+from flawlight.volumes.calls.maps import FAINT, Maps, Probabilities, score_scan, sparse
 from flawlight.volumes.calls.outlines import dark_specks, drop_ring_centres, tighten
+from flawlight.volumes.calls.scores import OUTLINE, evidence, score_of, to_score
 from flawlight.volumes.detectors.choosing import Scorer
 from flawlight.volumes.scan.scan import Scan, ScanView
+from flawlight.volumes.training.crops import searched
 
 Change = tuple[Box, np.ndarray, np.ndarray]
 """What a back end adds to the mean and to the spread in a box."""
@@ -42,9 +44,10 @@ class Candidates:
 
     regions: Regions
     table: pl.DataFrame
-    """`row` among the regions, `source`, `score`, and `draw_spread` within the outline. The most suspicious
-    voxel is at `peak_z`, `peak_y` and `peak_x`, where the draws have the mean `peak` and the spread
-    `peak_spread`. Calibration adds `probability`, `uncertainty` and `called`, and `measure` the sizes."""
+    """`row` among the regions, `source`, `score`, and `draw_spread` and `evidence` within the outline. The
+    most suspicious voxel is at `peak_z`, `peak_y` and `peak_x`, where the draws have the mean `peak` and the
+    spread `peak_spread`. Calibration adds `probability`, `uncertainty` and `called`, and `measure` the
+    sizes."""
     maps: Maps
     block_scores: np.ndarray
     """The uncalibrated score of each block of 16x16x16 voxels."""
@@ -74,11 +77,11 @@ class Candidates:
 def find_candidates(scan: Scan, scorer: Scorer, changes: Sequence[Change] = ()) -> Candidates:
     """Run a detector over a scan, add what the grey values show by themselves, and list the candidates.
 
-    A region is a candidate only if it reaches beneath the skin, because the outermost voxels are a blur.
+    A region is a candidate only if it reaches beneath the skin that the detector cannot see into.
     """
     raw, work = score_scan(scan, scorer), scan.work.titled("Finding candidates")
     stage = uuid.uuid4().hex if changes else "candidates"  # shots differ from run to run, so none is resumed
-    store = work.by_tile(stage, partial(_in_tile, scan, raw, changes), scan.shape, _TILE)
+    store = work.by_tile(stage, partial(_in_tile, scan, raw, scorer.design.skin, changes), scan.shape, _TILE)
     regions, pieces = join_regions(work, store), []
     blocks = np.zeros([span.stop for span in coarser(whole(scan.shape), BLOCK)], np.float32)
     for found in filter(None, (raw.store[index] for index in range(len(raw.store)))):
@@ -92,11 +95,17 @@ def find_candidates(scan: Scan, scorer: Scorer, changes: Sequence[Change] = ()) 
         dict(enumerate((scorer.name, *SOURCES))),
     )
     table = (
-        pl.DataFrame(np.concatenate(pieces), [*peak, "draw_spread", "source"], orient="row")
+        pl.DataFrame(
+            np.concatenate(pieces), [*peak, "draw_spread", "source", "evidence", "open"], orient="row"
+        )
         .with_columns(row=regions.labels.values - 1)
         .sort(-pl.col("peak"), *peak[:3])
         .group_by("row")
-        .agg(pl.col(peak).first(), pl.col("draw_spread").sum(), pl.col("source").max().cast(int))
+        .agg(
+            pl.col(peak).first(),
+            pl.col("draw_spread", "evidence", "open").sum(),
+            pl.col("source").max().cast(int),
+        )
         .sort("row")
         .with_columns(
             pl.col("draw_spread") / regions.sizes,
@@ -105,11 +114,13 @@ def find_candidates(scan: Scan, scorer: Scorer, changes: Sequence[Change] = ()) 
         .filter(pl.col("peak") > 0)
     )
     block_scores = error_scores(scan, scorer) if getattr(scorer, "by_error", False) else to_score(blocks)
-    table = table.with_columns(score=to_score(table["peak"].to_numpy()))
+    peaks, summed, open_voxels = table.select("peak", "evidence", "open").to_numpy().T
+    scores = score_of(peaks, summed, open_voxels > 0, scan.contrast_to_noise, scorer.design)
+    table = table.with_columns(score=scores)
     return Candidates(regions, table, Maps(store), block_scores, scan.extent.voxels)
 
 
-def _in_tile(scan: Scan, raw: Maps, changes: Sequence[Change], box: Box) -> Arrays:
+def _in_tile(scan: Scan, raw: Maps, skin: int, changes: Sequence[Change], box: Box) -> Arrays:
     outer, inner = grown(box, _MARGIN, scan.shape)
     around, (mean, spread) = scan[outer], raw[outer]
     for where, *both in changes:
@@ -117,21 +128,31 @@ def _in_tile(scan: Scan, raw: Maps, changes: Sequence[Change], box: Box) -> Arra
             here, there = within(common, outer), within(common, where)
             for values, change in zip((mean, spread), both, strict=True):
                 values[here] = (values[here] + change[there]).clip(0, 1) * around.part[here]
-    sources = (
-        _add_grey_evidence(around, mean, spread) if around.part.any() else np.zeros(mean.shape, np.uint8)
-    )
+    residual = around.levelled() if around.part.any() else np.zeros(mean.shape, np.float32)
+    sources = _add_grey_evidence(around, residual, mean, spread)
     found = sparse(mean[inner], spread[inner], box, 0) | as_runs(mean[inner] > OUTLINE, box)
-    buried = eroded(around.part, 2) if len(found["places"]) else around.part
-    return found | _pieces(found, box, buried[inner], sources[inner])
+    where = tuple(found["places"].T)
+    buried, inside = (
+        (searched(around.part, skin), eroded(around.part)) if len(found["places"]) else (around.part,) * 2
+    )
+    summed = [
+        evidence(found["values"][:, 0], residual[inner][where], scan.contrast_to_noise),
+        ~inside[inner][where],
+    ]
+    return found | _pieces(found, box, buried[inner], sources[inner], summed)
 
 
-def _add_grey_evidence(around: ScanView, mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
+def _add_grey_evidence(
+    around: ScanView, residual: np.ndarray, mean: np.ndarray, spread: np.ndarray
+) -> np.ndarray:
     """Correct the detector's maps by the grey values. Return 0 for each voxel, or its number in `SOURCES`."""
-    scan, residual, sources = around.scan, around.levelled(), np.zeros(mean.shape, np.uint8)
+    scan, sources = around.scan, np.zeros(mean.shape, np.uint8)
+    if not around.part.any():
+        return sources
     axis = np.subtract(scan.axis, corner(around.box)[1:])
     drop_ring_centres(mean, residual, around.part, axis)
     one_material = around.part & ~scan.inserts.interface[around.box] if scan.inserts else around.part
-    specks = dark_specks(residual, one_material, scan.contrast and scan.contrast / scan.noise)
+    specks = dark_specks(residual, one_material, scan.contrast_to_noise)
     sources[specks] = mean[specks] <= OUTLINE
     mean[specks] = np.maximum(mean[specks], expit(-residual[specks] - _EVEN_ODDS))
     cavities = np.unravel_index(np.flatnonzero(around.cavities), mean.shape)
@@ -146,17 +167,20 @@ def _add_grey_evidence(around: ScanView, mean: np.ndarray, spread: np.ndarray) -
     return sources
 
 
-def _pieces(found: Arrays, box: Box, buried: np.ndarray, sources: np.ndarray) -> Arrays:
+def _pieces(
+    found: Arrays, box: Box, buried: np.ndarray, sources: np.ndarray, summed: list[np.ndarray]
+) -> Arrays:
     """Describe each piece of a region that the tile holds, and find each block's peak beneath the skin."""
     labels, count = np.zeros(buried.shape, np.int32), len(found["table"])
     paint(found["runs"], np.arange(1, count + 1, dtype=np.int32), labels, corner(box), 1)
-    where, pieces = tuple(found["places"].T), np.zeros((count + 1, 7))
+    where, pieces = tuple(found["places"].T), np.zeros((count + 1, 9))
     order = np.argsort(-found["values"][:, 0], kind="stable")
     order = order[buried[where][order]]
     places, values = found["places"][order] + corner(box), found["values"][order]
     owners, first = np.unique(labels[where][order], return_index=True)
     pieces[owners, :5] = np.c_[places, values][first]
     pieces[:, 5] = np.bincount(labels[where], found["values"][:, 1], count + 1)
+    pieces[:, 7:] = np.transpose([np.bincount(labels[where], one, count + 1) for one in summed])
     np.maximum.at(pieces[:, 6], labels[where], sources[where])
     hottest = np.unique((places // BLOCK) @ [1 << 40, 1 << 20, 1], return_index=True)[1]
     return {"pieces": pieces[1:], "hot_blocks": places[hottest] // BLOCK, "block_peaks": values[hottest, 0]}

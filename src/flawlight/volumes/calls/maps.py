@@ -4,28 +4,18 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.special import logit
 
 from flawlight.arrays.blocks import BLOCK, by_block
 from flawlight.arrays.boxes import Box, bounds, coarser, corner, finer, grown, sides
-from flawlight.arrays.morphology import eroded
 from flawlight.tiles.regions import Painter
 from flawlight.tiles.store import Arrays, Store
 from flawlight.tiles.windows import absolute
 from flawlight.volumes.detectors.choosing import Scorer
 from flawlight.volumes.scan.scan import Scan
-from flawlight.volumes.training.crops import HALO
+from flawlight.volumes.training.crops import HALO, searched
 
 FAINT = 0.1
 """An uncalibrated probability below this cannot become a call, and is not kept."""
-
-OUTLINE = 0.35
-"""A voxel belongs to a candidate above this uncalibrated probability."""
-
-
-def to_score(probability: np.ndarray) -> np.ndarray:
-    """Return the log odds, counted from those of the outline."""
-    return logit(np.clip(probability, 1e-6, 1 - 1e-6).astype(float)) - logit(OUTLINE)
 
 
 @dataclass(frozen=True)
@@ -72,12 +62,11 @@ def _score(scan: Scan, scorer: Scorer, tile: Box) -> Arrays:
     outer, inner = grown(box, HALO, scan.shape)
     around = scan[outer]
     mean, spread = scorer.maps(around.levelled(), around.part, inner)
-    mean *= around.part[inner]
+    counted = searched(around.part, scorer.design.skin)[inner]
+    mean *= around.part[inner] | counted
     if not np.isfinite(mean.max()):
         raise FloatingPointError("the detector gave a score that is not a number")
-    return sparse(mean, spread, box, FAINT) | {
-        "blocks": by_block(mean * eroded(around.part, 2)[inner], np.max)
-    }
+    return sparse(mean, spread, box, FAINT) | {"blocks": by_block(mean * counted, np.max)}
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from scipy import ndimage as ndi
 from flawlight.arrays.boxes import grown
 from flawlight.arrays.filters import smoothed
 from flawlight.arrays.morphology import eroded, label
-from flawlight.volumes.calls.maps import OUTLINE
+from flawlight.volumes.calls.scores import OUTLINE
 
 _GLARING = 12.0  # in units of the noise
 _ON_AXIS = 5  # voxels

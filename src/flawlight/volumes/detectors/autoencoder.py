@@ -12,7 +12,7 @@ from flawlight.learn import Posterior, Schedule, frozen_copies, learn
 from flawlight.nn.autoencoders import convolutional, feed_forward
 from flawlight.nn.layers import Layers
 from flawlight.progress import Progress
-from flawlight.volumes.recipe import Recipe
+from flawlight.volumes.recipe import NetworkDesign, Recipe
 from flawlight.volumes.training.crops import IGNORED, Crop
 
 _BATCH = 32
@@ -90,11 +90,12 @@ def _crop(source: Crop, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarra
     start = rng.integers(np.maximum(np.array(source.zones.shape) - BLOCK, 0) + 1)
     crop = source[tuple(map(slice, start, start + BLOCK))]
     flips = tuple(np.flatnonzero(rng.random(3) < 0.5).tolist())
-    return np.flip(padded(crop.residual, BLOCK), flips), np.flip(padded(crop.zones, BLOCK) != IGNORED, flips)
+    return np.flip(padded(crop.residual, BLOCK), flips), np.flip(padded(crop.zones, BLOCK) < IGNORED, flips)
 
 
 class AutoencoderScorer:
     stride = BLOCK
+    design = NetworkDesign()
 
     def __init__(self, posterior: Posterior, recipe: Recipe) -> None:
         objective = ReconstructionObjective(recipe, torch.Generator())

@@ -10,9 +10,9 @@ from flawlight.learn import Posterior, Samples
 from flawlight.progress import Progress
 from flawlight.volumes.detectors.autoencoder import AutoencoderScorer, train_autoencoder
 from flawlight.volumes.detectors.contrast import ContrastScorer
-from flawlight.volumes.detectors.network import teach
+from flawlight.volumes.detectors.network import design_for, most_steps, teach
 from flawlight.volumes.detectors.network_scorer import NetworkScorer
-from flawlight.volumes.recipe import Recipe
+from flawlight.volumes.recipe import NetworkDesign, Recipe
 from flawlight.volumes.training.crops import Crop
 
 AUTOENCODER_STEPS = 600
@@ -27,6 +27,10 @@ class Scorer(Protocol):
     def stride(self) -> int:
         """Boxes must start at multiples of this."""
 
+    @property
+    def design(self) -> NetworkDesign:
+        """How deep its evidence must lie, and how it is pooled."""
+
     def maps(self, residual: np.ndarray, part: np.ndarray, inner: Box) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean and the standard deviation of the draws' uncalibrated probabilities in `inner`.
 
@@ -34,13 +38,17 @@ class Scorer(Protocol):
         """
 
 
-def train(crops: list[Crop], recipe: Recipe, progress: Progress) -> tuple[Recipe, Posterior]:
+def train(
+    crops: list[Crop], recipe: Recipe, progress: Progress, is_kept: bool = False
+) -> tuple[Recipe, Posterior]:
     """Return the recipe with its open choices filled in, and the posterior that it learns from the crops."""
     if recipe.detector == "contrast":
         return recipe, Samples(({"spread": torch.tensor([ContrastScorer.fit(crops).spread])},))
-    steps = recipe.steps or (AUTOENCODER_STEPS if recipe.is_autoencoder else min(1900 + 8 * len(crops), 3600))
+    design = None if recipe.is_autoencoder else design_for(crops)
+    recipe = recipe.model_copy(update={"layers": recipe.layer_kind, "network": design})
+    steps = recipe.steps or (AUTOENCODER_STEPS if recipe.is_autoencoder else most_steps(crops, is_kept))
     posterior = (train_autoencoder if recipe.is_autoencoder else teach)(crops, recipe, steps, progress)
-    return recipe.model_copy(update={"steps": steps, "layers": recipe.layer_kind}), posterior
+    return recipe.model_copy(update={"steps": steps}), posterior
 
 
 def make_scorer(posterior: Posterior, recipe: Recipe, device: str = "cpu") -> Scorer:

@@ -1,6 +1,7 @@
 """The classical detector: how far each voxel stands from the material around it."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy import ndimage as ndi
@@ -10,6 +11,7 @@ from flawlight.arrays.boxes import Box
 from flawlight.arrays.filters import local_mean
 from flawlight.arrays.morphology import eroded
 from flawlight.arrays.robust import robust_sd
+from flawlight.volumes.recipe import NetworkDesign
 from flawlight.volumes.training.crops import INSIDE, Crop
 
 _DEPTH = 3  # voxels of skin that are left out, because any edge has high contrast
@@ -29,6 +31,7 @@ class ContrastScorer:
     spread: float
     """The standard deviation of the local contrast in sound material."""
     stride: int = 1
+    design: ClassVar = NetworkDesign()
     name: str = "contrast"
 
     @classmethod

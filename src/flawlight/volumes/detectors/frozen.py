@@ -5,6 +5,7 @@ them, and each convolution covers only what the next one needs.
 """
 
 import copy
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -40,12 +41,13 @@ class FrozenSegmenter:
         """Fold the network into plain weights, flipped along the axes in `mirror` (z, y, x are 2, 3, 4)."""
         down, first_deep, deep_site, second_deep = network.deep
         head_site, head, _ = network.head
-        stages = [network.skip, down, first_deep, second_deep, network.merge]
-        weights = [(stage.conv.weight * stage.log_gain.exp()).flip(mirror) for stage in stages]  # type: ignore[union-attr,operator]
+        stages: list[Any] = [network.skip, down, first_deep, second_deep, network.merge]
+        gains, biases = zip(*(stage.gain_and_bias() for stage in stages), strict=True)
+        weights = [(stage.conv.weight * gain).flip(mirror) for stage, gain in zip(stages, gains, strict=True)]
         weights[0] = torch.einsum("oczyx,ci->oizyx", weights[0], network.first.weight.flip(mirror).flatten(1))
         weights[3] = deep_site(weights[3])
         self.weights = [weight.contiguous(memory_format=torch.channels_last_3d) for weight in weights]
-        self.biases: list[Tensor] = [stage.bias.detach() for stage in stages]  # type: ignore[operator]
+        self.biases: list[Tensor] = [bias.detach() for bias in biases]
         order = torch.arange(8).view(1, 1, 2, 2, 2).flip(mirror).flatten()
         self.head = head_site(head.weight).flatten(1)[order]
         self.head_bias = head.bias[order] - LOGIT_OFFSET  # type: ignore[index]

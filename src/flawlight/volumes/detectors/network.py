@@ -1,44 +1,91 @@
 """The default detector: an encoder-decoder taught to tell implanted defects from sound material."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from flawlight.arrays.morphology import dilated
 from flawlight.learn import Posterior, Schedule, learn
 from flawlight.nn.layers import Layers
 from flawlight.progress import Progress
 from flawlight.volumes.detectors.segmenter import Segmenter
-from flawlight.volumes.recipe import Recipe
+from flawlight.volumes.recipe import NetworkDesign, Recipe
 from flawlight.volumes.training.batches import Batches
 from flawlight.volumes.training.crops import Crop
 
-_BATCH = 4
+_BATCH, _HELD_OUT = 4, 6  # crops in a batch, and batches that show whether learning still helps
+_RATE = 6e-3
+_OWN_CALL = math.log(0.995 / 0.005)  # sound material that looks this much like an implant is a real defect
+_NEARLY_CALLED = -1.0  # the log odds from which sound material counts as a mistake
+_WARM_UP = 0.25  # of the steps, after which the network's own calls replace the suspects at the surface
+
+
+def design_for(crops: list[Crop]) -> NetworkDesign:
+    """Return the design of a new network. It learns to see into the skin only if it is shown a surface."""
+    has_surface = any(crop.contrast and not crop.part.all() for crop in crops)
+    # A pooling of 0.1 lets a broken strut score as a clear pore does.
+    return NetworkDesign(normalised=True, high_pass=0.92, skin=0 if has_surface else 2, pooling=0.1)
+
+
+def most_steps(crops: list[Crop], is_kept: bool) -> int:
+    """Return how long training may go on. More material has more kinds of sound feature to learn.
+
+    A model that `is_kept` for other scans is worth longer: cracks in struts are the last thing to be learnt.
+    """
+    return round(min(450 + 10 * len(crops), 2500) * (1.75 if is_kept else 1))
 
 
 class ImplantObjective(nn.Module):
-    """Computes the weighted Bernoulli negative log-likelihood of the implants' outlines, per voxel."""
+    """Computes the weighted Bernoulli negative log-likelihood of the implants' outlines, per voxel.
 
-    def __init__(self, recipe: Recipe, generator: torch.Generator) -> None:
+    What the network is sure of in the scan's own material is left out, so that a real defect is not taught
+    as sound. While it trains, it tells `heed` which crop had the worst of the other false calls.
+    """
+
+    def __init__(
+        self, recipe: Recipe, generator: torch.Generator, heed: Callable[[int], None] | None = None
+    ) -> None:
         super().__init__()
-        self.network = Segmenter(Layers(recipe.layer_kind, generator), dropout=recipe.method == "dropout")
+        layers = Layers(recipe.layer_kind, generator)
+        self.network = Segmenter(layers, recipe.method == "dropout", recipe.design.normalised)
+        self.heed = heed
 
-    def forward(self, crops: Tensor, target: Tensor, weight: Tensor) -> Tensor:
-        return F.binary_cross_entropy_with_logits(self.network(crops), target, weight)
+    def forward(self, inputs: Tensor, target: Tensor, weight: Tensor, untouched: Tensor) -> Tensor:
+        logits = self.network(inputs)
+        own = logits.detach().sub(_NEARLY_CALLED).relu_().mul_(untouched)
+        if (sure := (own[:, 0] > _OWN_CALL - _NEARLY_CALLED).numpy()).any():
+            around = torch.from_numpy(np.stack([dilated(one, 2) for one in sure]))[:, None]
+            weight = weight * (1 - untouched * around)
+        if self.heed and self.training:
+            self.heed(int(own.square_().mul_(weight).flatten(1).sum(dim=1).argmax()))
+        return F.binary_cross_entropy_with_logits(logits, target, weight)
 
 
 def teach(crops: list[Crop], recipe: Recipe, steps: int, progress: Progress) -> Posterior:
-    """Train the network to find defects implanted in the crops, and return its posterior."""
-    batches = Batches(crops, _BATCH, np.random.default_rng(recipe.seed))
+    """Train the network to find defects implanted in the crops, and return its posterior.
+
+    Unless the recipe itself gives the steps, training ends early once held-out implants stop improving.
+    """
+    rng = np.random.default_rng(recipe.seed)
+    batches, shown = Batches(crops, _BATCH, recipe.design, rng), 0
+
+    def build(generator: torch.Generator) -> ImplantObjective:
+        nonlocal shown
+        shown = 0  # each member of an ensemble starts afresh
+        batches.hard.clear()
+        return ImplantObjective(recipe, generator, batches.remember)
+
+    def next_batch(rng: np.random.Generator) -> tuple[Tensor, ...]:
+        nonlocal shown
+        shown += 1
+        return tuple(map(torch.from_numpy, batches(rng, with_suspects=shown > _WARM_UP * steps)))
+
+    held_out = [tuple(map(torch.from_numpy, batches(rng))) for _ in range(0 if recipe.steps else _HELD_OUT)]
     # Every crop has fresh implants, so each voxel shown is a new observation.
     voxels = steps * _BATCH * math.prod(batches.shape.tolist())
-    return learn(
-        lambda generator: ImplantObjective(recipe, generator),
-        lambda rng: tuple(map(torch.from_numpy, batches(rng))),
-        recipe.method,
-        Schedule(steps, voxels, rate=4e-3, samples=recipe.draws, sparsity=1e-5),
-        recipe.seed,
-        progress,
-    )
+    schedule = Schedule(steps, voxels, rate=_RATE, samples=recipe.draws, sparsity=1e-5)
+    return learn(build, next_batch, recipe.method, schedule, recipe.seed, progress, held_out)

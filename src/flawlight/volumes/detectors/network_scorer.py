@@ -8,13 +8,12 @@ from torch import Tensor
 from flawlight.arrays.blocks import BLOCK
 from flawlight.arrays.boxes import Box, corner, sides
 from flawlight.arrays.filters import padded
-from flawlight.arrays.morphology import eroded
 from flawlight.learn import Posterior, frozen_copies
 from flawlight.volumes.detectors.frozen import MARGIN, FrozenSegmenter, as_cells, as_voxels
 from flawlight.volumes.detectors.network import ImplantObjective
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.training.batches import network_input
-from flawlight.volumes.training.crops import STRIDE
+from flawlight.volumes.training.crops import STRIDE, searched
 
 _MIRRORS: tuple[list[int], ...] = ([], [2, 3, 4], [2], [3, 4], [3], [2, 4], [4], [2, 3])
 _BRICK = BLOCK // 2  # cells
@@ -39,6 +38,7 @@ class NetworkScorer:
         draws = frozen_copies(objective, posterior.draws(recipe.draws, recipe.seed))
         self.networks = [draw.network for draw in draws]
         self.device = torch.device(device)
+        self.design = recipe.design
         self.mirrors = [_MIRRORS[index % len(_MIRRORS) :: len(draws)] for index in range(len(draws))]
         self.frozen = [
             [FrozenSegmenter(network, axes).to(self.device) for axes in mirrors]
@@ -47,7 +47,7 @@ class NetworkScorer:
 
     def draws(self, residual: np.ndarray) -> np.ndarray:
         """Return each draw's probabilities, from the original modules, whose layers can use a back end."""
-        x = torch.from_numpy(padded(network_input(residual), STRIDE))[None, None]
+        x = torch.from_numpy(network_input(padded(residual, STRIDE), self.design))[None, None]
         draws = [
             torch.stack([network(x.flip(axes)).flip(axes)[0, 0] for axes in mirrors]).sigmoid_().mean(dim=0)
             for network, mirrors in zip(self.networks, self.mirrors, strict=True)
@@ -60,10 +60,14 @@ class NetworkScorer:
         A block gets a second pass if the first finds a candidate under the skin, and the rest if both do.
         """
         start, size = corner(inner) // 2, -(-sides(inner) // BLOCK) * _BRICK
-        cells = as_cells(torch.from_numpy(padded(network_input(residual), STRIDE)).to(self.device))
+        cells = as_cells(
+            torch.from_numpy(network_input(padded(residual, STRIDE), self.design)).to(self.device)
+        )
         beyond = np.stack([MARGIN - start, start + size + MARGIN - cells.shape[:3]], axis=1)
         cells = F.pad(cells, [0, 0, *beyond[::-1].ravel().tolist()])  # a negative amount crops
-        buried = np.pad(eroded(part, 2)[inner], [(0, -side % BLOCK) for side in sides(inner)])
+        buried = np.pad(
+            searched(part, self.design.skin)[inner], [(0, -side % BLOCK) for side in sides(inner)]
+        )
         counted = _bricks(as_cells(torch.from_numpy(buried).to(self.device)))
         networks = [network for draw in self.frozen for network in draw]
         everything = torch.ones(counted.shape[:3], dtype=torch.bool, device=self.device)

@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from flawlight.nn.layers import Layers
-from flawlight.nn.stages import ConvStage, DropoutSite, Unfold
+from flawlight.nn.stages import ConvStage, DropoutSite, NormalisedStage, Unfold
 
 LOGIT_OFFSET = 4  # subtracted from every logit, so that an untrained network takes defects to be rare
 
@@ -16,18 +16,26 @@ class Segmenter(nn.Module):
     lets every later layer work on an eighth of the voxels or fewer.
     """
 
-    def __init__(self, layers: Layers, dropout: bool = False, fine: int = 16, coarse: int = 32) -> None:
+    def __init__(
+        self,
+        layers: Layers,
+        dropout: bool = False,
+        normalised: bool = False,
+        fine: int = 16,
+        coarse: int = 32,
+    ) -> None:
         super().__init__()
         site = DropoutSite if dropout else nn.Identity
+        stage = NormalisedStage if normalised else ConvStage
         self.first = layers.conv(1, 8, 2, stride=2, bias=False)
-        self.skip = ConvStage(layers, 8, fine, 3)
+        self.skip = stage(layers, 8, fine, 3)
         self.deep = nn.Sequential(
-            ConvStage(layers, fine, coarse, 2, stride=2),
-            ConvStage(layers, coarse, coarse, 3),
+            stage(layers, fine, coarse, 2, stride=2),
+            stage(layers, coarse, coarse, 3),
             site(coarse),
-            ConvStage(layers, coarse, fine, 3),
+            stage(layers, coarse, fine, 3),
         )
-        self.merge = ConvStage(layers, fine, fine, 3)
+        self.merge = stage(layers, fine, fine, 3)
         self.head = nn.Sequential(site(fine), layers.plain().conv(fine, 8, 1), Unfold())
 
     def forward(self, x: Tensor) -> Tensor:

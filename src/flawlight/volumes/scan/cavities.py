@@ -28,6 +28,7 @@ def with_cavities(scan: Scan, inclusions: Painter | None) -> Scan:
     voids = find_regions(work, "voids", partial(_voids, scan), scan.shape)
     # Anything thinner is a speck, or the dark line at the centre of a ring artefact.
     empty = (np.median(voids.high - voids.low, axis=1) > 2) & (voids.sizes >= _SMALLEST)
+    empty &= (voids.marked > 0) | (voids.sizes >= _SMALLEST_IN_SKIN)
     empty[empty] = visit(work, "empty", voids, np.flatnonzero(empty), 5, scan, _has_walls, 1)[:, 0]
 
     cells = tuple(span.stop for span in coarser(whole(scan.shape), 2))
@@ -38,7 +39,7 @@ def with_cavities(scan: Scan, inclusions: Painter | None) -> Scan:
     paths = work.each("filled", partial(_filled, scan, flat), rows.tolist())
     filled = [(path, found["box"]) for path in paths if (found := load_arrays(path))]
     known = Union(*filter(None, (voids.painted(empty), inclusions)))
-    # No call is made within the skin, so a void that lies wholly there is a gap.
+    # Not every detector makes calls within the skin, so a void that lies wholly there is a gap.
     in_skin = (voids.marked == 0) & (voids.sizes >= _SMALLEST_IN_SKIN)
     gaps = gaps_of("crack-like opening", voids, in_skin)
     gaps += gaps_of("dark region", voids, ~empty & (voids.marked > _LARGE))

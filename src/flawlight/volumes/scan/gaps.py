@@ -33,9 +33,10 @@ REASONS = {
     "crack-like opening": "A narrow, deep opening may be a crack",
     "void-like opening": "An opening that is round, or wider inside than its mouths, may be a void",
     "dark region": "A region as dark as air has no clear walls, so it may be a void or a shadow",
-    "thin wall": "A wall or strut is too thin for a crack through it to be seen. Scan it with smaller voxels",
+    "thin wall": "A wall or strut is too thin for this model to see a crack through it. Fit on sound parts "
+    "that have such walls, or scan it with smaller voxels",
     "small pores": "Pores that are too small to call are not listed",
-    "skin": "Defects in the outermost 2 voxels cannot be told from rough skin",
+    "skin": "Small defects in the outermost 2 voxels cannot be told from rough skin",
 }
 """Each reason for a gap, with what it tells the user and any advice. The likeliest causes come first."""
 

@@ -29,6 +29,7 @@ _UNCUT = 0.9  # of a face of the scan is air where the face does not cut the par
 _ONE_SIDE = 0.5  # the length of the mean direction to the mouth, which is near 0 for a channel with two
 _OPEN_SHARE = 0.25  # of its boundary: a cell of a lattice is more open
 _LONGEST_MOUTH = 1.5  # its standard deviation over the pocket's radius: that of an undercut groove runs on
+_BOUNDED = 0.5  # of its boundary is material, as even a shallow bowl has
 _REACH = 12  # voxels
 _SHAPE, _DOUBTFUL, _PORE = range(3)
 _NOWHERE = np.iinfo(np.int32).max
@@ -62,10 +63,17 @@ def _sorted(
     boxes = (found.high - found.low).astype(float)
     chosen = found.sizes >= np.maximum(_SMALLEST, 0.1 * boxes.prod(axis=1))
     chosen &= boxes.max(axis=1) <= 5 * np.median(boxes, axis=1)
-    rows, test = np.flatnonzero(chosen), partial(test, sliver, part.store.shape)
+    rows, test = np.flatnonzero(chosen), partial(_if_bounded, test, sliver, part.store.shape)
     kinds = np.full(len(found), _SHAPE)
     kinds[rows] = visit(work, stage, found, rows, 3 * sliver + 1, part, test, 1)[:, 0]
     return kinds
+
+
+def _if_bounded(test: Callable[..., list], sliver: int, shape: tuple[int, ...], pocket: Visit) -> list:
+    """Test a pocket only if material bounds it. The air in a lattice is hemmed in by distant struts."""
+    around = dilated(pocket.mask, sliver + 2) & ~dilated(pocket.mask, sliver + 1)
+    is_bounded = pocket.surroundings[around].sum() > _BOUNDED * around.sum()
+    return test(sliver, shape, pocket) if is_bounded else [_SHAPE]
 
 
 def _walls(work: Work, part: Painter, cells: tuple[int, ...], axis: int) -> np.ndarray:

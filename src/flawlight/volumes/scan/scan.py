@@ -95,6 +95,10 @@ class Scan:
         return np.array(self.volume.spacing or (1, 1, 1), float)
 
     @property
+    def contrast_to_noise(self) -> float | None:
+        return self.contrast and self.contrast / self.noise
+
+    @property
     def uncropped(self) -> "Scan":
         return self.source[0] if self.source else self
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from flawlight.arrays.boxes import Box, corner, grown, sides, tiles
-from flawlight.arrays.morphology import eroded
+from flawlight.arrays.morphology import dilated, eroded
 from flawlight.io import Volume
 from flawlight.tiles.regions import store_mask
 from flawlight.tiles.work import temporary_work
@@ -20,7 +20,13 @@ HALO = 16
 """No voxel further away than this changes the network's output."""
 
 CROP = 32
-OUTSIDE, SKIN, INSIDE, IGNORED = range(4)
+HELD_AIR, OUTSIDE, SKIN, INSIDE, IGNORED, SUSPECT = range(-1, 5)
+
+ASSUMED_CONTRAST = 60.0
+"""In units of the noise, where no air shows the real one."""
+
+_THICK, _CORNER = 4, 8  # voxels: the depth of thick material, and how far its corners stick out beyond that
+_ROUGH = 4  # voxels under the surface, within which a dent or the root of a thread looks like a pore
 
 
 @dataclass(frozen=True)
@@ -29,16 +35,19 @@ class Crop:
 
     residual: np.ndarray
     zones: np.ndarray
-    """OUTSIDE, SKIN, INSIDE or IGNORED for each voxel. Ignored ones are in the part, but teach nothing."""
+    """The zone of each voxel. The part is SKIN, INSIDE, IGNORED where it teaches nothing, or SUSPECT where
+    it may be a defect or rough skin. The air is OUTSIDE, or HELD_AIR where it teaches nothing."""
+    thin: np.ndarray
+    """True in walls and struts that are under about 9 voxels thick."""
     contrast: float | None
     grey_step: float
 
     @property
     def part(self) -> np.ndarray:
-        return self.zones != OUTSIDE
+        return self.zones > OUTSIDE
 
     def __getitem__(self, box: Box) -> "Crop":
-        return replace(self, residual=self.residual[box], zones=self.zones[box])
+        return replace(self, residual=self.residual[box], zones=self.zones[box], thin=self.thin[box])
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,12 @@ class Tile:
     axis: tuple[float, float]
     truth: np.ndarray | None
 
+    @property
+    def sound(self) -> np.ndarray:
+        """The counted voxels that are taken as sound, which as in training includes all the rough skin."""
+        suspects = (self.crop.zones == IGNORED) & eroded(self.crop.part, _ROUGH)
+        return self.counted & ~suspects & ~dilated(self.cavities, 2)
+
     def as_scan(self, residual: np.ndarray) -> Scan:
         """Return the tile as a scan of its own, with these grey values."""
         work, values = temporary_work(), residual.astype(np.float32)
@@ -63,9 +78,22 @@ class Tile:
         return Scan(Volume(values), work, values, part, self.voids, contrast=self.crop.contrast, **known)
 
 
-def cut_crops(scan: ScanView, ignored: np.ndarray, limit: int, rng: np.random.Generator) -> list[Crop]:
-    """Return up to `limit` crops of the part, in random order. They overlap, so that batches can shift."""
+def cut_crops(
+    scan: ScanView,
+    ignored: np.ndarray,
+    limit: int,
+    rng: np.random.Generator,
+    suspects: np.ndarray | None = None,
+) -> list[Crop]:
+    """Return up to `limit` crops of the part, in random order. They overlap, so that batches can shift.
+
+    The `suspects` are ignored too, except at the surface, where the network is left to judge them.
+    """
     zones, crops = _zones(scan, ignored), []
+    if suspects is not None:
+        is_rough = ~eroded(scan.part, _ROUGH) & ~ignored & (scan.scan.contrast is not None)
+        where = suspects & scan.part
+        zones[where] = np.where(is_rough[where], SUSPECT, IGNORED)
     for tile in _useful_tiles(zones, CROP, rng)[:limit]:
         box, _ = grown(tuple(slice(max(span.stop - CROP, 0), span.stop) for span in tile), 6, zones.shape)
         crops.append(_crop(scan, box, zones[box].copy()))
@@ -88,7 +116,7 @@ def cut_tiles(
     for tile in _useful_tiles(zones, 3 * CROP, rng)[:limit]:
         box, inner = grown(tile, HALO, zones.shape)
         view, counted = scan[box], np.zeros(sides(box), bool)
-        local, counted[inner] = view.part * np.uint8(IGNORED), eroded(view.part)[inner] & held[tile]
+        local, counted[inner] = view.part * np.int8(IGNORED), searched(view.part, 0)[inner] & held[tile]
         local[inner] = zones[tile]
         y, x = np.subtract(scan.scan.axis, corner(view.box)[1:])
         masks = (counted, view.voids.copy(), view.cavities.copy())
@@ -98,8 +126,8 @@ def cut_tiles(
 
 
 def _zones(scan: ScanView, ignored: np.ndarray) -> np.ndarray:
-    zones = scan.part.astype(np.uint8) + eroded(scan.part)
-    zones[ignored & scan.part] = IGNORED
+    zones = scan.part.astype(np.int8) + eroded(scan.part)
+    zones[ignored] = np.where(scan.part[ignored], np.int8(IGNORED), np.int8(HELD_AIR))
     return zones
 
 
@@ -111,7 +139,11 @@ def _useful_tiles(zones: np.ndarray, size: int, rng: np.random.Generator) -> lis
 def _crop(scan: ScanView, box: Box, zones: np.ndarray) -> Crop:
     residual = np.clip(scan[box].levelled(), -1000, 1000).astype(np.float16)
     contrast, noise = scan.scan.contrast, scan.scan.noise
-    return Crop(residual, zones, contrast and contrast / noise, scan.scan.grey_step / noise)
+    outer, inner = grown(box, _THICK + _CORNER, scan.shape)
+    part = scan[outer].part
+    thin = (part & ~dilated(eroded(part, _THICK), _CORNER))[inner]
+    thin = thin.copy() if thin.any() else np.broadcast_to(False, thin.shape)
+    return Crop(residual, zones, thin, contrast and contrast / noise, scan.scan.grey_step / noise)
 
 
 def held_out_bricks(part: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
@@ -123,3 +155,8 @@ def held_out_bricks(part: np.ndarray, share: float, rng: np.random.Generator) ->
     for index in rng.permutation(len(bricks))[: math.ceil(share * len(bricks))]:
         held[bricks[index]] = True
     return held
+
+
+def searched(part: np.ndarray, skin: int) -> np.ndarray:
+    """Return where a detector's evidence counts: under its `skin`, or with none, across a break too."""
+    return eroded(part, skin) if skin else dilated(part, 2)

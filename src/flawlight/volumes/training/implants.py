@@ -1,13 +1,22 @@
 """Artificial defects for teaching the network. The simulator draws its own, in other ways."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage as ndi
 from scipy.spatial.transform import Rotation
 
+from flawlight.arrays.boxes import between, corner
+from flawlight.arrays.filters import smoothed
+
 OUTLINE = 0.45
 """An implant's outline is where its profile passes this."""
+
+_BLURS = (0.4, 1.5)  # voxels
+_SPECKS = 0.42  # of the compact implants: the smallest defects are the hardest to learn
+_NEAR = 6  # voxels, within which a strut or a wall runs straight
+_SHARPENED = 0.3  # of the implants have the halo that a sharpening filter in the reconstruction leaves
 
 
 @dataclass(frozen=True)
@@ -19,22 +28,77 @@ class Implant:
     core: float
     """The profile is at least this in as many voxels as the defect filled before the blur."""
     extended: bool
-    """A sheet or a large void, which may run out of the crop or up to the surface."""
+    """A sheet, a line or a large void, which may run out of the crop or through the surface."""
+    bright: bool
+    """Whether it is an inclusion."""
+    cuts_across: bool = False
+    """Whether it was drawn to cut across the wall or strut that it is put in."""
+
+    def turned(self, rng: np.random.Generator) -> "Implant":
+        flips = tuple(np.flatnonzero(rng.random(3) < 0.5).tolist())
+        return replace(self, profile=np.flip(self.profile.transpose(rng.permutation(3)), flips))
 
 
-def draw_implant(rng: np.random.Generator, compact: bool = False) -> Implant:
-    """Draw a random speck, lump, sheet or void, and blur it. Only the first two are `compact`."""
-    shares = [0.24, 0.76, 0, 0] if compact else [0.22, 0.71, 0.05, 0.02]
-    draw = (_speck, _lump, _sheet, _void)[rng.choice(4, p=shares)]
+@dataclass(frozen=True)
+class Bank:
+    """Implants that are drawn once and then used many times, turned and mirrored."""
+
+    compact: list[Implant]
+    extended: list[Implant]
+
+    @staticmethod
+    def drawn(rng: np.random.Generator, compact: int, extended: int = 0) -> "Bank":
+        return Bank([_draw(rng, False) for _ in range(compact)], [_draw(rng, True) for _ in range(extended)])
+
+
+def _draw(rng: np.random.Generator, extended: bool) -> Implant:
+    """Draw a random speck or lump, or if `extended` a sheet, line or void, and blur it."""
+    shares: dict[Callable[[np.random.Generator], np.ndarray], float]
+    shares = {_sheet: 0.82, _line: 0.1, _void: 0.08} if extended else {_speck: _SPECKS, _lump: 1 - _SPECKS}
+    draw = list(shares)[rng.choice(len(shares), p=list(shares.values()))]
     shape = draw(rng).astype(np.float32)
     while not shape.any():
         shape = draw(rng).astype(np.float32)
-    blur = _log_uniform(rng, 0.4, 2.0) * rng.uniform(0.85, 1.15, 3)
+    blur = _log_uniform(rng, *_BLURS) * rng.uniform(0.85, 1.15, 3)
     profile = ndi.gaussian_filter(np.pad(shape, 6), blur, truncate=3)
+    if rng.random() < _SHARPENED:
+        profile -= np.float32(rng.uniform(0.3, 1)) * ndi.gaussian_filter(
+            profile, rng.uniform(1, 2), truncate=2.5
+        )
     peak = float(profile.max())
-    profile = profile[ndi.find_objects((profile > 0.01 * peak).view(np.uint8))[0]] / peak
+    profile = profile[ndi.find_objects((np.abs(profile) > 0.01 * peak).view(np.uint8))[0]] / peak
     core = float(np.sort(profile, axis=None)[-min(max(round(shape.sum()), 1), profile.size)])
-    return Implant(profile, peak, core, extended=draw in (_sheet, _void))
+    return Implant(profile, peak, core, extended, bright=rng.random() < (0.15 if extended else 0.35))
+
+
+def crack_across(
+    part: np.ndarray, centre: np.ndarray, width: float, radius: int, blur: float, tilt: np.ndarray
+) -> Implant:
+    """Return a flat, round crack that lies across the wall or strut at `centre`.
+
+    Args:
+        part: True in the material.
+        centre: The (z, y, x) of the crack's middle.
+        width: How far it is open, in voxels.
+        radius: Its radius in voxels.
+        blur: The scan's blur in voxels.
+        tilt: What is added to the unit vector along the wall or strut, to give the crack's normal.
+    """
+    box = between((centre - _NEAR).clip(0), centre + _NEAR + 1)
+    nearby = np.argwhere(part[box]) + corner(box) - centre
+    nearby = nearby[(nearby**2).sum(axis=1) <= _NEAR**2]
+    normal = np.linalg.eigh(nearby.T @ nearby)[1][:, -1] + tilt
+    z, y, x = (np.float32(axis) for axis in np.ogrid[(slice(-radius - 2, radius + 3),) * 3])
+    a, b, c = (normal / np.linalg.norm(normal)).astype(np.float32)
+    sheet = np.clip(width / 2 + 0.5 - np.abs(a * z + b * y + c * x), 0, min(width, 1))
+    profile = smoothed(sheet * (z**2 + y**2 + x**2 <= radius**2), max(blur, 0.1), 3)
+    peak = float(profile.max())
+    return Implant(profile / peak, peak, core=0.5, extended=True, bright=False, cuts_across=True)
+
+
+def random_crack_across(part: np.ndarray, centre: np.ndarray, rng: np.random.Generator) -> Implant:
+    width, blur = _log_uniform(rng, 0.8, 4.5), _log_uniform(rng, *_BLURS)
+    return crack_across(part, centre, width, int(rng.integers(5, 13)), blur, rng.normal(0, 0.25, 3))
 
 
 def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -86,3 +150,11 @@ def _sheet(rng: np.random.Generator) -> np.ndarray:
     height = frame[0] + rng.uniform(0, 1) * _waves(rng, frame, 6)
     edge = np.hypot(frame[1], frame[2] * rng.uniform(1, 2.5)) < radius * (0.85 + 0.1 * _waves(rng, frame, 4))
     return np.clip(width / 2 + 0.5 - np.abs(height), 0, min(width, 1)) * edge
+
+
+def _line(rng: np.random.Generator) -> np.ndarray:
+    """Draw a thin, slightly winding pipe."""
+    length, radius = _log_uniform(rng, 6, 22), _log_uniform(rng, 0.6, 2)
+    frame, bend = _frame(rng, length + 1, level=0.4), rng.uniform(0, 0.8)
+    across = [side + bend * np.cos(frame[0] / 5 + rng.uniform(0, 2 * np.pi)) for side in frame[1:]]
+    return np.clip(radius + 0.5 - np.hypot(*across), 0, 1) * (np.abs(frame[0]) < length)

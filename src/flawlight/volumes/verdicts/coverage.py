@@ -18,7 +18,8 @@ from flawlight.volumes.scan.bodies import part_numbers
 from flawlight.volumes.scan.gaps import REASONS, Gap, distinct, gaps_of
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.small_pores import hidden_porosity
-from flawlight.volumes.verdicts.unseen import beyond_the_mask, edges_in_the_air, thin_walls
+from flawlight.volumes.verdicts.unseen import beyond_the_mask, edges_in_the_air
+from flawlight.volumes.verdicts.walls import unseen_walls
 
 BEYOND_THE_PART = ("no data", "masked out", "not in the part")
 """The gaps whose material is not counted in the part."""
@@ -125,7 +126,7 @@ def coverage_of(scan: Scan, model: Model, found: MeasuredCandidates) -> Coverage
             if scan.masked
             else edges_in_the_air(entire)
         )
-    walls, is_wall = thin_walls(entire)
+    walls, is_wall = unseen_walls(scan, model, found)
     is_wall &= ((walls.low < corner(scan.roi) + scan.shape) & (walls.high > corner(scan.roi))).all(axis=1)
     gaps += gaps_of("thin wall", walls, is_wall)
     gaps = [gap for gap in gaps if not (gap.box and gap.is_local) or overlap(gap.box, scan.roi)]
@@ -135,9 +136,7 @@ def coverage_of(scan: Scan, model: Model, found: MeasuredCandidates) -> Coverage
         gaps.append(Gap("outside the box", entire.extent.voxels - voxels))
     for part in part_numbers(scan):
         share = hidden_porosity(scan, found, part)
-        detail = (
-            f"they are under {found.smallest_visible:.2g} {'mm' if scan.volume.spacing else 'voxels'} across"
-        )
+        detail = f"they are under {found.smallest_visible:.2g} {scan.volume.units} across"
         detail += (
             f", and the grey values suggest that they fill {100 * share:.2g} % of the material"
             if share

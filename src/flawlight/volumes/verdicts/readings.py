@@ -22,6 +22,8 @@ _BEYOND_DOUBT = 0.99  # a mere trace of void that is less likely is a streak far
 _ROUND = (
     1.7  # its longest axis over its shortest: a small crack comes out longer, and most small pores do not
 )
+# Scatter and beam hardening can leave a closed void as bright as powder.
+_MAY_BE_VOID = (pl.col("kind") == "trapped powder") & (pl.col("exposure") != "open")
 _NEARLY_A_CRACK = 0.8  # of the thinness that makes one
 
 
@@ -50,7 +52,7 @@ def read(
             *(pl.col(name + _ENDS[way]).alias(name) for name in (*SIZES, "volume")),
             surface_distance=(pl.col("surface_distance") - way * pl.col("tips") / 2).clip(0),
             kinds=_kinds(way, found.boundaries.spacing.prod()),
-            void=IS_VOID,
+            void=IS_VOID | _MAY_BE_VOID if way == HARSH else IS_VOID,
             weight=weight.cast(float),
             added=pl.col("diameter" + _ENDS[way]) - pl.col("diameter"),
             inside=zone.holds(found, way),
@@ -108,6 +110,8 @@ def _kinds(way: int, voxel: float) -> pl.Expr:
         return (
             pl.when(guessed & has_substance)
             .then(pl.lit(list(VOIDS)))
+            .when(_MAY_BE_VOID)
+            .then(pl.concat_list(kind, pl.lit("pore"), pl.lit("lack of fusion")))
             .otherwise(pl.concat_list(kind, could_crack))
         )
     return pl.concat_list(pl.when(~guessed | (way == MEASURED)).then(kind))

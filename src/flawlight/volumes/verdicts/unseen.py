@@ -1,33 +1,22 @@
 """Material that the detector cannot see into, or was never shown."""
 
-import math
 from functools import partial
 
 import numpy as np
 
 from flawlight.arrays.boxes import Box, finer, grown
 from flawlight.arrays.filters import cell_mean, smoothed
-from flawlight.arrays.morphology import cell_all, dilated, eroded, near, steepness
-from flawlight.tiles.regions import Marked, Regions, find_regions
+from flawlight.arrays.morphology import cell_all, dilated, eroded, steepness
+from flawlight.tiles.regions import Marked, find_regions
 from flawlight.volumes.scan.gaps import Gap, gaps_of
 from flawlight.volumes.scan.levels import SMOOTHING
 from flawlight.volumes.scan.scan import Scan
 
-THINNEST_WALL = 11
-"""Voxels. A crack through a thinner wall can lie wholly in its two skins and the dents that they excuse."""
-
-_EDGE = 4.5  # voxels by which a sharp edge or corner sticks out of the thick material
-_LEAST_PIECE = 50  # voxels: rough skin leaves smaller crumbs beyond a mask or beyond the thick material
+_LEAST_PIECE = 50  # voxels: rough skin leaves smaller crumbs beyond a mask
 _LEAST_HOLE = 4  # voxels
 _DEBRIS = 0.002  # of the part: less than this is loose powder, or the end of a streak
 _INNER_RINGS = 7  # voxels from the axis, within which ring artefacts are as steep as an edge
 _STEEP = 0.05  # of the contrast for each cell: the edge of anything a sixth as dense as the part is steeper
-
-
-def thin_walls(scan: Scan) -> tuple[Regions, np.ndarray]:
-    """Return the regions that no thick material is near, marked beneath their skin, and which are walls."""
-    regions = find_regions(scan.work, "thin", partial(_thin, scan), scan.shape)
-    return regions, regions.sizes >= _LEAST_PIECE
 
 
 def beyond_the_mask(scan: Scan, designed: int) -> tuple[Gap, ...]:
@@ -47,16 +36,6 @@ def edges_in_the_air(scan: Scan) -> tuple[Gap, ...]:
     edges = find_regions(scan.work, "edges", partial(_edges, scan, cells), cells)
     least = max(_DEBRIS * scan.extent.voxels / 8, _LEAST_PIECE)
     return gaps_of("not in the part", edges, edges.marked >= least, 2)
-
-
-def _thin(scan: Scan, box: Box) -> Marked:
-    radius = THINNEST_WALL / 2
-    outer, inner = grown(box, math.ceil(2 * radius + _EDGE), scan.shape)
-    part = scan.part[outer]
-    if part.all() or not part[inner].any():
-        return None
-    thin = (part & ~near(~near(~part, radius), radius + _EDGE))[inner]
-    return (thin, eroded(part, 2)[inner]) if thin.any() else None
 
 
 def _unmasked(scan: Scan, box: Box) -> Marked:
