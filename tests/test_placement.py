@@ -237,3 +237,10 @@ def test_a_drawn_zone_that_goes_on_beyond_the_scan_is_not_accepted(tmp_path, det
     zones = {"bore": {"mask": str(write(image(zone), tmp_path / "zone.nrrd")[0]), "max_diameter": "0.2 mm"}}
     result = detector.inspect(write(image(GREY)[:14], tmp_path / "scan.nrrd")[0], rules={"zones": zones})
     assert ("goes on beyond the scan" in str(result.summary["rules"])) == is_blind
+
+
+@pytest.mark.parametrize("spacing", [None, (0.02,) * 3])
+def test_a_box_of_a_scan_with_no_header_is_scored_against_whole_or_cropped_truth(tmp_path, detector, spacing):
+    detector.inspect(Volume(GREY, spacing), roi="2:,3:,9:").save(tmp_path / "out")
+    for truth in (Volume(PORE), Volume(PORE[2:, 3:, 9:]), open_volume(tmp_path / "out/labels.ome.zarr")):
+        assert evaluate(tmp_path / "out", truth, 1)["defects"]["f1"] == 1

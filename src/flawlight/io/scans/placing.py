@@ -75,16 +75,14 @@ def _mapping(scan: Volume, mask: Volume) -> Placement | None:
     if not _has_place(mask):
         return None
     # A mask that was drawn in a program that ignores units agrees with the header's bare numbers.
-    bare = (scan.header or _BARE).seen_from(mask.header or mask.placement)
+    stated = mask.header or mask.placement
+    bare = (scan.header or (_BARE if scan.spacing else scan.placement)).seen_from(stated)
     metric = scan.placement.seen_from(mask.placement)
     mappings = [metric, bare] if scan.spacing and mask.spacing else [bare]
     for mapping in mappings:
         if _covers(mapping, scan, mask):
             return mapping
-    mapping, stated = (
-        min(mappings, key=lambda one: np.abs(np.log(one.spacing)).sum()),
-        mask.header or mask.placement,
-    )
+    mapping = min(mappings, key=lambda one: np.abs(np.log(one.spacing)).sum())
     is_upright, never_set = np.allclose(stated.direction, UPRIGHT, atol=1e-3), not stated.origin.any()
     is_sized = (scan.spacing and mask.spacing) or np.allclose(mapping.spacing, 1, rtol=1e-3)
     if not (_has_place(scan) and is_sized):
