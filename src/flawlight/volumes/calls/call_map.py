@@ -32,15 +32,13 @@ class _Tail(NamedTuple):
     """In natural logarithms, as `scatter` is."""
     curve: float
     scatter: float
+    even_at_best: float
 
 
 # Where rough skin is searched, the tail is long, and the few candidates in held-out material cannot show it.
 # It is held to the slope that whole scans have, and the false rate varies from one skin to the next.
-_UNDER_THE_SKIN, _WITH_THE_SKIN = _Tail(1.4, 0.4, 0.1, 0.0), _Tail(1.35, 0.05, 0.002, 0.5)
-
-# However common defects seem, a score below this is never more likely real than not. Without the bound,
-# a scan with unusually many false candidates would take them for proof that defects are common.
-_EVEN_AT_BEST = 1.85
+# Such a network also meets 2.6 times as many implants, which raises all its scores by about 1.
+_UNDER_THE_SKIN, _WITH_THE_SKIN = _Tail(1.4, 0.4, 0.1, 0.0, 1.85), _Tail(1.35, 0.05, 0.002, 0.5, 2.8)
 
 _TILTS = (-0.6, 0.6)  # the range that is searched
 
@@ -80,6 +78,11 @@ class CallMap(BaseModel):
     """The slope of the known defects' log density."""
     scatter: float = Field(0.0, ge=0, exclude_if=lambda value: not value)
     """The standard deviation of the log of the false rate, from one scan to the next."""
+    even_at_best: float = Field(
+        _UNDER_THE_SKIN.even_at_best, exclude_if=lambda value: value == _UNDER_THE_SKIN.even_at_best
+    )
+    """However common defects seem, a lower score is never more likely real than not. Without this bound, a
+    scan with unusually many false candidates would take them for proof that defects are common."""
 
     @classmethod
     def fit(
@@ -109,7 +112,12 @@ class CallMap(BaseModel):
         bounds = [(-5, 25), (np.log(0.7), np.log(6)), (-9, 1), (-5, -4 if all_false else 25), _TILTS]
         false, slope, curve = np.exp(_maximum(posterior, start, bounds, len(unlabelled))[:3])
         return cls(
-            false_rate=false / max(voxels, 1), slope=slope, curve=curve, tilt=tilt, scatter=tail.scatter
+            false_rate=false / max(voxels, 1),
+            slope=slope,
+            curve=curve,
+            tilt=tilt,
+            scatter=tail.scatter,
+            even_at_best=tail.even_at_best,
         )
 
     def score_for(self, rate: float) -> float:
@@ -136,6 +144,6 @@ class CallMap(BaseModel):
             # A candidate may not count itself as evidence that defects are common.
             others = np.maximum(np.exp(log_real) - expit(logit), _REAL_COUNT)
             logit = logit + np.minimum(np.log(others) - log_real, 0)
-            return expit(np.minimum(logit, 2 * (score - _EVEN_AT_BEST)))
+            return expit(np.minimum(logit, 2 * (score - self.even_at_best)))
 
         return probability
