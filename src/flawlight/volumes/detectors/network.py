@@ -19,6 +19,7 @@ from flawlight.volumes.training.crops import Crop
 
 _BATCH, _HELD_OUT = 4, 6  # crops in a batch, and batches that show whether learning still helps
 _RATE = 6e-3
+_FEWEST_STEPS = 1400  # with half as many, a tenth more of the defects go unfound in a small scan
 _OWN_CALL = math.log(0.995 / 0.005)  # sound material that looks this much like an implant is a real defect
 _NEARLY_CALLED = -1.0  # the log odds from which sound material counts as a mistake
 _WARM_UP = 0.25  # of the steps, after which the network's own calls replace the suspects at the surface
@@ -36,7 +37,7 @@ def most_steps(crops: list[Crop], is_kept: bool) -> int:
 
     A model that `is_kept` for other scans is worth longer: cracks in struts are the last thing to be learnt.
     """
-    return round(min(450 + 10 * len(crops), 2500) * (1.75 if is_kept else 1))
+    return max(round(min(450 + 10 * len(crops), 2500) * (1.75 if is_kept else 1)), _FEWEST_STEPS)
 
 
 class ImplantObjective(nn.Module):
