@@ -3,7 +3,7 @@
 import numpy as np
 
 from flawlight.arrays.filters import smoothed
-from flawlight.arrays.morphology import dilated, eroded, near
+from flawlight.arrays.morphology import closed, dilated, eroded, near
 
 SKIN = 4
 """The depth in voxels to which the surface's blur and bright rim can hide a defect from a detector."""
@@ -19,7 +19,7 @@ _SURE = 3  # standard deviations of the sound skin
 
 def bridged(part: np.ndarray, where: np.ndarray) -> np.ndarray:
     """Return the part with its narrow notches filled in `where`: a crack's mouth is as dark as air."""
-    return part | (where & eroded(dilated(part, _MOUTH), _MOUTH))
+    return part | (where & closed(part, _MOUTH))
 
 
 def sound_skin(residual: np.ndarray, part: np.ndarray, sound: np.ndarray) -> np.ndarray:

@@ -138,12 +138,11 @@ def _useful_tiles(zones: np.ndarray, size: int, rng: np.random.Generator) -> lis
 
 def _crop(scan: ScanView, box: Box, zones: np.ndarray) -> Crop:
     residual = np.clip(scan[box].levelled(), -1000, 1000).astype(np.float16)
-    contrast, noise = scan.scan.contrast, scan.scan.noise
     outer, inner = grown(box, _THICK + _CORNER, scan.shape)
     part = scan[outer].part
     thin = (part & ~dilated(eroded(part, _THICK), _CORNER))[inner]
     thin = thin.copy() if thin.any() else np.broadcast_to(False, thin.shape)
-    return Crop(residual, zones, thin, contrast and contrast / noise, scan.scan.grey_step / noise)
+    return Crop(residual, zones, thin, scan.scan.contrast_to_noise, scan.scan.grey_step / scan.scan.noise)
 
 
 def held_out_bricks(part: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
