@@ -1,7 +1,7 @@
 """The detector for CT scans."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
@@ -18,15 +18,17 @@ from flawlight.progress import Progress, silent
 from flawlight.settings import checked
 from flawlight.tiles.work import temporary_work
 from flawlight.volumes.calls.on_backend import check_mix
-from flawlight.volumes.fit import fit
+from flawlight.volumes.fit import fit, with_nominal
 from flawlight.volumes.inspect import inspect
 from flawlight.volumes.machines import machine_for
 from flawlight.volumes.model import Model
-from flawlight.volumes.nominal.cavities import as_designed
+from flawlight.volumes.nominal.designed import as_designed
+from flawlight.volumes.nominal.references import References
+from flawlight.volumes.nominal.shape import Nominal
+from flawlight.volumes.nominal.start import GivenPose, as_pose
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.result import Inspection
 from flawlight.volumes.scan.prepare import prepare
-from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.validation.pod import PodResult, measure_pod
 from flawlight.volumes.verdicts.rules import GivenRules, as_rules
 from flawlight.volumes.verdicts.zones import place_rules
@@ -57,13 +59,24 @@ class VolumeDetector:
         scans: GivenScan | Iterable[GivenScan],
         truth: GivenScan | Iterable[GivenScan | None] | None = None,
         *,
+        cad: str | os.PathLike[str] | None = None,
         false_calls: float | None = None,
         progress: Progress = silent,
     ) -> Self:
         """Learn from reference scans. They need no labels, and may hold a few defects.
 
-        `truth` gives a mask or None for each scan. Masks calibrate the probabilities; without any,
-        implanted defects do. `false_calls` is the rate to allow in each sound part.
+        If two or more show the same part, the model keeps their mean shape to compare other parts with.
+
+        Args:
+            scans: Paths, arrays in (z, y, x) order, or `Volume`s.
+            truth: A mask of the defects, or None, for each scan. Masks calibrate the probabilities; without
+                any, implanted defects do.
+            cad: The part's drawing, for the model to keep in place of the scans' mean shape.
+            false_calls: The rate to allow in each sound part.
+            progress: Told each stage's name, and how much of it is done.
+
+        Raises:
+            InputError: If a file or an option cannot be used.
         """
         volumes = [as_volume(scan) for scan in _listed(scans)]
         masks = [None] * len(volumes) if truth is None else _listed(truth)
@@ -78,14 +91,16 @@ class VolumeDetector:
         truths = [
             None if mask is None else open_mask(mask, one) for one, mask in zip(volumes, masks, strict=True)
         ]
-
-        def prepared() -> Iterator[Scan]:
-            for index, volume in enumerate(volumes):
-                progress("Finding the part", index, len(volumes))
-                yield (prepare if volume.first_layer is None else prepare_build)(volume, temporary_work())
-            progress("Finding the part", len(volumes), len(volumes))
-
-        self.model = fit(prepared(), self.recipe, temporary_work(progress=progress), truths, false_calls)
+        drawing, prepared = _drawing(cad, volumes), []
+        for index, volume in enumerate(volumes):
+            progress("Finding the part", index, len(volumes))
+            prepared.append(
+                (prepare if volume.first_layer is None else prepare_build)(volume, temporary_work())
+            )
+        progress("Finding the part", len(volumes), len(volumes))
+        work = temporary_work(progress=progress)
+        prepared, nominal = with_nominal(prepared, drawing, work)
+        self.model = fit(prepared, self.recipe, work, truths, false_calls, nominal=nominal)
         return self
 
     def inspect(
@@ -93,6 +108,8 @@ class VolumeDetector:
         scan: GivenScan,
         *,
         rules: GivenRules | None = None,
+        cad: str | os.PathLike[str] | None = None,
+        pose: GivenPose | None = None,
         roi: str | tuple[slice, ...] | None = None,
         mask: GivenScan | None = None,
         parts: int = 1,
@@ -112,6 +129,9 @@ class VolumeDetector:
         Args:
             scan: A path, an array in (z, y, x) order, or a `Volume`.
             rules: A TOML file, or its contents as a dict, for a verdict.
+            cad: The part's drawing as STL, OBJ, PLY, 3MF or STEP. It replaces a shape that the model keeps.
+            pose: Roughly how the part lies, for one that fits its nominal shape in several poses: a 4x4
+                matrix like `alignment.matrix` in the summary, or three angles in degrees about x, y and z.
             roi: A box of voxels to inspect, such as "0:200,50:450,:".
             mask: Your own mask of the part, with its voids filled in.
             parts: How many separate parts the scan holds. Each gets its own verdict.
@@ -139,6 +159,12 @@ class VolumeDetector:
             raise InputError(f"parts must be a count from 1 to {_MOST_PARTS}, not {parts!r}")
         if mix:
             check_mix(mix, self.recipe)
+        nominal = _drawing(cad, [volume]) or (self.model.nominal if self.model else None)
+        start = None if pose is None else as_pose(pose)
+        if pose is not None and not nominal:
+            raise InputError(
+                "a pose needs a nominal shape: give a drawing, or a model of references of one part"
+            )
         with machine_for(tile, work, scheduler, device, progress) as machine:
             machine = machine.about(
                 version("flawlight"), self.model.checksum if self.model else self.recipe, machine.tile, device
@@ -149,9 +175,10 @@ class VolumeDetector:
                 if is_build
                 else prepare(volume, machine, part, int(parts))
             )
-            if self.model:
-                prepared = as_designed(prepared, self.model.references)
-            result = inspect(prepared.cropped(box) if box else prepared, self.model, self.recipe, placed, mix)
+            references = self.model.references if self.model else References()
+            prepared, design = as_designed(prepared, references, nominal, start)
+            inspected = prepared.cropped(box) if box else prepared
+            result = inspect(inspected, self.model, self.recipe, placed, mix, design)
         return BuildInspection(**vars(result)) if is_build else result
 
     def pod(
@@ -189,6 +216,22 @@ class VolumeDetector:
         detector = cls(**model.recipe.model_dump())
         detector.model = model
         return detector
+
+
+def _drawing(cad: str | os.PathLike[str] | None, volumes: list[Volume]) -> Nominal | None:
+    """Read a drawing, once it is clear that the scans can be laid on it."""
+    if cad is None:
+        return None
+    for volume in volumes:
+        if volume.first_layer is not None:
+            raise InputError(
+                f"{volume.name}: is melt-pool data, which has no surface to compare with a drawing"
+            )
+        if not volume.spacing:
+            raise InputError(
+                f"{volume.name}: a drawing needs its voxel size, which is unknown; give --voxel-size"
+            )
+    return Nominal.read(cad)
 
 
 def _listed(scans: Any) -> list:

@@ -25,6 +25,13 @@ def inspect(
         Path | None, Option(help="From fit. Without one, it learns from the scan itself.")
     ] = None,
     rules: Annotated[Path | None, Option(metavar="TOML", help="The drawing's limits, for a verdict.")] = None,
+    cad: options.Cad = None,
+    pose: Annotated[
+        str | None,
+        Option(
+            metavar="X,Y,Z", help="Degrees that roughly turn the scan onto the drawing, or a summary.json."
+        ),
+    ] = None,
     voxel_size: options.VoxelSize = None,
     roi: Annotated[
         str | None, Option(metavar="Z,Y,X", help="A box of voxels, such as 0:200,50:450,:")
@@ -83,11 +90,14 @@ def _inspect_each(given: dict[str, Any]) -> list[str | None]:
     inspector = _inspector(given["model"], options.recipe(given))
     exports = [kind.lower() for kind in given["export"] or ()]
     rules = given["rules"] and as_rules(given["rules"])
-    settings = {name: given[name] for name in ("roi", "mask", "parts", "tile", "scheduler", "device")}
+    settings = {
+        name: given[name] for name in ("cad", "pose", "roi", "mask", "parts", "tile", "scheduler", "device")
+    }
     mixing = ("backend", "shots", "fraction", "circuits", "on_layer", "yes", "out")
     settings |= backends.mix_settings(*(given[name] for name in mixing))
-    files = [given["model"], given["rules"], given["mask"]]
-    inputs = [*scans, *files, *(zone.mask for zone in (rules.zones.values() if rules else ()))]
+    files = [given["model"], given["rules"], given["mask"], given["cad"]]
+    files += [zone.mask or zone.mesh for zone in (rules.zones.values() if rules else ())]
+    inputs = [*scans, *files]
 
     def run(scan: Path, folder: Path, replace: bool) -> dict[str, Any]:
         volume = only or opened(scan)

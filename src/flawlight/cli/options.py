@@ -10,6 +10,7 @@ from typer import Option
 _LEARNING = "Learning"
 
 Force = Annotated[bool, Option("--force", help="Replace an earlier result. Other files are never touched.")]
+Cad = Annotated[Path | None, Option(metavar="FILE", help="The part's drawing: STL, OBJ, PLY, 3MF or STEP.")]
 VoxelSize = Annotated[
     str | None,
     Option(metavar="LENGTH", help="Such as 20um, or 50um,20um,20um for z,y,x. Overrides the file's."),

@@ -26,6 +26,7 @@ def fit(
             help="Labels to calibrate on: once for each scan, or one folder of masks named like them.",
         ),
     ] = None,
+    cad: options.Cad = None,
     false_calls: Annotated[
         float | None, Option(metavar="RATE", help="To allow in each sound part, such as 0.05.")
     ] = None,
@@ -59,9 +60,16 @@ def fit(
 
     learner = VolumeDetector(**options.recipe(given))
     with progress_bars() as progress:
-        learner.fit(volumes, masks, false_calls=false_calls, progress=progress).save(out, force=force)
+        learner.fit(volumes, masks, cad=cad, false_calls=false_calls, progress=progress).save(
+            out, force=force
+        )
     source = f"the labels of {sum(map(bool, masks))}" if masks else "implanted defects"
     print(f"Learnt from {count(len(volumes), 'scan')}, and calibrated on {source}.")
+    if learner.model and (nominal := learner.model.nominal):
+        kept = printable(nominal.name) if cad else "the mean shape of these scans, which show one part"
+        print(f"Each part will be compared with {kept}.")
+    elif learner.model and len(volumes) > 1 and volumes[0].first_layer is None:
+        print("The scans do not show one part, so shapes will not be compared. Give --cad to compare them.")
     if learner.model and (cavities := learner.model.references.designed_cavities):
         print(f"Cavities that every reference scan has, which will not be called: {len(cavities)}")
     if learner.model and learner.model.false_calls:

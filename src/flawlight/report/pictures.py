@@ -22,6 +22,8 @@ KINDS = {
     "crack": ("#CC79A7", "X"),
     "inclusion": ("#009E73", "D"),
     "trapped powder": ("#E69F00", "^"),
+    "missing material": ("#56B4E9", "v"),
+    "extra material": ("#7F3C8D", "P"),
 }
 VIEWS = ((0, 1, 2), (1, 0, 2), (2, 0, 1))  # the axis looked along, then the picture's rows and columns
 

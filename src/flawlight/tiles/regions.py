@@ -143,6 +143,35 @@ def join_regions(work: Work, store: Store, diagonal: bool = True) -> Regions:
     return Regions(replace(pieces, values=owners.astype(np.int32) + 1), low, high, sizes, marked)
 
 
+def side_by_side(work: Work, stage: str, several: Sequence[Regions]) -> Regions:
+    """Return the regions of several searches on the same tiles as one list, in the order given."""
+    stores, firsts = [one.labels.store for one in several], np.cumsum([0, *map(len, several)])
+    store = work.by_tile(stage, partial(_runs_of_all, stores), stores[0].shape, stores[0].tile)
+    numbers = [
+        one.labels.values[one.labels.starts[index] : one.labels.starts[index + 1]] + first
+        for index in range(len(store))
+        for one, first in zip(several, firsts, strict=False)
+    ]
+    labels = Painter(
+        store, np.sum([one.labels.starts for one in several], axis=0), np.concatenate(numbers, dtype=np.int32)
+    )
+    names = ("low", "high", "sizes", "marked")
+    return Regions(labels, *(np.concatenate([getattr(one, name) for one in several]) for name in names))
+
+
+def _runs_of_all(stores: list[Store], box: Box) -> Arrays:
+    """Return one tile of several stores as one. Where regions overlap, the first store's are painted last."""
+    found = [store[store.overlapping(box)[0]] for store in stores]
+    firsts = np.cumsum([0, *(len(one["table"]) for one in found)], dtype=np.int32)
+    runs = [
+        one["runs"] + first * np.array([0, 0, 0, 0, 1], np.int32)
+        for one, first in zip(found, firsts, strict=False)
+    ]
+    every = np.concatenate(runs[::-1])
+    tables = np.concatenate([one["table"] for one in found])
+    return {"runs": every[every[:, 0].argsort(kind="stable")], "table": tables}
+
+
 def _runs_of(function: Callable[[Box], Marked], diagonal: bool, box: Box) -> Arrays:
     return as_runs(function(box), box, diagonal)
 

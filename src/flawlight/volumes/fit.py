@@ -23,7 +23,10 @@ from flawlight.volumes.calls.candidates import find_candidates
 from flawlight.volumes.calls.false_calls import FalseCalls
 from flawlight.volumes.detectors.choosing import Scorer, make_scorer, train
 from flawlight.volumes.model import Model
+from flawlight.volumes.nominal.design import place, with_design
+from flawlight.volumes.nominal.mean_shape import mean_shape
 from flawlight.volumes.nominal.references import Reference, References
+from flawlight.volumes.nominal.shape import Nominal
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.training.crops import Crop, Tile, cut_crops, cut_tiles, held_out_bricks
@@ -41,17 +44,19 @@ def fit(
     truths: Sequence[Volume | None] = (None,),
     false_calls: float | None = None,
     hold_out: bool = True,
+    nominal: Nominal | None = None,
 ) -> Model:
     """Learn from scans that are mostly sound. Of a large one, only some pieces are ever in memory.
 
     Args:
-        scans: The scans, which are taken one at a time.
+        scans: The scans.
         recipe: What to learn, and how.
         work: Where to keep the training for a resumed run, and to tell of progress.
         truths: A mask of the defects, or None, for each scan.
         false_calls: The rate to allow in each sound part.
         hold_out: Whether to keep some material from training, to calibrate on. A model that is only for
             the one scan that it learns from keeps none, and is calibrated on all of it.
+        nominal: The scans' nominal shape, for the model to keep. From `with_nominal`, as the scans are.
 
     Raises:
         InputError: If there is too little sound material, or the masks mark too few defects.
@@ -82,7 +87,30 @@ def fit(
     voxel = math.prod(references.spacing) if references.spacing else None
     sizes = [reference.voxels for reference, _ in seen if reference]
     rate = FalseCalls.of(calibration.calls, false_scores, voxels, sizes, voxel, false_calls)
-    return Model(recipe, posterior, references, calibration, rate)
+    return Model(recipe, posterior, references, calibration, rate, nominal=nominal)
+
+
+def with_nominal(
+    scans: Sequence[Scan], drawing: Nominal | None, work: Work
+) -> tuple[list[Scan], Nominal | None]:
+    """Return reference scans without their designed openings, and their drawing or else their mean shape.
+
+    Raises:
+        InputError: If a scan does not show the part in the drawing.
+    """
+    nominal, designed = drawing or mean_shape(scans, work), []
+    if not nominal:
+        return list(scans), None
+    for scan in scans:
+        design = place(nominal, scan)
+        if drawing and not design.matches:
+            raise InputError(
+                f"{scan.volume.name}: is not the part in the drawing: {design.problems[0].detail}"
+            )
+        if not nominal.unit:
+            nominal = replace(nominal, unit=design.size)
+        designed.append(with_design(scan, design))
+    return designed, nominal
 
 
 def adapted(model: Model, scan: Scan) -> Model:

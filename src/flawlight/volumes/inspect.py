@@ -6,6 +6,8 @@ from flawlight.volumes.calls.on_backend import on_backend
 from flawlight.volumes.fit import adapted, fit
 from flawlight.volumes.measures.defects import measure
 from flawlight.volumes.model import Model
+from flawlight.volumes.nominal.comparison import compare
+from flawlight.volumes.nominal.design import Design
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.result import Inspection
 from flawlight.volumes.scan.scan import Scan
@@ -15,16 +17,22 @@ from flawlight.volumes.verdicts.zones import PlacedRules
 
 
 def inspect(
-    scan: Scan, model: Model | None, recipe: Recipe, rules: PlacedRules | None = None, mix: Mix | None = None
+    scan: Scan,
+    model: Model | None,
+    recipe: Recipe,
+    rules: PlacedRules | None = None,
+    mix: Mix | None = None,
+    design: Design | None = None,
 ) -> Inspection:
     """Find, measure and judge the defects in a scan.
 
     Args:
-        scan: From `prepare`.
+        scan: From `prepare` and `as_designed`.
         model: What sound material looks like. Without one, it is learnt from this scan by the `recipe`.
         recipe: How to learn, if there is no model.
         rules: The limits for a verdict.
         mix: Which circuits to run on a back end.
+        design: The nominal shape as it lies in the scan, if there is one.
     """
     names = (rules.rules.load_axis, rules.rules.build_direction) if rules else "zz"
     axes, account = [scan.volume.placement.names.index(name) for name in names], None
@@ -32,7 +40,8 @@ def inspect(
     calls = model.call(find_candidates(scan, model.scorer(scan.work.device)))
     if mix:
         calls, account = on_backend(scan, model.scorer(scan.work.device), calls, model.call, mix)
-    defects = measure(scan, calls, *axes)
-    coverage = coverage_of(scan, model, defects)
-    verdict = judge(defects, coverage, rules) if rules else None
-    return Inspection(scan, model, defects, coverage, verdict, axes[1], account)
+    comparison = compare(scan, design) if design and design.matches else None
+    defects = measure(scan, calls, axes[0], axes[1], comparison)
+    coverage = coverage_of(scan, model, defects, comparison)
+    verdict = judge(defects, coverage, rules, comparison) if rules else None
+    return Inspection(scan, model, defects, coverage, verdict, axes[1], account, design, comparison)

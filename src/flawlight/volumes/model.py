@@ -13,7 +13,10 @@ from flawlight.volumes.calls.candidates import Candidates
 from flawlight.volumes.calls.false_calls import FalseCalls
 from flawlight.volumes.detectors.choosing import Scorer, make_scorer
 from flawlight.volumes.nominal.references import References
+from flawlight.volumes.nominal.shape import Nominal
 from flawlight.volumes.recipe import Recipe
+
+_NOMINAL = "nominal/"  # the start of its arrays' names in the file
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Model:
     """How the scan that it was adapted to is unlike its references."""
     file_checksum: str | None = None
     """That of the file that it came from, which an older format or another calibration would not give."""
+    nominal: Nominal | None = None
+    """The part's drawing, or the mean shape of references that show one part."""
     _scorers: dict[str, Scorer] = field(default_factory=dict, repr=False, compare=False)
 
     @cached_property
@@ -55,7 +60,11 @@ class Model:
             for name in ("recipe", "references", "calibration", "false_calls")
             if getattr(self, name)
         }
-        return {"kind": "volume", **parts}, to_arrays(self.posterior)
+        arrays = to_arrays(self.posterior)
+        if self.nominal:
+            parts["nominal"], shape = self.nominal.stored()
+            arrays |= {_NOMINAL + name: array for name, array in shape.items()}
+        return {"kind": "volume", **parts}, arrays
 
     @staticmethod
     def load(path: Path) -> "Model":
@@ -64,6 +73,9 @@ class Model:
             recipe, references = Recipe(**parts["recipe"]), References(**parts["references"])
             false_calls = FalseCalls(**parts["false_calls"]) if "false_calls" in parts else None
             calibration, checksum = Calibration(**parts["calibration"]), model_checksum(parts, arrays)
+            names = [name for name in arrays if name.startswith(_NOMINAL)]
+            shape = {name.removeprefix(_NOMINAL): arrays.pop(name) for name in names}
+            nominal = Nominal.from_stored(parts["nominal"], shape) if shape else None
             return Model(
-                recipe, from_arrays(arrays), references, calibration, false_calls, file_checksum=checksum
+                recipe, from_arrays(arrays), references, calibration, false_calls, (), checksum, nominal
             )

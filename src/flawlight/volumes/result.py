@@ -24,6 +24,9 @@ from flawlight.tiles.store import Store
 from flawlight.volumes.measures.defects import MeasuredCandidates
 from flawlight.volumes.measures.depths import surface_points
 from flawlight.volumes.model import Model
+from flawlight.volumes.nominal.comparison import Comparison
+from flawlight.volumes.nominal.design import Design
+from flawlight.volumes.nominal.outputs import SURFACE, shape_summary, write_surface
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.coverage import Coverage
 from flawlight.volumes.verdicts.judging import Verdict, part_figures
@@ -45,7 +48,7 @@ def inspection_folder(path: str | os.PathLike[str], force: bool, exports: Sequen
         raise InputError(f"cannot export as {kind!r}: choose {' or '.join(EXPORTS)}")
     files = {kind: tuple(name + suffix for name in VOLUMES) for kind, (suffix, _) in EXPORTS.items()}
     asked = tuple(name for kind in exports for name in files[kind])
-    return OutputFolder(Path(path), "inspection", asked + _FILES, force, sum(files.values(), ()))
+    return OutputFolder(Path(path), "inspection", asked + _FILES, force, sum(files.values(), (SURFACE,)))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -61,6 +64,10 @@ class Inspection:
     build_axis: int = 0
     backend: dict[str, Any] | None = None
     """What ran on a back end, if anything did."""
+    design: Design | None = None
+    """The nominal shape and where it lies, if there was one."""
+    comparison: Comparison | None = None
+    """How the part differs from that shape, if it is that part."""
 
     @property
     def verdict(self) -> str | None:
@@ -148,6 +155,7 @@ class Inspection:
             "unit": self.unit,
             **judged,
             "coverage": coverage.summary(),
+            **shape_summary(self.design, self.comparison),
             "largest_diameter": defects["diameter"].max(),
             "defects": len(defects),
             "kinds": dict(defects["kind"].value_counts().sort("kind").iter_rows()),
@@ -208,6 +216,8 @@ class Inspection:
             table = table.with_columns(zones=pl.Series(map(text_cell, table["zones"]), dtype=pl.String))
         with inspection_folder(folder, force, exports).writing([self.scan.volume.name]) as staging:
             write_volumes(staging, self.scan, self.found, exports)
+            if self.comparison:
+                write_surface(staging / SURFACE, self.comparison.skin)
             np.save(staging / "block_probability.npy", self.block_probability)
             columns: tuple = (*table.columns[:11], pl.lit(self.unit).alias("unit"), *table.columns[11:])
             write_csv(staging / "defects.csv", table.select(columns))

@@ -9,11 +9,13 @@ import polars as pl
 from flawlight.tiles.regions import Painter
 from flawlight.volumes.calls.candidates import Candidates
 from flawlight.volumes.measures.depths import surface_distances
+from flawlight.volumes.measures.findings import on_the_nominal, with_findings
 from flawlight.volumes.measures.kinds import IS_VOID
 from flawlight.volumes.measures.neighbours import Boundaries
 from flawlight.volumes.measures.optics import find_optics
 from flawlight.volumes.measures.sizing import Z90, Optics
 from flawlight.volumes.measures.table import tabulate
+from flawlight.volumes.nominal.comparison import Comparison
 from flawlight.volumes.scan.scan import Scan
 
 COLUMNS = (
@@ -26,10 +28,11 @@ COLUMNS = (
         "ligament",
         "gap",
         "cluster",
-        "^.*_(low|high)$",
+        "^(volume|.*diameter|sqrt_area)_(low|high)$",
         "part",
         "source",
     ),
+    *("deviation", "deviation_low", "deviation_high", "cad_x", "cad_y", "cad_z"),
 )
 """The columns that users get. The table's others are for the verdict."""
 
@@ -94,8 +97,18 @@ class MeasuredCandidates(Candidates):
         return total, max(min(total, expected) - reach, 0), max(total, expected) + reach
 
 
-def measure(scan: Scan, calls: Candidates, load_axis: int = 0, build_axis: int = 0) -> MeasuredCandidates:
-    """Measure the calibrated candidates that could be real, and number the calls, largest first."""
+def measure(
+    scan: Scan,
+    calls: Candidates,
+    load_axis: int = 0,
+    build_axis: int = 0,
+    comparison: Comparison | None = None,
+) -> MeasuredCandidates:
+    """Measure the calibrated candidates that could be real, and number the calls, largest first.
+
+    With a `comparison`, its findings are among them, and each has its place on the nominal shape.
+    """
+    calls = with_findings(scan, calls, comparison)
     rank = pl.col("probability").rank("ordinal", descending=True).cast(int) - pl.col("called").sum()
     wanted = calls.table.filter(
         pl.col("probability") >= pl.when(rank <= _MOST_UNCALLED).then(_FAINTEST).otherwise(POSSIBLE)
@@ -103,7 +116,8 @@ def measure(scan: Scan, calls: Candidates, load_axis: int = 0, build_axis: int =
     work = scan.work.titled("Measuring defects").about(
         calls.regions.labels.store.folder.name, load_axis, build_axis
     )
-    optics = find_optics(work, scan, calls.regions, wanted.filter("called")["row"].to_numpy())
+    witnesses = wanted.filter("called", pl.col("shape_kind").is_null())["row"].to_numpy()
+    optics = find_optics(work, scan, calls.regions, witnesses)
     table, boundaries = tabulate(work, scan, calls.regions, wanted, optics, load_axis, build_axis)
     order = np.lexsort((-table["volume"].to_numpy().astype(np.float32), ~table["called"].to_numpy()))
     table, boundaries = table[order], boundaries.chosen(order)
@@ -112,6 +126,7 @@ def measure(scan: Scan, calls: Candidates, load_axis: int = 0, build_axis: int =
     table = table.hstack(placed.vstack(placed.clear(len(table) - len(placed)))).with_columns(
         surface_distance=pl.when(exposure="open").then(0.0).otherwise(depths)
     )
+    table = on_the_nominal(table, scan, comparison)
     expected = float(calls.table["probability"].sum())
     return MeasuredCandidates(
         **vars(replace(calls, table=table)), boundaries=boundaries, optics=optics, expected_defects=expected

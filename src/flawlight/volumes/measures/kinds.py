@@ -7,9 +7,11 @@ from flawlight.arrays.morphology import near
 from flawlight.volumes.measures.lobes import lobes_of
 from flawlight.volumes.measures.occupancy import Signal, blurred
 from flawlight.volumes.measures.shape import SHAPELESS, Form, Shape, form_of
+from flawlight.volumes.nominal.findings import EXTRA, MISSING
 
 VOIDS = ("pore", "lack of fusion", "crack")
-KINDS = (*VOIDS, "inclusion", "trapped powder")
+SHAPE_KINDS = (MISSING, EXTRA)
+KINDS = (*VOIDS, "inclusion", "trapped powder", *SHAPE_KINDS)
 
 IS_VOID = pl.col("kind").is_in(VOIDS)
 """Whether a row of a table of defects counts as porosity."""

@@ -1,24 +1,16 @@
 """A scan's blur, and the contrast of an empty void in it."""
 
-from functools import partial
-
 import numpy as np
 
-from flawlight.arrays.boxes import Box
-from flawlight.arrays.filters import smoothed
-from flawlight.arrays.morphology import eroded
 from flawlight.tiles.regions import Regions
 from flawlight.tiles.visiting import Visit, visit
 from flawlight.tiles.work import Work
 from flawlight.volumes.measures.occupancy import MARGIN, Signal, lowest
-from flawlight.volumes.measures.shape import DIRECTIONS
 from flawlight.volumes.measures.sizing import Optics
+from flawlight.volumes.scan.blur import USUAL_BLUR, edge_blur
 from flawlight.volumes.scan.scan import Scan
 
 _BLURS = np.array([0.05, 0.4, 0.55, 0.7, 0.85, 1.0, 1.2, 1.5, 1.9, 2.4])
-_USUAL_BLUR = 0.9
-_FINE, _COARSE = 0.8, 1.4
-_STENCIL = 0.28  # the variance that a central difference adds
 _WITNESSES = 24
 _MOST_LOSS, _CUPPING = 0.21, 0.035  # of a void's contrast; and the cupping that takes most of that
 _TAILS = 1.02  # a small pore's fitted contrast is too low by 1 to 6 %, by how long the blur's tails are
@@ -42,8 +34,8 @@ def find_optics(work: Work, scan: Scan, regions: Regions, rows: np.ndarray) -> O
     fits = visit(work, "witnesses", regions, chosen, MARGIN, scan, _fits, 3 * len(_BLURS))
     fits = fits.reshape(-1, len(_BLURS), 3)
 
-    edge = _edge_blur(scan)
-    blur = edge or (_best_blur(fits[:3]) if len(fits) else _USUAL_BLUR)
+    edge = edge_blur(scan)
+    blur = edge or (_best_blur(fits[:3]) if len(fits) else USUAL_BLUR)
     _, peaks, _ = _at_blur(fits, blur)
     if len(wide := fits[(peaks > 0.93) & (fits[:, :, 2].min(axis=1) < 0.3)]):
         blur = float(np.average([blur, _best_blur(wide)], weights=[_EDGE_WEIGHT * bool(edge), len(wide)]))
@@ -105,35 +97,3 @@ def _fits(defect: Visit) -> list[float]:
 
 def _best_blur(fits: np.ndarray) -> float:
     return lowest(_BLURS, fits[:, :, 2].mean(axis=0))
-
-
-def _edge_blur(scan: Scan) -> float | None:
-    """Return the surface's blur from two smoothings: its slope goes as 1 / sqrt(blur^2 + smoothing^2)."""
-    boxes = scan.extent.on_surface(48) if scan.contrast else []
-    ratios = np.concatenate(
-        [[], *scan.work.map(partial(_slope_ratios, scan), boxes[:: max(len(boxes) // 6, 1)])]
-    )
-    if len(ratios) < 100:
-        return None
-    ratio = max(float(np.median(ratios)) ** 2, 1.05)
-    return float(
-        np.sqrt(np.clip((_COARSE**2 - ratio * _FINE**2) / (ratio - 1) - _STENCIL, 0.01, _BLURS[-1] ** 2))
-    )
-
-
-def _slope_ratios(scan: Scan, box: Box) -> np.ndarray:
-    around = scan[box]
-    skin = around.part & ~eroded(around.part)
-    if min(around.shape) < 4:
-        return np.zeros(0)
-    residual = around.residual()
-    slopes = (np.square(np.gradient(smoothed(residual, sigma))).sum(axis=0) for sigma in (_FINE, _COARSE))
-    fine, coarse = (_highest_near(slope, skin) for slope in slopes)
-    return np.sqrt(fine / np.maximum(coarse, 1e-12))
-
-
-def _highest_near(values: np.ndarray, where: np.ndarray) -> np.ndarray:
-    places = (np.argwhere(where)[::5, None] + np.r_[DIRECTIONS, [[0, 0, 0]]]).clip(
-        0, np.array(values.shape) - 1
-    )
-    return values[tuple(places.T)].max(axis=0)

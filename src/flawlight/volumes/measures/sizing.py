@@ -13,6 +13,7 @@ Z90 = 1.645
 """Standard deviations on each side of a 90 % interval."""
 
 _FAINT = 0.1  # if no voxel is this full, the penalty has erased the defect, so it is fitted without one
+_EDGE = 0.25  # voxels: the standard deviation of where an outline between two surfaces lies
 _VANISHED = 0.02  # if none is even this full, the grey values show nothing, so the outline must do
 
 
@@ -46,6 +47,13 @@ class Size:
 def resolved_share(peak: float) -> float:
     """Return the weight, 0 to 1, of a defect's own contrast, if the share `peak` of it survives the blur."""
     return float(np.clip((peak - 0.94) / 0.055, 0, 1))
+
+
+def size_as_outlined(outline: np.ndarray, kind: int, spacing: np.ndarray) -> Size:
+    """Measure missing or extra material, which is all that lies between two surfaces."""
+    voxels = float(outline.sum())
+    doubt = _EDGE * np.count_nonzero(outline & ~eroded(outline)) / voxels
+    return Size(shape_of(outline.astype(np.float32), spacing), kind, 0.0, voxels, doubt, 0.0, 2 * _EDGE)
 
 
 def size_of(

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from flawlight.arrays.boxes import corner
-from flawlight.arrays.morphology import scan_faces
+from flawlight.arrays.morphology import dilated, scan_faces
 from flawlight.tiles.regions import Regions
 from flawlight.tiles.visiting import Visit, visit_with_points
 from flawlight.tiles.work import Work
@@ -15,7 +15,7 @@ from flawlight.volumes.measures.neighbours import Boundaries
 from flawlight.volumes.measures.occupancy import MARGIN
 from flawlight.volumes.measures.optics import signal_of
 from flawlight.volumes.measures.shape import SHAPELESS
-from flawlight.volumes.measures.sizing import Z90, Optics, size_of
+from flawlight.volumes.measures.sizing import Z90, Optics, size_as_outlined, size_of
 from flawlight.volumes.scan.scan import Scan
 
 _EXPOSURES = ("closed", "open", "cut")
@@ -52,7 +52,9 @@ def tabulate(
     spacing, rows = scan.spacing, candidates["row"].to_numpy()
     draw_spread = np.zeros(len(regions), np.float16)
     draw_spread[rows] = candidates["draw_spread"]
-    function = partial(_measure, optics, spacing, build_axis, draw_spread)
+    kinds = np.full(len(regions), -1, np.int8)
+    kinds[rows] = candidates["shape_kind"].replace_strict(KINDS, range(len(KINDS)), default=-1)
+    function = partial(_measure, optics, spacing, build_axis, draw_spread, kinds)
     width = _FIGURES.itemsize // 8
     figures, points, starts = visit_with_points(
         work, "measures", regions, rows, MARGIN, scan, function, width
@@ -114,16 +116,28 @@ def _round_doubt(diameter: np.ndarray, equivalent: np.ndarray, optics: Optics, s
 
 
 def _measure(
-    optics: Optics, spacing: np.ndarray, build_axis: int, draw_spread: np.ndarray, defect: Visit
+    optics: Optics,
+    spacing: np.ndarray,
+    build_axis: int,
+    draw_spread: np.ndarray,
+    kinds: np.ndarray,
+    defect: Visit,
 ) -> tuple[list[float], np.ndarray]:
-    """Return a defect's `_FIGURES` and boundary. A very large one is measured on every few voxels."""
+    """Return a defect's `_FIGURES` and boundary. A very large one is measured on every few voxels.
+
+    A finding of shape has its kind in `kinds` already, and every other candidate has -1.
+    """
     mask, around, step, start = defect.mask, defect.surroundings, defect.step, corner(defect.box)
-    signal, numbers = signal_of(defect), around.scan.numbers
-    here = Optics(
-        optics.blur / step, optics.void and optics.void * around.local_contrast(), optics.void_doubt
-    )
-    size = size_of(signal, float(draw_spread[defect.row]), here, spacing * step, build_axis)
-    exposure = "open" if signal.is_open else "closed"
+    numbers = around.scan.numbers
+    if (kind := int(kinds[defect.row])) >= 0:
+        size, exposure = size_as_outlined(mask, kind, spacing * step), "open"
+        contrast = float(np.median(around.residual()[mask]))
+    else:
+        signal, void = signal_of(defect), optics.void and optics.void * around.local_contrast()
+        here = Optics(optics.blur / step, void, optics.void_doubt)
+        size = size_of(signal, float(draw_spread[defect.row]), here, spacing * step, build_axis)
+        exposure = "open" if signal.is_open else "closed"
+        contrast = float(signal.height[mask].max()) * (1 if signal.bright else -1)
     if (mask & scan_faces(defect.box, around.scan.shape, 1)).any():
         exposure = "cut"
     figures = (
@@ -132,10 +146,10 @@ def _measure(
         | vars(size.shape.form)
         | {
             "exposure": _EXPOSURES.index(exposure),
-            "part": numbers[defect.box][mask].max() if numbers else 1,
+            "part": numbers[defect.box][dilated(mask, 2 * (kind >= 0))].max() if numbers else 1,
             "filled": size.voxels * step**3,
             "edge_doubt": size.edge_doubt * step,
-            "contrast": round(float(signal.height[mask].max()) * (1 if signal.bright else -1), 1),
+            "contrast": round(contrast, 1),
             "direction": size.shape.form.directions[0],
             "centre": size.shape.form.centre + start * spacing,
             "sphere_centre": size.shape.sphere_centre + start * spacing,

@@ -43,7 +43,7 @@ def enclosed_cavities(scan: Scan, spacing: np.ndarray) -> Enclosed:
     return Enclosed(regions, rows, outlines_of(scan.work, regions, rows, spacing, _WALL_POINTS))
 
 
-def as_designed(scan: Scan, references: "References") -> Scan:
+def without_designed_cavities(scan: Scan, references: "References") -> Scan:
     """Return the scan without its designed cavities, and with a gap for each that is absent.
 
     A pore that touches a designed cavity stays in the part, to be called. So does a designed insert.

@@ -18,6 +18,10 @@ REASONS = {
     "the scan again with one range for all slices",
     "saturated": "The material is clipped to the brightest grey value, which hides all but open voids. "
     "Export the scan again with its whole grey range",
+    "another shape": "The part is not its nominal shape. Check that this is the right part, with the right "
+    "drawing or model and the right voxel size",
+    "ambiguous pose": "The part fits its nominal shape equally well in poses that put its features in "
+    "different places. Give --pose, or scan the features that tell them apart",
     "unlike the references": "The scan is unlike the training scans. Calls may be missed or false, so fit on "
     "scans like this one, or inspect it with no model",
     "outside the box": "The part goes on beyond the inspected box",
@@ -30,6 +34,12 @@ REASONS = {
     "second material": "A denser material reaches the surface, and may be an insert or an inclusion. If the "
     "lighter one is a fixture, give --mask",
     "missing cavity": "A cavity that every reference scan has is absent or differs",
+    "references disagree": "Half of the reference scans have material where the others have none, so the "
+    "shape was not judged there. Fit again on sound parts only, or on three or more",
+    "beyond the references": "The scan shows material that the reference scans did not reach, so its shape "
+    "was not judged",
+    "fine feature": "The nominal shape has a feature too fine for this scan to show. Scan it with smaller "
+    "voxels",
     "crack-like opening": "A narrow, deep opening may be a crack",
     "void-like opening": "An opening that is round, or wider inside than its mouths, may be a void",
     "dark region": "A region as dark as air has no clear walls, so it may be a void or a shadow",

@@ -182,9 +182,13 @@ class ScanView:
         scan, level = self.scan, self[middle]._level(self.scan.background).item()
         return float(np.clip((level - scan.air_level) / scan.contrast, 0.5, 2)) if scan.contrast else 1.0
 
+    def background(self) -> np.ndarray:
+        """Return the grey value that sound material would have."""
+        return self._level(self.scan.background)
+
     def residual(self) -> np.ndarray:
         """Return the departure from sound material, in units of the noise."""
-        values = self._level(self.scan.background)
+        values = self.background()
         np.subtract(self.grey, values, out=values, casting="unsafe")
         return np.divide(values, np.float32(self.scan.noise), out=values)
 

@@ -20,7 +20,7 @@ from flawlight.stats.pod import Pod
 from flawlight.tiles.work import temporary_work
 from flawlight.volumes.inspect import inspect
 from flawlight.volumes.model import Model
-from flawlight.volumes.nominal.cavities import as_designed
+from flawlight.volumes.nominal.designed import as_designed
 from flawlight.volumes.scan.prepare import prepare
 from flawlight.volumes.validation.trials import Trials, implanted_trials, labelled_trials
 
@@ -59,7 +59,7 @@ def measure_pod(
     for index, volume in enumerate(volumes):
         progress("Scans", index, len(volumes))
         scan, wanted = (
-            as_designed(prepare(volume, temporary_work()), model.references),
+            as_designed(prepare(volume, temporary_work()), model.references, model.nominal)[0],
             _IMPLANTS * (index + 1) // len(volumes),
         )
         if unlike := model.references.differences(scan):

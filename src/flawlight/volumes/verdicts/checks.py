@@ -20,7 +20,9 @@ Outcome = Literal["accept", "review", "reject"]
 
 HIDDEN = "a defect that breaks it could lie where the part was not inspected"
 
-_NAMED = 5  # defects in a reason
+NAMED = 5
+"""The defects that a reason names."""
+
 _TOGETHER = math.log(2)  # the sum of weak candidates' probabilities from which one is likelier real than not
 _CROWD = 2.0  # in a crowd, pores up to this many times the smallest visible diameter go uncalled
 
@@ -73,12 +75,13 @@ class ZoneJudge:
         ]
         gaps, ids = self._hiding(rule, limit, values[-1]), []
         if any(breaks):
-            outcome: Outcome = "reject" if breaks[0] and not self.coverage.of("scaled slices") else "review"
+            is_sure = breaks[0] and not (self.zone.doubt or self.coverage.of("scaled slices"))
+            outcome: Outcome = "reject" if is_sure else "review"
             worst = culprits[breaks.index(True)]
-            ids = worst["ids"].explode().drop_nulls().to_list()[:_NAMED]
-            reason = _reason(breaks, values, unit, self._place(rule), worst)
+            ids = worst["ids"].explode().drop_nulls().to_list()[:NAMED]
+            reason = reason_for(breaks, values, unit, self._place(rule), worst)
         else:
-            reason = self._blind(rule, limit) or (HIDDEN if gaps else "")
+            reason = self.zone.doubt or self._blind(rule, limit) or (HIDDEN if gaps else "")
             outcome = "review" if reason else "accept"
         known = [value for value in values if value is not None]
         low, high = min(known, default=None), max(known, default=None)
@@ -103,6 +106,8 @@ class ZoneJudge:
     def _figure(self, rule: str, limit: float, way: int) -> tuple[float | None, pl.DataFrame]:
         """Return the rule's figure in one reading, and the defects that are to blame for it, worst first."""
         defects = self.readings[way].defects.sort("diameter", descending=True)
+        if rule != "forbidden":
+            defects = defects.filter(~pl.col("is_shape"))
         if rule == "max_porosity":
             unseen = sum(
                 gap.voxels for gap in self.gaps if gap.reason in (*BEYOND_THE_PART, "outside the box")
@@ -176,22 +181,24 @@ class ZoneJudge:
         return "the zone goes on beyond the scan" if (beyond & entire.extent.cut_faces).any() else ""
 
 
-def _reason(breaks: list[bool], values: tuple, unit: str, place: str, worst: pl.DataFrame) -> str:
+def reason_for(breaks: list[bool], values: tuple, unit: str, place: str, worst: pl.DataFrame) -> str:
+    """Return why a rule is not met, from its figure in each reading and the defects that are to blame."""
     names = []
-    for row in worst.head(_NAMED).iter_rows(named=True):
-        ids = "+".join(str(one) for one in row["ids"][:_NAMED] if one is not None)
+    for row in worst.head(NAMED).iter_rows(named=True):
+        ids = "+".join(str(one) for one in row["ids"][:NAMED] if one is not None)
         names.append(
             f"defect {ids}"
             if ids
             else "an uncalled candidate at x {x:.4g}, y {y:.4g}, z {z:.4g}".format(**row)
         )
-    blamed = ", ".join(names) + (f" and {len(worst) - _NAMED:,} more" if len(worst) > _NAMED else "")
+    blamed = ", ".join(names) + (f" and {len(worst) - NAMED:,} more" if len(worst) > NAMED else "")
+    blamed = f", from {blamed}" if blamed else ""
     lenient, measured, harsh = (
         "nothing" if value is None else f"{value:.3g} {unit}".strip() for value in values
     )
     if breaks[0]:
-        return f"{measured}{place}, from {blamed}"
+        return f"{measured}{place}{blamed}"
     if breaks[1]:
         least = "may not be real" if values[0] is None else f"may come to only {lenient}"
-        return f"{measured}{place}, from {blamed}; but that is uncertain, and {least}"
-    return f"{measured} was measured, but {harsh}{place} is possible, from {blamed}"
+        return f"{measured}{place}{blamed}; but that is uncertain, and {least}"
+    return f"{measured} was measured, but {harsh}{place} is possible{blamed}"

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from flawlight.arrays.boxes import Box, corner, sides
-from flawlight.tiles.windows import overlap
+from flawlight.tiles.windows import absolute, overlap
 from flawlight.volumes.measures.defects import MeasuredCandidates
 from flawlight.volumes.model import Model
+from flawlight.volumes.nominal.comparison import Comparison
 from flawlight.volumes.nominal.openings import find_openings
 from flawlight.volumes.nominal.outline import pair_up
 from flawlight.volumes.nominal.references import References
@@ -115,18 +116,17 @@ class Coverage:
         return f"{size} {unit} around x {x}, y {y}, z {z}"
 
 
-def coverage_of(scan: Scan, model: Model, found: MeasuredCandidates) -> Coverage:
+def coverage_of(
+    scan: Scan, model: Model, found: MeasuredCandidates, comparison: Comparison | None
+) -> Coverage:
     """Gather the gaps: those that finding the part has left, and those that the detector has."""
     entire, references, voxels = scan.uncropped, model.references, scan.extent.voxels
-    gaps = list(scan.gaps)
+    gaps = [*scan.gaps, *(comparison.gaps if comparison else ())]
     if scan.contrast:  # without one, nothing tells air from material
-        gaps += _undesigned_openings(entire, references)
-        gaps += (
-            beyond_the_mask(entire, len(references.designed_cavities))
-            if scan.masked
-            else edges_in_the_air(entire)
-        )
-    walls, is_wall = unseen_walls(scan, model, found)
+        gaps += _openings_in(scan, comparison) if comparison else _undesigned_openings(entire, references)
+        holes = math.inf if comparison else len(references.designed_cavities)  # a comparison finds any others
+        gaps += beyond_the_mask(entire, holes) if scan.masked else edges_in_the_air(entire)
+    walls, is_wall = unseen_walls(scan, model, found, comparison)
     is_wall &= ((walls.low < corner(scan.roi) + scan.shape) & (walls.high > corner(scan.roi))).all(axis=1)
     gaps += gaps_of("thin wall", walls, is_wall)
     gaps = [gap for gap in gaps if not (gap.box and gap.is_local) or overlap(gap.box, scan.roi)]
@@ -147,6 +147,14 @@ def coverage_of(scan: Scan, model: Model, found: MeasuredCandidates) -> Coverage
     gaps.append(Gap("skin", max(voxels - inspected - int(walls.sizes[is_wall].sum()), 0)))
     gaps.sort(key=lambda gap: (list(REASONS).index(gap.reason), -gap.voxels))
     return Coverage(scan, tuple(gaps), inspected if scan.air_in_view else 0, found.smallest_visible)
+
+
+def _openings_in(scan: Scan, comparison: Comparison) -> tuple[Gap, ...]:
+    """Return the doubtful openings that lie where material is missing. The nominal shape has the others."""
+    missing = comparison.missing
+    boxes = [absolute(missing.regions.box(row), scan.roi) for row in missing.called]
+    openings = find_openings(scan.uncropped, scan.spacing) if boxes else []
+    return distinct([gap for gap, _ in openings if gap.box and any(overlap(gap.box, box) for box in boxes)])
 
 
 def _undesigned_openings(scan: Scan, references: References) -> tuple[Gap, ...]:

@@ -3,18 +3,23 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from flawlight.arrays.boxes import corner, sides
 from flawlight.volumes.measures.defects import MeasuredCandidates
 from flawlight.volumes.measures.kinds import IS_VOID
+from flawlight.volumes.nominal.comparison import Comparison
+from flawlight.volumes.nominal.design import Design
 from flawlight.volumes.scan.bodies import part_numbers
 from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.checks import HIDDEN, Check, Outcome, ZoneJudge
 from flawlight.volumes.verdicts.coverage import Coverage
 from flawlight.volumes.verdicts.readings import MEASURED
-from flawlight.volumes.verdicts.zones import WHOLE_PART, PlacedRules
+from flawlight.volumes.verdicts.rules import SHAPE_RULES
+from flawlight.volumes.verdicts.shape import ShapeJudge
+from flawlight.volumes.verdicts.zones import WHOLE_PART, Placed, PlacedRules
 
 _ORDER: tuple[Outcome, ...] = ("accept", "review", "reject")
 
@@ -47,31 +52,46 @@ class Verdict:
         return judged | {"rules": rules, "parts": self.parts}
 
 
-def judge(found: MeasuredCandidates, coverage: Coverage, placed: PlacedRules) -> Verdict:
-    """Check each rule for each part, against the defects and against what was not inspected."""
-    scan, rules = coverage.scan, placed.rules
+def judge(
+    found: MeasuredCandidates, coverage: Coverage, placed: PlacedRules, comparison: Comparison | None = None
+) -> Verdict:
+    """Check each rule for each part, against the defects, the shape and what was not inspected."""
+    scan, rules, design = coverage.scan, placed.rules, comparison.design if comparison else None
     numbers = part_numbers(scan)
+    zones = [[zone.for_part(number, scan, design) for number in numbers] for zone in placed.zones]
     results: list[tuple[Check, list[Gap]]] = []
-    for zone in placed.zones:
-        judges = [ZoneJudge(found, coverage, rules, replace(zone, part=number)) for number in numbers]
+    for copies in zones:
+        judges = [ZoneJudge(found, coverage, rules, zone) for zone in copies]
         for one in [one for one in judges if one.tally.material] or judges:  # a zone may lie in one part only
-            results += [one.check(name) for name in zone.limits.names]
+            shape = ShapeJudge(found, coverage, comparison, one.zone)
+            results += [(shape if name in SHAPE_RULES else one).check(name) for name in one.limits.names]
+    covered = {check.part for check, _ in results}
+    for index, number in enumerate(numbers if comparison else ()):
+        whole = replace(Placed.of(WHOLE_PART, rules, scan.volume), part=number)
+        results.append(
+            ShapeJudge(found, coverage, comparison, whole).as_designed([one[index] for one in zones])
+        )
     parts, uncovered = part_figures(scan, found.defects), []
     for number, part in zip(numbers, parts, strict=True):
         own = [(check, gaps) for check, gaps in results if check.part == number]
-        if checks := [check for check, _ in own]:
+        if number in covered:
+            checks = [check for check, _ in own]
             part["verdict"] = max((check.outcome for check in checks), key=_ORDER.index)
             part["reasons"] = _reasons(checks, _doubts(coverage, own))
         else:
             part |= {"verdict": "review", "reasons": [f"No rule covers part {number}."]}
             uncovered += part["reasons"]
-    named = [(zone.name, zone.holds(found, MEASURED)) for zone in placed.zones if zone.limits is not rules]
+    named = [
+        (copies[0].name, np.any([zone.holds(found, MEASURED) for zone in copies], axis=0))
+        for copies in zones
+        if copies[0].limits is not rules
+    ]
     inside = ["; ".join(name for name, holds in named if holds[row]) for row in range(len(found.defects))]
     return Verdict(
         outcome=max((part["verdict"] for part in parts), key=_ORDER.index),
         checks=[check for check, _ in results],
         doubts=_doubts(coverage, results) + uncovered,
-        notes=_notes(scan),
+        notes=_notes(scan, design),
         part=rules.part,
         parts=parts,
         zones=inside if named else None,
@@ -114,10 +134,13 @@ def _reasons(checks: list[Check], doubts: list[str]) -> list[str]:
     return [*failed["reject"], *doubts, *failed["review"]]
 
 
-def _notes(scan: Scan) -> list[str]:
-    notes = [
-        "The shape was not checked against a drawing, so a missing, blocked or misplaced feature would pass."
-    ]
+def _notes(scan: Scan, design: Design | None) -> list[str]:
+    notes = []
+    if not design:
+        notes.append(
+            "The shape was not checked against a drawing, so a missing, blocked or misplaced feature "
+            "would pass."
+        )
     if scan.air_in_view and scan.uncropped.extent.cut_faces.any():
         notes.append("The part reaches the edge of the scan, and only what the scan shows was judged.")
     return notes

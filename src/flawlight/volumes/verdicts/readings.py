@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from flawlight.volumes.measures.defects import POSSIBLE, MeasuredCandidates
-from flawlight.volumes.measures.kinds import IS_VOID, KIND_KNOWN, TRACE, VOIDS
+from flawlight.volumes.measures.kinds import IS_VOID, KIND_KNOWN, SHAPE_KINDS, TRACE, VOIDS
 from flawlight.volumes.verdicts.zones import Placed
 
 LENIENT, MEASURED, HARSH = -1, 0, 1
@@ -33,7 +33,7 @@ class Reading:
     """For each measured candidate, the void volume that counts."""
     defects: pl.DataFrame
     """Those in the zone, with near ones merged: the sizes, `surface_distance`, `kinds`, `ids`, a place, and
-    the `weight` from 0 to 1 with which each counts."""
+    the `weight` from 0 to 1 with which each counts. One that `is_shape` is missing or extra material."""
 
 
 def read(
@@ -53,6 +53,7 @@ def read(
             surface_distance=(pl.col("surface_distance") - way * pl.col("tips") / 2).clip(0),
             kinds=_kinds(way, found.boundaries.spacing.prod()),
             void=IS_VOID | _MAY_BE_VOID if way == HARSH else IS_VOID,
+            is_shape=pl.col("kind").is_in(SHAPE_KINDS),
             weight=weight.cast(float),
             added=pl.col("diameter" + _ENDS[way]) - pl.col("diameter"),
             inside=zone.holds(found, way),
@@ -64,13 +65,13 @@ def read(
     boundaries, groups = found.boundaries.chosen(rows), np.arange(len(rows))
     if merge_within is not None:
         reach = (merge_within + way * sized["tips"].to_numpy() / 2).clip(0)
-        groups = boundaries.groups(np.where(sized["weight"] == 1, reach, -1e-9))
+        groups = boundaries.groups(np.where((sized["weight"] == 1) & ~sized["is_shape"], reach, -1e-9))
     merged = (
         sized.with_columns(group=groups)
         .with_row_index("member")
         .group_by("group", maintain_order=True)
         .agg(
-            pl.col("x", "y", "z", "weight").first(),
+            pl.col("x", "y", "z", "weight", "is_shape").first(),
             pl.col("diameter", "added", "inside").max(),
             pl.col("surface_distance").min(),
             pl.col("kinds").explode(),

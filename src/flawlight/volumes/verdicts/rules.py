@@ -58,8 +58,14 @@ Count = Annotated[int, Field(ge=0, strict=True), BeforeValidator(_whole)]
 Percent = Annotated[float, BeforeValidator(_percent)]
 Axis = Annotated[Literal["z", "y", "x"], BeforeValidator(_word)]
 Kind = Annotated[
-    Literal["pore", "lack of fusion", "crack", "inclusion", "trapped powder"], BeforeValidator(_word)
+    Literal[
+        "pore", "lack of fusion", "crack", "inclusion", "trapped powder", "missing material", "extra material"
+    ],
+    BeforeValidator(_word),
 ]
+
+
+SHAPE_RULES = ("max_deviation", "min_wall")
 
 
 class Limits(BaseModel):
@@ -74,6 +80,8 @@ class Limits(BaseModel):
     max_count: Count | None = None
     count_above: Size | None = None
     min_surface_distance: Size | None = None
+    max_deviation: Size | None = None
+    min_wall: Size | None = None
     forbidden: Annotated[
         tuple[Kind, ...], BeforeValidator(lambda kinds: [kinds] if isinstance(kinds, str) else kinds)
     ] = ()
@@ -102,11 +110,20 @@ class Zone(Limits):
     box: dict[Axis, tuple[Place, Place]] | None = None
     depth: Size | None = None
     mask: Path | None = None
+    mesh: Path | None = None
+    frame: Annotated[Literal["scan", "part"] | None, BeforeValidator(_word)] = None
+    """Whose coordinates the box and the mesh are in. A mesh is in the part's unless this says otherwise."""
+
+    @property
+    def moves_with_the_part(self) -> bool:
+        return self.frame == "part" or (self.mesh is not None and self.frame is None)
 
     @model_validator(mode="after")
     def _is_a_place(self) -> Self:
-        if not (self.box or self.depth or self.mask):
-            raise ValueError("a zone needs a box, a depth or a mask")
+        if not (self.box or self.depth or self.mask or self.mesh):
+            raise ValueError("a zone needs a box, a depth, a mask or a mesh")
+        if self.mask and (self.mesh or self.moves_with_the_part):
+            raise ValueError('a mask lies on the scan, so it goes with neither a mesh nor frame = "part"')
         if not self.names:
             raise ValueError("the zone has no rule")
         for axis, (low, high) in (self.box or {}).items():
@@ -125,7 +142,7 @@ class Rules(Limits):
 
 
 def read_rules(path: Path) -> Rules:
-    """Read a rules file. A zone's mask is found from the file's own folder."""
+    """Read a rules file. A zone's mask or mesh is found from the file's own folder."""
     if not path.is_file():
         raise InputError(f"{path}: no such rules file")
     with reading(path, "the rules"):
@@ -139,7 +156,12 @@ def read_rules(path: Path) -> Rules:
         ) from error
     rules = checked_rules(values, str(path))
     zones = {
-        name: zone.model_copy(update={"mask": zone.mask and path.parent / zone.mask})
+        name: zone.model_copy(
+            update={
+                "mask": zone.mask and path.parent / zone.mask,
+                "mesh": zone.mesh and path.parent / zone.mesh,
+            }
+        )
         for name, zone in rules.zones.items()
     }
     return rules.model_copy(update={"zones": zones})

@@ -19,7 +19,7 @@ _INNER_RINGS = 7  # voxels from the axis, within which ring artefacts are as ste
 _STEEP = 0.05  # of the contrast for each cell: the edge of anything a sixth as dense as the part is steeper
 
 
-def beyond_the_mask(scan: Scan, designed: int) -> tuple[Gap, ...]:
+def beyond_the_mask(scan: Scan, designed: float) -> tuple[Gap, ...]:
     """Return the material that a user's mask leaves out, and its holes if it has more than are `designed`."""
     rest = find_regions(scan.work, "unmasked", partial(_unmasked, scan), scan.shape)
     attached = (rest.marked > 0) & (rest.sizes >= _LEAST_PIECE)

@@ -13,6 +13,7 @@ from flawlight.volumes.calls.scores import evidence, score_of
 from flawlight.volumes.detectors.choosing import Scorer
 from flawlight.volumes.measures.defects import MeasuredCandidates
 from flawlight.volumes.model import Model
+from flawlight.volumes.nominal.comparison import Comparison
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.training.crops import HALO, STRIDE
 from flawlight.volumes.training.implanting import material_share, placed
@@ -27,17 +28,23 @@ THINNEST_WALL = 3
 _EDGE = 4.5  # voxels by which a sharp edge or corner sticks out of the thick material
 _LEAST_WALL = 50  # voxels: rough skin leaves smaller crumbs beyond the thick material
 _CRACKS, _LEAST_FOUND = 24, 15  # a detector that finds 4 in 5 falls short of this in 1 scan in 80
+_CLEAR_CRACK = 1.25  # voxels of blur, at which a crack 2 voxels wide keeps 0.58 of its contrast
 _CRACK_WIDTH, _CRACK_RADIUS = 2, 8  # voxels: once blurred, a tighter crack looks like the neck of a strut
 
 
-def unseen_walls(scan: Scan, model: Model, found: MeasuredCandidates) -> tuple[Regions, np.ndarray]:
+def unseen_walls(
+    scan: Scan, model: Model, found: MeasuredCandidates, comparison: Comparison | None
+) -> tuple[Regions, np.ndarray]:
     """Return the thin regions of the uncropped scan, marked beneath their skin, and which of them are gaps.
 
     A detector that was taught to see into the skin vouches for thin walls once it has shown, on these very
     walls, that it finds trial cracks 2 voxels wide. It must have learnt from other scans: a crack in the scan
-    that it learnt from may have been taught to it as sound.
+    that it learnt from may have been taught to it as sound. A comparison with the nominal shape finds such
+    cracks by itself, unless the scan is too blurred.
     """
     entire = scan.uncropped
+    if comparison and comparison.blur < _CLEAR_CRACK:
+        return _walls(entire, THINNEST_WALL)
     walls, is_wall = _walls(entire, THIN_WALL)
     if is_wall.any() and entire.contrast and model.references.names and not model.recipe.design.skin:
         scorer = model.scorer(scan.work.device)

@@ -1,5 +1,6 @@
 """A zone's place in one scan: its material, and which defects reach into it."""
 
+import hashlib
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,9 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import ndimage as ndi
 
-from flawlight.arrays.boxes import Box, between, corner, grown, sides, whole, within
+from flawlight.arrays.boxes import Box, between, corner, grown, sides, tiles, whole, within
+from flawlight.arrays.morphology import dilated
 from flawlight.errors import InputError
 from flawlight.io import Volume
+from flawlight.io.meshes.files import read_mesh
+from flawlight.io.meshes.mesh import Mesh
 from flawlight.io.placement import Placement
 from flawlight.io.scans.cropping import cropped
 from flawlight.io.scans.opening import as_volume, open_mask
@@ -17,15 +21,20 @@ from flawlight.io.scans.placing import marked_ends
 from flawlight.tiles.staging import stage_mask
 from flawlight.tiles.visiting import sampled
 from flawlight.tiles.windows import overlap
-from flawlight.tiles.work import Work
+from flawlight.tiles.work import TILE, Work
 from flawlight.volumes.measures.defects import MeasuredCandidates
+from flawlight.volumes.nominal.alignment import as_placement
+from flawlight.volumes.nominal.design import Design, Voxelised
 from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.scan.scan import Scan
-from flawlight.volumes.verdicts.rules import Length, Limits, Rules, Zone
+from flawlight.volumes.verdicts.rules import SHAPE_RULES, Length, Limits, Rules, Zone
 
 WHOLE_PART = "whole part"
 
 _DEPTH_SAMPLES = 16  # across a depth zone; a deep one is found on every few voxels
+_EVERYWHERE = np.array([[-np.inf] * 3, [np.inf] * 3])
+_NO_FRAME = "the zone is in the part's frame, which needs a drawing or a model of references that it matches"
+_SEVERAL_PLACES = "the part looks the same in several poses, so the zone's place is not known; give --pose"
 
 
 def in_units(length: Length, volume: Volume, name: str) -> float:
@@ -50,7 +59,7 @@ def check_rules(rules: Rules, volume: Volume) -> None:
             for length in (one for one in lengths if isinstance(one, Length)):
                 in_units(length, volume, name)
         if ignored := limits.ignore_below or rules.ignore_below:
-            for name in limits.names:
+            for name in set(limits.names).difference(SHAPE_RULES):
                 if in_units(ignored, volume, name) > 1.000001 * _most_ignored(limits, name, volume):
                     raise InputError(
                         f"ignore_below = {ignored.text} would hide defects that break {name}; lower it"
@@ -73,29 +82,62 @@ def _most_ignored(limits: Limits, rule: str, volume: Volume) -> float:
 
 
 @dataclass(frozen=True)
+class _Inside:
+    shape: Voxelised
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        return self.shape[box] > 0
+
+
+@dataclass(frozen=True)
 class Placed:
     """A zone in one scan. It is what its box, its depth and its mask have in common."""
 
     name: str
     limits: Limits
     placement: Placement
-    """The scan's."""
+    """From the scan's voxels to the zone's coordinates, which are the table's or the nominal shape's."""
     box: np.ndarray
-    """(low or high, axis), in the table's coordinates. An end is infinite if no box or mask bounds it."""
+    """(low or high, axis), in those coordinates. An end is infinite if no box or mask bounds it."""
     depth: float | None = None
     mask: Any = None
     part: int | None = None
     """The one part that the zone is judged for, in a scan of several."""
+    mesh: tuple[Mesh, float | None] | None = None
+    """As `read_mesh` gives it. `for_part` makes a mask of it."""
+    doubt: str = ""
+    """Why the zone's place is not known, if it is not."""
 
     @staticmethod
     def of(name: str, limits: Limits, volume: Volume) -> "Placed":
-        box = np.array([[-np.inf] * 3, [np.inf] * 3])
+        box = _EVERYWHERE.copy()
         if not isinstance(limits, Zone):
             return Placed(name, limits, volume.placement, box)
         for letter, span in (limits.box or {}).items():
             box[:, "zyx".index(letter)] = [in_units(end, volume, "box") for end in span]
         depth = limits.depth and in_units(limits.depth, volume, "depth")
-        return Placed(name, limits, volume.placement, box, depth)
+        return Placed(
+            name, limits, volume.placement, box, depth, mesh=read_mesh(limits.mesh) if limits.mesh else None
+        )
+
+    def for_part(self, number: int | None, scan: Scan, design: Design | None) -> "Placed":
+        """Return the zone for one of a scan's parts. One in the part's frame is moved to where that lies."""
+        zone, size = replace(self, part=number), 1.0
+        if isinstance(self.limits, Zone) and self.limits.moves_with_the_part:
+            if not design:
+                return replace(zone, box=_EVERYWHERE, doubt=_NO_FRAME)
+            alignment, size = design.alignments[(number or 1) - 1], design.size
+            placement = self.placement.seen_from(as_placement(alignment.matrix).inverse)
+            is_unsure = alignment.is_symmetric or alignment.is_ambiguous
+            zone = replace(zone, placement=placement, doubt=_SEVERAL_PLACES if is_unsure else "")
+        if not self.mesh:
+            return zone
+        mesh, size = self.mesh[0], self.mesh[1] or size
+        triangles = zone.placement.index(size * mesh.vertices).astype(np.float32)[mesh.faces]
+        shared = scan.work.shared(
+            f"zone-{hashlib.sha256(triangles.data).hexdigest()[:12]}", lambda: triangles
+        )
+        return replace(zone, box=zone.box.clip(*size * mesh.ends), mask=_Inside(Voxelised(shared)))
 
     @property
     def spacing(self) -> np.ndarray:
@@ -139,6 +181,19 @@ class Placed:
             if np.isfinite([low, high]).any():
                 places = start + sum(step * index for step, index in zip(steps, indices, strict=True) if step)
                 inside &= (places >= low - rounding) & (places <= high + rounding)
+        return inside
+
+    def holds_places(self, scan: Scan, places: np.ndarray, parts: np.ndarray) -> np.ndarray:
+        """Return which of the table's places on the surface, on these `parts`, are in the zone."""
+        indices = scan.volume.placement.index(places)
+        own = self.placement.position(indices)
+        inside = ((own >= self.box[0]) & (own <= self.box[1])).all(axis=1) & (parts == (self.part or parts))
+        if self.mask is not None:
+            voxels = indices.round().astype(int).clip(0, np.subtract(scan.shape, 1))
+            owners = np.ravel_multi_index((voxels // TILE).T, -(-np.array(scan.shape) // TILE))
+            for index, box in enumerate(tiles(scan.shape, TILE)):
+                if (chosen := inside & (owners == index)).any():
+                    inside[chosen] = dilated(self.mask[box])[tuple((voxels[chosen] - corner(box)).T)]
         return inside
 
     def reaches(self, gap: Gap, scan: Scan) -> bool:

@@ -1,0 +1,1 @@
+"""Drawings and other triangle meshes, from files and to them."""

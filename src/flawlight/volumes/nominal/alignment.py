@@ -1,0 +1,180 @@
+"""Lay one part's surface on its nominal shape, and say whether that pose can be trusted."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from flawlight.arrays.robust import robust_sd
+from flawlight.io.meshes.mesh import Mesh, unit
+from flawlight.io.placement import Placement
+from flawlight.volumes.nominal.poses import apart, fitting_step, moved, pose_of
+from flawlight.volumes.nominal.search import Target, dot, rough_poses
+from flawlight.volumes.nominal.surface import Points
+
+MATCHING = 0.6
+"""A part is taken for its nominal shape if it has this share of that surface. A flaw takes far less."""
+
+_BEYOND_DOUBT = 0.93  # a part that has less of the surface is tried as a mirror image too
+_MOST_SHRINKAGE = 0.03  # a part that is further from its size is not merely shrunk
+_QUICK, _COMPARED, _FINAL = 1000, 8000, 20_000  # points
+_FACING = 0.5  # the least cosine between the normals of two points that match
+_DECISIVE = 4.0  # standard errors by which one pose must fit better than another
+_MIRROR = np.diag([1.0, 1, -1, 1])
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """Where a part lies in the frame of its nominal shape. Places are (z, y, x), in the table's unit."""
+
+    fitted: np.ndarray
+    """The 4x4 matrix from the table's places to the shape's. It takes out the part's even shrinkage too."""
+    middle: np.ndarray
+    """The middle of the part's surface, in the table's coordinates."""
+    scatter: float
+    """The standard deviation of the surface about the shape, where the two match."""
+    offset: float
+    """By how much the whole surface stands out."""
+    share: float = 1.0
+    """How much of the shape's surface in the scan's view the part has."""
+    is_mirrored: bool = False
+    is_ambiguous: bool = False
+    """Whether it fits as well in a pose that puts some feature elsewhere."""
+    is_symmetric: bool = False
+    """Whether other poses give the very same shape, so that this one is as good as any."""
+
+    @property
+    def scale(self) -> float:
+        """The part's size over the shape's."""
+        return 1 / float(np.cbrt(abs(np.linalg.det(self.fitted))))
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """The rigid motion from the table's places to the shape's."""
+        turn = self.fitted[:3, :3]
+        return pose_of(turn * self.scale, self.middle, turn @ self.middle + self.fitted[:3, 3])
+
+    @property
+    def matches(self) -> bool:
+        return self.share >= MATCHING and not self.is_mirrored
+
+
+def as_placement(matrix: np.ndarray) -> Placement:
+    """Return the map that a 4x4 matrix makes."""
+    return Placement(matrix[:3, :3].T, matrix[:3, 3])
+
+
+def align(
+    target: Target,
+    size: float,
+    scanned: Points,
+    grid: Placement,
+    shape: tuple[int, ...],
+    start: np.ndarray | None,
+) -> Alignment:
+    """Find where a scanned surface lies on a shape.
+
+    Args:
+        target: The shape.
+        size: The length of the shape's unit, in the table's unit.
+        scanned: Points of the part's surface in the table's coordinates, in random order.
+        grid: Where the scan's voxels lie.
+        shape: The scan's sides, in voxels.
+        start: A rough pose. Of the poses that fit equally well, the nearest to it is taken.
+    """
+    shrink, grow = np.diag([1 / size] * 3 + [1]), np.diag([size] * 3 + [1])
+    points, view = Points(scanned.places / size, scanned.normals), grid.seen_from(as_placement(grow))
+    found = _align(target, points, view, shape, None if start is None else shrink @ start @ grow)
+    if found.share < _BEYOND_DOUBT:
+        mirrored = _align(target, moved(_MIRROR, points), view.seen_from(as_placement(_MIRROR)), shape, None)
+        found = replace(found, is_mirrored=mirrored.share > max(MATCHING, (1 + found.share) / 2))
+    lengths = {name: size * getattr(found, name) for name in ("middle", "scatter", "offset")}
+    return replace(found, fitted=grow @ found.fitted @ shrink, **lengths)
+
+
+def _align(
+    target: Target, scanned: Points, view: Placement, shape: tuple[int, ...], start: np.ndarray | None
+) -> Alignment:
+    mesh, voxel, marks = target.mesh, float(view.spacing.max()), scanned.places[:64]
+    reach = 3 * max(voxel, target.cell)
+    poses = rough_poses(target, scanned, voxel, start)
+    fits = [_fitted(mesh, scanned[:_QUICK], pose, reach, voxel, 5) for pose in poses]
+    tolerance = max(3 * min(fit.scatter for fit in fits), voxel)
+    closeness = np.array([_closeness(mesh, scanned[:_COMPARED], fit, tolerance) for fit in fits])
+    order = np.argsort(-closeness.sum(axis=1))
+    leads = closeness[order[0]] - closeness[order]
+    # One pose beats another only by whole points, and not by the last digits of a fit.
+    is_beaten = leads.sum(axis=1) > _DECISIVE * np.sqrt(np.square(leads).sum(axis=1) + 1)
+    best, *rivals = (fits[index] for index in order[~is_beaten])
+    if start is not None:
+        best, rivals = min([best, *rivals], key=lambda fit: float(apart(fit.fitted, start, marks))), []
+    rivals = [fit for fit in rivals if apart(fit.fitted, best.fitted, marks) > 2 * tolerance]
+    is_ambiguous = not all(_is_same_shape(target, best, fit, tolerance) for fit in rivals)
+    best = _fitted(mesh, scanned[:_FINAL], best.fitted, 2 * tolerance, voxel, 6)
+    share = _share_found(target, scanned, best, view, shape)
+    return replace(
+        best, share=share, is_ambiguous=is_ambiguous, is_symmetric=bool(rivals) and not is_ambiguous
+    )
+
+
+def _gaps(mesh: Mesh, scanned: Points, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the points under a pose, the mesh's normals, and their heights. One that faces away has inf."""
+    placed = moved(fitted, scanned)
+    places, normals = mesh.nearest(placed.places)
+    offsets = placed.places - places
+    gaps = np.copysign(np.linalg.norm(offsets, axis=1), dot(offsets, normals))
+    return placed.places, normals, np.where(dot(unit(placed.normals), normals) > _FACING, gaps, np.inf)
+
+
+def _fitted(
+    mesh: Mesh, scanned: Points, pose: np.ndarray, reach: float, voxel: float, rounds: int
+) -> Alignment:
+    """Fit the pose, the shrinkage and the offset. Points beyond `reach`, which narrows, have no say."""
+    fit = Alignment(pose, scanned.places.mean(axis=0), reach / 4, 0.0)
+    for _ in range(rounds):
+        places, normals, gaps = _gaps(mesh, scanned, fit.fitted)
+        if (is_near := np.abs(gaps - fit.offset) < reach).sum() < 20:
+            break
+        places, normals, gaps = places[is_near], normals[is_near], gaps[is_near] - fit.offset
+        middle = places.mean(axis=0)
+        radius = np.sqrt(places.var(axis=0).sum())
+        # On a ball or a cube, shrinkage and offset are one. Shrinkage is the cheaper, and so takes it all.
+        others = dot(places - middle, normals)[:, None] / radius, np.full((len(gaps), 1), -0.3)
+        step, (growth, rise) = fitting_step(places, normals, gaps, (1 - (gaps / reach) ** 2) ** 2, *others)
+        scale = np.clip(fit.scale / (1 + growth / radius), 1 - _MOST_SHRINKAGE, 1 + _MOST_SHRINKAGE)
+        fitted = step @ pose_of(np.eye(3) * fit.scale / scale, middle, middle) @ fit.fitted
+        fit = Alignment(
+            fitted, scanned.places[is_near].mean(axis=0), robust_sd(gaps), fit.offset + 0.3 * rise
+        )
+        reach = max(min(5 * fit.scatter, reach), reach / 2, voxel / 2)
+    return fit
+
+
+def _closeness(mesh: Mesh, scanned: Points, fit: Alignment, tolerance: float) -> np.ndarray:
+    """Return for each point 1 if it lies well within the tolerance of the mesh, and 0 if well beyond it."""
+    placed = moved(fit.fitted, scanned).places
+    distances = np.linalg.norm(placed - mesh.nearest(placed)[0], axis=1)
+    return (1.5 - (distances - abs(fit.offset)) / tolerance).clip(0, 1)
+
+
+def _is_same_shape(target: Target, one: Alignment, other: Alignment, tolerance: float) -> bool:
+    """Return whether the motion between two poses lays the shape on itself."""
+    places = moved(other.fitted @ np.linalg.inv(one.fitted), target.points[:_COMPARED]).places
+    return bool(np.linalg.norm(places - target.mesh.nearest(places)[0], axis=1).max() < 1.5 * tolerance)
+
+
+def _share_found(
+    target: Target, scanned: Points, fit: Alignment, view: Placement, shape: tuple[int, ...]
+) -> float:
+    """Return the share of the shape's surface in the scan's view that has the part's surface beside it."""
+    wanted = moved(np.linalg.inv(fit.fitted), target.points[:_COMPARED])
+    indices = view.index(wanted.places)
+    wanted = wanted[np.all((indices > 1) & (indices < np.subtract(shape, 2)), axis=1)]
+    if not len(wanted):
+        return 0.0
+    tree = KDTree(scanned.places, balanced_tree=False)
+    sparseness = 3 * np.median(tree.query(scanned.places[:200], 2)[0][:, 1])
+    tolerance = 2 * view.spacing.max() + min(abs(fit.offset) + 3 * fit.scatter, target.mesh.size / 200)
+    return float(
+        np.isfinite(tree.query(wanted.places, distance_upper_bound=np.hypot(tolerance, sparseness))[0]).mean()
+    )

@@ -1,0 +1,109 @@
+"""Compare a part with its nominal shape."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from flawlight.arrays.boxes import between
+from flawlight.tiles.regions import find_regions
+from flawlight.tiles.store import Store
+from flawlight.tiles.windows import absolute
+from flawlight.tiles.work import TILE
+from flawlight.volumes.nominal.clusters import step_for
+from flawlight.volumes.nominal.design import Design, Voxelised
+from flawlight.volumes.nominal.deviation import Deviations
+from flawlight.volumes.nominal.findings import Findings, find_findings, stored_mask
+from flawlight.volumes.nominal.scatter import Scatter
+from flawlight.volumes.nominal.skin import MOST_POINTS, Skin
+from flawlight.volumes.nominal.surface import MARGIN, smoothing_for
+from flawlight.volumes.scan.blur import USUAL_BLUR, edge_blur
+from flawlight.volumes.scan.gaps import Gap, gaps_of
+from flawlight.volumes.scan.scan import Scan
+
+_LEAST_BLUR = 0.5  # voxels, which evens out the rays of a voxelised mesh
+_FARTHEST = 40  # voxels of reach: beyond this, the margins would be most of the work
+_REACH = 20  # times the whole surface's scatter, which is the most that roughness is ever allowed
+_LEAST_FEATURE = 20  # voxels of a feature that the blur hides: the tip of a sharp edge has fewer
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """How the inspected box of a scan differs from its nominal shape."""
+
+    design: Design
+    shape: Voxelised
+    """The nominal shape on the uncropped scan's voxels."""
+    skin: Skin
+    scatter: Scatter
+    missing: Findings
+    extra: Findings
+    gaps: tuple[Gap, ...]
+    blur: float
+    """The scan's, in voxels, as its surface was found."""
+
+
+def compare(scan: Scan, design: Design) -> Comparison:
+    """Measure the surface's deviation and wall thickness, and find the missing and extra material."""
+    entire, voxel = scan.uncropped, float(scan.spacing.max())
+    scan = replace(scan, work=scan.work.under("shape").titled("Comparing with the nominal shape"))
+    blur = float(np.hypot(edge_blur(entire) or USUAL_BLUR, smoothing_for(entire)))
+    # A drawing is sharp, but for its voxels' own width. The mean of references is as blurred as a scan.
+    rounding = np.sqrt(max(blur**2 - 1 / 12, 0)) if design.nominal.source == "drawing" else 0
+    reach = max(abs(one.offset) + _REACH * one.scatter for one in design.alignments) / voxel
+    deviations = Deviations(
+        scan=entire,
+        roi=scan.roi,
+        grid=entire.volume.placement,
+        shape=design.voxelised(entire),
+        blur=max(rounding, _LEAST_BLUR),
+        reach=int(np.clip(reach, MARGIN, _FARTHEST)),
+        step=step_for(design.cells, MOST_POINTS),
+        blanks=tuple({id(gap.mask): gap.mask for gap in scan.gaps if gap.reason == "no data"}.values()),
+        limits=_limits(design, entire),
+        spread=scan.work.shared("spread", partial(_in_table, design, design.nominal.spread)),
+    )
+    store = scan.work.by_tile("deviations", deviations, scan.shape, TILE)
+    filled = [index for index in range(len(store)) if store[index]]
+    sample = np.concatenate([np.zeros((0, 2)), *(store[index]["sample"] for index in filled)])
+    scatter = Scatter.of(sample[:, 0], sample[:, 1].astype(int), design.cells, voxel)
+    is_mirrored = np.linalg.det(entire.volume.placement.steps) < 0
+    skin = Skin.of((store[index] for index in filled), design, voxel, is_mirrored)
+    missing, extra = (
+        find_findings(scan, design, store, scatter, skin, deviations.shape, sign) for sign in (-1, 1)
+    )
+    return Comparison(
+        design, deviations.shape, skin, scatter, missing, extra, _gaps(scan, design, store), blur
+    )
+
+
+def _in_table(design: Design, rows: np.ndarray) -> np.ndarray:
+    """Return places and lengths on the nominal shape in the table's coordinates, for every part."""
+    return np.concatenate(
+        [np.c_[one.position(rows[:, :3]), design.size * rows[:, 3]] for one in design.frames()]
+    )
+
+
+def _limits(design: Design, scan: Scan) -> np.ndarray:
+    """Return the planes of the nominal shape's `limits`, as heights in voxels above each voxel's index."""
+    limits, to_mesh = design.nominal.limits, scan.volume.placement.seen_from(design.frames()[0])
+    slopes = limits[:, :3] @ to_mesh.steps.T
+    planes = np.c_[slopes, limits[:, :3] @ to_mesh.origin + limits[:, 3]]
+    return planes / np.linalg.norm(slopes, axis=1, keepdims=True)
+
+
+def _gaps(scan: Scan, design: Design, store: Store) -> tuple[Gap, ...]:
+    """Return the places whose shape could not be judged."""
+    gaps = []
+    for reason, name in (("fine feature", "fine"), ("beyond the references", "beyond")):
+        if any(name in store[index] for index in range(len(store))):
+            work = replace(scan.work, tile=TILE)
+            regions = find_regions(work, name, partial(stored_mask, store, name), scan.shape)
+            for gap in gaps_of(reason, regions, regions.sizes >= _LEAST_FEATURE):
+                box = absolute(gap.box or (), scan.roi)
+                gaps.append(replace(gap, box=box, mask=None if scan.source else gap.mask))
+    for *place, radius in _in_table(design, design.nominal.disputed):
+        middle, reach = scan.uncropped.volume.placement.index(place), radius / scan.spacing
+        box = between((middle - reach).clip(0), middle + reach + 1)
+        gaps.append(Gap("references disagree", reach.prod(), box))
+    return tuple(gaps)

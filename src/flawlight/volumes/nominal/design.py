@@ -1,0 +1,196 @@
+"""A nominal shape laid into one scan: once for each part, and on the scan's own voxels."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from flawlight.arrays.boxes import Box, corner, grown, sides
+from flawlight.arrays.kernels.voxelise import voxelise
+from flawlight.arrays.morphology import dilated
+from flawlight.io.placement import Placement
+from flawlight.tiles.regions import Marked, Painter, store_mask
+from flawlight.tiles.visiting import sampled
+from flawlight.tiles.work import Shared
+from flawlight.volumes.nominal.alignment import Alignment, align, as_placement
+from flawlight.volumes.nominal.poses import pose_of
+from flawlight.volumes.nominal.shape import UNITS, Nominal
+from flawlight.volumes.nominal.surface import Points, sample_surface
+from flawlight.volumes.scan.gaps import Gap
+from flawlight.volumes.scan.scan import Scan
+
+_FEWEST_POINTS = 200  # of a part's surface
+# A part's radius over its drawing's. A fixture can add to it, and a scan of some of a part takes from it.
+_WHOLE_SIZES, _CUT_SIZES = (0.6, 3.0), (0.02, 3.0)
+_SKIN = 3  # voxels that the air of a designed opening may reach into the nominal shape, as rough skin
+
+
+@dataclass(frozen=True)
+class Voxelised:
+    """Gives the share of each voxel in any box that lies inside a mesh."""
+
+    triangles: Shared
+    """In the indices of the voxels."""
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        if (step := box[0].step or 1) > 1:
+            triangles = (self.triangles.array - corner(box).astype(np.float32)) / np.float32(step)
+            return voxelise(triangles, np.zeros(3, int), sides(box))
+        return voxelise(self.triangles.array, corner(box), corner(box) + sides(box))
+
+
+@dataclass(frozen=True)
+class Design:
+    """A nominal shape, and where it lies in a scan."""
+
+    nominal: Nominal
+    size: float
+    """The length of the nominal shape's unit, in the table's unit."""
+    alignments: tuple[Alignment, ...]
+    """One for each part, in the order of their numbers. There is none if no surface could be compared."""
+    cells: int
+    """How many points the scan's surface has."""
+    problems: tuple[Gap, ...] = ()
+
+    @property
+    def matches(self) -> bool:
+        """Whether every part is the nominal shape, so that the two can be compared."""
+        return bool(self.alignments) and all(one.matches for one in self.alignments)
+
+    def nearest(self, places: np.ndarray, part: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the nearest place on a part's nominal shape to each of the table's, and the normal there."""
+        frame = self.frames()[part - 1]
+        nearest, normals = self.nominal.mesh.nearest(frame.index(places))
+        return frame.position(nearest), normals @ frame.direction
+
+    def frames(self, fitted: bool = True) -> list[Placement]:
+        """Return for each part the map from the mesh to the table, with or without the part's shrinkage."""
+        grow = np.diag([self.size] * 3 + [1])
+        matrices = (one.fitted if fitted else one.matrix for one in self.alignments)
+        return [as_placement(np.linalg.inv(matrix) @ grow) for matrix in matrices]
+
+    def voxelised(self, scan: Scan) -> Voxelised:
+        """Return the shape on an uncropped scan's voxels, shrunk as each part is."""
+
+        def triangles() -> np.ndarray:
+            mesh, grid = self.nominal.mesh, scan.volume.placement
+            corners = (frame.seen_from(grid).position(mesh.vertices) for frame in self.frames())
+            return np.concatenate([one.astype(np.float32)[mesh.faces] for one in corners])
+
+        return Voxelised(scan.work.about(self.fingerprint).shared("triangles", triangles))
+
+    @property
+    def fingerprint(self) -> tuple[Any, ...]:
+        return self.nominal.checksum, [one.fitted.tolist() for one in self.alignments]
+
+
+def place(nominal: Nominal, scan: Scan, start: np.ndarray | None = None, unit: float = 1.0) -> Design:
+    """Find where each part in a scan lies on a nominal shape.
+
+    Args:
+        nominal: The shape.
+        scan: The whole scan.
+        start: A rough 4x4 pose from the table's (z, y, x) to the shape's, or its 3x3 rotation alone.
+        unit: The length of the shape's millimetre in the table's unit, if the table is in voxels.
+    """
+    sample = sample_surface(scan) if scan.contrast else None
+    parts = [sample.points[sample.parts == number] for number in range(1, scan.parts + 1)] if sample else []
+    if not sample or min(map(len, parts)) < _FEWEST_POINTS:
+        return _unlike(Design(nominal, unit, (), 0), scan, "too little of a surface is in view")
+    tried = []
+    for size in _likely_sizes(nominal, scan, parts[0], unit):
+        alignments: list[Alignment] = []
+        for points in parts:
+            scan.work.progress("Aligning", len(alignments), len(parts))
+            pose = _whole_pose(start, points, size * nominal.target.points.places.mean(axis=0))
+            alignments.append(align(nominal.target, size, points, scan.volume.placement, scan.shape, pose))
+        scan.work.progress("Aligning", len(parts), len(parts))
+        tried.append(Design(nominal, size, tuple(alignments), sample.cells))
+        if tried[-1].matches:
+            break
+    if not tried:
+        lengths = " x ".join(f"{length:.3g}" for length in np.ptp(nominal.mesh.ends, axis=0)[::-1])
+        named = "mm" if nominal.unit == 1 else "of its units"
+        return _unlike(Design(nominal, unit, (), 0), scan, f"that is {lengths} {named}, and the part is not")
+    design = max(tried, key=lambda one: min(part.share for part in one.alignments))
+    return replace(design, problems=tuple(_problems(design, scan)))
+
+
+def _likely_sizes(nominal: Nominal, scan: Scan, points: Points, unit: float) -> list[float]:
+    """Return the lengths that the shape's unit could have, likeliest first."""
+    ratio = np.sqrt(points.places.var(axis=0).sum() / nominal.target.points.places.var(axis=0).sum())
+    sizes = [unit * one for one in ([nominal.unit] if nominal.unit else UNITS.values())]
+    if scan.extent.cut_faces.any():
+        return [size for size in sizes if _CUT_SIZES[0] < ratio / size < _CUT_SIZES[1]]
+    sizes.sort(key=lambda size: abs(np.log(ratio / size)))
+    return [size for size in sizes if _WHOLE_SIZES[0] < ratio / size < _WHOLE_SIZES[1]]
+
+
+def _whole_pose(start: np.ndarray | None, points: Points, middle: np.ndarray) -> np.ndarray | None:
+    """Return the starting pose. A rotation alone puts the middle of the part on that of the shape."""
+    return start if start is None or len(start) == 4 else pose_of(start, points.places.mean(axis=0), middle)
+
+
+def _unlike(design: Design, scan: Scan, detail: str) -> Design:
+    return replace(design, problems=(Gap("another shape", scan.extent.voxels, detail=detail),))
+
+
+def _problems(design: Design, scan: Scan) -> list[Gap]:
+    gaps, voxels, name = [], scan.extent.voxels / scan.parts, design.nominal.name
+    for number, one in enumerate(design.alignments, 1):
+        which = f"part {number}" if scan.parts > 1 else "it"
+        if one.is_mirrored:
+            gaps.append(Gap("another shape", voxels, detail=f"{which} is a mirror image of {name}"))
+        elif not one.matches:
+            detail = f"{which} has only {100 * one.share:.0f} % of the surface of {name}"
+            gaps.append(Gap("another shape", voxels, detail=detail))
+        elif one.is_ambiguous:
+            gaps.append(Gap("ambiguous pose", voxels, detail=which if scan.parts > 1 else ""))
+    return gaps
+
+
+def with_design(scan: Scan, design: Design) -> Scan:
+    """Return the scan without the air that its nominal shape has too, however narrow or enclosed that is.
+
+    A pore on the wall of such an opening stays in the part, to be called.
+    """
+    if not design.matches:
+        return replace(scan, gaps=scan.gaps + design.problems)
+    work = scan.work.about(design.fingerprint).titled("Laying the nominal shape on the scan")
+    opened = store_mask(work, "opened", partial(_designed_air, scan, design.voxelised(scan)), scan.shape)
+    bodies = scan.parts * (design.nominal.mesh.volumes > 0).sum()
+    further = [gap for gap in scan.gaps if gap.reason == "second body"]
+    designed = further if scan.parts + len(further) <= bodies else []
+    return replace(
+        scan,
+        work=work,
+        part=store_mask(work, "part", partial(_less, scan.part, opened, 0, scan.shape), scan.shape),
+        cavities=store_mask(
+            work, "cavities", partial(_less, scan.cavities, opened, 1, scan.shape), scan.shape
+        ),
+        gaps=(
+            *(gap for gap in scan.gaps if gap not in designed and not _is_in(gap, opened)),
+            *design.problems,
+        ),
+    )
+
+
+def _designed_air(scan: Scan, shape: Voxelised, box: Box) -> Marked:
+    outer, inner = grown(box, _SKIN, scan.shape)
+    if not (scan.part.may_hold(outer) and scan.air.may_hold(box) and (voids := scan[outer].voids).any()):
+        return None
+    return dilated(voids & (shape[outer] < 0.5), _SKIN, within=voids)[inner]
+
+
+def _less(mask: Painter, opened: Painter, margin: int, shape: tuple[int, ...], box: Box) -> Marked:
+    outer, inner = grown(box, margin, shape)
+    return mask[box] & ~dilated(opened[outer], margin)[inner] if mask.may_hold(box) else None
+
+
+def _is_in(gap: Gap, opened: Painter) -> bool:
+    """Return whether a gap is a doubtful void that turns out to be designed air."""
+    if not (gap.box and gap.mask and gap.mask.store.shape == opened.store.shape and opened.may_hold(gap.box)):
+        return False
+    box = sampled(gap.box)
+    return gap.reason != "no data" and bool(opened[box][gap.mask[box]].mean() > 0.9)

@@ -1,0 +1,159 @@
+"""Measure, tile by tile, how far the real surface lies from the one that the nominal shape would show."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import ndimage as ndi
+from scipy.spatial import KDTree
+
+from flawlight.arrays.boxes import Box, bounds, corner, grown
+from flawlight.arrays.filters import smoothed
+from flawlight.arrays.morphology import dilated, eroded
+from flawlight.arrays.surfaces import surface_net
+from flawlight.io.placement import Placement
+from flawlight.tiles.store import Arrays
+from flawlight.tiles.windows import absolute
+from flawlight.tiles.work import Shared
+from flawlight.volumes.nominal.clusters import clustered
+from flawlight.volumes.nominal.design import Voxelised
+from flawlight.volumes.nominal.scatter import facing_of
+from flawlight.volumes.nominal.search import dot
+from flawlight.volumes.nominal.surface import Points, level_set, material_shares, owned, real_field
+from flawlight.volumes.scan.scan import Scan, ScanView
+
+POWDER = 0.3, 0.8
+"""The shares of solid metal between which a region is powder. Enclosed air is brightened to about 0.2."""
+
+_GROSS = 4  # voxels deep in a mismatch, from which no distance is needed to tell that it is a flaw
+_SLIGHT = 0.75  # voxels: a smaller deviation is never part of a finding
+_BESIDE = 1.0  # voxels along a surface, within which every place has a point of its net
+_FADING = 2  # voxels by which the blur shortens a sharp edge
+_ON_AXIS = 5  # voxels, within which rings can be as strong as the material
+_SAMPLED = 8  # one in this many points is kept for the scatter
+
+
+class _Surface:
+    """The points of a net, for asking how far other places are from it."""
+
+    def __init__(self, points: Points, voxel: float, reach: float) -> None:
+        self.points, self.voxel, self.reach = points, voxel, reach
+        self.tree = KDTree(points.places, balanced_tree=False, compact_nodes=False)
+
+    def heights(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each place's height above the surface and the normal there. Beyond the reach it is inf."""
+        distances, nearest = self.tree.query(places, distance_upper_bound=self.reach)
+        normals, heights = np.zeros_like(places), np.full(len(places), np.inf)
+        near = self.points[nearest[is_near := np.isfinite(distances)]]
+        above = dot(places[is_near] - near.places, near.normals)
+        squares = np.maximum(above**2, distances[is_near] ** 2 - (_BESIDE * self.voxel) ** 2)
+        heights[is_near], normals[is_near] = np.copysign(np.sqrt(squares), above), near.normals
+        return heights, normals
+
+
+@dataclass(frozen=True)
+class Deviations:
+    """Compares one tile of an inspected box with the nominal shape."""
+
+    scan: Scan
+    """The uncropped scan."""
+    roi: Box
+    grid: Placement
+    shape: Voxelised
+    blur: float
+    """In voxels, to be given to the shape so that its edges are as round as the scan's."""
+    reach: int
+    """The voxels within which distances are measured."""
+    step: int
+    """Of the clusters that the real surface is kept as."""
+    blanks: tuple[Any, ...]
+    """The masks of what the scan has no data for."""
+    limits: np.ndarray
+    """As `Nominal.limits`, for the indices of voxels."""
+    spread: Shared
+    """As `Nominal.spread`, in the table's coordinates."""
+
+    def __call__(self, tile: Box) -> Arrays:
+        outer, inner = grown(absolute(tile, self.roi), self.reach, self.scan.shape)
+        nominal, view = self.shape[outer], self.scan[outer]
+        if nominal.min() == view.part.min() == nominal.max() == view.part.max():
+            return {}
+        shares, expected = material_shares(view), level_set(smoothed(nominal, self.blur, 3))
+        real = real_field(view.part, shares)
+        real[(real <= 0) & (eroded(view.part) | view.voids)] = 0.5  # voids in the part are defects, not shape
+        self._drop_ring_centre(real, expected, outer)
+        is_solid, is_meant, (known, beyond) = real > 0, expected > 0, self._known(view)
+        grid, voxel = self.grid.shifted(corner(outer)), float(self.grid.spacing.max())
+        net, reach = surface_net(real), self.reach * float(self.grid.spacing.min())
+        actual, meant = (_Surface(Points.of(one, grid), voxel, reach) for one in (net, surface_net(expected)))
+
+        chosen = owned(net, inner) & known[tuple(net.cells.T)]
+        own = actual.points[chosen]
+        heights, normals = meant.heights(own.places)
+        parts = ndi.maximum_filter(self.scan.numbers[outer], 5) if self.scan.numbers else is_solid | True
+        values = np.c_[own.places, own.normals, normals, parts[tuple(net.cells[chosen].T)], heights]
+        found = clustered(net, corner(outer), self.step, chosen, values)
+        is_sampled = np.isfinite(heights) & (np.arange(len(heights)) % (_SAMPLED * self.step**2) == 0)
+        found["sample"] = np.c_[heights[is_sampled], facing_of(normals[is_sampled])]
+
+        differs = (is_solid != is_meant) & known
+        gross = dilated(eroded(differs, _GROSS), _GROSS // 2)
+        powder = _powder(shares, ~is_meant & known)
+        fine = np.where(nominal > 0.5, ~dilated(is_meant, _FADING), ~dilated(~is_meant, _FADING)) & known
+        masks = {"missing": gross & is_meant, "extra": gross & is_solid | powder, "fine": fine}
+        masks["beyond"] = beyond & is_solid
+        found |= {name: np.packbits(mask[inner]) for name, mask in masks.items() if mask[inner].any()}
+        voxels = np.argwhere((differs & ~gross)[inner])
+        signs = np.where(is_solid[inner][tuple(voxels.T)], 1, -1)
+        return found | self._strays(voxels, signs, grid.position(voxels + corner(inner)), meant, actual)
+
+    def _drop_ring_centre(self, real: np.ndarray, expected: np.ndarray, box: Box) -> None:
+        """Undo a line of under 3 voxels' width on the rotation axis, which is the innermost ring artefact."""
+        _, rows, columns = np.ogrid[box]
+        is_near = np.hypot(rows - self.scan.axis[0], columns - self.scan.axis[1]) < _ON_AXIS
+        if is_near.any():
+            column = (slice(None), *grown(bounds(is_near), 2, is_near.shape)[0][1:])
+            differs = (real[column] > 0) != (expected[column] > 0)
+            line = differs & is_near[column] & ~ndi.binary_opening(differs, np.ones((1, 3, 3)))
+            real[column][line] = expected[column][line]
+
+    def _known(self, view: ScanView) -> tuple[np.ndarray, np.ndarray]:
+        """Return where both the scan and the shape are known, and what lies well beyond the known shape."""
+        known, beyond, indices = np.ones(view.shape, bool), np.zeros(view.shape, bool), np.ogrid[view.box]
+        for *slopes, offset in self.limits:
+            heights = sum(slope * index for slope, index in zip(slopes, indices, strict=True)) + offset
+            known &= heights > _GROSS
+            beyond |= heights < -2 * _GROSS
+        for blank in self.blanks:
+            known &= ~dilated(blank[view.box], _GROSS)
+        return known, beyond
+
+    def _strays(
+        self, voxels: np.ndarray, signs: np.ndarray, places: np.ndarray, meant: _Surface, actual: _Surface
+    ) -> Arrays:
+        """Describe the voxels that lie between the two surfaces.
+
+        A voxel's deviation is the sum of its distances to both. Over a dent that is the dent's depth, and in
+        a break through a strut it is more than any dent in that strut could give.
+        """
+        (first, first_normals), (second, second_normals) = meant.heights(places), actual.heights(places)
+        deviations = signs * (np.abs(first) + np.abs(second))
+        kept = np.abs(deviations) > _SLIGHT * meant.voxel
+        spread, least = self.spread.array, np.zeros(kept.sum())
+        if len(least) and len(spread):
+            ends = places.min(axis=0) - 2 * meant.reach, places.max(axis=0) + 2 * meant.reach
+            near = spread[((spread[:, :3] > ends[0]) & (spread[:, :3] < ends[1])).all(axis=1)]
+            nearest = KDTree(near[:, :3]).query(places[kept], distance_upper_bound=meant.reach)[1]
+            least = np.append(near[:, 3], 0)[nearest]
+        return {
+            "voxels": voxels[kept].astype(np.int16),
+            "deviations": deviations[kept].astype(np.float32),
+            "facings": np.c_[facing_of(first_normals[kept]), facing_of(second_normals[kept])],
+            "least": least.astype(np.float32),
+        }
+
+
+def _powder(shares: np.ndarray, air: np.ndarray) -> np.ndarray:
+    """Return the designed air that is between air and metal in density, over more than an edge's blur."""
+    filled = air & (shares > POWDER[0])
+    return dilated(eroded(filled & (shares < POWDER[1])), 2, within=filled)

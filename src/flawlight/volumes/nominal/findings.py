@@ -1,0 +1,148 @@
+"""Find the places where a part has too little or too much material, and say what each one is."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from flawlight.arrays.boxes import Box, corner, sides
+from flawlight.arrays.morphology import dilated, eroded, label
+from flawlight.tiles.regions import Painter, Regions, as_runs, join_regions
+from flawlight.tiles.store import Arrays, Store
+from flawlight.tiles.visiting import Visit, visit_with_points
+from flawlight.tiles.windows import absolute
+from flawlight.tiles.work import TILE
+from flawlight.volumes.nominal.design import Design, Voxelised
+from flawlight.volumes.nominal.deviation import POWDER
+from flawlight.volumes.nominal.scatter import Scatter
+from flawlight.volumes.nominal.skin import Skin
+from flawlight.volumes.nominal.surface import material_shares
+from flawlight.volumes.scan.scan import Scan
+
+MISSING, EXTRA = "missing material", "extra material"
+
+_OUTLINE = 3.0  # standard deviations, out to which a finding is outlined
+_TELLING = 8  # voxels must stray as far as a finding is said to: in a sharp corner, one or two always do
+_FAINTEST = 0.1  # the least probability that is kept
+_SHELL = 3  # voxels around a finding, in which its surroundings are read
+_LEAST_PIECE = 6  # voxels of those surroundings that count as a side
+_WALLED = 0.4  # of powder's surroundings are the part: a plug as long as it is wide has 0.6
+_PROBES = 4000  # points of a finding at which its depth is tried
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The missing or the extra material."""
+
+    regions: Regions
+    table: pl.DataFrame
+    """Each one's `row` among the regions, `kind`, `probability`, `part` and signed greatest `deviation`. It
+    goes `through` if it cuts, holes or blocks something, or lies loose."""
+
+    @property
+    def called(self) -> np.ndarray:
+        """The rows of those that are likelier real than not."""
+        return self.table.filter(pl.col("probability") >= 0.5)["row"].to_numpy()
+
+    @property
+    def mask(self) -> Painter:
+        """The voxels of those."""
+        return self.regions.painted(np.isin(np.arange(len(self.regions)), self.called))
+
+
+def stored_mask(store: Store, name: str, box: Box) -> np.ndarray:
+    """Return one of the masks that `Deviations` packed for a tile."""
+    packed = store[store.overlapping(box)[0]].get(name, np.zeros(1, np.uint8))
+    return np.unpackbits(packed, count=sides(box).prod()).reshape(sides(box)).view(bool)
+
+
+def find_findings(
+    scan: Scan, design: Design, store: Store, scatter: Scatter, skin: Skin, shape: Voxelised, sign: int
+) -> Findings:
+    """Return the missing material if `sign` is -1, and the extra material and trapped powder if it is 1."""
+    work, name = scan.work, "extra" if sign > 0 else "missing"
+    outlined = work.by_tile(name, partial(_outlined, store, scatter, name, sign), scan.shape, TILE)
+    regions = join_regions(work, outlined)
+    pieces = np.concatenate([outlined[index]["highest"] for index in range(len(outlined))])
+    owners = np.repeat(regions.labels.values - 1, _TELLING)
+    probability = scatter.probability(_highest(owners, pieces.ravel(), len(regions))[:, -1])
+    rows = np.flatnonzero(probability >= _FAINTEST)
+    figures, points, starts = visit_with_points(
+        work, f"{name}-kinds", regions, rows, _SHELL + 1, scan, partial(_describe, shape, sign), 4
+    )
+    is_kept, is_powder, is_through, parts = figures.T
+    places = np.split(scan.volume.placement.position(points), starts[1:-1])
+    depths = [_greatest(one, int(part), design, skin) for one, part in zip(places, parts, strict=False)]
+    table = pl.DataFrame(
+        {
+            "row": rows,
+            "kind": pl.Series(
+                np.where(is_powder, "trapped powder", EXTRA if sign > 0 else MISSING), dtype=pl.String
+            ),
+            "probability": probability[rows].round(3),
+            "part": parts.astype(int),
+            "deviation": sign * np.array(depths, float),
+            "through": is_through > 0,
+        }
+    )
+    return Findings(regions, table.filter(is_kept > 0))
+
+
+def _outlined(store: Store, scatter: Scatter, name: str, sign: int, box: Box) -> Arrays:
+    """Return a tile's regions, and the highest scores in each."""
+    if not (found := store[store.overlapping(box)[0]]):
+        return as_runs(None, box) | {"highest": np.zeros((0, _TELLING))}
+    scores = np.where(stored_mask(store, name, box), np.float32(np.inf), np.float32(0))
+    own = sign * found["deviations"] > 0
+    strays = scatter.scores(*(found[key][own] for key in ("deviations", "facings", "least")))
+    np.maximum.at(scores, tuple(found["voxels"][own].T), strays)
+    mask = scores > _OUTLINE
+    labels, boxes = label(mask)
+    return as_runs(mask, box) | {"highest": _highest(labels[mask] - 1, scores[mask], len(boxes))}
+
+
+def _highest(owners: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
+    """Return the `_TELLING` highest scores of each of `count` owners, with 0 for those that it lacks."""
+    order, highest = np.lexsort((-scores, owners)), np.zeros((count, _TELLING))
+    ranks = np.arange(len(order)) - owners[order].searchsorted(owners[order])
+    kept = order[ranks < _TELLING]
+    highest[owners[kept], ranks[ranks < _TELLING]] = scores[kept]
+    return highest
+
+
+def _describe(shape: Voxelised, sign: int, finding: Visit) -> tuple[list[float], np.ndarray]:
+    """Return whether a region is a finding, is powder and goes through, its part, and its outer voxels."""
+    mask, around, scan = finding.mask, finding.surroundings, finding.surroundings.scan
+    if not mask.any():  # it is so large and thin that it fell between the voxels that were read
+        return [1, 0, 1, 1], corner(finding.box)[None]
+    is_meant = shape[absolute(finding.box, scan.roi)] > 0.5
+    shell, is_solid = dilated(mask, _SHELL) & ~mask, around.part & ~around.voids
+    pieces = [_count_pieces(shell & (is_meant == side) & (is_solid == side)) for side in (True, False)]
+    core = eroded(mask)
+    is_dim = sign > 0 and core.any() and np.median(material_shares(around)[core]) < POWDER[1]
+    is_powder = is_dim and is_meant[dilated(mask, 2) & ~mask].mean() > _WALLED
+    # Something light that is not walled in, and that was not taken for the part, is foam or tape.
+    is_kept = sign < 0 or is_powder or around.part[mask].mean() > 0.5
+    part = (
+        np.bincount(scan.numbers[finding.box][shell | mask], minlength=2)[1:].argmax() + 1
+        if scan.numbers
+        else 1
+    )
+    edge = np.argwhere(mask & ~core)
+    edge = edge[:: len(edge) // _PROBES + 1] * finding.step + corner(finding.box)
+    return np.array([is_kept, is_powder, pieces != [1, 1], part]).tolist(), edge
+
+
+def _count_pieces(mask: np.ndarray) -> int:
+    return int((np.bincount(label(mask)[0].ravel())[1:] >= _LEAST_PIECE).sum())
+
+
+def _greatest(places: np.ndarray, part: int, design: Design, skin: Skin) -> float:
+    """Return the greatest distance from either surface to the other, around a finding's outermost voxels."""
+    meant = design.nearest(places, part)[0]
+    if not len(skin.deviation):
+        return float(np.linalg.norm(places - meant, axis=1).max())
+    real = skin.mesh.vertices[skin.tree.query(places)[1]]
+    to_real = np.linalg.norm(meant - skin.mesh.nearest(meant)[0], axis=1)
+    return float(max(to_real.max(), np.linalg.norm(real - design.nearest(real, part)[0], axis=1).max()))

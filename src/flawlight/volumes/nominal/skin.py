@@ -1,0 +1,73 @@
+"""The part's real surface as one mesh, with its deviation and its wall thickness."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from flawlight.io.meshes.mesh import Mesh, unit
+from flawlight.tiles.store import Arrays
+from flawlight.volumes.nominal.clusters import joined_mesh
+from flawlight.volumes.nominal.design import Design
+from flawlight.volumes.nominal.search import dot
+
+MOST_POINTS = 300_000
+"""A larger surface is kept with its points merged, so that memory does not grow with the scan."""
+
+_SQUARE = 0.8  # the least cosine between a wall's two faces, and between each and its nominal face
+
+
+@dataclass(frozen=True, eq=False)
+class Skin:
+    """The mesh is in the table's coordinates, and every other array has a value for each of its vertices."""
+
+    mesh: Mesh
+    deviation: np.ndarray
+    """From the nominal shape at its full size. It is positive where there is too much material."""
+    greatest: np.ndarray
+    """The deviation of greatest size among the points that were merged into the vertex."""
+    thickness: np.ndarray
+    """Of the wall behind it, or NaN if no face lies opposite."""
+    parts: np.ndarray
+
+    @staticmethod
+    def of(tiles: Iterable[Arrays], design: Design, voxel: float, is_mirrored: bool) -> "Skin":
+        """Join what `Deviations` gave for each tile. A grid that `is_mirrored` has turned its faces over."""
+        mesh, values, ranges = joined_mesh(tiles)
+        mesh = Mesh.of(mesh.vertices, mesh.faces[:, ::-1]) if is_mirrored else mesh
+        normals, meant, parts = unit(values[:, :3]), unit(values[:, 3:6]), values[:, 6].round().astype(int)
+        deviations = np.c_[values[:, 7], ranges]
+        for number, alignment in enumerate(design.alignments, 1):
+            is_own = parts.clip(1) == number
+            is_far = is_own & ~np.isfinite(deviations).all(axis=1)
+            places, meant[is_far] = design.nearest(mesh.vertices[is_far], number)
+            offsets = mesh.vertices[is_far] - places
+            deviations[is_far] = np.copysign(np.linalg.norm(offsets, axis=1), dot(offsets, meant[is_far]))[
+                :, None
+            ]
+            arms = mesh.vertices[is_own] - alignment.middle
+            deviations[is_own] += (1 - 1 / alignment.scale) * dot(arms, meant[is_own])[:, None]
+        mean, low, high = deviations.T.astype(np.float32)
+        thickness = _thickness(mesh, normals, meant, voxel)
+        return Skin(mesh, mean, np.where(high > -low, high, low), thickness, parts.clip(1))
+
+    @cached_property
+    def tree(self) -> KDTree:
+        return KDTree(self.mesh.vertices, balanced_tree=False)
+
+
+def _thickness(mesh: Mesh, normals: np.ndarray, meant: np.ndarray, voxel: float) -> np.ndarray:
+    """Return the length of a ray from each vertex through the material, square to the nominal face.
+
+    Rays that start or end on the flank of a bump, or that cut across an edge, are not walls.
+    """
+    thickness, alike = np.full(len(normals), np.nan, np.float32), dot(normals, meant)
+    outwards = np.where(np.abs(alike)[:, None] > _SQUARE, np.sign(alike)[:, None] * meant, 0)
+    if len(mesh.faces) and len(starts := np.flatnonzero(outwards.any(axis=1))):
+        head = voxel / 2  # which takes a ray clear of the faces at its own vertex
+        faces, lengths = mesh.first_hits(mesh.vertices[starts] - head * outwards[starts], -outwards[starts])
+        opposed = dot(outwards[mesh.faces[faces]], outwards[starts, None]).max(axis=1) < -_SQUARE
+        thickness[starts] = np.where((faces >= 0) & opposed, lengths + head, np.nan)
+    return thickness

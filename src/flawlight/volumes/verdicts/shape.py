@@ -1,0 +1,131 @@
+"""Hold a part's shape against `max_deviation` and `min_wall`, and against its own scatter."""
+
+import numpy as np
+import polars as pl
+
+from flawlight.volumes.measures.defects import POSSIBLE, MeasuredCandidates
+from flawlight.volumes.measures.findings import SURFACE_DOUBT
+from flawlight.volumes.nominal.comparison import Comparison
+from flawlight.volumes.scan.gaps import Gap
+from flawlight.volumes.verdicts.checks import HIDDEN, NAMED, Check, Outcome, reason_for
+from flawlight.volumes.verdicts.coverage import Coverage
+from flawlight.volumes.verdicts.readings import HARSH, LENIENT, MEASURED, SURE
+from flawlight.volumes.verdicts.zones import Placed, in_units
+
+AS_DESIGNED = "shape"
+"""The rule that every part with a nominal shape has, without being asked."""
+
+_THINNEST = 3.5  # blurs: a thinner wall looks thicker than it is
+_UNSEEN_SHAPE = (
+    *("no data", "outside the box", "masked out", "another shape", "ambiguous pose"),
+    *("references disagree", "beyond the references", "fine feature"),
+)
+_SOFTENING = ("second body", "ambiguous pose")  # a deviation may then be a fixture's, or the pose's
+
+
+class ShapeJudge:
+    """Checks the rules of shape in one zone, for one part."""
+
+    def __init__(
+        self, found: MeasuredCandidates, coverage: Coverage, comparison: Comparison | None, zone: Placed
+    ) -> None:
+        self.found, self.coverage, self.comparison, self.zone = found, coverage, comparison, zone
+        self.scan, self.voxel = coverage.scan, float(coverage.scan.spacing.max())
+        self.unit = "mm" if self.scan.volume.spacing else "voxel"
+        self.gaps = [gap for gap in coverage.of(*_UNSEEN_SHAPE) if zone.reaches(gap, self.scan)]
+
+    def check(self, rule: str) -> tuple[Check, list[Gap]]:
+        """Return the outcome of `max_deviation` or `min_wall`, and the gaps that could hide a breach."""
+        given = getattr(self.zone.limits, rule)
+        limit, sign = in_units(given, self.scan.volume, rule), -1 if rule == "min_wall" else 1
+        if not self.comparison:
+            reason = (
+                HIDDEN if self.coverage.of("another shape") else "it needs --cad, or a model of references"
+            )
+            return self._check(rule, given.text, "review", (None,) * 3, [], reason), self.gaps
+        figures = [self._figure(rule, limit, way) for way in (LENIENT, MEASURED, HARSH)]
+        values = tuple(value for value, _, _ in figures)
+        breaks = [value is not None and sign * value > sign * limit for value in values]
+        gaps = [gap for gap in self.gaps if sign < 0 or self.coverage.diameter(gap) > limit]
+        if any(breaks):
+            _, place, blamed = figures[breaks.index(True)]
+            is_sure = breaks[0] and not (self.zone.doubt or self.coverage.of(*_SOFTENING))
+            reason, ids = reason_for(breaks, values, self.unit, place, blamed), _ids(blamed)
+            return self._check(rule, given.text, "reject" if is_sure else "review", values, ids, reason), gaps
+        reason = self.zone.doubt or self._blind(rule, values[1]) or (HIDDEN if gaps else "")
+        return self._check(rule, given.text, "review" if reason else "accept", values, [], reason), gaps
+
+    def as_designed(self, zones: list[Placed]) -> tuple[Check, list[Gap]]:
+        """Ask for review of each finding that no `max_deviation` in the `zones` covers.
+
+        No tolerance covers one that cuts, holes or blocks something. A call that outlines a mere pit in the
+        surface is left to the rules for defects.
+        """
+        table = self.found.table
+        tolerant = [zone.holds(self.found, LENIENT) for zone in zones if zone.limits.max_deviation]
+        is_free = pl.col("shape_kind").is_not_null() & ~pl.Series(
+            np.any([np.zeros(len(table)), *tolerant], axis=0)
+        )
+        readings = [self._findings(way, is_free | pl.col("through")) for way in (LENIENT, MEASURED, HARSH)]
+        values = tuple(one["deviation"].abs().max() for one in readings)
+        breaks, text = [value is not None for value in values], "as designed"
+        if not any(breaks):
+            outcome: Outcome = "review" if self.gaps else "accept"
+            return self._check(AS_DESIGNED, text, outcome, values, [], HIDDEN * bool(self.gaps)), self.gaps
+        blamed = readings[breaks.index(True)]
+        reason = reason_for(breaks, values, self.unit, f" of {blamed['kind'][0]}", blamed)
+        return self._check(AS_DESIGNED, text, "review", values, _ids(blamed), reason), self.gaps
+
+    def _check(
+        self, rule: str, limit: str, outcome: Outcome, values: tuple, ids: list[int], reason: str
+    ) -> Check:
+        known = [value for value in values if value is not None]
+        ends = min(known, default=None), max(known, default=None)
+        return Check(
+            self.zone.name, rule, limit, outcome, values[1], *ends, self.unit, ids, reason, self.zone.part
+        )
+
+    def _findings(self, way: int, wanted: pl.Expr) -> pl.DataFrame:
+        """Return the findings in the zone that count in one reading, greatest deviation first."""
+        least = {LENIENT: SURE, MEASURED: 0, HARSH: POSSIBLE}[way]
+        counts = (pl.col("probability") >= least) & (pl.col("called") | (way == HARSH))
+        return (
+            self.found.table.filter(pl.Series(self.zone.holds(self.found, way)), counts, wanted)
+            .drop_nulls("deviation")
+            .with_columns(ids=pl.concat_list("id"))
+            .sort(pl.col("deviation").abs(), descending=True)
+        )
+
+    def _figure(self, rule: str, limit: float, way: int) -> tuple[float | None, str, pl.DataFrame]:
+        """Return a rule's figure in one reading, its place if no finding is to blame, and those that are."""
+        assert self.comparison
+        skin, doubt = self.comparison.skin, way * SURFACE_DOUBT * self.voxel
+        if rule == "max_deviation":
+            sign, values = 1, np.abs(skin.greatest) + doubt
+            own = self._findings(way, pl.lit(True)).with_columns(value=pl.col("deviation").abs() + doubt)
+        else:
+            sign, values = -1, skin.thickness - doubt
+            own = self._findings(way, pl.col("through") & (pl.col("deviation") < 0)).with_columns(value=0.0)
+        inside = self.zone.holds_places(self.scan, skin.mesh.vertices, skin.parts) & ~np.isnan(values)
+        ranks = np.r_[np.where(inside, sign * values, -np.inf), sign * own["value"].to_numpy()]
+        blamed = own.filter(sign * pl.col("value") > sign * limit)
+        if not np.isfinite(ranks).any():
+            return None, "", blamed
+        place = ""
+        if not len(blamed) and ranks.argmax() < len(values):
+            place = " around x {2:.4g}, y {1:.4g}, z {0:.4g}".format(*skin.mesh.vertices[ranks.argmax()])
+        return max(sign * float(ranks.max()), 0), place, blamed
+
+    def _blind(self, rule: str, value: float | None) -> str:
+        """Return why this scan could not show a breach of the rule in the zone, if it could not."""
+        assert self.comparison
+        thinnest = _THINNEST * self.comparison.blur * self.voxel
+        if value is None:
+            return f"the scan shows no {'wall' if rule == 'min_wall' else 'surface'} in the zone"
+        if rule == "min_wall" and value < thinnest:
+            return f"the thinnest wall is under what this scan can measure, about {thinnest:.3g} {self.unit}"
+        return ""
+
+
+def _ids(blamed: pl.DataFrame) -> list[int]:
+    return blamed["id"].drop_nulls().to_list()[:NAMED]
