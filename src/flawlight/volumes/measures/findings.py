@@ -26,7 +26,7 @@ SURFACE_DOUBT = 0.3
 _FAINTEST = 0.1  # the least probability of a candidate that is measured
 _LONGEST_DENT = 24  # standard deviations of the roughness: a longer groove may be a crack
 _DENT_DEPTH = 5.0  # standard deviations, which is about the deepest dent in a sound part
-_IN_A_DENT = 0.85  # of a candidate's voxels: its outline takes in some of the blur beneath the dent
+_BENEATH = 2  # of a candidate's voxels may lie deeper, since its outline takes in some of the blur
 _DIMMED = 4  # voxels from the core of missing material, within which the blur darkens what is left
 _SAME = 0.5  # of its voxels must lie in or beside another, for two outlines to be of one flaw
 
@@ -134,7 +134,7 @@ def _explained(scan: Scan, calls: Candidates, comparison: Comparison) -> list[in
         facings = facing_of(normals)
         depths, spreads = scatter.centres[facings] - dot(places - nearest, normals), scatter.spreads[facings]
         is_short = np.linalg.norm(np.ptp(places, axis=0)) < _LONGEST_DENT * spreads.max()
-        explained[index] |= is_short and np.mean(depths < _DENT_DEPTH * spreads) > _IN_A_DENT
+        explained[index] |= is_short and (depths > _DENT_DEPTH * spreads).sum() <= _BENEATH
     return rows[explained].tolist()
 
 
@@ -150,7 +150,7 @@ def _surroundings(missing: Painter, extra: Painter, candidate: Visit) -> tuple[l
     at_surface = is_dark and candidate.step == 1 and not around.part[dilated(mask)].all()
     part = max(numbers[candidate.box].max(), 1) if numbers else 1
     # What is left of a wall that is far too thin looks dark, though it holds no void.
-    dimmed = dilated(eroded(missing[candidate.box]), _DIMMED) & around.part & ~around.voids
+    dimmed = dilated(eroded(missing[candidate.box]), _DIMMED) & ~around.voids
     figures = [is_dark, (dilated(extra[candidate.box], 2) | dimmed)[mask].mean(), part]
     return figures, np.argwhere(mask & at_surface) + corner(candidate.box)
 

@@ -24,6 +24,7 @@ MISSING, EXTRA = "missing material", "extra material"
 
 _OUTLINE = 3.0  # standard deviations, out to which a finding is outlined
 _TELLING = 8  # voxels must stray as far as a finding is said to: in a sharp corner, one or two always do
+_THROUGH = 1.6  # times its score, if a finding cuts or blocks something: roughness hardly ever does
 _FAINTEST = 0.1  # the least probability that is kept
 _SHELL = 3  # voxels around a finding, in which its surroundings are read
 _LEAST_PIECE = 6  # voxels of those surroundings that count as a side
@@ -66,12 +67,13 @@ def find_findings(
     regions = join_regions(work, outlined)
     pieces = np.concatenate([outlined[index]["highest"] for index in range(len(outlined))])
     owners = np.repeat(regions.labels.values - 1, _TELLING)
-    probability = scatter.probability(_highest(owners, pieces.ravel(), len(regions))[:, -1])
-    rows = np.flatnonzero(probability >= _FAINTEST)
+    scores = _highest(owners, pieces.ravel(), len(regions))[:, -1]
+    rows = np.flatnonzero(scatter.probability(_THROUGH * scores) >= _FAINTEST)
     figures, points, starts = visit_with_points(
         work, f"{name}-kinds", regions, rows, _SHELL + 1, scan, partial(_describe, shape, sign), 4
     )
     is_kept, is_powder, is_through, parts = figures.T
+    probability = scatter.probability(scores[rows] * np.where(is_through, _THROUGH, 1)).round(3)
     places = np.split(scan.volume.placement.position(points), starts[1:-1])
     depths = [_greatest(one, int(part), design, skin) for one, part in zip(places, parts, strict=False)]
     table = pl.DataFrame(
@@ -80,13 +82,13 @@ def find_findings(
             "kind": pl.Series(
                 np.where(is_powder, "trapped powder", EXTRA if sign > 0 else MISSING), dtype=pl.String
             ),
-            "probability": probability[rows].round(3),
+            "probability": probability,
             "part": parts.astype(int),
             "deviation": sign * np.array(depths, float),
             "through": is_through > 0,
         }
     )
-    return Findings(regions, table.filter(is_kept > 0))
+    return Findings(regions, table.filter((is_kept > 0) & (probability >= _FAINTEST)))
 
 
 def _outlined(store: Store, scatter: Scatter, name: str, sign: int, box: Box) -> Arrays:
