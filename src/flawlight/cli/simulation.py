@@ -20,11 +20,12 @@ def demo(
     ),
     force: options.Force = False,
 ) -> None:
-    """Simulate a part, learn from it, inspect it, and print the report's path."""
+    """Simulate a part, inspect it against its drawing, and print the report's path."""
     from flawlight.api.detector import VolumeDetector
     from flawlight.io import open_volume
+    from flawlight.io.meshes.files import write_mesh
     from flawlight.io.outputs import locked
-    from flawlight.simulate import simulate_scan
+    from flawlight.simulate import part_drawing, simulate_scan
     from flawlight.simulate.dataset import write_dataset
     from flawlight.volumes.result import inspection_folder
     from flawlight.volumes.validation.evaluate import evaluate
@@ -32,9 +33,12 @@ def demo(
     with locked(out), terminal.progress_bars() as progress:
         inspection_folder(out, force).check()
         progress("Simulating a part", 0, 1)
-        (name,) = write_dataset([simulate_scan("channels", seed=2)], out / "simulated", force)
+        (name,) = write_dataset([simulate_scan("channels", chipped=True, seed=2)], out / "simulated", force)
+        write_mesh(drawing := out / "simulated" / "drawing.stl", part_drawing("channels", 96, 0.02))
         progress("Simulating a part", 1, 1)
-        result = VolumeDetector().inspect(out / "simulated" / "scans" / name, rules=_RULES, progress=progress)
+        result = VolumeDetector().inspect(
+            out / "simulated" / "scans" / name, cad=drawing, rules=_RULES, progress=progress
+        )
         report = result.save(out, force=force)
         scores = evaluate(out, open_volume(out / "simulated" / "masks" / name), 1)
     terminal.print_defect_score(scores["defects"])

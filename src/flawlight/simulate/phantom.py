@@ -61,6 +61,7 @@ def simulate_scan(
     design: int | None = None,
     size: int = 96,
     defects: int = 30,
+    chipped: bool = False,
     seed: int = 0,
     voxel_size: float = 0.02,
     scanner: Scanner | None = None,
@@ -70,6 +71,8 @@ def simulate_scan(
     The part "printed" is the hard one: it has thin walls, a lattice, defects that break the surface and
     fill voxels only in part, and by default `Scanner.laboratory(seed)`. The number `design` picks its
     shape, and `seed` its pose, roughness, defects and noise. With no `design`, the seed picks that too.
+
+    Any other part can be `chipped`, which breaks a piece off its edge, and has a `part_drawing`.
 
     >>> simulation = simulate_scan("cylinder", size=48, defects=3)
     >>> simulation.scan.data.shape, len(simulation.defects)
@@ -82,13 +85,16 @@ def simulate_scan(
         raise InputError(f"unknown part {part!r}: choose from {', '.join(get_args(PartKind))}")
     if design is not None and (part != "printed" or design < 0):
         raise InputError("a design is a number from 0 up, and only the part 'printed' takes one")
+    if chipped and part == "printed":
+        raise InputError("the part 'printed' cannot be chipped")
     rng = np.random.default_rng(seed)
     if part == "printed":
         made = print_part(seed if design is None else design, size, defects, voxel_size, rng.spawn(1)[0])
         grey = _AIR + _PRINTED_CONTRAST * (scanner or Scanner.laboratory(seed)).scan(made.density, rng)
         scan = _as_scan(grey, voxel_size, seed)
         return Simulation(scan, made.labels, made.part, made.defects, made.occupancy)
-    distance = draw_part(part or get_args(PartKind)[seed % 4], size, rng)
+    whole, chip = draw_part(part or get_args(PartKind)[seed % 4], size, rng)
+    distance = np.maximum(whole, -chip) if chipped else whole
     density = np.clip(0.5 - distance, 0, 1)
     labels = np.zeros(density.shape, np.int32)
     depth = ndi.distance_transform_edt(distance < 0)
@@ -99,8 +105,12 @@ def simulate_scan(
         labels[tuple(voxels.T)] = index
         density[tuple(voxels.T)] = rng.uniform(2.5, 4) if kind == "inclusion" else 0
         rows.append((index, kind, *(voxels.mean(axis=0) * voxel_size)[::-1], len(voxels)))
+    if chipped:
+        voxels = np.argwhere((whole < 0) & (chip < 0))
+        labels[tuple(voxels.T)] = defects + 1
+        rows.append((defects + 1, "missing material", *(voxels.mean(axis=0) * voxel_size)[::-1], len(voxels)))
     scan = _as_scan(_AIR + _CONTRAST * (scanner or Scanner()).scan(density, rng), voxel_size, seed)
-    return Simulation(scan, labels, distance < 0, pl.DataFrame(rows, _SCHEMA, orient="row"))
+    return Simulation(scan, labels, whole < 0, pl.DataFrame(rows, _SCHEMA, orient="row"))
 
 
 def _as_scan(grey: np.ndarray, voxel_size: float, seed: int) -> Volume:

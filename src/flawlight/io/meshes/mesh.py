@@ -83,7 +83,7 @@ class Mesh:
         faces = rng.choice(len(self.faces), count, p=self.areas / self.areas.sum())
         points = np.einsum("nc,nca->na", rng.dirichlet([1] * 3, count), self.vertices[self.faces[faces]])
         normals = self.normals[faces]
-        if (self.volumes > 0).sum() == 1:
+        if (self.volumes > 0).sum() == 1 and igl.is_edge_manifold(self.faces)[0]:
             return points, normals
         is_exposed = self.windings(points + 1e-4 * self.size * normals) == 0
         return points[is_exposed], normals[is_exposed]

@@ -30,6 +30,7 @@ _SLIGHT = 0.75  # voxels: a smaller deviation is never part of a finding
 _BESIDE = 1.0  # voxels along a surface, within which every place has a point of its net
 _FADING = 2  # voxels by which the blur shortens a sharp edge
 _ON_AXIS = 5  # voxels, within which rings can be as strong as the material
+_CLEAR = 0.35  # of the level set, which is a voxel from the surface: the usual deviation is left alone
 _SAMPLED = 8  # one in this many points is kept for the scatter
 
 
@@ -115,6 +116,7 @@ class Deviations:
             column = (slice(None), *grown(bounds(is_near), 2, is_near.shape)[0][1:])
             differs = (real[column] > 0) != (expected[column] > 0)
             line = differs & is_near[column] & ~ndi.binary_opening(differs, np.ones((1, 3, 3)))
+            line &= np.abs(expected[column]) > _CLEAR
             real[column][line] = expected[column][line]
 
     def _known(self, view: ScanView) -> tuple[np.ndarray, np.ndarray]:

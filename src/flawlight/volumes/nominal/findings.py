@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from flawlight.arrays.boxes import Box, corner, sides
-from flawlight.arrays.morphology import dilated, eroded, label
+from flawlight.arrays.morphology import dilated, eroded, label, near
+from flawlight.io.meshes.mesh import unit
 from flawlight.tiles.regions import Painter, Regions, as_runs, join_regions
 from flawlight.tiles.store import Arrays, Store
 from flawlight.tiles.visiting import Visit, visit_with_points
@@ -75,7 +76,7 @@ def find_findings(
     is_kept, is_powder, is_through, parts = figures.T
     probability = scatter.probability(scores[rows] * np.where(is_through, _THROUGH, 1)).round(3)
     places = np.split(scan.volume.placement.position(points), starts[1:-1])
-    depths = [_greatest(one, int(part), design, skin) for one, part in zip(places, parts, strict=False)]
+    depths = [_greatest(one, int(part), design, skin, scan.spacing.max()) for one, part in zip(places, parts, strict=False)]
     table = pl.DataFrame(
         {
             "row": rows,
@@ -119,7 +120,7 @@ def _describe(shape: Voxelised, sign: int, finding: Visit) -> tuple[list[float],
     if not mask.any():  # it is so large and thin that it fell between the voxels that were read
         return [1, 0, 1, 1], corner(finding.box)[None]
     is_meant = shape[absolute(finding.box, scan.roi)] > 0.5
-    shell, is_solid = dilated(mask, _SHELL) & ~mask, around.part & ~around.voids
+    shell, is_solid = near(mask, _SHELL) & ~mask, around.part & ~around.voids
     pieces = [_count_pieces(shell & (is_meant == side) & (is_solid == side)) for side in (True, False)]
     core = eroded(mask)
     is_dim = sign > 0 and core.any() and np.median(material_shares(around)[core]) < POWDER[1]
@@ -140,11 +141,12 @@ def _count_pieces(mask: np.ndarray) -> int:
     return int((np.bincount(label(mask)[0].ravel())[1:] >= _LEAST_PIECE).sum())
 
 
-def _greatest(places: np.ndarray, part: int, design: Design, skin: Skin) -> float:
+def _greatest(places: np.ndarray, part: int, design: Design, skin: Skin, voxel: float) -> float:
     """Return the greatest distance from either surface to the other, around a finding's outermost voxels."""
-    meant = design.nearest(places, part)[0]
-    if not len(skin.deviation):
-        return float(np.linalg.norm(places - meant, axis=1).max())
+    if not len(skin.mesh.faces):
+        return float(np.linalg.norm(places - design.nearest(places, part)[0], axis=1).max())
     real = skin.mesh.vertices[skin.tree.query(places)[1]]
+    # The blur rounds a sharp corner, which only a place beyond the finding has for its nearest.
+    meant = design.nearest(np.r_[places, places + _SHELL * voxel * unit(places - real)], part)[0]
     to_real = np.linalg.norm(meant - skin.mesh.nearest(meant)[0], axis=1)
     return float(max(to_real.max(), np.linalg.norm(real - design.nearest(real, part)[0], axis=1).max()))

@@ -1,6 +1,7 @@
 """The mean shape of reference scans that show the same part, and the spread between them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy import ndimage as ndi
 
 from flawlight.arrays.boxes import Box, between, corner, grown, sides
 from flawlight.arrays.filters import smoothed
-from flawlight.arrays.morphology import dilated, eroded, label, steepness
+from flawlight.arrays.morphology import dilated, eroded, steepness
 from flawlight.arrays.surfaces import surface_net
 from flawlight.io.meshes.mesh import Mesh
 from flawlight.io.placement import Placement
@@ -16,7 +17,8 @@ from flawlight.tiles.store import Arrays
 from flawlight.tiles.windows import overlap
 from flawlight.tiles.work import TILE, Work
 from flawlight.volumes.nominal.clusters import clustered, joined_mesh, step_for
-from flawlight.volumes.nominal.design import place
+from flawlight.volumes.nominal.comparison import compare
+from flawlight.volumes.nominal.design import Design, place, with_design
 from flawlight.volumes.nominal.shape import Nominal
 from flawlight.volumes.nominal.surface import MARGIN, material_shares, owned, real_field, sample_surface
 from flawlight.volumes.scan.scan import Scan
@@ -29,7 +31,6 @@ _PAD = 2  # voxels of air around the first scan, which close the mesh where the 
 _NEARBY = 5.0  # voxels over which the spread is averaged, since a few scans give it only roughly at a point
 _SPREAD_STEP = 4  # voxels between the places at which it is kept
 _SD_PER_GAP = 1.6  # the standard deviation of three scans over the mean gap from the median to the nearer
-_DISPUTED = 2  # voxels deep: rough skin is in dispute only in thinner layers
 
 _Source = tuple[Scan, Placement]
 """A scan, and the map from the indices of the common grid to its own."""
@@ -58,7 +59,19 @@ def mean_shape(scans: Sequence[Scan], work: Work) -> Nominal | None:
             return None
         frame = design.frames(fitted=False)[0]
         sources.append((scan, grid.seen_from(frame.inverse).seen_from(scan.volume.placement)))
-    return _shape_of(sources[:_MOST_SCANS], grid, work.under("mean"))
+    mean = _shape_of(sources[:_MOST_SCANS], grid, work.under("mean"))
+    return replace(mean, disputed=_disputes(scan, design)) if mean and len(scans) == 2 else mean
+
+
+def _disputes(scan: Scan, design: Design) -> np.ndarray:
+    """Return as `Nominal.disputed` where the second of two references differs from the first."""
+    comparison, to_first = compare(with_design(scan, design), design), design.frames()[0]
+    rows = []
+    for found in (comparison.missing, comparison.extra):
+        low, high = found.regions.low[found.called], found.regions.high[found.called]
+        middles = to_first.index(scan.volume.placement.position((low + high - 1) / 2))
+        rows.append(np.c_[middles, np.linalg.norm((high - low) * scan.spacing, axis=1) / 2])
+    return np.concatenate(rows)
 
 
 def _shape_of(sources: list[_Source], grid: Placement, work: Work) -> Nominal | None:
@@ -74,15 +87,13 @@ def _shape_of(sources: list[_Source], grid: Placement, work: Work) -> Nominal | 
         return None
     mesh, voxel = joined_mesh(store[index] for index in filled)[0], grid.spacing.max()
     faces = mesh.faces if np.linalg.det(grid.steps) > 0 else mesh.faces[:, ::-1]
-    tables = {}
-    for name in ("spread", "disputed"):
-        rows = np.concatenate([store[index][name] for index in filled])
-        tables[name] = np.c_[grid.position(rows[:, :3]), voxel * rows[:, 3]]
+    rows = np.concatenate([store[index]["spread"] for index in filled])
+    spread = np.c_[grid.position(rows[:, :3]), voxel * rows[:, 3]]
     limits = np.concatenate(
         [_cut_planes(scan, grid.inverse.seen_from(to_own.inverse)) for scan, to_own in sources]
     )
     mesh = Mesh.of(grid.position(mesh.vertices).astype(np.float32), faces)
-    return Nominal("the references", "references", mesh, 1.0, limits=limits, **tables)
+    return Nominal("the references", "references", mesh, 1.0, spread, limits)
 
 
 def _cut_planes(scan: Scan, to_own: Placement) -> np.ndarray:
@@ -99,22 +110,15 @@ def _tile(sources: list[_Source], shape: tuple[int, ...], step: int, box: Box) -
     fields[voids & (fields.max(axis=0) > 0) & eroded(np.any(voids, axis=0) | np.all(fields > 0, axis=0))] = (
         0.5
     )
-    ordered = np.sort(fields, axis=0)
-    low, high = ordered[(len(fields) - 1) // 2], ordered[len(fields) // 2]
-    middle = (low + high) / 2
+    middle = np.median(fields, axis=0)
     net = surface_net(middle)
     chosen = owned(net, inner)
-    disputes = label(eroded((low <= 0) & (high > 0), _DISPUTED)[inner])[1]
-    if not (chosen.any() or disputes):
+    if not chosen.any():
         return {}
     start, cells = corner(outer), net.cells[chosen]
     found = clustered(net, start, step, chosen, net.points[chosen] + start)
     cells = cells[np.unique(cells // (_SPREAD_STEP * step), axis=0, return_index=True)[1]]
-    found["spread"] = np.c_[cells + start, _spread(fields, middle)[tuple(cells.T)]]
-    rows = [
-        [*(corner(box) + corner(one) + sides(one) / 2), sides(one).max() / 2 + _DISPUTED] for one in disputes
-    ]
-    return found | {"disputed": np.reshape(rows, (-1, 4)).astype(float)}
+    return found | {"spread": np.c_[cells + start, _spread(fields, middle)[tuple(cells.T)]]}
 
 
 def _resampled(scan: Scan, to_own: Placement, box: Box) -> tuple[np.ndarray, np.ndarray]:

@@ -38,7 +38,7 @@ class Nominal:
     limits: np.ndarray = field(default_factory=_no_rows)
     """Planes beyond which a reference scan showed nothing: (z, y, x, 1) times each is negative there."""
     disputed: np.ndarray = field(default_factory=_no_rows)
-    """The centre and radius of each place where half of the references have material and half have none."""
+    """The centre and radius of each place where two references differ, with no third to settle it."""
 
     @staticmethod
     def read(path: str | os.PathLike[str]) -> "Nominal":

@@ -34,8 +34,8 @@ REASONS = {
     "second material": "A denser material reaches the surface, and may be an insert or an inclusion. If the "
     "lighter one is a fixture, give --mask",
     "missing cavity": "A cavity that every reference scan has is absent or differs",
-    "references disagree": "Half of the reference scans have material where the others have none, so the "
-    "shape was not judged there. Fit again on sound parts only, or on three or more",
+    "references disagree": "The two reference scans differ in shape, so neither can be trusted there. Fit "
+    "again on sound parts only, or on three or more",
     "beyond the references": "The scan shows material that the reference scans did not reach, so its shape "
     "was not judged",
     "fine feature": "The nominal shape has a feature too fine for this scan to show. Scan it with smaller "

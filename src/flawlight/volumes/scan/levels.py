@@ -96,6 +96,9 @@ def _steepest_levels(values: np.ndarray, slopes: np.ndarray) -> list[float]:
     seen = np.flatnonzero(counts > 0.5)
     curve = np.interp(np.arange(_BINS), seen, totals[seen] / counts[seen])
     places, found = find_peaks(curve, prominence=curve / 2, width=0)
+    if not len(places):  # a part that is all thin struts has no flat inside, so its curve does not fall again
+        curve[-1] = 0
+        places, found = find_peaks(curve, prominence=curve / 2, width=0)
     flanks = (np.array([found["left_ips"], found["right_ips"]]) + 0.5) / _BINS
     middles, heights = ends[0] + np.ptp(ends) * (flanks**2).mean(axis=0), curve[places]
     darker = np.array([(values <= middle).mean() for middle in middles])
