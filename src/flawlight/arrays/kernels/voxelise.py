@@ -3,6 +3,8 @@
 import numpy as np
 from numba import njit
 
+_Place = tuple[float, float, float]
+
 _RAYS = 4  # along x through each voxel
 _ROOKS = (1, 3, 0, 2)  # ray k lies in quarter k of the voxel along z, and in this quarter along y
 # Within its quarter, a ray moves on by an irrational step from each voxel to the next. Neighbours then err
@@ -19,17 +21,20 @@ def voxelise(triangles: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.nda
     depth, rows, width = high - low
     heads, starts = np.full((depth, rows, _RAYS), -1, np.int64), np.zeros((depth, rows, _RAYS), np.int64)
     places, signs, links = [0.0][:0], [0][:0], [0][:0]  # each ray's crossings, as a linked list
+    shifts_z = (np.arange(low[1], high[1]) + 0.5) * _STEP_Z % 1
+    shifts_y = (np.arange(low[0], high[0]) + 0.5) * _STEP_Y % 1
+    bottom, top, end = low[0] - 0.5, high[0] - 0.5, high[2] - 0.5
     for index in range(len(triangles)):
-        a, b, c = triangles[index, 0], triangles[index, 1], triangles[index, 2]
-        first_z, last_z = _span(a[0], b[0], c[0], low[0], high[0])
-        if first_z >= last_z or min(a[2], b[2], c[2]) >= high[2] - 0.5:
+        a, b, c = _corner(triangles, index, 0), _corner(triangles, index, 1), _corner(triangles, index, 2)
+        if max(a[0], b[0], c[0]) < bottom or min(a[0], b[0], c[0]) > top or min(a[2], b[2], c[2]) > end:
             continue
+        first_z, last_z = _span(a[0], b[0], c[0], low[0], high[0])
         first_y, last_y = _span(a[1], b[1], c[1], low[1], high[1])
         for z in range(first_z, last_z):
             for y in range(first_y, last_y):
                 for ray in range(_RAYS):
-                    ray_z = z - 0.5 + (ray + (y + 0.5) * _STEP_Z % 1) / _RAYS
-                    ray_y = y - 0.5 + (_ROOKS[ray] + (z + 0.5) * _STEP_Y % 1) / _RAYS
+                    ray_z = z - 0.5 + (ray + shifts_z[y - low[1]]) / _RAYS
+                    ray_y = y - 0.5 + (_ROOKS[ray] + shifts_y[z - low[0]]) / _RAYS
                     u, v, w = _side(b, c, ray_z, ray_y), _side(c, a, ray_z, ray_y), _side(a, b, ray_z, ray_y)
                     if (u > 0 and v > 0 and w > 0) or (u < 0 and v < 0 and w < 0):
                         x = (u * a[2] + v * b[2] + w * c[2]) / (u + v + w) + 0.5 - low[2]
@@ -56,6 +61,11 @@ def voxelise(triangles: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.nda
     return shares
 
 
+@njit(nogil=True, cache=True, inline="always")
+def _corner(triangles: np.ndarray, index: int, corner: int) -> _Place:
+    return triangles[index, corner, 0], triangles[index, corner, 1], triangles[index, corner, 2]
+
+
 @njit(nogil=True, cache=True)
 def _span(a: float, b: float, c: float, low: int, high: int) -> tuple[int, int]:
     """Return the voxels along one axis that a triangle reaches, within those from `low` to before `high`."""
@@ -63,7 +73,7 @@ def _span(a: float, b: float, c: float, low: int, high: int) -> tuple[int, int]:
 
 
 @njit(nogil=True, cache=True)
-def _side(a: np.ndarray, b: np.ndarray, z: float, y: float) -> float:
+def _side(a: _Place, b: _Place, z: float, y: float) -> float:
     """Return twice the area between an edge and a ray. The two faces on an edge get exact opposites."""
     return (a[0] - z) * (b[1] - y) - (a[1] - y) * (b[0] - z)
 
@@ -80,5 +90,11 @@ def _nearest(link: int, links: list[int], places: list[float], limit: float) -> 
 
 @njit(nogil=True, cache=True)
 def _fill(line: np.ndarray, start: float, stop: float) -> None:
-    for x in range(int(start), int(np.ceil(stop))):
-        line[x] += (min(stop, x + 1) - max(start, x)) / _RAYS
+    """Add one ray's stretch of material to the voxels that it runs through."""
+    first, last = int(start), int(np.ceil(stop))
+    if first < last:
+        stretch = line[first:last]
+        for x in range(len(stretch)):
+            stretch[x] += np.float32(1 / _RAYS)
+        line[first] -= (start - first) / _RAYS
+        line[last - 1] -= (last - stop) / _RAYS

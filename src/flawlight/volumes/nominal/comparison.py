@@ -57,7 +57,7 @@ def compare(scan: Scan, design: Design) -> Comparison:
         grid=entire.volume.placement,
         shape=design.voxelised(entire),
         blur=max(rounding, _LEAST_BLUR),
-        reach=int(np.clip(reach, MARGIN, _FARTHEST)),
+        reach=int(np.clip(reach, MARGIN, _FARTHEST)) // 2 * 2,  # even, so that all tiles have the same cells
         step=step_for(design.cells, MOST_POINTS),
         blanks=tuple({id(gap.mask): gap.mask for gap in scan.gaps if gap.reason == "no data"}.values()),
         limits=_limits(design, entire),

@@ -76,7 +76,10 @@ def find_findings(
     is_kept, is_powder, is_through, parts = figures.T
     probability = scatter.probability(scores[rows] * np.where(is_through, _THROUGH, 1)).round(3)
     places = np.split(scan.volume.placement.position(points), starts[1:-1])
-    depths = [_greatest(one, int(part), design, skin, scan.spacing.max()) for one, part in zip(places, parts, strict=False)]
+    depths = [
+        _greatest(one, int(part), design, skin, scan.spacing.max())
+        for one, part in zip(places, parts, strict=False)
+    ]
     table = pl.DataFrame(
         {
             "row": rows,

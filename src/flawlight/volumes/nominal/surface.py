@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 from scipy import ndimage as ndi
 
-from flawlight.arrays.boxes import Box, corner, grown
-from flawlight.arrays.filters import smoothed
-from flawlight.arrays.morphology import dilated, eroded, steepness
+from flawlight.arrays.boxes import Box, corner, grown, whole
+from flawlight.arrays.filters import interpolated, smoothed
+from flawlight.arrays.kernels.edges import edge_sums
+from flawlight.arrays.morphology import dilated, eroded
 from flawlight.arrays.surfaces import Net, surface_net
 from flawlight.io.meshes.mesh import unit
 from flawlight.io.placement import Placement
@@ -19,7 +20,7 @@ from flawlight.volumes.scan.scan import Scan, ScanView
 MARGIN = 12
 """Voxels around a tile that `level_set` of its `material_shares` depends on."""
 
-_NEARBY = 2.5  # voxels over which the edges' grey value is averaged: enough to span a thin wall
+_NEARBY = 1.1  # cells of 2 voxels, over which the edges' grey value is averaged: enough to span a thin wall
 _LEVELS = 0.35, 0.65  # beam hardening moves an edge's grey value no further, but powder would
 _SLOPE_FLOOR = 0.05**4  # the weight of a half, which is the level wherever no edge is steeper than 0.05
 _QUIET = 25.0  # contrast over noise, from which noise moves an edge by under a tenth of a voxel
@@ -63,10 +64,9 @@ def level_set(shares: np.ndarray) -> np.ndarray:
     Half of the contrast would miss an edge by up to half a voxel, because beam hardening brightens rims and
     enclosed air. So the level is the mean of the shares nearby, weighted by the fourth power of their slope.
     """
-    weights = np.square(np.square(steepness(shares)))
-    total = smoothed(weights * (shares - np.float32(0.5)), _NEARBY, 3)
-    level = total / (smoothed(weights, _NEARBY, 3) + np.float32(_SLOPE_FLOOR)) + np.float32(0.5)
-    return shares - level.clip(*_LEVELS, out=level)
+    weights, totals = (smoothed(one, _NEARBY, 3) for one in edge_sums(np.ascontiguousarray(shares)))
+    levels = ((totals + _SLOPE_FLOOR / 2) / (weights + _SLOPE_FLOOR)).clip(*_LEVELS)
+    return shares - interpolated(levels, 2, whole(shares.shape))
 
 
 def real_field(hull: np.ndarray, shares: np.ndarray) -> np.ndarray:
