@@ -3,7 +3,7 @@
 Usage:
     shapes.py align DRAWING [POSES [SIDE]]   alignment of simulated scans in random poses
     shapes.py walls                          deviation and thickness of smooth walls
-    shapes.py large FOLDER MODEL [SIDE]      time and memory with a drawing of a million triangles, and without
+    shapes.py large FOLDER MODEL [SIDE]      time and memory with and without a million triangles
 """
 
 import json
@@ -73,9 +73,7 @@ def align(path: str, poses: str = "20", side: str = "128") -> None:
         errors += [] if is_wrong else [error]
         print(f"pose {seed}: {error:.3f} voxels, {miss / voxel:.2f} from a symmetry", flush=True)
     print(f"{Path(path).name}, voxels of {voxel:.3g} mm: {dict(outcomes)}")
-    print(
-        f"error at the farthest point: median {np.median(errors or 0):.3f}, worst {max(errors, default=0):.3f}"
-    )
+    print(f"farthest point: median {np.median(errors or 0):.3f}, worst {max(errors, default=0):.3f}")
 
 
 def walls() -> None:

@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import trimesh
-from bracket import SIDE, VOXEL, added, as_scan, ball, box, bracket, cut, density, drawing, places, scan
+from bracket import SIDE, VOXEL, added, as_scan, ball, box, bracket, cut, density, drawing, places, pose, scan
+from distributed import LocalCluster
 from phantoms import filled
+from polars.testing import assert_frame_equal
 
 from flawlight import Volume, VolumeDetector
 from flawlight.errors import InputError
@@ -189,6 +191,21 @@ def test_a_box_of_the_scan_and_other_tiles_give_the_same_finding(inspect, chip):
     boxed = inspect(scan(chipped, 2), roi=f"{max(low, 0)}:{min(low + 24, SIDE)},:,:", tile=32)
     for name in ("x", "z", "cad_x", "volume", "deviation"):
         assert boxed.defects[name].to_list() == pytest.approx(chip.defects[name].to_list(), rel=0.03)
+
+
+def test_a_box_with_no_surface_has_no_shape_to_judge(inspect):
+    z, y, x = (round(at) for at in pose(1)[0] @ [-9, 6, -8] + pose(1)[1])
+    result = inspect(
+        scan(seed=1), roi=f"{z - 2}:{z + 2},{y - 2}:{y + 2},{x - 2}:{x + 2}", rules={"min_wall": "1 um"}
+    )
+    assert (result.verdict, result.summary["surface"]) == ("review", None)
+
+
+def test_a_cluster_gives_the_same_findings(inspect, chip, tmp_path):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
+        shared = inspect(scan(chipped, 2), work=tmp_path, scheduler=cluster.scheduler_address)
+    assert_frame_equal(shared.defects, chip.defects)
 
 
 def test_a_part_across_tiles_is_compared_in_one_piece(inspect, chip):

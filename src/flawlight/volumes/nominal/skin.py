@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
+from flawlight.arrays.surfaces import surface_net
 from flawlight.io.meshes.mesh import Mesh, unit
 from flawlight.tiles.store import Arrays
-from flawlight.volumes.nominal.clusters import joined_mesh
+from flawlight.volumes.nominal.clusters import clustered, joined_mesh
 from flawlight.volumes.nominal.design import Design
 from flawlight.volumes.nominal.search import dot
 
@@ -35,7 +36,10 @@ class Skin:
     @staticmethod
     def of(tiles: Iterable[Arrays], design: Design, voxel: float, is_mirrored: bool) -> "Skin":
         """Join what `Deviations` gave for each tile. A grid that `is_mirrored` has turned its faces over."""
-        mesh, values, ranges = joined_mesh(tiles)
+        nothing = clustered(
+            surface_net(np.zeros((2, 2, 2))), np.zeros(3, int), 1, np.zeros(0, bool), np.zeros((0, 11))
+        )
+        mesh, values, ranges = joined_mesh([nothing, *tiles])  # a box inside the part has no surface
         mesh = Mesh.of(mesh.vertices, mesh.faces[:, ::-1]) if is_mirrored else mesh
         normals, meant, parts = unit(values[:, :3]), unit(values[:, 3:6]), values[:, 6].round().astype(int)
         deviations = np.c_[values[:, 7], ranges]
