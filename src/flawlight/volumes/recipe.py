@@ -33,6 +33,8 @@ class NetworkDesign(BaseModel):
     """How many voxels of skin it was not taught to see into."""
     pooling: float = Field(0.0, ge=0)
     """How much a candidate's extent adds to the score of its best voxel."""
+    plain_height: float = Field(0.0, ge=0)
+    """In units of the noise. A candidate that stands out from its surroundings by less loses score."""
 
 
 class Recipe(BaseModel):
