@@ -13,7 +13,6 @@ from polars.testing import assert_frame_equal
 from flawlight import Volume, VolumeDetector
 from flawlight.simulate import simulate_scan
 from flawlight.stats.matching import score_defects
-from flawlight.volumes.calls.outlines import drop_ring_centres
 
 STEPS = 400
 
@@ -157,17 +156,6 @@ def test_the_contrast_detector_finds_plain_defects():
     assert (
         score_defects(VolumeDetector(detector="contrast").inspect(part.scan).labels > 0, part.mask).f1 > 0.85
     )
-
-
-def test_the_dark_line_on_the_rotation_axis_is_no_defect_but_a_pore_on_it_is():
-    shape, part = (80, 40, 40), np.ones((80, 40, 40), bool)
-    residual = np.where(from_axis(shape) < 1.6, -8.0, 0)
-    residual[ball(shape, (65, 19.5, 19.5), 3.5)] -= 30
-    residual[10:30, 10:12, 10:12] = -8
-    mean = (residual < -4).astype(np.float32)
-    mean[:10] = mean[30:62] = mean[69:] = 0
-    drop_ring_centres(mean, residual, part, np.array([19.5, 19.5]))
-    assert [mean[20, 19, 19], mean[65, 19, 19], mean[20, 10, 10]] == [0, 1, 1]
 
 
 def test_default_training_learns_to_call_what_only_the_network_can_see():

@@ -70,8 +70,7 @@ def near(mask: np.ndarray, distance: float) -> np.ndarray:
 
 def steepness(values: np.ndarray) -> np.ndarray:
     """Return the length of the gradient, by central differences."""
-    slopes = (np.gradient(values, axis=axis) for axis in range(3) if values.shape[axis] > 1)
-    return np.sqrt(sum((np.square(slope, out=slope) for slope in slopes), np.zeros_like(values)))
+    return filters.gradient_length(np.ascontiguousarray(values, np.float32))
 
 
 def scan_faces(box: Box, shape: tuple[int, ...], depth: int) -> np.ndarray:

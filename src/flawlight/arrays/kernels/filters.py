@@ -78,6 +78,35 @@ def halve(values: np.ndarray) -> np.ndarray:
 
 
 @_kernel
+def gradient_length(values: np.ndarray) -> np.ndarray:
+    """By central differences, and by one-sided ones at the faces."""
+    depth, height, width = values.shape
+    result = np.zeros(values.shape, np.float32)
+    for z in range(depth):
+        near, far = max(z - 1, 0), min(z + 1, depth - 1)
+        for y in range(height):
+            above, below = max(y - 1, 0), min(y + 1, height - 1)
+            out, row = result[z, y], values[z, y]
+            _add_squared_slope(out, values[near, y], values[far, y], far - near)
+            _add_squared_slope(out, values[z, above], values[z, below], below - above)
+            _add_squared_slope(out[1:-1], row, row[2:], 2)
+            if width > 1:
+                out[0] += (row[1] - row[0]) ** 2
+                out[-1] += (row[-1] - row[-2]) ** 2
+            for x in range(width):
+                out[x] = np.sqrt(out[x])
+    return result
+
+
+@_kernel
+def _add_squared_slope(total: np.ndarray, first: np.ndarray, second: np.ndarray, apart: int) -> None:
+    scale = np.float32(1 / max(apart, 1))
+    for k in range(len(total)):
+        slope = (second[k] - first[k]) * scale
+        total[k] += slope * slope
+
+
+@_kernel
 def trilinear(field: np.ndarray, zs: np.ndarray, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
     """At every combination of the positions, which must lie within the field."""
     depth, height, _ = field.shape

@@ -67,7 +67,8 @@ def calibrate_by_implants(
     for index in range(min(_MOST_ROUNDS, 10 * len(tiles))):
         tile = tiles[index % len(tiles)]
         inside = tile.crop.zones == INSIDE
-        implanted = implant(tile.crop, bank, int(inside.sum()) // _ROOM + 1, rng, not scorer.design.skin)
+        attempts = int(inside.sum()) // _ROOM + 1
+        implanted = implant(tile.crop, bank, attempts, rng, not scorer.design.skin)
         scan = tile.as_scan(implanted.residual)
         found = find_candidates(scan, scorer)
         known.append(found.scores[((implanted.labels > 0) | implanted.fringe)[tuple(found.peaks.T)]])

@@ -37,8 +37,8 @@ class _Tail(NamedTuple):
 
 # Where rough skin is searched, the tail is long, and the few candidates in held-out material cannot show it.
 # It is held to the slope that whole scans have, and the false rate varies from one skin to the next.
-# Such a network also meets 2.6 times as many implants, which raises all its scores by about 1.
-_UNDER_THE_SKIN, _WITH_THE_SKIN = _Tail(1.4, 0.4, 0.1, 0.0, 1.85), _Tail(1.35, 0.05, 0.002, 0.5, 2.8)
+# Faint candidates have lost score by then, so a lower one can be real.
+_UNDER_THE_SKIN, _WITH_THE_SKIN = _Tail(1.4, 0.4, 0.1, 0.0, 1.85), _Tail(1.35, 0.05, 0.002, 0.5, 1.3)
 
 _TILTS = (-0.6, 0.6)  # the range that is searched
 
@@ -53,7 +53,7 @@ def _log_posterior(
     scores: np.ndarray, false: tuple[float, ...], real: tuple[float, ...], tilt: float
 ) -> float:
     """Return the log posterior of a Poisson mixture: `false` (count, slope, curve), `real` (count, tilt)."""
-    doubtful = scores[scores < SURE_SCORE]
+    doubtful = scores[(scores > 0) & (scores < SURE_SCORE)]
     log_false = np.log(false[0]) + _log_density(doubtful, *false[1:])
     log_real = np.log(real[0]) + _log_density(doubtful, -real[1])
     prior = _REAL_COUNT * np.log(real[0]) - ((real[1] - tilt) / _TILT_SD) ** 2 / 2
@@ -94,7 +94,7 @@ class CallMap(BaseModel):
         `skin` is the depth that the detector does not search.
         """
         tail = _UNDER_THE_SKIN if skin else _WITH_THE_SKIN
-        known = known[(known >= 0) & (known < SURE_SCORE)]
+        known = known[(known > 0) & (known < SURE_SCORE)]
         tilt = float(max(np.linspace(*_TILTS, 121), key=lambda t: _log_density(known, -t).sum() - 5 * t**2))
 
         def posterior(x: np.ndarray) -> float:

@@ -1,7 +1,7 @@
 """The one candidate finder, which serves both calibration and inspection."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import cast
@@ -20,8 +20,8 @@ from flawlight.tiles.store import Arrays
 from flawlight.tiles.windows import overlap
 from flawlight.volumes.calls.block_scores import error_scores
 from flawlight.volumes.calls.maps import FAINT, Maps, Probabilities, score_scan, sparse
-from flawlight.volumes.calls.outlines import dark_specks, drop_ring_centres, tighten
-from flawlight.volumes.calls.scores import OUTLINE, evidence, score_of, to_score
+from flawlight.volumes.calls.outlines import dark_specks, tighten
+from flawlight.volumes.calls.scores import OUTLINE, evidence, heights, score_of, to_score
 from flawlight.volumes.detectors.choosing import Scorer
 from flawlight.volumes.scan.scan import Scan, ScanView
 from flawlight.volumes.training.crops import searched
@@ -37,6 +37,10 @@ _TILE, _MARGIN = 128, 12
 _SMOOTH_NOISE = 0.3  # what a smoothing over one voxel leaves of a scan's noise
 _EVEN_ODDS = 4.0  # standard deviations, as for the contrast detector
 
+# The columns that describe each tile's piece of a region: those of its best voxel, and its sums.
+_PEAK = ("peak_z", "peak_y", "peak_x", "peak", "peak_spread", "peak_height")
+_SUMMED = ("draw_spread", "evidence", "open")
+
 
 @dataclass(frozen=True)
 class Candidates:
@@ -46,8 +50,8 @@ class Candidates:
     table: pl.DataFrame
     """`row` among the regions, `source`, `score`, and `draw_spread` and `evidence` within the outline. The
     most suspicious voxel is at `peak_z`, `peak_y` and `peak_x`, where the draws have the mean `peak` and the
-    spread `peak_spread`. Calibration adds `probability`, `uncertainty` and `called`, and `measure` the
-    sizes."""
+    spread `peak_spread`, and the grey values stand out by `peak_height`. Calibration adds `probability`,
+    `uncertainty` and `called`, and `measure` the sizes."""
     maps: Maps
     block_scores: np.ndarray
     """The uncalibrated score of each block of 16x16x16 voxels."""
@@ -90,22 +94,13 @@ def find_candidates(scan: Scan, scorer: Scorer, changes: Sequence[Change] = ()) 
     for found in (store[index] for index in range(len(store))):
         pieces.append(found["pieces"])
         np.maximum.at(blocks, tuple(found["hot_blocks"].T), found["block_peaks"])
-    peak, names = (
-        ["peak_z", "peak_y", "peak_x", "peak", "peak_spread"],
-        dict(enumerate((scorer.name, *SOURCES))),
-    )
+    names = dict(enumerate((scorer.name, *SOURCES)))
     table = (
-        pl.DataFrame(
-            np.concatenate(pieces), [*peak, "draw_spread", "source", "evidence", "open"], orient="row"
-        )
+        pl.DataFrame(np.concatenate(pieces), [*_PEAK, *_SUMMED, "source"], orient="row")
         .with_columns(row=regions.labels.values - 1)
-        .sort(-pl.col("peak"), *peak[:3])
+        .sort(-pl.col("peak"), *_PEAK[:3])
         .group_by("row")
-        .agg(
-            pl.col(peak).first(),
-            pl.col("draw_spread", "evidence", "open").sum(),
-            pl.col("source").max().cast(int),
-        )
+        .agg(pl.col(_PEAK).first(), pl.col(_SUMMED).sum(), pl.col("source").max().cast(int))
         .sort("row")
         .with_columns(
             pl.col("draw_spread") / regions.sizes,
@@ -114,8 +109,8 @@ def find_candidates(scan: Scan, scorer: Scorer, changes: Sequence[Change] = ()) 
         .filter(pl.col("peak") > 0)
     )
     block_scores = error_scores(scan, scorer) if getattr(scorer, "by_error", False) else to_score(blocks)
-    peaks, summed, open_voxels = table.select("peak", "evidence", "open").to_numpy().T
-    scores = score_of(peaks, summed, open_voxels > 0, scan.contrast_to_noise, scorer.design)
+    peaks, summed, open_voxels, height = table.select("peak", "evidence", "open", "peak_height").to_numpy().T
+    scores = score_of(peaks, summed, open_voxels > 0, scan.contrast_to_noise, scorer.design, height)
     table = table.with_columns(score=scores)
     return Candidates(regions, table, Maps(store), block_scores, scan.extent.voxels)
 
@@ -136,10 +131,15 @@ def _in_tile(scan: Scan, raw: Maps, skin: int, changes: Sequence[Change], box: B
         (searched(around.part, skin), eroded(around.part)) if len(found["places"]) else (around.part,) * 2
     )
     summed = [
+        found["values"][:, 1],
         evidence(found["values"][:, 0], residual[inner][where], scan.contrast_to_noise),
         ~inside[inner][where],
     ]
-    return found | _pieces(found, box, buried[inner], sources[inner], summed)
+
+    def height_at(places: np.ndarray) -> np.ndarray:
+        return heights(residual, mean > OUTLINE, places - corner(outer))
+
+    return found | _pieces(found, box, buried[inner], sources[inner], summed, height_at)
 
 
 def _add_grey_evidence(
@@ -149,8 +149,6 @@ def _add_grey_evidence(
     scan, sources = around.scan, np.zeros(mean.shape, np.uint8)
     if not around.part.any():
         return sources
-    axis = np.subtract(scan.axis, corner(around.box)[1:])
-    drop_ring_centres(mean, residual, around.part, axis)
     one_material = around.part & ~scan.inserts.interface[around.box] if scan.inserts else around.part
     specks = dark_specks(residual, one_material, scan.contrast_to_noise)
     sources[specks] = mean[specks] <= OUTLINE
@@ -168,19 +166,23 @@ def _add_grey_evidence(
 
 
 def _pieces(
-    found: Arrays, box: Box, buried: np.ndarray, sources: np.ndarray, summed: list[np.ndarray]
+    found: Arrays,
+    box: Box,
+    buried: np.ndarray,
+    sources: np.ndarray,
+    summed: list[np.ndarray],
+    height_at: Callable[[np.ndarray], np.ndarray],
 ) -> Arrays:
     """Describe each piece of a region that the tile holds, and find each block's peak beneath the skin."""
     labels, count = np.zeros(buried.shape, np.int32), len(found["table"])
     paint(found["runs"], np.arange(1, count + 1, dtype=np.int32), labels, corner(box), 1)
-    where, pieces = tuple(found["places"].T), np.zeros((count + 1, 9))
+    where, pieces = tuple(found["places"].T), np.zeros((count + 1, len(_PEAK) + len(_SUMMED) + 1))
     order = np.argsort(-found["values"][:, 0], kind="stable")
     order = order[buried[where][order]]
     places, values = found["places"][order] + corner(box), found["values"][order]
     owners, first = np.unique(labels[where][order], return_index=True)
-    pieces[owners, :5] = np.c_[places, values][first]
-    pieces[:, 5] = np.bincount(labels[where], found["values"][:, 1], count + 1)
-    pieces[:, 7:] = np.transpose([np.bincount(labels[where], one, count + 1) for one in summed])
-    np.maximum.at(pieces[:, 6], labels[where], sources[where])
+    pieces[owners, : len(_PEAK)] = np.c_[places[first], values[first], height_at(places[first])]
+    pieces[:, len(_PEAK) : -1] = np.transpose([np.bincount(labels[where], one, count + 1) for one in summed])
+    np.maximum.at(pieces[:, -1], labels[where], sources[where])
     hottest = np.unique((places // BLOCK) @ [1 << 40, 1 << 20, 1], return_index=True)[1]
     return {"pieces": pieces[1:], "hot_blocks": places[hottest] // BLOCK, "block_peaks": values[hottest, 0]}

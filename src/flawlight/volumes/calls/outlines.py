@@ -9,7 +9,6 @@ from flawlight.arrays.morphology import eroded, label
 from flawlight.volumes.calls.scores import OUTLINE
 
 _GLARING = 12.0  # in units of the noise
-_ON_AXIS = 5  # voxels
 _THIN = 5  # voxels: anything wider is dark enough to be a void by itself
 _ENDED = 0.2  # of its depth is left where a void has ended
 _FADE = 3  # voxels in which the blur of its end falls from a half to that
@@ -34,31 +33,6 @@ def tighten(mean: np.ndarray, grey: np.ndarray, noise: float, part: np.ndarray) 
         close, far = ndi.maximum_filter(height, 5), ndi.maximum_filter(height, 7)
         blur = mask & (far > _CLEAR) & ((height < 0.45 * close) | (height < 0.2 * far))
         mean[box][blur] *= OUTLINE / 2
-
-
-def drop_ring_centres(mean: np.ndarray, residual: np.ndarray, part: np.ndarray, axis: np.ndarray) -> None:
-    """Clear the lines along z that lie on the rotation `axis` (y, x) and run on far beyond their outline.
-
-    The innermost rings are so narrow and strong that a network takes stretches of them for defects.
-    """
-    low = np.clip(axis.astype(int) - 2 * _ON_AXIS, 0, None)
-    column = (slice(None), *map(slice, low, np.clip(axis.astype(int) + 2 * _ON_AXIS, 0, None)))
-    mean, residual = mean[column], residual[column]
-    if not (mean > OUTLINE).any():
-        return
-    solid = eroded(part[column], 2)
-    labels, boxes = label(mean > OUTLINE)
-    for index, (along, *_) in enumerate(boxes, 1):
-        mask = labels == index
-        shadow = mask.any(axis=0)
-        if along.stop - along.start < 6 or np.hypot(*(np.argwhere(shadow) + low - axis).T).max() > _ON_AXIS:
-            continue
-        beyond = np.r_[max(along.start - 24, 0) : along.start, along.stop : min(along.stop + 24, len(mean))]
-        beyond = beyond[solid[beyond][:, shadow].all(axis=1)]
-        if len(beyond) >= 8:
-            line = np.average(np.median(residual[beyond], axis=0), weights=mask.sum(axis=0))
-            if line / residual[mask].mean() > 0.5:
-                mean[mask] = 0
 
 
 def dark_specks(residual: np.ndarray, part: np.ndarray, contrast: float | None) -> tuple[np.ndarray, ...]:
@@ -90,7 +64,7 @@ def dark_specks(residual: np.ndarray, part: np.ndarray, contrast: float | None) 
 def _ends_abruptly(residual: np.ndarray, deep: np.ndarray, places: np.ndarray) -> np.ndarray:
     """Return whether the dark line along z through each place ends in `deep` material, as a pipe does.
 
-    A ring artefact fades over many slices, or runs on out of the part.
+    What is left of a ring artefact fades over many slices, or runs on out of the part.
     """
     shares = residual[:, *places[:, 1:].T] / residual[tuple(places.T)]
     inside = deep[:, *places[:, 1:].T]

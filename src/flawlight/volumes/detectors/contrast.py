@@ -5,17 +5,17 @@ from typing import ClassVar
 
 import numpy as np
 from scipy import ndimage as ndi
-from scipy.special import expit
+from scipy.special import expit, ndtri
 
 from flawlight.arrays.boxes import Box
 from flawlight.arrays.filters import local_mean
 from flawlight.arrays.morphology import eroded
-from flawlight.arrays.robust import robust_sd
 from flawlight.volumes.recipe import NetworkDesign
 from flawlight.volumes.training.crops import INSIDE, Crop
 
 _DEPTH = 3  # voxels of skin that are left out, because any edge has high contrast
 _EVEN_ODDS = 4.0  # standard deviations of local contrast at which the probability is a half
+_COVERED = 0.99  # of sound material sets the spread, so that bright rims count as well as the noise
 _MATERIAL_RANGE = 6  # in units of the noise; averaging voxels beyond it would give defects haloes
 
 
@@ -42,7 +42,8 @@ class ContrastScorer:
             for crop in crops[:60]
         ]
         values = np.concatenate(pieces)
-        return cls(max(robust_sd(values[values != 0]) if values.any() else 0, 0.1))
+        spread = np.quantile(np.abs(values[values != 0]), _COVERED) if values.any() else 0
+        return cls(max(float(spread / ndtri((1 + _COVERED) / 2)), 0.1))
 
     def maps(self, residual: np.ndarray, part: np.ndarray, inner: Box) -> tuple[np.ndarray, np.ndarray]:
         """Return the probabilities in `inner`, and their spread between draws, which is zero."""

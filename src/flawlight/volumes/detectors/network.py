@@ -20,6 +20,7 @@ from flawlight.volumes.training.crops import Crop
 _BATCH, _HELD_OUT = 4, 6  # crops in a batch, and batches that show whether learning still helps
 _RATE = 6e-3
 _FEWEST_STEPS = 1400  # with half as many, a tenth more of the defects go unfound in a small scan
+_MOST_STEPS = 4400  # about five minutes on one core
 _OWN_CALL = math.log(0.995 / 0.005)  # sound material that looks this much like an implant is a real defect
 _NEARLY_CALLED = -1.0  # the log odds from which sound material counts as a mistake
 _WARM_UP = 0.25  # of the steps, after which the network's own calls replace the suspects at the surface
@@ -29,15 +30,18 @@ def design_for(crops: list[Crop]) -> NetworkDesign:
     """Return the design of a new network. It learns to see into the skin only if it is shown a surface."""
     has_surface = any(crop.contrast and not crop.part.all() for crop in crops)
     # A pooling of 0.1 lets a broken strut score as a clear pore does.
-    return NetworkDesign(normalised=True, high_pass=0.92, skin=0 if has_surface else 2, pooling=0.1)
+    design = NetworkDesign(normalised=True, high_pass=0.92, pooling=0.1)
+    # Twice the faintest implant is plain. The texture and streaks of real scans stay below that.
+    return design.model_copy(update={"skin": 0, "plain_height": 4.0}) if has_surface else design
 
 
 def most_steps(crops: list[Crop], is_kept: bool) -> int:
-    """Return how long training may go on. More material has more kinds of sound feature to learn.
+    """Return how long training may go on.
 
-    A model that `is_kept` for other scans is worth longer: cracks in struts are the last thing to be learnt.
+    A model that `is_kept` for other scans trains for longer on more material, since cracks in struts are the
+    last thing to be learnt. One that learns from the inspected scan finds no more there by training longer.
     """
-    return max(round(min(450 + 10 * len(crops), 2500) * (1.75 if is_kept else 1)), _FEWEST_STEPS)
+    return min(max(round(800 + 17.5 * len(crops)), _FEWEST_STEPS), _MOST_STEPS) if is_kept else _FEWEST_STEPS
 
 
 class ImplantObjective(nn.Module):

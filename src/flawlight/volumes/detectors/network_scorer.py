@@ -19,8 +19,9 @@ _MIRRORS: tuple[list[int], ...] = ([], [2, 3, 4], [2], [3, 4], [3], [2, 4], [4],
 _BRICK = BLOCK // 2  # cells
 _BRICK_COST = 5  # of a block by itself, against its share of a whole tile
 _BRICKS_AT_ONCE = 8
-# On the development scans, no block that all the draws would call fell below either of these.
-_SECOND_LOOK, _EVERY_LOOK = 0.35, 0.5
+# The probabilities from which a block gets a second look, and every look. On the development scans, no block
+# that all the draws would call fell below either. A network that searches the skin gives log odds 1 higher.
+_LOOKS_UNDER_THE_SKIN, _LOOKS_WITH_THE_SKIN = (0.35, 0.5), (0.6, 0.75)
 
 
 class NetworkScorer:
@@ -73,13 +74,14 @@ class NetworkScorer:
         everything = torch.ones(counted.shape[:3], dtype=torch.bool, device=self.device)
         mean = _look(networks[0], cells, beyond, everything).view(counted.shape)
         spread = torch.zeros_like(mean)
-        suspect = (mean * counted).flatten(3).amax(dim=3) > _SECOND_LOOK
+        second_look, every_look = _LOOKS_UNDER_THE_SKIN if self.design.skin else _LOOKS_WITH_THE_SKIN
+        suspect = (mean * counted).flatten(3).amax(dim=3) > second_look
         if suspect.any():
             pair = torch.stack([mean[suspect], _look(networks[1], cells, beyond, suspect)])
             mean[suspect] = pair.mean(dim=0)
             if len(self.frozen[0]) == 1:  # otherwise the pair are mirror images of one draw
                 spread[suspect] = (pair[0] - pair[1]).abs() / 2
-            likely = suspect & ((mean * counted).flatten(3).amax(dim=3) > _EVERY_LOOK)
+            likely = suspect & ((mean * counted).flatten(3).amax(dim=3) > every_look)
             if likely.any():
                 rest = [_look(network, cells, beyond, likely) for network in networks[2:]]
                 by_draw = torch.stack([*pair[:, likely[suspect]], *rest]).split(list(map(len, self.frozen)))

@@ -18,6 +18,7 @@ from flawlight.volumes.scan.scan import Scan, ScanView
 _SMALLEST = 12  # voxels: the network alone judges anything smaller
 _SMALLEST_FILLED = 60  # cells of flat interior
 _SMALLEST_IN_SKIN = 40  # voxels: the dents in rough skin leave fewer
+_PLAIN_IN_SKIN = 100  # voxels: the corners of designed gaps leave fewer, so the detector judges those
 _LARGE = 1000  # voxels
 _SEARCHED = 6  # cells around a flat region
 
@@ -28,7 +29,7 @@ def with_cavities(scan: Scan, inclusions: Painter | None) -> Scan:
     voids = find_regions(work, "voids", partial(_voids, scan), scan.shape)
     # Anything thinner is a speck, or the dark line at the centre of a ring artefact.
     empty = (np.median(voids.high - voids.low, axis=1) > 2) & (voids.sizes >= _SMALLEST)
-    empty &= (voids.marked > 0) | (voids.sizes >= _SMALLEST_IN_SKIN)
+    empty &= (voids.marked > 0) | (voids.sizes >= _PLAIN_IN_SKIN)
     empty[empty] = visit(work, "empty", voids, np.flatnonzero(empty), 5, scan, _has_walls, 1)[:, 0]
 
     cells = tuple(span.stop for span in coarser(whole(scan.shape), 2))

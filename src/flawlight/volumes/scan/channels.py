@@ -4,8 +4,21 @@ import numpy as np
 from scipy import ndimage as ndi
 
 from flawlight.arrays.boxes import bounds, sides
-from flawlight.arrays.morphology import dilated, label, scan_faces
+from flawlight.arrays.morphology import dilated, label, near, scan_faces, squared_distances
 from flawlight.tiles.visiting import Visit
+
+VOID, PASSAGE, CHANNEL = range(3)
+
+MARGIN = 10
+"""The voxels around narrow air that show how thick the material beside it is."""
+
+_SHORTEST_CHANNEL = 16  # voxels
+_ROOMY = 2  # voxels from the material, as the middle of a gap 3 wide is: a tighter one is a crack
+_ROOMY_SHARE = 0.05  # of the air must be so far from it: a tight crack widens only here and there
+_THICK = 4  # voxels under the surface, which no wall or strut of a fine structure has
+_THIN_LINING = 0.6  # of the material around air: a lattice also stands on something thick
+_ELONGATED = 4.2  # times the radius of its largest ball: the diagonal of a round pore's box is 3.5
+_WIDE_OPEN = 0.05  # the area of its mouths over that of its lining: pores that are linked have fewer ways out
 
 
 def is_open_air(shape: tuple[int, ...], air: Visit) -> list[bool]:
@@ -23,14 +36,38 @@ def is_open_air(shape: tuple[int, ...], air: Visit) -> list[bool]:
     return [False]
 
 
-def is_channel(shape: tuple[int, ...], gap: Visit) -> list[bool]:
-    """Return whether narrow air is a channel: a long tube with two small mouths to the outside."""
-    region = gap.mask
-    mouths = label(region & (dilated(gap.surroundings) | scan_faces(gap.box, shape, 1)))[1]
-    if len(mouths) < 2:
-        return [False]
-    width = max(sides(mouth).max() for mouth in mouths)
-    return [bool(np.linalg.norm(sides(bounds(region))) >= 4 * width) and _is_even_tube(region, width)]
+def kind_of_narrow_air(shape: tuple[int, ...], gap: Visit) -> list[int]:
+    """Return what narrow air that meets the outside is. The visit's surroundings are that outside.
+
+    A `CHANNEL` is a long, even tube with two small mouths. A `PASSAGE` is probably designed too, but may be
+    a defect. The rest is `VOID`.
+    """
+    region, meets_outside = gap.mask, gap.mask & dilated(gap.surroundings)
+    mouths = label(meets_outside | (region & scan_faces(gap.box, shape, 1)))[1]
+    width = max((sides(mouth).max() for mouth in mouths), default=0)
+    is_long = np.linalg.norm(sides(bounds(region))) >= max(4 * width, _SHORTEST_CHANNEL / gap.step)
+    if len(mouths) > 1 and is_long and _is_even_tube(region, width):
+        return [CHANNEL]
+    return [PASSAGE if gap.step == 1 and _is_passage(region, gap.surroundings, meets_outside) else VOID]
+
+
+def _is_passage(region: np.ndarray, outside: np.ndarray, mouths: np.ndarray) -> bool:
+    """Return whether air is wider than a crack, longer than a pore, and wide open to the outside.
+
+    It must also be slender, as the neck of a bore and the root of a slot are, or lie among walls and struts.
+    """
+    material = ~(region | outside)
+    room = np.sqrt(squared_distances(material, 2 * _THICK), dtype=np.float32)
+    lining, radius = dilated(region) & material, room[region].max()
+    length = np.linalg.norm(sides(bounds(region)))
+    if mouths.sum() < _WIDE_OPEN * lining.sum() or length < _ELONGATED * radius:
+        return False
+    if (room[region] >= _ROOMY).mean() < _ROOMY_SHARE:
+        return False
+    if region.sum() < np.pi * radius**2 * length:
+        return True
+    thin = lining & ~near(~near(~material, _THICK), _THICK + 1)
+    return bool(thin.sum() > _THIN_LINING * lining.sum())
 
 
 def _is_even_tube(region: np.ndarray, width: int) -> bool:

@@ -10,6 +10,11 @@ CLEANEST = 300
 """No scan is taken to have more contrast than this many times its noise."""
 
 _LAG = 3  # cells over which noise has forgotten itself
+_ONE_SD = 0.841  # the quantile that is one standard deviation above the median
+_DARK, _PORE = 1.5, 3.0  # standard deviations: noise often reaches the first, and seldom the second
+_LOPSIDED = 0.02  # of the cells: noise alone makes fewer more dark than bright
+_ROOMY, _FEWEST = 0.15, 0.03  # of the cells must be left: to spare those beside a pore, and to go on at all
+_ROUNDS = 12  # a quarter of the volume in pores 3 voxels wide takes 9
 
 
 def noise_and_grey_step(
@@ -29,18 +34,26 @@ def noise_and_grey_step(
 
 
 def _spread(cells: np.ndarray, core: np.ndarray) -> float:
-    """Return how much sound cells differ from their neighbours, once the pores among them are set aside."""
-    enough = 0.03 * core.sum()
-    for _ in range(5):
+    """Return how much sound cells differ from their neighbours, once the pores among them are set aside.
+
+    Pores only darken, so the bright half of the cells shows what noise does. Dark cells are set aside until
+    the dark half is like it.
+    """
+    total = np.count_nonzero(core)
+    for _ in range(_ROUNDS):
         deviation = cells - local_mean(cells, core, 1.5)
-        spread = robust_sd(sample(deviation[core]))
-        pores, peaks = core & (deviation < -2.5 * spread), core & (deviation > 2.5 * spread)
-        rest = core & ~dilated(pores)
-        if pores.sum() < 2 * peaks.sum() + 0.003 * core.sum() or rest.sum() < enough:
+        values = sample(deviation[core])
+        middle, high = np.quantile(values, [0.5, _ONE_SD])
+        dark, pore, bright = (middle + times * (high - middle) for times in (-_DARK, -_PORE, _DARK))
+        if (values < dark).mean() <= (values > bright).mean() + _LOPSIDED:
             break
-        core = rest
+        rest = core & (deviation >= dark)
+        clear = rest & ~dilated(core & (deviation < pore))
+        if np.count_nonzero(rest) < _FEWEST * total:
+            break
+        core = clear if np.count_nonzero(clear) >= _ROOMY * total else rest
     # Rings and streaks run on along one axis. They are not noise: a network can learn to see past them.
-    spreads = [spread]
+    spreads = [robust_sd(sample(deviation[core]))]
     for axis in range(3):
         values, where = np.moveaxis(deviation, axis, 0), np.moveaxis(core, axis, 0)
         both = where[_LAG:] & where[:-_LAG]

@@ -11,16 +11,16 @@ from flawlight.tiles.regions import Marked, Painter, find_regions, store_mask
 from flawlight.tiles.visiting import visit
 from flawlight.tiles.windows import Union
 from flawlight.tiles.work import Work
-from flawlight.volumes.scan.channels import is_channel, is_open_air
-from flawlight.volumes.scan.gaps import Gap
+from flawlight.volumes.scan.channels import MARGIN, PASSAGE, VOID, is_open_air, kind_of_narrow_air
+from flawlight.volumes.scan.gaps import Gap, gaps_of
 from flawlight.volumes.scan.pockets import with_pockets
 
 _SKIN = 3  # voxels: a narrow dent no deeper than this is rough skin, not a crack
-_SHORTEST_CHANNEL = 16
+_SHORTEST_PASSAGE = 10  # voxels along the diagonal of its box: anything shorter is a pore or a dent
 
 
 def find_part(work: Work, air: Painter) -> tuple[Painter, tuple[Gap, ...]]:
-    """Return the part with its voids and cracks filled in, and a gap for each pit that may be a void.
+    """Return the part with its voids and cracks filled in, and a gap for each opening that may be a defect.
 
     `air` holds the voxels that are as dark as air.
     """
@@ -39,20 +39,23 @@ def find_part(work: Work, air: Painter) -> tuple[Painter, tuple[Gap, ...]]:
     beyond = Union(outside, shell.painted(shell.marked > 0))
 
     inner = find_regions(work, "inner", partial(_inner_air, air, beyond), shape)
-    is_tube = (np.linalg.norm(inner.high - inner.low, axis=1) >= _SHORTEST_CHANNEL) & (inner.marked > 1)
-    is_tube[is_tube] = visit(
-        work, "channels", inner, np.flatnonzero(is_tube), 1, beyond, partial(is_channel, shape), 1
-    )[:, 0]
+    is_long = np.linalg.norm(inner.high - inner.low, axis=1) >= _SHORTEST_PASSAGE
+    rows, kinds = np.flatnonzero(is_long & (inner.marked > 1)), np.full(len(inner), VOID)
+    kinds[rows] = visit(work, "narrow", inner, rows, MARGIN, beyond, partial(kind_of_narrow_air, shape), 1)[
+        :, 0
+    ]
 
     # Loose specks, and bright streaks in the air, are not the part.
     bodies = find_regions(
         work,
         "bodies",
-        partial(_bodies, Union(*beyond.masks, inner.painted(is_tube)), shape),
+        partial(_bodies, Union(*beyond.masks, inner.painted(kinds != VOID)), shape),
         shape,
         diagonal=False,
     )
-    return with_pockets(work, bodies.painted(bodies.marked >= min(500, 0.02 * bodies.marked.max(initial=0))))
+    is_body = bodies.marked >= min(500, 0.02 * bodies.marked.max(initial=0))
+    part, pits = with_pockets(work, bodies.painted(is_body))
+    return part, pits + gaps_of("crack-like opening", inner, kinds == PASSAGE)
 
 
 def _wide(air: Painter, cells: tuple[int, ...], box: Box) -> Marked:

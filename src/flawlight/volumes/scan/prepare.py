@@ -24,6 +24,7 @@ from flawlight.volumes.scan.inserts import find_inserts
 from flawlight.volumes.scan.noise import CLEANEST
 from flawlight.volumes.scan.overview import take_overview
 from flawlight.volumes.scan.part import find_part, part_in_mask
+from flawlight.volumes.scan.rings import with_rings
 from flawlight.volumes.scan.scan import FIELD_STEP, Scan, ScanView
 
 _THINNEST = 4  # voxels along a side of a scan
@@ -32,7 +33,7 @@ _THINNEST = 4  # voxels along a side of a scan
 def prepare(
     volume: Volume, work: Work, mask: Volume | None = None, parts: int = 1, airless: bool = False
 ) -> Scan:
-    """Find a scan's part, background and noise.
+    """Find a scan's part, background, noise and rings.
 
     Args:
         volume: The grey values.
@@ -66,7 +67,8 @@ def prepare(
     if dense:
         inserts, inclusions, gaps = find_inserts(scan, dense)
         scan = replace(scan, inserts=inserts, gaps=scan.gaps + gaps)
-    return with_cavities(scan, inclusions)
+    scan = with_cavities(scan, inclusions)
+    return scan if airless else with_rings(scan)
 
 
 def load(volume: Volume) -> ScanView:

@@ -63,7 +63,9 @@ class Scan:
     background: Shared | None = None
     """The grey value of sound material, which follows cupping but not defects. None is 0 everywhere."""
     axis: tuple[float, float] = (0.0, 0.0)
-    """The (y, x) of the rotation axis, in voxels."""
+    """The (y, x) of the rotation axis, in voxels. With no rings to show it, it is the middle of a slice."""
+    rings: Shared | None = None
+    """The (y, x) image of the ring artefacts in every slice of the uncropped scan, in units of the noise."""
     cavities: Any = None
     """Voids and large inclusions, which need no network to be seen."""
     inserts: Inserts | None = None
@@ -189,7 +191,7 @@ class ScanView:
         return np.divide(values, np.float32(self.scan.noise), out=values)
 
     def levelled(self) -> np.ndarray:
-        """Return what a detector is shown: the residual, with a denser material scaled to the lighter."""
+        """Return what a detector is shown: the residual less rings, with a denser material levelled."""
         values = self.residual()
         if inserts := self.scan.inserts:
             dense, air = inserts.mask[self.box], self.scan.air_level
@@ -198,6 +200,8 @@ class ScanView:
                 (self.grey[dense] - level) / (level - air) * (self.scan.contrast or 0) / self.scan.noise
             )
             values[inserts.interface[self.box]] = 0
+        if self.scan.rings:
+            values -= self.scan.rings.array[absolute(self.box, self.scan.roi)[1:]]
         return values
 
     def _level(self, field: Shared | None) -> np.ndarray:

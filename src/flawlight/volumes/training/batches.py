@@ -14,7 +14,6 @@ from flawlight.volumes.training.implanting import implant
 from flawlight.volumes.training.implants import Bank
 
 _IMPLANTS = 26  # tried in a crop that is all material
-_SKEW = 2.4  # towards faint implants, which teach the most
 _THIN_ROOM = 2000  # voxels of wall or strut, from which a crop comes up twice as often
 _REMEMBERED = 150  # batches, each of which leaves its hardest crop to be shown again
 _SHIFT = 0.3  # of the room that a crop has in its source, by which it moves when it is shown again
@@ -96,7 +95,7 @@ class Batches:
         attempts = rng.poisson(
             _IMPLANTS * (np.count_nonzero((crop.zones == INSIDE) | crop.thin) / CROP**3) ** 0.25
         )
-        implanted = implant(crop, self.bank, attempts, rng, not self.design.skin, _SKEW)
+        implanted = implant(crop, self.bank, attempts, rng, not self.design.skin)
         target, untaught = implanted.labels > 0, (crop.zones == IGNORED) | (crop.zones == HELD_AIR)
         if not with_suspects:
             untaught |= crop.zones == SUSPECT

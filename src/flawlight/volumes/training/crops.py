@@ -2,11 +2,10 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from flawlight.arrays.boxes import Box, corner, grown, sides, tiles
+from flawlight.arrays.boxes import Box, grown, sides, tiles
 from flawlight.arrays.morphology import dilated, eroded
 from flawlight.io import Volume
 from flawlight.tiles.regions import store_mask
@@ -61,7 +60,6 @@ class Tile:
     """The voxels whose candidates count."""
     voids: np.ndarray
     cavities: np.ndarray
-    axis: tuple[float, float]
     truth: np.ndarray | None
 
     @property
@@ -74,8 +72,15 @@ class Tile:
         """Return the tile as a scan of its own, with these grey values."""
         work, values = temporary_work(), residual.astype(np.float32)
         part = store_mask(work, "part", self.crop.part.__getitem__, values.shape)
-        known: dict[str, Any] = {name: getattr(self, name) for name in ("cavities", "axis")}
-        return Scan(Volume(values), work, values, part, self.voids, contrast=self.crop.contrast, **known)
+        return Scan(
+            Volume(values),
+            work,
+            values,
+            part,
+            self.voids,
+            contrast=self.crop.contrast,
+            cavities=self.cavities,
+        )
 
 
 def cut_crops(
@@ -118,10 +123,9 @@ def cut_tiles(
         view, counted = scan[box], np.zeros(sides(box), bool)
         local, counted[inner] = view.part * np.int8(IGNORED), searched(view.part, 0)[inner] & held[tile]
         local[inner] = zones[tile]
-        y, x = np.subtract(scan.scan.axis, corner(view.box)[1:])
         masks = (counted, view.voids.copy(), view.cavities.copy())
         labels = None if truth is None else truth[box].copy()
-        found.append(Tile(_crop(scan, box, local), view.box, *masks, (y, x), labels))
+        found.append(Tile(_crop(scan, box, local), view.box, *masks, labels))
     return found
 
 

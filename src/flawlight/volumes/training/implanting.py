@@ -8,7 +8,7 @@ from flawlight.arrays.boxes import Box
 from flawlight.arrays.filters import smoothed
 from flawlight.arrays.morphology import closed, dilated, eroded
 from flawlight.volumes.training.crops import ASSUMED_CONTRAST, INSIDE, OUTSIDE, SKIN, Crop
-from flawlight.volumes.training.implants import OUTLINE, Bank, Implant, random_crack_across
+from flawlight.volumes.training.implants import OUTLINE, Bank, Implant, powder_plug, random_crack_across
 
 # The faintest implant meets all three. The texture of real scans makes fainter blobs by itself.
 _LEAST_SIGNAL = 11.0  # signal-to-noise ratio under a matched filter
@@ -16,11 +16,14 @@ _LEAST_AMPLITUDE = 2.0  # in units of the noise
 _LEAST_SHARE = 0.04  # of the contrast between air and material
 _LEAST_OPEN_SHARE = 0.125  # the same for one that meets the surface, since rough skin varies by more
 
+_SKEW = 2.4  # towards faint amplitudes, which teach the most and which most real defects have
 _DARKEST, _BRIGHTEST = 1.2, 6.0  # of the contrast: air with the overshoot of a filter, and tungsten in steel
 _MOST_IMPLANTS = 255  # labels are 8-bit
 _FRINGE = 0.3  # from this level of the profile up to the outline's, a voxel could be called either way
 _LEAST_CRACK = 20  # voxels within the part: rough skin has smaller notches
 _WIDEST_CRACK = 6  # voxels across a blurred outline
+_PLUGGED = 0.12  # of the crops get powder if they have room for it: one plug outweighs ten other implants
+_POWDER = (0.45, 0.7)  # of solid metal. The part does not take in anything looser.
 
 
 @dataclass(frozen=True)
@@ -49,9 +52,7 @@ class Implanted:
     """The voxels that the implants fill before the blur, as an exact mask would mark them."""
 
 
-def implant(
-    crop: Crop, bank: Bank, attempts: int, rng: np.random.Generator, at_surface: bool, skew: float = 1.0
-) -> Implanted:
+def implant(crop: Crop, bank: Bank, attempts: int, rng: np.random.Generator, at_surface: bool) -> Implanted:
     """Try random implants at random places. Those that do not fit are left out.
 
     Args:
@@ -60,12 +61,16 @@ def implant(
         attempts: How many to try.
         rng: Decides their shapes, places and amplitudes.
         at_surface: Whether they may lie in the skin, break the surface and cut through walls.
-        skew: Amplitudes are log-uniform from the noise floor to full contrast. Above 1, more are faint.
     """
     residual, part = crop.residual.astype(np.float32), crop.part
     material, change = material_share(residual, part, crop.contrast), np.zeros(part.shape, np.float32)
     labels, count = np.zeros(part.shape, np.uint8), 0
     fringe, cores = np.zeros(part.shape, bool), np.zeros(part.shape, bool)
+    if at_surface and crop.contrast and bank.extended and rng.random() < _PLUGGED:
+        cores, grains = powder_plug(part, crop.zones == OUTSIDE, rng)
+        change += grains * (1 - material) * np.float32(rng.uniform(*_POWDER) * crop.contrast)
+        count = int(cores.any())
+        labels[cores], fringe = count, grains > _FRINGE
     for shape, centre in _choices(crop, material, bank, min(attempts, _MOST_IMPLANTS), rng, at_surface):
         box, profile = placed(shape.profile, centre, part.shape)
         drawn, zones = profile > OUTLINE, crop.zones[box]
@@ -76,7 +81,7 @@ def implant(
             continue
         seen = profile * material[box]
         count += 1
-        change[box] += seen * _amplitude(shape, seen, crop.contrast, is_open, skew, rng)
+        change[box] += seen * _amplitude(shape, seen, crop.contrast, is_open, rng)
         labels[box][outline] = count
         fringe[box] |= profile > _FRINGE
         cores[box] |= (profile >= shape.core) & part[box]
@@ -150,7 +155,6 @@ def _amplitude(
     seen: np.ndarray,
     contrast: float | None,
     is_open: bool,
-    skew: float,
     rng: np.random.Generator,
 ) -> float:
     """Draw an implant's peak in units of the noise: negative for a void, positive for an inclusion."""
@@ -164,5 +168,5 @@ def _amplitude(
     strongest = max(full_contrast * np.sqrt(shape.peak), 2 * faintest)
     if shape.cuts_across:  # it is empty, so only the blur and cupping make it fainter
         return float(-strongest * rng.uniform(0.4, 1))
-    height = rng.random() ** (1 if is_open else skew)  # faint ones would teach rough skin as defects
+    height = rng.random() ** (1 if is_open else _SKEW)  # faint ones would teach rough skin as defects
     return float((1 if shape.bright else -1) * faintest * (strongest / faintest) ** height)

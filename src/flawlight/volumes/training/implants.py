@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from flawlight.arrays.boxes import between, corner
 from flawlight.arrays.filters import smoothed
+from flawlight.arrays.morphology import closed, dilated, eroded
 
 OUTLINE = 0.45
 """An implant's outline is where its profile passes this."""
@@ -16,6 +17,7 @@ OUTLINE = 0.45
 _BLURS = (0.4, 1.5)  # voxels
 _SPECKS = 0.42  # of the compact implants: the smallest defects are the hardest to learn
 _NEAR = 6  # voxels, within which a strut or a wall runs straight
+_WIDEST_PLUG = 12  # voxels: the network sees no further, and the grey values alone show a wider plug
 _SHARPENED = 0.3  # of the implants have the halo that a sharpening filter in the reconstruction leaves
 
 
@@ -99,6 +101,24 @@ def crack_across(
 def random_crack_across(part: np.ndarray, centre: np.ndarray, rng: np.random.Generator) -> Implant:
     width, blur = _log_uniform(rng, 0.8, 4.5), _log_uniform(rng, *_BLURS)
     return crack_across(part, centre, width, int(rng.integers(5, 13)), blur, rng.normal(0, 0.25, 3))
+
+
+def powder_plug(part: np.ndarray, air: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Plug a stretch of a channel or slot in the part, if the `air` has one.
+
+    Returns:
+        The plug's voxels, and its blurred and grainy density, which is about 1 inside it.
+    """
+    reach = _WIDEST_PLUG // 2  # the padding keeps the crop's faces from counting as walls
+    room = closed(np.pad(part, reach), reach)[(slice(reach, -reach),) * 3] & air
+    sites = np.argwhere(eroded(room))
+    if not len(sites):
+        return np.zeros_like(part), np.zeros(part.shape, np.float32)
+    offsets = np.indices(part.shape) - sites[rng.integers(len(sites)), :, None, None, None]
+    ball = (offsets**2).sum(axis=0) < rng.uniform(0.5, 1) * _WIDEST_PLUG**2
+    grains = 1 + rng.uniform(0, 0.5) * rng.standard_normal(part.shape, np.float32)
+    poured = ball & (room | part) & dilated(room, 2)
+    return ball & room, smoothed(poured * grains, _log_uniform(rng, *_BLURS))
 
 
 def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
