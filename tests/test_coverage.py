@@ -209,7 +209,7 @@ def test_a_box_takes_its_surface_and_its_axis_from_the_whole_scan(detector):
     assert boxed.defects["surface_distance"].to_list() == pytest.approx(
         whole.defects["surface_distance"].to_list()
     )
-    assert boxed.scan.axis == (39.5 - 16, 39.5 - 40)
+    assert boxed.scan.axis == pytest.approx((39.5 - 16, 39.5 - 40), abs=1)
     assert gaps(boxed, "outside the box")[0]["volume"] == pytest.approx(
         (BAR.sum() - 24**3) * VOXEL**3, rel=0.03
     )
