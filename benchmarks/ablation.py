@@ -1,12 +1,13 @@
 """What each rule beside the network adds: per-defect F1 with it switched off, and with all of them off.
 
 Usage: ablation.py MODEL [PART], where PART is `printed` for the model of printed.py. The model keeps its
-calibration, which was made with every rule on.
+training and calibration, which had every rule on.
 """
 
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -18,15 +19,23 @@ from flawlight.stats.matching import score_defects
 from flawlight.tiles.work import temporary_work
 from flawlight.volumes.calls import candidates, scores
 from flawlight.volumes.scan.prepare import prepare
-from flawlight.volumes.scan.scan import ScanView
+from flawlight.volumes.scan.scan import Scan, ScanView
 
 NOWHERE = tuple(np.zeros((3, 0), int))
+
+
+def unpooled(*given: Any) -> np.ndarray:
+    *measured, design, height = given
+    return scores.score_of(*measured, design.model_copy(update={"pooling": 0}), height)
+
+
 RULES = {
     "dark specks": (candidates, "dark_specks", lambda *_: NOWHERE),
-    "ring centres": (candidates, "drop_ring_centres", lambda *_: None),
+    "ring removal": (Scan, "rings", property(lambda scan: None, lambda scan, rings: None)),
     "tight outlines": (candidates, "tighten", lambda *_: None),
     "voids and densities": (ScanView, "cavities", property(lambda view: np.zeros(view.shape, bool))),
-    "summed evidence": (candidates, "score_of", lambda peak, *_: scores.to_score(peak)),
+    "summed evidence": (candidates, "score_of", unpooled),
+    "discount for faintness": (candidates, "heights", lambda *given: np.full(len(given[-1]), np.inf)),
 }
 
 

@@ -1,4 +1,4 @@
-"""Wall time and peak memory of `inspect --model`, from file to report, on a scan mirrored to a larger size.
+"""Time and peak memory of `inspect --model`, from file to report, on a scan mirrored to a larger size.
 
 Usage: large.py SCAN MODEL FOLDER Z,Y,X... [-- PEER COMMAND]
 
@@ -28,13 +28,13 @@ def write_mirrored(path: Path, grey: np.ndarray, shape: list[int]) -> None:
     tifffile.imwrite(path, planes, shape=shape, dtype=grey.dtype, bigtiff=True)
 
 
-def measured(*command: object) -> tuple[float, float]:
-    """Seconds, and gigabytes at the peak."""
+def measured(*command: object) -> tuple[float, float, float]:
+    """Return the seconds by the clock and of CPU, and the gigabytes at the peak."""
     start, process = time.perf_counter(), subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"{command} failed")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9
 
 
 def main(arguments: list[str]) -> None:
@@ -45,19 +45,20 @@ def main(arguments: list[str]) -> None:
     first = None
     for size in sizes:
         write_mirrored(scan, grey, [int(side) for side in size.split(",")])
-        seconds, memory = measured(
+        seconds, cpu, memory = measured(
             sys.executable, "-m", "flawlight", "inspect", scan, "--model", model, "--out", out, "--force"
         )
         defects = json.loads((out / "summary.json").read_text())["defects"]
         print(
-            f"{size}: {seconds:.1f} s, {seconds / (first or seconds):.1f}x "
+            f"{size}: {seconds:.1f} s, {cpu:.1f} s of CPU, {seconds / (first or seconds):.1f}x "
             f"the first; {memory:.2f} GB; {defects:,} defects",
             flush=True,
         )
         if peer and not first:
-            theirs, memory = measured(*peer, scan)
+            theirs, their_cpu, memory = measured(*peer, scan)
             print(
-                f"  the peer: {theirs:.1f} s, {memory:.2f} GB; ours takes {seconds / theirs:.2f}x its time",
+                f"  the peer: {theirs:.1f} s, {memory:.2f} GB; ours takes {seconds / theirs:.2f}x its time "
+                f"and {cpu / their_cpu:.2f}x its CPU time",
                 flush=True,
             )
         first = first or seconds

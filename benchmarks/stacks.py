@@ -1,4 +1,4 @@
-"""Per-defect F1 and wall time of `flawlight inspect` with no model, on labelled scans.
+"""Per-defect F1 and CPU time of `flawlight inspect` with no model, on labelled scans.
 
 Usage: stacks.py OUT FOLDER... [-- inspect options]
 
@@ -6,19 +6,23 @@ Each folder holds `slices/` and `labels.tif`, as ORNL's published test stacks do
 """
 
 import json
+import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 FLAWLIGHT = [sys.executable, "-m", "flawlight"]
+
+
+def cpu_seconds() -> float:
+    return os.times().children_user + os.times().children_system
 
 
 def main(arguments: list[str]) -> None:
     split = arguments.index("--") if "--" in arguments else len(arguments)
     out, *folders = map(Path, arguments[:split])
     for folder in folders:
-        result, start = out / folder.name, time.perf_counter()
+        result, start = out / folder.name, cpu_seconds()
         inspect = [
             *FLAWLIGHT,
             "inspect",
@@ -29,7 +33,7 @@ def main(arguments: list[str]) -> None:
             *arguments[split + 1 :],
         ]
         subprocess.run(inspect, check=True, stdout=subprocess.DEVNULL)
-        seconds = time.perf_counter() - start
+        seconds = cpu_seconds() - start
         evaluate = [
             *FLAWLIGHT,
             "evaluate",
@@ -44,7 +48,7 @@ def main(arguments: list[str]) -> None:
         print(
             f"{folder.name}: F1 {score['f1']:.3f}, found {score['found']} of {score['wanted']}, "
             f"{score['false']} of {score['calls']} calls false, volume ratio {score['volume_ratio']:.2f}, "
-            f"{seconds:.0f} s",
+            f"{seconds:.0f} s of CPU",
             flush=True,
         )
 

@@ -2,12 +2,13 @@
 
 import itertools
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from phantoms import ball
+from phantoms import ball, scanned
 from polars.testing import assert_frame_equal
 
 from flawlight import InputError, Volume, VolumeDetector
@@ -18,11 +19,6 @@ from flawlight.nn.autoencoders import convolutional, feed_forward
 from flawlight.nn.layers import Layers
 from flawlight.simulate import Scanner, simulate_scan
 from flawlight.stats.metrics import block_metrics
-
-
-def pooled(detector, parts):
-    probability = np.concatenate([detector.inspect(part.scan).block_probability for part in parts])
-    return block_metrics(probability, np.concatenate([block_counts(part.mask) for part in parts]))
 
 
 @pytest.mark.parametrize(
@@ -90,15 +86,11 @@ def test_the_peak_score_of_a_quantum_autoencoder_finds_defects():
     labelled = [simulate_scan(size=64, defects=10, seed=seed) for seed in range(10, 14)]
     detector = VolumeDetector(detector="3d-qcnn", steps=300, draws=2)
     detector.fit(sound + [part.scan for part in labelled], [None] * 4 + [part.mask for part in labelled])
-    metrics = pooled(detector, [simulate_scan(size=64, defects=10, seed=seed) for seed in range(20, 28)])
+    parts = [simulate_scan(size=64, defects=10, seed=seed) for seed in range(20, 28)]
+    probability = np.concatenate([detector.inspect(part.scan).block_probability for part in parts])
+    metrics = block_metrics(probability, np.concatenate([block_counts(part.mask) for part in parts]))
     assert metrics["auroc"] > 0.8
     assert metrics["ece"] < 0.07
-
-
-def test_probabilities_calibrated_without_labels_hold(detector):
-    metrics = pooled(detector, [simulate_scan(seed=seed) for seed in range(20, 24)])
-    assert metrics["f1"] > 0.88
-    assert metrics["ece"] < 0.04
 
 
 def test_fit_takes_masks_by_folder_or_in_order(run):
@@ -126,8 +118,7 @@ def test_fit_takes_masks_by_folder_or_in_order(run):
     [
         ({}, None),
         ({"scanner": Scanner(photons=3000)}, "contrast-to-noise"),
-        ({"scanner": Scanner(blur=1.8)}, "blur"),
-        ({"voxel_size": 0.05}, "voxel size is 0.05 mm"),
+        ({"scanner": Scanner(blur=1.8), "voxel_size": 0.05}, "voxel size is 0.05 mm.*blur"),
     ],
 )
 def test_an_unlike_scan_is_flagged_everywhere(detector, run, changes, cause):
@@ -140,7 +131,7 @@ def test_an_unlike_scan_is_flagged_everywhere(detector, run, changes, cause):
     assert summary["defects"] <= 1
     for text in (output, " ".join(summary["warnings"]), Path("out/report.html").read_text(encoding="utf-8")):
         assert ("unlike the training scans" in text) == bool(cause)
-        assert (cause or "") in text
+        assert re.search(cause or "", text, re.DOTALL)
 
 
 def test_another_grey_scale_is_not_unlike(detector):
@@ -149,10 +140,9 @@ def test_another_grey_scale_is_not_unlike(detector):
 
 
 def test_calls_from_the_grey_values_count_as_false_calls_too():
-    sound = simulate_scan("cylinder", defects=0).scan.data
-    porous = sound.copy()
-    for place in itertools.product((24, 40, 56, 72), (36, 60), (30, 48, 66)):
-        porous[ball(sound.shape, place, 3)] = 8000
+    bar = np.pad(np.ones((48, 40, 64), bool), [(0, 0), (12, 12), (0, 0)])
+    places = itertools.product((8, 24, 40), (24, 40), (8, 24, 40, 56))
+    sound, porous = scanned(bar), scanned(bar & ~np.any([ball(bar.shape, at, 3) for at in places], axis=0))
     # One step of training teaches the network nothing, so only the grey values can call these.
     detectors = [VolumeDetector(steps=1).fit(scan) for scan in (sound, porous)]
     defects = detectors[1].inspect(porous).defects

@@ -11,39 +11,53 @@ from phantoms import ball, centres, from_axis, rough_cylinder, scanned
 from polars.testing import assert_frame_equal
 
 from flawlight import Volume, VolumeDetector
+from flawlight.arrays.blocks import block_counts
 from flawlight.simulate import simulate_scan
 from flawlight.stats.matching import score_defects
+from flawlight.stats.metrics import block_metrics
+from flawlight.volumes.calls.scores import heights, score_of
+from flawlight.volumes.recipe import NetworkDesign
+from flawlight.volumes.training.implants import powder_plug
 
 STEPS = 400
+SLICES = 16  # training cuts no crop deeper than its scan, so a step takes half the time
 
 
-def test_finds_simulated_defects_and_passes_sound_parts(detector):
+def test_finds_simulated_defects_with_probabilities_that_hold_and_passes_sound_parts(detector):
     parts = [simulate_scan(seed=seed) for seed in (100, 101, 102, 103)]
-    called = np.concatenate([detector.inspect(part.scan).labels > 0 for part in parts])
+    results = [detector.inspect(part.scan) for part in parts]
+    called = np.concatenate([result.labels > 0 for result in results])
     score = score_defects(called, np.concatenate([part.mask for part in parts]), min_voxels=2)
     assert score.f1 > 0.9
     assert score.volume_ratio < 2
+    blocks = block_metrics(
+        np.concatenate([result.block_probability for result in results]),
+        np.concatenate([block_counts(part.mask) for part in parts]),
+    )
+    assert blocks["f1"] > 0.88
+    assert blocks["ece"] < 0.04
     sound = [simulate_scan(defects=0, seed=seed).scan for seed in range(200, 205)]
     assert sum(len(detector.inspect(scan).defects) for scan in sound) <= 1
 
 
 def test_rough_skin_and_a_channel_are_sound_but_a_pore_under_the_skin_is_not():
-    part = rough_cylinder()
-    detector = VolumeDetector(steps=STEPS).fit(scanned(rough_cylinder(seed=1), seed=1))
+    part, reference = (rough_cylinder((SLICES, 80, 80), seed=seed) for seed in (0, 1))
+    detector = VolumeDetector(steps=STEPS).fit(scanned(reference, seed=1))
     assert detector.inspect(scanned(part)).defects.is_empty()
-    pore = (30, 39, np.flatnonzero(part[30, 39])[-1] - 3 - 2)
+    pore = (8, 39, np.flatnonzero(part[8, 39])[-1] - 3 - 2)
     np.testing.assert_allclose(
         centres(detector.inspect(scanned(part & ~ball(part.shape, pore, 2)))), [pore], atol=1
     )
 
 
 def test_noisy_metal_with_no_air_has_no_porosity():
-    summary = VolumeDetector(steps=STEPS).inspect(scanned(np.ones((64, 64, 64)), noise=0.08)).summary
-    assert (summary["defects"], summary["porosity_percent"], summary["part_voxels"]) == (0, 0, 64**3)
+    metal = np.ones((SLICES, SLICES, 1024))
+    summary = VolumeDetector(steps=STEPS).inspect(scanned(metal, noise=0.08)).summary
+    assert (summary["defects"], summary["porosity_percent"], summary["part_voxels"]) == (0, 0, metal.size)
 
 
 def test_a_ring_and_cupping_leave_exactly_the_pore_on_the_ring():
-    shape, pore = (48, 96, 96), (20, 47.5, 67.5)
+    shape, pore = (SLICES, 96, 96), (8, 47.5, 67.5)
     radius = from_axis(shape)
     density = (radius < 42) * (0.85 + 0.15 * (radius / 42) ** 2) * (1 - 0.05 * (np.abs(radius - 20) < 1))
     result = VolumeDetector(steps=STEPS).inspect(scanned(density * ~ball(shape, pore, 2.5), noise=0.015))
@@ -69,9 +83,9 @@ def test_a_pore_cut_by_the_scans_face_is_found(detector, centre):
 
 @pytest.mark.parametrize("filling", [0, 0.6, 0.8], ids=["empty", "powder", "faint"])
 def test_a_void_far_wider_than_the_network_sees_is_one_defect_of_its_size(detector, filling):
-    shape = (96, 112, 112)
-    void = ball(shape, (48, 56, 56), 28)
-    defects = detector.inspect(scanned(np.where(void, filling, from_axis(shape) < 50))).defects
+    shape = (72, 88, 88)
+    void = ball(shape, (36, 44, 44), 22)
+    defects = detector.inspect(scanned(np.where(void, filling, from_axis(shape) < 39))).defects
     assert defects["voxels"].to_list() == [pytest.approx(void.sum(), rel=0.12)]
     assert defects["kind"].to_list() == ["trapped powder" if filling == 0.6 else "pore"]
 
@@ -116,9 +130,15 @@ def test_voxels_without_data_are_neither_part_nor_defect(detector):
     np.testing.assert_array_equal(result.part, valid)
 
 
-def test_byte_order_and_grey_scale_change_nothing(detector, tmp_path):
-    grey = simulate_scan(defects=8, seed=7).scan.data
-    expected = detector.inspect(grey).defects
+@pytest.fixture(scope="module")
+def flawed(detector):
+    """A scan's grey values, and its table."""
+    grey = simulate_scan(size=64, defects=12, seed=7).scan.data
+    return grey, detector.inspect(grey).defects
+
+
+def test_byte_order_and_grey_scale_change_nothing(detector, flawed, tmp_path):
+    grey, expected = flawed
     assert len(expected) >= 6
     tifffile.imwrite(tmp_path / "big.tif", grey, byteorder=">")
     np.save(tmp_path / "big.npy", grey.astype(">u2"))
@@ -130,8 +150,8 @@ def test_byte_order_and_grey_scale_change_nothing(detector, tmp_path):
         )
 
 
-def test_a_saved_model_gives_the_same_table_in_a_new_process(detector, tmp_path):
-    grey = simulate_scan(defects=8, seed=7).scan.data
+def test_a_saved_model_gives_the_same_table_in_a_new_process(detector, flawed, tmp_path):
+    grey, expected = flawed
     np.save(tmp_path / "scan.npy", grey)
     detector.save(tmp_path / "model")
     script = (
@@ -139,7 +159,7 @@ def test_a_saved_model_gives_the_same_table_in_a_new_process(detector, tmp_path)
         "flawlight.VolumeDetector.load('model').inspect('scan.npy').defects.write_parquet('table')"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
-    assert_frame_equal(pl.read_parquet(tmp_path / "table"), detector.inspect(grey).defects, check_exact=True)
+    assert_frame_equal(pl.read_parquet(tmp_path / "table"), expected, check_exact=True)
 
 
 def test_the_seed_alone_decides_the_model():
@@ -160,10 +180,7 @@ def test_the_contrast_detector_finds_plain_defects():
 
 def test_default_training_learns_to_call_what_only_the_network_can_see():
     """Faint inclusions and pores, which no rule on the grey values calls."""
-    shape, places = (
-        (48, 48, 48),
-        [(12, 12, 12), (12, 36, 24), (36, 12, 36), (36, 30, 14), (24, 24, 34), (22, 36, 10)],
-    )
+    shape, places = (SLICES, SLICES, 448), [(6 + k % 4, 10 - k % 5, 40 + 73 * k) for k in range(6)]
     spots = sum(sign * ball(shape, place, 2) for sign, place in zip([1, -1] * 3, places, strict=True))
     result = VolumeDetector().inspect(scanned(1 + 0.22 * spots))
     assert result.defects["source"].to_list() == ["network"] * 6
@@ -175,3 +192,28 @@ def test_a_pore_beside_a_large_crack_has_its_true_ligament(detector):
     density[14, 8:108, 8:108] = density[16:20, 41:45, 70:74] = 0
     defects = detector.inspect(scanned(density, 0.01, 0)).defects
     assert defects["ligament"].to_list() == [1, 1]
+
+
+def test_a_faint_blob_loses_score_but_a_plain_pore_and_a_wide_dim_void_do_not():
+    shape, peaks = (24, 24, 72), np.array([(12, 12, 12), (12, 12, 36), (12, 12, 60)])
+    blob, pore, void = (ball(shape, peak, radius) for peak, radius in zip(peaks, (2, 2, 7), strict=True))
+    found = heights(-2.0 * (blob | void) - 9 * pore, blob | pore | void, peaks)
+    np.testing.assert_allclose(found, [2, 9, np.inf], rtol=0.1)
+
+    def scores(contrast, **design):
+        return score_of(np.full(3, 0.99), np.zeros(3), False, contrast, NetworkDesign(**design), found)
+
+    lost = scores(40) - scores(40, plain_height=4)
+    assert lost[0] > 2
+    assert lost[1:].tolist() == [0, 0]
+    assert scores(7, plain_height=4).tolist() == scores(7).tolist()  # in so noisy a scan, the blob is no blob
+
+
+def test_powder_is_implanted_in_a_channel_and_never_on_an_open_face():
+    rng, channel = np.random.default_rng(0), from_axis((32, 32, 32)) < 5
+    plug, grains = powder_plug(~channel, channel, rng)
+    assert channel[plug].all()
+    assert plug.sum(axis=(1, 2)).max() == channel[0].sum()
+    assert np.median(grains[plug]) == pytest.approx(1, abs=0.1)
+    face = np.indices(channel.shape)[0] < 27
+    assert not powder_plug(face, ~face, rng)[0].any()

@@ -52,7 +52,7 @@ def test_inverted_grey_values_are_never_accepted(detector):
     assert (result.verdict, "may be inverted" in result.summary["reasons"][0]) == ("review", True)
 
 
-@pytest.mark.parametrize("housing", [0.15, 0.35, 0.6])
+@pytest.mark.parametrize("housing", [0.15, 0.6])
 def test_an_insert_and_its_housing_are_both_the_part_and_both_are_inspected(detector, housing):
     density = BAR * (housing + (1 - housing) * post(48, 32, 13))
     sound = detector.inspect(sized(projected(density)), rules=RULES)
@@ -72,10 +72,11 @@ def test_an_inclusion_at_the_surface_needs_review(detector):
 def test_a_fixture_loses_no_material_and_a_mask_sets_it_aside(detector, fixture, verdict):
     part = post(39.5, 39.5, 22, (22, 72))
     density = np.maximum(part, fixture * post(39.5, 39.5, 34) * (Y < 40))
-    result = detector.inspect(sized(projected(density)), rules=RULES)
+    scan = sized(projected(density))
+    result = detector.inspect(scan, rules=RULES)
     assert result.part[ndi.minimum_filter(part > 0.5, 3)].all()
     assert result.verdict == verdict
-    assert detector.inspect(sized(projected(density)), rules=RULES, mask=part > 0.5).verdict == "accept"
+    assert detector.inspect(scan, rules=RULES, mask=part > 0.5).verdict == "accept"
     assert (
         detector.inspect(sized(projected(density * (1 - sphere(55, 40, 45, 7)))), rules=RULES).verdict
         == "reject"

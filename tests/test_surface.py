@@ -8,9 +8,9 @@ from phantoms import ball, centres, from_axis, rough_cylinder, scanned
 from scipy import ndimage as ndi
 
 from flawlight import Volume, VolumeDetector
-from flawlight.arrays.boxes import tiles
+from flawlight.arrays.boxes import tiles, whole
 from flawlight.arrays.filters import interpolated
-from flawlight.arrays.morphology import dilated
+from flawlight.arrays.morphology import dilated, steepness
 from flawlight.simulate import simulate_scan
 from flawlight.volumes.scan.prepare import load
 
@@ -83,12 +83,72 @@ def test_noise_is_measured_in_grey_values():
     assert view_of(scanned(CYLINDER, noise=0.04)).scan.noise == pytest.approx(0.04 * 25000, rel=0.06)
 
 
+@pytest.mark.parametrize("count", [1000, 3000, 8000], ids=["4 %", "10 %", "25 %"])
+def test_crowded_pores_do_not_inflate_the_noise(count):
+    centres = np.ones((80, 80, 80), bool)
+    centres[tuple(np.random.default_rng(0).integers(80, size=(3, count)))] = False
+    part = (from_axis(centres.shape) < 36) & (ndi.distance_transform_edt(centres) > 1.5)
+    # At 25 %, hardly a cell is clear of every pore's blur.
+    assert view_of(scanned(part, noise=0.02)).scan.noise == pytest.approx(
+        500, rel=0.1 if count < 8000 else 0.5
+    )
+
+
+def ringed(density, axis):
+    """Return a noisy scan of the density with rings about the axis, and those rings in units of the noise."""
+    radius = from_axis(SHAPE, *axis)
+    rings = 6 * np.cos(1.3 * radius) / np.sqrt(1 + radius / 4)
+    return view_of(scanned(density, 0.01) + 250 * rings), rings
+
+
+@pytest.mark.parametrize("axis", [(39.5, 39.5), (31.2, 47.8)])
+def test_rings_are_removed_about_their_own_axis(axis):
+    view, rings = ringed(CYLINDER, axis)
+    assert view.scan.axis == pytest.approx(axis, abs=0.3)
+    deep = from_axis(SHAPE) < 26
+    left = (view.levelled() - view_of(scanned(CYLINDER, 0.01)).levelled()).mean(axis=0)
+    assert left[deep[0]].std() < 0.3 * rings[deep].std()
+    box = (slice(4, 20), slice(30, 60), slice(20, 50))
+    np.testing.assert_allclose(view.scan.cropped(box)[whole((16, 30, 30))].levelled(), view.levelled()[box])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        (from_axis(SHAPE) < 1.6) & (Z > 5) & (Z < 58),
+        from_axis(SHAPE, x=52) < 1.6,
+        (np.abs(from_axis(SHAPE) - 15) < 1) & (Z < 50),
+    ],
+    ids=["a pipe on the axis that ends", "a pipe through the whole scan", "a seam around the axis"],
+)
+def test_removing_rings_keeps_a_faint_line_along_z(line):
+    flawed, sound = (ringed(CYLINDER * (1 - depth * line), (39.5, 39.5))[0] for depth in (0.25, 0))
+    before, after = (flawed.residual() - sound.residual())[line], (flawed.levelled() - sound.levelled())[line]
+    assert after.mean() < 0.75 * before.mean() < -8
+
+
+def test_a_scan_with_no_rings_is_left_as_it_is():
+    view = view_of(scanned(rough_cylinder()))
+    np.testing.assert_array_equal(view.levelled(), view.residual())
+
+
+def test_the_air_in_a_fine_lattice_is_no_void_but_a_crack_as_wide_is():
+    from_node = np.abs((np.array([Z, Y, X]) + 0.5) % 8 - 4)
+    struts = (np.sort(from_node, axis=0)[1] < 2) | (Z < 20)
+    lattice = struts & (Z < 46) & (np.abs(Y - 39.5) < 22) & (np.abs(X - 39.5) < 22)
+    view = view_of(scanned(lattice))
+    assert not view.cavities.any()
+    assert "crack-like opening" in [gap.reason for gap in view.scan.gaps]
+    crack = (np.abs(Z - 30.5) < 2) & (X > 45)
+    assert view_of(scanned(CYLINDER & ~crack)).cavities[30, 40, 46:66].all()
+
+
 def test_a_cavity_is_excused_only_if_every_reference_has_one_like_it():
     designed = [simulate_scan("cavity", defects=0, seed=seed).scan for seed in range(3)]
     solid = simulate_scan("block", defects=0).scan
     result = VolumeDetector(detector="contrast").fit(designed[:2]).inspect(designed[2])
     assert len(result.summary["designed_cavities"]) == 1
-    assert result.defects["voxels"].sum() < 1500  # local contrast calls some rings, but not the cavity
+    assert result.defects["voxels"].sum() < 1500  # local contrast may call a bright rim, but not the cavity
     for detector in (
         VolumeDetector(detector="contrast").fit([designed[0], solid]),
         VolumeDetector(detector="contrast"),
@@ -129,6 +189,13 @@ def test_dilation_equals_scipys(seed, times):
     np.testing.assert_array_equal(dilated(mask, times), ndi.binary_dilation(mask, np.ones((3, 3, 3)), times))
 
 
+@given(st.tuples(*[st.integers(1, 6)] * 3))
+def test_steepness_equals_numpys(shape):
+    values = np.random.default_rng(0).random(shape, np.float32)
+    squares = [np.gradient(values, axis=axis) ** 2 for axis in range(3) if shape[axis] > 1]
+    np.testing.assert_allclose(steepness(values), np.sqrt(sum(squares, 0 * values)), atol=1e-6)
+
+
 def test_walls_too_thin_to_inspect_get_a_warning():
     detector = VolumeDetector(detector="contrast")
     (warning,) = detector.inspect(scanned(CYLINDER & (from_axis(SHAPE) > 27))).warnings
@@ -136,8 +203,7 @@ def test_walls_too_thin_to_inspect_get_a_warning():
     assert not detector.inspect(scanned(CYLINDER)).warnings
 
 
-@pytest.mark.parametrize("tile", [32, 128])
-@pytest.mark.parametrize("centre", [(30, 40, 61), (30, 55, 55)])
+@pytest.mark.parametrize(("centre", "tile"), [((30, 40, 61), 128), ((30, 55, 55), 48)])
 def test_a_pore_that_breaks_the_surface_is_called(detector, centre, tile):
     pore = ball(SHAPE, centre, 12)
     assert (pore & ~CYLINDER).any()

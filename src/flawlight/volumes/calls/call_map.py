@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 from scipy.optimize import minimize
-from scipy.special import expit, logsumexp
+from scipy.special import expit
 
 SURE_SCORE = 8.0
 """Scores are measured from the least that makes a candidate. Only those below this are in any doubt."""
@@ -20,7 +20,7 @@ SURE_SCORE = 8.0
 _GRID = (np.arange(160) + 0.5) * SURE_SCORE / 160
 
 # Priors, which decide matters only where a small scan has few candidates.
-_FALSE_COUNT, _REAL_COUNT = 2.0, 0.3
+_FALSE_COUNT = 2.0
 _TILT_SD = 0.1
 
 
@@ -33,30 +33,35 @@ class _Tail(NamedTuple):
     curve: float
     scatter: float
     even_at_best: float
+    real_count: float
 
 
 # Where rough skin is searched, the tail is long, and the few candidates in held-out material cannot show it.
 # It is held to the slope that whole scans have, and the false rate varies from one skin to the next.
-# Faint candidates have lost score by then, so a lower one can be real.
-_UNDER_THE_SKIN, _WITH_THE_SKIN = _Tail(1.4, 0.4, 0.1, 0.0, 1.85), _Tail(1.35, 0.05, 0.002, 0.5, 1.3)
+# Faint candidates have lost score by then, so a low one can be real. A lone one is most often a deep dent.
+_UNDER_THE_SKIN = _Tail(1.4, 0.4, 0.1, 0.0, 1.85, 0.3)
+_WITH_THE_SKIN = _Tail(1.35, 0.05, 0.002, 0.5, 1.3, 0.1)
 
 _TILTS = (-0.6, 0.6)  # the range that is searched
 
 
 def _log_density(scores: np.ndarray, slope: float, curve: float = 0.0) -> np.ndarray:
     """Return the log of the density exp(-slope s - curve s^2), normalised from 0 to `SURE_SCORE`."""
-    total = logsumexp(-slope * _GRID - curve * _GRID**2) + np.log(SURE_SCORE / len(_GRID))
+    total = np.log(np.exp(-slope * _GRID - curve * _GRID**2).mean() * SURE_SCORE)
     return -slope * scores - curve * scores**2 - total
 
 
 def _log_posterior(
-    scores: np.ndarray, false: tuple[float, ...], real: tuple[float, ...], tilt: float
+    scores: np.ndarray, false: tuple[float, ...], real: tuple[float, ...], tilt: float, real_count: float
 ) -> float:
-    """Return the log posterior of a Poisson mixture: `false` (count, slope, curve), `real` (count, tilt)."""
+    """Return the log posterior of a Poisson mixture: `false` (count, slope, curve), `real` (count, tilt).
+
+    `tilt` and `real_count` are the priors of the real ones. A candidate with no score left does not count.
+    """
     doubtful = scores[(scores > 0) & (scores < SURE_SCORE)]
     log_false = np.log(false[0]) + _log_density(doubtful, *false[1:])
     log_real = np.log(real[0]) + _log_density(doubtful, -real[1])
-    prior = _REAL_COUNT * np.log(real[0]) - ((real[1] - tilt) / _TILT_SD) ** 2 / 2
+    prior = real_count * np.log(real[0]) - ((real[1] - tilt) / _TILT_SD) ** 2 / 2
     return float(np.logaddexp(log_false, log_real).sum() - false[0] - real[0] + prior)
 
 
@@ -83,6 +88,10 @@ class CallMap(BaseModel):
     )
     """However common defects seem, a lower score is never more likely real than not. Without this bound, a
     scan with unusually many false candidates would take them for proof that defects are common."""
+    real_count: float = Field(
+        _UNDER_THE_SKIN.real_count, gt=0, exclude_if=lambda value: value == _UNDER_THE_SKIN.real_count
+    )
+    """How many doubtful candidates are expected to be real in a scan that shows no sign of any."""
 
     @classmethod
     def fit(
@@ -105,7 +114,9 @@ class CallMap(BaseModel):
                 + x[2]
                 - curve / tail.curve
             )
-            return _log_posterior(unlabelled, (false, slope, curve), (real, x[4]), tilt) + prior
+            return (
+                _log_posterior(unlabelled, (false, slope, curve), (real, x[4]), tilt, tail.real_count) + prior
+            )
 
         log_half = np.log(len(unlabelled) / 2 + 1)
         start = [log_half, np.log(tail.slope), np.log(tail.curve), -4 if all_false else log_half, tilt]
@@ -118,6 +129,7 @@ class CallMap(BaseModel):
             tilt=tilt,
             scatter=tail.scatter,
             even_at_best=tail.even_at_best,
+            real_count=tail.real_count,
         )
 
     def score_for(self, rate: float) -> float:
@@ -133,7 +145,10 @@ class CallMap(BaseModel):
 
         def posterior(x: np.ndarray) -> float:
             false = (expected * np.exp(x[2] * self.scatter), self.slope, self.curve)
-            return _log_posterior(scores, false, (np.exp(x[0]), x[1]), self.tilt) - x[2] ** 2 / 2
+            return (
+                _log_posterior(scores, false, (np.exp(x[0]), x[1]), self.tilt, self.real_count)
+                - x[2] ** 2 / 2
+            )
 
         start = [np.log(len(scores) / 2 + 1), self.tilt, 0]
         log_real, tilt, excess = _maximum(posterior, start, [(-5, 25), _TILTS, (-5, 5)], len(scores))
@@ -142,7 +157,7 @@ class CallMap(BaseModel):
         def probability(score: np.ndarray) -> np.ndarray:
             logit = log_real + _log_density(score, -tilt) - np.log(false[0]) - _log_density(score, *false[1:])
             # A candidate may not count itself as evidence that defects are common.
-            others = np.maximum(np.exp(log_real) - expit(logit), _REAL_COUNT)
+            others = np.maximum(np.exp(log_real) - expit(logit), self.real_count)
             logit = logit + np.minimum(np.log(others) - log_real, 0)
             return expit(np.minimum(logit, 2 * (score - self.even_at_best)))
 
