@@ -88,7 +88,7 @@ def test_even_shrinkage_is_measured_and_does_not_pull_the_pose(nominal):
     [
         (lambda p: bracket(p * np.reshape([1, 1, -1], (3, 1, 1, 1))), "mirror image"),
         (lambda p: ball(p, (0, 0, 0), 20), "of the surface of part.stl"),
-        (lambda p: ball(p, (0, 0, 0), 9), "and the part is not"),
+        (lambda p: ball(p, (0, 0, 0), 9), "far from the part's size"),
     ],
 )
 def test_another_part_is_said_to_be_one(nominal, design, cause):

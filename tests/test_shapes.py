@@ -42,8 +42,8 @@ def cad(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def plain(detector):
-    """The stored network, without the voxel size and noise that it would hold against these scans."""
-    return with_model(replace(detector.model, references=References()))
+    """The stored network, without the traits that it would hold against these scans."""
+    return with_model(replace(detector.model, references=References(spacing=(VOXEL,) * 3)))
 
 
 def with_model(model):

@@ -22,7 +22,7 @@ from flawlight.volumes.scan.scan import Scan
 
 _FEWEST_POINTS = 200  # of a part's surface
 # A part's radius over its drawing's. A fixture can add to it, and a scan of some of a part takes from it.
-_WHOLE_SIZES, _CUT_SIZES = (0.6, 3.0), (0.02, 3.0)
+_WHOLE_SIZES, _CUT_SIZES = (0.5, 3.0), (0.02, 3.0)
 _SKIN = 3  # voxels that the air of a designed opening may reach into the nominal shape, as rough skin
 
 
@@ -110,9 +110,15 @@ def place(nominal: Nominal, scan: Scan, start: np.ndarray | None = None, unit: f
         if tried[-1].matches:
             break
     if not tried:
-        lengths = " x ".join(f"{length:.3g}" for length in np.ptp(nominal.mesh.ends, axis=0)[::-1])
-        named = "mm" if nominal.unit == 1 else "of its units"
-        return _unlike(Design(nominal, unit, (), 0), scan, f"that is {lengths} {named}, and the part is not")
+        lengths = " x ".join(
+            f"{one:.3g}" for one in np.ptp(nominal.mesh.ends, axis=0)[::-1] * (nominal.unit or 1)
+        )
+        size = (
+            " mm, far from the part's size"
+            if nominal.unit
+            else ", far from the part's size in any usual unit"
+        )
+        return _unlike(Design(nominal, unit, (), 0), scan, f"the shape measures {lengths}{size}")
     design = max(tried, key=lambda one: min(part.share for part in one.alignments))
     return replace(design, problems=tuple(_problems(design, scan)))
 

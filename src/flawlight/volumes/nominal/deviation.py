@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage as ndi
 from scipy.spatial import KDTree
 
-from flawlight.arrays.boxes import Box, bounds, corner, grown
+from flawlight.arrays.boxes import Box, corner, grown
 from flawlight.arrays.filters import smoothed
 from flawlight.arrays.morphology import dilated, eroded
 from flawlight.arrays.surfaces import surface_net
@@ -29,8 +29,6 @@ _GROSS = 4  # voxels deep in a mismatch, from which no distance is needed to tel
 _SLIGHT = 0.75  # voxels: a smaller deviation is never part of a finding
 _BESIDE = 1.0  # voxels along a surface, within which every place has a point of its net
 _FADING = 2  # voxels by which the blur shortens a sharp edge
-_ON_AXIS = 5  # voxels, within which rings can be as strong as the material
-_CLEAR = 0.35  # of the level set, which is a voxel from the surface: the usual deviation is left alone
 _SAMPLED = 8  # one in this many points is kept for the scatter
 
 
@@ -82,7 +80,6 @@ class Deviations:
         shares, expected = material_shares(view), level_set(smoothed(nominal, self.blur, 3))
         real = real_field(view.part, shares)
         real[(real <= 0) & (eroded(view.part) | view.voids)] = 0.5  # voids in the part are defects, not shape
-        self._drop_ring_centre(real, expected, outer)
         is_solid, is_meant, (known, beyond) = real > 0, expected > 0, self._known(view)
         grid, voxel = self.grid.shifted(corner(outer)), float(self.grid.spacing.max())
         net, reach = surface_net(real), self.reach * float(self.grid.spacing.min())
@@ -107,17 +104,6 @@ class Deviations:
         voxels = np.argwhere((differs & ~gross)[inner])
         signs = np.where(is_solid[inner][tuple(voxels.T)], 1, -1)
         return found | self._strays(voxels, signs, grid.position(voxels + corner(inner)), meant, actual)
-
-    def _drop_ring_centre(self, real: np.ndarray, expected: np.ndarray, box: Box) -> None:
-        """Undo a line of under 3 voxels' width on the rotation axis, which is the innermost ring artefact."""
-        _, rows, columns = np.ogrid[box]
-        is_near = np.hypot(rows - self.scan.axis[0], columns - self.scan.axis[1]) < _ON_AXIS
-        if is_near.any():
-            column = (slice(None), *grown(bounds(is_near), 2, is_near.shape)[0][1:])
-            differs = (real[column] > 0) != (expected[column] > 0)
-            line = differs & is_near[column] & ~ndi.binary_opening(differs, np.ones((1, 3, 3)))
-            line &= np.abs(expected[column]) > _CLEAR
-            real[column][line] = expected[column][line]
 
     def _known(self, view: ScanView) -> tuple[np.ndarray, np.ndarray]:
         """Return where both the scan and the shape are known, and what lies well beyond the known shape."""
