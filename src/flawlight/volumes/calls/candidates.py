@@ -150,7 +150,8 @@ def _add_grey_evidence(
     if not around.part.any():
         return sources
     one_material = around.part & ~scan.inserts.interface[around.box] if scan.inserts else around.part
-    specks = dark_specks(residual, one_material, scan.contrast_to_noise)
+    # A ring drifts along z, so what is left of one can be as strong as what was taken off.
+    specks = dark_specks(residual + np.abs(around.rings()), one_material, scan.contrast_to_noise)
     sources[specks] = mean[specks] <= OUTLINE
     mean[specks] = np.maximum(mean[specks], expit(-residual[specks] - _EVEN_ODDS))
     cavities = np.unravel_index(np.flatnonzero(around.cavities), mean.shape)

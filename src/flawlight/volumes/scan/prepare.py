@@ -15,7 +15,7 @@ from flawlight.io.volume import check_fits
 from flawlight.tiles.regions import Marked, Regions, find_regions, store_mask
 from flawlight.tiles.staging import Staged, stage_mask, stage_scan
 from flawlight.tiles.work import Shared, Work, temporary_work
-from flawlight.volumes.scan.background import find_fields
+from flawlight.volumes.scan.background import Fields, find_fields
 from flawlight.volumes.scan.blanks import find_blanks, has_scaled_slices
 from flawlight.volumes.scan.bodies import number_parts
 from flawlight.volumes.scan.cavities import with_cavities
@@ -27,6 +27,7 @@ from flawlight.volumes.scan.part import find_part, part_in_mask
 from flawlight.volumes.scan.rings import with_rings
 from flawlight.volumes.scan.scan import FIELD_STEP, Scan, ScanView
 
+_STRONG = 0.3  # of the contrast: a ring drifts along z to twice this, which is past the threshold of air
 _THINNEST = 4  # voxels along a side of a scan
 
 
@@ -53,10 +54,24 @@ def prepare(
     grey, valid = stage_scan(work, volume)
     checksums = [one and one.checksum for one in (grey, valid, given)]
     work = work.about(checksums, volume.shape, volume.data.dtype, volume.placement.as_json(), parts)
-    scan, dense = _levelled(volume, work.titled("Finding the part"), grey, valid, given, airless)
+    find = partial(_levelled, volume, work.titled("Finding the part"), grey, valid, given, airless)
+    scan = _completed(*find(None), parts, valid, airless)
+    if airless:
+        return scan
+    ringed = with_rings(scan)
+    if not (ringed.rings and np.abs(ringed.rings.array).max() > _STRONG * (scan.contrast_to_noise or np.inf)):
+        return ringed
+    # Rings this strong pass for voids in the material and for threads in the air, so the part is found again.
+    return replace(
+        _completed(*find(ringed.rings), parts, valid, airless), axis=ringed.axis, rings=ringed.rings
+    )
+
+
+def _completed(scan: Scan, dense: Shared | None, parts: int, valid: Staged | None, airless: bool) -> Scan:
+    """Return the scan with its separate parts, missing data, inserts and cavities."""
     if not scan.part.values.any():
-        cause = "the mask is empty" if mask else "material must be brighter than air"
-        raise InputError(f"{volume.name}: no part was found in it; {cause}")
+        cause = "the mask is empty" if scan.masked else "material must be brighter than air"
+        raise InputError(f"{scan.volume.name}: no part was found in it; {cause}")
     scan = number_parts(replace(scan, parts=parts))
     if valid:
         lacking = find_regions(scan.work, "lacking", partial(_without, scan.part, valid.voxels), scan.shape)
@@ -67,8 +82,7 @@ def prepare(
     if dense:
         inserts, inclusions, gaps = find_inserts(scan, dense)
         scan = replace(scan, inserts=inserts, gaps=scan.gaps + gaps)
-    scan = with_cavities(scan, inclusions)
-    return scan if airless else with_rings(scan)
+    return with_cavities(scan, inclusions)
 
 
 def load(volume: Volume) -> ScanView:
@@ -78,7 +92,13 @@ def load(volume: Volume) -> ScanView:
 
 
 def _levelled(
-    volume: Volume, work: Work, grey: Staged, valid: Staged | None, mask: Staged | None, airless: bool
+    volume: Volume,
+    work: Work,
+    grey: Staged,
+    valid: Staged | None,
+    mask: Staged | None,
+    airless: bool,
+    rings: Shared | None,
 ) -> tuple[Scan, Shared | None]:
     """Return the scan with its part and background, and the background of any denser material."""
     voxels: Any = grey.voxels
@@ -92,7 +112,8 @@ def _levelled(
     # Smooth no more than the noise demands: a thin skin over a pore must survive.
     contrast_to_noise = (overview.contrast or 1) / max(overview.noise * np.sqrt(8), 1e-30)
     sigma = float(np.clip(0.28 * (14 / contrast_to_noise) ** (2 / 3) + 0.25, 0.4, 2))
-    air = store_mask(work, "air", partial(_air, voxels, sigma, fields.threshold), volume.shape)
+    work = work.under("without-rings") if rings else work
+    air = store_mask(work, "air", partial(_air, voxels, sigma, fields, rings), volume.shape)
     if mask:
         part, gaps = part_in_mask(work, mask.voxels, air), tuple[Gap, ...]()
         air_in_view = store_mask(work, "outside", partial(_without, air, part), volume.shape).count() > 0
@@ -149,11 +170,12 @@ def _without_data(scan: Scan, regions: Regions, chosen: np.ndarray) -> Scan:
     return replace(scan, work=work, part=part, gaps=scan.gaps + gaps_of("no data", regions, chosen))
 
 
-def _air(voxels: Any, sigma: float, threshold: Shared | None, box: Box) -> Marked:
-    if threshold is None:
+def _air(voxels: Any, sigma: float, fields: Fields, rings: Shared | None, box: Box) -> Marked:
+    if fields.threshold is None:
         return None
     outer, inner = grown(box, int(3 * sigma + 0.5), voxels.shape)
-    return smoothed(voxels[outer], sigma, 3)[inner] <= interpolated(threshold.array, FIELD_STEP, box)
+    grey = voxels[outer] - np.float32(fields.noise) * rings.array[outer[1:]] if rings else voxels[outer]
+    return smoothed(grey, sigma, 3)[inner] <= interpolated(fields.threshold.array, FIELD_STEP, box)
 
 
 def _without(mask: Any, other: Any, box: Box) -> np.ndarray:

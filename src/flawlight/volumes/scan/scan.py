@@ -204,9 +204,13 @@ class ScanView:
                 (self.grey[dense] - level) / (level - air) * (self.scan.contrast or 0) / self.scan.noise
             )
             values[inserts.interface[self.box]] = 0
-        if self.scan.rings:
-            values -= self.scan.rings.array[absolute(self.box, self.scan.roi)[1:]]
-        return values
+        return np.subtract(values, self.rings(), out=values)
+
+    def rings(self) -> np.ndarray:
+        """Return the (y, x) image of the ring artefacts, in units of the noise."""
+        if not self.scan.rings:
+            return np.zeros(self.shape[1:], np.float32)
+        return self.scan.rings.array[absolute(self.box, self.scan.roi)[1:]]
 
     def _level(self, field: Shared | None) -> np.ndarray:
         if field is None:
