@@ -250,6 +250,15 @@ def test_only_two_different_scans_of_one_part_give_a_shape():
     assert shape_from(scan(), scan(lambda p: ball(p, (0, 0, 0), 16.5))) is None
 
 
+def test_a_mean_shape_across_tiles_is_closed():
+    def on_the_seam(seed):
+        volume = scan(seed=seed)
+        return replace(volume, data=np.pad(volume.data, [(0, 0), (0, 0), (95, 0)], "edge"))
+
+    mesh = shape_from(*map(on_the_seam, (10, 11, 12))).mesh
+    assert np.abs(mesh.vector_areas.sum(axis=0)).max() < 1e-6
+
+
 def test_two_references_that_disagree_vouch_for_neither(plain):
     model = with_model(replace(plain.model, nominal=shape_from(scan(seed=10), scan(blocked, 11))))
     verdict = model.inspect(scan(blocked, 12), rules=RULES).summary

@@ -23,6 +23,8 @@ from flawlight.volumes.scan.scan import Scan
 _FEWEST_POINTS = 200  # of a part's surface
 # A part's radius over its drawing's. A fixture can add to it, and a scan of some of a part takes from it.
 _WHOLE_SIZES, _CUT_SIZES = (0.5, 3.0), (0.02, 3.0)
+_OPENINGS = ("crack-like opening", "void-like opening", "dark region")
+_DESIGNED = 0.75  # of such an opening must be nominal air: the rest is its rough wall
 _SKIN = 3  # voxels that the air of a designed opening may reach into the nominal shape, as rough skin
 
 
@@ -111,7 +113,7 @@ def place(nominal: Nominal, scan: Scan, start: np.ndarray | None = None, unit: f
             break
     if not tried:
         lengths = " x ".join(
-            f"{one:.3g}" for one in np.ptp(nominal.mesh.ends, axis=0)[::-1] * (nominal.unit or 1)
+            f"{one:.3g}" for one in np.diff(nominal.mesh.ends.T).ravel()[::-1] * (nominal.unit or 1)
         )
         size = (
             " mm, far from the part's size"
@@ -164,7 +166,8 @@ def with_design(scan: Scan, design: Design) -> Scan:
     if not design.matches:
         return replace(scan, gaps=scan.gaps + design.problems)
     work = scan.work.about(design.fingerprint).titled("Laying the nominal shape on the scan")
-    opened = store_mask(work, "opened", partial(_designed_air, scan, design.voxelised(scan)), scan.shape)
+    shape = design.voxelised(scan)
+    opened = store_mask(work, "opened", partial(_designed_air, scan, shape), scan.shape)
     bodies = scan.parts * (design.nominal.mesh.volumes > 0).sum()
     further = [gap for gap in scan.gaps if gap.reason == "second body"]
     designed = further if scan.parts + len(further) <= bodies else []
@@ -176,7 +179,7 @@ def with_design(scan: Scan, design: Design) -> Scan:
             work, "cavities", partial(_less, scan.cavities, opened, 1, scan.shape), scan.shape
         ),
         gaps=(
-            *(gap for gap in scan.gaps if gap not in designed and not _is_in(gap, opened)),
+            *(gap for gap in scan.gaps if gap not in designed and not _is_designed(gap, shape, opened)),
             *design.problems,
         ),
     )
@@ -194,9 +197,9 @@ def _less(mask: Painter, opened: Painter, margin: int, shape: tuple[int, ...], b
     return mask[box] & ~dilated(opened[outer], margin)[inner] if mask.may_hold(box) else None
 
 
-def _is_in(gap: Gap, opened: Painter) -> bool:
-    """Return whether a gap is a doubtful void that turns out to be designed air."""
-    if not (gap.box and gap.mask and gap.mask.store.shape == opened.store.shape and opened.may_hold(gap.box)):
+def _is_designed(gap: Gap, shape: Voxelised, opened: Painter) -> bool:
+    """Return whether a gap is a doubtful opening that turns out to be designed air."""
+    if not (gap.reason in _OPENINGS and gap.box and gap.mask):
         return False
     box = sampled(gap.box)
-    return gap.reason != "no data" and bool(opened[box][gap.mask[box]].mean() > 0.9)
+    return bool((opened[box] | (shape[box] < 0.5))[gap.mask[box]].mean() > _DESIGNED)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy import ndimage as ndi
 
-from flawlight.arrays.boxes import Box, between, corner, grown, sides
+from flawlight.arrays.boxes import Box, between, corner, grown, sides, whole
 from flawlight.arrays.filters import smoothed
 from flawlight.arrays.morphology import dilated, eroded, steepness
 from flawlight.arrays.surfaces import surface_net
@@ -124,7 +124,8 @@ def _tile(sources: list[_Source], shape: tuple[int, ...], step: int, box: Box) -
 def _resampled(scan: Scan, to_own: Placement, box: Box) -> tuple[np.ndarray, np.ndarray]:
     """Return a scan's level set and its voids on a box of the common grid. Beyond the scan there is air."""
     low, high = to_own.around(np.array([corner(box), corner(box) + sides(box)]))
-    own = overlap(between(np.floor(low), high + 2), tuple(slice(0, side) for side in scan.shape))
+    # An even corner gives every tile the same level set, without which the mesh would not close at the seams.
+    own = overlap(between(low // 2 * 2, high + 2), whole(scan.shape))
     if not own or min(sides(own)) < 2 or not scan.part.may_hold(own):
         return np.full(sides(box), -0.5, np.float32), np.zeros(sides(box), bool)
     view = scan[own]
