@@ -147,7 +147,7 @@ def _surroundings(missing: Painter, extra: Painter, candidate: Visit) -> tuple[l
     if not mask.any():
         return [0, 0, 1], np.zeros((0, 3))
     is_dark = around.residual()[mask].mean() < 0
-    at_surface = is_dark and candidate.step == 1 and not around.part[dilated(mask)].all()
+    at_surface = is_dark and candidate.step == 1 and not around.part[dilated(mask, 2)].all()
     part = max(numbers[candidate.box].max(), 1) if numbers else 1
     # What is left of a wall that is far too thin looks dark, though it holds no void.
     dimmed = dilated(eroded(missing[candidate.box]), _DIMMED) & ~around.voids
