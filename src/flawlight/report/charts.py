@@ -1,44 +1,64 @@
-"""The inspection report's charts, and the points of its 3D view."""
+"""Maps and charts of all the defects together."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.figure import Figure
+import polars as pl
 
-from flawlight.report.pictures import KINDS, axis_label, data_uri
+from flawlight.report.pictures import KINDS
+from flawlight.report.plots import Plot, histogram
+from flawlight.report.views import views_of
 
 if TYPE_CHECKING:
     from flawlight.volumes.result import Inspection
 
-_SURFACE_POINTS, _DRAWN = 9000, 5000
+DRAWN = 5000
+"""The most defects that a picture marks, largest first."""
+
 _LEVELS = 24
+_BINS = 20
+_BAR = "#1f83c4"
+_SPARSE = 60  # defects, beyond which their symbols shrink so as not to cover each other
 
 
-def defect_charts(result: "Inspection") -> str:
-    """The size histogram, sphericity against size, and porosity by height."""
-    defects, unit = result.defects, result.scan.volume.units
-    figure = Figure((12.4, 2.9))
-    sizes, shapes, heights = figure.subplots(1, 3, gridspec_kw={"wspace": 0.35})
-    sizes.hist(defects["diameter"].to_numpy(), 20, color="#0072B2", log=len(defects) > 300)
-    sizes.set(xlabel=f"diameter ({unit})", ylabel="defects", title="Sizes")
-    for kind, (colour, marker) in KINDS.items():
-        group = defects.head(_DRAWN).filter(kind=kind).drop_nulls("sphericity")
-        shapes.scatter(
-            group["diameter"], group["sphericity"], 22, colour, marker=marker, alpha=0.7, linewidths=0
-        )
-    shapes.set(xlabel=f"diameter ({unit})", ylabel="sphericity", ylim=(0, 1.1), title="Shapes")
-    edges, porosity = porosity_by_height(result)
-    heights.stairs(porosity, edges, orientation="horizontal", fill=True, color="#0072B2")
-    heights.set(
-        xlabel="porosity (%)",
-        ylabel=axis_label(result.scan.volume, result.build_axis),
-        title="Porosity by height",
+def defect_maps(result: "Inspection", numbered: Sequence[int]) -> list[Plot]:
+    """Return the part seen along each axis, with a symbol for each defect and the ids of those `numbered`."""
+    defects, maps = result.defects.head(DRAWN), []
+    labelled = result.defects.filter(pl.col("id").is_in(numbered))
+    sizes = defects["equivalent_diameter"].to_numpy()
+    heights = 4 + 10 * np.sqrt(
+        sizes / sizes.max(initial=1e-9) * min(1, np.sqrt(_SPARSE / max(len(sizes), 1)))
     )
-    for axes in figure.axes:
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.tick_params(labelsize=8)
-        axes.title.set_fontsize(10)
-    return data_uri(figure)
+    for view in views_of(result.scan.volume):
+        maps.append(plot := view.shadow("The defects", result.scan.extent.thickness))
+        _mark(plot, defects, view.points(defects.select("z", "y", "x").to_numpy()), heights)
+        for number, *position in labelled.select("id", "z", "y", "x").iter_rows():
+            plot.label(view.points(position), number)
+    return maps
+
+
+def defect_charts(result: "Inspection") -> list[Plot]:
+    """Return the size histogram, sphericity against size, and porosity by height."""
+    defects, volume = result.defects, result.scan.volume
+    diameters, name = defects["diameter"].to_numpy(), f"diameter ({volume.units})"
+    counts, edges = np.histogram(diameters, _BINS, (0, 1.05 * diameters.max()))
+    sizes = histogram("How many defects have each size", name, "defects", edges, counts, [_BAR] * _BINS)
+    shapes = Plot("Sphericity against size", [(0, 0), (edges[-1], 1.1)], (name, "sphericity"))
+    shaped = defects.head(DRAWN).drop_nulls("sphericity")
+    _mark(shapes, shaped, shaped.select("diameter", "sphericity").to_numpy(), np.full(len(shaped), 9))
+    edges, porosity = porosity_by_height(result)
+    names = "porosity (%)", f"{views_of(volume)[0].name(result.build_axis)} ({volume.units})"
+    heights = Plot("Porosity by height", [(0, edges.min()), (1.05 * porosity.max() or 1, edges.max())], names)
+    for level in np.flatnonzero(porosity):
+        heights.box((0, edges[level]), (porosity[level], edges[level + 1]), _BAR)
+    return [sizes, shapes, heights]
+
+
+def _mark(plot: Plot, defects: pl.DataFrame, points: np.ndarray, heights: np.ndarray) -> None:
+    for kind, (colour, symbol) in KINDS.items():
+        chosen = (defects["kind"] == kind).to_numpy()
+        plot.symbols(points[chosen], heights[chosen], symbol, colour)
 
 
 def porosity_by_height(result: "Inspection") -> tuple[np.ndarray, np.ndarray]:
@@ -52,30 +72,3 @@ def porosity_by_height(result: "Inspection") -> tuple[np.ndarray, np.ndarray]:
     below = [voids["volume"].to_numpy() @ ((edge - centres) / heights + 0.5).clip(0, 1) for edge in edges]
     material = np.add.reduceat(result.scan.extent.profile(axis), cuts[:-1]) * where.spacing.prod()
     return edges, 100 * np.abs(np.diff(below)) / np.where(material > 0, material, np.inf)
-
-
-def scene(result: "Inspection") -> dict[str, Any]:
-    """Positions are (x, y, z) in thousandths of the scan's diagonal, from its middle."""
-    scan, store = result.scan.volume, result.surface
-    where = scan.placement
-    ends = where.around(np.array([(0, 0, 0), np.subtract(scan.shape, 1)]))
-    middle, scale = ends.mean(axis=0), 1000 / np.linalg.norm(np.ptp(ends, axis=0) + where.spacing)
-    counts = [len(store[index].get("points", ())) for index in range(len(store))]
-    rng, share = np.random.default_rng(0), _SURFACE_POINTS / max(sum(counts), 1)
-    points = [
-        store[index]["points"][rng.random(count) < share] for index, count in enumerate(counts) if count
-    ]
-    drawn = result.defects.head(_DRAWN)
-    places = (drawn.select("z", "y", "x").to_numpy() - middle) * scale
-    return {
-        "half": ((ends[1] - middle) * scale)[::-1].round().tolist(),
-        "surface": ((where.position(np.concatenate([np.zeros((0, 3)), *points])) - middle) * scale)[:, ::-1]
-        .round()
-        .astype(int)
-        .tolist(),
-        "defects": [
-            [*place[::-1].round().tolist(), round(size * scale / 2, 1), list(KINDS).index(kind)]
-            for place, size, kind in zip(places, drawn["equivalent_diameter"], drawn["kind"], strict=True)
-        ],
-        "colours": [colour for colour, _ in KINDS.values()],
-    }

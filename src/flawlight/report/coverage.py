@@ -1,16 +1,16 @@
-"""The map of what an inspection did not cover."""
+"""The maps of what an inspection did not cover."""
 
 import itertools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.colors import to_rgba
-from matplotlib.figure import Figure
-from matplotlib.patches import Patch
+from PIL.ImageColor import getrgb
 from skimage.transform import resize
 
 from flawlight.arrays.boxes import coarser
-from flawlight.report.pictures import VIEWS, data_uri, draw_part
+from flawlight.report.plots import Plot
+from flawlight.report.views import shadow_step, tinted, views_of
+from flawlight.report.wording import Numbers, figure
 
 if TYPE_CHECKING:
     from flawlight.volumes.verdicts.coverage import Coverage
@@ -19,13 +19,37 @@ _COLOURS = ("#D55E00", "#0072B2", "#CC79A7", "#009E73", "#E69F00", "#56B4E9")  #
 _SAMPLES = 256  # along the longest side
 
 
-def coverage_map(coverage: "Coverage", parts: list[dict[str, Any]]) -> str:
-    """Return a picture of the part along each axis, with the shadow of each gap that has a place.
+def coverage_maps(coverage: "Coverage", parts: list[dict[str, Any]]) -> tuple[list[Plot], dict[str, str]]:
+    """Return the part along each axis with the shadow of each gap that has a place, and each one's colour.
 
-    Several `parts` are numbered.
+    Several `parts` are numbered. With one part and no such gap there is nothing to show, and so no map.
     """
+    scan, shadows = coverage.scan.uncropped, _shadows(coverage)
+    colours, maps = dict(zip(shadows, itertools.cycle(_COLOURS), strict=False)), []
+    for view in views_of(scan.volume) if shadows or len(parts) > 1 else ():
+        maps.append(plot := view.shadow("What was not inspected", scan.extent.thickness))
+        for reason in reversed(shadows):  # the likeliest causes of a review go on top
+            picture = tinted(0.7 * shadows[reason][view.along], getrgb(colours[reason]))
+            plot.image(view.upright(picture), plot.ends)
+        for part in parts if len(parts) > 1 and len(maps) == 1 else ():
+            plot.label(view.points([part[name] for name in "zyx"]), part["part"])
+    return maps, colours
+
+
+def gap_rows(coverage: "Coverage", numbers: Numbers) -> list[dict[str, str]]:
+    """Return the `reason`, the `volume` and the `sentence` of each kind of gap."""
+    rows, voxel = [], float(coverage.scan.spacing.prod())
+    for reason, sentence in coverage.describe(coverage.gaps).items():
+        volume = voxel * sum(gap.voxels for gap in coverage.of(reason))
+        amount = f"{figure(volume)} {numbers.cubic}" if volume else ""
+        rows.append({"reason": reason, "volume": amount, "sentence": sentence})
+    return rows
+
+
+def _shadows(coverage: "Coverage") -> dict[str, list[np.ndarray]]:
+    """Return what each reason's gaps cover, seen along each axis of the array."""
     scan = coverage.scan.uncropped
-    skip, figure = max(scan.shape) // _SAMPLES + 1, Figure((10, 3.4), layout="constrained")
+    skip = shadow_step(scan.volume)
     shadows = {
         gap.reason: [np.zeros(one[::skip, ::skip].shape, bool) for one in scan.extent.thickness]
         for gap in coverage.gaps
@@ -41,18 +65,4 @@ def coverage_map(coverage: "Coverage", parts: list[dict[str, Any]]) -> str:
     for axis, shadow in enumerate(shadows.get("outside the box", ())):
         shadow[:] = scan.extent.thickness[axis][::skip, ::skip] > 0
         shadow[coarser(coverage.scan.roi[:axis] + coverage.scan.roi[axis + 1 :], skip)] = False
-    colours = dict(zip(shadows, itertools.cycle(_COLOURS), strict=False))
-    for axes, view in zip(figure.subplots(1, 3), VIEWS, strict=True):
-        extent = draw_part(axes, scan.volume, scan.extent.thickness[view[0]], view)
-        for part in parts if len(parts) > 1 and not view[0] else ():
-            _, row, column = scan.volume.placement.along_axes([part[name] for name in "zyx"])
-            axes.text(column, row, part["part"], ha="center", va="center", weight="bold")
-        for reason in reversed(shadows):  # the likeliest causes of a review go on top
-            picture = shadows[reason][view[0]][..., None] * to_rgba(colours[reason], 0.7)
-            axes.imshow(picture, extent=extent, interpolation="nearest")
-    keys = [
-        Patch(color=colour, alpha=0.7, label=name)
-        for name, colour in ({"the part": "silver"} | colours).items()
-    ]
-    figure.legend(handles=keys, loc="outside upper center", ncols=5, frameon=False)
-    return data_uri(figure)
+    return shadows

@@ -1,15 +1,18 @@
 """The inspection report: one HTML file that needs no network."""
 
 from datetime import UTC, datetime
-from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
+import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from flawlight.report.charts import defect_charts, scene
-from flawlight.report.coverage import coverage_map
-from flawlight.report.pictures import KINDS, defect_map
-from flawlight.report.slices import MOST_UNCERTAIN, defect_slices
+from flawlight.report import wording
+from flawlight.report.charts import defect_charts, defect_maps
+from flawlight.report.coverage import coverage_maps, gap_rows
+from flawlight.report.pictures import KINDS
+from flawlight.report.scene import scene
+from flawlight.report.shape import Shape
+from flawlight.report.slices import MOST_UNCERTAIN, defect_slices, slice_key
 
 if TYPE_CHECKING:
     from flawlight.volumes.result import Inspection
@@ -17,37 +20,43 @@ if TYPE_CHECKING:
 PICTURED = 12
 LISTED = 2000
 
+_CHARTED = 5  # defects: a chart of fewer says less than the table
+
 TEMPLATES = Environment(
     loader=PackageLoader("flawlight.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
 )
+TEMPLATES.globals["words"] = wording
 
 
 def inspection_page(result: "Inspection", summary: dict[str, Any]) -> str:
     """Return the report. The defects that a rule names are pictured first, and then the largest."""
-    verdict = result.judgement
-    name, defects = PurePath(result.scan.volume.name), result.defects
-    named = list(dict.fromkeys(one for check in (verdict.checks if verdict else ()) for one in check.defects))
+    defects, numbers, shape = result.defects, wording.Numbers.of(summary), Shape.of(result, summary)
+    named = list(dict.fromkeys(one for check in summary["rules"] for one in check["defects"]))
     pictured = list(dict.fromkeys(named + defects["id"].head(PICTURED).to_list()))[
         : max(PICTURED, min(len(named), 3 * PICTURED))
     ]
-    listed = sorted({*pictured, *defects["id"].head(LISTED)})
+    listed = defects.filter((pl.int_range(pl.len()) < LISTED) | pl.col("id").is_in(named))
+    rows = {row["id"]: row for row in listed.to_dicts()}
+    gap_maps, gap_colours = coverage_maps(result.coverage, summary["parts"])
     return TEMPLATES.get_template("inspection.html").render(
-        title="/".join(name.parts[-1 if name.suffix else -2 :]),  # a folder is often just called "slices"
+        title=wording.title(summary),
         summary=summary,
-        verdict=verdict,
+        numbers=numbers,
         description=result.model.recipe.describe(),
         false_calls=result.model.false_calls.describe() if result.model.false_calls else [],
         date=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-        unit=result.unit,
         kinds=KINDS,
-        map=len(defects) and defect_map(result, PICTURED),
-        gap_sentences=result.coverage.describe(result.coverage.gaps),
-        coverage_map=coverage_map(result.coverage, summary["parts"]),
-        charts=len(defects) and defect_charts(result),
-        scene=scene(result),
-        rows=defects[[one - 1 for one in listed]].to_dicts(),
-        named=named,
+        shape=shape,
+        gaps=gap_rows(result.coverage, numbers),
+        gap_maps=gap_maps,
+        gap_colours=gap_colours,
+        maps=defect_maps(result, pictured[:PICTURED]),
+        charts=len(defects) >= _CHARTED and defect_charts(result),
+        scene=scene(result, pictured[:PICTURED], shape),
+        rows=list(rows.values()),
+        named=set(named),
         pictured=pictured,
-        worst=[(defects.row(one - 1, named=True), defect_slices(result, one)) for one in pictured],
+        worst=[(rows[one], defect_slices(result, one, numbers)) for one in pictured],
+        slice_key=slice_key(result),
         most_uncertain=MOST_UNCERTAIN,
     )

@@ -1,16 +1,150 @@
 """Pictures of how a part differs from its nominal shape."""
 
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from string import ascii_uppercase
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import polars as pl
 from matplotlib import colormaps
+from matplotlib.colors import to_hex
+from PIL.ImageColor import getrgb
+
+from flawlight.arrays.boxes import grown
+from flawlight.report.plots import Plot, histogram
+from flawlight.report.views import GREY, shadow_step, tinted, views_of
+from flawlight.report.wording import Numbers
+from flawlight.tiles.windows import absolute
 
 if TYPE_CHECKING:
+    from flawlight.volumes.nominal.comparison import Comparison
     from flawlight.volumes.nominal.skin import Skin
+    from flawlight.volumes.result import Inspection
+
+COLOURS = colormaps["coolwarm"]
+
+_SIDES = {-1: "#3f7cf0", 1: "#e5392f"}  # the colours of missing and of extra material
+_BINS = 41
+_WALLS = 5
+_APART = 0.15  # of the part's diagonal: thin places that are nearer belong to one wall
+_MARGIN = 4  # voxels around the part in a section
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a report shows of the comparison with a nominal shape."""
+
+    skin: "Skin"
+    end: float
+    """The deviation that has the deepest colour."""
+    histogram: Plot
+    walls: list[dict[str, Any]]
+    sections: list[tuple[Plot, str]]
+    key: str
+    """What the sections show."""
+
+    ramp = tuple(map(to_hex, COLOURS(np.linspace(0, 1, 9))))
+
+    @staticmethod
+    def of(result: "Inspection", summary: dict[str, Any]) -> "Shape | None":
+        """Return it, or None if no surface was compared."""
+        if not (result.comparison and summary["surface"]):
+            return None
+        skin, numbers = result.comparison.skin, Numbers.of(summary)
+        end = _scale_end(skin)
+        key = (
+            "These sections run through the greatest deviation. The nominal shape is grey, with a dashed "
+            "outline. The real surface is the solid line, which is blue where it lies more than "
+            f"{numbers.size(end / 2)} inside that shape, and red where it lies as far outside. "
+            "Missing and extra material that was called is shaded in the same colours."
+        )
+        sections = _sections(result, result.comparison, numbers, end)
+        return Shape(skin, end, _histogram(skin, numbers.unit, end), _thinnest_walls(skin), sections, key)
 
 
 def deviation_colours(skin: "Skin") -> tuple[np.ndarray, float]:
     """Return each vertex's RGBA colour, from blue for missing to red for extra, and the scale's end."""
-    sizes = np.abs(skin.deviation)
-    end = float(f"{6 * np.quantile(sizes, 0.68):.1g}") if sizes.any() else 1.0
-    return colormaps["coolwarm"](0.5 + skin.deviation / (2 * end), bytes=True), end
+    end = _scale_end(skin)
+    return COLOURS(0.5 + skin.deviation / (2 * end), bytes=True), end
+
+
+def _scale_end(skin: "Skin") -> float:
+    """Return the deviation that has the deepest colour. It is about six times the surface's own scatter."""
+    return float(f"{6 * np.quantile(np.abs(skin.deviation), 0.68):.1g}") or 1.0
+
+
+def _histogram(skin: "Skin", unit: str, end: float) -> Plot:
+    """Return how many of the surface's points have each deviation, in the colours that they have on it."""
+    reach = 1.05 * max(np.abs(skin.deviation).max(), end)
+    counts, edges = np.histogram(skin.deviation, _BINS, (-reach, reach))
+    colours = [to_hex(0.9 * one[:3]) for one in COLOURS(0.5 + (edges[1:] + edges[:-1]) / (4 * end))]
+    names = f"deviation ({unit})", "points of the surface"
+    return histogram("How much of the surface has each deviation", *names, edges, counts, colours)
+
+
+def _thinnest_walls(skin: "Skin") -> list[dict[str, Any]]:
+    """Return the `letter`, `thickness`, x, y and z of the thinnest few places that lie well apart."""
+    walls, thickness = [], np.nan_to_num(skin.thickness, nan=np.inf)
+    for letter in ascii_uppercase[:_WALLS]:
+        if np.isinf(least := thickness.min()):
+            break
+        place = skin.mesh.vertices[thickness.argmin()]
+        walls.append({"letter": letter, "thickness": float(least), **dict(zip("zyx", place, strict=True))})
+        reach = max(_APART * skin.mesh.size, 1.5 * least)  # a wall's far face is the same wall
+        thickness[np.linalg.norm(skin.mesh.vertices - place, axis=1) < reach] = np.inf
+    return walls
+
+
+def _sections(
+    result: "Inspection", comparison: "Comparison", numbers: Numbers, end: float
+) -> list[tuple[Plot, str]]:
+    """Return three sections through the greatest deviation, each with its place.
+
+    The nominal shape and the findings are filled in, and the real surface is a line over them.
+    """
+    scan, skin, sections = result.scan, comparison.skin, []
+    placement, step = scan.volume.placement, shadow_step(scan.volume)
+    findings = result.defects.drop_nulls("deviation")
+    through = placement.index(_worst_place(findings, skin)).round().clip(0, np.subtract(scan.shape, 1))
+    heights = placement.index(skin.mesh.vertices) - through
+    margin = _MARGIN + int((findings["deviation"].abs().to_numpy().max(initial=0)) / numbers.voxel)
+    around = grown(scan.extent.box, margin, scan.shape)[0]
+    for view in views_of(scan.volume):
+        level = int(through[view.along])
+        spans = (*around[: view.along], slice(level, level + 1), *around[view.along + 1 :])
+        cut = tuple(slice(span.start, span.stop, step) for span in spans)
+        place = f"{view.name(view.along)} = {numbers.place(float(view.depth(placement.position(through))))}"
+        plot, shares = view.plot(f"The section at {place}", around), comparison.shape[absolute(cut, scan.roi)]
+        picture, ids = tinted(0.3 * (shares > 0.5).squeeze(view.along), GREY), result.found.ids[cut]
+        crossings = _crossings(skin, heights[:, view.along])
+        lines, deviations = view.points(crossings[..., :3]), crossings[..., 3].mean(axis=1)
+        for sign, colour in _SIDES.items():
+            own = findings.filter(sign * pl.col("deviation") > 0)["id"].to_numpy()
+            picture[np.isin(ids, own).squeeze(view.along)] = (*getrgb(colour), 150)
+        plot.image(view.upright(picture), plot.ends)
+        plot.lines(view.outlines(shares, cut), "#8a94a1", width=1, dashed=True)
+        plot.lines(lines[np.abs(deviations) <= end / 2], "currentColor", width=1)
+        for sign, colour in _SIDES.items():
+            plot.lines(lines[sign * deviations > end / 2], colour, width=2.5)
+        sections.append((plot, place))
+    return sections
+
+
+def _worst_place(findings: pl.DataFrame, skin: "Skin") -> np.ndarray:
+    """Return the centre of the finding that deviates most, or else the surface's farthest point."""
+    if len(findings):
+        return findings.select("z", "y", "x").to_numpy()[findings["deviation"].abs().arg_max()]
+    return skin.mesh.vertices[np.abs(skin.greatest).argmax()]
+
+
+def _crossings(skin: "Skin", heights: np.ndarray) -> np.ndarray:
+    """Return (z, y, x, deviation) at both ends of the line in which each face crosses the height 0."""
+    above = (heights > 0)[skin.mesh.faces]
+    faces = skin.mesh.faces[above.sum(axis=1) % 3 > 0]
+    edges = np.stack([faces, np.roll(faces, 1, axis=1)], axis=2)
+    first, second = edges[(heights[edges[..., 0]] > 0) != (heights[edges[..., 1]] > 0)].T
+    values, along = (
+        np.c_[skin.mesh.vertices, skin.deviation],
+        heights[first] / (heights[first] - heights[second]),
+    )
+    return (values[first] + along[:, None] * (values[second] - values[first])).reshape(-1, 2, 4)

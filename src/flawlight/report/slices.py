@@ -1,68 +1,84 @@
-"""Three slices through a defect, as small pictures with its outline."""
+"""Three slices through a defect, with its outline and that of the nominal shape."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib import colormaps
-from PIL import Image
-from skimage.segmentation import find_boundaries
 
-from flawlight.arrays.boxes import between
-from flawlight.report.pictures import axis_name, image_uri
+from flawlight.arrays.boxes import Box, between, corner, sides
+from flawlight.report.plots import Drawing
+from flawlight.report.views import views_of
+from flawlight.report.wording import Numbers
+from flawlight.tiles.windows import absolute
 
 if TYPE_CHECKING:
     from flawlight.volumes.result import Inspection
 
 MOST_UNCERTAIN = 0.25
+"""The spread between the model's draws that is drawn brightest."""
 
-_SIDE = 200  # pixels
-_OUTLINE, _FAINT_OUTLINE = (230, 159, 0), (86, 180, 233)
+OUTLINE, NOMINAL = "#E69F00", "#1aa0ff"
+
+_SIDE = 160  # pixels
+_SHADES = 64  # of grey: the eye tells no more apart in noise, and the file is smaller
 
 
-def defect_slices(result: "Inspection", defect_id: int) -> list[dict[str, Any]]:
-    """For each axis: the grey values, the uncertainty, the slice's place and a scale bar."""
-    scan, points = result.scan.volume, result.found.boundaries[defect_id - 1]
+@dataclass(frozen=True)
+class Slice:
+    grey: Drawing
+    doubt: Drawing
+    """Where the model's draws disagree."""
+    caption: str
+    """Its place, and which way its axes run."""
+
+
+def defect_slices(result: "Inspection", number: int, numbers: Numbers) -> list[Slice]:
+    """Return the slices through a defect across z, y and x, all to one scale and one range of grey."""
+    scan, cuts = result.scan, _cuts(result, number)
+    greys = [scan.voxels[cut].astype(float) for cut in cuts]
+    darkest, brightest = min(map(np.min, greys)), max(map(np.max, greys))
+    side, slices = max((sides(cut) * scan.spacing).max() for cut in cuts), []
+    for view in views_of(scan.volume):
+        cut, ends = cuts[view.along], view.ends(cuts[view.along])
+        depth = view.depth(scan.volume.placement.position(corner(cut)))
+        place = f"{view.name(view.along)} = {numbers.place(float(depth))}"
+        square = ends.mean(axis=0) + np.array([[-side], [side]]) / 2
+        grey, doubt = (Drawing(f"Defect {number} at {place}", square, (_SIDE, _SIDE)) for _ in range(2))
+        shades = (_SHADES - 1) * (greys[view.along] - darkest) / (brightest - darkest or 1)
+        grey.image(view.upright(shades.round().squeeze(view.along) * (256 // _SHADES)), ends)
+        spread = result.found.probabilities[cut][1].squeeze(view.along) / MOST_UNCERTAIN
+        doubt.image(view.upright(colormaps["magma"](spread, bytes=True)[..., :3]), ends)
+        outline = list(view.outlines(result.found.ids[cut] == number, cut))
+        grey.lines(outline, OUTLINE)
+        doubt.lines(outline, "white", width=1)
+        if result.comparison:
+            shape = result.comparison.shape[absolute(cut, scan.roi)]
+            grey.lines(view.outlines(shape, cut), NOMINAL, dashed=True)
+        grey.scale_bar(bar := _round_length(side / 2), f"{bar:g} {numbers.unit}")
+        slices.append(Slice(grey, doubt, f"{place} · {view.name(view.right)} → {view.name(view.up)} ↑"))
+    return slices
+
+
+def slice_key(result: "Inspection") -> str:
+    """Return what the lines on the slices mean."""
+    nominal = ", and the nominal shape's in dashed blue" if result.comparison else ""
+    return f"Three slices run through each defect. Its outline is in orange{nominal}."
+
+
+def _round_length(most: float) -> float:
+    power = 10.0 ** math.floor(math.log10(most))
+    return max(step * power for step in (1, 2, 5) if step * power <= most * 1.001)
+
+
+def _cuts(result: "Inspection", number: int) -> list[Box]:
+    scan, points = result.scan.volume, result.found.boundaries[number - 1]
     spacing, low, high = result.scan.spacing, points.min(axis=0), points.max(axis=0) + 1
     middle = (low + high - 1) // 2
-    if (
-        result.found.ids[between(middle, middle + 1)].item() != defect_id
-    ):  # a bent one can miss its own middle
+    if result.found.ids[between(middle, middle + 1)].item() != number:  # a bent one can miss its own middle
         middle = points[np.linalg.norm((points - middle) * spacing, axis=1).argmin()]
     reach = max(0.7 * ((high - low) * spacing).max(), 12 * spacing.min())
     margin = np.maximum(reach / spacing, 2)
     box = between(((low + high) / 2 - margin).clip(0), np.minimum((low + high) / 2 + margin, scan.shape))
-    cuts = [(*box[:axis], slice(middle[axis], middle[axis] + 1), *box[axis + 1 :]) for axis in range(3)]
-    greys = [result.scan.voxels[cut].squeeze(axis).astype(float) for axis, cut in enumerate(cuts)]
-    darkest, brightest = min(map(np.min, greys)), max(map(np.max, greys))
-    bar = max(
-        step for step in np.array([1, 2, 5]) * 10.0 ** math.floor(math.log10(reach)) if step <= reach * 1.001
-    )
-    digits = max(-math.floor(math.log10(spacing.min())), 0)
-    views, place = [], scan.placement.along_axes(scan.placement.position(middle))
-    for axis, (cut, grey) in enumerate(zip(cuts, greys, strict=True)):
-        size = np.maximum(np.round(grey.shape * np.delete(spacing, axis) * _SIDE / (2 * reach)), 1).astype(
-            int
-        )
-        edge = find_boundaries(
-            _enlarged(result.found.ids[cut].squeeze(axis) == defect_id, size), mode="outer"
-        )
-        shades = _enlarged((255 * (grey - darkest) / (brightest - darkest or 1)).astype(np.uint8), size)
-        doubt = colormaps["magma"](
-            result.found.probabilities[cut][1].squeeze(axis) / MOST_UNCERTAIN, bytes=True
-        )[..., :3]
-        views.append(
-            {
-                "grey": image_uri(np.where(edge[..., None], _OUTLINE, shades[..., None]), "PNG"),
-                "doubt": image_uri(np.where(edge[..., None], _FAINT_OUTLINE, _enlarged(doubt, size)), "PNG"),
-                "place": f"{axis_name(scan, axis)} = {place[axis]:.{digits}f}",
-                "width": 100 * size[1] / _SIDE,
-                "bar": bar,
-                "bar_width": 100 * bar / (2 * reach),
-            }
-        )
-    return views
-
-
-def _enlarged(pixels: np.ndarray, size: np.ndarray) -> np.ndarray:
-    return np.array(Image.fromarray(pixels).resize((int(size[1]), int(size[0])), Image.Resampling.NEAREST))
+    return [(*box[:axis], slice(middle[axis], middle[axis] + 1), *box[axis + 1 :]) for axis in range(3)]
