@@ -1,21 +1,15 @@
 """Several scans in one run: a folder for each, and an index."""
 
-import json
 import re
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from flawlight.errors import InputError, readable
-from flawlight.io.outputs import OutputFolder, write_file
-from flawlight.io.tables import path_cell, text_cell, write_csv
-from flawlight.report.page import TEMPLATES
+from flawlight.io.outputs import write_file
+from flawlight.report.index import NAMES, error_row, index_files, index_folder, result_row
 
-_FIGURES = ("verdict", "defects", "largest_diameter", "porosity_percent", "unit")
-_NAMES = ("index.csv", "index.html")
 # Windows forbids these characters, a dot or space at the end, and the names of its devices.
 _FORBIDDEN = re.compile(r'[<>:"/\\|?*\x00-\x1f]|[. ]$')
 _DEVICE = re.compile(
@@ -25,7 +19,7 @@ _DEVICE = re.compile(
 
 def folder_names(scans: Sequence[Path]) -> list[str]:
     """Return each scan's own name, made fit for Windows, with a number where two would share one."""
-    taken, names = set(_NAMES), []
+    taken, names = set(NAMES), []
     for scan in (path.resolve() for path in scans):
         own = scan.name.removesuffix(".ome.zarr") if scan.is_dir() else scan.stem
         name = stem = _DEVICE.sub("_", _FORBIDDEN.sub("_", own.lstrip("."))) or "scan"
@@ -45,53 +39,33 @@ def inspect_all(
     settings: str,
     inspect: Callable[[Path, Path, bool], dict[str, Any]],
 ) -> list[dict[str, Any]]:
-    """`inspect` takes a scan, its folder and whether to replace what is there, and gives the summary.
+    """Inspect each scan into its own folder, write the index, and return its rows.
 
-    After an interruption, a scan that was finished under the same `settings` is not inspected again.
+    `inspect` takes a scan, its folder and whether to replace what is there. After an interruption, a scan
+    that was finished under the same `settings` is not inspected again.
     """
-    index, finished, rows = OutputFolder(out, "index", _NAMES, force), out / ".flawlight-finished", []
+    index, finished = index_folder(out, force), out / ".flawlight-finished"
     index.check()
-    for scan, name in zip(scans, folder_names(scans), strict=True):
+    names, errors = folder_names(scans), {}
+    for scan, name in zip(scans, names, strict=True):
         mark, stamp = finished / name, readable(f"{settings} {file_stamps(scan)}")
+        has_result = (out / name / "summary.json").is_file()
+        if has_result and mark.is_file() and mark.read_text(encoding="utf-8") == stamp:
+            continue
         try:
-            if (
-                mark.is_file()
-                and mark.read_text(encoding="utf-8") == stamp
-                and (out / name / "summary.json").is_file()
-            ):
-                summary = json.loads((out / name / "summary.json").read_bytes())
-            else:
-                summary = inspect(scan, out / name, force or mark.is_file())
-                write_file(mark, stamp.encode())
-            row = {key: summary[key] for key in _FIGURES} | {
-                "reason": " ".join(summary["reasons"][:1]),
-                "folder": name,
-            }
+            inspect(scan, out / name, force or mark.is_file())
+            write_file(mark, stamp.encode())
         except InputError as error:
-            stale = (
-                f". The folder {name} holds an earlier run's result."
-                * (out / name / "summary.json").is_file()
-            )
-            row = dict.fromkeys(_FIGURES) | {"verdict": "error", "reason": f"{error}{stale}", "folder": None}
-        rows.append(
-            {
-                key: readable(value) if isinstance(value, str) else value
-                for key, value in ({"scan": str(scan)} | row).items()
-            }
-        )
+            stale = f". The folder {name} holds an earlier run's result." if has_result else ""
+            errors[name] = error_row(scan, f"{error}{stale}")
+    # The rows are read last, since a result may have been reviewed while the others were inspected.
+    rows = [
+        errors.get(name) or result_row(out / name) | {"scan": str(scan)}
+        for scan, name in zip(scans, names, strict=True)
+    ]
     with index.writing() as staging:
-        cells = [
-            row
-            | {
-                "scan": path_cell(row["scan"]),
-                "folder": row["folder"] and path_cell(row["folder"]),
-                "reason": text_cell(row["reason"]),
-            }
-            for row in rows
-        ]
-        write_csv(staging / "index.csv", pl.DataFrame(cells, infer_schema_length=None))
-        page = TEMPLATES.get_template("index.html").render(title=f"{len(rows)} scans", rows=rows)
-        (staging / "index.html").write_text(page, encoding="utf-8")
+        for name, content in index_files(rows).items():
+            (staging / name).write_bytes(content)
     shutil.rmtree(finished, ignore_errors=True)
     return rows
 

@@ -1,61 +1,111 @@
-"""The report on a melt-pool build: indications, and maps of the layers that they lie in."""
+"""The report on a melt-pool build: where its indications lie, and a close-up of each."""
 
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.figure import Figure
+from matplotlib.colors import to_hex
 
-from flawlight.report.page import LISTED, TEMPLATES
-from flawlight.report.pictures import data_uri
+from flawlight.arrays.boxes import Box, between, grown, whole
+from flawlight.report.page import TEMPLATES
+from flawlight.report.plots import Drawing, Plot
+from flawlight.report.views import View, shadow_step, views_of
+from flawlight.report.wording import Numbers
 
 if TYPE_CHECKING:
     from flawlight.volumes.result import Inspection
 
-_MAPS = 12
-_RANGE = 0.4
+_SHOWN = 500  # indications, whose close-ups come to about 3 MB
+_NUMBERED = 30  # on the maps, where more would cover each other
+_RANGE = 0.4  # of the expected signal, above and below it
+_COLOURS = colormaps["RdBu_r"].resampled(33).with_extremes(bad="#b8bec7")
+_KINDS = {"hot": ("#d6404a", "▲"), "cold": ("#1f83c4", "▼")}
+_CELLS, _LAYERS = 8, 4  # around an indication in its close-ups
+_SIDE = 160  # pixels
 
 
 def build_page(result: "Inspection", summary: dict[str, Any]) -> str:
-    """The layers of the largest indications, or with none, a few from bottom to top."""
-    first, table = result.scan.volume.first_layer or 0, result.defects
-    spread = first + np.linspace(0, result.scan.volume.shape[0] - 1, 5)[1:-1].astype(int)
-    layers = sorted(
-        table["layer"].unique(maintain_order=True).head(_MAPS) if len(table) else set(spread.tolist())
-    )
+    """Return the report. A build with no indications shows a few layers from bottom to top instead."""
+    numbers, count = Numbers.of(summary), result.scan.shape[0]
+    rows = [row | _close_ups(result, row) for row in result.defects.head(_SHOWN).to_dicts()]
+    layers = () if rows else np.unique(np.linspace(0, count - 1, 5)[1:-1].astype(int)).tolist()
     return TEMPLATES.get_template("build.html").render(
         title=PurePath(result.scan.volume.name).name,
         summary=summary,
+        numbers=numbers,
         description=result.model.recipe.describe(),
         false_calls=result.model.false_calls.describe() if result.model.false_calls else [],
-        rows=table.head(LISTED).to_dicts(),
-        maps={layer: _layer_map(result, layer) for layer in layers},
+        rows=rows,
+        kinds=_KINDS,
+        maps=[_map(result, view, rows) for view in views_of(result.scan.volume)[:2] if rows],
+        layers=[_layer_map(result, index) for index in layers],
+        ramp=[to_hex(colour) for colour in _COLOURS(np.linspace(0, 1, 9))],
+        reach=_RANGE,
     )
 
 
-def _layer_map(result: "Inspection", layer: int) -> str:
-    scan = result.scan.volume
-    place, skip = layer - (scan.first_layer or 0), max(scan.shape[1:]) // 1000 + 1
-    values = np.asarray(scan.data[place, ::skip, ::skip])
-    (_, bottom, left), (_, tall, wide) = (
-        np.subtract(scan.origin, np.divide(scan.spacing or 1, 2)),
-        np.multiply(scan.shape, scan.spacing or 1),
-    )
-    figure = Figure((5.2, 1 + 3.8 * min(tall / wide, 1.2)))
-    axes, colours = figure.subplots(), colormaps["RdBu_r"].with_extremes(bad="#b8bec7")
-    shown = axes.imshow(
-        values,
-        colours,
-        vmin=1 - _RANGE,
-        vmax=1 + _RANGE,
-        origin="lower",
-        extent=(left, left + wide, bottom, bottom + tall),
-        interpolation="nearest",
-    )
-    for row in result.defects.filter(layer=layer).head(40).iter_rows(named=True):
-        axes.plot(row["x"], row["y"], "o", markersize=22, fillstyle="none", color="#1b2430")
-        axes.annotate(row["id"], (row["x"], row["y"]), (11, 8), textcoords="offset points", weight="bold")
-    axes.set(title=f"Layer {layer}", xlabel="x (mm)", ylabel="y (mm)")
-    figure.colorbar(shown, label="signal over expected", shrink=0.7, extend="both")
-    return data_uri(figure)
+def _map(result: "Inspection", view: View, rows: list[dict[str, Any]]) -> Plot:
+    plot = view.shadow("The indications", result.scan.extent.thickness)
+    for kind, (colour, symbol) in _KINDS.items():
+        points = view.points(result.defects.filter(kind=kind).select("z", "y", "x").to_numpy())
+        plot.symbols(points, np.full(len(points), 9), symbol, colour)
+    for row in rows[:_NUMBERED]:
+        plot.label(view.points([row[axis] for axis in "zyx"]), row["id"])
+    return plot
+
+
+def _layer_map(result: "Inspection", index: int) -> tuple[Plot, str]:
+    build, step = result.scan.volume, shadow_step(result.scan.volume)
+    view, name = views_of(build)[0], f"Layer {index + (build.first_layer or 0)}"
+    cut = (slice(index, index + 1, step), *(slice(0, side, step) for side in build.shape[1:]))
+    plot = view.plot(name)
+    plot.image(view.upright(_coloured(_signal(result, cut)[0])), view.ends(whole(build.shape)))
+    return plot, name
+
+
+def _close_ups(result: "Inspection", row: dict[str, Any]) -> dict[str, Any]:
+    """Return an indication's `first` and `last` layer, and its `pictures`: those two, and one from the side."""
+    build, points = result.scan.volume, result.found.boundaries[row["id"] - 1]
+    own = between(points.min(axis=0), points.max(axis=0) + 1)
+    box = (grown(own, _LAYERS, build.shape)[0][0], *grown(own, _CELLS, build.shape)[0][1:])
+    signal, outline = _signal(result, box), result.found.ids[box] == row["id"]
+    footprint = outline[outline.sum(axis=(1, 2)).argmax()]
+    first, last = _layers_of((signal - 1) * (1 if row["kind"] == "hot" else -1), footprint, outline)
+    (above, side, _), start = views_of(build), box[0].start + (build.first_layer or 0)
+    ends, pictures = above.ends(box), []
+    square = ends.mean(axis=0) + np.array([[-0.5], [0.5]]) * np.ptp(ends, axis=0).max()
+    for index in sorted({first, last}):
+        name = f"Layer {start + index}"
+        picture = Drawing(f"Indication {row['id']}: {name}", square, (_SIDE, _SIDE))
+        picture.image(above.upright(_coloured(signal[index])), ends)
+        picture.lines(above.outlines(footprint[None], box), "black", width=1)
+        picture.scale_bar(build.units)
+        pictures.append((picture, f"{name} · x → y ↑"))
+    picture = Drawing(f"Indication {row['id']} from the side", side.ends(box), (_SIDE, _SIDE))
+    picture.image(side.upright(_coloured(signal[:, footprint.sum(axis=1).argmax()])), picture.ends)
+    pictures.append((picture, f"Layers {start} to {start + len(signal) - 1} · x → z ↑"))
+    return {"first": start + first, "last": start + last, "pictures": pictures}
+
+
+def _layers_of(departure: np.ndarray, footprint: np.ndarray, outline: np.ndarray) -> tuple[int, int]:
+    """Return the first and the last layer in which an indication has half of its greatest strength.
+
+    The detector's outline cannot tell, since it smooths across layers and so reaches into sound ones.
+    """
+    cells = departure[:, footprint]
+    strength = np.nansum(cells, axis=1) / np.maximum(np.isfinite(cells).sum(axis=1), 1)
+    peak = np.where(outline.any(axis=(1, 2)), strength, -np.inf).max()
+    strong = strength >= min(peak / 2, peak)
+    runs = np.cumsum(~strong)
+    chosen = np.flatnonzero(strong & np.isin(runs, runs[strong & outline.any(axis=(1, 2))]))
+    return int(chosen[0]), int(chosen[-1])
+
+
+def _signal(result: "Inspection", box: Box) -> np.ndarray:
+    """Return the signal over the expected one, or NaN where nothing was melted."""
+    return np.where(result.scan.part[box], result.scan.voxels[box], np.nan)
+
+
+def _coloured(signal: np.ndarray) -> np.ndarray:
+    return _COLOURS(0.5 + (signal - 1) / (2 * _RANGE), bytes=True)[..., :3]

@@ -23,9 +23,9 @@ _SPARSE = 60  # defects, beyond which their symbols shrink so as not to cover ea
 
 
 def defect_maps(result: "Inspection", numbered: Sequence[int]) -> list[Plot]:
-    """Return the part seen along each axis, with a symbol for each defect and the ids of those `numbered`."""
+    """Return the part seen along each axis, with a symbol for each defect and the numbers of those `numbered`."""
     defects, maps = result.defects.head(DRAWN), []
-    labelled = result.defects.filter(pl.col("id").is_in(numbered))
+    labelled = result.found.table[[number - 1 for number in numbered]].select("z", "y", "x").rows()
     sizes = defects["equivalent_diameter"].to_numpy()
     heights = 4 + 10 * np.sqrt(
         sizes / sizes.max(initial=1e-9) * min(1, np.sqrt(_SPARSE / max(len(sizes), 1)))
@@ -33,7 +33,7 @@ def defect_maps(result: "Inspection", numbered: Sequence[int]) -> list[Plot]:
     for view in views_of(result.scan.volume):
         maps.append(plot := view.shadow("The defects", result.scan.extent.thickness))
         _mark(plot, defects, view.points(defects.select("z", "y", "x").to_numpy()), heights)
-        for number, *position in labelled.select("id", "z", "y", "x").iter_rows():
+        for number, position in zip(numbered, labelled, strict=True):
             plot.label(view.points(position), number)
     return maps
 

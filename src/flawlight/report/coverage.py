@@ -37,12 +37,14 @@ def coverage_maps(coverage: "Coverage", parts: list[dict[str, Any]]) -> tuple[li
 
 
 def gap_rows(coverage: "Coverage", numbers: Numbers) -> list[dict[str, str]]:
-    """Return the `reason`, the `volume` and the `sentence` of each kind of gap."""
+    """Return the `reason`, the `volume` and the `sentence` of each kind of gap, with the cleared ones last."""
     rows, voxel = [], float(coverage.scan.spacing.prod())
-    for reason, sentence in coverage.describe(coverage.gaps).items():
-        volume = voxel * sum(gap.voxels for gap in coverage.of(reason))
-        amount = f"{figure(volume)} {numbers.cubic}" if volume else ""
-        rows.append({"reason": reason, "volume": amount, "sentence": sentence})
+    cleared = [coverage.gaps[number - 1] for number in sorted(coverage.cleared)]
+    for gaps, start in ((coverage.standing, ""), (cleared, "Cleared by an inspector. ")):
+        for reason, sentence in coverage.describe(gaps).items():
+            volume = voxel * sum(gap.voxels for gap in gaps if gap.reason == reason)
+            amount = f"{figure(volume)} {numbers.cubic}" if volume else ""
+            rows.append({"reason": reason, "volume": amount, "sentence": start + sentence})
     return rows
 
 

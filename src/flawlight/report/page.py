@@ -7,12 +7,13 @@ import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from flawlight.report import wording
+from flawlight.report.cards import Card, deciding, overrulings
 from flawlight.report.charts import defect_charts, defect_maps
 from flawlight.report.coverage import coverage_maps, gap_rows
 from flawlight.report.pictures import KINDS
 from flawlight.report.scene import scene
 from flawlight.report.shape import Shape
-from flawlight.report.slices import MOST_UNCERTAIN, defect_slices, slice_key
+from flawlight.report.slices import MOST_UNCERTAIN, slice_key
 
 if TYPE_CHECKING:
     from flawlight.volumes.result import Inspection
@@ -31,12 +32,12 @@ TEMPLATES.globals["words"] = wording
 def inspection_page(result: "Inspection", summary: dict[str, Any]) -> str:
     """Return the report. The defects that a rule names are pictured first, and then the largest."""
     defects, numbers, shape = result.defects, wording.Numbers.of(summary), Shape.of(result, summary)
-    named = list(dict.fromkeys(one for check in summary["rules"] for one in check["defects"]))
-    pictured = list(dict.fromkeys(named + defects["id"].head(PICTURED).to_list()))[
-        : max(PICTURED, min(len(named), 3 * PICTURED))
-    ]
-    listed = defects.filter((pl.int_range(pl.len()) < LISTED) | pl.col("id").is_in(named))
-    rows = {row["id"]: row for row in listed.to_dicts()}
+    named = deciding(result)
+    pictured = list(dict.fromkeys(named + defects["id"].head(PICTURED).to_list()))
+    pictured = pictured[: max(PICTURED, min(len(named), 3 * PICTURED))]
+    decided = [number for entry in result.decisions for number in entry.defects]
+    pictured = list(dict.fromkeys(pictured + decided[:PICTURED]))
+    listed = defects.filter((pl.int_range(pl.len()) < LISTED) | pl.col("id").is_in(named[:LISTED] + pictured))
     gap_maps, gap_colours = coverage_maps(result.coverage, summary["parts"])
     return TEMPLATES.get_template("inspection.html").render(
         title=wording.title(summary),
@@ -44,8 +45,9 @@ def inspection_page(result: "Inspection", summary: dict[str, Any]) -> str:
         numbers=numbers,
         description=result.model.recipe.describe(),
         false_calls=result.model.false_calls.describe() if result.model.false_calls else [],
-        date=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        date=wording.moment(datetime.now(UTC)),
         kinds=KINDS,
+        overrulings=overrulings(result, numbers),
         shape=shape,
         gaps=gap_rows(result.coverage, numbers),
         gap_maps=gap_maps,
@@ -53,10 +55,10 @@ def inspection_page(result: "Inspection", summary: dict[str, Any]) -> str:
         maps=defect_maps(result, pictured[:PICTURED]),
         charts=len(defects) >= _CHARTED and defect_charts(result),
         scene=scene(result, pictured[:PICTURED], shape),
-        rows=list(rows.values()),
+        rows=listed.to_dicts(),
         named=set(named),
         pictured=pictured,
-        worst=[(rows[one], defect_slices(result, one, numbers)) for one in pictured],
+        cards=[Card.of(result, number, numbers) for number in pictured],
         slice_key=slice_key(result),
         most_uncertain=MOST_UNCERTAIN,
     )

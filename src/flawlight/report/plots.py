@@ -88,13 +88,16 @@ class Drawing:
             f"{escape(text)}</text>"
         )
 
-    def scale_bar(self, length: float, text: str) -> None:
-        """Show a length in the bottom left corner, over whatever lies there."""
+    def scale_bar(self, unit: str) -> None:
+        """Show a round length of up to half the width in the bottom left corner, over whatever lies there."""
+        most = 0.5001 * np.ptp(self.ends[:, 0])
+        power = 10.0 ** math.floor(math.log10(most))
+        length = max(step * power for step in (1, 2, 5) if step * power <= most)
         width, height = length * self.size[0] / np.ptp(self.ends[:, 0]), self.size[1]
         self._marks.append(
             f'<g fill="white" stroke="black" stroke-width="2" paint-order="stroke" font-size="13">'
             f'<path d="M6 {height - 9:g}h{width:.1f}v3H6Z"/>'
-            f'<text x="6" y="{height - 14:g}">{escape(text)}</text></g>'
+            f'<text x="6" y="{height - 14:g}">{length:g} {unit}</text></g>'
         )
 
     def svg(self) -> Markup:

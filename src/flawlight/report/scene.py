@@ -9,7 +9,7 @@ import polars as pl
 
 from flawlight.report.charts import DRAWN
 from flawlight.report.pictures import KINDS
-from flawlight.report.shape import COLOURS, Shape
+from flawlight.report.shape import COLOURS, Shape, vertex_normals
 from flawlight.report.views import views_of
 
 if TYPE_CHECKING:
@@ -52,15 +52,11 @@ def scene(result: "Inspection", numbered: list[int], shape: Shape | None) -> dic
     }
     if shape:
         vertices, shades, faces = _thinned(shape.skin, shape.end)
-        findings = defects.drop_nulls("deviation").filter(pl.col("id").is_in(numbered)).to_dicts()
         data["surface"] = {
             "vertices": _packed(np.c_[placed(vertices), shades]),
             "faces": _packed(faces),
             "colours": COLOURS(np.linspace(0, 1, _SHADES), bytes=True)[:, :3].tolist(),
-            "labels": [
-                [*placed([one[axis] for axis in "zyx"])[0].tolist(), one.get("letter") or one["id"]]
-                for one in (*findings, *shape.walls)
-            ],
+            "labels": [[*placed(place)[0].tolist(), text] for place, text in shape.labels],
         }
     return data
 
@@ -81,10 +77,7 @@ def _thinned(skin: "Skin", end: float) -> tuple[np.ndarray, np.ndarray, np.ndarr
     The points in a cube are merged if they face the same way, which keeps both faces of a thin wall. A
     deviation beyond the scale's end gives its colour to the whole vertex, so that no fault is averaged away.
     """
-    mesh, corners = skin.mesh, skin.mesh.faces.ravel()
-    normals = np.transpose(
-        [np.bincount(corners, one.repeat(3), len(mesh.vertices)) for one in mesh.vector_areas.T]
-    )
+    mesh, normals = skin.mesh, vertex_normals(skin.mesh)
     axes = np.abs(normals).argmax(axis=1)
     facings = 2 * axes + (normals[np.arange(len(axes)), axes] > 0)
     # A cube holds about two vertices, since the surface seldom runs straight through it.

@@ -11,6 +11,7 @@ from matplotlib.colors import to_hex
 from PIL.ImageColor import getrgb
 
 from flawlight.arrays.boxes import grown
+from flawlight.io.meshes.mesh import Mesh, unit
 from flawlight.report.plots import Plot, histogram
 from flawlight.report.views import GREY, shadow_step, tinted, views_of
 from flawlight.report.wording import Numbers
@@ -25,7 +26,7 @@ COLOURS = colormaps["coolwarm"]
 
 _SIDES = {-1: "#3f7cf0", 1: "#e5392f"}  # the colours of missing and of extra material
 _BINS = 41
-_WALLS = 5
+_WALLS, _FINDINGS = 5, 12  # that are marked on the surface
 _APART = 0.15  # of the part's diagonal: thin places that are nearer belong to one wall
 _MARGIN = 4  # voxels around the part in a section
 
@@ -42,6 +43,8 @@ class Shape:
     sections: list[tuple[Plot, str]]
     key: str
     """What the sections show."""
+    labels: list[tuple[np.ndarray, str]]
+    """The (z, y, x) of the first few findings and of the walls, each with its id or its letter."""
 
     ramp = tuple(map(to_hex, COLOURS(np.linspace(0, 1, 9))))
 
@@ -59,7 +62,12 @@ class Shape:
             "Missing and extra material that was called is shaded in the same colours."
         )
         sections = _sections(result, result.comparison, numbers, end)
-        return Shape(skin, end, _histogram(skin, numbers.unit, end), _thinnest_walls(skin), sections, key)
+        walls, findings = _thinnest_walls(skin), result.defects.drop_nulls("deviation").head(_FINDINGS)
+        labels = [
+            (np.array([one[axis] for axis in "zyx"]), str(one.get("letter") or one["id"]))
+            for one in (*findings.to_dicts(), *walls)
+        ]
+        return Shape(skin, end, _histogram(skin, numbers.unit, end), walls, sections, key, labels)
 
 
 def deviation_colours(skin: "Skin") -> tuple[np.ndarray, float]:
@@ -68,17 +76,23 @@ def deviation_colours(skin: "Skin") -> tuple[np.ndarray, float]:
     return COLOURS(0.5 + skin.deviation / (2 * end), bytes=True), end
 
 
+def vertex_normals(mesh: Mesh) -> np.ndarray:
+    """Return the outward direction at each vertex."""
+    corners, count = mesh.faces.ravel(), len(mesh.vertices)
+    return unit(np.transpose([np.bincount(corners, one.repeat(3), count) for one in mesh.vector_areas.T]))
+
+
 def _scale_end(skin: "Skin") -> float:
     """Return the deviation that has the deepest colour. It is about six times the surface's own scatter."""
     return float(f"{6 * np.quantile(np.abs(skin.deviation), 0.68):.1g}") or 1.0
 
 
-def _histogram(skin: "Skin", unit: str, end: float) -> Plot:
+def _histogram(skin: "Skin", units: str, end: float) -> Plot:
     """Return how many of the surface's points have each deviation, in the colours that they have on it."""
     reach = 1.05 * max(np.abs(skin.deviation).max(), end)
     counts, edges = np.histogram(skin.deviation, _BINS, (-reach, reach))
     colours = [to_hex(0.9 * one[:3]) for one in COLOURS(0.5 + (edges[1:] + edges[:-1]) / (4 * end))]
-    names = f"deviation ({unit})", "points of the surface"
+    names = f"deviation ({units})", "points of the surface"
     return histogram("How much of the surface has each deviation", *names, edges, counts, colours)
 
 

@@ -1,13 +1,12 @@
 """Three slices through a defect, with its outline and that of the nominal shape."""
 
-import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib import colormaps
 
-from flawlight.arrays.boxes import Box, between, corner, sides
+from flawlight.arrays.boxes import corner, sides
 from flawlight.report.plots import Drawing
 from flawlight.report.views import views_of
 from flawlight.report.wording import Numbers
@@ -36,7 +35,7 @@ class Slice:
 
 def defect_slices(result: "Inspection", number: int, numbers: Numbers) -> list[Slice]:
     """Return the slices through a defect across z, y and x, all to one scale and one range of grey."""
-    scan, cuts = result.scan, _cuts(result, number)
+    scan, cuts = result.scan, result.cuts(number)
     greys = [scan.voxels[cut].astype(float) for cut in cuts]
     darkest, brightest = min(map(np.min, greys)), max(map(np.max, greys))
     side, slices = max((sides(cut) * scan.spacing).max() for cut in cuts), []
@@ -50,14 +49,17 @@ def defect_slices(result: "Inspection", number: int, numbers: Numbers) -> list[S
         grey.image(view.upright(shades.round().squeeze(view.along) * (256 // _SHADES)), ends)
         spread = result.found.probabilities[cut][1].squeeze(view.along) / MOST_UNCERTAIN
         doubt.image(view.upright(colormaps["magma"](spread, bytes=True)[..., :3]), ends)
-        outline = list(view.outlines(result.found.ids[cut] == number, cut))
+        outline = list(view.outlines(result.found.numbers[cut] == number, cut))
         grey.lines(outline, OUTLINE)
         doubt.lines(outline, "white", width=1)
         if result.comparison:
             shape = result.comparison.shape[absolute(cut, scan.roi)]
             grey.lines(view.outlines(shape, cut), NOMINAL, dashed=True)
-        grey.scale_bar(bar := _round_length(side / 2), f"{bar:g} {numbers.unit}")
-        slices.append(Slice(grey, doubt, f"{place} · {view.name(view.right)} → {view.name(view.up)} ↑"))
+        grey.scale_bar(numbers.unit)
+        coarse = "" if result.shows(cut) else " · from a coarse copy"
+        slices.append(
+            Slice(grey, doubt, f"{place} · {view.name(view.right)} → {view.name(view.up)} ↑{coarse}")
+        )
     return slices
 
 
@@ -65,20 +67,3 @@ def slice_key(result: "Inspection") -> str:
     """Return what the lines on the slices mean."""
     nominal = ", and the nominal shape's in dashed blue" if result.comparison else ""
     return f"Three slices run through each defect. Its outline is in orange{nominal}."
-
-
-def _round_length(most: float) -> float:
-    power = 10.0 ** math.floor(math.log10(most))
-    return max(step * power for step in (1, 2, 5) if step * power <= most * 1.001)
-
-
-def _cuts(result: "Inspection", number: int) -> list[Box]:
-    scan, points = result.scan.volume, result.found.boundaries[number - 1]
-    spacing, low, high = result.scan.spacing, points.min(axis=0), points.max(axis=0) + 1
-    middle = (low + high - 1) // 2
-    if result.found.ids[between(middle, middle + 1)].item() != number:  # a bent one can miss its own middle
-        middle = points[np.linalg.norm((points - middle) * spacing, axis=1).argmin()]
-    reach = max(0.7 * ((high - low) * spacing).max(), 12 * spacing.min())
-    margin = np.maximum(reach / spacing, 2)
-    box = between(((low + high) / 2 - margin).clip(0), np.minimum((low + high) / 2 + margin, scan.shape))
-    return [(*box[:axis], slice(middle[axis], middle[axis] + 1), *box[axis + 1 :]) for axis in range(3)]

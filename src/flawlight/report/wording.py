@@ -14,6 +14,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import PurePath
 from typing import Any, Self
 
@@ -156,6 +157,10 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def moment(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
 def listed(items: Sequence[str], last: str = "and") -> str:
     """Return words as a list in a sentence.
 
@@ -293,6 +298,30 @@ def verdict_sentences(summary: Entry) -> list[str]:
     return reasons(summary) or ["Every rule is met, even at the far end of each interval."]
 
 
+def verdict_notes(summary: Entry) -> list[str]:
+    """Return what a verdict rests on, and what it does not cover."""
+    notes = [
+        f"{share(summary['coverage']['inspected_share'])} of the material was inspected.",
+        *summary["notes"],
+    ]
+    if decisions := summary["decisions"]:
+        notes.append(
+            f"This result follows {count(len(decisions), 'decision')} by an inspector, listed below."
+        )
+    if not summary["spacing"]:
+        notes.append("The voxel size is unknown, so every length is in voxels.")
+    return notes
+
+
+def signature_sentences(summary: Entry) -> list[str]:
+    """Return who has signed the result as it stands, when, and with what remark."""
+    return [
+        f"Signed by {one['name']} on {moment(datetime.fromisoformat(one['time']))}"
+        + (f": {one['reason']}" if one["reason"] else ".")
+        for one in summary["signatures"]
+    ]
+
+
 def rule_table(summary: Entry) -> list[dict[str, Any]]:
     """Return the checks in words, zone by zone.
 
@@ -342,14 +371,23 @@ def key_figures(summary: Entry) -> list[tuple[str, str]]:
     return [*figures, (numbers.size(summary["smallest_visible_diameter"]), "about the smallest visible void")]
 
 
+def defect_heading(row: Entry, number: int) -> str:
+    """Return the number and the kind of a row of `found.table`, and its standing if it is no plain call."""
+    standing = row["decision"] or ("" if row["called"] else "a faint candidate that was not called")
+    return f"{number}. {row['kind'].capitalize()}" + (f", {standing}" if standing else "")
+
+
 def defect_facts(row: Entry, numbers: Numbers) -> list[str]:
-    """Return a few sentences about one row of the table of defects."""
-    interval = f"{numbers.length(row['diameter_low'])} to {numbers.length(row['diameter_high'])}"
-    nominal = "" if row.get("cad_x") is None else f" ({numbers.point(row, 'cad_')} on the nominal shape)"
-    facts = [f"It is {numbers.size(row['diameter'])} across ({interval}), at {numbers.point(row)}{nominal}."]
-    if row.get("deviation") is not None:
+    """Return a few sentences about a row of `found.table`."""
+    low, high = (numbers.length(row[f"diameter_{end}"]) for end in ("low", "high"))
+    interval = "" if low == high else f" ({low} to {high})"
+    nominal = "" if row["cad_x"] is None else f" ({numbers.point(row, 'cad_')} on the nominal shape)"
+    facts = [f"It is {numbers.size(row['diameter'])} across{interval}, at {numbers.point(row)}{nominal}."]
+    if row["deviation"] is not None:
         facts.append(f"It deviates by {numbers.size(row['deviation'], signed=True)}.")
-    return [*facts, f"Its probability is {chance(row['probability'])}."]
+    if not row["decision"]:
+        facts.append(f"Its probability is {chance(row['probability'])}.")
+    return facts
 
 
 def shape_sentences(summary: Entry) -> list[str]:
