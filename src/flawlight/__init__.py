@@ -11,14 +11,21 @@ if TYPE_CHECKING:
     from flawlight.io import Volume, open_volume
     from flawlight.meltpool.watch import grid_meltpool
     from flawlight.volumes.result import Inspection
+    from flawlight.volumes.verdicts.judging import Verdict
+    from flawlight.volumes.verdicts.rules import Rules
+
+    __version__: str
 
 __all__ = [
     "ImageDetector",
     "ImageScores",
     "InputError",
     "Inspection",
+    "Rules",
+    "Verdict",
     "Volume",
     "VolumeDetector",
+    "__version__",
     "grid_meltpool",
     "open_volume",
 ]
@@ -28,6 +35,8 @@ _HOMES = {
     "ImageDetector": "api.images",
     "ImageScores": "api.images",
     "Inspection": "volumes.result",
+    "Rules": "volumes.verdicts.rules",
+    "Verdict": "volumes.verdicts.judging",
     "Volume": "io",
     "VolumeDetector": "api.detector",
     "grid_meltpool": "meltpool.watch",
@@ -36,6 +45,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("flawlight")
     if name not in _HOMES:
         raise AttributeError(f"module 'flawlight' has no attribute {name!r}")
     return getattr(import_module(f"flawlight.{_HOMES[name]}"), name)

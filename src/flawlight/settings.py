@@ -9,7 +9,7 @@ from flawlight.errors import InputError
 Settings = TypeVar("Settings", bound=BaseModel)
 
 
-def checked(kind: type[Settings], **values: Any) -> Settings:
+def checked(kind: type[Settings], /, **values: Any) -> Settings:
     try:
         return kind(**values)
     except ValidationError as error:

@@ -13,7 +13,7 @@ from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.io.scans.cropping import parse_roi
 from flawlight.io.scans.opening import as_volume, open_mask
-from flawlight.meltpool.indications import BuildInspection, prepare_build
+from flawlight.meltpool.indications import BuildInspection, cannot_judge, prepare_build
 from flawlight.progress import Progress, silent
 from flawlight.settings import checked
 from flawlight.tiles.work import temporary_work
@@ -152,9 +152,7 @@ class VolumeDetector:
         part = None if mask is None else open_mask(mask, volume)
         is_build = volume.first_layer is not None
         if is_build and (rules is not None or parts != 1):
-            raise InputError(
-                f"{volume.name}: is melt-pool data, whose indications are not defects that rules can judge"
-            )
+            raise cannot_judge(volume)
         if parts not in range(1, _MOST_PARTS + 1):
             raise InputError(f"parts must be a count from 1 to {_MOST_PARTS}, not {parts!r}")
         if mix:

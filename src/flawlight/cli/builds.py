@@ -113,7 +113,7 @@ def _watch(
     from flawlight.api.detector import VolumeDetector
     from flawlight.io.outputs import locked
     from flawlight.meltpool.watch import build_folder, gridding, watch_meltpool
-    from flawlight.volumes.result import inspection_folder
+    from flawlight.volumes.saved.folder import inspection_folder
 
     def tell(row: dict[str, Any]) -> None:
         print(

@@ -8,10 +8,8 @@ import typer
 from typer import Argument, Option
 
 from flawlight.cli import backends, options
-from flawlight.cli.terminal import print_summary, printable, progress_bars
+from flawlight.cli.terminal import exit_code, print_summary, printable, progress_bars
 from flawlight.errors import InputError
-
-_EXIT_CODES = {"error": 2, "reject": 3, "review": 4}  # for several scans, the first of these that applies
 
 
 def _machine(metavar: str, text: str) -> Any:
@@ -73,7 +71,7 @@ def inspect(
 
     with locked(out):
         outcomes = _inspect_each(given)
-    raise typer.Exit(next((code for name, code in _EXIT_CODES.items() if name in outcomes), 0))
+    raise typer.Exit(exit_code(outcomes))
 
 
 def _inspect_each(given: dict[str, Any]) -> list[str | None]:
@@ -84,7 +82,7 @@ def _inspect_each(given: dict[str, Any]) -> list[str | None]:
     from flawlight.cli.batch import file_stamps, inspect_all
     from flawlight.io.outputs import locked
     from flawlight.volumes.machines import working_in
-    from flawlight.volumes.result import inspection_folder
+    from flawlight.volumes.saved.folder import inspection_folder
     from flawlight.volumes.verdicts.rules import as_rules
 
     inspector = _inspector(given["model"], options.recipe(given))

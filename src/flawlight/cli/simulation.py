@@ -26,7 +26,7 @@ def demo(
     from flawlight.io.outputs import locked
     from flawlight.simulate import simulate_scan
     from flawlight.simulate.dataset import write_dataset
-    from flawlight.volumes.result import inspection_folder
+    from flawlight.volumes.saved.folder import inspection_folder
     from flawlight.volumes.validation.evaluate import evaluate
 
     with locked(out), terminal.progress_bars() as progress:

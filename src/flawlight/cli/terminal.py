@@ -1,6 +1,6 @@
 """Progress bars and summaries."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,13 @@ from rich.console import Console
 
 from flawlight.progress import Progress
 
+_EXIT_CODES = {"error": 2, "reject": 3, "review": 4}  # for several scans, the first of these that applies
 _SHOWN: list[rich.progress.Progress] = []
+
+
+def exit_code(verdicts: Collection[str | None]) -> int:
+    """Return the code for some results' verdicts, among which "error" stands for one that has none."""
+    return next((code for name, code in _EXIT_CODES.items() if name in verdicts), 0)
 
 
 def printable(text: object) -> str:
@@ -71,8 +77,12 @@ def print_summary(summary: dict[str, Any], report: Path) -> None:
         what = "weights" if summary["model"]["layers"] == "plain" else "gates"
         print(f"The Laplace prior pruned {pruned:.1%} of the {what}.")
     print_backend(summary["backend"], "call")
-    if summary["data"] == "ct":
+    if summary["data"] == "ct" and "inspected_volume" in summary:
         print(f"Inspected {int(100 * summary['coverage']['inspected_share'])} % of the material.")
+    if summary["revision"] > 1:
+        print(
+            f"Revision {summary['revision']}, with {count(len(summary['decisions']), 'decision')} in force."
+        )
     for part in summary["parts"] if len(summary["parts"]) > 1 else ():
         place = "Part {part}, at x {x:.4g}, y {y:.4g}, z {z:.4g}".format(**part)
         figures = f"{count(part['defects'], 'defect')}, porosity {part['porosity_percent']:.3g} %"

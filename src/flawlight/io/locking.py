@@ -17,11 +17,11 @@ _held: ContextVar[tuple[Path, ...]] = ContextVar("held", default=())
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, patience: float = 0) -> Iterator[None]:
     """Keep other processes and threads from writing a folder. The holder may lock it again.
 
     The operating system holds the lock, so it ends with the process. The folder is made if it is missing,
-    and is then removed again if nothing was put in it.
+    and is then removed again if nothing was put in it. Another holder is waited for, for `patience` seconds.
 
     Raises:
         InputError: If another run holds the folder, or it cannot be written.
@@ -32,7 +32,7 @@ def locked(folder: Path) -> Iterator[None]:
         yield
         return
     missing = [path for path in (real, *real.parents) if not path.exists()]
-    lock, before = FileLock(real / _LOCK, timeout=0), _held.set((*_held.get(), real))
+    lock, before = FileLock(real / _LOCK, timeout=patience), _held.set((*_held.get(), real))
     try:
         with writing(folder):
             real.mkdir(parents=True, exist_ok=True)

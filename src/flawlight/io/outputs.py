@@ -9,9 +9,9 @@ from pathlib import Path
 
 from flawlight.errors import InputError
 from flawlight.io.locking import check_writable, locked, writing
-from flawlight.io.swapping import settle, swap
+from flawlight.io.swapping import is_within, settle, swap
 
-__all__ = ["Inputs", "OutputFolder", "check_writable", "locked", "write_file", "writing"]
+__all__ = ["Inputs", "OutputFolder", "check_writable", "locked", "own_path", "write_file", "writing"]
 
 Inputs = Iterable[str | os.PathLike[str] | None]
 
@@ -39,9 +39,7 @@ class OutputFolder:
         Args:
             inputs: The files and folders that the run reads, none of which may be replaced.
         """
-        with locked(self.path), writing(self.path):
-            for abandoned in self.path.glob(f"{_PARTIAL}*/"):
-                settle(abandoned)
+        with self.settled():
             ours = self._ours()
             self._check_inputs(inputs, ours)
             if Path(self.names[-1]) in ours and not self.force:
@@ -51,15 +49,46 @@ class OutputFolder:
                     raise InputError(f"{entry}: is in the way and is not Flawlight's; choose another folder")
 
     @contextmanager
+    def settled(self, patience: float = 0) -> Iterator[None]:
+        """Lock the folder, and undo what a killed run left half done."""
+        with locked(self.path, patience), writing(self.path):
+            for abandoned in self.path.glob(f"{_PARTIAL}*/"):
+                settle(abandoned)
+            yield
+
+    @contextmanager
     def writing(self, inputs: Inputs = ()) -> Iterator[Path]:
         """Give a staging folder, and swap its files for the earlier result's once all are written."""
-        with locked(self.path), writing(self.path):
+        with self._staging() as staging:
             self.check(inputs)
+            staging.mkdir(parents=True)
+            yield staging
+            old, new = self._ours(), _files_in(staging)
+            for file in new - old:
+                if os.path.lexists(self.path / file):
+                    raise InputError(f"{self.path / file}: is in the way and is not Flawlight's; move it")
+            self._swap(staging, old, new)
+
+    @contextmanager
+    def amending(self, adopted: Iterable[str] = ()) -> Iterator[Path]:
+        """Give a staging folder, whose files join the result and replace those of the same names.
+
+        Args:
+            adopted: Files that were written straight into the folder, and belong to the result too.
+        """
+        with self._staging() as staging:
+            staging.mkdir(parents=True)
+            yield staging
+            new = _files_in(staging)
+            old = {file for file in new if own_path(self.path, file).is_file()}
+            self._swap(staging, old, {*map(Path, (*self._listed(), *adopted)), *new})
+
+    @contextmanager
+    def _staging(self) -> Iterator[Path]:
+        with self.settled():
             partial = self.path / _temporary_name()
             try:
-                (staging := partial / "new").mkdir(parents=True)
-                yield staging
-                self._replace(staging)
+                yield partial / "new"
             finally:
                 settle(partial)
 
@@ -67,11 +96,15 @@ class OutputFolder:
     def _manifest(self) -> Path:
         return Path(f".flawlight-{self.kind}")
 
+    def _listed(self) -> set[str]:
+        manifest = own_path(self.path, self._manifest)
+        text = manifest.read_text(encoding="utf-8", errors="replace") if manifest.is_file() else ""
+        return set(text.splitlines())
+
     def _ours(self) -> set[Path]:
         """Return the earlier result's files, relative to the folder."""
-        if not (manifest := self.path / self._manifest).is_file():
+        if not (listed := self._listed()):
             return set()
-        listed = set(manifest.read_text(encoding="utf-8", errors="replace").splitlines())
         entries = [self.path / name for name in self.names + self.optional]
         present = entries + [file for entry in entries if not entry.is_symlink() for file in entry.rglob("*")]
         files = (file.relative_to(self.path) for file in present if file.is_file())
@@ -88,21 +121,33 @@ class OutputFolder:
                     "the run would replace; choose another folder, or copy the input out of this one"
                 )
 
-    def _replace(self, staging: Path) -> None:
-        old, last = self._ours(), Path(self.names[-1])
-        new = sorted(file.relative_to(staging) for file in staging.rglob("*") if file.is_file())
-        for file in set(new) - old:
-            if os.path.lexists(self.path / file):
-                raise InputError(f"{self.path / file}: is in the way and is not Flawlight's; move it")
-        listing = "".join(f"{file.as_posix()}\n" for file in new)
+    def _swap(self, staging: Path, old: set[Path], listed: set[Path]) -> None:
+        """Swap the `old` files for those in `staging`, and the manifest for one of the `listed` files."""
+        new, last = sorted(_files_in(staging)), Path(self.names[-1])
+        listing = "".join(f"{file.as_posix()}\n" for file in sorted(listed))
         (staging / self._manifest).write_text(listing, encoding="utf-8")
         if (self.path / self._manifest).is_file():
-            old.add(self._manifest)
+            old = old | {self._manifest}
         swap(
             staging,
             leaving=sorted(old, key=lambda file: file != last),
             arriving=sorted([self._manifest, *new], key=lambda file: file == last),
         )
+
+
+def own_path(folder: Path, name: Path | str) -> Path:
+    """Return the path of a file in a folder.
+
+    Raises:
+        InputError: If a link leads it out of the folder.
+    """
+    if not is_within(folder, name):
+        raise InputError(f"{folder / name}: is a link out of the result's folder; copy the file itself there")
+    return folder / name
+
+
+def _files_in(folder: Path) -> set[Path]:
+    return {file.relative_to(folder) for file in folder.rglob("*") if file.is_file()}
 
 
 def write_file(path: Path, content: bytes) -> None:

@@ -37,13 +37,20 @@ def swap(staging: Path, leaving: list[Path], arriving: list[Path]) -> None:
             (folder / source).rename(folder / target)
 
 
+def is_within(folder: Path, name: Path | str) -> bool:
+    """Return whether a name stays in a folder, once its links have been followed."""
+    return Path(os.path.realpath(folder / name)).is_relative_to(os.path.realpath(folder))
+
+
 def settle(hidden: Path) -> None:
     """Undo a swap unless it was finished, and then remove its hidden subfolder. This may be repeated."""
     folder, journal = hidden.parent, hidden / _JOURNAL
+    if hidden.is_symlink() or journal.is_symlink():
+        return
     if journal.is_file():
         renames = [(Path(source), Path(target)) for source, target in json.loads(journal.read_bytes())]
         files = [file for pair in renames for file in pair]
-        if any(file.anchor or ".." in file.parts for file in files):
+        if not all(is_within(folder, file.parent) and file.name != ".." for file in files):
             return  # Flawlight writes no journal that leads out of its folder
         unfinished = os.path.lexists(folder / renames[-1][0])
         for source, target in reversed(renames) if unfinished else ():

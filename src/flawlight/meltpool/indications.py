@@ -1,6 +1,7 @@
 """A gridded build as the detector takes it, and its indications."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from flawlight.arrays.boxes import sides
 from flawlight.arrays.filters import smoothed
 from flawlight.arrays.morphology import dilated, label
 from flawlight.arrays.robust import robust_sd, sample
+from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.io.scans.lazy import by_planes
 from flawlight.meltpool.grid.cells import melted
@@ -19,6 +21,8 @@ from flawlight.tiles.work import Work
 from flawlight.volumes.result import Inspection
 from flawlight.volumes.scan.prepare import prepare
 from flawlight.volumes.scan.scan import Scan, ScanView
+from flawlight.volumes.verdicts.judging import Verdict
+from flawlight.volumes.verdicts.rules import GivenRules
 
 _SPOT, _SPOT_EDGE = 5.0, 2.5  # standard deviations
 _LONGEST = 32  # layers: what runs on for longer belongs to the shape or to the machine
@@ -60,6 +64,19 @@ class BuildInspection(Inspection):
 
     def page(self, summary: dict[str, Any]) -> str:
         return build_page(self, summary)
+
+    def judge(self, rules: GivenRules) -> Verdict:
+        raise cannot_judge(self.scan.volume)
+
+    def _keep_evidence(self, staging: Path, folder: Path) -> None:
+        """Keep nothing, since a build is never judged again."""
+
+
+def cannot_judge(build: Volume) -> InputError:
+    """Return the error for rules that are given with a build."""
+    return InputError(
+        f"{build.name}: is melt-pool data, whose indications are not defects that rules can judge"
+    )
 
 
 def _for_detector(build: Volume) -> tuple[Volume, Volume]:

@@ -41,23 +41,15 @@ class Painter:
 
     def count(self) -> int:
         """The voxels whose value is not zero."""
-        return int(
-            np.concatenate([self.store[k]["table"][:, 9] for k in range(len(self.store))])[
-                self.values != 0
-            ].sum()
-        )
+        return int(self._pieces()[self.values != 0, 9].sum())
 
     def box_of(self, value: int) -> Box:
         """The least box around the regions that have a value."""
-        pieces = np.flatnonzero(self.values == value)
-        owners = np.searchsorted(self.starts, pieces, side="right") - 1
-        rows = np.array(
-            [
-                self.store[tile]["table"][piece - self.starts[tile]]
-                for piece, tile in zip(pieces, owners, strict=True)
-            ]
-        )
+        rows = self._pieces()[self.values == value]
         return between(rows[:, :3].min(axis=0), rows[:, 3:6].max(axis=0))
+
+    def _pieces(self) -> np.ndarray:
+        return np.concatenate([self.store.table(index) for index in range(len(self.store))])
 
     def may_hold(self, box: Box) -> bool:
         """False if the tiles under the box are empty. It reads no file."""

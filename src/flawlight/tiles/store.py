@@ -2,7 +2,7 @@
 
 import itertools
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +39,10 @@ class Store:
     def __getitem__(self, index: int) -> Arrays:
         return load_arrays(self.folder / str(index))
 
+    def table(self, index: int) -> np.ndarray:
+        """Return the figures of a tile's regions, in a store of runs."""
+        return self[index]["table"]
+
     def __len__(self) -> int:
         return int(np.prod(self._grid))
 
@@ -51,3 +55,17 @@ class Store:
         _, rows, columns = self._grid
         spans = (range(span.start // self.tile, -(-span.stop // self.tile)) for span in box)
         return [(z * rows + y) * columns + x for z, y, x in itertools.product(*spans)]
+
+
+@dataclass(frozen=True)
+class HeldStore(Store):
+    """A small store in memory. Its `folder` only tells it from other stores."""
+
+    tiles: list[Arrays] = field(compare=False, repr=False)
+
+    @staticmethod
+    def of(shape: tuple[int, ...], tile: int, tiles: list[Arrays]) -> "HeldStore":
+        return HeldStore(Path(uuid.uuid4().hex), shape, tile, tiles)
+
+    def __getitem__(self, index: int) -> Arrays:
+        return self.tiles[index]

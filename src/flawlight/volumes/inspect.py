@@ -11,8 +11,10 @@ from flawlight.volumes.nominal.design import Design
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.result import Inspection
 from flawlight.volumes.scan.scan import Scan
+from flawlight.volumes.verdicts.basis import Basis
 from flawlight.volumes.verdicts.coverage import coverage_of
 from flawlight.volumes.verdicts.judging import judge
+from flawlight.volumes.verdicts.reviewed import Reviewed
 from flawlight.volumes.verdicts.zones import PlacedRules
 
 
@@ -34,14 +36,13 @@ def inspect(
         mix: Which circuits to run on a back end.
         design: The nominal shape as it lies in the scan, if there is one.
     """
-    names = (rules.rules.load_axis, rules.rules.build_direction) if rules else "zz"
-    axes, account = [scan.volume.placement.names.index(name) for name in names], None
+    basis, account = Basis.of(rules.rules if rules else None, scan.volume.placement), None
     model = adapted(model, scan) if model else fit([scan], recipe, scan.work, hold_out=False)
     calls = model.call(find_candidates(scan, model.scorer(scan.work.device)))
     if mix:
         calls, account = on_backend(scan, model.scorer(scan.work.device), calls, model.call, mix)
     comparison = compare(scan, design) if design and design.matches else None
-    defects = measure(scan, calls, axes[0], axes[1], comparison)
+    defects = Reviewed.of(measure(scan, calls, basis.load_axis, basis.build_axis, comparison))
     coverage = coverage_of(scan, model, defects, comparison)
     verdict = judge(defects, coverage, rules, comparison) if rules else None
-    return Inspection(scan, model, defects, coverage, verdict, axes[1], account, design, comparison)
+    return Inspection(scan, model, defects, coverage, verdict, basis, account, design, comparison, rules)

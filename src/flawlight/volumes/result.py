@@ -1,11 +1,12 @@
 """An inspection: all that it found, its verdict, and its folder."""
 
-import json
+import hashlib
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -14,60 +15,149 @@ import polars as pl
 
 from flawlight.arrays.boxes import Box, whole
 from flawlight.errors import InputError
-from flawlight.io.outputs import OutputFolder
-from flawlight.io.scans.exports import EXPORTS
-from flawlight.io.tables import text_cell, write_csv
+from flawlight.io import Volume
+from flawlight.io.failures import expecting
+from flawlight.io.outputs import own_path, write_file
 from flawlight.io.volume import check_fits
-from flawlight.learn import pruned_share
+from flawlight.progress import Progress, silent
 from flawlight.report.page import inspection_page
+from flawlight.settings import checked
 from flawlight.tiles.store import Store
-from flawlight.volumes.measures.defects import MeasuredCandidates
+from flawlight.tiles.windows import absolute
 from flawlight.volumes.measures.depths import surface_points
 from flawlight.volumes.model import Model
 from flawlight.volumes.nominal.comparison import Comparison
 from flawlight.volumes.nominal.design import Design
-from flawlight.volumes.nominal.outputs import SURFACE, shape_summary, write_surface
-from flawlight.volumes.scan.scan import Scan
-from flawlight.volumes.verdicts.coverage import Coverage
-from flawlight.volumes.verdicts.judging import Verdict, part_figures
-from flawlight.volumes.writing import VOLUMES, write_volumes
-
-FORMAT_VERSION = 3
-
-_FILES = (
-    *(f"{name}.ome.zarr" for name in VOLUMES),
-    "block_probability.npy",
-    "defects.csv",
-    "report.html",
-    "summary.json",
+from flawlight.volumes.nominal.outputs import SURFACE, write_surface
+from flawlight.volumes.saved import revisions
+from flawlight.volumes.saved.closeups import CloseUps, cuts_through, pack_close_ups
+from flawlight.volumes.saved.evidence import Evidence, pack_evidence
+from flawlight.volumes.saved.folder import (
+    CLOSE_UPS,
+    EVIDENCE,
+    PATIENCE,
+    RECORD,
+    REPORT,
+    RULES,
+    in_revision,
+    inspection_folder,
 )
+from flawlight.volumes.saved.older import issued_verdict
+from flawlight.volumes.saved.record import Record
+from flawlight.volumes.saved.rules import pack_rules
+from flawlight.volumes.saved.scans import GivenScan, Whereabouts
+from flawlight.volumes.saved.source import Source
+from flawlight.volumes.scan.scan import Scan
+from flawlight.volumes.summary import facts_of, figures_of
+from flawlight.volumes.verdicts.basis import Basis
+from flawlight.volumes.verdicts.coverage import Coverage
+from flawlight.volumes.verdicts.decisions import Action, Decision, in_force, signatures
+from flawlight.volumes.verdicts.judging import Verdict, judge
+from flawlight.volumes.verdicts.reviewed import Reviewed
+from flawlight.volumes.verdicts.rules import GivenRules, Rules, as_rules
+from flawlight.volumes.verdicts.zones import PlacedRules, place_rules
+from flawlight.volumes.writing import write_volumes
 
-
-def inspection_folder(path: str | os.PathLike[str], force: bool, exports: Sequence[str] = ()) -> OutputFolder:
-    for kind in set(exports).difference(EXPORTS):
-        raise InputError(f"cannot export as {kind!r}: choose {' or '.join(EXPORTS)}")
-    files = {kind: tuple(name + suffix for name in VOLUMES) for kind, (suffix, _) in EXPORTS.items()}
-    asked = tuple(name for kind in exports for name in files[kind])
-    return OutputFolder(Path(path), "inspection", asked + _FILES, force, sum(files.values(), (SURFACE,)))
+_PICTURED = 20  # of the rows that one rule blames, whose slices a later revision keeps if they are missing
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Inspection:
-    """What `VolumeDetector.inspect` returns."""
+    """What `VolumeDetector.inspect` and `Inspection.load` return.
+
+    It never changes. A loaded one takes new rules and an inspector's decisions, and each of those gives a new
+    inspection, which is the next revision in its folder.
+
+    >>> from flawlight import VolumeDetector
+    >>> scan = np.random.default_rng(0).normal(100, 2, (40, 40, 40))
+    >>> scan[19:22, 9:12, 29:32] -= 50
+    >>> result = VolumeDetector(detector="contrast").inspect(scan)
+    >>> result.judge({"max_count": 0}).outcome
+    'reject'
+    """
 
     scan: Scan
     model: Model
-    found: MeasuredCandidates
+    found: Reviewed
+    """The calls and the uncalled candidates, after any decisions. Row k has the number k + 1."""
     coverage: Coverage
     judgement: Verdict | None = None
     """The outcome of each rule, if there were any."""
-    build_axis: int = 0
+    basis: Basis = field(default_factory=Basis)
     backend: dict[str, Any] | None = None
     """What ran on a back end, if anything did."""
     design: Design | None = None
     """The nominal shape and where it lies, if there was one."""
     comparison: Comparison | None = None
     """How the part differs from that shape, if it is that part."""
+    placed: PlacedRules | None = None
+    record: tuple[Decision, ...] = ()
+    """What made each revision after the first."""
+    source: Source | None = None
+
+    @staticmethod
+    def load(folder: str | os.PathLike[str]) -> "Inspection":
+        """Open the latest revision of a saved result. It needs neither the scan nor the model.
+
+        Raises:
+            InputError: If the folder holds no inspection of a scan, or is damaged.
+        """
+        # All of this has been judged once already, so what fails now is the fault of the files.
+        with expecting(folder, "the inspection"):
+            source = Source.open(Path(folder).absolute())
+            kept = source.evidence
+            first = Inspection(
+                *(kept.scan, kept.model, kept.found, kept.coverage, None, kept.basis, kept.facts["backend"]),
+                design=kept.design,
+                comparison=kept.comparison,
+                source=source,
+            )
+            shown, record = revisions.shown_revision(source.folder), first._read_record().entries
+            result = first._at(record, source.rules_of(record))
+        result._check_shown(shown)
+        if shown < result.revision:  # a crash came between an entry and its files
+            with suppress(InputError), result._writing() as latest:
+                return latest
+        return result
+
+    @property
+    def folder(self) -> Path | None:
+        """Where it was loaded from."""
+        return self.source.folder if self.source else None
+
+    @property
+    def revision(self) -> int:
+        """1 as it was inspected, and one more for each entry in the record."""
+        return 1 + len(self.record)
+
+    @property
+    def rules(self) -> Rules | None:
+        """The rules in force."""
+        return self.placed.rules if self.placed else None
+
+    @property
+    def decisions(self) -> tuple[Decision, ...]:
+        """The decisions about defects and gaps that have not been undone."""
+        return in_force(self.record)
+
+    @property
+    def signatures(self) -> tuple[Decision, ...]:
+        """Those after which the result has not changed."""
+        return signatures(self.record)
+
+    @property
+    def detected(self) -> Reviewed:
+        """The detector's own output, before any decision."""
+        return self.source.evidence.found if self.source else self.found
+
+    @property
+    def lacks(self) -> str:
+        """What a result of an older format is missing, if it is one."""
+        return self.basis.lacks
+
+    @property
+    def build_axis(self) -> int:
+        return self.basis.build_axis
 
     @property
     def verdict(self) -> str | None:
@@ -76,13 +166,19 @@ class Inspection:
 
     @property
     def defects(self) -> pl.DataFrame:
-        """A row for each defect, largest first."""
+        """A row for each defect, largest first. Those that an inspector has brought in come last."""
         table, zones = self.found.defects, self.judgement.zones if self.judgement else None
-        return table if zones is None else table.with_columns(zones=pl.Series(zones, dtype=pl.String))
+        if zones is not None:
+            table = table.with_columns(zones=pl.Series(zones, dtype=pl.String))
+        if self.decisions:
+            table = table.with_columns(self.found.table.filter("called")["decision"])
+        return table
 
     @property
     def warnings(self) -> list[str]:
         """A sentence for each kind of gap, besides those that every scan has."""
+        if self.lacks:
+            return self._loaded.evidence.facts["warnings"]
         return list(self.coverage.describe(self.coverage.unusual).values())
 
     @cached_property
@@ -107,6 +203,10 @@ class Inspection:
     @cached_property
     def block_prevalence(self) -> float:
         """The share of anomalous blocks, among those in the part, that `block_probability` assumes."""
+        if self.lacks:
+            raise InputError(
+                f"{self.folder}: is too old to hold its blocks' scores; read block_probability.npy"
+            )
         return self.model.calibration.blocks.prevalence_in(
             self.found.block_scores[self.scan.extent.blocks > 0]
         )
@@ -114,15 +214,14 @@ class Inspection:
     @cached_property
     def block_probability(self) -> np.ndarray:
         """That a block of 16x16x16 voxels holds any of a defect. It is 0 outside the part."""
-        probability = self.model.calibration.blocks.probability(
-            self.found.block_scores, self.block_prevalence
-        )
+        prevalence = self.block_prevalence
+        probability = self.model.calibration.blocks.probability(self.found.block_scores, prevalence)
         return (probability * (self.scan.extent.blocks > 0)).astype(np.float32)
 
     @property
     def surface(self) -> Store:
-        """The part's outermost voxels, tile by tile."""
-        return surface_points(self.scan)
+        """The part's outermost voxels, tile by tile. A loaded result has only a sample of them."""
+        return (self.source and self.source.evidence.surface) or surface_points(self.scan)
 
     @property
     def unit(self) -> str:
@@ -131,68 +230,146 @@ class Inspection:
     @property
     def summary(self) -> dict[str, Any]:
         """What `summary.json` holds."""
-        scan, model, defects, coverage = self.scan, self.model, self.defects, self.coverage
-        volume, entire, voxel = scan.volume, scan.uncropped.volume, float(scan.spacing.prod())
-        porosity, *interval = (100 * void / (scan.extent.voxels * voxel) for void in self.found.void_volume())
-        if self.judgement:
-            judged = self.judgement.summary()
-        else:
-            judged = {"verdict": None, "part": None, "reasons": [], "notes": [], "rules": []}
-            judged["parts"] = part_figures(scan, self.found.defects)
-        return {
-            "format_version": FORMAT_VERSION,
-            "flawlight_version": version("flawlight"),
-            "scan": volume.name,
-            "data": "ct",
-            "scan_sha256": scan.checksum,
-            "shape": list(scan.shape),
-            "spacing": volume.spacing and [float(step) for step in volume.spacing],
-            "origin": [float(start) for start in volume.origin],
-            "direction": np.array(volume.direction, float).tolist(),
-            "scan_shape": list(entire.shape),
-            "scan_header": entire.header and entire.header.as_json(),
-            "roi": scan.source and [[span.start, span.stop] for span in scan.roi],
-            "unit": self.unit,
-            **judged,
-            "coverage": coverage.summary(),
-            **shape_summary(self.design, self.comparison),
-            "largest_diameter": defects["diameter"].max(),
-            "defects": len(defects),
-            "kinds": dict(defects["kind"].value_counts().sort("kind").iter_rows()),
-            "largest_equivalent_diameter": defects["equivalent_diameter"].max(),
-            "part_voxels": scan.extent.voxels,
-            "part_volume": scan.extent.voxels * voxel,
-            "leaves_scan": bool(scan.extent.cut_faces.any()),
-            "inspected_volume": coverage.inspected * voxel,
-            "uninspected_volume": (coverage.material - coverage.inspected) * voxel,
-            "defect_volume": float(defects["volume"].sum()),
-            "porosity_percent": porosity,
-            "porosity_interval": interval,
-            "blur_voxels": round(self.found.optics.blur, 3),
-            "smallest_visible_diameter": coverage.smallest_visible,
-            "air_in_view": scan.air_in_view,
-            "masked": scan.masked,
-            "designed_cavities": list(scan.designed),
-            "calibration": {
-                "source": self.model.calibration.blocks.source,
-                "expected_defects": round(self.found.expected_defects, 1),
-                "block_prevalence": round(self.block_prevalence, 6),
-            },
-            "model": {
-                **model.recipe.model_dump(),
-                "references": list(model.references.names),
-                "pruned_share": pruned_share(model.posterior) if model.recipe.method == "laplace" else None,
-                "sha256": model.checksum if model.references.names else None,
-                "false_calls": model.false_calls and model.false_calls.model_dump(),
-            },
-            "backend": self.backend,
-            "unlike_training": bool(model.differences),
-            "warnings": self.warnings,
-        }
+        return (self.source.evidence.facts if self.source else facts_of(self)) | figures_of(self)
 
     def page(self, summary: dict[str, Any]) -> str:
         """Return the report as HTML."""
-        return inspection_page(self, summary)
+        return revisions.short_page(summary) if self.lacks else inspection_page(self, summary)
+
+    def judge(self, rules: GivenRules) -> Verdict:
+        """Return the verdict by other rules, with the decisions so far. Nothing is written.
+
+        Args:
+            rules: A TOML file, its contents as a dict, or `Rules`.
+
+        Raises:
+            InputError: If the rules cannot be read, or cannot be checked in this scan.
+        """
+        return self._judged(self._place(rules))
+
+    def revise(self, rules: GivenRules, name: str = "", reason: str = "") -> "Inspection":
+        """Put other rules in force in a loaded result, as a new revision with its full report.
+
+        Args:
+            rules: As for `judge`. The masks and meshes of their zones are kept with the result.
+            name: Who changed the rules.
+            reason: Why.
+
+        Raises:
+            InputError: If the rules cannot be used, or the folder cannot be written.
+        """
+        placed = self._place(rules)
+        self._judged(placed)  # new zones take time, during which the folder need not be locked
+        with self._writing() as latest:
+            result = latest._extended(placed, "judge", name, reason, rules=placed.rules.as_given())
+        result.write_report()
+        return result
+
+    def decide(
+        self,
+        action: Action,
+        name: str,
+        reason: str = "",
+        *,
+        defects: Sequence[int] = (),
+        gaps: Sequence[int] = (),
+        kind: str | None = None,
+        place: Sequence[float] | None = None,
+        size: float | Sequence[float] | None = None,
+        undoes: int | None = None,
+    ) -> "Inspection":
+        """Record an inspector's decision in a loaded result, and return the revision that follows from it.
+
+        The summary and the table are rewritten at once. The report has no pictures until `write_report`.
+
+        Args:
+            action: confirm, dismiss or reclassify `defects`; add one; clear `gaps`; undo; or sign.
+            name: The inspector's.
+            reason: Why. Only a signature needs none.
+            defects: The numbers of rows of `found.table`, from 1. A defect's number is its `id`.
+            gaps: The numbers of `coverage.gaps`, from 1.
+            kind: That of a reclassified or added defect.
+            place: The (x, y, z) of an added defect, in the table's coordinates.
+            size: The diameter of an added or confirmed defect, or an added one's extents along x, y and z.
+            undoes: The revision that an earlier decision or signature made.
+
+        Raises:
+            InputError: If the decision is incomplete or names what is not there, if the result has changed
+                before it is signed, or if the folder cannot be written. Nothing is then recorded.
+        """
+        with self._writing() as latest:
+            if action == "sign" and any(one.action != "sign" for one in latest.record[len(self.record) :]):
+                raise InputError(
+                    f"{self.folder}: has changed since revision {self.revision}; look at it again"
+                )
+            if latest.lacks and not latest.placed:
+                raise InputError(
+                    f"{self.folder}: is too old to hold its rules; give them to `flawlight judge` first"
+                )
+            numbers = [len(latest.found.table) + 1] if action == "add" else defects
+            details = {"gaps": gaps, "kind": kind, "place": place, "size": size, "undoes": undoes}
+            return latest._extended(latest.placed, action, name, reason, defects=numbers, **details)
+
+    def latest(self) -> "Inspection":
+        """Return a loaded result's latest revision, which is this one unless another has been written."""
+        self._loaded.check_current()
+        record = self._read_record().entries
+        if record == self.record:
+            return self
+        has_same_rules = [one for one in record if one.rules] == [one for one in self.record if one.rules]
+        with expecting(self.folder, "the inspection"):
+            return self._at(record, self.placed if has_same_rules else self._loaded.rules_of(record))
+
+    def write_report(self) -> Path:
+        """Draw the full report of a loaded result's latest revision, and return its path."""
+        drawn, folder = self.latest(), self._loaded.folder
+        if drawn.lacks and not drawn.record:  # its own report has pictures that could not be drawn again
+            return folder / REPORT
+        page = drawn.page(drawn.summary)
+        with drawn._writing() as latest:
+            if latest is drawn:
+                with inspection_folder(folder, False).amending() as staging:
+                    revisions.write_page(staging, page)
+                return folder / REPORT
+        return latest.write_report()
+
+    def cuts(self, number: int) -> list[Box]:
+        """Return three boxes through a row of `found.table`, one voxel thick along z, y and x."""
+        return cuts_through(self.found, number, self.scan)
+
+    @property
+    def has_scan(self) -> bool:
+        """Whether `scan.voxels` gives the scan's own grey values everywhere."""
+        return not isinstance(self.scan.uncropped.voxels, CloseUps)
+
+    def shows(self, box: Box) -> bool:
+        """Return whether `scan.voxels` gives a box as it was scanned, and none of it from a coarse copy."""
+        return self.has_scan or self.scan.uncropped.voxels.shows(absolute(box, self.scan.roi))
+
+    @property
+    def scan_path(self) -> Path | None:
+        """Where the scan of a loaded result lay when it was inspected."""
+        paths = self.source.evidence.whereabouts.paths if self.source else ()
+        return Path(paths[0]) if paths else None
+
+    def open_scan(self, scan: GivenScan | None = None) -> Volume:
+        """Open the scan of a loaded result as `with_scan` does, but check only its shape."""
+        return self._loaded.evidence.whereabouts.opened(scan, self._loaded.folder, self.scan.uncropped.volume)
+
+    def with_scan(self, scan: GivenScan | None = None, progress: Progress = silent) -> "Inspection":
+        """Return a loaded result with its scan's grey values, which are read once for their checksum.
+
+        Args:
+            scan: Its path, or a `Volume`. By default it is sought where it was.
+            progress: Told how much of it has been read.
+
+        Raises:
+            InputError: If the scan is not found, or is not the one that was inspected.
+        """
+        if not self.scan.checksum:
+            raise InputError(f"{self.folder}: is too old to hold its scan's checksum; inspect the scan again")
+        attached = self._loaded.evidence.whereabouts.attached(self.scan, self.open_scan(scan), progress)
+        return replace(self, scan=attached)
 
     def save(
         self, folder: str | os.PathLike[str], *, force: bool = False, export: str | Sequence[str] = ()
@@ -206,24 +383,114 @@ class Inspection:
 
         Returns:
             The report's path.
+
+        Raises:
+            InputError: If the folder cannot be written, or holds an inspector's decisions. A loaded result is
+                saved already: to move it, copy its folder.
         """
-        exports, summary, table = (
-            [export] if isinstance(export, str) else list(export),
-            self.summary,
-            self.defects,
-        )
-        if "zones" in table.columns:
-            table = table.with_columns(zones=pl.Series(map(text_cell, table["zones"]), dtype=pl.String))
+        if self.source:
+            raise InputError(f"{self.folder}: is saved already; to have it elsewhere too, copy that folder")
+        exports, summary = [export] if isinstance(export, str) else list(export), self.summary
         with inspection_folder(folder, force, exports).writing([self.scan.volume.name]) as staging:
             write_volumes(staging, self.scan, self.found, exports)
             if self.comparison:
                 write_surface(staging / SURFACE, self.comparison.skin)
             np.save(staging / "block_probability.npy", self.block_probability)
-            columns: tuple = (*table.columns[:11], pl.lit(self.unit).alias("unit"), *table.columns[11:])
-            write_csv(staging / "defects.csv", table.select(columns))
-            (staging / "report.html").write_text(self.page(summary), encoding="utf-8", errors="replace")
-            (staging / "summary.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
-        return Path(folder) / "report.html"
+            self._keep_evidence(staging, Path(folder))
+            revisions.write_current(staging, summary, self.defects, self.page(summary))
+        return Path(folder) / REPORT
+
+    def _keep_evidence(self, staging: Path, folder: Path) -> None:
+        """Write what `load` reads."""
+        content = pack_evidence(
+            Evidence(
+                *(self.scan, self.model, self.found, self.coverage, self.design, self.comparison, self.basis),
+                facts=facts_of(self),
+                rules=self.rules.as_given() if self.rules else None,
+                whereabouts=Whereabouts.of(self.scan.uncropped, folder),
+            )
+        )
+        (staging / EVIDENCE).write_bytes(content)
+        numbers = [*self._blamed(), *range(1, len(self.found.table) + 1)]
+        files = {CLOSE_UPS: pack_close_ups(self.scan, self.found, numbers)}
+        if self.placed:
+            files[RULES] = pack_rules(self.placed, hashlib.sha256(content).hexdigest())
+        revisions.write_in_revision(staging, 1, files)
+
+    def _blamed(self) -> list[int]:
+        checks = self.judgement.checks if self.judgement else ()
+        return [number for check in checks for number in check.numbers[:_PICTURED]]
+
+    def _place(self, rules: GivenRules) -> PlacedRules:
+        scan, memory = self.scan, self.placed.memory if self.placed else None
+        roi = scan.roi if scan.source else None
+        return place_rules(
+            replace(scan.work, client=None), as_rules(rules), scan.uncropped.volume, roi, memory
+        )
+
+    def _judged(self, placed: PlacedRules) -> Verdict:
+        return judge(self.found, self.coverage, placed, self.comparison, self.basis)
+
+    @property
+    def _loaded(self) -> Source:
+        if not self.source:
+            raise InputError("this inspection has no folder yet: save it, and open that with Inspection.load")
+        return self.source
+
+    def _read_record(self) -> Record:
+        return Record.read(self._loaded.folder, self._loaded.evidence.checksum)
+
+    def _at(self, record: tuple[Decision, ...], placed: PlacedRules | None) -> "Inspection":
+        """Return the revision that a record makes, whose rules are these."""
+        found, coverage = self._loaded.after(record)
+        result = replace(self, found=found, coverage=coverage, placed=placed, record=record)
+        verdict = result._judged(placed) if placed else issued_verdict(self._loaded.evidence)
+        return replace(result, judgement=verdict)
+
+    def _check_shown(self, shown: int) -> None:
+        if shown > self.revision:
+            raise InputError(
+                f"{self.folder}: is at revision {shown}, but {RECORD} ends at revision {self.revision}; "
+                "restore that file from a copy, or inspect the scan again"
+            )
+
+    @contextmanager
+    def _writing(self) -> Iterator["Inspection"]:
+        """Lock the folder, and give its latest revision once the folder's files show that."""
+        folder = self._loaded.folder
+        self._loaded.check_current()
+        with inspection_folder(folder, False).settled(PATIENCE):
+            latest, shown = self.latest(), revisions.shown_revision(folder)
+            latest._check_shown(shown)
+            if shown < latest.revision:
+                revisions.show(folder, latest.summary, latest.defects, {})
+            yield latest
+
+    def _extended(
+        self, placed: PlacedRules | None, action: str, name: str, reason: str, **details: Any
+    ) -> "Inspection":
+        """Add an entry to the record of this revision, which is the latest and is locked."""
+        source, now = self._loaded, datetime.now(UTC).replace(microsecond=0)
+        entry = checked(
+            Decision, revision=self.revision + 1, action=action, name=name, reason=reason, time=now, **details
+        )
+        result = self._at((*self.record, entry), placed)
+        entry = entry.model_copy(update={"verdict": result.verdict})
+        result = replace(result, record=(*self.record, entry))
+        files = result._new_close_ups([*entry.defects[:_PICTURED], *result._blamed()])
+        if placed and entry.rules:  # before the entry, which must never be without them
+            files[RULES] = pack_rules(placed, source.evidence.checksum)
+            write_file(own_path(source.folder, in_revision(entry.revision, RULES)), files[RULES])
+        summary = result.summary
+        with self._read_record().adding(source.folder, entry):
+            revisions.show(source.folder, summary, result.defects, files)
+        return result
+
+    def _new_close_ups(self, numbers: list[int]) -> dict[str, bytes]:
+        """Return a file of the slices through those of some rows that have none, if the scan is at hand."""
+        kept = replace(self, scan=self._loaded.evidence.scan)
+        lacking = [one for one in numbers if self.has_scan and not all(map(kept.shows, self.cuts(one)))]
+        return {CLOSE_UPS: pack_close_ups(self.scan, self.found, lacking)} if lacking else {}
 
     @property
     def _whole(self) -> Box:

@@ -1,6 +1,5 @@
 """Score an inspection against a labelled mask."""
 
-import json
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,6 @@ import polars as pl
 
 from flawlight.arrays.blocks import block_counts
 from flawlight.arrays.boxes import Box, corner, whole
-from flawlight.errors import InputError
 from flawlight.io import Volume, open_volume
 from flawlight.io.failures import expecting
 from flawlight.io.placement import Placement
@@ -19,23 +17,18 @@ from flawlight.io.scans.masks import as_mask, load_truth
 from flawlight.io.volume import UPRIGHT, triple
 from flawlight.stats.matching import real_calls, score_defects
 from flawlight.stats.metrics import balanced_calibration_error, block_metrics, calibration_error
-from flawlight.volumes.result import FORMAT_VERSION
+from flawlight.volumes.saved.folder import TABLE, in_revision, read_summary
 
 
 def evaluate(folder: Path, truth: Volume, min_voxels: int) -> dict[str, Any]:
     """Return the figures for a saved inspection, under `defects` and `blocks`."""
-    if not (folder / "summary.json").is_file():
-        raise InputError(f"{folder}: holds no finished inspection (summary.json is missing)")
+    summary = read_summary(folder)
+    first = in_revision(1, TABLE) if summary.get("revision", 1) > 1 else TABLE  # the detector's own calls
     with expecting(folder, "the inspection"):
-        summary = json.loads((folder / "summary.json").read_bytes())
-        if summary["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{folder}: was written by a newer Flawlight; upgrade Flawlight")
         (entire, box), part_voxels = _grid(summary), summary["part_voxels"]
         prevalence = summary["calibration"]["block_prevalence"]
         blocks = np.load(folder / "block_probability.npy")
-        table = pl.read_csv(
-            folder / "defects.csv", schema_overrides={"id": pl.Int64, "probability": pl.Float64}
-        )
+        table = pl.read_csv(folder / first, schema_overrides={"id": pl.Int64, "probability": pl.Float64})
         ids, probability = table["id"].to_numpy(), table["probability"].to_numpy()
     scan = cropped(entire, box)
     if truth.shape != scan.shape:

@@ -1,18 +1,19 @@
 """One zone's rules, each held against the three readings of the defects and against the gaps."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
 from flawlight.arrays.boxes import corner
-from flawlight.volumes.measures.defects import MeasuredCandidates
+from flawlight.io import Volume
 from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.verdicts.coverage import BEYOND_THE_PART, Coverage
 from flawlight.volumes.verdicts.readings import HARSH, LENIENT, MEASURED, SIZES, read
-from flawlight.volumes.verdicts.rules import Length, Rules
+from flawlight.volumes.verdicts.reviewed import Reviewed
+from flawlight.volumes.verdicts.rules import Length, Limits, Rules
 from flawlight.volumes.verdicts.tallies import tally
 from flawlight.volumes.verdicts.zones import Placed, in_units
 
@@ -44,10 +45,34 @@ class Check:
     reason: str
     part: int | None = None
     """Which part it was checked for, in a scan of several."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The other keys that shape the rule, as they were given."""
+    numbers: list[int] = field(default_factory=list, repr=False)
+    """The numbers of all that break the rule or may, worst first. Uncalled candidates are among them."""
+    gaps: list[int] = field(default_factory=list, repr=False)
+    """The numbers of the gaps that could hide a breach."""
+
+    @property
+    def count(self) -> int:
+        """How many break the rule, or may."""
+        return len(self.numbers)
+
+    def summary(self) -> dict[str, Any]:
+        """Return its entry under `rules` in `summary.json`."""
+        shown = {name: value for name, value in vars(self).items() if name not in ("numbers", "gaps")}
+        return shown | {"count": self.count}
+
+
+def named(blamed: pl.DataFrame | None) -> dict[str, Any]:
+    """Return a check's `defects` and `numbers`, from the rows that are to blame."""
+    if blamed is None:
+        return {"defects": []}
+    ids, numbers = (blamed[name].explode().drop_nulls() for name in ("ids", "numbers"))
+    return {"defects": ids.head(NAMED).to_list(), "numbers": numbers.to_list()}
 
 
 class ZoneJudge:
-    def __init__(self, found: MeasuredCandidates, coverage: Coverage, rules: Rules, zone: Placed) -> None:
+    def __init__(self, found: Reviewed, coverage: Coverage, rules: Rules, zone: Placed) -> None:
         self.coverage, self.scan, self.zone, self.limits = coverage, coverage.scan, zone, zone.limits
         self.unit = "mm" if self.scan.volume.spacing else "voxel"
         self.ignored = self._length(zone.limits.ignore_below or rules.ignore_below)
@@ -57,28 +82,27 @@ class ZoneJudge:
             for way in (LENIENT, MEASURED, HARSH)
         ]
         outlines = found.table["voxels"].to_numpy() * zone.spacing.prod()
-        voids = [found.painted((reading.voids / outlines).astype(np.float32)) for reading in self.readings]
-        self.tally = tally(self.scan, zone, voids, self._length(zone.limits.window))
-        self.gaps = [gap for gap in coverage.unusual if zone.reaches(gap, self.scan)]
+        voids = np.array([reading.voids / outlines for reading in self.readings], np.float32)
+        self.tally = tally(self.scan, zone, found, voids, self._length(zone.limits.window))
+        self.gaps = zone.reached(coverage.unusual, coverage)
 
-    def check(self, rule: str) -> tuple[Check, list[Gap]]:
-        """Return a rule's outcome, and the gaps that could hide a breach of it.
+    def check(self, rule: str) -> Check:
+        """Return a rule's outcome.
 
         It rejects if even the lenient reading breaks it. It asks for review if another reading does, or if a
         breach could not have been seen.
         """
-        limit, text, unit = self._limit(rule)
+        limit, text, unit = limit_of(rule, self.limits, self.scan.volume)
         values, culprits = zip(*(self._figure(rule, limit, way) for way in range(3)), strict=True)
         breaks = [
             value is not None and (value < limit if rule.startswith("min") else value > limit)
             for value in values
         ]
-        gaps, ids = self._hiding(rule, limit, values[-1]), []
+        gaps, worst = self._hiding(rule, limit, values[-1]), None
         if any(breaks):
             is_sure = breaks[0] and not (self.zone.doubt or self.coverage.of("scaled slices"))
             outcome: Outcome = "reject" if is_sure else "review"
             worst = culprits[breaks.index(True)]
-            ids = worst["ids"].explode().drop_nulls().to_list()[:NAMED]
             reason = reason_for(breaks, values, unit, self._place(rule), worst)
         else:
             reason = self.zone.doubt or self._blind(rule, limit) or (HIDDEN if gaps else "")
@@ -86,22 +110,15 @@ class ZoneJudge:
         known = [value for value in values if value is not None]
         low, high = min(known, default=None), max(known, default=None)
         return Check(
-            self.zone.name, rule, text, outcome, values[1], low, high, unit, ids, reason, self.zone.part
-        ), gaps
+            *(self.zone.name, rule, text, outcome, values[1], low, high, unit),
+            **named(worst),
+            reason=reason,
+            part=self.zone.part,
+            gaps=self.coverage.numbers(gaps),
+        )
 
     def _length(self, length: Length | None) -> float:
         return in_units(length, self.scan.volume, "a length") if length else 0.0
-
-    def _limit(self, rule: str) -> tuple[float, str, str]:
-        """Return a rule's limit as a number, as the user wrote it, and its unit."""
-        given = getattr(self.limits, rule)
-        if "porosity" in rule:
-            return given, f"{given:g} %", "%"
-        if rule == "forbidden":
-            return 0, ", ".join(given), ""
-        return (
-            (given, str(given), "") if rule == "max_count" else (self._length(given), given.text, self.unit)
-        )
 
     def _figure(self, rule: str, limit: float, way: int) -> tuple[float | None, pl.DataFrame]:
         """Return the rule's figure in one reading, and the defects that are to blame for it, worst first."""
@@ -158,8 +175,9 @@ class ZoneJudge:
             return [gap for gap in self.gaps if coverage.diameter(gap) > least]
         gaps = [gap for gap in self.gaps if coverage.diameter(gap) > self.ignored]
         share = sum(gap.voxels if gap.is_local else math.inf for gap in gaps) / max(self._room(rule), 1)
-        pores = next(gap for gap in coverage.of("small pores") if gap.part == (self.zone.part or 1))
-        if pores.voxels and self.ignored < _CROWD * coverage.smallest_visible:
+        for pores in coverage.of("small pores") if self.ignored < _CROWD * coverage.smallest_visible else ():
+            if not pores.voxels or pores.part != (self.zone.part or 1):
+                continue
             gaps.append(pores)
             share += pores.voxels * self.scan.parts / self.scan.extent.voxels
         return gaps if min(harshest or 0, limit) + 100 * share > limit else []
@@ -179,6 +197,18 @@ class ZoneJudge:
         if count.material > (4 if self.zone.depth else 2) * count.buried:
             return "most of the zone lies within 2 voxels of the surface, where defects cannot be seen"
         return "the zone goes on beyond the scan" if (beyond & entire.extent.cut_faces).any() else ""
+
+
+def limit_of(rule: str, limits: Limits, volume: Volume) -> tuple[float, str, str]:
+    """Return a rule's limit as a number, as the user wrote it, and its unit."""
+    given = getattr(limits, rule)
+    if "porosity" in rule:
+        return given, f"{given:g} %", "%"
+    if rule == "forbidden":
+        return 0, ", ".join(given), ""
+    if rule == "max_count":
+        return given, str(given), ""
+    return in_units(given, volume, rule), given.text, "mm" if volume.spacing else "voxel"
 
 
 def reason_for(breaks: list[bool], values: tuple, unit: str, place: str, worst: pl.DataFrame) -> str:

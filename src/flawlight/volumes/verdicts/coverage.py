@@ -1,5 +1,6 @@
 """All that an inspection cannot vouch for, though it found nothing there."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -41,19 +42,33 @@ class Coverage:
     """The voxels that were inspected."""
     smallest_visible: float
     """The diameter of the smallest void that should be found."""
+    cleared: frozenset[int] = frozenset()
+    """The numbers of the gaps that an inspector has cleared. The first gap has the number 1."""
 
     @property
     def material(self) -> float:
         """All the voxels of material that the scan shows or should have shown."""
-        return self.scan.uncropped.extent.voxels + sum(gap.voxels for gap in self.of(*BEYOND_THE_PART))
+        beyond = sum(gap.voxels for gap in self.gaps if gap.reason in BEYOND_THE_PART)
+        return self.scan.uncropped.extent.voxels + beyond
+
+    @property
+    def standing(self) -> list[Gap]:
+        """The gaps that have not been cleared."""
+        return [gap for number, gap in enumerate(self.gaps, 1) if number not in self.cleared]
 
     @property
     def unusual(self) -> list[Gap]:
         """The gaps besides those that every scan has."""
-        return [gap for gap in self.gaps if gap.reason not in _ORDINARY]
+        return [gap for gap in self.standing if gap.reason not in _ORDINARY]
 
     def of(self, *reasons: str) -> list[Gap]:
-        return [gap for gap in self.gaps if gap.reason in reasons]
+        """Return the standing gaps that have one of the reasons."""
+        return [gap for gap in self.standing if gap.reason in reasons]
+
+    def numbers(self, gaps: Sequence[Gap]) -> list[int]:
+        """Return the numbers of some of the gaps."""
+        wanted = set(map(id, gaps))
+        return [number for number, gap in enumerate(self.gaps, 1) if id(gap) in wanted]
 
     def diameter(self, gap: Gap) -> float:
         """Return the diameter of the largest defect that a gap could hide."""
@@ -79,10 +94,11 @@ class Coverage:
     def summary(self) -> dict[str, Any]:
         """Return `coverage` in `summary.json`. The smallest of many gaps with one reason are joined."""
         rows = []
-        for reason in REASONS:
-            some = self.of(reason)
+        cleared = [self.gaps[number - 1] for number in sorted(self.cleared)]
+        for reason, is_cleared in itertools.product(REASONS, (False, True)):
+            some = [gap for gap in cleared if gap.reason == reason] if is_cleared else self.of(reason)
             groups = [[gap] for gap in some[:_LISTED]] + [some[_LISTED:]]
-            rows += [self._row(group) for group in groups if group]
+            rows += [self._row(group) | {"cleared": is_cleared} for group in groups if group]
         return {"inspected_share": round(self.inspected / self.material, 4), "gaps": rows}
 
     def ends(self, box: Box | None) -> np.ndarray:

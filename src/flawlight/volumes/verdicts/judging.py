@@ -1,6 +1,6 @@
 """Hold an inspection against its rules. Doubt only ever moves a verdict from accept towards review."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,13 @@ from flawlight.volumes.measures.kinds import IS_VOID
 from flawlight.volumes.nominal.comparison import Comparison
 from flawlight.volumes.nominal.design import Design
 from flawlight.volumes.scan.bodies import part_numbers
-from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.scan.scan import Scan
-from flawlight.volumes.verdicts.checks import HIDDEN, Check, Outcome, ZoneJudge
+from flawlight.volumes.verdicts.basis import Basis
+from flawlight.volumes.verdicts.checks import HIDDEN, Check, Outcome, ZoneJudge, limit_of
 from flawlight.volumes.verdicts.coverage import Coverage
 from flawlight.volumes.verdicts.readings import MEASURED
-from flawlight.volumes.verdicts.rules import SHAPE_RULES
+from flawlight.volumes.verdicts.reviewed import IS_VOUCHED_FOR, Reviewed
+from flawlight.volumes.verdicts.rules import SHAPE_RULES, Rules
 from flawlight.volumes.verdicts.shape import ShapeJudge
 from flawlight.volumes.verdicts.zones import WHOLE_PART, Placed, PlacedRules
 
@@ -26,11 +27,12 @@ _ORDER: tuple[Outcome, ...] = ("accept", "review", "reject")
 
 @dataclass(frozen=True)
 class Verdict:
-    """Whether a scan's parts meet their rules, and why not."""
+    """Whether a scan's parts meet their rules, and why not. `Inspection.judge` returns one."""
 
     outcome: Outcome
     """accept, review or reject: the worst of `parts`."""
     checks: list[Check]
+    """The outcome of each rule, in each zone of each part."""
     doubts: list[str]
     """A sentence for each kind of gap that could hide a breach of a rule."""
     notes: list[str]
@@ -44,58 +46,88 @@ class Verdict:
 
     @property
     def reasons(self) -> list[str]:
+        """A sentence for each thing that keeps the verdict from accept, the certain ones first."""
         return _reasons(self.checks, self.doubts)
 
     def summary(self) -> dict[str, Any]:
-        rules = [asdict(check) for check in self.checks]
+        """Return the verdict's keys in `summary.json`."""
+        rules = [check.summary() for check in self.checks]
         judged = {"verdict": self.outcome, "part": self.part, "reasons": self.reasons, "notes": self.notes}
         return judged | {"rules": rules, "parts": self.parts}
 
 
 def judge(
-    found: MeasuredCandidates, coverage: Coverage, placed: PlacedRules, comparison: Comparison | None = None
+    found: MeasuredCandidates,
+    coverage: Coverage,
+    placed: PlacedRules,
+    comparison: Comparison | None = None,
+    basis: Basis | None = None,
 ) -> Verdict:
-    """Check each rule for each part, against the defects, the shape and what was not inspected."""
+    """Check each rule for each part, against the defects, the shape and what was not inspected.
+
+    Fresh results and loaded ones are both judged here. `basis` says what was measured, if the inspection was
+    made under other rules than these.
+    """
     scan, rules, design = coverage.scan, placed.rules, comparison.design if comparison else None
-    numbers = part_numbers(scan)
+    found, numbers = Reviewed.of(found), part_numbers(scan)
+    basis = basis or Basis.of(rules, scan.volume.placement)
     zones = [[zone.for_part(number, scan, design) for number in numbers] for zone in placed.zones]
-    results: list[tuple[Check, list[Gap]]] = []
+    checks: list[Check] = []
     for copies in zones:
         judges = [ZoneJudge(found, coverage, rules, zone) for zone in copies]
         for one in [one for one in judges if one.tally.material] or judges:  # a zone may lie in one part only
             shape = ShapeJudge(found, coverage, comparison, one.zone)
-            results += [(shape if name in SHAPE_RULES else one).check(name) for name in one.limits.names]
-    covered = {check.part for check, _ in results}
-    for index, number in enumerate(numbers if comparison else ()):
-        whole = replace(Placed.of(WHOLE_PART, rules, scan.volume), part=number)
-        results.append(
-            ShapeJudge(found, coverage, comparison, whole).as_designed([one[index] for one in zones])
-        )
+            checks += [_check(name, one, shape, rules, basis) for name in one.limits.names]
+    covered = {check.part for check in checks}
+    has_findings = found.table.select((IS_VOUCHED_FOR & pl.col("shape_kind").is_not_null()).any()).item()
+    for index, number in enumerate(numbers if comparison or has_findings else ()):
+        whole = replace(Placed.of(WHOLE_PART, rules, scan.volume, placed.memory), part=number)
+        own_zones = [one[index] for one in zones if comparison]
+        checks.append(ShapeJudge(found, coverage, comparison, whole).as_designed(own_zones))
     parts, uncovered = part_figures(scan, found.defects), []
     for number, part in zip(numbers, parts, strict=True):
-        own = [(check, gaps) for check, gaps in results if check.part == number]
-        if number in covered:
-            checks = [check for check, _ in own]
-            part["verdict"] = max((check.outcome for check in checks), key=_ORDER.index)
-            part["reasons"] = _reasons(checks, _doubts(coverage, own))
-        else:
-            part |= {"verdict": "review", "reasons": [f"No rule covers part {number}."]}
-            uncovered += part["reasons"]
-    named = [
-        (copies[0].name, np.any([zone.holds(found, MEASURED) for zone in copies], axis=0))
-        for copies in zones
-        if copies[0].limits is not rules
-    ]
-    inside = ["; ".join(name for name, holds in named if holds[row]) for row in range(len(found.defects))]
+        own = [check for check in checks if check.part == number]
+        unruled = [] if number in covered else [f"No rule covers part {number}."]
+        outcomes = [check.outcome for check in own] + ["review" for _ in unruled]
+        part["verdict"] = max(outcomes, key=_ORDER.index)
+        part["reasons"] = _reasons(own, _doubts(coverage, own) + unruled)
+        uncovered += unruled
     return Verdict(
         outcome=max((part["verdict"] for part in parts), key=_ORDER.index),
-        checks=[check for check, _ in results],
-        doubts=_doubts(coverage, results) + uncovered,
+        checks=checks,
+        doubts=_doubts(coverage, checks) + uncovered,
         notes=_notes(scan, design),
         part=rules.part,
         parts=parts,
-        zones=inside if named else None,
+        zones=_zones_of_defects(found, [copies for copies in zones if copies[0].limits is not rules]),
     )
+
+
+def _check(rule: str, defects: ZoneJudge, shape: ShapeJudge, rules: Rules, basis: Basis) -> Check:
+    """Check one rule in one zone, as far as what was measured allows."""
+    zone, volume = defects.zone, defects.scan.volume
+    if reason := basis.cannot_check(rule, zone, rules, volume.placement):
+        _, limit, unit = limit_of(rule, zone.limits, volume)
+        check = Check(zone.name, rule, limit, "review", None, None, None, unit, [], reason, zone.part)
+    else:
+        check = (shape if rule in SHAPE_RULES else defects).check(rule)
+        if basis.lacks and not check.numbers:
+            check = replace(check, outcome="review", reason=basis.lacks)
+    return replace(check, settings=rules.settings(zone.limits, rule))
+
+
+def _zones_of_defects(found: Reviewed, zones: list[list[Placed]]) -> list[str] | None:
+    """Return for each defect the names of the zones that it reaches into, in any part."""
+    names = [
+        pl.when(pl.Series(np.any([zone.holds(found, MEASURED) for zone in copies], axis=0))).then(
+            pl.lit(copies[0].name)
+        )
+        for copies in zones
+    ]
+    if not names:
+        return None
+    joined = found.table.select("called", zones=pl.concat_str(names, separator="; ", ignore_nulls=True))
+    return joined.filter("called")["zones"].to_list()
 
 
 def part_figures(scan: Scan, defects: pl.DataFrame) -> list[dict[str, Any]]:
@@ -115,9 +147,9 @@ def part_figures(scan: Scan, defects: pl.DataFrame) -> list[dict[str, Any]]:
     return figures
 
 
-def _doubts(coverage: Coverage, results: list[tuple[Check, list[Gap]]]) -> list[str]:
-    hiding = {id(gap) for _, gaps in results for gap in gaps}
-    return list(coverage.describe([gap for gap in coverage.gaps if id(gap) in hiding]).values())
+def _doubts(coverage: Coverage, checks: list[Check]) -> list[str]:
+    hiding = sorted({number for check in checks for number in check.gaps})
+    return list(coverage.describe([coverage.gaps[number - 1] for number in hiding]).values())
 
 
 def _reasons(checks: list[Check], doubts: list[str]) -> list[str]:

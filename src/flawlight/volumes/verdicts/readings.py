@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from flawlight.volumes.measures.defects import POSSIBLE, MeasuredCandidates
+from flawlight.volumes.measures.defects import POSSIBLE
 from flawlight.volumes.measures.kinds import IS_VOID, KIND_KNOWN, SHAPE_KINDS, TRACE, VOIDS
+from flawlight.volumes.verdicts.merging import groups, joint_diameters
+from flawlight.volumes.verdicts.reviewed import Reviewed
 from flawlight.volumes.verdicts.zones import Placed
 
 LENIENT, MEASURED, HARSH = -1, 0, 1
@@ -23,7 +25,9 @@ _ROUND = (
     1.7  # its longest axis over its shortest: a small crack comes out longer, and most small pores do not
 )
 # Scatter and beam hardening can leave a closed void as bright as powder.
-_MAY_BE_VOID = (pl.col("kind") == "trapped powder") & (pl.col("exposure") != "open")
+_MAY_BE_VOID = (
+    (pl.col("kind") == "trapped powder") & (pl.col("exposure") != "open") & ~pl.col("kind_is_stated")
+)
 _NEARLY_A_CRACK = 0.8  # of the thinness that makes one
 
 
@@ -32,13 +36,11 @@ class Reading:
     voids: np.ndarray
     """For each measured candidate, the void volume that counts."""
     defects: pl.DataFrame
-    """Those in the zone, with near ones merged: the sizes, `surface_distance`, `kinds`, `ids`, a place, and
-    the `weight` from 0 to 1 with which each counts. One that `is_shape` is missing or extra material."""
+    """Those in the zone, with near ones merged: the sizes, `surface_distance`, `kinds`, `ids`, `numbers`,
+    a place, and the `weight` from 0 to 1 with which each counts. Missing or extra material `is_shape`."""
 
 
-def read(
-    found: MeasuredCandidates, zone: Placed, way: int, ignore_below: float, merge_within: float | None
-) -> Reading:
+def read(found: Reviewed, zone: Placed, way: int, ignore_below: float, merge_within: float | None) -> Reading:
     """Read the defects in one way. Near ones are merged before small ones are ignored, so clusters count."""
     table, probability = found.table, pl.col("probability")
     weight = {
@@ -62,32 +64,29 @@ def read(
         .filter(pl.col("weight") > 0)
     )
     rows = sized["row"].to_numpy().astype(int)
-    boundaries, groups = found.boundaries.chosen(rows), np.arange(len(rows))
+    together = rows
     if merge_within is not None:
-        reach = (merge_within + way * sized["tips"].to_numpy() / 2).clip(0)
-        groups = boundaries.groups(np.where((sized["weight"] == 1) & ~sized["is_shape"], reach, -1e-9))
+        joining = rows[((sized["weight"] == 1) & ~sized["is_shape"]).to_numpy()]
+        together = groups(found, zone.memory, merge_within, way, joining)[rows]
     merged = (
-        sized.with_columns(group=groups)
-        .with_row_index("member")
+        sized.with_columns(group=together)
         .group_by("group", maintain_order=True)
         .agg(
             pl.col("x", "y", "z", "weight", "is_shape").first(),
             pl.col("diameter", "added", "inside").max(),
             pl.col("surface_distance").min(),
             pl.col("kinds").explode(),
-            "member",
             "row",
             ids="id",
+            numbers=pl.col("row") + 1,
             equivalent_diameter=(pl.col("equivalent_diameter") ** 3).sum().cbrt(),
             sqrt_area=(pl.col("sqrt_area") ** 2).sum().sqrt(),
         )
     )
     diameters = merged["diameter"].to_numpy().copy()
-    for index in np.flatnonzero(merged["member"].list.len() > 1).tolist():
-        diameters[index] = max(
-            diameters[index],
-            boundaries.joint_diameter(merged["member"][index].to_numpy()) + merged["added"][index],
-        )
+    if (several := (merged["row"].list.len() > 1).to_numpy()).any():
+        joint = joint_diameters(found, zone.memory, merged["row"].filter(several))
+        diameters[several] = np.maximum(diameters[several], joint + merged["added"].to_numpy()[several])
     merged = merged.with_columns(diameter=diameters).filter(pl.col("diameter") >= ignore_below)
     voids = np.zeros(len(table))
     voids[rows] = (sized["volume"] * sized["void"] * sized["weight"]).to_numpy()
@@ -97,14 +96,14 @@ def read(
 
 def _kinds(way: int, voxel: float) -> pl.Expr:
     """Return each defect's kinds. A guessed kind counts as none when lenient, and as any when harsh."""
-    kind = pl.col("kind")
+    kind, is_told = pl.col("kind"), IS_VOID & ~pl.col("kind_is_stated")
     guessed = (
-        IS_VOID
+        is_told
         & (pl.col("volume") < KIND_KNOWN * voxel)
         & ((kind != "pore") | (pl.col("elongation") > _ROUND))
     )
     if way == HARSH:
-        could_crack = pl.when(IS_VOID & ~guessed & (pl.col("crack_likeness") > _NEARLY_A_CRACK)).then(
+        could_crack = pl.when(is_told & ~guessed & (pl.col("crack_likeness") > _NEARLY_A_CRACK)).then(
             pl.lit("crack")
         )
         has_substance = (pl.col("volume") >= TRACE * voxel) | (pl.col("probability") >= _BEYOND_DOUBT)

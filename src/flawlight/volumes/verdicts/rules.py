@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from flawlight.errors import InputError
+from flawlight.errors import InputError, readable
 from flawlight.io.failures import reading
 from flawlight.io.headers import decoded
 from flawlight.io.units import Length, parse_share, read_length
@@ -67,6 +67,12 @@ Kind = Annotated[
 
 SHAPE_RULES = ("max_deviation", "min_wall")
 
+_COMPANIONS = {
+    "max_local_porosity": ("window",),
+    "max_count": ("count_above",),
+    "max_sqrt_area": ("load_axis",),
+}
+
 
 class Limits(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -105,6 +111,28 @@ class Limits(BaseModel):
             if name[:4] in ("max_", "min_", "forb") and getattr(self, name) not in (None, ())
         ]
 
+    def as_given(self) -> dict[str, Any]:
+        """Return every key that is set, as a rules file would have it."""
+        defaults = type(self).model_fields
+        return {name: _as_given(value) for name, value in self if value != defaults[name].default}
+
+
+def _as_given(value: Any) -> Any:
+    match value:
+        case Limits():
+            return value.as_given()
+        case Length():
+            return value.text
+        case float():
+            return f"{value:.12g} %"
+        case Path():
+            return readable(value.as_posix())
+        case dict():
+            return {name: _as_given(one) for name, one in value.items()}
+        case tuple():
+            return list(map(_as_given, value))
+    return value
+
 
 class Zone(Limits):
     box: dict[Axis, tuple[Place, Place]] | None = None
@@ -135,10 +163,29 @@ class Zone(Limits):
 
 
 class Rules(Limits):
+    """The limits that a part must meet. The keyword arguments are the keys of a rules file.
+
+    Raises:
+        ValueError: If a key is unknown, or an amount lacks its unit.
+
+    >>> Rules(max_diameter="0.3 mm", zones={"skin": {"depth": "1 mm", "max_count": 0}}).as_given()
+    {'max_diameter': '0.3 mm', 'zones': {'skin': {'max_count': 0, 'depth': '1 mm'}}}
+    """
+
     part: Annotated[str | None, BeforeValidator(_name)] = None
     load_axis: Axis = "z"
     build_direction: Axis = "z"
     zones: dict[str, Zone] = {}
+
+    def settings(self, limits: Limits, rule: str) -> dict[str, Any]:
+        """Return the other keys that shape one rule of the whole part or of a zone, as they were given."""
+        shared = () if rule in SHAPE_RULES else ("ignore_below", "merge_within")
+        given = {"load_axis": self.load_axis} | {
+            name: _as_given(getattr(self, name)) for name in shared if getattr(self, name)
+        }
+        given |= limits.as_given()
+        names = (*shared, *_COMPANIONS.get(rule, ()), "box", "depth", "mask", "mesh", "frame")
+        return {name: given[name] for name in names if name in given}
 
 
 def read_rules(path: Path) -> Rules:
@@ -182,6 +229,10 @@ def checked_rules(values: dict[str, Any], name: str) -> Rules:
                 else f"is not a rule; choose from {', '.join(known)}"
             )
         raise InputError(": ".join(filter(None, (name, place, cause)))) from error
+    return _holding_a_rule(rules, name)
+
+
+def _holding_a_rule(rules: Rules, name: str) -> Rules:
     if not (rules.names or rules.zones):
         raise InputError(f"{name}: holds no rule, so it would accept anything")
     return rules
@@ -193,5 +244,5 @@ GivenRules = Rules | dict[str, Any] | str | os.PathLike[str]
 def as_rules(rules: GivenRules) -> Rules:
     """Return checked rules from a TOML file's path, or from its contents as a dict."""
     if isinstance(rules, Rules):
-        return rules
+        return _holding_a_rule(rules, "rules")
     return checked_rules(rules, "rules") if isinstance(rules, dict) else read_rules(Path(rules))

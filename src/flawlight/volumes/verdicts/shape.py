@@ -1,20 +1,25 @@
 """Hold a part's shape against `max_deviation` and `min_wall`, and against its own scatter."""
 
+from functools import cached_property
+
 import numpy as np
 import polars as pl
+from scipy.spatial import KDTree
 
-from flawlight.volumes.measures.defects import POSSIBLE, MeasuredCandidates
+from flawlight.volumes.measures.defects import POSSIBLE
 from flawlight.volumes.measures.findings import SURFACE_DOUBT
 from flawlight.volumes.nominal.comparison import Comparison
 from flawlight.volumes.scan.gaps import Gap
-from flawlight.volumes.verdicts.checks import HIDDEN, NAMED, Check, Outcome, reason_for
+from flawlight.volumes.verdicts.checks import HIDDEN, Check, Outcome, limit_of, named, reason_for
 from flawlight.volumes.verdicts.coverage import Coverage
 from flawlight.volumes.verdicts.readings import HARSH, LENIENT, MEASURED, SURE
-from flawlight.volumes.verdicts.zones import Placed, in_units
+from flawlight.volumes.verdicts.reviewed import IS_VOUCHED_FOR, Reviewed
+from flawlight.volumes.verdicts.zones import Placed
 
 AS_DESIGNED = "shape"
 """The rule that every part with a nominal shape has, without being asked."""
 
+_FLANK = 3.0  # voxels around a finding's outline, over which its blurred deviation dies away
 _THINNEST = 3.5  # blurs: a thinner wall looks thicker than it is
 _UNSEEN_SHAPE = (
     *("no data", "outside the box", "masked out", "another shape", "ambiguous pose"),
@@ -27,22 +32,22 @@ class ShapeJudge:
     """Checks the rules of shape in one zone, for one part."""
 
     def __init__(
-        self, found: MeasuredCandidates, coverage: Coverage, comparison: Comparison | None, zone: Placed
+        self, found: Reviewed, coverage: Coverage, comparison: Comparison | None, zone: Placed
     ) -> None:
         self.found, self.coverage, self.comparison, self.zone = found, coverage, comparison, zone
         self.scan, self.voxel = coverage.scan, float(coverage.scan.spacing.max())
         self.unit = "mm" if self.scan.volume.spacing else "voxel"
-        self.gaps = [gap for gap in coverage.of(*_UNSEEN_SHAPE) if zone.reaches(gap, self.scan)]
+        self.gaps = zone.reached(coverage.of(*_UNSEEN_SHAPE), coverage)
 
-    def check(self, rule: str) -> tuple[Check, list[Gap]]:
-        """Return the outcome of `max_deviation` or `min_wall`, and the gaps that could hide a breach."""
-        given = getattr(self.zone.limits, rule)
-        limit, sign = in_units(given, self.scan.volume, rule), -1 if rule == "min_wall" else 1
+    def check(self, rule: str) -> Check:
+        """Return the outcome of `max_deviation` or `min_wall`."""
+        limit, text, _ = limit_of(rule, self.zone.limits, self.scan.volume)
+        sign = -1 if rule == "min_wall" else 1
         if not self.comparison:
             reason = (
                 HIDDEN if self.coverage.of("another shape") else "it needs --cad, or a model of references"
             )
-            return self._check(rule, given.text, "review", (None,) * 3, [], reason), self.gaps
+            return self._check(rule, text, "review", (None,) * 3, reason, self.gaps)
         figures = [self._figure(rule, limit, way) for way in (LENIENT, MEASURED, HARSH)]
         values = tuple(value for value, _, _ in figures)
         breaks = [value is not None and sign * value > sign * limit for value in values]
@@ -50,16 +55,16 @@ class ShapeJudge:
         if any(breaks):
             _, place, blamed = figures[breaks.index(True)]
             is_sure = breaks[0] and not (self.zone.doubt or self.coverage.of(*_SOFTENING))
-            reason, ids = reason_for(breaks, values, self.unit, place, blamed), _ids(blamed)
-            return self._check(rule, given.text, "reject" if is_sure else "review", values, ids, reason), gaps
+            reason = reason_for(breaks, values, self.unit, place, blamed)
+            return self._check(rule, text, "reject" if is_sure else "review", values, reason, gaps, blamed)
         reason = self.zone.doubt or self._blind(rule, values[1]) or (HIDDEN if gaps else "")
-        return self._check(rule, given.text, "review" if reason else "accept", values, [], reason), gaps
+        return self._check(rule, text, "review" if reason else "accept", values, reason, gaps)
 
-    def as_designed(self, zones: list[Placed]) -> tuple[Check, list[Gap]]:
+    def as_designed(self, zones: list[Placed]) -> Check:
         """Ask for review of each finding that no `max_deviation` in the `zones` covers.
 
         No tolerance covers one that cuts, holes or blocks something. A call that outlines a mere pit in the
-        surface is left to the rules for defects.
+        surface is left to the rules for defects. A finding that an inspector confirms rejects the part.
         """
         table = self.found.table
         tolerant = [zone.holds(self.found, LENIENT) for zone in zones if zone.limits.max_deviation]
@@ -71,28 +76,59 @@ class ShapeJudge:
         breaks, text = [value is not None for value in values], "as designed"
         if not any(breaks):
             outcome: Outcome = "review" if self.gaps else "accept"
-            return self._check(AS_DESIGNED, text, outcome, values, [], HIDDEN * bool(self.gaps)), self.gaps
-        blamed = readings[breaks.index(True)]
+            return self._check(AS_DESIGNED, text, outcome, values, HIDDEN * bool(self.gaps), self.gaps)
+        confirmed = readings[0].filter(IS_VOUCHED_FOR)
+        blamed, outcome = (
+            (confirmed, "reject") if len(confirmed) else (readings[breaks.index(True)], "review")
+        )
         reason = reason_for(breaks, values, self.unit, f" of {blamed['kind'][0]}", blamed)
-        return self._check(AS_DESIGNED, text, "review", values, _ids(blamed), reason), self.gaps
+        return self._check(AS_DESIGNED, text, outcome, values, reason, self.gaps, blamed)
 
     def _check(
-        self, rule: str, limit: str, outcome: Outcome, values: tuple, ids: list[int], reason: str
+        self,
+        rule: str,
+        limit: str,
+        outcome: Outcome,
+        values: tuple,
+        reason: str,
+        gaps: list[Gap],
+        blamed: pl.DataFrame | None = None,
     ) -> Check:
         known = [value for value in values if value is not None]
         ends = min(known, default=None), max(known, default=None)
         return Check(
-            self.zone.name, rule, limit, outcome, values[1], *ends, self.unit, ids, reason, self.zone.part
+            *(self.zone.name, rule, limit, outcome, values[1], *ends, self.unit),
+            **named(blamed),
+            reason=reason,
+            part=self.zone.part,
+            gaps=self.coverage.numbers(gaps),
         )
+
+    @cached_property
+    def _from_dismissed(self) -> np.ndarray:
+        """Each vertex's distance beyond the flanks of the nearest dismissed finding that deviates its way."""
+        assert self.comparison
+        skin, table = self.comparison.skin, self.found.table[: self.found.detected_count]
+        apart = np.full((2, len(skin.parts)), np.inf)
+        for side, sign in enumerate((-1, 1)):
+            is_dismissed = (table["decision"] == "dismissed") & (sign * table["deviation"] > 0)
+            if len(rows := is_dismissed.fill_null(False).arg_true().to_numpy().astype(int)):
+                places = self.scan.volume.placement.position(self.found.boundaries.chosen(rows).points)
+                cell = np.sqrt(skin.mesh.areas.sum() / len(skin.parts))  # a vertex stands for this much
+                flank = _FLANK * self.voxel + cell
+                reach = flank + np.nanmax(skin.thickness, initial=0)
+                apart[side] = KDTree(places).query(skin.mesh.vertices, distance_upper_bound=reach)[0] - flank
+        return apart
 
     def _findings(self, way: int, wanted: pl.Expr) -> pl.DataFrame:
         """Return the findings in the zone that count in one reading, greatest deviation first."""
         least = {LENIENT: SURE, MEASURED: 0, HARSH: POSSIBLE}[way]
         counts = (pl.col("probability") >= least) & (pl.col("called") | (way == HARSH))
         return (
-            self.found.table.filter(pl.Series(self.zone.holds(self.found, way)), counts, wanted)
+            self.found.table.with_row_index("number", 1)
+            .filter(pl.Series(self.zone.holds(self.found, way)), counts, wanted)
             .drop_nulls("deviation")
-            .with_columns(ids=pl.concat_list("id"))
+            .with_columns(ids=pl.concat_list("id"), numbers=pl.concat_list("number"))
             .sort(pl.col("deviation").abs(), descending=True)
         )
 
@@ -100,13 +136,16 @@ class ShapeJudge:
         """Return a rule's figure in one reading, its place if no finding is to blame, and those that are."""
         assert self.comparison
         skin, doubt = self.comparison.skin, way * SURFACE_DOUBT * self.voxel
+        from_missing, from_extra = self._from_dismissed
         if rule == "max_deviation":
             sign, values = 1, np.abs(skin.greatest) + doubt
+            is_dismissed = np.where(skin.greatest < 0, from_missing <= 0, from_extra <= 0)
             own = self._findings(way, pl.lit(True)).with_columns(value=pl.col("deviation").abs() + doubt)
         else:
             sign, values = -1, skin.thickness - doubt
+            is_dismissed = from_missing <= skin.thickness  # the wall's other face too
             own = self._findings(way, pl.col("through") & (pl.col("deviation") < 0)).with_columns(value=0.0)
-        inside = self.zone.holds_places(self.scan, skin.mesh.vertices, skin.parts) & ~np.isnan(values)
+        inside = self.zone.holds_vertices(self.scan, skin) & ~np.isnan(values) & ~is_dismissed
         ranks = np.r_[np.where(inside, sign * values, -np.inf), sign * own["value"].to_numpy()]
         blamed = own.filter(sign * pl.col("value") > sign * limit)
         if not np.isfinite(ranks).any():
@@ -125,7 +164,3 @@ class ShapeJudge:
         if rule == "min_wall" and value < thinnest:
             return f"the thinnest wall is under what this scan can measure, about {thinnest:.3g} {self.unit}"
         return ""
-
-
-def _ids(blamed: pl.DataFrame) -> list[int]:
-    return blamed["id"].drop_nulls().to_list()[:NAMED]

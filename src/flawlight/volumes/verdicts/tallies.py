@@ -7,13 +7,16 @@ from functools import partial
 import numpy as np
 from scipy import ndimage as ndi
 
-from flawlight.arrays.boxes import Box, corner, grown, tiles
+from flawlight.arrays.boxes import Box, corner, grown, sides, tiles
 from flawlight.arrays.morphology import eroded
 from flawlight.tiles.regions import Painter
+from flawlight.tiles.store import Arrays
 from flawlight.tiles.work import TILE
 from flawlight.volumes.scan.scan import Scan
+from flawlight.volumes.verdicts.reviewed import Reviewed
 from flawlight.volumes.verdicts.zones import Placed
 
+_TITLE = "Checking the rules"
 _WINDOW_SAMPLES = 64  # along a window's side; a larger one is found on every few voxels
 _LEAST_FILL = 1 / 8  # a window on a corner of the part holds this much material
 
@@ -31,40 +34,82 @@ class Tally:
     """Its centre."""
 
 
-def tally(scan: Scan, zone: Placed, voids: list[Painter], window: float | None) -> Tally:
-    """Count a zone's material and void. `voids` give how much of each voxel is void, in each reading."""
-    count = partial(_count, scan, zone, voids, window)
-    found = [one for one in scan.work.titled("Checking the rules").map(count, tiles(scan.shape, TILE)) if one]
-    found.append(Tally(0, 0, np.zeros(3), np.zeros(3), np.zeros(3)))
+def tally(scan: Scan, zone: Placed, found: Reviewed, voids: np.ndarray, window: float | None) -> Tally:
+    """Count a zone's material and void.
+
+    `voids` has, for each reading and each row of the table, the share of the row's voxels that is void.
+    """
+    count = found.detected_count
+    census = zone.memory.recall(zone.key("census", count), partial(_census, scan, zone, found))
+    added = [np.count_nonzero(one[one.box] & zone.material(scan, one.box)) for one in found.added]
+    material, buried = census["material"].tolist()
+    worst = _worst_windows(scan, zone, found, voids, window) if window else np.zeros((1, 6))
     return Tally(
-        material=sum(one.material for one in found),
-        buried=sum(one.buried for one in found),
-        voids=np.sum([one.voids for one in found], axis=0),
-        windows=np.max([one.windows for one in found], axis=0),
-        worst=max(found, key=lambda one: one.windows[-1]).worst,
+        material=material,
+        buried=buried,
+        voids=voids @ np.r_[census["voxels"], added].astype(float),
+        windows=worst[:, :3].max(axis=0),
+        worst=worst[worst[:, 2].argmax(), 3:],
     )
 
 
-def _count(scan: Scan, zone: Placed, voids: list[Painter], window: float | None, box: Box) -> Tally | None:
-    if not scan.part.may_hold(box) or not (material := zone.material(scan, box)).any():
-        return None
+def _census(scan: Scan, zone: Placed, found: Reviewed) -> Arrays:
+    """Return the zone's material, how much of that is buried, and how much of it each detected row has."""
+    numbers = found.painted(np.arange(1, found.detected_count + 1, dtype=np.int32))
+    count = partial(_count, scan, zone, numbers)
+    material, voxels = np.zeros(2, int), np.zeros(found.detected_count, int)
+    for own, rows, counts in filter(None, scan.work.titled(_TITLE).map(count, tiles(scan.shape, TILE))):
+        material += own
+        voxels[rows] += counts
+    if zone.is_everywhere:
+        material[:] = scan.extent.voxels, scan.extent.buried
+    return {"material": material, "voxels": voxels}
+
+
+def _count(scan: Scan, zone: Placed, numbers: Painter, box: Box) -> tuple[np.ndarray, ...]:
+    if not scan.part.may_hold(box) or (zone.is_everywhere and not numbers.may_hold(box)):
+        return ()
+    if not (material := zone.material(scan, box)).any():
+        return ()
     outer, inner = grown(box, 2, scan.shape)
-    buried = np.count_nonzero(eroded(scan[outer].part, 2)[inner] & material)
-    volumes = [void[box][material].sum(dtype=float) if void.may_hold(box) else 0 for void in voids]
-    windows = np.zeros((2, 3))
-    if window:
-        step = math.ceil(window / zone.spacing.min() / _WINDOW_SAMPLES)
-        size = np.maximum(np.round(window / zone.spacing / step), 1).astype(int)
-        outer = grown(box, step * (size.max() // 2 + 1), scan.shape)[0]
-        if voids[-1].may_hold(outer):
-            windows = np.reshape(_windows(scan, zone, voids, outer, box, step, size), (2, 3))
-    return Tally(int(np.count_nonzero(material)), int(buried), np.array(volumes), *windows)
+    buried = 0 if zone.is_everywhere else np.count_nonzero(eroded(scan[outer].part, 2)[inner] & material)
+    painted = numbers[box]
+    rows, counts = np.unique(painted[material & (painted > 0)], return_counts=True)
+    return np.array([np.count_nonzero(material), buried]), rows - 1, counts
+
+
+def _worst_windows(scan: Scan, zone: Placed, found: Reviewed, voids: np.ndarray, window: float) -> np.ndarray:
+    """Return `_windows` for each tile. Only the tiles near a row that has changed are searched again."""
+    step = math.ceil(window / zone.spacing.min() / _WINDOW_SAMPLES)
+    size = np.maximum(np.round(window / zone.spacing / step), 1).astype(int)
+    boxes, key, margin = tiles(scan.shape, TILE), zone.key("windows", window), step * (size.max() // 2 + 1)
+    rows = np.c_[found.boxes, voids.T].astype(np.float32)
+    last = zone.memory.known.get(key, {"rows": rows[:0], "worst": np.zeros((len(boxes), 6))})
+    both = min(len(rows), len(last["rows"]))
+    differs = np.flatnonzero((rows[:both] != last["rows"][:both]).any(axis=1))
+    changed = np.concatenate([some for one in (rows, last["rows"]) for some in (one[differs], one[both:])])
+    low, high = changed[:, :3] - margin, changed[:, 3:6] + margin
+    stale = [
+        index
+        for index, box in enumerate(boxes if len(changed) else ())
+        if ((low < corner(box) + sides(box)) & (high > corner(box))).all(axis=1).any()
+    ]
+    search = partial(_windows, scan, zone, [found.painted(one) for one in voids], margin, step, size)
+    worst = last["worst"].copy()
+    worst[stale] = np.reshape(
+        scan.work.titled(_TITLE).map(search, [boxes[index] for index in stale]), (-1, 6)
+    )
+    zone.memory.known[key] = {"rows": rows, "worst": worst}
+    return worst
 
 
 def _windows(
-    scan: Scan, zone: Placed, voids: list[Painter], outer: Box, box: Box, step: int, size: np.ndarray
+    scan: Scan, zone: Placed, voids: list[Painter], margin: int, step: int, size: np.ndarray, box: Box
 ) -> list[float]:
     """Return each reading's worst share among the windows centred in the tile, and the last one's centre."""
+    outer = grown(box, margin, scan.shape)[0]
+    if not (scan.part.may_hold(box) and voids[-1].may_hold(outer) and zone.bounded(box).any()):
+        return [0] * 6
     sampled = tuple(slice(span.start, span.stop, step if step > 1 else None) for span in outer)
     material = zone.material(scan, sampled)
     core = tuple(

@@ -2,14 +2,17 @@
 
 import hashlib
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+import polars as pl
 from scipy import ndimage as ndi
 
 from flawlight.arrays.boxes import Box, between, corner, grown, sides, tiles, whole, within
-from flawlight.arrays.morphology import dilated
+from flawlight.arrays.morphology import dilated, near
 from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.io.meshes.files import read_mesh
@@ -18,15 +21,20 @@ from flawlight.io.placement import Placement
 from flawlight.io.scans.cropping import cropped
 from flawlight.io.scans.opening import as_volume, open_mask
 from flawlight.io.scans.placing import marked_ends
+from flawlight.tiles.regions import store_mask
 from flawlight.tiles.staging import stage_mask
 from flawlight.tiles.visiting import sampled
 from flawlight.tiles.windows import overlap
 from flawlight.tiles.work import TILE, Work
-from flawlight.volumes.measures.defects import MeasuredCandidates
+from flawlight.volumes.measures.neighbours import Boundaries
 from flawlight.volumes.nominal.alignment import as_placement
 from flawlight.volumes.nominal.design import Design, Voxelised
+from flawlight.volumes.nominal.skin import Skin
 from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.scan.scan import Scan
+from flawlight.volumes.verdicts.coverage import Coverage
+from flawlight.volumes.verdicts.memory import Memory
+from flawlight.volumes.verdicts.reviewed import Reviewed
 from flawlight.volumes.verdicts.rules import SHAPE_RULES, Length, Limits, Rules, Zone
 
 WHOLE_PART = "whole part"
@@ -107,18 +115,18 @@ class Placed:
     """As `read_mesh` gives it. `for_part` makes a mask of it."""
     doubt: str = ""
     """Why the zone's place is not known, if it is not."""
+    mask_checksum: str = ""
+    memory: Memory = field(default_factory=Memory, repr=False)
 
     @staticmethod
-    def of(name: str, limits: Limits, volume: Volume) -> "Placed":
-        box = _EVERYWHERE.copy()
-        if not isinstance(limits, Zone):
-            return Placed(name, limits, volume.placement, box)
-        for letter, span in (limits.box or {}).items():
-            box[:, "zyx".index(letter)] = [in_units(end, volume, "box") for end in span]
-        depth = limits.depth and in_units(limits.depth, volume, "depth")
-        return Placed(
-            name, limits, volume.placement, box, depth, mesh=read_mesh(limits.mesh) if limits.mesh else None
-        )
+    def of(name: str, limits: Limits, volume: Volume, memory: Memory) -> "Placed":
+        """Return a zone's box and depth in a scan. No file is read, so it has no mask or mesh yet."""
+        box, depth = _EVERYWHERE.copy(), None
+        if isinstance(limits, Zone):
+            for letter, span in (limits.box or {}).items():
+                box[:, "zyx".index(letter)] = [in_units(end, volume, "box") for end in span]
+            depth = in_units(limits.depth, volume, "depth") if limits.depth else None
+        return Placed(name, limits, volume.placement, box, depth, memory=memory)
 
     def for_part(self, number: int | None, scan: Scan, design: Design | None) -> "Placed":
         """Return the zone for one of a scan's parts. One in the part's frame is moved to where that lies."""
@@ -134,10 +142,24 @@ class Placed:
             return zone
         mesh, size = self.mesh[0], self.mesh[1] or size
         triangles = zone.placement.index(size * mesh.vertices).astype(np.float32)[mesh.faces]
-        shared = scan.work.shared(
-            f"zone-{hashlib.sha256(triangles.data).hexdigest()[:12]}", lambda: triangles
+        checksum = hashlib.sha256(triangles.data).hexdigest()
+        mask = _Inside(Voxelised(scan.work.shared(f"zone-{checksum[:12]}", lambda: triangles)))
+        return replace(zone, box=zone.box.clip(*size * mesh.ends), mask=mask, mask_checksum=checksum)
+
+    def key(self, *facts: object) -> str:
+        """Return a name in the memory for what depends on the zone's place and on these facts."""
+        place = (self.placement.steps, self.placement.origin, self.box)
+        return self.memory.key(
+            [one.tolist() for one in place], self.depth, self.part, self.mask_checksum, facts
         )
-        return replace(zone, box=zone.box.clip(*size * mesh.ends), mask=_Inside(Voxelised(shared)))
+
+    def _recalled(self, work_out: Callable[[], np.ndarray], *facts: object) -> np.ndarray:
+        return self.memory.recall(self.key(*facts), lambda: {"inside": work_out()})["inside"]
+
+    @property
+    def is_everywhere(self) -> bool:
+        """Whether it is all of the scan's material."""
+        return not np.isfinite(self.box).any() and self.depth is None and self.mask is None and not self.part
 
     @property
     def spacing(self) -> np.ndarray:
@@ -159,16 +181,12 @@ class Placed:
                 scan.shape,
             )[0]
             part = scan[tuple(slice(span.start, span.stop, step) for span in outer)].part
-            depths = (
-                np.full(part.shape, np.inf)
-                if part.all()
-                else ndi.distance_transform_edt(part, self.spacing * step)
-            )
+            shallow = _within(~part, self.depth + self.spacing.min() * step / 2, self.spacing * step)
             places = (
                 np.arange(a.start, a.stop, b.step) // step
                 for a, b in zip(within(box, outer), box, strict=True)
             )
-            inside &= (depths <= self.depth + self.spacing.min() * step / 2)[np.ix_(*places)]
+            inside &= shallow[np.ix_(*places)]
         return inside
 
     def bounded(self, box: Box) -> np.ndarray:
@@ -183,8 +201,12 @@ class Placed:
                 inside &= (places >= low - rounding) & (places <= high + rounding)
         return inside
 
-    def holds_places(self, scan: Scan, places: np.ndarray, parts: np.ndarray) -> np.ndarray:
-        """Return which of the table's places on the surface, on these `parts`, are in the zone."""
+    def holds_vertices(self, scan: Scan, skin: Skin) -> np.ndarray:
+        """Return which vertices of the part's surface are in the zone."""
+        work_out = partial(self._holds_places, scan, skin.mesh.vertices, skin.parts)
+        return self._recalled(work_out, "vertices", len(skin.parts))
+
+    def _holds_places(self, scan: Scan, places: np.ndarray, parts: np.ndarray) -> np.ndarray:
         indices = scan.volume.placement.index(places)
         own = self.placement.position(indices)
         inside = ((own >= self.box[0]) & (own <= self.box[1])).all(axis=1) & (parts == (self.part or parts))
@@ -196,8 +218,15 @@ class Placed:
                     inside[chosen] = dilated(self.mask[box])[tuple((voxels[chosen] - corner(box)).T)]
         return inside
 
-    def reaches(self, gap: Gap, scan: Scan) -> bool:
-        """Return whether a gap may lie in the zone, going by the box around it."""
+    def reached(self, gaps: Sequence[Gap], coverage: Coverage) -> list[Gap]:
+        """Return those of some gaps that may lie in the zone, going by the box around each."""
+        every = coverage.gaps
+        inside = self._recalled(
+            lambda: np.array([self._reaches(gap, coverage.scan) for gap in every], bool), "gaps", len(every)
+        )
+        return [every[number - 1] for number in coverage.numbers(gaps) if inside[number - 1]]
+
+    def _reaches(self, gap: Gap, scan: Scan) -> bool:
         if gap.reason == "outside the box":  # the zone's share of the part must lie within the inspected box
             part = scan.uncropped.extent.box
             ends = np.array([corner(part), corner(part) + sides(part) - 1]) - corner(scan.roi)
@@ -216,9 +245,14 @@ class Placed:
         nearby = scan.numbers[sampled(grown(box, 2, scan.shape)[0])]
         return bool((nearby == self.part).any() or not nearby.any())
 
-    def holds(self, found: MeasuredCandidates, slack: float) -> np.ndarray:
+    def holds(self, found: Reviewed, slack: int) -> np.ndarray:
         """Return which defects reach into the zone, with their tips moved out by `slack` doubts."""
-        table, boundaries = found.table, found.boundaries
+        table, boundaries, count = found.table, found.boundaries, found.detected_count
+        detected = self._recalled(lambda: self._holds(table, boundaries, slack)[:count], "rows", slack, count)
+        added = self._holds(table[count:], boundaries.chosen(np.arange(count, len(table))), slack)
+        return np.r_[detected, added]
+
+    def _holds(self, table: pl.DataFrame, boundaries: Boundaries, slack: int) -> np.ndarray:
         tips = slack * table["tips"].to_numpy() / 2
         inside = np.array(table["part"].eq_missing(self.part)) if self.part else np.ones(len(table), bool)
         if np.isfinite(self.box).any() and len(table):
@@ -236,24 +270,53 @@ class Placed:
         return inside
 
 
+def _within(air: np.ndarray, depth: float, spacing: np.ndarray) -> np.ndarray:
+    """Return the voxels that are within a depth of the air."""
+    if not air.any():
+        return air
+    if not np.ptp(spacing):  # the search for cubes is several times faster
+        return near(air, depth / spacing[0] + 1e-9)
+    return ndi.distance_transform_edt(~air, spacing) <= depth
+
+
 @dataclass(frozen=True)
 class PlacedRules:
+    """Rules with their zones in one scan. They serve one inspection, whose outlines their memory is of."""
+
     rules: Rules
     zones: list[Placed]
     """The whole part first, if it has rules of its own."""
+    memory: Memory
+
+    @staticmethod
+    def of(rules: Rules, volume: Volume, memory: Memory) -> "PlacedRules":
+        """Return the rules with their zones' boxes and depths, but without their masks and meshes."""
+        limits = [(WHOLE_PART, rules)] if rules.names else []
+        zones = [Placed.of(name, one, volume, memory) for name, one in (*limits, *rules.zones.items())]
+        return PlacedRules(rules, zones, memory)
 
 
-def place_rules(work: Work, rules: Rules, entire: Volume, roi: Box | None = None) -> PlacedRules:
-    """Check the rules against a scan, and place their zones in it or in its `roi`."""
-    volume = cropped(entire, roi) if roi else entire
+def place_rules(
+    work: Work, rules: Rules, entire: Volume, roi: Box | None = None, memory: Memory | None = None
+) -> PlacedRules:
+    """Check the rules against a scan, and place their zones in it or in its `roi`.
+
+    The `memory` of earlier rules for the same inspection spares the work on zones that have not moved.
+    """
     check_rules(rules, entire)
-    zones = [Placed.of(WHOLE_PART, rules, volume)] if rules.names else []
-    for name, zone in rules.zones.items():
-        placed = Placed.of(name, zone, volume)
-        if zone.mask:
-            drawn = as_volume(zone.mask)
-            mask, (low, high) = open_mask(drawn, entire), marked_ends(entire, drawn)
-            voxels = stage_mask(work, (cropped(mask, roi) if roi else mask).data, mask.name).voxels
-            placed = replace(placed, box=placed.box.clip(low, high), mask=voxels)
-        zones.append(placed)
-    return PlacedRules(rules, zones)
+    placed = PlacedRules.of(rules, cropped(entire, roi) if roi else entire, memory or Memory())
+    return replace(placed, zones=[_with_files(work, zone, entire, roi) for zone in placed.zones])
+
+
+def _with_files(work: Work, zone: Placed, entire: Volume, roi: Box | None) -> Placed:
+    limits = zone.limits
+    if isinstance(limits, Zone) and limits.mesh:
+        return replace(zone, mesh=read_mesh(limits.mesh))
+    if not (isinstance(limits, Zone) and limits.mask):
+        return zone
+    drawn = as_volume(limits.mask)
+    mask, (low, high) = open_mask(drawn, entire), marked_ends(entire, drawn)
+    mask = cropped(mask, roi) if roi else mask
+    staged = stage_mask(work, mask.data, mask.name)
+    runs = store_mask(work.about(staged.checksum, mask.shape), "zone", staged.voxels.__getitem__, mask.shape)
+    return replace(zone, box=zone.box.clip(low, high), mask=runs, mask_checksum=staged.checksum)

@@ -1,0 +1,57 @@
+"""What an inspection measured, and so which rules it can be judged by afterwards."""
+
+from dataclasses import dataclass
+
+from flawlight.io.placement import Placement
+from flawlight.volumes.verdicts.rules import SHAPE_RULES, Rules
+from flawlight.volumes.verdicts.zones import Placed
+
+FORMAT_VERSION = 3
+"""That of the result folders which are written today."""
+
+_AGAIN = "inspect the scan again"
+
+
+@dataclass(frozen=True)
+class Basis:
+    load_axis: int = 0
+    """The array's axis across which `sqrt_area` was measured."""
+    build_axis: int = 0
+    """The one by which cracks were told from lack of fusion."""
+    format_version: int = FORMAT_VERSION
+
+    @staticmethod
+    def of(rules: Rules | None, placement: Placement) -> "Basis":
+        """Return what an inspection by these rules measures."""
+        load, build = (rules.load_axis, rules.build_direction) if rules else ("z", "z")
+        return Basis(placement.names.index(load), placement.names.index(build))
+
+    @property
+    def lacks(self) -> str:
+        """Why the result can reject a part but never accept one, if it is too old to."""
+        if self.format_version == FORMAT_VERSION:
+            return ""
+        return (
+            f"a result of format {self.format_version} holds neither the gaps in its inspection nor the "
+            f"uncalled candidates, so it cannot show that a rule is met; {_AGAIN}"
+        )
+
+    def cannot_check(self, rule: str, zone: Placed, rules: Rules, placement: Placement) -> str:
+        """Return what is missing for a rule to have any figure in a zone, if anything is."""
+        wanted, names = Basis.of(rules, placement), placement.names
+        if rule == "max_sqrt_area" and wanted.load_axis != self.load_axis:
+            return f"the areas were measured with load_axis = {names[self.load_axis]}; {_AGAIN}"
+        by_direction = len({"crack", "lack of fusion"}.intersection(zone.limits.forbidden)) == 1
+        if rule == "forbidden" and by_direction and wanted.build_axis != self.build_axis:
+            return f"the kinds were told with build_direction = {names[self.build_axis]}; {_AGAIN}"
+        missing = self._missing(rule, zone) if self.lacks else ""
+        return missing and f"a result of format {self.format_version} does not hold {missing}; {_AGAIN}"
+
+    def _missing(self, rule: str, zone: Placed) -> str:
+        if rule in SHAPE_RULES:
+            return "the part's surface"
+        if rule == "max_local_porosity" or (rule == "max_porosity" and not zone.is_everywhere):
+            return "where the part's material lies"
+        if self.format_version == 1 and (rule == "min_surface_distance" or zone.depth is not None):
+            return "the defects' depths"
+        return "the defects' areas" if self.format_version == 1 and rule == "max_sqrt_area" else ""
