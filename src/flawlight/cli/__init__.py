@@ -13,7 +13,7 @@ from typing import Annotated
 
 import typer
 
-from flawlight.cli import builds, images, info, inspecting, judging, scans, simulation, studies
+from flawlight.cli import builds, images, info, inspecting, judging, report, scans, simulation, studies
 from flawlight.cli.terminal import printable
 from flawlight.errors import InputError
 
@@ -24,6 +24,7 @@ for command in (
     simulation.demo,
     inspecting.inspect,
     judging.judge,
+    report.report,
     scans.fit,
     scans.evaluate,
     scans.pod,

@@ -16,6 +16,7 @@ from flawlight.report.page import TEMPLATES
 
 NAMES = ("index.csv", "index.html")
 
+_PATIENCE = 3  # seconds: another result's turn takes far less, and a running batch writes every row itself
 _FIGURES = {"verdict": str, "defects": int, "largest_diameter": float, "porosity_percent": float, "unit": str}
 _COLUMNS = {"scan": str, **_FIGURES, "reason": str, "folder": str}
 
@@ -68,7 +69,7 @@ def refresh_index(folder: Path) -> None:
     if not (batch / ".flawlight-index").is_file():
         return
     try:
-        with locked(batch):
+        with locked(batch, _PATIENCE):
             with reading(batch / "index.csv", "the batch's index"):
                 rows = pl.read_csv((batch / "index.csv").read_bytes(), schema=pl.Schema(_COLUMNS)).to_dicts()
             own = result_row(folder)

@@ -189,20 +189,20 @@ def requirement(check: Entry) -> str:
 
 def conditions(check: Entry) -> list[str]:
     """Return a sentence for each setting that shapes a check's rule."""
-    settings = check.get("settings", {})
+    settings = check["settings"]
     return [text.format(settings[name]) for name, text in _SETTINGS.items() if name in settings]
 
 
 def scope(check: Entry) -> str:
     """Return the name of the part and the zone that a check covers."""
     if check["zone"] == _WHOLE_PART:
-        return f"Part {check['part']}" if check.get("part") else "Whole part"
-    return f"Part {check['part']}, zone “{check['zone']}”" if check.get("part") else f"Zone “{check['zone']}”"
+        return f"Part {check['part']}" if check["part"] else "Whole part"
+    return f"Part {check['part']}, zone “{check['zone']}”" if check["part"] else f"Zone “{check['zone']}”"
 
 
 def bounds(check: Entry) -> str:
     """Return where a check's zone lies, or nothing for the whole part."""
-    settings = check.get("settings", {})
+    settings = check["settings"]
     places = [f"from {axis} = {low} to {high}" for axis, (low, high) in settings.get("box", {}).items()]
     places += [
         text.format(settings[name] if name == "depth" else PurePath(settings[name]).name)
@@ -253,7 +253,7 @@ def difference(check: Entry, summary: Entry) -> str:
     """Return why a check's figure is not the one that is given for the whole scan, if it is not."""
     if check["rule"] not in _OVERALL:
         return ""
-    (key, name), numbers, settings = _OVERALL[check["rule"]], Numbers.of(summary), check.get("settings", {})
+    (key, name), numbers, settings = _OVERALL[check["rule"]], Numbers.of(summary), check["settings"]
     own, overall = (numbers.measured(value, check["unit"]) for value in (check["value"], summary[key]))
     causes = [text.format(settings[setting]) for setting, text in _CAUSES.items() if setting in settings]
     if scope(check) != "Whole part":
@@ -300,10 +300,9 @@ def verdict_sentences(summary: Entry) -> list[str]:
 
 def verdict_notes(summary: Entry) -> list[str]:
     """Return what a verdict rests on, and what it does not cover."""
-    notes = [
-        f"{share(summary['coverage']['inspected_share'])} of the material was inspected.",
-        *summary["notes"],
-    ]
+    notes = list(summary["notes"])
+    if _has_coverage(summary):
+        notes.insert(0, f"{share(summary['coverage']['inspected_share'])} of the material was inspected.")
     if decisions := summary["decisions"]:
         notes.append(
             f"This result follows {count(len(decisions), 'decision')} by an inspector, listed below."
@@ -367,8 +366,15 @@ def key_figures(summary: Entry) -> list[tuple[str, str]]:
         figures.append((numbers.size(summary["largest_diameter"]), "largest diameter"))
     interval = f" ({figure(low)} to {figure(high)})" if high else ""
     figures.append((percent(summary["porosity_percent"]), f"porosity{interval}"))
-    figures.append((share(summary["coverage"]["inspected_share"]), "of the material inspected"))
-    return [*figures, (numbers.size(summary["smallest_visible_diameter"]), "about the smallest visible void")]
+    if _has_coverage(summary):
+        figures.append((share(summary["coverage"]["inspected_share"]), "of the material inspected"))
+        figures.append((numbers.size(summary["smallest_visible_diameter"]), "about the smallest visible void"))
+    return figures
+
+
+def _has_coverage(summary: Entry) -> bool:
+    """Return whether a result is new enough to say what was not inspected."""
+    return summary["format_version"] >= 3
 
 
 def defect_heading(row: Entry, number: int) -> str:
@@ -414,30 +420,34 @@ def shape_sentences(summary: Entry) -> list[str]:
 
 def scan_facts(summary: Entry) -> list[tuple[str, str]]:
     """Return what was scanned and what it was held against, each fact with its name."""
-    numbers, model = Numbers.of(summary), summary["model"]
     voxels = " × ".join(map(str, summary["shape"])) + (", a box within the scan" if summary["roi"] else "")
     spacing = " × ".join(f"{step:g}" for step in summary["spacing"] or ())
-    surface = "in view" if summary["air_in_view"] else "none in view: the whole scan counts as the part"
-    surface = "from the mask that was given" if summary["masked"] else surface
-    if summary["leaves_scan"]:
-        surface += ". The part goes on beyond the scan, and only what the scan shows is judged."
-    inspected, rest = (figure(summary[f"{name}_volume"]) for name in ("inspected", "uninspected"))
     return [
         ("Scan", summary["scan"]),
         ("Voxels (z, y, x)", voxels),
         ("Voxel size", f"{spacing} mm" if spacing else "unknown"),
-        ("Surface", surface),
-        ("Inspected", f"{inspected} {numbers.cubic}, which leaves {rest} {numbers.cubic}"),
-        ("Learnt from", ", ".join(model["references"]) or "this scan"),
+        *(_coverage_facts(summary) if _has_coverage(summary) else ()),
+        ("Learnt from", ", ".join(summary["model"]["references"]) or "this scan"),
         ("Flawlight", summary["flawlight_version"]),
     ]
+
+
+def _coverage_facts(summary: Entry) -> list[tuple[str, str]]:
+    surface = "in view" if summary["air_in_view"] else "none in view: the whole scan counts as the part"
+    surface = "from the mask that was given" if summary["masked"] else surface
+    if summary["leaves_scan"]:
+        surface += ". The part goes on beyond the scan, and only what the scan shows is judged."
+    inspected, rest = (
+        f"{figure(summary[f'{name}_volume'])} {Numbers.of(summary).cubic}" for name in ("inspected", "uninspected")
+    )
+    return [("Surface", surface), ("Inspected", f"{inspected}, which leaves {rest}")]
 
 
 def checksums(summary: Entry) -> list[tuple[str, str]]:
     """Return the SHA-256 of each input that has one, with its name."""
     sums = {
         "Scan's voxels": summary["scan_sha256"],
-        "Model": summary["model"]["sha256"],
-        "Nominal shape": (summary.get("nominal") or {}).get("sha256"),
+        "Model": summary["model"].get("sha256"),
+        "Nominal shape": (summary["nominal"] or {}).get("sha256"),
     }
     return [(name, value) for name, value in sums.items() if value]

@@ -86,9 +86,11 @@
   )))
 ]
 
-= What was not inspected
+#if data.gaps.len() > 0 [= What was not inspected]
 #if data.gap_maps.len() > 0 { key(data.gap_key) + threes(data.gap_maps.map(drawing)) }
-#listing((auto, 1fr), ("Gap", "Why and where"), data.gaps.map(gap => (noted(gap.reason, gap.volume), gap.sentence)))
+#if data.gaps.len() > 0 {
+  listing((auto, 1fr), ("Gap", "Why and where"), data.gaps.map(gap => (noted(gap.reason, gap.volume), gap.sentence)))
+}
 
 #if data.shape != none {
   let shape = data.shape
