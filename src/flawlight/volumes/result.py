@@ -20,6 +20,7 @@ from flawlight.io.failures import expecting
 from flawlight.io.outputs import own_path, write_file
 from flawlight.io.volume import check_fits
 from flawlight.progress import Progress, silent
+from flawlight.report.index import refresh_index
 from flawlight.report.page import inspection_page
 from flawlight.settings import checked
 from flawlight.tiles.store import Store
@@ -398,6 +399,7 @@ class Inspection:
             np.save(staging / "block_probability.npy", self.block_probability)
             self._keep_evidence(staging, Path(folder))
             revisions.write_current(staging, summary, self.defects, self.page(summary))
+        refresh_index(Path(folder))
         return Path(folder) / REPORT
 
     def _keep_evidence(self, staging: Path, folder: Path) -> None:

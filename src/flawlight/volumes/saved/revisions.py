@@ -10,6 +10,7 @@ from jinja2 import Template
 
 from flawlight.io.outputs import writing
 from flawlight.io.tables import text_cell, write_csv
+from flawlight.report.index import refresh_index
 from flawlight.volumes.saved.folder import (
     RECORD,
     REPORT,
@@ -97,6 +98,7 @@ def show(folder: Path, summary: dict[str, Any], table: pl.DataFrame, more: Mappi
         for revision, files in ((old, kept), (summary["revision"], more)):
             write_in_revision(staging, revision, files)
         write_current(staging, summary, table, short_page(summary))
+    refresh_index(folder)
 
 
 def write_in_revision(staging: Path, revision: int, files: Mapping[str, bytes]) -> None:
