@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 PAPERS = {"a4": "a4", "letter": "us-letter"}
 
-_PICTURED, _LARGEST = 10, 2  # the deciding defects with slices, and the largest ones if none decides
+_PICTURED, _LARGEST = 8, 2  # the deciding defects with slices, and the largest ones if none decides
 _LONGEST_DETAIL = 200  # letters, which is two lines of the heading
 _LOGO_PIXELS = 800  # along its longer side, which is 450 to the inch as it is printed
 _MOST_LOGO_PIXELS = 50_000_000  # a large photograph

@@ -368,7 +368,9 @@ def key_figures(summary: Entry) -> list[tuple[str, str]]:
     figures.append((percent(summary["porosity_percent"]), f"porosity{interval}"))
     if _has_coverage(summary):
         figures.append((share(summary["coverage"]["inspected_share"]), "of the material inspected"))
-        figures.append((numbers.size(summary["smallest_visible_diameter"]), "about the smallest visible void"))
+        figures.append(
+            (numbers.size(summary["smallest_visible_diameter"]), "about the smallest visible void")
+        )
     return figures
 
 
@@ -438,7 +440,8 @@ def _coverage_facts(summary: Entry) -> list[tuple[str, str]]:
     if summary["leaves_scan"]:
         surface += ". The part goes on beyond the scan, and only what the scan shows is judged."
     inspected, rest = (
-        f"{figure(summary[f'{name}_volume'])} {Numbers.of(summary).cubic}" for name in ("inspected", "uninspected")
+        f"{figure(summary[f'{name}_volume'])} {Numbers.of(summary).cubic}"
+        for name in ("inspected", "uninspected")
     )
     return [("Surface", surface), ("Inspected", f"{inspected}, which leaves {rest}")]
 

@@ -92,6 +92,26 @@
   listing((auto, 1fr), ("Gap", "Why and where"), data.gaps.map(gap => (noted(gap.reason, gap.volume), gap.sentence)))
 }
 
+#if data.cards.len() > 0 {
+  heading(data.cards_heading)
+  block(sticky: true, note(data.slice_key))
+  for card in data.cards {
+    block(breakable: false, grid(
+      columns: (if card.slices.len() > 0 { 60% } else { 0% }, 1fr), gutter: 10pt,
+      threes(card.slices.map(captioned)), par(strong(card.heading)) + par(card.facts),
+    ))
+  }
+  par(data.more)
+}
+
+#if data.maps.len() > 0 {
+  block(breakable: false, above: 1.7em)[
+    = Where the defects lie
+    #key(data.map_key)
+    #threes(data.maps.map(drawing))
+  ]
+}
+
 #if data.shape != none {
   let shape = data.shape
   block(breakable: false, above: 1.7em)[
@@ -108,23 +128,6 @@
     note[The thinnest walls are #shape.walls.map(((letter, thickness, place)) => [#strong(letter), #thickness at #place]).join("; ").]
   }
   block(breakable: false, threes(shape.sections.map(captioned)) + par(note(shape.key)))
-}
-
-#if data.maps.len() > 0 {
-  block(breakable: false, above: 1.7em)[
-    = Where the defects lie
-    #key(data.map_key)
-    #threes(data.maps.map(drawing))
-  ]
-}
-
-#if data.cards.len() > 0 {
-  heading(data.cards_heading)
-  block(sticky: true, note(data.slice_key))
-  grid(columns: (1fr, 1fr), column-gutter: 14pt, row-gutter: 11pt, ..data.cards.map(card => grid.cell(breakable: false, stack(
-    spacing: 5pt, strong(card.heading), threes(card.slices.map(captioned)), note(card.facts),
-  ))))
-  par(data.more)
 }
 
 #block(breakable: false, above: 1.7em)[
