@@ -65,7 +65,7 @@ def _layer_map(result: "Inspection", index: int) -> tuple[Plot, str]:
 
 
 def _close_ups(result: "Inspection", row: dict[str, Any]) -> dict[str, Any]:
-    """Return an indication's `first` and `last` layer, and its `pictures`: those two, and one from the side."""
+    """Return an indication's `first` and `last` layer, and `pictures` of those two and from the side."""
     build, points = result.scan.volume, result.found.boundaries[row["id"] - 1]
     own = between(points.min(axis=0), points.max(axis=0) + 1)
     box = (grown(own, _LAYERS, build.shape)[0][0], *grown(own, _CELLS, build.shape)[0][1:])

@@ -49,7 +49,7 @@ def deciding(result: "Inspection") -> list[int]:
 
 
 def overrulings(result: "Inspection", numbers: Numbers) -> list[dict[str, Any]]:
-    """Return the decisions in force and the changes of rules: `what`, a `detail`, `name`, `time`, `reason`."""
+    """Return the decisions in force and the changes of rules, in words and in their order."""
     return [
         {
             "what": entry.describe(),

@@ -23,7 +23,7 @@ _SPARSE = 60  # defects, beyond which their symbols shrink so as not to cover ea
 
 
 def defect_maps(result: "Inspection", numbered: Sequence[int]) -> list[Plot]:
-    """Return the part seen along each axis, with a symbol for each defect and the numbers of those `numbered`."""
+    """Return the part seen along each axis, with a symbol for each defect. Some are `numbered` too."""
     defects, maps = result.defects.head(DRAWN), []
     labelled = result.found.table[[number - 1 for number in numbered]].select("z", "y", "x").rows()
     sizes = defects["equivalent_diameter"].to_numpy()

@@ -37,7 +37,7 @@ def coverage_maps(coverage: "Coverage", parts: list[dict[str, Any]]) -> tuple[li
 
 
 def gap_rows(coverage: "Coverage", numbers: Numbers) -> list[dict[str, str]]:
-    """Return the `reason`, the `volume` and the `sentence` of each kind of gap, with the cleared ones last."""
+    """Return the `reason`, the `volume` and the `sentence` of each kind of gap. Cleared ones come last."""
     rows, voxel = [], float(coverage.scan.spacing.prod())
     cleared = [coverage.gaps[number - 1] for number in sorted(coverage.cleared)]
     for gaps, start in ((coverage.standing, ""), (cleared, "Cleared by an inspector. ")):

@@ -143,8 +143,13 @@ def _words(result: "Inspection", summary: dict[str, Any], details: dict[str, str
         "warnings": [] if summary["verdict"] else summary["warnings"],
         "figures": wording.key_figures(summary),
         "parts": [
-            (str(one["part"]), numbers.point(one), f"{one['defects']:,}")
-            + (wording.percent(one["porosity_percent"]), one["verdict"])
+            (
+                str(one["part"]),
+                numbers.point(one),
+                f"{one['defects']:,}",
+                wording.percent(one["porosity_percent"]),
+                one["verdict"],
+            )
             for one in summary["parts"]
         ],
         "zones": wording.rule_table(summary),

@@ -1,0 +1,431 @@
+"""What a reader sees offline: the report, its wording, the PDF, a build's page and a batch's index."""
+
+import base64
+import io
+import itertools
+import os
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+import trimesh
+from hypothesis import given
+from hypothesis import strategies as st
+from lxml import html
+from phantoms import ball, scanned
+from PIL import Image
+from playwright.sync_api import sync_playwright
+from pypdf import PdfReader
+
+from flawlight import InputError, Inspection, Volume, VolumeDetector
+from flawlight.report import wording
+from flawlight.report.pdf import pdf_bytes, write_pdf
+from flawlight.report.views import views_of
+from flawlight.volumes.verdicts.rules import Rules, Zone
+
+SHAPE, VOXEL, ORIGIN = (48, 56, 64), 0.02, -210.0
+CONTRAST = VolumeDetector(detector="contrast")
+PORES = list(zip(itertools.product((14, 33), (15, 40), (13, 26, 39, 51)), [4.2] * 8 + [1.8] * 8, strict=True))
+"""The centre and the radius of each, in voxels. The large ones lie low."""
+RULES = {
+    "part": "Bracket 114",
+    "max_diameter": "0.12 mm",
+    "max_porosity": "5 %",
+    "ignore_below": "0.11 mm",
+    "merge_within": "30 um",
+    "zones": {
+        "top": {
+            "box": {"z": ["-209.5 mm", "-209 mm"]},
+            "max_count": 9,
+            "count_above": "0.115 mm",
+            "max_local_porosity": "60 %",
+            "window": "0.4 mm",
+        }
+    },
+}
+MARKUP = '#panic("x") *a* _b_ $c$ @d <e> </script><i> \\ "] // f'
+
+
+def block(pores=PORES):
+    density = np.zeros(SHAPE)
+    density[4:44, 5:51, 4:60] = 1
+    for centre, radius in pores:
+        density[ball(SHAPE, centre, radius)] = 0
+    return scanned(density, 0.01)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    scan = Volume(block(), (VOXEL,) * 3, name="bracket.tif", origin=(ORIGIN,) * 3)
+    return CONTRAST.inspect(scan, rules=RULES).save(tmp_path_factory.mktemp("bracket")).parent
+
+
+@pytest.fixture(scope="module")
+def result(folder):
+    return Inspection.load(folder)
+
+
+@pytest.fixture(scope="module")
+def reviewed(folder, tmp_path_factory):
+    result = Inspection.load(shutil.copytree(folder, tmp_path_factory.mktemp("reviewed") / "moved"))
+    result = result.decide("dismiss", "Zoë Петрова", MARKUP, defects=[2])
+    result = result.decide("dismiss", "Zoë Петрова", "Clicked by mistake", defects=[3])
+    result = result.decide("undo", "Zoë Петрова", "It is real", undoes=result.revision)
+    place = np.array([20, 28, 24]) * VOXEL + ORIGIN
+    result = result.decide("add", "Ngọc", "Seen in the slices", kind="crack", place=place, size=0.1)
+    return result.decide("sign", "Ngọc")
+
+
+@pytest.fixture(scope="module")
+def plate(tmp_path_factory):
+    """A stepped plate with a boss 4 voxels high that its drawing lacks. Its thinnest wall is 12 voxels."""
+    density, boxes = np.zeros((44, 60, 64)), []
+    for box in (np.s_[8:36, 8:24, 8:56], np.s_[8:20, 24:52, 8:56], np.s_[20:27, 24:32, 8:22]):
+        density[box] = 1
+        ends = np.array([(span.start, span.stop) for span in box]).T[:, ::-1]
+        boxes.append(trimesh.creation.box(bounds=0.1 * (ends - 0.5)))
+    trimesh.boolean.union(boxes).export(drawing := tmp_path_factory.mktemp("plate") / "plate.stl")
+    density[36:40, 12:20, 40:48] = 1
+    scan = Volume(scanned(density, 0.01), (0.1,) * 3)
+    result = CONTRAST.inspect(scan, cad=drawing, rules={"max_deviation": "0.2 mm"})
+    return Inspection.load(result.save(drawing.with_name("out")).parent)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (shutil.which("chromium") or os.environ.get("CI")):
+        pytest.skip("needs chromium on the PATH")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+
+
+@pytest.fixture
+def opened(browser):
+    """Open a page on a telephone's screen. Afterwards, check that it had no error and fetched nothing."""
+    page, problems = browser.new_page(viewport={"width": 390, "height": 800}), []
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("request", lambda one: one.is_navigation_request() or problems.append(one.url))
+
+    def opened(path):
+        page.goto(Path(path).absolute().as_uri())
+        if page.locator("#scene").count():
+            page.wait_for_selector("body.drawn")
+        return page
+
+    yield opened
+    page.close()
+    assert not problems
+
+
+def parsed(folder, name="report.html"):
+    return html.fromstring(Path(folder, name).read_text(encoding="utf-8"))
+
+
+def text_of(element, path="//body"):
+    words = (text for one in element.xpath(path) for text in one.xpath(".//text()[not(ancestor::script)]"))
+    return " ".join(" ".join(words).split())
+
+
+def pages_of(pdf):
+    return [" ".join(page.extract_text().split()) for page in PdfReader(io.BytesIO(pdf)).pages]
+
+
+def picture_in(figure):
+    uri = figure.xpath(".//*[local-name()='image']/@href")[0]
+    return np.array(Image.open(io.BytesIO(base64.b64decode(uri.partition(",")[2]))))
+
+
+def test_every_setting_is_shown_and_figures_that_differ_say_why(folder, result):
+    text, porosity = text_of(parsed(folder)), result.summary["porosity_percent"]
+    assert result.summary["rules"][1]["value"] < 0.95 * porosity
+    for sentence in (
+        "Defects under 0.11 mm across are left out.",
+        "Defects within 30 um of each other are judged as one.",
+        "Only those more than 0.115 mm across are counted.",
+        "A window is a cube with a side of 0.4 mm.",
+        "This is the material from z = -209.5 mm to -209 mm.",
+        f"The whole scan's porosity is {porosity:#.3g} %, but this rule leaves out defects under 0.11 mm",
+        "The whole scan's number of defects is 16, but this rule covers only this zone",
+    ):
+        assert sentence in text
+
+
+def test_every_key_of_the_rules_has_words(result):
+    given = {name: "0.3 mm" for name in Zone.model_fields if name not in ("box", "mask", "mesh", "frame")}
+    given |= {
+        "max_porosity": "1 %",
+        "max_local_porosity": "2 %",
+        "max_count": 4,
+        "forbidden": ["crack", "pore"],
+    }
+    given |= {"depth": "0.27 mm", "ignore_below": "0.01 mm", "window": "0.5 mm", "merge_within": "0.02 mm"}
+    verdict = result.judge(Rules(zones={"skin": given}, load_axis="y"))
+    (zone,) = wording.rule_table(result.summary | verdict.summary())
+    text = " ".join(zone["notes"] + [f"{one['requirement']} {one['conditions']}" for one in zone["checks"]])
+    assert len({one["requirement"] for one in zone["checks"]}) == len(Zone(**given).names) == 10
+    assert all(one in text for one in ("0.27 mm", "0.01 mm", "0.5 mm", "0.02 mm", "crack or pore", "along y"))
+    assert "_" not in text + " ".join(wording.reasons(result.summary | verdict.summary()))
+
+
+@pytest.mark.parametrize(
+    ("rules", "sentence"),
+    [
+        (
+            {"forbidden": "pore"},
+            r"There may be no pore\. The scan shows 16 such defects \(defects .* and 11 more\)\.",
+        ),
+        ({"max_count": 15}, r"The number of defects may be at most 15\. The count is 16 \(.*"),
+        (
+            {"max_diameter": "0.171 mm"},
+            r".* across\. The largest is 0\.1\d\d mm across.*(uncertain|is possible).*",
+        ),
+        ({"min_wall": "1 mm"}, r"No wall may be thinner than 1 mm\. That is not certain: it needs --cad.*"),
+        (
+            {"zones": {"a: b": {"depth": "1 mm", "min_surface_distance": "0.15 mm"}}},
+            r"Zone “a: b”: No defect may lie less than 0.15 mm .* The shallowest lies 0\.\d+ mm below it \(.*",
+        ),
+    ],
+)
+def test_reasons_are_plain_sentences(result, rules, sentence):
+    assert re.fullmatch(sentence, wording.reasons(result.summary | result.judge(rules).summary())[-1])
+
+
+def test_all_that_break_a_rule_are_named_or_counted(folder):
+    page = parsed(folder)
+    assert re.search(
+        r"\(defects \d, \d, \d, \d, \d and 3 more\)", text_of(page, "//*[contains(@class, 'verdict')]")
+    )
+    assert re.search(r"See( \d ,?){5} ?and 3 more", text_of(page, "//table[contains(@class, 'rules')]"))
+    assert sorted(map(int, page.xpath("//tr[@class='named']/td[1]/a/text()"))) == list(range(1, 9))
+
+
+def test_places_far_from_the_origin_are_given_to_the_voxel(folder, result):
+    for row in result.defects.head(12).iter_rows(named=True):
+        centre = min(
+            (one for one, _ in PORES),
+            key=lambda at: np.abs(np.array(at) * VOXEL + ORIGIN - [row[axis] for axis in "zyx"]).sum(),
+        )
+        captions = parsed(folder).xpath(f"//*[@id='defect-{row['id']}']//figcaption/text()")[:3]
+        shown = [float(caption.split()[2]) for caption in captions]
+        np.testing.assert_allclose(shown, np.array(centre) * VOXEL + ORIGIN, atol=1.01 * VOXEL, rtol=0)
+    ticks = parsed(folder).xpath("//*[@id='maps']/figure[2]//*[local-name()='g']/*/text()")
+    assert {"-209.5", "-209.0"} <= set(ticks)
+
+
+@given(st.floats(-1e4, 1e4), st.floats(1e-4, 10))
+def test_a_written_place_is_within_half_a_voxel(place, voxel):
+    assert abs(float(wording.Numbers("mm", voxel).place(place)) - place) <= 0.501 * voxel
+
+
+@given(st.permutations(range(3)), st.tuples(*[st.sampled_from([-1, 1])] * 3))
+def test_z_is_up_however_the_array_lies(order, signs):
+    direction = np.eye(3)[order] * np.array(signs)[:, None]
+    volume = Volume(np.zeros((3, 4, 5)), (1.0, 2.0, 3.0), direction=tuple(map(tuple, direction.tolist())))
+    places = dict(zip("zyx", np.tensordot(direction.T * (1, 2, 3), np.indices(volume.shape), 1), strict=True))
+    for view, (right, up) in zip(views_of(volume), ("xy", "xz", "yz"), strict=True):
+        assert (view.name(view.right), view.name(view.up)) == (right, up)
+        assert (np.diff(view.upright(places[right].take(0, view.along)), axis=1) > 0).all()
+        assert (np.diff(view.upright(places[up].take(0, view.along)), axis=0) < 0).all()
+
+
+def test_maps_slices_and_sections_have_z_up_and_name_their_axes(plate):
+    page = parsed(plate.folder)
+    for side in page.xpath("//*[@id='maps']/figure[4] | //*[@id='sections']/figure[3]"):
+        filled = (picture_in(side)[..., 3] > 0).sum(axis=1)
+        assert filled[filled > 0][0] < filled[filled > 0][-2] / 2  # the boss is on top, and the base below
+        assert {"y (mm)", "z (mm)"} <= set(side.xpath(".//text()"))
+    side = page.xpath("//*[@id='defect-1']//figure")[2]
+    assert side.xpath("figcaption/text()")[0].endswith("y → z ↑")
+    assert picture_in(side)[0].mean() + 100 < picture_in(side)[-1].mean()  # air above, and metal below
+
+
+def test_the_shape_is_shown_in_a_small_page(plate, opened):
+    page = opened(plate.folder / "report.html")
+    assert (plate.folder / "report.html").stat().st_size < 400_000
+    assert float(page.inner_text("#walls tr:nth-child(1) td:nth-child(2)")) == pytest.approx(1.2, abs=0.1)
+    assert page.locator("#sections path[stroke-dasharray]").count() == 3
+    assert page.locator("#defect-1 path[stroke-dasharray]").count() >= 2
+
+    def surface():
+        uri = page.evaluate("document.getElementById('surface').toDataURL()")
+        return np.array(Image.open(io.BytesIO(base64.b64decode(uri.partition(",")[2]))), int)
+
+    first = surface()
+    part, red = (np.nonzero(one)[0] for one in (first[..., 3], first[..., 0] > first[..., 2] + 60))
+    assert 0.005 < len(red) / len(part) < 0.1
+    assert np.median(red) < np.quantile(part, 0.4)  # the boss
+    page.locator("#surface").press("ArrowLeft")
+    turned = surface()
+    page.locator("#cut").fill("0")
+    assert (turned != first).any()
+    assert (
+        (surface() == (85, 90, 98, 255)).all(axis=2).sum()
+        > 1000
+        > (turned == (85, 90, 98, 255)).all(axis=2).sum()
+    )
+
+
+def test_any_defect_can_be_found(folder, result, opened):
+    page, row = opened(folder / "report.html"), result.defects.row(15, named=True)
+    before = page.evaluate("document.getElementById('scene').toDataURL()")
+    page.locator("#defects").get_by_role("link", name="16").click()
+    marks = page.locator("#maps .cursor circle").all()
+    shares = {
+        axis: ((row[axis] - ORIGIN) / VOXEL + 0.5) / side for axis, side in zip("zyx", SHAPE, strict=True)
+    }
+    for mark, (right, up) in zip(marks, ("xy", "xz", "yz"), strict=True):
+        shown = [float(mark.get_attribute(name)[:-1]) / 100 for name in ("cx", "cy")]
+        assert shown == pytest.approx([shares[right], 1 - shares[up]], abs=0.005)
+    assert page.evaluate("document.getElementById('scene').toDataURL()") != before
+    page.fill("#find", "17")
+    assert page.is_visible("#unknown")
+
+
+def test_blanks_sort_last_and_kinds_by_name(reviewed, opened):
+    result = reviewed.decide("reclassify", "Ngọc", "It is flat", defects=[5], kind="lack of fusion")
+    page = opened(result.write_report())
+
+    def column(name, index):
+        page.locator("#defects").get_by_role("button", name=name, exact=True).click()
+        return page.locator(f"#defects td:nth-child({index})").all_inner_texts()
+
+    for is_reversed in (False, True):
+        cells = column("Sphericity", 9)
+        known = [cell for cell in cells if cell != "–"]
+        assert cells == sorted(known, key=float, reverse=is_reversed) + ["–"] * (len(cells) - len(known))
+        assert cells[-1] == "–" != cells[0]
+    assert [cell[2:] for cell in column("Kind", 2)[:3]] == ["crack", "lack of fusion", "pore"]
+
+
+def test_a_telephone_shows_all_of_it_legibly(folder, plate, opened):
+    for path in (folder, plate.folder):
+        page = opened(path / "report.html")
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        heights = page.locator(".plots g text").evaluate_all(
+            "all => all.map(one => one.getBoundingClientRect().height)"
+        )
+        assert min(heights) >= 12
+
+
+def test_printed_pages_have_headings_and_the_signature_names_part_and_verdict(folder, opened):
+    page = opened(folder / "report.html")
+    page.locator("#defects tbody").evaluate("body => body.innerHTML = body.innerHTML.repeat(6)")
+    pages = pages_of(page.pdf(page_ranges="2-"))
+    of_table = [text for text in pages if " closed " in text]
+    assert len(of_table) > 1
+    assert all("Sphericity" in text for text in of_table)
+    assert all(words in pages[-1] for words in ("Inspected by", "Bracket 114: bracket.tif", "Reject"))
+
+
+def test_both_reports_show_each_overruling_without_the_scan(reviewed):
+    pdf = " ".join(pages_of(pdf_bytes(reviewed)))
+    for text in (text_of(html.fromstring(reviewed.page(reviewed.summary))), pdf):
+        for words in ("Dismissed defect 2", "Zoë Петрова", MARKUP, "Seen in the slices", "Signed by Ngọc"):
+            assert words in text
+        assert "Added defect 17 (crack)" in text
+        assert "Clicked by mistake" not in text
+
+
+def test_the_pdf(run, folder, result):
+    Image.new("RGB", (90, 30), "navy").save("logo.jpg")
+    details = {"serial": "0042", "build": "B-17", "material": "Ti-6Al-4V", "operator": "Łukasz"}
+    options = [word for name, text in details.items() for word in (f"--{name}", text)]
+    assert run("report", folder, "--pdf", "out.pdf", "--logo", "logo.jpg", *options)[:2] == (
+        0,
+        "PDF: out.pdf\n",
+    )
+    pages = pages_of(Path("out.pdf").read_bytes())
+    assert len(pages) <= 4
+    assert PdfReader("out.pdf").pages[0].images[0].image.size == (90, 30)
+    assert all(words in pages[0] for words in (*details.values(), *wording.reasons(result.summary)))
+    assert all(f"Reject · Revision 1 · Page {n} of {len(pages)}" in text for n, text in enumerate(pages, 1))
+    assert all(f"{number}. Pore" in " ".join(pages) for number in range(1, 9))
+    assert result.summary["scan_sha256"] in " ".join(pages)
+    assert all(words in pages[-1] for words in ("Signature", "This report is about Bracket 114 · 0042"))
+
+
+def test_the_pdf_shows_the_shape_and_loses_no_letter(plate):
+    text = "".join(pages_of(pdf_bytes(plate, operator="张\u202e\ue000", paper="Letter")))
+    assert all(words in text for words in ("the drawing plate.stl", "The thinnest walls", "[U+202E][U+E000]"))
+    assert "张" in text or "[U+5F20]" in text
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_released_result_gets_a_pdf_that_says_what_it_lacks(version):
+    result = Inspection.load(Path(__file__).parent / "data" / f"inspection-{version}")
+    assert result.lacks in " ".join(pages_of(pdf_bytes(result)))
+
+
+def test_the_pdf_replaces_nothing_unasked(result, tmp_path):
+    (scan := tmp_path / "scan.tif").write_bytes(b"II*\0")
+    (old := tmp_path / "old.pdf").write_bytes(b"%PDF-1.7")
+    for path, options, cause in (
+        (scan, {"force": True}, "is not a PDF"),
+        (old, {}, "--force"),
+        (old, {"force": True, "logo": scan}, "PNG"),
+        (old, {"force": True, "serial": "9" * 999}, "serial number has 999 letters"),
+        (old, {"force": True, "paper": "a3"}, "a4 or letter"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            write_pdf(result, path, **options)
+    assert (scan.read_bytes(), old.read_bytes()) == (b"II*\0", b"%PDF-1.7")
+
+
+def test_the_index_gives_the_cause_and_follows_each_result(run, opened):
+    scans = {"sound": block([]), "near": block(PORES[:1])[:, :, :40], "bad": block([((24, 28, 32), 9)])}
+    for name, grey in scans.items():
+        np.save(name, grey)
+    Path("rules.toml").write_text('max_diameter = "0.17 mm"')
+    options = "--detector", "contrast", "--voxel-size", "20um", "--rules", "rules.toml"
+    assert run("inspect", "sound.npy", "near.npy", "lost.npy", "bad.npy", "--out", "out", *options)[0] == 2
+
+    def verdicts():
+        listed = pl.read_csv("out/index.csv")["verdict"].to_list()
+        assert [
+            text.split()[1].lower() for text in parsed("out", "index.html").xpath("//td/span/text()")
+        ] == listed
+        return listed
+
+    assert verdicts() == ["accept", "review", "error", "reject"]
+    assert re.search(r"more than 0.17 mm across\. .*\(defect 1\)", pl.read_csv("out/index.csv")["reason"][1])
+    page = opened("out/index.html")
+    page.get_by_role("button", name="Verdict").click()
+    assert [text[2:] for text in page.locator("td .outcome").all_inner_texts()] == [
+        "Error",
+        "Reject",
+        "Review",
+        "Accept",
+    ]
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+    np.save("sound", scans["bad"])
+    assert run("inspect", "sound.npy", "--out", "out/sound", "--force", *options)[0] == 3
+    Inspection.load("out/near").decide("confirm", "Ngọc", "Measured", defects=[1], size=0.1)
+    assert verdicts() == ["reject", "accept", "error", "reject"]
+    Path("out/index.csv").write_text("scan;verdict\n")
+    with pytest.warns(UserWarning, match="index is out of date for bad"):
+        assert Inspection.load("out/bad").revise({"max_diameter": "1 mm"}).verdict == "accept"
+
+
+def test_each_indication_has_a_close_up_with_its_first_and_last_layer(tmp_path, opened):
+    signal = np.random.default_rng(0).normal(1, 0.03, (40, 24, 400)).astype(np.float32)
+    spans = {12 + 26 * index: (4 + 2 * index, 4 + 2 * index + index % 3) for index in range(14)}
+    for x, (first, last) in spans.items():
+        signal[first : last + 1, 9:15, x : x + 6] += 0.5 if x % 4 else -0.5
+    result = CONTRAST.inspect(Volume(signal, (0.04, 0.1, 0.1), first_layer=101))
+    page = parsed(result.save(tmp_path).parent)
+    assert len(result.defects) == len(spans)
+    for number, x in result.defects.select("id", "x").iter_rows():
+        first, last = (101 + layer for layer in spans[min(spans, key=lambda start: abs(start - 10 * x))])
+        (card,) = page.xpath(f"//*[@id='indication-{number}']")
+        assert card.findtext("h3").endswith(
+            f"layer {first}" if first == last else f"layers {first} to {last}"
+        )
+        captions = [caption.split(" ·")[0] for caption in card.xpath(".//figcaption/text()")[:-1]]
+        assert captions == [f"Layer {layer}" for layer in sorted({first, last})]
+        assert (picture_in(card).min(axis=2) < 60).mean() > 0.04  # its deep colour is no mere speck
+    assert opened(tmp_path / "report.html").evaluate("document.documentElement.scrollWidth") == 390
