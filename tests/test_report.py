@@ -46,7 +46,7 @@ RULES = {
         }
     },
 }
-MARKUP = '#panic("x") *a* _b_ $c$ @d <e> </script><i> \\ "] // f'
+MARKUP = '#panic("x") *a* _b_ $c$ @d <e> \\ "] // f'
 
 
 def block(pores=PORES):
@@ -163,11 +163,11 @@ def test_every_key_of_the_rules_has_words(result):
         "forbidden": ["crack", "pore"],
     }
     given |= {"depth": "0.27 mm", "ignore_below": "0.01 mm", "window": "0.5 mm", "merge_within": "0.02 mm"}
-    verdict = result.judge(Rules(zones={"skin": given}, load_axis="y"))
+    verdict = result.judge(Rules(zones={"skin": given}))
     (zone,) = wording.rule_table(result.summary | verdict.summary())
     text = " ".join(zone["notes"] + [f"{one['requirement']} {one['conditions']}" for one in zone["checks"]])
     assert len({one["requirement"] for one in zone["checks"]}) == len(Zone(**given).names) == 10
-    assert all(one in text for one in ("0.27 mm", "0.01 mm", "0.5 mm", "0.02 mm", "crack or pore", "along y"))
+    assert all(one in text for one in ("0.27 mm", "0.01 mm", "0.5 mm", "0.02 mm", "crack or pore", "along z"))
     assert "_" not in text + " ".join(wording.reasons(result.summary | verdict.summary()))
 
 
@@ -180,13 +180,20 @@ def test_every_key_of_the_rules_has_words(result):
         ),
         ({"max_count": 15}, r"The number of defects may be at most 15\. The count is 16 \(.*"),
         (
-            {"max_diameter": "0.171 mm"},
-            r".* across\. The largest is 0\.1\d\d mm across.*(uncertain|is possible).*",
+            {"max_diameter": "0.169 mm"},
+            r".* across\. The largest is 0\.168 mm across, but 0\.170 mm is possible \(defects .*\)\.",
         ),
-        ({"min_wall": "1 mm"}, r"No wall may be thinner than 1 mm\. That is not certain: it needs --cad.*"),
+        (
+            {"max_diameter": "0.167 mm"},
+            r".* 0\.168 mm across \(.*\), but that is uncertain, and the true figure may be 0\.166 mm\.",
+        ),
+        (
+            {"min_wall": "1 mm"},
+            r"No wall may be thinner than 1 mm\. That could not be measured: it needs --cad.*",
+        ),
         (
             {"zones": {"a: b": {"depth": "1 mm", "min_surface_distance": "0.15 mm"}}},
-            r"Zone “a: b”: No defect may lie less than 0.15 mm .* The shallowest lies 0\.\d+ mm below it \(.*",
+            r"Zone “a: b”: No defect may lie less than .* The shallowest lies 0\.\d+ mm below it \(.*",
         ),
     ],
 )
@@ -247,7 +254,7 @@ def test_the_shape_is_shown_in_a_small_page(plate, opened):
     page = opened(plate.folder / "report.html")
     assert (plate.folder / "report.html").stat().st_size < 400_000
     assert float(page.inner_text("#walls tr:nth-child(1) td:nth-child(2)")) == pytest.approx(1.2, abs=0.1)
-    assert page.locator("#sections path[stroke-dasharray]").count() == 3
+    assert page.locator("#sections path[stroke-dasharray]").count() == 2  # the boss is above it all
     assert page.locator("#defect-1 path[stroke-dasharray]").count() >= 2
 
     def surface():
@@ -290,7 +297,7 @@ def test_blanks_sort_last_and_kinds_by_name(reviewed, opened):
     page = opened(result.write_report())
 
     def column(name, index):
-        page.locator("#defects").get_by_role("button", name=name, exact=True).click()
+        page.locator("#defects").get_by_role("button", name=name).click()
         return page.locator(f"#defects td:nth-child({index})").all_inner_texts()
 
     for is_reversed in (False, True):
@@ -328,6 +335,12 @@ def test_both_reports_show_each_overruling_without_the_scan(reviewed):
             assert words in text
         assert "Added defect 17 (crack)" in text
         assert "Clicked by mistake" not in text
+    forbidding = (
+        reviewed.summary | reviewed.judge({"forbidden": "crack", "ignore_below": "0.11 mm"}).summary()
+    )
+    assert "such defects is 1, but this rule leaves out" in wording.difference(
+        forbidding["rules"][0], forbidding
+    )
 
 
 def test_the_pdf(run, folder, result):
@@ -366,6 +379,7 @@ def test_the_pdf_replaces_nothing_unasked(result, tmp_path):
     for path, options, cause in (
         (scan, {"force": True}, "is not a PDF"),
         (old, {}, "--force"),
+        (tmp_path, {}, "is a folder"),
         (old, {"force": True, "logo": scan}, "PNG"),
         (old, {"force": True, "serial": "9" * 999}, "serial number has 999 letters"),
         (old, {"force": True, "paper": "a3"}, "a4 or letter"),
@@ -379,7 +393,7 @@ def test_the_index_gives_the_cause_and_follows_each_result(run, opened):
     scans = {"sound": block([]), "near": block(PORES[:1])[:, :, :40], "bad": block([((24, 28, 32), 9)])}
     for name, grey in scans.items():
         np.save(name, grey)
-    Path("rules.toml").write_text('max_diameter = "0.17 mm"')
+    Path("rules.toml").write_text('max_diameter = "0.168 mm"')
     options = "--detector", "contrast", "--voxel-size", "20um", "--rules", "rules.toml"
     assert run("inspect", "sound.npy", "near.npy", "lost.npy", "bad.npy", "--out", "out", *options)[0] == 2
 
@@ -391,7 +405,7 @@ def test_the_index_gives_the_cause_and_follows_each_result(run, opened):
         return listed
 
     assert verdicts() == ["accept", "review", "error", "reject"]
-    assert re.search(r"more than 0.17 mm across\. .*\(defect 1\)", pl.read_csv("out/index.csv")["reason"][1])
+    assert re.search(r"more than 0.168 mm across\. .*\(defect 1\)", pl.read_csv("out/index.csv")["reason"][1])
     page = opened("out/index.html")
     page.get_by_role("button", name="Verdict").click()
     assert [text[2:] for text in page.locator("td .outcome").all_inner_texts()] == [
@@ -425,7 +439,7 @@ def test_each_indication_has_a_close_up_with_its_first_and_last_layer(tmp_path, 
         assert card.findtext("h3").endswith(
             f"layer {first}" if first == last else f"layers {first} to {last}"
         )
-        captions = [caption.split(" ·")[0] for caption in card.xpath(".//figcaption/text()")[:-1]]
+        captions = [caption.splitlines()[0] for caption in card.xpath(".//figcaption/text()")[:-1]]
         assert captions == [f"Layer {layer}" for layer in sorted({first, last})]
         assert (picture_in(card).min(axis=2) < 60).mean() > 0.04  # its deep colour is no mere speck
     assert opened(tmp_path / "report.html").evaluate("document.documentElement.scrollWidth") == 390

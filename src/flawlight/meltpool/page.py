@@ -81,10 +81,10 @@ def _close_ups(result: "Inspection", row: dict[str, Any]) -> dict[str, Any]:
         picture.image(above.upright(_coloured(signal[index])), ends)
         picture.lines(above.outlines(footprint[None], box), "black", width=1)
         picture.scale_bar(build.units)
-        pictures.append((picture, f"{name} · x → y ↑"))
+        pictures.append((picture, f"{name}\nx → y ↑"))
     picture = Drawing(f"Indication {row['id']} from the side", side.ends(box), (_SIDE, _SIDE))
     picture.image(side.upright(_coloured(signal[:, footprint.sum(axis=1).argmax()])), picture.ends)
-    pictures.append((picture, f"Layers {start} to {start + len(signal) - 1} · x → z ↑"))
+    pictures.append((picture, f"Layers {start} to {start + len(signal) - 1}\nx → z ↑"))
     return {"first": start + first, "last": start + last, "pictures": pictures}
 
 

@@ -53,7 +53,9 @@ def overrulings(result: "Inspection", numbers: Numbers) -> list[dict[str, Any]]:
     return [
         {
             "what": entry.describe(),
-            "detail": _concerned(result, entry.defects, entry.gaps, numbers),
+            "detail": f"They gave the verdict {entry.verdict}."
+            if entry.rules
+            else _concerned(result, entry.defects, entry.gaps, numbers),
             "name": entry.name or "No name was given",
             "time": wording.moment(entry.time),
             "reason": entry.reason,
@@ -70,6 +72,6 @@ def _concerned(result: "Inspection", defects: Sequence[int], gaps: Sequence[int]
     for number in defects[:_DESCRIBED]:
         is_detected = number <= len(result.detected.table)
         row = (result.detected if is_detected else result.found).table.row(number - 1, named=True)
-        start = f"The detector had {number} as {row['kind']}," if is_detected else "It is"
+        start = f"The detector took number {number} for “{row['kind']}”," if is_detected else "It is"
         sentences.append(f"{start} {numbers.size(row['diameter'])} across, at {numbers.point(row)}.")
     return " ".join(sentences)

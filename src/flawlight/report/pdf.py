@@ -9,7 +9,6 @@ import os
 import shutil
 import tempfile
 import unicodedata
-from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -66,6 +65,8 @@ def write_pdf(
         InputError: If the file is in the way or cannot be written, or a detail cannot be used.
     """
     path = Path(path)
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder; give the PDF's own name, such as {path / 'report.pdf'}")
     if path.exists():
         with reading(path, "the file that is in the way"), path.open("rb") as file:
             if file.read(5) != b"%PDF-":
@@ -217,33 +218,34 @@ def _typeset(folder: Path, data: dict[str, Any]) -> bytes:
     for file in (_TEMPLATE, *_FONTS):
         shutil.copyfile(file, folder / file.name)
 
-    def compiled(can_draw: Callable[[str], bool]) -> bytes:
-        (folder / "data.json").write_text(json.dumps(_as_data(data, can_draw)), encoding="utf-8")
+    def compiled(letters: set[int] | None) -> bytes:
+        values = _as_data(data, letters) | {"is_spelt": letters is not None}
+        (folder / "data.json").write_text(json.dumps(values), encoding="utf-8")
         main = str(folder / _TEMPLATE.name)
         return typst.compile(main, root=str(folder), font_paths=[str(folder)], pdf_standards="a-2b")
 
     try:
-        return compiled(lambda _: True)
+        return compiled(None)
     except typst.TypstError as error:
         if "font" not in error.message:
             raise
-    letters = set.intersection(*(set(FT2Font(str(font)).get_charmap()) for font in _FONTS))
-    return compiled(lambda letter: ord(letter) in letters)
+    return compiled(set.intersection(*(set(FT2Font(str(font)).get_charmap()) for font in _FONTS)))
 
 
-def _as_data(value: Any, can_draw: Callable[[str], bool]) -> Any:
-    """Return plain data, in which drawings are SVG and each letter that cannot be shown is its code."""
+def _as_data(value: Any, letters: set[int] | None) -> Any:
+    """Return plain data, in which drawings are SVG and every letter can be shown."""
     if isinstance(value, Drawing):
         return str(value.svg())
     if isinstance(value, dict):
-        return {name: _as_data(one, can_draw) for name, one in value.items()}
+        return {name: _as_data(one, letters) for name, one in value.items()}
     if isinstance(value, list | tuple):
-        return [_as_data(one, can_draw) for one in value]
+        return [_as_data(one, letters) for one in value]
     if not isinstance(value, str):
         return value
-    return "".join(
-        one
-        if one in _KEPT or (unicodedata.category(one)[0] != "C" and can_draw(one))
-        else f"[U+{ord(one):04X}]"
-        for one in value.replace("\r\n", "\n").replace("\t", " ")
-    )
+    return "".join(_shown(letter, letters) for letter in value.replace("\r\n", "\n").replace("\t", " "))
+
+
+def _shown(letter: str, letters: set[int] | None) -> str:
+    """Return a letter, or its code if it is invisible or is not among the `letters` that can be drawn."""
+    can_draw = unicodedata.category(letter)[0] != "C" and (letters is None or ord(letter) in letters)
+    return letter if can_draw or letter in _KEPT else f"[U+{ord(letter):04X}]"

@@ -15,7 +15,8 @@ from flawlight.report.pictures import image_uri
 WIDTH = 340
 """Of a plot with axes, in pixels. That fits a telephone, so its letters never shrink."""
 
-_LETTER = 7  # pixels across a digit of a tick's label
+_LETTER, _LINE = 8, 12  # pixels across a digit and up it
+_CLEAR = (3, 0)  # pixels that keep a label from its point, and from reading as one with its neighbour
 _TICK_ROOM = 30  # pixels between the labels of two ticks
 _SMOOTH = 0.3  # pixels by which a line may stray from its points
 _FINEST = 1.5  # an image's pixels for each of the drawing's
@@ -33,6 +34,7 @@ class Drawing:
     def __init__(self, title: str, ends: Any, size: Sequence[float]) -> None:
         self.title, self.ends, self.size = title, np.array(ends, float), np.array(size, float)
         self._marks: list[str] = []
+        self._labels: list[tuple[np.ndarray, np.ndarray]] = []
 
     def pixels(self, points: Any) -> np.ndarray:
         """Return where points lie, from the top left corner."""
@@ -81,23 +83,29 @@ class Drawing:
             )
 
     def label(self, point: Any, text: object) -> None:
-        """Write beside a point."""
-        across, down = np.clip(self.pixels(point)[0] + (6, -5), 11, self.size - (_LETTER * len(str(text)), 0))
-        self._marks.append(
-            f'<text x="{across:.0f}" y="{down:.0f}" font-weight="bold" fill="currentColor">'
-            f"{escape(text)}</text>"
-        )
+        """Write at whichever corner of a point is free of other labels. If none is, leave it out."""
+        half = np.array([_LETTER * len(str(text)) + 2, _LINE]) / 2
+        for corner in ((1, -1), (1, 1), (-1, -1), (-1, 1)):
+            centre = np.clip(self.pixels(point)[0] + corner * (half + _CLEAR), half, self.size - half)
+            if not any((np.abs(centre - other) < half + reach).all() for other, reach in self._labels):
+                self._labels.append((centre, half + _CLEAR))
+                self._marks.append(
+                    f'<text x="{centre[0]:.0f}" y="{centre[1] + 4:.0f}" text-anchor="middle" '
+                    f'font-weight="bold" fill="currentColor">{escape(text)}</text>'
+                )
+                return
 
     def scale_bar(self, unit: str) -> None:
-        """Show a round length of up to half the width in the bottom left corner, over whatever lies there."""
-        most = 0.5001 * np.ptp(self.ends[:, 0])
+        """Show a round length in the bottom left corner, over whatever lies there."""
+        most = 0.4 * np.ptp(self.ends[:, 0])
         power = 10.0 ** math.floor(math.log10(most))
         length = max(step * power for step in (1, 2, 5) if step * power <= most)
+        text = f"{length:g} {unit}"
         width, height = length * self.size[0] / np.ptp(self.ends[:, 0]), self.size[1]
         self._marks.append(
-            f'<g fill="white" stroke="black" stroke-width="2" paint-order="stroke" font-size="13">'
-            f'<path d="M6 {height - 9:g}h{width:.1f}v3H6Z"/>'
-            f'<text x="6" y="{height - 14:g}">{length:g} {unit}</text></g>'
+            f'<path d="M0 {height:g}v-24h{max(width, _LETTER * len(text)) + 8:.1f}v24" opacity=".6"/>'
+            f'<g fill="white"><path d="M4 {height - 7:g}h{width:.1f}v3H4Z"/>'
+            f'<text x="4" y="{height - 11:g}">{text}</text></g>'
         )
 
     def svg(self) -> Markup:
@@ -144,7 +152,11 @@ class Plot(Drawing):
         room = _TICK_ROOM + (0 if axis else _LETTER * len(f"{max(-low, high):.0f}") + 8)
         places = MaxNLocator(max(int(self.size[axis] // room), 1), steps=[1, 2, 5, 10]).tick_values(low, high)
         digits = max(-math.floor(math.log10(places[1] - places[0]) + 1e-6), 0)
-        return {place: f"{place:z.{digits}f}" for place in places if low <= place <= high}
+        places = places[(places >= low) & (places <= high)]
+        # A short axis has room for one label only.
+        return {
+            place: f"{place:z.{digits}f}" for place in places[: None if self.size[axis] > 2 * room else 1]
+        }
 
     def _frame(self) -> tuple[tuple[float, ...], str]:
         (width, height), (low, _) = self.size, self.ends

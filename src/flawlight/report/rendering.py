@@ -24,7 +24,7 @@ def _picture(shape: Shape, turn: float, tilt: float) -> Drawing:
     )
     frame = np.array([right, up, away])
     seen = mesh.vertices @ frame.T
-    middle, half = (seen.min(axis=0) + seen.max(axis=0)) / 2, 0.56 * np.ptp(seen[:, :2], axis=0).max()
+    middle, half = (seen.min(axis=0) + seen.max(axis=0)) / 2, 0.6 * np.ptp(seen[:, :2], axis=0).max()
     steps = half * (np.arange(0.5, _RAYS) * 2 / _RAYS - 1)
     starts = (middle + np.stack(np.broadcast_arrays(steps, -steps[:, None], -mesh.size), axis=-1)) @ frame
     faces = mesh.first_hits(starts.reshape(-1, 3), np.broadcast_to(away, (_RAYS**2, 3)))[0]
@@ -35,10 +35,10 @@ def _picture(shape: Shape, turn: float, tilt: float) -> Drawing:
     ends = middle[:2] + np.array([[-half], [half]])
     drawing = Drawing("The real surface, coloured by its deviation", ends, (_SIDE, _SIDE))
     drawing.image(255 * pixels.reshape(_RAYS, _RAYS, 4), ends)
-    origin = ends[0] + 0.22 * half
+    origin = ends[0] + 0.21 * half
     for name, direction in zip("zyx", 0.16 * half * frame[:2].T, strict=True):
         drawing.lines([np.array([origin, origin + direction])], "currentColor", width=1)
-        drawing.label(origin + 1.3 * direction - 0.055 * half, name)
+        drawing.label(origin + 1.3 * direction - 0.04 * half, name)
     for place, text in shape.labels:
         drawing.symbols(frame[None, :2] @ place, np.array([12]), "○", "currentColor")
         drawing.label(frame[:2] @ place, text)

@@ -66,4 +66,7 @@ def defect_slices(result: "Inspection", number: int, numbers: Numbers) -> list[S
 def slice_key(result: "Inspection") -> str:
     """Return what the lines on the slices mean."""
     nominal = ", and the nominal shape's in dashed blue" if result.comparison else ""
-    return f"Three slices run through each defect. Its outline is in orange{nominal}."
+    key = f"Three slices run through each defect. Its outline is in orange{nominal}."
+    if any("′" in view.name(view.along) for view in views_of(result.scan.volume)):
+        key += " An axis with a prime is one of the scan's own, which is oblique to the table's."
+    return key

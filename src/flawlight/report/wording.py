@@ -40,7 +40,10 @@ _RULES = {
     ),
     "max_sqrt_area": ("No defect may have a √area above {limit}", "The greatest is {}"),
     "max_porosity": ("Voids may fill at most {limit} of the volume", "They fill {}"),
-    "max_local_porosity": ("Voids may fill at most {limit} of any window", "They fill {} of the worst"),
+    "max_local_porosity": (
+        "Voids may fill at most {limit} of any window",
+        "They fill {} of the worst window",
+    ),
     "max_count": ("The number of defects may be at most {limit}", "The count is {}"),
     "min_surface_distance": (
         "No defect may lie less than {limit} below the surface",
@@ -63,12 +66,7 @@ _SETTINGS = {
 }
 _BOUNDS = {"depth": "within {} of the surface", "mask": "in the mask {}", "mesh": "inside the mesh {}"}
 
-# The figure for the whole scan that a reader will hold each rule's against, and what can set them apart.
-_OVERALL = {
-    "max_porosity": ("porosity_percent", "porosity"),
-    "max_diameter": ("largest_diameter", "largest diameter"),
-    "max_count": ("defects", "number of defects"),
-}
+# What can set a rule's figure apart from the one that is given for the whole scan.
 _CAUSES = {
     "ignore_below": "leaves out defects under {} across",
     "count_above": "counts only defects more than {} across",
@@ -114,7 +112,7 @@ class Numbers:
 
     def point(self, row: Entry, prefix: str = "") -> str:
         """Return the place in a row's x, y and z, or in its columns with a `prefix` such as "cad_"."""
-        return ", ".join(f"{axis} {self.place(row[prefix + axis])}" for axis in "xyz")
+        return ", ".join(f"{axis}\xa0{self.place(row[prefix + axis])}" for axis in "xyz")
 
     def length(self, value: float | None, signed: bool = False) -> str:
         digits = max(self.digits + 1, 3 * (self.unit == "mm"))
@@ -220,26 +218,29 @@ def finding(check: Entry, numbers: Numbers) -> str:
     """Return what a check measured, which defects are to blame, and what is in doubt."""
     rule, reason, value = check["rule"], check["reason"], check["value"]
     breach = _BREACH.fullmatch(reason)
-    if reason and not breach:
-        return f"That is not certain: {reason}."
+    if value is None and rule in ("max_deviation", "min_wall") and not breach:
+        return f"That could not be measured: {reason}."
     if value is None or (rule == "forbidden" and not value):
         measured = "No fault of shape was found" if rule == "shape" else "None was found"
     else:
-        amount = numbers.measured(value, check["unit"])
-        measured = _RULES[rule][1].format(count(value, "such defect") if rule == "forbidden" else amount)
+        amount = (
+            count(value, "such defect") if rule == "forbidden" else numbers.measured(value, check["unit"])
+        )
+        measured = _RULES[rule][1].format(amount)
     if not breach:
-        return f"{measured}."
+        return f"{measured}, but {reason}." if reason else f"{measured}."
     place = (breach["place"] or "").replace(" of ", " because of ")
     blamed = f" ({_grouped(breach['blamed'])})" if breach["blamed"] else ""
-    lenient, harsh = ("high", "low") if rule.startswith("min") else ("low", "high")
+    ends = ("high", "low") if rule.startswith("min") else ("low", "high")
+    lenient, harsh = (numbers.measured(check[end], check["unit"]) for end in ends)
     if " was measured, but " in reason:
-        return f"{measured}, but {numbers.measured(check[harsh], check['unit'])} is possible{place}{blamed}."
+        possible = f"{harsh} is possible" if check["unit"] else f"there may be {harsh}"
+        return f"{measured}, but {possible}{place}{blamed}."
     if not breach["uncertain"]:
         return f"{measured}{place}{blamed}."
     if reason.endswith("may not be real"):
         return f"{measured}{place}{blamed}, but the call is uncertain and may not be real."
-    least = numbers.measured(check[lenient], check["unit"])
-    return f"{measured}{place}{blamed}, but that is uncertain, and the true figure may be {least}."
+    return f"{measured}{place}{blamed}, but that is uncertain, and the true figure may be {lenient}."
 
 
 def _grouped(blamed: str) -> str:
@@ -251,18 +252,21 @@ def _grouped(blamed: str) -> str:
 
 def difference(check: Entry, summary: Entry) -> str:
     """Return why a check's figure is not the one that is given for the whole scan, if it is not."""
-    if check["rule"] not in _OVERALL:
-        return ""
-    (key, name), numbers, settings = _OVERALL[check["rule"]], Numbers.of(summary), check["settings"]
-    own, overall = (numbers.measured(value, check["unit"]) for value in (check["value"], summary[key]))
-    causes = [text.format(settings[setting]) for setting, text in _CAUSES.items() if setting in settings]
+    rule, kinds, settings = check["rule"], summary["kinds"], check["settings"]
+    overall = {
+        "max_porosity": ("porosity", summary["porosity_percent"]),
+        "max_diameter": ("largest diameter", summary["largest_diameter"]),
+        "max_count": ("number of defects", summary["defects"]),
+        "forbidden": ("number of such defects", sum(kinds.get(one, 0) for one in check["limit"].split(", "))),
+    }
+    name, value = overall.get(rule, ("", check["value"]))
+    own, whole = (Numbers.of(summary).measured(one, check["unit"]) for one in (check["value"], value))
+    why = [text.format(settings[setting]) for setting, text in _CAUSES.items() if setting in settings]
     if scope(check) != "Whole part":
-        causes.insert(0, f"covers only this {'part' if check['zone'] == _WHOLE_PART else 'zone'}")
-    if key != "porosity_percent" and _OF_SHAPE & set(summary["kinds"]):
-        causes.append("leaves missing and extra material to the rules of shape")
-    if own == overall or not causes:
-        return ""
-    return f"The whole scan's {name} is {overall}, but this rule {listed(causes)}."
+        why.insert(0, f"covers only this {'part' if check['zone'] == _WHOLE_PART else 'zone'}")
+    if rule in ("max_diameter", "max_count") and _OF_SHAPE & set(kinds):
+        why.append("leaves missing and extra material to the rules of shape")
+    return f"The whole scan's {name} is {whole}, but this rule {listed(why)}." if why and own != whole else ""
 
 
 def reasons(summary: Entry) -> list[str]:

@@ -61,6 +61,8 @@
   columns: (1fr,) * data.figures.len(), gutter: 5pt, fill: panel, inset: 7pt,
   ..data.figures.map(((value, name)) => noted(text(11pt, strong(value)), name)),
 )
+#note[Ranges in brackets are 90 % intervals. A diameter is that of the smallest sphere around a defect.]
+#if data.is_spelt { note[ A letter for which there was no font is given by its Unicode number.] }
 
 #if data.parts.len() > 1 {
   listing(
@@ -82,8 +84,8 @@
 #if data.overrulings.len() > 0 [
   = The inspector's decisions
   #listing((1.3fr, 0.75fr, 1.2fr), ("Decision", "By", "Reason"), data.overrulings.map(one => (
-    table.cell(breakable: true, noted(one.what, one.detail)), noted(one.name, one.time), table.cell(breakable: true, one.reason),
-  )))
+    noted(one.what, one.detail), noted(one.name, one.time), one.reason,
+  ).map(table.cell.with(breakable: true))))
 ]
 
 #if data.gaps.len() > 0 [= What was not inspected]
@@ -133,9 +135,7 @@
 #block(breakable: false, above: 1.7em)[
   = Scan and checksums
   #facts(data.facts + data.checksums.map(((name, sum)) => (name + ", SHA-256", text(font: "DejaVu Sans Mono", 8pt, sum))))
-]
 
-#block(breakable: false, above: 1.7em)[
   = Signature
   #facts((("This report is about", data.subject), ("Verdict", [#outcome(data.verdict), at revision #data.revision])))
   #for sentence in data.signatures { par(strong(sentence)) }
