@@ -37,7 +37,7 @@ def _no_pictures():
 
 
 def bar():
-    """Voids, as (z, y, x) cubes: 1 is 8 voxels wide, 2 is 5 and lies across two tiles, and 3 is 4, beside 2."""
+    """Voids, as (z, y, x) cubes: 1 is 8 voxels wide, 2 is 5 and lies across two tiles, and 3 is 4 wide."""
     density = np.zeros(SHAPE)
     density[6:42, 6:50, 4:137] = 1
     density[20:28, 20:28, 30:38] = density[20:25, 30:35, 125:130] = density[20:24, 30:34, 117:121] = 0
