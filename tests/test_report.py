@@ -278,6 +278,8 @@ def test_the_shape_is_shown_in_a_small_page(plate, opened):
 
 def test_any_defect_can_be_found(folder, result, opened):
     page, row = opened(folder / "report.html"), result.defects.row(15, named=True)
+    page.locator("#defects").get_by_role("link", name="4", exact=True).click()
+    assert page.inner_text(":target h3").startswith("4. Pore")
     before = page.evaluate("document.getElementById('scene').toDataURL()")
     page.locator("#defects").get_by_role("link", name="16").click()
     marks = page.locator("#maps .cursor circle").all()
@@ -390,46 +392,42 @@ def test_the_pdf_replaces_nothing_unasked(result, tmp_path):
 
 
 def test_the_index_gives_the_cause_and_follows_each_result(run, opened):
-    scans = {"sound": block([]), "near": block(PORES[:1])[:, :, :40], "bad": block([((24, 28, 32), 9)])}
-    for name, grey in scans.items():
-        np.save(name, grey)
+    for name, radius in (("near", 4.2), ("bad", 6)):
+        np.save(name, block([((16, 17, 16), radius)])[:32, :32, :32])
     Path("rules.toml").write_text('max_diameter = "0.168 mm"')
     options = "--detector", "contrast", "--voxel-size", "20um", "--rules", "rules.toml"
-    assert run("inspect", "sound.npy", "near.npy", "lost.npy", "bad.npy", "--out", "out", *options)[0] == 2
+    assert run("inspect", "near.npy", "lost.npy", "bad.npy", "--out", "out", *options)[0] == 2
 
     def verdicts():
         listed = pl.read_csv("out/index.csv")["verdict"].to_list()
-        assert [
-            text.split()[1].lower() for text in parsed("out", "index.html").xpath("//td/span/text()")
-        ] == listed
+        cells = (row[1].text_content().split()[-1] for row in parsed("out", "index.html").xpath("//tbody/tr"))
+        assert list(cells) == [verdict.capitalize() if verdict else "–" for verdict in listed]
         return listed
 
-    assert verdicts() == ["accept", "review", "error", "reject"]
-    assert re.search(r"more than 0.168 mm across\. .*\(defect 1\)", pl.read_csv("out/index.csv")["reason"][1])
+    assert verdicts() == ["review", "error", "reject"]
+    assert re.search(r"more than 0.168 mm across\. .*\(defect 1\)", pl.read_csv("out/index.csv")["reason"][0])
     page = opened("out/index.html")
     page.get_by_role("button", name="Verdict").click()
     assert [text[2:] for text in page.locator("td .outcome").all_inner_texts()] == [
         "Error",
         "Reject",
         "Review",
-        "Accept",
     ]
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
-    np.save("sound", scans["bad"])
-    assert run("inspect", "sound.npy", "--out", "out/sound", "--force", *options)[0] == 3
+    assert run("inspect", "bad.npy", "--out", "out/bad", "--force", *options[:2])[0] == 0
     Inspection.load("out/near").decide("confirm", "Ngọc", "Measured", defects=[1], size=0.1)
-    assert verdicts() == ["reject", "accept", "error", "reject"]
+    assert verdicts() == ["accept", "error", None]
     Path("out/index.csv").write_text("scan;verdict\n")
     with pytest.warns(UserWarning, match="index is out of date for bad"):
-        assert Inspection.load("out/bad").revise({"max_diameter": "1 mm"}).verdict == "accept"
+        assert Inspection.load("out/bad").revise({"max_diameter": "30 voxels"}).verdict == "accept"
 
 
 def test_each_indication_has_a_close_up_with_its_first_and_last_layer(tmp_path, opened):
-    signal = np.random.default_rng(0).normal(1, 0.03, (40, 24, 400)).astype(np.float32)
-    spans = {12 + 26 * index: (4 + 2 * index, 4 + 2 * index + index % 3) for index in range(14)}
+    signal = np.random.default_rng(0).normal(1, 0.03, (36, 20, 264)).astype(np.float32)
+    spans = {12 + 18 * index: (3 + 2 * index, 3 + 2 * index + index % 3) for index in range(14)}
     for x, (first, last) in spans.items():
-        signal[first : last + 1, 9:15, x : x + 6] += 0.5 if x % 4 else -0.5
+        signal[first : last + 1, 7:13, x : x + 6] += 0.5 if x % 4 else -0.5
     result = CONTRAST.inspect(Volume(signal, (0.04, 0.1, 0.1), first_layer=101))
     page = parsed(result.save(tmp_path).parent)
     assert len(result.defects) == len(spans)

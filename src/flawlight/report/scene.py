@@ -96,7 +96,7 @@ def _thinned(skin: "Skin", end: float) -> tuple[np.ndarray, np.ndarray, np.ndarr
 
 def _packed(table: np.ndarray) -> dict[str, Any]:
     """Return a table of whole numbers as text: the steps down each column, byte by byte, and deflated."""
-    steps = np.diff(table.round().astype(np.int64), axis=0, prepend=0).T.ravel()
+    steps = np.diff(table.round(), axis=0, prepend=0).T.ravel().astype(np.int64)
     folded = ((steps << 1) ^ (steps >> 63)).astype("<u4")  # small steps of either sign have empty high bytes
     packed = zlib.compress(folded.view(np.uint8).reshape(-1, 4).T.tobytes())
     return {"columns": table.shape[1], "packed": base64.b64encode(packed).decode()}

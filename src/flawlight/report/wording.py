@@ -3,7 +3,8 @@
 Everything here is made from a result's `summary`, in which each row of `rules` is a check.
 
 >>> check = {"rule": "max_diameter", "limit": "0.4 mm", "zone": "whole part", "part": None, "unit": "mm"}
->>> check |= {"outcome": "reject", "value": 0.8381, "reason": "0.838 mm, from defect 1, defect 4"}
+>>> check |= {"outcome": "reject", "value": 0.8381, "low": 0.81, "high": 0.87}
+>>> check |= {"reason": "0.838 mm, from defect 1, defect 4"}
 >>> requirement(check)
 'No defect may be more than 0.4 mm across.'
 >>> finding(check, Numbers("mm", 0.05))
@@ -333,7 +334,8 @@ def rule_table(summary: Entry) -> list[dict[str, Any]]:
         `checks`. Each of those is a row of the summary's `rules`, and has a `requirement`, `conditions`, a
         `finding`, a `range` and a `difference` too.
     """
-    numbers, zones = Numbers.of(summary), {}
+    numbers = Numbers.of(summary)
+    zones: dict[str, list[Entry]] = {}
     for check in summary["rules"]:
         zones.setdefault(scope(check), []).append(check)
     table = []
