@@ -222,7 +222,8 @@ def finding(check: Entry, numbers: Numbers) -> str:
     if value is None and rule in ("max_deviation", "min_wall") and not breach:
         return f"That could not be measured: {reason}."
     if value is None or (rule == "forbidden" and not value):
-        measured = "No fault of shape was found" if rule == "shape" else "None was found"
+        none = "None that counts" if "ignore_below" in check["settings"] else "None"
+        measured = f"{'No fault of shape' if rule == 'shape' else none} was found"
     else:
         amount = (
             count(value, "such defect") if rule == "forbidden" else numbers.measured(value, check["unit"])
