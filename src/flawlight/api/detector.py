@@ -8,10 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from flawlight.arrays.boxes import whole
 from flawlight.backends.mixing import Mix
 from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.io.scans.cropping import parse_roi
+from flawlight.io.scans.lazy import by_planes
 from flawlight.io.scans.opening import as_volume, open_mask
 from flawlight.meltpool.indications import BuildInspection, cannot_judge, prepare_build
 from flawlight.progress import Progress, silent
@@ -20,6 +22,7 @@ from flawlight.tiles.work import temporary_work
 from flawlight.volumes.calls.on_backend import check_mix
 from flawlight.volumes.fit import fit, with_nominal
 from flawlight.volumes.inspect import inspect
+from flawlight.volumes.lessons import Lesson
 from flawlight.volumes.machines import machine_for
 from flawlight.volumes.model import Model
 from flawlight.volumes.nominal.designed import as_designed
@@ -28,7 +31,9 @@ from flawlight.volumes.nominal.shape import Nominal
 from flawlight.volumes.nominal.start import GivenPose, as_pose
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.result import Inspection
+from flawlight.volumes.saved.folder import is_result
 from flawlight.volumes.scan.prepare import prepare
+from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.validation.pod import PodResult, measure_pod
 from flawlight.volumes.verdicts.rules import GivenRules, as_rules
 from flawlight.volumes.verdicts.zones import place_rules
@@ -56,7 +61,7 @@ class VolumeDetector:
 
     def fit(
         self,
-        scans: GivenScan | Iterable[GivenScan],
+        scans: GivenScan | Inspection | Iterable[GivenScan | Inspection],
         truth: GivenScan | Iterable[GivenScan | None] | None = None,
         *,
         cad: str | os.PathLike[str] | None = None,
@@ -67,8 +72,12 @@ class VolumeDetector:
 
         If two or more show the same part, the model keeps their mean shape to compare other parts with.
 
+        A reviewed result stands for its scan. Its dismissed calls are taught as sound, and its confirmed ones as
+        defects. What was dismissed in two or more results is no longer called, whatever made the call.
+
         Args:
-            scans: Paths, arrays in (z, y, x) order, or `Volume`s.
+            scans: Paths, arrays in (z, y, x) order, or `Volume`s; or results, as folders or `Inspection`s. A
+                result's scan must be where it was, or be given to `Inspection.with_scan`.
             truth: A mask of the defects, or None, for each scan. Masks calibrate the probabilities; without
                 any, implanted defects do.
             cad: The part's drawing, for the model to keep in place of the scans' mean shape.
@@ -78,7 +87,8 @@ class VolumeDetector:
         Raises:
             InputError: If a file or an option cannot be used.
         """
-        volumes = [as_volume(scan) for scan in _listed(scans)]
+        given = [_reviewed(one, progress) or as_volume(one) for one in _listed(scans)]
+        volumes = [one.scan.volume if isinstance(one, Inspection) else one for one in given]
         masks = [None] * len(volumes) if truth is None else _listed(truth)
         if len(masks) != len(volumes):
             raise InputError(
@@ -86,21 +96,25 @@ class VolumeDetector:
             )
         if false_calls is not None and not 0 < false_calls < 1e9:
             raise InputError(f"false calls must be a rate above 0, such as 0.05, not {false_calls}")
+        if truth is not None and any(isinstance(one, Inspection) for one in given):
+            raise InputError("truth does not go with reviewed results, whose decisions are their labels")
         if not volumes:
             raise InputError("fit needs at least one scan")
         truths = [
             None if mask is None else open_mask(mask, one) for one, mask in zip(volumes, masks, strict=True)
         ]
         drawing, prepared = _drawing(cad, volumes), []
-        for index, volume in enumerate(volumes):
+        for index, one in enumerate(given):
             progress("Finding the part", index, len(volumes))
-            prepared.append(
-                (prepare if volume.first_layer is None else prepare_build)(volume, temporary_work())
-            )
+            prepared.append(_prepared(one))
         progress("Finding the part", len(volumes), len(volumes))
         work = temporary_work(progress=progress)
-        prepared, nominal = with_nominal(prepared, drawing, work)
-        self.model = fit(prepared, self.recipe, work, truths, false_calls, nominal=nominal)
+        prepared, nominal, designs = with_nominal(prepared, drawing, work)
+        lessons = [
+            Lesson(one.found, design) if isinstance(one, Inspection) else None
+            for one, design in zip(given, designs, strict=True)
+        ]
+        self.model = fit(prepared, self.recipe, work, truths, false_calls, nominal=nominal, lessons=lessons)
         return self
 
     def inspect(
@@ -216,6 +230,33 @@ class VolumeDetector:
         return detector
 
 
+def _reviewed(given: Any, progress: Progress) -> Inspection | None:
+    """Return a result with its scan, if what is given is a result and not a scan."""
+    if isinstance(given, str | os.PathLike) and is_result(Path(given)):
+        given = Inspection.load(given)
+    if not isinstance(given, Inspection):
+        return None
+    name = given.folder or given.scan.volume.name
+    if given.lacks:
+        raise InputError(f"{name}: is too old to learn from; inspect its scan again, and review that")
+    if given.scan.source or given.scan.volume.first_layer is not None:
+        raise InputError(f"{name}: is not the inspection of a whole CT scan, so it cannot be learnt from")
+    return given if given.has_scan else given.with_scan(progress=progress)
+
+
+def _prepared(given: Volume | Inspection) -> Scan:
+    """Find the part in a reference scan. That of a result is sought as it was when it was inspected."""
+    if isinstance(given, Volume):
+        return (prepare if given.first_layer is None else prepare_build)(given, temporary_work())
+    scan, mask = given.scan, None
+    if scan.masked:
+        planes = by_planes(
+            "mask", lambda a, b: scan.part[slice(a, b), *whole(scan.shape[1:])], scan.shape, bool
+        )
+        mask = Volume(planes)
+    return prepare(scan.volume, temporary_work(), mask, scan.parts)
+
+
 def _drawing(cad: str | os.PathLike[str] | None, volumes: list[Volume]) -> Nominal | None:
     """Read a drawing, once it is clear that the scans can be laid on it."""
     if cad is None:
@@ -233,5 +274,5 @@ def _drawing(cad: str | os.PathLike[str] | None, volumes: list[Volume]) -> Nomin
 
 
 def _listed(scans: Any) -> list:
-    single = isinstance(scans, Volume | str | os.PathLike) or getattr(scans, "ndim", 4) < 4
+    single = isinstance(scans, Volume | Inspection | str | os.PathLike) or getattr(scans, "ndim", 4) < 4
     return [scans] if single else list(scans)

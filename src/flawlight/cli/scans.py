@@ -17,7 +17,10 @@ from flawlight.cli.terminal import (
 
 
 def fit(
-    scans: Annotated[list[Path], Argument(help="Reference scans. They may hold a few defects.")],
+    scans: Annotated[
+        list[Path],
+        Argument(help="Reference scans, which may hold a few defects, or the folders of reviewed results."),
+    ],
     out: Annotated[Path, Option(metavar="MODEL", help="The model file, such as model.safetensors.")],
     truth: Annotated[
         list[Path] | None,
@@ -45,14 +48,15 @@ def fit(
     steps: options.Steps = None,
     seed: options.Seed = None,
 ) -> None:
-    """Learn sound material from reference scans."""
+    """Learn sound material from reference scans, and from an inspector's decisions."""
     given = dict(locals())
 
     from flawlight.io import open_volume
     from flawlight.io.modelfile import check_model_target
     from flawlight.io.scans.masks import match_masks
 
-    volumes = list(map(options.opener(given), scans))
+    opened = options.opener(given)
+    volumes = [scan if (scan / "summary.json").is_file() else opened(scan) for scan in scans]
     masks = [mask and open_volume(mask) for mask in match_masks(scans, truth)] if truth else None
     check_model_target(out, force)
 
@@ -68,10 +72,15 @@ def fit(
     if learner.model and (nominal := learner.model.nominal):
         kept = printable(nominal.name) if cad else "the mean shape of these scans, which show one part"
         print(f"Each part will be compared with {kept}.")
-    elif learner.model and len(volumes) > 1 and volumes[0].first_layer is None:
+    elif learner.model and len(volumes) > 1 and getattr(volumes[0], "first_layer", None) is None:
         print("The scans do not show one part, so shapes will not be compared. Give --cad to compare them.")
     if learner.model and (cavities := learner.model.references.designed_cavities):
         print(f"Cavities that every reference scan has, which will not be called: {len(cavities)}")
+    if learner.model and any(isinstance(volume, Path) for volume in volumes):
+        looks = {artefact.look for artefact in learner.model.artefacts}
+        print(
+            f"Dismissed calls that recur in another result, and whose like will not be called: {len(looks)}"
+        )
     if learner.model and learner.model.false_calls:
         print(*learner.model.false_calls.describe(), sep="\n")
     print(f"Model: {printable(out)}")

@@ -22,8 +22,9 @@ from flawlight.volumes.calls.calibration import Calibration, calibrate_by_implan
 from flawlight.volumes.calls.candidates import find_candidates
 from flawlight.volumes.calls.false_calls import FalseCalls
 from flawlight.volumes.detectors.choosing import Scorer, make_scorer, train
+from flawlight.volumes.lessons import Lesson, artefacts_in
 from flawlight.volumes.model import Model
-from flawlight.volumes.nominal.design import place, with_design
+from flawlight.volumes.nominal.design import Design, place, with_design
 from flawlight.volumes.nominal.mean_shape import mean_shape
 from flawlight.volumes.nominal.references import Reference, References
 from flawlight.volumes.nominal.shape import Nominal
@@ -45,6 +46,7 @@ def fit(
     false_calls: float | None = None,
     hold_out: bool = True,
     nominal: Nominal | None = None,
+    lessons: Sequence[Lesson | None] = (),
 ) -> Model:
     """Learn from scans that are mostly sound. Of a large one, only some pieces are ever in memory.
 
@@ -57,25 +59,29 @@ def fit(
         hold_out: Whether to keep some material from training, to calibrate on. A model that is only for
             the one scan that it learns from keeps none, and is calibrated on all of it.
         nominal: The scans' nominal shape, for the model to keep. From `with_nominal`, as the scans are.
+        lessons: What an inspector made of each scan, or None, if any was reviewed.
 
     Raises:
         InputError: If there is too little sound material, or the masks mark too few defects.
     """
     rng, crops, seen = np.random.default_rng(recipe.seed), [], []
     labelled = [truth for truth in truths if truth]
-    for scan, mask in zip(scans, truths, strict=True):
+    reviewed: list[tuple[Scan, Lesson]] = []
+    for scan, mask, lesson in zip(scans, truths, lessons or [None] * len(truths), strict=True):
         truth = None if mask is None else load_truth(mask, scan.volume, scan.extent.voxels)
         held = _held_share(mask is not None, len(labelled), len(truths)) if hold_out else None
         limits = TAUGHT_CROPS / len(truths), HELD_TILES / (len(labelled) or len(truths))
-        taught, tiles = _cut(scan, truth, held, limits, rng)
+        taught, tiles = _cut(scan, truth, held, limits, rng, lesson)
         crops += taught
-        seen.append((Reference.of(scan, truth) if hold_out else None, tiles))
+        reviewed += [(scan, lesson)] if lesson else []
+        seen.append((Reference.of(scan, lesson.defects if lesson else truth) if hold_out else None, tiles))
     tiles = [tile for _, some in seen for tile in some]
     if not crops or not tiles:
         raise InputError(f"{scan.volume.name}: holds too little sound material to learn from")
     if labelled:
         _check_labels(tiles, labelled[0].name)
     recipe, posterior = _trained(crops, recipe, work, is_kept=hold_out)
+    artefacts = artefacts_in(reviewed, crops, recipe)
     del crops, taught
     scorer = make_scorer(posterior, recipe, work.device)
     if not hold_out:
@@ -87,20 +93,23 @@ def fit(
     voxel = math.prod(references.spacing) if references.spacing else None
     sizes = [reference.voxels for reference, _ in seen if reference]
     rate = FalseCalls.of(calibration.calls, false_scores, voxels, sizes, voxel, false_calls)
-    return Model(recipe, posterior, references, calibration, rate, nominal=nominal)
+    return Model(recipe, posterior, references, calibration, rate, nominal=nominal, artefacts=artefacts)
 
 
 def with_nominal(
     scans: Sequence[Scan], drawing: Nominal | None, work: Work
-) -> tuple[list[Scan], Nominal | None]:
-    """Return reference scans without their designed openings, and their drawing or else their mean shape.
+) -> tuple[list[Scan], Nominal | None, list[Design | None]]:
+    """Return reference scans without their designed openings, their nominal shape, and where that lies in each.
+
+    The shape is their drawing, or else their mean shape if they show one part.
 
     Raises:
         InputError: If a scan does not show the part in the drawing.
     """
     nominal, designed = drawing or mean_shape(scans, work), []
+    designs: list[Design | None] = []
     if not nominal:
-        return list(scans), None
+        return list(scans), None, [None] * len(scans)
     for scan in scans:
         design = place(nominal, scan)
         if drawing and not design.matches:
@@ -110,7 +119,8 @@ def with_nominal(
         if not nominal.unit:
             nominal = replace(nominal, unit=design.size)
         designed.append(with_design(scan, design))
-    return designed, nominal
+        designs.append(design)
+    return designed, nominal, designs
 
 
 def adapted(model: Model, scan: Scan) -> Model:
@@ -130,6 +140,7 @@ def _cut(
     held_share: float | None,
     limits: tuple[float, float],
     rng: np.random.Generator,
+    lesson: Lesson | None = None,
 ) -> tuple[list[Crop], list[Tile]]:
     """Return about `limits` crops to learn from and tiles to calibrate on, which overlap with no share."""
     crops, tiles = [], []
@@ -138,8 +149,11 @@ def _cut(
         unsound = find_suspects(piece) if marked is None else dilated(marked | piece.cavities, 2)
         held = None if held_share is None else held_out_bricks(piece.part, held_share, rng)
         known = dilated(piece.cavities, 2) if marked is None else unsound
+        if lesson:
+            known, unsound = lesson.unsound(piece, unsound)
         untaught = known if held is None else known | held
-        crops += cut_crops(piece, untaught, math.ceil(share * limits[0]), rng, suspects=unsound)
+        defects = lesson.confirmed(piece) if lesson else None
+        crops += cut_crops(piece, untaught, math.ceil(share * limits[0]), rng, unsound, defects)
         counted = np.ones_like(piece.part) if held is None else held
         tiles += cut_tiles(piece, counted, unsound, math.ceil(share * limits[1]), rng, marked)
     return crops, tiles

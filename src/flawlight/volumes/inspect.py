@@ -1,6 +1,7 @@
 """One inspection, from a prepared scan to its verdict."""
 
 from flawlight.backends.mixing import Mix
+from flawlight.volumes.calls.artefacts import without_artefacts
 from flawlight.volumes.calls.candidates import find_candidates
 from flawlight.volumes.calls.on_backend import on_backend
 from flawlight.volumes.fit import adapted, fit
@@ -38,11 +39,17 @@ def inspect(
     """
     basis, account = Basis.of(rules.rules if rules else None, scan.volume.placement), None
     model = adapted(model, scan) if model else fit([scan], recipe, scan.work, hold_out=False)
-    calls = model.call(find_candidates(scan, model.scorer(scan.work.device)))
+    artefacts = () if model.differences else model.artefacts  # they would not look the same in such a scan
+    calls, excused = without_artefacts(
+        scan, design, find_candidates(scan, model.scorer(scan.work.device)), artefacts
+    )
+    calls = model.call(calls)
     if mix:
         calls, account = on_backend(scan, model.scorer(scan.work.device), calls, model.call, mix)
     comparison = compare(scan, design) if design and design.matches else None
     defects = Reviewed.of(measure(scan, calls, basis.load_axis, basis.build_axis, comparison))
     coverage = coverage_of(scan, model, defects, comparison)
     verdict = judge(defects, coverage, rules, comparison) if rules else None
-    return Inspection(scan, model, defects, coverage, verdict, basis, account, design, comparison, rules)
+    return Inspection(
+        scan, model, defects, coverage, verdict, basis, account, design, comparison, rules, excused
+    )

@@ -8,6 +8,7 @@ from flawlight.io.failures import expecting
 from flawlight.io.modelfile import model_checksum, read_model, write_model
 from flawlight.learn import Posterior
 from flawlight.learn.posteriors import from_arrays, to_arrays
+from flawlight.volumes.calls.artefacts import Artefact
 from flawlight.volumes.calls.calibration import Calibration
 from flawlight.volumes.calls.candidates import Candidates
 from flawlight.volumes.calls.false_calls import FalseCalls
@@ -35,6 +36,8 @@ class Model:
     """That of the file that it came from, which an older format or another calibration would not give."""
     nominal: Nominal | None = None
     """The part's drawing, or the mean shape of references that show one part."""
+    artefacts: tuple[Artefact, ...] = ()
+    """What inspectors dismissed in more than one of its references."""
     _scorers: dict[str, Scorer] = field(default_factory=dict, repr=False, compare=False)
 
     @cached_property
@@ -60,6 +63,8 @@ class Model:
             for name in ("recipe", "references", "calibration", "false_calls")
             if getattr(self, name)
         }
+        if self.artefacts:
+            parts["artefacts"] = [one.model_dump(mode="json") for one in self.artefacts]
         arrays = to_arrays(self.posterior)
         if self.nominal:
             parts["nominal"], shape = self.nominal.stored()
@@ -76,6 +81,8 @@ class Model:
             names = [name for name in arrays if name.startswith(_NOMINAL)]
             shape = {name.removeprefix(_NOMINAL): arrays.pop(name) for name in names}
             nominal = Nominal.from_stored(parts["nominal"], shape) if shape else None
+            artefacts = tuple(Artefact(**one) for one in parts.get("artefacts", ()))
+            posterior = from_arrays(arrays)
             return Model(
-                recipe, from_arrays(arrays), references, calibration, false_calls, (), checksum, nominal
+                recipe, posterior, references, calibration, false_calls, (), checksum, nominal, artefacts
             )

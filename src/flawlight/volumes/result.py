@@ -91,6 +91,8 @@ class Inspection:
     comparison: Comparison | None = None
     """How the part differs from that shape, if it is that part."""
     placed: PlacedRules | None = None
+    artefacts: Sequence[dict[str, float]] = ()
+    """The place of each candidate that was left out for being like those that inspectors had dismissed."""
     record: tuple[Decision, ...] = ()
     """What made each revision after the first."""
     source: Source | None = None
@@ -110,6 +112,7 @@ class Inspection:
                 *(kept.scan, kept.model, kept.found, kept.coverage, None, kept.basis, kept.facts["backend"]),
                 design=kept.design,
                 comparison=kept.comparison,
+                artefacts=kept.facts.get("artefacts", ()),
                 source=source,
             )
             shown, record = revisions.shown_revision(source.folder), first._read_record().entries

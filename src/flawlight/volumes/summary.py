@@ -44,6 +44,7 @@ def facts_of(result: "Inspection") -> dict[str, Any]:
         "air_in_view": scan.air_in_view,
         "masked": scan.masked,
         "designed_cavities": list(scan.designed),
+        "artefacts": list(result.artefacts),
         "calibration": {
             "source": model.calibration.blocks.source,
             "expected_defects": round(result.found.expected_defects, 1),

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from flawlight.arrays.boxes import Box
 from flawlight.io.volume import Spacing
+from flawlight.tiles.regions import Painter
 from flawlight.volumes.nominal.cavities import enclosed_cavities
 from flawlight.volumes.nominal.openings import find_openings
 from flawlight.volumes.nominal.outline import Outline, pair_up
@@ -26,7 +27,7 @@ class Reference:
     openings: list[Outline]
 
     @staticmethod
-    def of(scan: Scan, truth: np.ndarray | None) -> "Reference":
+    def of(scan: Scan, truth: np.ndarray | Painter | None) -> "Reference":
         """Describe a scan. A cavity that `truth` marks is a defect, whatever the other scans hold."""
         enclosed, cavities = enclosed_cavities(scan, scan.spacing), []
         for row, outline in zip(enclosed.rows, enclosed.outlines, strict=True):

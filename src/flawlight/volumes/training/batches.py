@@ -9,7 +9,7 @@ import numpy as np
 from flawlight.arrays.filters import padded, smoothed
 from flawlight.arrays.morphology import dilated
 from flawlight.volumes.recipe import NetworkDesign
-from flawlight.volumes.training.crops import CROP, HELD_AIR, IGNORED, INSIDE, STRIDE, SUSPECT, Crop
+from flawlight.volumes.training.crops import CROP, DEFECT, HELD_AIR, IGNORED, INSIDE, STRIDE, SUSPECT, Crop
 from flawlight.volumes.training.implanting import implant
 from flawlight.volumes.training.implants import Bank
 
@@ -105,6 +105,7 @@ class Batches:
         weight[implanted.fringe] /= 2
         owners = implanted.labels[target]  # a small defect matters nearly as much as a large one
         weight[target] = np.clip(np.sqrt(60 / np.bincount(owners)[owners]), 0.3, 4)
+        target |= crop.zones == DEFECT
         residual = implanted.residual * np.float32(rng.uniform(0.8, 1.25))
         rest = (padded(array, STRIDE).astype(np.float32) for array in (target, weight, ~dilated(target, 2)))
         return network_input(padded(residual, STRIDE), self.design), *rest

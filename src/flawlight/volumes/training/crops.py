@@ -20,7 +20,7 @@ HALO = 16
 """No voxel further away than this changes the network's output."""
 
 CROP = 32
-HELD_AIR, OUTSIDE, SKIN, INSIDE, IGNORED, SUSPECT = range(-1, 5)
+HELD_AIR, OUTSIDE, SKIN, INSIDE, IGNORED, SUSPECT, DEFECT = range(-1, 6)
 
 ASSUMED_CONTRAST = 60.0
 """In units of the noise, where no air shows the real one."""
@@ -35,8 +35,9 @@ class Crop:
 
     residual: np.ndarray
     zones: np.ndarray
-    """The zone of each voxel. The part is SKIN, INSIDE, IGNORED where it teaches nothing, or SUSPECT where
-    it may be a defect or rough skin. The air is OUTSIDE, or HELD_AIR where it teaches nothing."""
+    """The zone of each voxel. The part is SKIN, INSIDE, IGNORED where it teaches nothing, SUSPECT where
+    it may be a defect or rough skin, or DEFECT where an inspector has confirmed one. The air is OUTSIDE, or
+    HELD_AIR where it teaches nothing."""
     thin: np.ndarray
     """True in walls and struts that are under about 9 voxels thick."""
     contrast: float | None
@@ -84,16 +85,20 @@ def cut_crops(
     limit: int,
     rng: np.random.Generator,
     suspects: np.ndarray | None = None,
+    defects: np.ndarray | None = None,
 ) -> list[Crop]:
     """Return up to `limit` crops of the part, in random order. They overlap, so that batches can shift.
 
-    The `suspects` are ignored too, except at the surface, where the network is left to judge them.
+    The `suspects` are ignored too, except at the surface, where the network is left to judge them. The
+    `defects` are taught as such.
     """
     zones, crops = _zones(scan, ignored), []
     if suspects is not None:
         is_rough = ~eroded(scan.part, _ROUGH) & ~ignored & (scan.scan.contrast is not None)
         where = suspects & scan.part
         zones[where] = np.where(is_rough[where], SUSPECT, IGNORED)
+    if defects is not None:
+        zones[defects] = DEFECT
     for tile in _useful_tiles(zones, CROP, rng)[:limit]:
         box, _ = grown(tuple(slice(max(span.stop - CROP, 0), span.stop) for span in tile), 6, zones.shape)
         crops.append(_crop(scan, box, zones[box].copy()))
