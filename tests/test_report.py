@@ -178,6 +178,10 @@ def test_every_key_of_the_rules_has_words(result):
             {"forbidden": "pore"},
             r"There may be no pore\. The scan shows 16 such defects \(defects .* and 11 more\)\.",
         ),
+        (
+            {"max_local_porosity": "9 %", "window": "0.2 mm"},
+            r".* of the worst window around x -20\d\.\d\d, y -209\.\d\d, z -209\.\d\d \(defect \d\)\.",
+        ),
         ({"max_count": 15}, r"The number of defects may be at most 15\. The count is 16 \(.*"),
         (
             {"max_diameter": "0.169 mm"},

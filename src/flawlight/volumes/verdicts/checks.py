@@ -9,7 +9,9 @@ import polars as pl
 
 from flawlight.arrays.boxes import corner
 from flawlight.io import Volume
+from flawlight.report.wording import Numbers
 from flawlight.volumes.scan.gaps import Gap
+from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.coverage import BEYOND_THE_PART, Coverage
 from flawlight.volumes.verdicts.readings import HARSH, LENIENT, MEASURED, SIZES, read
 from flawlight.volumes.verdicts.reviewed import Reviewed
@@ -103,7 +105,7 @@ class ZoneJudge:
             is_sure = breaks[0] and not (self.zone.doubt or self.coverage.of("scaled slices"))
             outcome: Outcome = "reject" if is_sure else "review"
             worst = culprits[breaks.index(True)]
-            reason = reason_for(breaks, values, unit, self._place(rule), worst)
+            reason = reason_for(breaks, values, unit, self._place(rule), worst, self.scan)
         else:
             reason = self.zone.doubt or self._blind(rule, limit) or (HIDDEN if gaps else "")
             outcome = "review" if reason else "accept"
@@ -150,8 +152,7 @@ class ZoneJudge:
         return self.scan.volume.placement.position(self.tally.worst)
 
     def _place(self, rule: str) -> str:
-        place = " around x {2:.4g}, y {1:.4g}, z {0:.4g}".format(*self._worst_window())
-        return place if rule == "max_local_porosity" else ""
+        return f" around {place_of(self._worst_window(), self.scan)}" if rule == "max_local_porosity" else ""
 
     def _room(self, rule: str) -> float:
         """Return the voxels that a porosity is the share of."""
@@ -194,7 +195,8 @@ class ZoneJudge:
             return "the scan shows none of the zone's material"
         if is_sized and max(self._least_breach(rule, limit), self.ignored) < smallest:
             return f"the limit is below what this scan can show, about {smallest:.3g} {self.unit} across"
-        if count.material > (4 if self.zone.depth else 2) * count.buried:
+        # The whole part is mostly skin only if its walls are thin, and those are a gap unless they are seen.
+        if not self.zone.is_everywhere and count.material > (4 if self.zone.depth else 2) * count.buried:
             return "most of the zone lies within 2 voxels of the surface, where defects cannot be seen"
         return "the zone goes on beyond the scan" if (beyond & entire.extent.cut_faces).any() else ""
 
@@ -211,7 +213,15 @@ def limit_of(rule: str, limits: Limits, volume: Volume) -> tuple[float, str, str
     return in_units(given, volume, rule), given.text, "mm" if volume.spacing else "voxel"
 
 
-def reason_for(breaks: list[bool], values: tuple, unit: str, place: str, worst: pl.DataFrame) -> str:
+def place_of(position: Any, scan: Scan) -> str:
+    """Return a (z, y, x) position in words, to the voxel."""
+    z, y, x = map(Numbers(scan.volume.units, scan.spacing.min()).place, position)
+    return f"x {x}, y {y}, z {z}"
+
+
+def reason_for(
+    breaks: list[bool], values: tuple, unit: str, place: str, worst: pl.DataFrame, scan: Scan
+) -> str:
     """Return why a rule is not met, from its figure in each reading and the defects that are to blame."""
     names = []
     for row in worst.head(NAMED).iter_rows(named=True):
@@ -219,7 +229,7 @@ def reason_for(breaks: list[bool], values: tuple, unit: str, place: str, worst: 
         names.append(
             f"defect {ids}"
             if ids
-            else "an uncalled candidate at x {x:.4g}, y {y:.4g}, z {z:.4g}".format(**row)
+            else f"an uncalled candidate at {place_of([row[axis] for axis in 'zyx'], scan)}"
         )
     blamed = ", ".join(names) + (f" and {len(worst) - NAMED:,} more" if len(worst) > NAMED else "")
     blamed = f", from {blamed}" if blamed else ""

@@ -10,7 +10,7 @@ from flawlight.volumes.measures.defects import POSSIBLE
 from flawlight.volumes.measures.findings import SURFACE_DOUBT
 from flawlight.volumes.nominal.comparison import Comparison
 from flawlight.volumes.scan.gaps import Gap
-from flawlight.volumes.verdicts.checks import HIDDEN, Check, Outcome, limit_of, named, reason_for
+from flawlight.volumes.verdicts.checks import HIDDEN, Check, Outcome, limit_of, named, place_of, reason_for
 from flawlight.volumes.verdicts.coverage import Coverage
 from flawlight.volumes.verdicts.readings import HARSH, LENIENT, MEASURED, SURE
 from flawlight.volumes.verdicts.reviewed import IS_VOUCHED_FOR, Reviewed
@@ -55,7 +55,7 @@ class ShapeJudge:
         if any(breaks):
             _, place, blamed = figures[breaks.index(True)]
             is_sure = breaks[0] and not (self.zone.doubt or self.coverage.of(*_SOFTENING))
-            reason = reason_for(breaks, values, self.unit, place, blamed)
+            reason = reason_for(breaks, values, self.unit, place, blamed, self.scan)
             return self._check(rule, text, "reject" if is_sure else "review", values, reason, gaps, blamed)
         reason = self.zone.doubt or self._blind(rule, values[1]) or (HIDDEN if gaps else "")
         return self._check(rule, text, "review" if reason else "accept", values, reason, gaps)
@@ -81,7 +81,7 @@ class ShapeJudge:
         blamed, outcome = (
             (confirmed, "reject") if len(confirmed) else (readings[breaks.index(True)], "review")
         )
-        reason = reason_for(breaks, values, self.unit, f" of {blamed['kind'][0]}", blamed)
+        reason = reason_for(breaks, values, self.unit, f" of {blamed['kind'][0]}", blamed, self.scan)
         return self._check(AS_DESIGNED, text, outcome, values, reason, self.gaps, blamed)
 
     def _check(
@@ -152,7 +152,7 @@ class ShapeJudge:
             return None, "", blamed
         place = ""
         if not len(blamed) and ranks.argmax() < len(values):
-            place = " around x {2:.4g}, y {1:.4g}, z {0:.4g}".format(*skin.mesh.vertices[ranks.argmax()])
+            place = f" around {place_of(skin.mesh.vertices[ranks.argmax()], self.scan)}"
         return max(sign * float(ranks.max()), 0), place, blamed
 
     def _blind(self, rule: str, value: float | None) -> str:
