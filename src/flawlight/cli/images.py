@@ -1,15 +1,22 @@
 """The commands that take photographs."""
 
+import signal
 import sys
 import warnings
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from flawlight.cli import backends, options
 from flawlight.cli.terminal import count, print_backend, printable, progress_bars
+from flawlight.errors import InputError
+
+if TYPE_CHECKING:
+    from flawlight.api.images import ImageDetector, ImageScores
+    from flawlight.io.outputs import OutputFolder
 
 app = typer.Typer(no_args_is_help=True, help="Find the flawed items in photographs.")
 
@@ -20,6 +27,9 @@ Backbone = Annotated[
     str | None,
     Option(metavar="NAME", help="A DINOv2 model's folder or hub name (default facebook/dinov2-small)."),
 ]
+Device = Annotated[str, Option(metavar="NAME", help="Where the backbone runs: cpu, cuda or auto.")]
+
+_WATCHING = "As images arrive"
 
 
 def _svdd(metavar: str, text: str, most: int | None = None) -> Any:
@@ -41,6 +51,7 @@ def fit(
         int | None, Option(metavar="PIXELS", help="The side at which images are seen (default up to 448).")
     ] = None,
     backbone: Backbone = None,
+    device: Device = "cpu",
     label: Label = None,
     seed: Annotated[int | None, Option(metavar="N", help="For every random choice (default 0).")] = None,
     force: options.Force = False,
@@ -76,7 +87,7 @@ def fit(
     )
     with progress_bars() as progress, warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", "left out|the .*sound images")
-        learner.fit(folder, label=label, progress=progress).save(out, force=force)
+        learner.fit(folder, label=label, device=device, progress=progress).save(out, force=force)
     for note in learner.notes:
         print(printable(note))
     for warning in caught:
@@ -87,19 +98,35 @@ def fit(
             f"The threshold flags at most {100 * model.rule.rate:.3g} % of sound images, "
             f"going by {len(model.rule.sound)} held out."
         )
+        if getattr(model.detector, "layout", None):
+            print("The images share a layout, so each component is also checked in its place.")
         if rate is None and model.rule.rate > 0.05:
-            print("These are too few for a lower rate: 5 % needs 19.")
+            print("That is the lowest rate that so few images support. A rate of 5 % needs 19.")
     print(f"Model: {printable(out)}")
 
 
 @app.command()
 def score(
     folder: Annotated[Path, Argument(help=_SOURCES)],
-    model: Annotated[Path, Option(help="From images fit.")],
-    out: Annotated[Path, Option(metavar="DIR", help="Where the gallery and scores.csv go.")],
+    model: Annotated[Path, Option(help="The file that images fit wrote.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where the gallery and the tables go.")],
     backbone: Backbone = None,
+    device: Device = "cpu",
     label: Label = None,
     force: options.Force = False,
+    watch: Annotated[
+        bool,
+        Option("--watch", help="Go on to score each new image, until Ctrl-C.", rich_help_panel=_WATCHING),
+    ] = False,
+    patience: Annotated[
+        float | None,
+        Option(
+            min=0,
+            metavar="SECONDS",
+            help="Stop after this long with no new image.",
+            rich_help_panel=_WATCHING,
+        ),
+    ] = None,
     backend: backends.Backend = None,
     shots: backends.Shots = None,
     fraction: backends.Fraction = None,
@@ -108,17 +135,73 @@ def score(
     yes: backends.Yes = False,
 ) -> None:
     """Score images and write a gallery, worst first."""
+    if patience is not None and not watch:
+        raise InputError("--patience says when a watch ends, so it needs --watch")
+    if watch and options.given(
+        label=label, backend=backend, shots=shots, fraction=fraction, circuits=circuits
+    ):
+        raise InputError(
+            "--watch scores each file by itself, so it cannot be used with --label or a back end"
+        )
+
     from flawlight.api.images import ImageDetector, scores_folder
     from flawlight.io.outputs import locked
 
-    with locked(out), progress_bars() as progress:
+    with locked(out):
         scores_folder(out, force).check()
         mix = backends.mix_settings(backend, shots, fraction, circuits, on_layer, yes, out)
-        result = ImageDetector.load(model, backbone=backbone).score(
-            folder, label=label, **mix, progress=progress
+        detector = ImageDetector.load(model, backbone=backbone, device=device)
+        if watch:
+            _watch(detector, folder, scores_folder(out, force), patience)
+            return
+        with progress_bars() as progress:
+            result = detector.score(folder, label=label, **mix, progress=progress)
+            progress("Writing the report", 0, 1)
+            report = result.save(out, force=force)
+    _print_result(result, report)
+
+
+def _watch(detector: "ImageDetector", folder: Path, out: "OutputFolder", patience: float | None) -> None:
+    """Print each decision and add it to scores.csv at once, and write the whole result when the watch ends."""
+    table = out.path / "scores.csv"
+    if table.exists() and not out.force:
+        raise InputError(
+            f"{table}: holds the scores of an earlier watch; choose another folder or use --force"
         )
-        progress("Writing the report", 0, 1)
-        report = result.save(out, force=force)
+    arriving, results = detector.watch(folder, patience=patience), []
+    print(f"Watching {printable(folder)}. Ctrl-C stops and writes the report.", flush=True)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        stack.callback(
+            signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
+        )
+        for result in arriving:
+            results.append(result)
+            if len(results) == 1:  # only now is an earlier result replaced
+                with out.writing() as staging:
+                    result.table.clear().write_csv(staging / table.name)
+                rows = stack.enter_context(table.open("ab", buffering=0))
+            rows.write(result.table_for_csv().write_csv(include_header=False).encode())
+            _print_decisions(result)
+    if not results:
+        print("No image arrived, so nothing was written.")
+        return
+    whole = results[0].followed_by(results[1:])
+    _print_result(whole, whole.save(out.path, force=True))
+
+
+def _print_decisions(result: "ImageScores") -> None:
+    for row, regions in zip(result.table.iter_rows(named=True), result.regions_by_image, strict=True):
+        if row["score"] is None:
+            line = "not inspected, since it could not be read"
+        else:
+            line = f"{'flagged' if row['is_anomaly'] else 'not flagged'}, score {row['score']:.2f}"
+        if regions:
+            line += f", {count(len(regions), 'region')}, worst at x {regions[0].x:.0f}, y {regions[0].y:.0f}"
+        print(f"{printable(row['path'])}: {line}", flush=True)
+
+
+def _print_result(result: "ImageScores", report: Path) -> None:
+    """Print the totals, and exit with 2 if an image could not be read."""
     summary = result.summary
     for note in result.notes:
         print(printable(note))
@@ -132,7 +215,8 @@ def score(
     if known := summary["labelled"]:
         print(
             f"Labelled: {known['found']:,} of {known['flawed']:,} flawed and {known['false_alarms']:,} "
-            f"of {known['sound']:,} sound. Image AUROC {known['image_auroc']:.3f}."
+            f"of {known['sound']:,} sound. Image AUROC {known['image_auroc']:.3f}"
+            + (f", pixel AUROC {known['pixel_auroc']:.3f}." if known["pixel_auroc"] is not None else ".")
         )
     print_backend(summary["backend"], "image")
     print(f"Report: {printable(report)}")

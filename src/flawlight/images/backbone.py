@@ -4,56 +4,94 @@ import hashlib
 import math
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
+import safetensors.torch
 import torch
 import torch.nn.functional as F
+from pydantic import ValidationError
 from torch import Tensor
 
 from flawlight.errors import InputError
 from flawlight.images.tones import resized
+from flawlight.images.transformer import Architecture, Transformer
+
+REVISIONS = {"facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056"}
+"""The commit that is taken of the default backbone, so that a change on the hub changes no score."""
 
 _MEAN, _SD = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]  # ImageNet's
 _DEPTHS = (0.25, 0.75, 1.0)  # an early layer sees specks and texture, and late ones see shapes
 
 
 class Backbone:
-    def __init__(self, name: str, size: int) -> None:
-        self.network, self.fingerprint = _load(name)
+    """A pretrained DINOv2 network that describes images.
+
+    Args:
+        name: A folder that holds the model, or its name on the Hugging Face hub.
+        size: The network sees about `size` x `size` pixels, in the image's own proportions.
+        device: Where the network runs. Images and features stay on the CPU.
+
+    Attributes:
+        fingerprint: A digest of the first layer's weights, by which a model knows its backbone.
+
+    Raises:
+        InputError: If the model cannot be fetched or read, or is not a DINOv2.
+    """
+
+    def __init__(self, name: str, size: int, device: str = "cpu") -> None:
+        self.network, self.fingerprint = _load(name, device)
         self.size = size
+        self.device = device
 
     @torch.no_grad()
-    def __call__(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        """Features of shape (rows, columns, features) and (features,). The image keeps its proportions."""
-        patch, (height, width) = self.network.config.patch_size, image.shape[-2:]
+    def __call__(self, image: Tensor, dtype: torch.dtype = torch.float32) -> tuple[Tensor, Tensor]:
+        """Describe one image.
+
+        Args:
+            image: Of shape (1, 1 or 3, rows, columns), with 0 for black and 1 for white.
+            dtype: The type of the matrix products. The features are float32 in any case.
+
+        Returns:
+            The patches' features, of shape (rows, columns, features), and those of the whole image.
+        """
+        patch, (height, width) = self.network.patch, image.shape[-2:]
         patches = (self.size / patch) ** 2
         rows, columns = (
             max(1, round(min(math.sqrt(patches * ratio), patches)))
             for ratio in (height / width, width / height)
         )
-        output = self.network(
-            (resized(image, rows * patch, columns * patch) - _MEAN) / _SD, output_hidden_states=True
-        )
-        layers = [output.hidden_states[round(depth * (len(output.hidden_states) - 1))] for depth in _DEPTHS]
-        local = [F.normalize(x[0, -rows * columns :] - x[0, -rows * columns :].mean(1, True)) for x in layers]
-        return torch.cat(local, dim=1).unflatten(0, (rows, columns)), F.normalize(
-            output.last_hidden_state[:, 0]
-        )[0]
+        pixels = (resized(image, rows * patch, columns * patch)[0] - _MEAN) / _SD
+        states = list(self.network.states(pixels.to(self.device), dtype))
+        layers = [states[round(depth * (len(states) - 1))][-rows * columns :] for depth in _DEPTHS]
+        local = torch.cat([F.normalize(layer - layer.mean(dim=1, keepdim=True)) for layer in layers], dim=1)
+        whole = F.normalize(self.network.normalised(states[-1][:1]))[0]
+        return local.unflatten(0, (rows, columns)).cpu(), whole.cpu()
 
 
 @lru_cache(maxsize=1)
-def _load(name: str) -> tuple[Any, str]:
-    from transformers import AutoModel
-
+def _load(name: str, device: str) -> tuple[Transformer, str]:
     try:
-        network = AutoModel.from_pretrained(
-            name, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
-        )
+        folder = Path(name) if Path(name).is_dir() else _fetched(name)
+        architecture = Architecture.model_validate_json((folder / "config.json").read_bytes())
+        weights = {
+            key.removeprefix(f"{architecture.model_type}."): tensor.float()
+            for file in sorted(folder.glob("model*.safetensors")) or [folder / "model.safetensors"]
+            for key, tensor in safetensors.torch.load_file(file).items()
+        }
+        first = weights["embeddings.patch_embeddings.projection.weight"].numpy().astype("<f4")
+    except (ValidationError, KeyError) as error:
+        raise InputError(f"{name}: is not a DINOv2 model, which the backbone must be") from error
     except Exception as error:  # the hub's client raises errors of many types
         cause = " ".join(str(error).split())[:200]
         advice = "" if Path(name).is_dir() else "; with no network, give --backbone a folder that holds it"
         raise InputError(f"{name}: cannot load the pretrained model ({cause}){advice}") from error
-    if not network.config.model_type.startswith("dinov2"):
-        raise InputError(f"{name}: is a {network.config.model_type} model, and the backbone must be a DINOv2")
-    weights = network.embeddings.patch_embeddings.projection.weight
-    return network.eval(), hashlib.sha256(weights.detach().numpy().astype("<f4").tobytes()).hexdigest()[:16]
+    network = Transformer(architecture, {key: tensor.to(device) for key, tensor in weights.items()})
+    return network, hashlib.sha256(first.tobytes()).hexdigest()[:16]
+
+
+def _fetched(name: str) -> Path:
+    """Return the folder of a model from the hub. A pinned model is fetched once, and then needs no network."""
+    from huggingface_hub import hf_hub_download
+
+    for file in ("config.json", "model.safetensors"):
+        path = hf_hub_download(name, file, revision=REVISIONS.get(name))
+    return Path(path).parent

@@ -13,8 +13,15 @@ _DIRECTIONS = torch.arange(8).view(-1, 1, 1) * math.pi / 4
 
 
 def edge_features(images: Tensor) -> Tensor:
-    """From (images, channels, rows, columns): unit vectors of 8 directions in each of 7x7 cells."""
-    grey = F.pad(resized(images.mean(dim=1, keepdim=True), _SIDE, _SIDE), (1, 1, 1, 1), mode="replicate")
+    """Describe images by the strength of their edges in 8 directions, in each of 7 x 7 cells.
+
+    Args:
+        images: Of shape (images, channels, rows, columns).
+
+    Returns:
+        Unit vectors, of shape (images, 392).
+    """
+    grey = F.pad(resized(images, _SIDE, _SIDE).mean(dim=1, keepdim=True), (1, 1, 1, 1), mode="replicate")
     across, down = grey[..., 1:-1, 2:] - grey[..., 1:-1, :-2], grey[..., 2:, 1:-1] - grey[..., :-2, 1:-1]
     strength = across.hypot(down) + 1e-6
     alignment = (across * _DIRECTIONS.cos() + down * _DIRECTIONS.sin()) / strength

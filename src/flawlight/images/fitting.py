@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from flawlight.errors import InputError
+from flawlight.images.album import Album
 from flawlight.images.edges import edge_features
 from flawlight.images.model import ImageModel, backbone_for
 from flawlight.images.nearest import Nearest, fit_nearest
@@ -20,11 +21,26 @@ from flawlight.progress import Progress
 from flawlight.stats.conformal import USUAL_RATE, Conformal, samples_needed, supported_rate
 
 _ENOUGH = 1000  # images, unless the false-alarm rate needs more
-_FEWEST = 3
+_FEWEST = 3  # so that each image has two others to be compared with
 
 
-def fit_images(items: list[Item], recipe: ImageRecipe, progress: Progress) -> tuple[ImageModel, list[str]]:
-    """The model, and what to warn of: unreadable images and repeated shots."""
+def fit_images(
+    items: list[Item], recipe: ImageRecipe, progress: Progress, device: str = "cpu"
+) -> tuple[ImageModel, list[str]]:
+    """Fit a model on sound images.
+
+    Args:
+        items: The sound images.
+        recipe: The detector and its settings.
+        progress: Is told how far the work is.
+        device: Where the backbone and the search for neighbours run.
+
+    Returns:
+        The model, and what to warn of: unreadable images and repeated shots.
+
+    Raises:
+        InputError: If there are too few different images, or too few for the false-alarm rate.
+    """
     chosen, tones, edges, warnings = _choose(items, recipe, progress)
     count, shown = len(chosen), item_numbers(edges)
     different = int(shown.max()) + 1
@@ -42,11 +58,15 @@ def fit_images(items: list[Item], recipe: ImageRecipe, progress: Progress) -> tu
             f"the sound images fall into {groups} tight groups, taken for kinds of product; if they are "
             f"repeated shots of {groups} items, the false-alarm rate will not hold for new items"
         )
-    backbone = backbone_for(recipe, tones)
+    backbone = backbone_for(recipe, tones, device)
+    album = Album()
 
     def images() -> Iterator[Tensor]:
         for index, item in enumerate(chosen):
-            yield tones.apply(item.read(), item.name)[0]
+            image = tones.apply(item.read(), item.name)[0]
+            if not recipe.is_svdd:
+                album.add(item.name, image)
+            yield image
             progress("Describing the images", index + 1, count)
 
     detector: Nearest | Sphere
@@ -54,7 +74,7 @@ def fit_images(items: list[Item], recipe: ImageRecipe, progress: Progress) -> tu
         detector, scores = fit_sphere(images(), shown, tones.colour, backbone, recipe, progress)
     else:
         detector, scores = fit_nearest(images(), shown, tones.side, backbone, recipe.seed, progress)
-    return ImageModel(recipe, tones, detector, Conformal(scores.astype(float), rate), count), warnings
+    return ImageModel(recipe, tones, detector, Conformal(scores.astype(float), rate), count, album), warnings
 
 
 def _choose(
@@ -72,7 +92,7 @@ def _choose(
             continue
         tones = Tones.of(photo)
         edges = edge_features(Tones.joined([tones]).apply(photo, items[index].name)[0])
-        found[hashlib.sha256(photo.pixels.tobytes()).digest()] = items[index], tones, edges
+        found[hashlib.sha256(np.ascontiguousarray(photo.pixels)).digest()] = items[index], tones, edges
         progress("Reading the images", len(found), wanted)
         if len(found) == wanted:
             break

@@ -1,12 +1,14 @@
 """A fitted image detector, and its file."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from flawlight.errors import InputError
+from flawlight.images.album import Album
 from flawlight.images.backbone import Backbone
+from flawlight.images.heat import filled
 from flawlight.images.nearest import Nearest
 from flawlight.images.reading import Reading
 from flawlight.images.recipe import ImageRecipe
@@ -20,29 +22,60 @@ from flawlight.stats.conformal import Conformal
 
 @dataclass(frozen=True)
 class ImageModel:
+    """Everything that was learnt from the sound images.
+
+    Attributes:
+        recipe: The choices that it was fitted with.
+        tones: The sound images' range of brightness.
+        detector: Scores an image once that is scaled.
+        rule: The sound images' own scores, which give the threshold and p-values.
+        images: How many sound images it was fitted on.
+        album: Small pictures of them, if the detector can tell which is nearest to an image.
+    """
+
     recipe: ImageRecipe
     tones: Tones
     detector: Nearest | Sphere
     rule: Conformal
     images: int
-    """How many sound images it was fitted on."""
+    album: Album = field(default_factory=Album)
 
     def read(self, item: Item) -> Reading:
+        """Read and score one image.
+
+        Raises:
+            InputError: If it cannot be read, or its values are on another scale than the sound images'.
+        """
         photo = item.read()
         image, overshoot = self.tones.apply(photo, item.name)
-        found = self.detector.read(image)
+        if isinstance(self.detector, Nearest):
+            found = self.detector.read(image, self.rule.threshold - overshoot)
+        else:
+            found = self.detector.read(image)
         if not np.isfinite(found.score):
             raise InputError(f"{item.name}: its score is not a number")
+        found = replace(found, heat=filled(found, self.rule.threshold), shape=photo.pixels.shape[:2])
         return self.lit(found, overshoot, self.tones.faintness(photo))
 
     def lit(self, found: Reading, overshoot: float, faintness: float) -> Reading:
-        """With what the image's brightness adds. A faint image scores above every sound one."""
+        """Return a reading with what the image's brightness adds. A faint image scores above every sound one.
+
+        Args:
+            found: The detector's reading.
+            overshoot: From `Tones.apply`.
+            faintness: From `Tones.faintness`.
+        """
         score = found.score + overshoot
         if faintness:
             return replace(found, score=max(score, float(self.rule.sound.max())) + faintness, whole=True)
         return replace(found, score=score)
 
     def save(self, path: Path, force: bool) -> None:
+        """Write the model as one safetensors file. The backbone is named in it, and not stored.
+
+        Raises:
+            InputError: If the file exists, unless it is a model and `force` is set.
+        """
         description = {
             "kind": "image",
             "recipe": self.recipe.stored(),
@@ -50,29 +83,44 @@ class ImageModel:
             "false_alarms": self.rule.rate,
             "images": self.images,
             "backbone_fingerprint": self.detector.backbone and self.detector.backbone.fingerprint,
+            "album": self.album.names,
         }
-        write_model(path, description, self.detector.arrays() | {"sound_scores": self.rule.sound}, force)
+        arrays = self.detector.arrays() | self.album.arrays() | {"sound_scores": self.rule.sound}
+        write_model(path, description, arrays, force)
 
     @staticmethod
-    def load(path: Path, backbone: str | None = None) -> "ImageModel":
+    def load(path: Path, backbone: str | None = None, device: str = "cpu") -> "ImageModel":
+        """Read a model, and its backbone.
+
+        Args:
+            path: The model's file.
+            backbone: Where the pretrained model is now, if it has moved.
+            device: Where the backbone and the search for neighbours run.
+
+        Raises:
+            InputError: If the file is not a whole image model, or the backbone is not the one that it names.
+        """
         parts, arrays = read_model(path, "image")
         with expecting(path, "the model"):
             recipe = ImageRecipe(**parts["recipe"] | ({"backbone": backbone} if backbone else {}))
-            tones, rule = (
-                Tones(**parts["tones"]),
-                Conformal(arrays.pop("sound_scores"), parts["false_alarms"]),
-            )
-            features = backbone_for(recipe, tones)
+            tones = Tones(**parts["tones"])
+            rule = Conformal(arrays.pop("sound_scores"), parts["false_alarms"])
+            album = Album.restore(parts.get("album", []), arrays)
+            features = backbone_for(recipe, tones, device)
             if features and features.fingerprint != parts["backbone_fingerprint"]:
-                raise InputError(f"{recipe.backbone}: is not the backbone that {path} was fitted with")
+                raise InputError(
+                    f"{recipe.backbone}: is not the backbone that {path} was fitted with; give --backbone "
+                    "a folder that holds that one, or fit the model again"
+                )
             detector = (
                 Sphere.restore(arrays, features, recipe)
                 if recipe.is_svdd
                 else Nearest.restore(arrays, features)
             )
-            return ImageModel(recipe, tones, detector, rule, parts["images"])
+            return ImageModel(recipe, tones, detector, rule, parts["images"], album)
 
 
-def backbone_for(recipe: ImageRecipe, tones: Tones) -> Backbone | None:
+def backbone_for(recipe: ImageRecipe, tones: Tones, device: str) -> Backbone | None:
+    """Return the recipe's backbone on a device, if it uses one, at a size that suits the sound images."""
     size = recipe.size or int(np.clip(4 * tones.side, 56, 448))
-    return Backbone(recipe.backbone, size) if recipe.is_pretrained else None
+    return Backbone(recipe.backbone, size, device) if recipe.is_pretrained else None

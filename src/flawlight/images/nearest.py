@@ -1,12 +1,14 @@
-"""The default detector: how far an image is from its nearest sound neighbours, in three views.
+"""The default detector: how far an image is from its nearest sound neighbours, in several views.
 
-The views are its worst patches, its pretrained whole-image feature and its edges. Each distance is put
-in standard deviations of the sound images' own log distances, and the largest is the score.
+The views are its worst patches, its pretrained whole-image feature, its edges and, where the sound images
+share a layout, its worst places. Each distance is put in standard deviations of the sound images' own log
+distances, and the largest is the score.
 """
 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -15,6 +17,8 @@ from torch import Tensor
 from flawlight.images.backbone import Backbone
 from flawlight.images.bank import Bank
 from flawlight.images.edges import edge_features
+from flawlight.images.layout import Layout, fit_layout, sketch_of
+from flawlight.images.products import product, quickest_type
 from flawlight.images.reading import Reading
 from flawlight.images.repeats import first_shots, strangers
 from flawlight.progress import Progress
@@ -23,55 +27,119 @@ Views = dict[str, Tensor]
 
 _PATCHES, _AXES = 32768, 256  # kept in the bank, and the principal axes kept of each
 _AXES_FROM = 32  # images
+_LEVELLING = (
+    0.25  # each axis is divided by this power of its variance: halfway to whitening, which adds noise
+)
+_LEAST_VARIANCE = 0.1  # of the mean variance. It is added to each, so that no weak axis is blown up.
 _WORST = 0.005  # the share of an image's patches that make its score
-_HANDICAP = 1.5  # standard deviations
+_HANDICAP = 1.5  # standard deviations taken off a supporting view, so that it decides only what is plain
+_LAYOUT_HANDICAP = 3.0  # more, since a wrong component is plain, and a part that is a little bent is sound
 _THUMBNAIL = 40  # pixels; a smaller image is mostly judged whole, and a larger one mostly by its patches
-_LEAST_SPREAD = 0.03
+_LEAST_SPREAD = 0.03  # of the log distances, so that nearly identical sound images leave some room
+_LEAST_DISTANCE = 1e-3  # is added to each distance, so that a copy of a sound image has a logarithm
 _HALVES = 8
+_ROUNDING = {"patches": 0.01, "whole": 0.01, "features in place": 0.01}
 
 
 @dataclass(frozen=True)
 class Nearest:
+    """A fitted nearest-neighbour detector.
+
+    Attributes:
+        backbone: None for the detector that sees only edges.
+        axes: The matrix that reduces the backbone's patch features.
+        banks: The sound images' features, for each view that ignores places.
+        scales: For each view, the log distance that scores 0, and the step that adds 1.
+        layout: None if the sound images share none.
+        rounding: The most that bfloat16 can move a score near the threshold. If it is not known, it is
+            infinite, and every image is read in float32.
+    """
+
     backbone: Backbone | None
     axes: Tensor
     banks: dict[str, Bank]
     scales: dict[str, Tensor]
-    """For each view, the log distance that scores 0, and the step that adds 1."""
+    layout: Layout | None = None
+    rounding: float = math.inf
 
-    def read(self, image: Tensor) -> Reading:
-        """The uncertainty is the score's spread over random halves of the sound images."""
-        views = _views(image, self.backbone, self.axes)
-        logs = {name: _logs(self.banks[name], view.flatten(0, -2)) for name, view in views.items()}
-        scores = {name: self._scaled(name, _worst(logs[name]).values.mean()) for name in views}
-        queries = {name: view.flatten(0, -2)[_worst(logs[name]).indices] for name, view in views.items()}
-        rng, count = np.random.RandomState(0), len(self.banks["edges"].owners)
-        again = [
-            max(self._scaled(name, _logs(self.banks[name], queries[name], half).mean()) for name in views)
-            for half in (torch.from_numpy(rng.permutation(count) % 2 == 0) for _ in range(_HALVES))
-        ]
-        score, heat = max(scores.values()), None
-        if "patches" in views:
-            heat = self._scaled("patches", logs["patches"]).view(views["patches"].shape[:2]).numpy()
-        return Reading(
-            float(score), float(torch.stack(again).std()), heat, scores.get("patches") is not score
-        )
+    def read(self, image: Tensor, threshold: float) -> Reading:
+        """Score one image.
 
-    def _scaled(self, view: str, logs: Tensor) -> Tensor:
-        return (logs - self.scales[view][0]) / self.scales[view][1]
+        It is read in the quickest number type, and again in float32 if rounding could have put it on the
+        wrong side of the threshold. So the decision is the same on every processor.
+
+        Args:
+            image: Of shape (1, channels, rows, columns).
+            threshold: The score above which the image will be flagged.
+
+        Returns:
+            A reading whose uncertainty is the score's spread over random halves of the sound images.
+        """
+        if math.isfinite(self.rounding) and (dtype := _quickest(self.backbone)) != torch.float32:
+            found = self._read(image, dtype)
+            if abs(found.score - threshold) > self.rounding:
+                return found
+        return self._read(image, torch.float32)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        named = {"axes": self.axes}
+        """Return what `restore` needs, by name."""
+        named = {"axes": self.axes} | {f"{name}/scale": scale for name, scale in self.scales.items()}
         for name, bank in self.banks.items():
             named |= {f"{name}/vectors": bank.vectors.half(), f"{name}/owners": bank.owners}
-            named[f"{name}/scale"] = self.scales[name]
-        return {name: value.contiguous().numpy() for name, value in named.items()}
+        named |= self.layout.arrays() if self.layout else {}
+        arrays = {name: value.contiguous().numpy() for name, value in named.items()}
+        return arrays | {"rounding": np.array([self.rounding])}
 
     @staticmethod
     def restore(arrays: dict[str, np.ndarray], backbone: Backbone | None) -> "Nearest":
+        """Return the detector whose `arrays` these are."""
         named = {name: torch.tensor(array) for name, array in arrays.items()}
-        views = [name.split("/")[0] for name in named if name.endswith("/scale")]
-        banks = {view: Bank(named[f"{view}/vectors"].float(), named[f"{view}/owners"]) for view in views}
-        return Nearest(backbone, named["axes"], banks, {view: named[f"{view}/scale"] for view in views})
+        scales = {name.split("/")[0]: scale for name, scale in named.items() if name.endswith("/scale")}
+        banks = {
+            view: Bank(named[f"{view}/vectors"].float(), named[f"{view}/owners"], _device(backbone))
+            for view in scales
+            if view != "layout"
+        }
+        layout = Layout.restore(named) if "layout" in scales else None
+        return Nearest(backbone, named["axes"], banks, scales, layout, float(named.get("rounding", math.inf)))
+
+    def _read(self, image: Tensor, dtype: torch.dtype) -> Reading:
+        views = _views(image, self.backbone, self.axes, dtype)
+        maps, again = {}, []
+        for name, bank in self.banks.items():
+            queries = views[name].flatten(0, -2)
+            distances = bank.distances(queries, dtype=dtype)
+            maps[name] = self._scaled(name, distances).view(views[name].shape[:-1])
+            in_halves = bank.distances_within(queries[_worst(distances).indices], self._halves, dtype)
+            again.append(self._scaled(name, in_halves).mean(dim=1))
+        scores = {name: float(_worst(values).values.mean()) for name, values in maps.items()}
+        heat = maps.get("patches")
+        if self.layout and heat is not None:
+            pose, apart = self.layout.compare(sketch_of(image, self.layout.examples.shape[2:]))
+            ratios = self.layout.ratios(apart)
+            worst = _worst(ratios)
+            scores["layout"] = float(self._scaled("layout", worst.values).mean())
+            heat = heat.maximum(self._scaled("layout", pose.to_picture(ratios, heat.shape)))
+            in_halves = torch.stack(
+                [self.layout.ratios(apart, half).take(worst.indices) for half in self._halves]
+            )
+            again.append(self._scaled("layout", in_halves).mean(dim=1))
+        likeness = "whole" if self.backbone else "edges"
+        return Reading(
+            score=max(scores.values()),
+            uncertainty=float(torch.stack(again).amax(dim=0).std()),
+            heat=None if heat is None else heat.numpy(),
+            whole=max(scores, key=scores.__getitem__) in ("whole", "edges"),
+            nearest=self.banks[likeness].nearest_owner(views[likeness]),
+        )
+
+    def _scaled(self, view: str, distances: Tensor) -> Tensor:
+        return (_log(distances) - self.scales[view][0]) / self.scales[view][1]
+
+    @cached_property
+    def _halves(self) -> Tensor:
+        rng, count = np.random.RandomState(0), len(self.banks["edges"].owners)
+        return torch.from_numpy(np.array([rng.permutation(count) % 2 == 0 for _ in range(_HALVES)]))
 
 
 def fit_nearest(
@@ -82,60 +150,102 @@ def fit_nearest(
     seed: int,
     progress: Progress,
 ) -> tuple[Nearest, np.ndarray]:
-    """From sound images in random order, and the item that each shows.
+    """Fit the detector.
 
-    Also gives a score for each item, with its own shots left out of the banks.
+    Args:
+        images: Sound images in random order, each of shape (1, channels, rows, columns).
+        items: For each image, the number of the item that it shows.
+        side: The typical image's size in pixels.
+        backbone: None for the detector that sees only edges.
+        seed: Chooses the patches that are kept.
+        progress: Is told how far the work is.
+
+    Returns:
+        The detector, and a score for each item with its own shots left out of the comparison.
     """
     count, firsts = len(items), first_shots(items)
-    each, axes = _gather(images, count, backbone)
-    generator, banks = torch.Generator().manual_seed(seed), {}
-    for name in each[0]:
-        flat = [views[name].flatten(0, -2) for views in each]
-        kept = [
-            one[torch.randperm(len(one), generator=generator)[: max(1, _PATCHES // count)]] for one in flat
-        ]
-        owners = torch.repeat_interleave(torch.tensor([len(one) for one in kept]))
-        banks[name] = Bank(torch.cat(kept).float(), owners)
+    each, sketches, axes = _gather(images, count, backbone)
+    generator = torch.Generator().manual_seed(seed)
+    banks = {name: _bank([views[name] for views in each], generator, _device(backbone)) for name in each[0]}
+    usable = strangers(banks["edges"].vectors, items)
     logs = torch.empty(count, len(banks))
-    for index, (views, usable) in enumerate(zip(each, strangers(banks["edges"].vectors, items), strict=True)):
+    for index, views in enumerate(each):
         for column, (name, bank) in enumerate(banks.items()):
-            logs[index, column] = _worst(
-                _logs(bank, views[name].flatten(0, -2).float(), usable)
-            ).values.mean()
+            distances = bank.distances(views[name].flatten(0, -2).float(), usable[index], _quickest(backbone))
+            logs[index, column] = _worst(_log(distances)).values.mean()
         progress("Setting the threshold", index + 1, count)
+    detailed = bool(backbone) and side >= _THUMBNAIL
+    handicaps = {name: 0 if (name == "patches") == detailed else _HANDICAP for name in banks}
+    layout = None
+    if detailed and (shared := fit_layout(sketches, usable)):
+        layout, ratios = shared
+        logs = torch.column_stack([logs, torch.stack([_worst(_log(one)).values.mean() for one in ratios])])
+        handicaps["layout"] = _LAYOUT_HANDICAP
     spread = logs.std(dim=0).clamp(min=_LEAST_SPREAD) * (1 + 4 / len(firsts))  # few items understate it
-    handicapped = torch.tensor(
-        [bool(backbone) and (name == "patches") == (side < _THUMBNAIL) for name in banks]
-    )
-    zero = logs.mean(dim=0) + _HANDICAP * handicapped * spread
-    scales = dict(zip(banks, torch.stack([zero, spread], dim=1), strict=True))
-    return Nearest(backbone, axes, banks, scales), ((logs[firsts] - zero) / spread).amax(dim=1).numpy()
+    zero = logs.mean(dim=0) + torch.tensor(list(handicaps.values())) * spread
+    scales = dict(zip(handicaps, torch.stack([zero, spread], dim=1), strict=True))
+    detector = Nearest(backbone, axes, banks, scales, layout, 0.25)
+    return detector, ((logs[firsts] - zero) / spread).amax(dim=1).numpy()
 
 
-def _gather(images: Iterable[Tensor], count: int, backbone: Backbone | None) -> tuple[list[Views], Tensor]:
-    """Each image's views in half precision, and the principal axes that the first images' patches give."""
+def _gather(
+    images: Iterable[Tensor], count: int, backbone: Backbone | None
+) -> tuple[list[Views], list[Tensor], Tensor]:
+    """Return each image's views and sketch in half precision, and the axes that the first images give."""
     each: list[Views] = []
+    sketches: list[Tensor] = []
     axes = torch.empty(0)
     for image in images:
-        each.append({name: view.half() for name, view in _views(image, backbone, axes).items()})
+        views = _views(image, backbone, axes, _quickest(backbone))
+        each.append({name: view.half() for name, view in views.items()})
+        if backbone:
+            sketches.append(sketch_of(image, sketches[0].shape[1:] if sketches else None).half())
         if backbone and len(each) == min(count, _AXES_FROM):
-            patches = torch.cat([views["patches"].flatten(0, 1) for views in each]).float()
-            axes = torch.linalg.eigh(patches.T.cov()).eigenvectors[:, -min(_AXES, len(patches) // 2) :]
-            each = [views | {"patches": (views["patches"].float() @ axes).half()} for views in each]
-    return each, axes
+            axes = _principal_axes(torch.cat([views["patches"].flatten(0, 1) for views in each]).float())
+            each = [views | {"patches": _reduced(views["patches"], axes).half()} for views in each]
+    return each, sketches, axes
 
 
-def _views(image: Tensor, backbone: Backbone | None, axes: Tensor) -> Views:
+def _principal_axes(patches: Tensor) -> Tensor:
+    """The strongest axes are shrunk, since they hold the ways in which sound patches differ anyway."""
+    centred = (patches - patches.mean(dim=0)).T.contiguous()
+    variances, axes = torch.linalg.eigh(product(centred, centred))
+    kept = slice(-min(_AXES, len(patches) // 2), None)
+    shares = variances[kept] / variances[kept].mean().clamp(min=1e-12)
+    return (axes[:, kept] / (shares + _LEAST_VARIANCE) ** _LEVELLING).contiguous()
+
+
+def _bank(views: list[Tensor], generator: torch.Generator, device: str) -> Bank:
+    share = max(1, _PATCHES // len(views))
+    flat = [view.flatten(0, -2) for view in views]
+    kept = [one[torch.randperm(len(one), generator=generator)[:share]] for one in flat]
+    owners = torch.repeat_interleave(torch.tensor([len(one) for one in kept]))
+    return Bank(torch.cat(kept).float(), owners, device)
+
+
+def _views(image: Tensor, backbone: Backbone | None, axes: Tensor, dtype: torch.dtype) -> Views:
     views = {"edges": edge_features(image)}
     if backbone:
-        patches, whole = backbone(image)
-        views |= {"patches": patches @ axes if axes.numel() else patches, "whole": whole[None]}
+        patches, whole = backbone(image, dtype)
+        views |= {"patches": _reduced(patches, axes) if axes.numel() else patches, "whole": whole[None]}
     return views
 
 
-def _logs(bank: Bank, queries: Tensor, usable: Tensor | None = None) -> Tensor:
-    return (bank.distances(queries, usable) + 1e-3).log()
+def _reduced(patches: Tensor, axes: Tensor) -> Tensor:
+    return product(patches, axes.T.contiguous())
 
 
-def _worst(logs: Tensor) -> torch.return_types.topk:
-    return logs.topk(math.ceil(_WORST * len(logs)))
+def _quickest(backbone: Backbone | None) -> torch.dtype:
+    return quickest_type(backbone.device) if backbone else torch.float32
+
+
+def _device(backbone: Backbone | None) -> str:
+    return backbone.device if backbone else "cpu"
+
+
+def _log(distances: Tensor) -> Tensor:
+    return (distances + _LEAST_DISTANCE).log()
+
+
+def _worst(values: Tensor) -> torch.return_types.topk:
+    return values.flatten().topk(math.ceil(_WORST * values.numel()))

@@ -12,7 +12,7 @@ _ORDINARY = 6  # the rank of that neighbour
 
 
 def item_numbers(edges: Tensor) -> np.ndarray:
-    """For each image's edge features, the item that it shows. Items are numbered as they first appear.
+    """Return the item that each image shows, from its edge features. Items are numbered as they appear.
 
     >>> item_numbers(torch.tensor([0, 5, 0.1, 9, 9.1, 13, 5.1, 17, 21, 25])[:, None]).tolist()
     [0, 1, 0, 2, 2, 3, 1, 4, 5, 6]
@@ -23,19 +23,26 @@ def item_numbers(edges: Tensor) -> np.ndarray:
 
 
 def kinds(edges: Tensor) -> int:
-    """Into how many tight groups all the images fall, if those are too few to be taken for items; else 0."""
+    """Return into how many tight groups all the images fall, if those are too few to be items; else 0."""
     sizes = np.bincount(_groups(edges, len(edges) - 2))
     return len(sizes) if len(sizes) < _FEWEST_ITEMS and sizes.min() > 1 else 0
 
 
 def first_shots(items: np.ndarray) -> np.ndarray:
+    """Return the index of each item's first image, given the item that each image shows."""
     return np.unique(items, return_index=True)[1]
 
 
 def strangers(edges: Tensor, items: np.ndarray) -> Tensor:
-    """(image, image): False for shots of one item, and for near copies such as that item in other light.
+    """Return which sound images each may be compared with when the threshold is set.
 
-    With one of those in the bank, a sound image would score lower than a new one does.
+    Args:
+        edges: The images' edge features.
+        items: The item that each image shows.
+
+    Returns:
+        A table of (image, image). It is False for shots of one item, and for near copies such as that item
+        in other light. With one of those in the bank, a sound image would score lower than a new one does.
     """
     apart = _apart(edges[first_shots(items)])
     ordinary = apart.sort().values[:, min(len(apart) - 1, _ORDINARY), None]

@@ -1,39 +1,56 @@
 """Score a set of images, and sum up."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 from sklearn.metrics import roc_auc_score
 
 from flawlight.errors import InputError, readable
+from flawlight.images.heat import HeatMaps, Region, regions_of
 from flawlight.images.model import ImageModel
 from flawlight.images.reading import Reading
 from flawlight.images.tones import resized_map
-from flawlight.io.photos.reading import read_photo
+from flawlight.io.photos.masks import read_mask
 from flawlight.io.photos.sets import Item
+from flawlight.io.tables import path_cell
 from flawlight.progress import Progress
 
 FORMAT_VERSION = 1
 
-_MASK_SIDE = 128
+_MASK_SIDE = 128  # masks and heat maps are compared at this size, so that every image counts alike
+_REGION_COLUMNS: dict[str, Any] = {
+    "image": pl.Int64,
+    "path": pl.String,
+    "region": pl.Int64,
+    **dict.fromkeys(("x", "y", "area", "length", "peak"), pl.Float64),
+    "outline": pl.List(pl.List(pl.Float64)),
+}
 
 
 @dataclass(frozen=True)
 class Scored:
+    """The scores of a set of images.
+
+    Attributes:
+        model: What scored them.
+        items: The images, in the order given.
+        readings: One for each image, or None if it could not be read.
+        unreadable: A line for each of those, with the cause.
+        backend: What ran on a back end, if anything did.
+        notes: Which subfolders and files were left out.
+    """
+
     model: ImageModel
     items: list[Item]
     readings: list[Reading | None]
-    """None for an image that could not be read."""
     unreadable: list[str]
-    """A line for each, with the cause."""
     backend: dict[str, Any] | None = None
-    """What ran on a back end, if anything did."""
     notes: list[str] = field(default_factory=list)
-    """Which subfolders and files were left out."""
 
     @cached_property
     def table(self) -> pl.DataFrame:
@@ -51,8 +68,58 @@ class Scored:
         }
         return pl.DataFrame(columns, nan_to_null=True)
 
+    @property
+    def heat_maps(self) -> HeatMaps:
+        """For each image, a map of its own size on the score's scale, if the detector makes one."""
+        return HeatMaps(self.readings)
+
+    @cached_property
+    def regions_by_image(self) -> list[list[Region]]:
+        """For each image, its flawed regions, hottest first. Only a flagged image has any."""
+        return [regions_of(one, self.model.rule.threshold) if one else [] for one in self.readings]
+
+    @cached_property
+    def regions(self) -> pl.DataFrame:
+        """A row for each flawed region, with the fields of `Region`. `image` is its image's row in `table`."""
+        rows = [
+            vars(region)
+            | {
+                "image": index,
+                "path": readable(item.name),
+                "region": number,
+                "outline": region.outline.tolist(),
+            }
+            for index, (item, regions) in enumerate(zip(self.items, self.regions_by_image, strict=True))
+            for number, region in enumerate(regions, 1)
+        ]
+        return pl.DataFrame(rows, _REGION_COLUMNS)
+
+    def followed_by(self, others: Sequence["Scored"]) -> Self:
+        """Return one result that holds these images and then those of other results of the same model."""
+        parts = [self, *others]
+        return replace(
+            self,
+            items=[item for part in parts for item in part.items],
+            readings=[reading for part in parts for reading in part.readings],
+            unreadable=[line for part in parts for line in part.unreadable],
+        )
+
+    def table_for_csv(self) -> pl.DataFrame:
+        """Return `table` with paths that are safe in a spreadsheet."""
+        return self.table.with_columns(path=pl.Series([path_cell(item.name) for item in self.items]))
+
+    def regions_for_csv(self) -> pl.DataFrame:
+        """Return `regions` with paths that are safe in a spreadsheet, and outlines as well-known text."""
+        corners = (", ".join(f"{x:.1f} {y:.1f}" for x, y in one) for one in self.regions["outline"].to_list())
+        return self.regions.with_columns(
+            pl.col(pl.Float64).round(2),
+            path=pl.Series([path_cell(path) for path in self.regions["path"]], dtype=pl.String),
+            outline=pl.Series([f"POLYGON (({one}))" for one in corners], dtype=pl.String),
+        )
+
     @cached_property
     def summary(self) -> dict[str, Any]:
+        """The contents of summary.json."""
         return {
             "format_version": FORMAT_VERSION,
             "flawlight": version("flawlight"),
@@ -87,7 +154,13 @@ class Scored:
 
 
 def score_images(model: ImageModel, items: list[Item], progress: Progress) -> Scored:
-    """One image at a time, so that no score depends on the others."""
+    """Score images one at a time, so that no score depends on the others.
+
+    Args:
+        model: The fitted model.
+        items: The images. One that cannot be read is named in the result, and stops nothing.
+        progress: Is told how far the work is.
+    """
     readings: list[Reading | None] = []
     unreadable = []
     for item in items:
@@ -101,14 +174,13 @@ def score_images(model: ImageModel, items: list[Item], progress: Progress) -> Sc
 
 
 def mask_of(item: Item, rows: int, columns: int) -> np.ndarray | None:
-    """The labelled defects at the given size. None if there is no mask, or it cannot be read."""
+    """Return an image's labelled flaws at the given size. None if it has no mask, or that cannot be read."""
+    if not item.mask:
+        return None
     try:
-        pixels = read_photo(item.mask).pixels.max(axis=2) if item.mask else None
+        return resized_map(read_mask(item.mask).astype("f4"), rows, columns) > 0.3
     except InputError:
         return None
-    return (
-        None if pixels is None else resized_map((pixels > pixels.max() / 2).astype("f4"), rows, columns) > 0.3
-    )
 
 
 def _pixel_auroc(known: list[tuple[Item, Reading]]) -> float | None:

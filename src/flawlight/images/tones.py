@@ -18,22 +18,29 @@ _FAINT = 0.5  # of the contrast of the faintest sound images; light varies less 
 
 
 class Tones(BaseModel):
-    """One range serves all images, so a 12-bit camera is seen in full, and a dark part stays dark."""
+    """One range serves all images, so a 12-bit camera is seen in full, and a dark part stays dark.
+
+    Attributes:
+        low: The darkest value in the sound images.
+        high: The brightest.
+        scaled: Whether the sound images came as 8 or 16 bits.
+        colour: Whether any of them is in colour.
+        side: The median image's size, as the root of its area.
+        contrast: The standard deviation of the pixels, which 99 % of the sound images reach.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     low: float
     high: float
     scaled: bool
-    """Whether the sound images came as 8 or 16 bits."""
     colour: bool
     side: float
-    """The median image's size, as the root of its area."""
     contrast: float = 0
-    """The standard deviation of the pixels, which 99 % of the sound images reach."""
 
     @staticmethod
     def of(photo: Photo) -> "Tones":
+        """Return the tones of one image."""
         rows, columns, channels = photo.pixels.shape
         low, high, side = photo.pixels.min(), photo.pixels.max(), math.sqrt(rows * columns)
         return Tones(
@@ -42,6 +49,11 @@ class Tones(BaseModel):
 
     @staticmethod
     def joined(each: list["Tones"]) -> "Tones":
+        """Return the tones of several images together.
+
+        Raises:
+            InputError: If their values are on scales that cannot be compared.
+        """
         low, high = min(one.low for one in each), max(one.high for one in each)
         if high > _ABOVE_WHITE and any(one.scaled for one in each):
             raise InputError(
@@ -58,9 +70,18 @@ class Tones(BaseModel):
         )
 
     def apply(self, photo: Photo, name: str) -> tuple[Tensor, float]:
-        """The image as (1, channels, rows, columns), and what its going beyond the range adds to its score.
+        """Scale an image so that the sound range runs from 0 to 1.
 
-        A network's response levels off, so without that term a far worse defect would score no higher.
+        Args:
+            photo: The image.
+            name: What to call it in an error.
+
+        Returns:
+            The image as (1, channels, rows, columns), and what its going beyond the range adds to its score.
+            A network's response levels off, so without that term a far worse defect would score no higher.
+
+        Raises:
+            InputError: If its values are on another scale than the sound images' were.
         """
         if photo.scaled and self.high > _ABOVE_WHITE:
             raise InputError(
@@ -70,11 +91,11 @@ class Tones(BaseModel):
             raise InputError(f"{name}: holds numbers above 1; give uint8, uint16, or floats from 0 to 1")
         span = self.high - self.low
         beyond = max(self.low - float(photo.pixels.min()), float(photo.pixels.max()) - self.high) / span
-        image = (torch.from_numpy(photo.pixels).permute(2, 0, 1)[None] - self.low) / span
-        return image.clamp(-1, 2), _OVERSHOOT * math.log1p(max(beyond - _LEEWAY, 0))
+        image = (torch.from_numpy(photo.pixels).permute(2, 0, 1)[None] - self.low).div_(span)
+        return image.clamp_(-1, 2), _OVERSHOOT * math.log1p(max(beyond - _LEEWAY, 0))
 
     def faintness(self, photo: Photo) -> float:
-        """From 0 to 1, and above 0 only for an image with far less contrast than the sound ones.
+        """Return a number from 0 to 1, which is above 0 only for far less contrast than the sound images have.
 
         Features are made to ignore the light, so they pass a frame too dark to show a defect.
         """
@@ -82,15 +103,25 @@ class Tones(BaseModel):
 
 
 def _contrast(photo: Photo) -> float:
-    return float(photo.pixels.std(axis=(0, 1), dtype=float).mean())
+    return float(np.mean([plane.std(dtype=float) for plane in np.moveaxis(photo.pixels, 2, 0)]))
 
 
 def resized(image: Tensor, rows: int, columns: int) -> Tensor:
+    """Return images of shape (images, channels, rows, columns) at another size, without aliasing."""
     if image.shape[-2:] == (rows, columns):
         return image
     return F.interpolate(image, (rows, columns), mode="bicubic", antialias=True)
 
 
 def resized_map(values: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    """Return a map at another size, with no value beyond the range that it had."""
     grid = torch.from_numpy(values)[None, None]
     return F.interpolate(grid, (rows, columns), mode="bilinear", antialias=True)[0, 0].numpy()
+
+
+def preview(image: Tensor, side: int) -> np.ndarray:
+    """Return an image from `Tones.apply` as 8-bit RGB, reduced if it is longer than `side` pixels."""
+    scale = min(side / max(image.shape[-2:]), 1)
+    rows, columns = (max(1, round(scale * length)) for length in image.shape[-2:])
+    levels = (255 * resized(image, rows, columns)[0].clamp(0, 1)).round().byte()
+    return levels.expand(3, -1, -1).permute(1, 2, 0).contiguous().numpy()

@@ -1,5 +1,6 @@
 """The gallery of scored images: worst first, with every heat map on one colour scale."""
 
+import base64
 import os
 from pathlib import PurePath
 from typing import Any
@@ -7,39 +8,47 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
-from skimage.segmentation import find_boundaries
+from skimage import measure
 
 from flawlight.errors import InputError
 from flawlight.images.reading import Reading
 from flawlight.images.scoring import Scored, mask_of
-from flawlight.images.tones import resized, resized_map
+from flawlight.images.tones import preview
 from flawlight.io.photos.sets import Item
 from flawlight.report.page import TEMPLATES
 from flawlight.report.pictures import data_uri, image_uri
 
 PICTURED = 300
+"""The most images that a gallery shows."""
 
-_SIDE = 256
+_FLAGGED_SIDE, _OTHER_SIDE = 1024, 448  # pixels at most, which keeps a full gallery small enough to send
+_LABEL_SIDE = 256  # pixels, at which a mask is traced
 _REACH = 3.0  # the colours run this far below and above the threshold
 _COLOURS = colormaps["YlOrRd"]
-_OUTLINE = (0.34, 0.71, 0.91)
 
 
 def gallery_page(scored: Scored) -> str:
+    """Return the report on a set of images, as one HTML page that needs no network."""
     rows = scored.table.with_row_index().drop_nulls().sort("score", descending=True, maintain_order=True)
     names = scored.table["path"].to_list()
     above = (f"{parent}{os.sep}" for parent in PurePath(names[0]).parents)
     folder = next((one for one in above if all(name.startswith(one) for name in names)), "")
     cards = [
-        row | {"name": row["path"].removeprefix(folder)} | _card(scored, scored.items[row["index"]], reading)
+        row | {"name": row["path"].removeprefix(folder)} | _card(scored, row["index"], reading)
         for row in rows.head(PICTURED).to_dicts()
         if (reading := scored.readings[row["index"]])
     ]
+    album, nearest = scored.model.album, {card["nearest"] for card in cards}
     return TEMPLATES.get_template("gallery.html").render(
         title="/".join(PurePath(folder).parts[-2:]) or "Images",
         summary=scored.summary,
         description=scored.model.recipe.describe(),
         cards=cards,
+        sound={
+            index: (name, f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}")
+            for index, (name, picture) in enumerate(zip(album.names, album.pictures, strict=True))
+            if index in nearest
+        },
         histogram=_histogram(rows["score"].to_numpy(), scored),
         scale=[f"{scored.model.rule.threshold + step:.1f}" for step in (-_REACH, 0, _REACH)],
         gradient=", ".join(
@@ -51,33 +60,52 @@ def gallery_page(scored: Scored) -> str:
 
 
 def heat_colours(above: np.ndarray) -> np.ndarray:
-    """RGBA for heat by how far it is above the threshold. Far below it, the image shows through."""
+    """Return RGBA for heat by how far it is above the threshold. Far below it, the image shows through."""
     share = np.clip((above + _REACH) / (2 * _REACH), 0, 1)
     colours = _COLOURS(share)
-    colours[..., 3] = 0.7 * np.clip(2 * share, 0, 1) ** 2
+    colours[..., 3] = 0.6 * np.clip(2 * share, 0, 1) ** 3
     return colours
 
 
-def _card(scored: Scored, item: Item, reading: Reading) -> dict[str, Any]:
-    card: dict[str, Any] = {"flawed": item.flawed, "whole": reading.whole, "photo": None, "heat": None}
+def _card(scored: Scored, index: int, reading: Reading) -> dict[str, Any]:
+    item, threshold, regions = (
+        scored.items[index],
+        scored.model.rule.threshold,
+        scored.regions_by_image[index],
+    )
+    card = {
+        "flawed": item.flawed,
+        "whole": reading.whole or not regions,
+        "shape": reading.shape,
+        "nearest": reading.nearest,
+        "regions": regions,
+        "outlines": _path([region.outline for region in regions]),
+        "labelled": "",
+        "photo": None,
+        "heat": None,
+    }
     try:
         image = scored.model.tones.apply(item.read(), item.name)[0]
     except InputError:  # it was moved after it was scored
         return card
-    rows, columns = (max(1, round(side * _SIDE / max(image.shape[-2:]))) for side in image.shape[-2:])
-    pixels = resized(image, rows, columns)[0].expand(3, -1, -1).permute(1, 2, 0).numpy()
-    card["photo"] = _jpeg(pixels)
+    pixels = preview(image, _FLAGGED_SIDE if reading.score > threshold else _OTHER_SIDE)
+    card["photo"] = image_uri(pixels, "JPEG")
     if reading.heat is not None:
-        colours = heat_colours(resized_map(reading.heat, rows, columns) - scored.model.rule.threshold)
-        pixels = pixels * (1 - colours[..., 3:]) + colours[..., :3] * colours[..., 3:]
-        if (mask := mask_of(item, rows, columns)) is not None:
-            pixels[find_boundaries(mask, mode="outer", connectivity=2)] = _OUTLINE
-        card["heat"] = _jpeg(pixels)
+        card["heat"] = image_uri((255 * heat_colours(reading.heat - threshold)).round(), "PNG")
+        card["labelled"] = _path(_labelled_outlines(item, reading.shape))
     return card
 
 
-def _jpeg(pixels: np.ndarray) -> str:
-    return image_uri((255 * pixels.clip(0, 1)).round(), "JPEG")
+def _labelled_outlines(item: Item, shape: tuple[int, int]) -> list[np.ndarray]:
+    if (mask := mask_of(item, _LABEL_SIDE, _LABEL_SIDE)) is None:
+        return []
+    rims = (measure.approximate_polygon(rim, 0.5) for rim in measure.find_contours(np.pad(mask, 1), 0.5))
+    return [((rim - 0.5) * shape / _LABEL_SIDE)[:, ::-1] for rim in rims]
+
+
+def _path(outlines: list[np.ndarray]) -> str:
+    """Return closed outlines of x and y as the data of one SVG path."""
+    return "".join("M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in outline) + "Z" for outline in outlines)
 
 
 def _histogram(scores: np.ndarray, scored: Scored) -> str:

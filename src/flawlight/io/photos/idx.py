@@ -16,10 +16,16 @@ _NAME = re.compile(r"(.*)images([-.]idx)3(-ubyte(\.gz)?)", re.IGNORECASE)
 
 
 def is_idx(path: Path) -> bool:
+    """Return whether a path is a file that is named as IDX."""
     return bool(re.search(r"idx\d?(-ubyte)?(\.gz)?$", path.name.lower())) and path.is_file()
 
 
 def read_idx(path: Path) -> np.ndarray:
+    """Return the bytes in an IDX file, which may be gzipped, in the shape that its header gives.
+
+    Raises:
+        InputError: If it holds other numbers, is too large, or does not match its header.
+    """
     packed = path.suffix.lower() == ".gz"
     with reading(path, "the IDX file"), gzip.open(path) if packed else path.open("rb") as file:
         start = file.read(4)
@@ -38,14 +44,18 @@ def read_idx(path: Path) -> np.ndarray:
 
 
 def find_idx(folder: Path, training: bool) -> Path | None:
-    """A folder's file of training or of test images."""
+    """Return a folder's IDX file of training images, or else of test images, if it has one."""
     words = ("train",) if training else ("t10k", "test")
     matches = (_NAME.fullmatch(path.name) for path in sorted(folder.iterdir()))
     return next((folder / one[0] for one in matches if one and any(word in one[1] for word in words)), None)
 
 
 def read_labels(images: Path, count: int) -> np.ndarray:
-    """From the file beside the images that is named like them."""
+    """Return the labels of an IDX file of `count` images, from the file beside it that is named like it.
+
+    Raises:
+        InputError: If there is no such file, or it holds another number of labels.
+    """
     path = images.with_name(_NAME.sub(r"\1labels\g<2>1\3", images.name))
     if path == images or not path.is_file():
         raise InputError(f"{images}: there is no IDX file of labels beside it")

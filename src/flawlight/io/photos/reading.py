@@ -23,40 +23,64 @@ _LIMIT = (
     "along a side; crop it or scale it down"
 )
 _FULL_SCALE = {"b1": 1, "u1": 255, "u2": 65535}
+_PNG_EXIF = (b"eXIf", b"Raw profile type", b"XML:com.adobe.xmp")  # the chunks that may hold an orientation
 _SEVERAL = "holds several images; save each in its own file"
 
 
 @dataclass(frozen=True)
 class Photo:
+    """One upright image.
+
+    Attributes:
+        pixels: float32 of shape (rows, columns, 1 or 3). Grey has one channel, however it was saved.
+        scaled: Whether it came as 8 or 16 bits, so that 1 is white. Other numbers are kept as they were.
+    """
+
     pixels: np.ndarray
-    """float32 of shape (rows, columns, 1 or 3). Grey has one channel, however it was saved."""
     scaled: bool
-    """Whether it came as 8 or 16 bits, so that 1 is white. Other numbers are kept as they were."""
 
 
 def as_photo(array: np.ndarray, name: str) -> Photo:
-    """From (rows, columns) or (rows, columns, channels). What is transparent becomes black."""
+    """Return an array as a photograph. What is transparent becomes black.
+
+    Args:
+        array: Of shape (rows, columns) or (rows, columns, channels).
+        name: What to call it in an error.
+
+    Raises:
+        InputError: If it is not an image, is too large, or holds values that are not finite.
+    """
     array = array[..., None] if array.ndim == 2 else array
     if array.ndim != 3 or array.shape[2] > 4 or not array.size or array.dtype.kind not in "buif":
         raise InputError(f"{name}: {array.dtype} of shape {array.shape} is not a grey or colour image")
     _check_size(name, array.shape[:2])
     full = _FULL_SCALE.get(array.dtype.str[1:])
-    if array.shape[2] == 3 and (array == array[..., :1]).all():  # so that grey never takes colour's memory
+    if array.shape[2] == 3 and _is_grey(array):  # so that grey never takes colour's memory
         array = array[..., :1]
     pixels = np.divide(array, full or 1, dtype=np.float32)
-    if not np.isfinite(pixels).all():
+    if not full and not np.isfinite(pixels).all():
         raise InputError(f"{name}: holds NaN or infinite values")
     if pixels.shape[2] in (2, 4):
         pixels = pixels[..., :-1] * (pixels[..., -1:] / max(pixels[..., -1].max(), 1))
-    return Photo(pixels[..., :1] if (pixels == pixels[..., :1]).all() else pixels, full is not None)
+    return Photo(pixels[..., :1] if _is_grey(pixels) else pixels, full is not None)
 
 
 def read_photo(path: Path) -> Photo:
+    """Read an image file, and turn it upright.
+
+    Raises:
+        InputError: If the file is damaged, is too large, or holds several images.
+    """
     with reading(path, "the image"):
         with path.open("rb") as file:
             is_tiff = file.read(2) in (b"II", b"MM")
         array, orientation = _read_tiff(path) if is_tiff else _read_other(path)
     return as_photo(oriented(array, orientation, 0), str(path))
+
+
+def _is_grey(array: np.ndarray) -> bool:
+    """The middle row is tried first, which settles it for nearly every colour image."""
+    return all((part == part[..., :1]).all() for part in (array[len(array) // 2], array))
 
 
 def _check_size(name: object, sides: Sequence[int], channels: int = 1) -> None:
@@ -79,14 +103,22 @@ def _opened(path: Path) -> Iterator[Image.Image]:
 
 def _read_other(path: Path) -> tuple[np.ndarray, int]:
     with _opened(path) as image:
-        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        orientation = _orientation(image, path)
         if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":  # whose others are previews
             raise InputError(f"{path}: {_SEVERAL}")
         if image.format == "PNG":  # Pillow would cut 16-bit colour down to 8 bits
             return imagecodecs.png_decode(path.read_bytes()), orientation
         if image.mode.startswith("I"):  # as it opens 16-bit grey PGM and JPEG 2000
             return np.asarray(image).astype(np.uint16), orientation
-        return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB")), orientation
+        mode = "RGBA" if image.has_transparency_data else "L" if image.mode == "L" else "RGB"
+        return np.asarray(image if image.mode == mode else image.convert(mode)), orientation
+
+
+def _orientation(image: Image.Image, path: Path) -> int:
+    """Pillow decodes a whole PNG to look for EXIF data after the pixels, so it is asked only if there is any."""
+    if image.format == "PNG" and not any(map(path.read_bytes().__contains__, _PNG_EXIF)):
+        return 1
+    return image.getexif().get(ExifTags.Base.Orientation, 1)
 
 
 def _read_tiff(path: Path) -> tuple[np.ndarray, int]:

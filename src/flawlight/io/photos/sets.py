@@ -17,30 +17,52 @@ from flawlight.io.photos.idx import find_idx, is_idx, read_idx, read_labels
 from flawlight.io.photos.reading import Photo, as_photo, read_photo
 
 Photos = str | os.PathLike[str] | np.ndarray | Image.Image | Iterable[Any]
+"""Whatever `Listing.of` takes."""
 
 _MOST_IMAGES = 1_000_000  # in one array or file; listing each takes about a kilobyte
 
 
 @dataclass(frozen=True)
 class Item:
+    """One image, which has not been read yet.
+
+    Attributes:
+        name: Its path, or its place in an array.
+        read: Reads it, or raises an `InputError` that names it.
+        flawed: What its folder or label says, if anything does.
+        mask: The file, or folder of files, that marks its flaws.
+    """
+
     name: str
     read: Callable[[], Photo]
     flawed: bool | None = None
-    """What its folder or label says, if anything does."""
     mask: Path | None = None
 
 
 @dataclass
 class Listing:
+    """Lists the images in whatever a user gives.
+
+    Attributes:
+        training: Of a data set that is split, whether to take the sound training images or those to score.
+        colour: Whether the images are known to be in colour.
+        notes: What was used and what was left out, for each folder that was not taken whole.
+    """
+
     training: bool
-    """Of a data set that is split, whether to take the sound training images or those to score."""
     colour: bool = False
-    """Whether the images are known to be in colour."""
     notes: list[str] = field(default_factory=list)
-    """What was used and what was left out, for each folder that was not taken whole."""
 
     def of(self, source: Photos, label: int | None = None) -> list[Item]:
-        """`label` is the sound class of an IDX data set."""
+        """Return the images in order.
+
+        Args:
+            source: A folder, a file, an array of one image or many, a Pillow image, or a list of those.
+            label: The sound class of an IDX data set.
+
+        Raises:
+            InputError: If there is no image, or it is unclear which are meant.
+        """
         if items := self._listed(source, "images", label):
             return items
         name = source if isinstance(source, str | os.PathLike) else "images"
@@ -55,7 +77,9 @@ class Listing:
             if is_idx(path):
                 return _idx(path, self.training, label)
         if label is not None:
-            raise InputError("a label chooses a class of an IDX data set, and these images are not one")
+            raise InputError(
+                "a label chooses a class of an IDX data set, but these images are not IDX; leave it out"
+            )
         if isinstance(source, str | os.PathLike):
             return self._folder(path) if path.is_dir() else self._file(path, alone=name == "images")
         if isinstance(source, Image.Image):

@@ -1,0 +1,70 @@
+"""Score photographs as they arrive in a folder."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from flawlight.errors import InputError
+from flawlight.images.model import ImageModel
+from flawlight.images.scoring import Scored, score_images
+from flawlight.io.photos.arrivals import Arrival, Arrivals
+from flawlight.io.photos.reading import Photo
+from flawlight.io.photos.sets import Item, Listing
+from flawlight.progress import silent
+
+_PAUSE = 0.1  # seconds between looks at the folder
+_GRACE = 5.0  # seconds for which an unreadable file is taken to be half written. A network copy can stall.
+
+
+def watch_images(model: ImageModel, folder: Path, patience: float | None = None) -> Iterator[Scored]:
+    """Score the images that are in a folder, and then each that arrives or is written again.
+
+    Args:
+        model: The fitted model.
+        folder: Where the images appear, at any depth.
+        patience: Stop after this many seconds with no new file. By default the watch never ends.
+
+    Returns:
+        A result for each file, once it has stopped changing.
+
+    Raises:
+        InputError: If the folder is not there.
+    """
+    return _results(model, Arrivals(folder), math.inf if patience is None else patience)
+
+
+def _results(model: ImageModel, arrivals: Arrivals, patience: float) -> Iterator[Scored]:
+    while True:
+        looked, ready = time.monotonic(), arrivals.look()
+        if not arrivals.waiting and looked - arrivals.changed > patience:
+            return
+        for arrival in ready:
+            scored = score_images(model, _items(arrival, model), silent)
+            if scored.unreadable and time.monotonic() - arrival.seen < _GRACE and arrival.path.exists():
+                continue
+            arrivals.finish(arrival)
+            yield scored
+        time.sleep(max(looked + _PAUSE - time.monotonic(), 0))
+
+
+def _items(arrival: Arrival, model: ImageModel) -> list[Item]:
+    try:
+        items = Listing(training=False, colour=model.tones.colour).of(arrival.path)
+    except InputError as error:
+        return [Item(str(arrival.path), partial(_refuse, error))]
+    return [replace(item, read=partial(_read_unchanged, item.read, arrival)) for item in items]
+
+
+def _refuse(error: InputError) -> Photo:
+    raise error
+
+
+def _read_unchanged(read: Callable[[], Photo], arrival: Arrival) -> Photo:
+    """A camera may use a name again, and the gallery must not show a later image beside this score."""
+    photo = read()
+    if not arrival.unchanged():
+        raise InputError(f"{arrival.path}: was replaced or moved before it could be read")
+    return photo
