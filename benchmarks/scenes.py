@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import ndimage as ndi
-from skimage import data, draw, transform
+from skimage import draw
 
 SIDE = 320
 
@@ -58,18 +58,7 @@ def capsules(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     return image, bodies
 
 
-def machine(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """A real photograph of a detailed object, slightly moved, scaled and bent."""
-    photo = transform.resize(data.stereo_motorcycle()[0][20:480, 140:600], (SIDE, SIDE))
-    moved = (_Y + 1j * _X) * np.exp(complex(*rng.normal(0, (0.015, 0.03)))) + complex(*rng.normal(0, 5, 2))
-    source = [part + SIDE / 2 + _noise(rng, 20) for part in (moved.real, moved.imag)]
-    planes = [
-        ndi.map_coordinates(plane, source, order=1, mode="mirror") for plane in photo.transpose(2, 0, 1)
-    ]
-    return np.dstack(planes), _INSIDE
-
-
-SCENES: dict[str, Scene] = {scene.__name__: scene for scene in (weave, wood, nut, capsules, machine)}
+SCENES: dict[str, Scene] = {scene.__name__: scene for scene in (weave, wood, nut, capsules)}
 
 
 def photograph(scene: Scene, seed: int, flawed: bool) -> tuple[np.ndarray, np.ndarray]:

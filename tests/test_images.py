@@ -45,9 +45,9 @@ def test_the_default_finds_a_spot_and_an_image_of_the_wrong_kind(default):
     assert flags[:2] == [True, True]
     assert sum(flags[2:]) <= 2
     heat = result.heat_maps[0]
-    assert (np.array(np.unravel_index(heat.argmax(), heat.shape)) + 0.5) * 84 / 9 == pytest.approx(
-        (20, 60), abs=8
-    )
+    assert heat.shape == (84, 84)
+    assert np.unravel_index(heat.argmax(), heat.shape) == pytest.approx((20, 60), abs=8)
+    assert result.regions.select("y", "x").row(0) == pytest.approx((20, 60), abs=8)
     assert (result.table["uncertainty"] > 0).all()
 
 

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from flawlight import InputError
+from flawlight.io.photos.masks import read_mask
 from flawlight.io.photos.reading import read_photo
 from flawlight.io.photos.sets import Listing
 from flawlight.stats.conformal import Conformal, supported_rate
@@ -112,6 +113,55 @@ def test_the_mvtec_layout(tmp_path):
         ]
     with pytest.raises(InputError, match=r"such as .*nut"):
         Listing(training=True).of(tmp_path)
+
+
+@pytest.mark.parametrize("given", ["nut", "nut/test", "./nut/../nut", "{root}/nut"])
+@pytest.mark.parametrize(
+    ("photo", "mask", "found"),
+    [
+        ("cut/7", "ground_truth/cut/7_mask.png", ""),
+        ("cut/7", "ground_truth/cut/7.png", ""),
+        ("cut/7", "test/Masks/Cut/7.bmp", ""),
+        ("cut/7", "masks/7.png", ""),
+        ("cut/7", "ground_truth/cut/7/000.png", "ground_truth/cut/7"),
+        ("cut/rgb/7", "test/cut/gt/7.png", ""),
+    ],
+)
+def test_masks_are_found_and_never_said_to_be_left_out(tmp_path, monkeypatch, given, photo, mask, found):
+    sound = photo.replace("cut", "good")
+    for name in (f"test/{photo}.png", f"test/{sound}.png", mask):
+        (tmp_path / "nut" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "nut" / name).touch()
+    monkeypatch.chdir(tmp_path)
+    listing = Listing(training=False)
+    items = listing.of(given.format(root=tmp_path))
+    assert [(item.flawed, item.mask) for item in items] == [
+        (True, tmp_path / "nut" / (found or mask)),
+        (False, None),
+    ]
+    assert listing.notes == []
+
+
+def test_point_clouds_and_a_mask_that_fits_two_images_are_left_out(tmp_path):
+    tree(tmp_path, "good/rgb good/xyz cut/rgb cut/xyz hole/rgb masks")
+    listing = Listing(training=False)
+    assert [(Path(item.name).parent.name, item.mask) for item in listing.of(tmp_path)] == [("rgb", None)] * 3
+    assert listing.notes[0].endswith("left out cut/xyz (1), good/xyz (1), masks (1)")
+    assert [Path(item.name).parent.name for item in Listing(training=True).of(tmp_path / "good")] == ["rgb"]
+
+
+def test_every_class_of_a_mask_counts_and_soft_edges_are_halved(tmp_path):
+    classes = np.zeros((32, 64), np.uint8)
+    classes[4:12, 4:12], classes[20:28, 30:50] = 1, 2
+    (tmp_path / "parts").mkdir()
+    saved = {"classes.png": classes, "deep.png": classes.astype(np.uint16), "lossy.jpg": classes > 0}
+    for name, mask in (saved | {"parts/000.png": classes == 1, "parts/001.png": classes == 2}).items():
+        Image.fromarray(mask).save(tmp_path / name)
+    for name in (*saved, "parts"):
+        np.testing.assert_array_equal(read_mask(tmp_path / name), classes > 0)
+    ramp = np.arange(256, dtype=np.uint8).reshape(16, 16)
+    Image.fromarray(ramp).save(tmp_path / "soft.png")
+    np.testing.assert_array_equal(read_mask(tmp_path / "soft.png"), ramp > 127)
 
 
 def tree(root, folders):

@@ -162,7 +162,7 @@ def score(
 
 
 def _watch(detector: "ImageDetector", folder: Path, out: "OutputFolder", patience: float | None) -> None:
-    """Print each decision and add it to scores.csv at once, and write the whole result when the watch ends."""
+    """Print each decision and add it to scores.csv at once. Write the whole result when the watch ends."""
     table = out.path / "scores.csv"
     if table.exists() and not out.force:
         raise InputError(

@@ -10,11 +10,8 @@ from scipy import ndimage as ndi
 from torch import Tensor
 
 _ANGLES = torch.arange(120) * math.tau / 120  # 1.5 degrees off moves a corner by under 2 % of the side
-_NEARLY_UPRIGHT = _ANGLES.cos() > math.cos(math.radians(45))
 _SEARCH_SIDE = 48  # pixels, at which the pose is sought
-_SHADING = (
-    4.0  # pixels at that size. What varies more slowly is taken for light, and does not guide the pose.
-)
+_SHADING = 4.0  # pixels at that size. What varies more slowly is taken for light, and ignored.
 _REWEIGHTINGS = 3  # rounds in which the fit of the light learns to ignore what does not match
 _RIDGE = 1e-4  # keeps that fit defined for a blank picture
 
@@ -42,8 +39,9 @@ class Pose:
         return _moved(torch.ones(1, *shape), self.matrix[None], shape, "nearest", "zeros")[0, 0] > 0
 
     def to_picture(self, values: Tensor, shape: tuple[int, ...]) -> Tensor:
-        """Resample a map over the template to cover the picture. It is 0 where the template does not reach."""
-        return _moved(values[None], self.matrix.inverse()[None], shape, "nearest", "zeros")[0, 0]
+        """Resample a map over the template to cover the picture. It keeps its peaks, and is 0 elsewhere."""
+        moved = _moved(values[None], self.matrix.inverse()[None], values.shape, "nearest", "zeros")
+        return F.adaptive_max_pool2d(moved, list(shape))[0, 0]
 
 
 @dataclass(frozen=True)
@@ -52,19 +50,23 @@ class Template:
 
     Attributes:
         picture: Of shape (3, rows, columns). The pictures given to its methods have that shape too.
-        upright: Whether parts have a right way up. If so, no picture is turned by more than 45 degrees,
-            since a half turn could undo a swap.
+        reach: The largest turn, in radians, and the largest shift, in half sides, that are tried. Without
+            such limits, a half turn or a long shift could hide a swap.
     """
 
     picture: Tensor
-    upright: bool = False
+    reach: tuple[float, float] = (math.inf, math.inf)
 
     def find(self, picture: Tensor) -> Pose:
         """Return the turn and shift that match a picture best."""
         details = _details(picture)
         products = (torch.fft.rfft2(details) * self._spectra).sum(dim=1)
         matches = torch.fft.irfft2(products, details.shape[1:])
-        allowed = matches.where(_NEARLY_UPRIGHT[:, None, None], -1) if self.upright else matches
+        turns, downs, acrosses = torch.meshgrid(
+            [torch.fft.fftfreq(n).abs() for n in matches.shape], indexing="ij"
+        )
+        near = (math.tau * turns <= self.reach[0]) & (2 * downs.maximum(acrosses) <= self.reach[1])
+        allowed = matches.where(near, -1)
         peak = torch.stack(torch.unravel_index(allowed.argmax(), matches.shape))
         sides = torch.tensor(matches.shape)
         before, after = (matches[tuple(((peak + step * torch.eye(3).long()) % sides).T)] for step in (-1, 1))

@@ -89,7 +89,7 @@ def _load(name: str, device: str) -> tuple[Transformer, str]:
 
 
 def _fetched(name: str) -> Path:
-    """Return the folder of a model from the hub. A pinned model is fetched once, and then needs no network."""
+    """Return the folder of a model from the hub. Once fetched, a pinned model needs no network."""
     from huggingface_hub import hf_hub_download
 
     for file in ("config.json", "model.safetensors"):

@@ -13,6 +13,9 @@ _NEIGHBOURS = 8
 _BANK_PER_NEIGHBOUR = 16  # a small bank gives fewer neighbours, or they would not be near
 _QUERIES = 256  # at a time, so that their table of distances stays in the processor's cache
 _GROUP = 32  # the root of the default bank's size over the neighbours sought, which makes the search quickest
+_THINNING = 8  # screening uses one vector in this many, and then seeks one query in this many in full
+_FEWEST_SCREENED = 512  # queries, or vectors of the thinned bank. With fewer, a full search is quick anyway.
+_SAMPLE = 32  # queries, which give the mean shrinkage to about 1 %
 _SPARE = 4  # more candidates than neighbours, since rounding can change their order
 
 
@@ -22,7 +25,7 @@ class Bank:
 
     Attributes:
         vectors: float32 of shape (vectors, features).
-        owners: The sound image that each vector came from, in rising order.
+        owners: The sound image that each vector came from.
         device: Where the search runs.
     """
 
@@ -43,16 +46,31 @@ class Bank:
             usable: For each sound image, whether its vectors may be used. By default all may.
             dtype: The type in which candidates are sought. They are then compared in float32.
         """
-        barred, available = self._barred(
-            torch.ones(1, 1, dtype=torch.bool) if usable is None else usable[None]
-        )
-        table = self._table(dtype)
-        offsets = (self._offsets + barred[0]).to(table)
+        table, offsets, available = self._table(dtype), self._offsets, len(self.vectors)
+        if usable is not None:
+            barred, available = self._barred(usable[None])
+            offsets = offsets + barred[0]
+        offsets = offsets.to(table)
         found = [
             self._to_neighbours(chunk, product(chunk - self._centre, table, offsets), available)
             for chunk in queries.split(_QUERIES)
         ]
         return torch.cat(found)
+
+    def screened_distances(self, queries: Tensor, usable: Tensor | None, dtype: torch.dtype) -> Tensor:
+        """Return `distances` in a quarter of the time: exact for the furthest queries, and else estimated.
+
+        All queries are sought in a thinned bank, and those that are furthest from it in the whole one. The
+        others' distances are shrunk by as much as those of a regular sample of them are.
+        """
+        if len(queries) < _FEWEST_SCREENED or len(self.vectors) < _THINNING * _FEWEST_SCREENED:
+            return self.distances(queries, usable, dtype)
+        rough = self._thinned.distances(queries, usable, dtype)
+        furthest, rest = rough.argsort(descending=True).tensor_split([len(queries) // _THINNING])
+        sample = rest[:: len(rest) // _SAMPLE]
+        exact = self.distances(queries[torch.cat([furthest, sample])], usable, dtype)
+        shrinkage = exact[len(furthest) :].sum() / rough[sample].sum().clamp(min=1e-12)
+        return (rough * shrinkage).index_copy_(0, furthest, exact[: len(furthest)])
 
     def distances_within(self, queries: Tensor, subsets: Tensor, dtype: torch.dtype) -> Tensor:
         """Return `distances` for a few queries and several choices of sound images, in one pass.
@@ -87,8 +105,12 @@ class Bank:
 
     def _barred(self, subsets: Tensor) -> tuple[Tensor, int]:
         """Return -inf for each subset's unusable rows of the table, and the fewest rows that any leaves."""
-        allowed = subsets.expand(-1, int(self.owners[-1]) + 1)[:, self.owners]
+        allowed = subsets[:, self.owners]
         return torch.where(F.pad(allowed, (0, self._padding)), 0, -torch.inf), int(allowed.sum(dim=1).min())
+
+    @cached_property
+    def _thinned(self) -> "Bank":
+        return Bank(self.vectors[::_THINNING].contiguous(), self.owners[::_THINNING], self.device)
 
     @property
     def _padding(self) -> int:
@@ -102,7 +124,8 @@ class Bank:
     @cached_property
     def _offsets(self) -> Tensor:
         """With these added, the largest product with a query is that of the nearest vector."""
-        return F.pad(-(self.vectors - self._centre).square().sum(dim=1) / 2, (0, self._padding))
+        offsets = -(self.vectors - self._centre).square().sum(dim=1) / 2
+        return F.pad(offsets, (0, self._padding), value=-torch.inf)
 
     def _table(self, dtype: torch.dtype) -> Tensor:
         if dtype not in self._tables:

@@ -16,9 +16,7 @@ from flawlight.images.tones import resized_map
 _GAP = 5  # patches. A rim counts as closed across any gap that is narrower.
 _INSIDE = 0.75  # points by which the inside of a rim is cooler than the rim, which is the better evidence
 _EDGE = 0.5  # points below the threshold, at which the outline of a region that passes it is drawn
-_STEPS = (
-    15  # to a patch's side, in which regions are traced. It is odd, so that one lies on the patch's peak.
-)
+_STEPS = 15  # to a patch's side, in which regions are traced. It is odd, so one lies on the patch's peak.
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,8 @@ _EXAMPLES = 32  # sound images that an image is compared with
 _CLOSEST = 2  # of them count in each cell, so that one wrong assembly among them excuses no other
 _STARTS = 3  # images that are tried as the first template, in case one is unusual
 _SHARED = 0.5  # the match that 3 in 4 sound images must reach. Boards reach 0.85, and random textures 0.2.
-_UPRIGHT = math.radians(30)  # if every example is turned less than this, parts have a right way up
+_BEYOND = 1.5  # a part may be turned or shifted this many times as far as any example is
+_SLACK = (math.radians(15), 0.15)  # and then this much further, in radians and in half sides
 _LEAST_DISTANCE = 0.03  # of the range of brightness. Less is no evidence, even in images without noise.
 
 
@@ -82,7 +83,7 @@ class Layout:
         """Return what `restore` needs, by name."""
         return {
             "layout/template": self.template.picture,
-            "layout/upright": torch.tensor([self.template.upright]),
+            "layout/reach": torch.tensor(self.template.reach),
             "layout/examples": self.examples.half(),
             "layout/usual": self.usual,
         }
@@ -90,7 +91,7 @@ class Layout:
     @staticmethod
     def restore(named: dict[str, Tensor]) -> "Layout":
         """Return the layout whose `arrays` are among these."""
-        template = Template(named["layout/template"], bool(named["layout/upright"]))
+        template = Template(named["layout/template"], tuple(named["layout/reach"].tolist()))
         return Layout(template, named["layout/examples"].float(), named["layout/usual"])
 
     @cached_property
@@ -129,12 +130,15 @@ def fit_layout(sketches: list[Tensor], strangers: Tensor) -> tuple[Layout, Tenso
 
 def _template(sketches: list[Tensor]) -> Template:
     """Return the mean of the sketches, aligned with whichever of the first few the others match best."""
-    poses = max(
-        ([start.find(sketch) for sketch in sketches] for start in map(Template, sketches[:_STARTS])),
-        key=lambda found: sum(pose.match for pose in found),
+    start = max(
+        map(Template, sketches[:_STARTS]),
+        key=lambda start: sum(start.find(sketch).match for sketch in sketches[: 2 * _STARTS]),
     )
+    poses = [start.find(sketch) for sketch in sketches]
     moved = [pose.to_template(sketch) for pose, sketch in zip(poses, sketches, strict=True)]
-    return Template(torch.stack(moved).mean(dim=0), all(abs(pose.turn) < _UPRIGHT for pose in poses))
+    seen = torch.tensor([(abs(pose.turn), float(pose.matrix[:2, 2].abs().max())) for pose in poses])
+    reach = _BEYOND * seen.amax(dim=0) + torch.tensor(_SLACK)
+    return Template(torch.stack(moved).mean(dim=0), tuple(reach.tolist()))
 
 
 def _ranges(pictures: Tensor) -> tuple[Tensor, Tensor]:

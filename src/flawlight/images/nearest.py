@@ -27,9 +27,7 @@ Views = dict[str, Tensor]
 
 _PATCHES, _AXES = 32768, 256  # kept in the bank, and the principal axes kept of each
 _AXES_FROM = 32  # images
-_LEVELLING = (
-    0.25  # each axis is divided by this power of its variance: halfway to whitening, which adds noise
-)
+_LEVELLING = 0.25  # each axis is divided by this power of its variance, which is halfway to whitening
 _LEAST_VARIANCE = 0.1  # of the mean variance. It is added to each, so that no weak axis is blown up.
 _WORST = 0.005  # the share of an image's patches that make its score
 _HANDICAP = 1.5  # standard deviations taken off a supporting view, so that it decides only what is plain
@@ -38,7 +36,8 @@ _THUMBNAIL = 40  # pixels; a smaller image is mostly judged whole, and a larger 
 _LEAST_SPREAD = 0.03  # of the log distances, so that nearly identical sound images leave some room
 _LEAST_DISTANCE = 1e-3  # is added to each distance, so that a copy of a sound image has a logarithm
 _HALVES = 8
-_ROUNDING = {"patches": 0.01, "whole": 0.01, "features in place": 0.01}
+_SCATTER = 0.01  # allowed for bfloat16 moving a view's distance either way: 3 to 5 standard deviations
+_ROUNDING = 0.035  # the length of a feature's error in bfloat16, which adds to a small distance in quadrature
 
 
 @dataclass(frozen=True)
@@ -51,8 +50,8 @@ class Nearest:
         banks: The sound images' features, for each view that ignores places.
         scales: For each view, the log distance that scores 0, and the step that adds 1.
         layout: None if the sound images share none.
-        rounding: The most that bfloat16 can move a score near the threshold. If it is not known, it is
-            infinite, and every image is read in float32.
+        quick: Whether the threshold was set with screened searches, so that it holds for them. If not,
+            every patch is sought in the whole bank, in float32.
     """
 
     backbone: Backbone | None
@@ -60,7 +59,7 @@ class Nearest:
     banks: dict[str, Bank]
     scales: dict[str, Tensor]
     layout: Layout | None = None
-    rounding: float = math.inf
+    quick: bool = False
 
     def read(self, image: Tensor, threshold: float) -> Reading:
         """Score one image.
@@ -75,11 +74,13 @@ class Nearest:
         Returns:
             A reading whose uncertainty is the score's spread over random halves of the sound images.
         """
-        if math.isfinite(self.rounding) and (dtype := _quickest(self.backbone)) != torch.float32:
-            found = self._read(image, dtype)
-            if abs(found.score - threshold) > self.rounding:
-                return found
-        return self._read(image, torch.float32)
+        if self.quick and (dtype := _quickest(self.backbone)) != torch.float32:
+            reading, scores = self._read(image, dtype)
+            least = max(score - self._rounding(view, threshold) for view, score in scores.items())
+            most = max(score + self._rounding(view, threshold) for view, score in scores.items())
+            if not least <= threshold < most:
+                return reading
+        return self._read(image, torch.float32)[0]
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Return what `restore` needs, by name."""
@@ -87,8 +88,8 @@ class Nearest:
         for name, bank in self.banks.items():
             named |= {f"{name}/vectors": bank.vectors.half(), f"{name}/owners": bank.owners}
         named |= self.layout.arrays() if self.layout else {}
-        arrays = {name: value.contiguous().numpy() for name, value in named.items()}
-        return arrays | {"rounding": np.array([self.rounding])}
+        named["quick"] = torch.tensor([self.quick])
+        return {name: value.contiguous().numpy() for name, value in named.items()}
 
     @staticmethod
     def restore(arrays: dict[str, np.ndarray], backbone: Backbone | None) -> "Nearest":
@@ -101,14 +102,15 @@ class Nearest:
             if view != "layout"
         }
         layout = Layout.restore(named) if "layout" in scales else None
-        return Nearest(backbone, named["axes"], banks, scales, layout, float(named.get("rounding", math.inf)))
+        return Nearest(backbone, named["axes"], banks, scales, layout, bool(named.get("quick")))
 
-    def _read(self, image: Tensor, dtype: torch.dtype) -> Reading:
+    def _read(self, image: Tensor, dtype: torch.dtype) -> tuple[Reading, dict[str, float]]:
+        """Return the reading, and each view's score."""
         views = _views(image, self.backbone, self.axes, dtype)
         maps, again = {}, []
         for name, bank in self.banks.items():
             queries = views[name].flatten(0, -2)
-            distances = bank.distances(queries, dtype=dtype)
+            distances = (bank.screened_distances if self.quick else bank.distances)(queries, None, dtype)
             maps[name] = self._scaled(name, distances).view(views[name].shape[:-1])
             in_halves = bank.distances_within(queries[_worst(distances).indices], self._halves, dtype)
             again.append(self._scaled(name, in_halves).mean(dim=1))
@@ -125,13 +127,22 @@ class Nearest:
             )
             again.append(self._scaled("layout", in_halves).mean(dim=1))
         likeness = "whole" if self.backbone else "edges"
-        return Reading(
+        reading = Reading(
             score=max(scores.values()),
             uncertainty=float(torch.stack(again).amax(dim=0).std()),
             heat=None if heat is None else heat.numpy(),
             whole=max(scores, key=scores.__getitem__) in ("whole", "edges"),
             nearest=self.banks[likeness].nearest_owner(views[likeness]),
         )
+        return reading, scores
+
+    def _rounding(self, view: str, score: float) -> float:
+        """Return the most that bfloat16 can move a view's score, near the given one."""
+        if view not in ("patches", "whole"):
+            return 0
+        zero, spread = self.scales[view].tolist()
+        distance = math.exp(zero + score * spread)
+        return (_SCATTER + _ROUNDING**2 / (2 * distance)) / (distance * spread)
 
     def _scaled(self, view: str, distances: Tensor) -> Tensor:
         return (_log(distances) - self.scales[view][0]) / self.scales[view][1]
@@ -171,7 +182,8 @@ def fit_nearest(
     logs = torch.empty(count, len(banks))
     for index, views in enumerate(each):
         for column, (name, bank) in enumerate(banks.items()):
-            distances = bank.distances(views[name].flatten(0, -2).float(), usable[index], _quickest(backbone))
+            queries = views[name].flatten(0, -2).float()
+            distances = bank.screened_distances(queries, usable[index], _quickest(backbone))
             logs[index, column] = _worst(_log(distances)).values.mean()
         progress("Setting the threshold", index + 1, count)
     detailed = bool(backbone) and side >= _THUMBNAIL
@@ -184,7 +196,7 @@ def fit_nearest(
     spread = logs.std(dim=0).clamp(min=_LEAST_SPREAD) * (1 + 4 / len(firsts))  # few items understate it
     zero = logs.mean(dim=0) + torch.tensor(list(handicaps.values())) * spread
     scales = dict(zip(handicaps, torch.stack([zero, spread], dim=1), strict=True))
-    detector = Nearest(backbone, axes, banks, scales, layout, 0.25)
+    detector = Nearest(backbone, axes, banks, scales, layout, quick=True)
     return detector, ((logs[firsts] - zero) / spread).amax(dim=1).numpy()
 
 

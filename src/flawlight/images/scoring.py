@@ -80,7 +80,7 @@ class Scored:
 
     @cached_property
     def regions(self) -> pl.DataFrame:
-        """A row for each flawed region, with the fields of `Region`. `image` is its image's row in `table`."""
+        """A row for each flawed region, with the fields of `Region`. `image` is its row in `table`."""
         rows = [
             vars(region)
             | {

@@ -95,7 +95,7 @@ class Tones(BaseModel):
         return image.clamp_(-1, 2), _OVERSHOOT * math.log1p(max(beyond - _LEEWAY, 0))
 
     def faintness(self, photo: Photo) -> float:
-        """Return a number from 0 to 1, which is above 0 only for far less contrast than the sound images have.
+        """Return a number from 0 to 1, above 0 only for far less contrast than the sound images have.
 
         Features are made to ignore the light, so they pass a frame too dark to show a defect.
         """

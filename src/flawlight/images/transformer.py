@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from pydantic import BaseModel
 from torch import Tensor
 
-from flawlight.images.products import product
+from flawlight.images.products import attention, product
 
 _QUERIES = 1200  # tokens that attend at a time. The default size fits, and larger ones take bounded memory.
 _SHAPES = 32  # image shapes whose position embeddings are kept
@@ -89,7 +89,7 @@ class Transformer:
         keys = (keys - keys.mean(dim=1, keepdim=True)).contiguous()
         queries = (queries / math.sqrt(queries.shape[2])).contiguous()
         heads = [
-            torch.cat([product(product(chunk, key).softmax(dim=1), value) for chunk in query.split(_QUERIES)])
+            torch.cat([attention(chunk, key, value) for chunk in query.split(_QUERIES)])
             for query, key, value in zip(queries, keys, values.mT.contiguous(), strict=True)
         ]
         return self._linear(torch.cat(heads, dim=1), f"{name}.output.dense")

@@ -76,7 +76,6 @@ def _card(scored: Scored, index: int, reading: Reading) -> dict[str, Any]:
     card = {
         "flawed": item.flawed,
         "whole": reading.whole or not regions,
-        "shape": reading.shape,
         "nearest": reading.nearest,
         "regions": regions,
         "outlines": _path([region.outline for region in regions]),
@@ -90,6 +89,7 @@ def _card(scored: Scored, index: int, reading: Reading) -> dict[str, Any]:
         return card
     pixels = preview(image, _FLAGGED_SIDE if reading.score > threshold else _OTHER_SIDE)
     card["photo"] = image_uri(pixels, "JPEG")
+    card["shape"] = image.shape[-2:]
     if reading.heat is not None:
         card["heat"] = image_uri((255 * heat_colours(reading.heat - threshold)).round(), "PNG")
         card["labelled"] = _path(_labelled_outlines(item, reading.shape))

@@ -115,7 +115,7 @@ def _read_other(path: Path) -> tuple[np.ndarray, int]:
 
 
 def _orientation(image: Image.Image, path: Path) -> int:
-    """Pillow decodes a whole PNG to look for EXIF data after the pixels, so it is asked only if there is any."""
+    """Pillow decodes a whole PNG to look for EXIF data, so it is asked only if the file has some."""
     if image.format == "PNG" and not any(map(path.read_bytes().__contains__, _PNG_EXIF)):
         return 1
     return image.getexif().get(ExifTags.Base.Orientation, 1)

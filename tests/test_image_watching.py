@@ -1,0 +1,84 @@
+"""Scoring photographs as they arrive."""
+
+import io
+from pathlib import Path
+
+import polars as pl
+import pytest
+from PIL import Image
+from test_images import shapes
+
+from flawlight import ImageDetector
+
+
+def png(ring=False):
+    content = io.BytesIO()
+    Image.fromarray(shapes(1, 1, ring)[0]).save(content, "PNG")
+    return content.getvalue()
+
+
+@pytest.fixture
+def camera(run, monkeypatch):
+    """A model, and an empty folder. Each step that is given runs at one of the watch's pauses."""
+    ImageDetector(detector="edges").fit(shapes(20, 0)).save("model")
+    Path("line").mkdir()
+
+    def script(*steps):
+        waiting = list(steps)
+        monkeypatch.setattr("flawlight.images.watching.time.sleep", lambda _: waiting and waiting.pop(0)())
+
+    return script
+
+
+def write(name, content):
+    return lambda: Path("line", name).write_bytes(content)
+
+
+def idle():
+    pass
+
+
+def test_a_half_written_file_is_waited_for_and_a_reused_name_is_scored_again(camera):
+    camera(
+        write("a.png", png()[:200]), idle, idle, write("a.png", png()), idle, write("a.png", png(ring=True))
+    )
+    watch = ImageDetector.load("model").watch("line")
+    first, second = next(watch), next(watch)
+    assert first.unreadable == second.unreadable == []
+    assert [result.table["is_anomaly"].item() for result in (first, second)] == [False, True]
+    assert "moved or replaced" in first.save("out").read_text()
+
+
+def test_the_command_keeps_each_score_at_once_and_reports_at_ctrl_c(camera, run, monkeypatch):
+    def interrupt():
+        seen.append(pl.read_csv("out/scores.csv"))
+        raise KeyboardInterrupt
+
+    seen = []
+    monkeypatch.setattr("flawlight.images.watching._GRACE", 0)
+    write("old.png", png())()
+    camera(
+        idle,
+        write("new.png", png(ring=True)),
+        write("notes.txt", b""),
+        write("cut.png", b"x"),
+        idle,
+        interrupt,
+    )
+    code, output, errors = run("images", "score", "line", "--model", "model", "--out", "out", "--watch")
+    assert (code, "cut.png" in errors) == (2, True)
+    assert "old.png: not flagged" in output
+    assert "new.png: flagged" in output
+    assert seen[0]["is_anomaly"].to_list() == [False, True, True]
+    assert pl.read_csv("out/scores.csv").equals(seen[0])
+    assert Path("out/report.html").is_file()
+
+
+def test_patience_ends_a_watch_and_a_killed_one_is_not_overwritten(camera, run):
+    command = ("images", "score", "line", "--model", "model", "--out", "out", "--patience", "0")
+    assert "needs --watch" in run(*command)[2]
+    assert "No image arrived" in run(*command, "--watch")[1]
+    write("a.png", png())()
+    assert "Flagged 0 of 1 image" in run(*command, "--watch")[1]
+    Path("out/summary.json").unlink()
+    assert "an earlier watch" in run(*command, "--watch")[2]
