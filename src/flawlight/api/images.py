@@ -3,13 +3,12 @@
 import json
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import polars as pl
 
 from flawlight.backends.mixing import Mix
 from flawlight.errors import InputError, readable
@@ -18,16 +17,20 @@ from flawlight.images.model import ImageModel
 from flawlight.images.on_backend import circuit_detector, rescore
 from flawlight.images.recipe import ImageRecipe
 from flawlight.images.scoring import Scored, score_images
+from flawlight.images.watching import watch_images
 from flawlight.io.outputs import OutputFolder
 from flawlight.io.photos.sets import Listing, Photos
-from flawlight.io.tables import path_cell, write_csv
+from flawlight.io.tables import write_csv
 from flawlight.progress import Progress, silent
 from flawlight.report.gallery import gallery_page
 from flawlight.settings import checked
+from flawlight.volumes.machines import chosen_device
 
 
 def scores_folder(path: str | os.PathLike[str], force: bool) -> OutputFolder:
-    return OutputFolder(Path(path), "images", ("scores.csv", "report.html", "summary.json"), force)
+    return OutputFolder(
+        Path(path), "images", ("scores.csv", "regions.csv", "report.html", "summary.json"), force
+    )
 
 
 class ImageScores(Scored):
@@ -38,16 +41,11 @@ class ImageScores(Scored):
         """NaN for an image that could not be read."""
         return self.table["score"].to_numpy()
 
-    @property
-    def heat_maps(self) -> list[np.ndarray | None]:
-        """For each image, the scores of its patches, if the detector has any."""
-        return [reading.heat if reading else None for reading in self.readings]
-
     def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> Path:
         """Write the gallery, the table and the summary. Returns the gallery's path."""
         with scores_folder(folder, force).writing() as staging:
-            paths = pl.Series([path_cell(item.name) for item in self.items])
-            write_csv(staging / "scores.csv", self.table.with_columns(path=paths))
+            write_csv(staging / "scores.csv", self.table_for_csv())
+            write_csv(staging / "regions.csv", self.regions_for_csv())
             (staging / "report.html").write_text(gallery_page(self), encoding="utf-8")
             (staging / "summary.json").write_text(json.dumps(self.summary, indent=2) + "\n", encoding="utf-8")
         return Path(folder) / "report.html"
@@ -73,13 +71,17 @@ class ImageDetector:
         self.model: ImageModel | None = None
         self.notes: list[str] = []
 
-    def fit(self, images: Photos, *, label: int | None = None, progress: Progress = silent) -> Self:
+    def fit(
+        self, images: Photos, *, label: int | None = None, device: str = "cpu", progress: Progress = silent
+    ) -> Self:
         """Learn from sound images. One that cannot be read is left out, with a warning that names it.
 
         `label` is the sound class of an IDX data set. `notes` then says which subfolders were left out.
         """
         listing = Listing(training=True)
-        self.model, lines = fit_images(listing.of(images, label), self.recipe, progress)
+        self.model, lines = fit_images(
+            listing.of(images, label), self.recipe, progress, chosen_device(device)
+        )
         self.notes = listing.notes
         for line in lines:
             warnings.warn(line, stacklevel=2)
@@ -107,14 +109,31 @@ class ImageDetector:
             scored = rescore(scored, mix)
         return ImageScores(**vars(replace(scored, notes=[readable(note) for note in listing.notes])))
 
+    def watch(
+        self, folder: str | os.PathLike[str], *, patience: float | None = None
+    ) -> Iterator[ImageScores]:
+        """Yield a result for each image file in a folder, and then for each that arrives there.
+
+        Args:
+            folder: Where the images appear, at any depth.
+            patience: Stop after this many seconds with no new file. By default the watch never ends.
+        """
+        return (ImageScores(**vars(one)) for one in watch_images(self._fitted(), Path(folder), patience))
+
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the model as one safetensors file. The backbone is named in it, not stored."""
         self._fitted().save(Path(path), force)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, backbone: str | os.PathLike[str] | None = None) -> Self:
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        backbone: str | os.PathLike[str] | None = None,
+        device: str = "cpu",
+    ) -> Self:
         """`backbone` says where the pretrained model is now, if it has moved."""
-        model = ImageModel.load(Path(path), os.fspath(backbone) if backbone else None)
+        model = ImageModel.load(Path(path), os.fspath(backbone) if backbone else None, chosen_device(device))
         detector = cls(**model.recipe.model_dump())
         detector.model = model
         return detector
