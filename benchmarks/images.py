@@ -78,7 +78,7 @@ def accuracy(data: Path, out: Path | None = None) -> None:
 
 
 @app.command()
-def boards(designs: int = 3, first: int = 10, count: int = 20) -> None:
+def boards(designs: int = 2, first: int = 20, count: int = 20) -> None:
     """For each design, `count` boards are learnt from, and as many sound and wrong ones are scored."""
     from flawlight import ImageDetector
     from flawlight.simulate.boards import FAULTS, simulate_board

@@ -92,7 +92,7 @@ def _choose(
             continue
         tones = Tones.of(photo)
         edges = edge_features(Tones.joined([tones]).apply(photo, items[index].name)[0])
-        found[hashlib.sha256(np.ascontiguousarray(photo.pixels)).digest()] = items[index], tones, edges
+        found[hashlib.sha256(np.ascontiguousarray(photo.pixels).data).digest()] = items[index], tones, edges
         progress("Reading the images", len(found), wanted)
         if len(found) == wanted:
             break

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 from scipy import ndimage as ndi
 from scipy.spatial.distance import pdist
-from skimage import measure, morphology
+from skimage import measure
+from skimage.morphology import reconstruction
 
 from flawlight.images.reading import Reading
 from flawlight.images.tones import resized_map
 
 _GAP = 5  # patches. A rim counts as closed across any gap that is narrower.
-_INSIDE = 0.75  # points by which the inside of a rim is cooler than the rim, which is the better evidence
+_INSIDE = 0.25  # points by which the inside of a rim is cooler than the rim, which is the better evidence
+_SMOOTHING = 0.6  # patches: the Gaussian that calms the noise in whatever is below the threshold
 _EDGE = 0.5  # points below the threshold, at which the outline of a region that passes it is drawn
 _STEPS = 15  # to a patch's side, in which regions are traced. It is odd, so one lies on the patch's peak.
 
@@ -45,7 +47,8 @@ def filled(reading: Reading, threshold: float) -> np.ndarray | None:
 
     A large flaw, such as a patch of the wrong finish, often looks sound inside and stands out only at its
     rim. Each patch therefore gets about the heat of the coolest way from it to the main sound area. In an
-    image that scores below the threshold, that is lowered by as much as the score is.
+    image that scores below the threshold, that is lowered by as much as the score is. The map is then
+    smoothed a little, without lowering any patch that is above the threshold.
     """
     if reading.heat is None:
         return None
@@ -53,9 +56,11 @@ def filled(reading: Reading, threshold: float) -> np.ndarray | None:
     cool = ndi.label(bridged <= np.median(bridged))[0]
     main = cool == 1 + np.bincount(cool.ravel())[1:].argmax()
     cross = ndi.generate_binary_structure(2, 1)
-    flooded = morphology.reconstruction(np.where(main, bridged, bridged.max()), bridged, "erosion", cross)
+    flooded = reconstruction(np.where(main, bridged, bridged.max()), bridged, "erosion", cross)
     inside = ndi.minimum_filter(flooded, _GAP) - _INSIDE - max(threshold - reading.score, 0)
-    return np.maximum(reading.heat, inside, dtype=np.float32)
+    heat = np.maximum(reading.heat, inside, dtype=np.float32)
+    smooth = ndi.gaussian_filter(heat, _SMOOTHING)
+    return np.where(heat > threshold, np.maximum(heat, smooth), smooth)
 
 
 def regions_of(reading: Reading, threshold: float) -> list[Region]:

@@ -26,6 +26,7 @@ _SHARED = 0.5  # the match that 3 in 4 sound images must reach. Boards reach 0.8
 _BEYOND = 1.5  # a part may be turned or shifted this many times as far as any example is
 _SLACK = (math.radians(15), 0.15)  # and then this much further, in radians and in half sides
 _LEAST_DISTANCE = 0.03  # of the range of brightness. Less is no evidence, even in images without noise.
+_LEAST_RATIO = 0.5  # is added to each, since the logarithms of ratios near 0 scatter widely and mean nothing
 
 
 def sketch_of(image: Tensor, shape: tuple[int, ...] | None = None) -> Tensor:
@@ -71,13 +72,13 @@ class Layout:
         return pose, apart * pose.in_view(apart.shape[1:])
 
     def ratios(self, apart: Tensor, usable: Tensor | None = None) -> Tensor:
-        """Return each cell's distance from its closest examples, over the distance that is usual there.
+        """Return each cell's distance from its closest examples, over the usual one there, plus a half.
 
         Args:
             apart: The distances from `compare`.
             usable: For each sound image, whether it may be used. By default all may.
         """
-        return _closest(apart, usable) / self.usual
+        return _closest(apart, usable) / self.usual + _LEAST_RATIO
 
     def arrays(self) -> dict[str, Tensor]:
         """Return what `restore` needs, by name."""
@@ -118,14 +119,14 @@ def fit_layout(sketches: list[Tensor], strangers: Tensor) -> tuple[Layout, Tenso
     unscaled = Layout(template, examples, torch.ones(()))
     distances = torch.stack(
         [
-            unscaled.ratios(unscaled.compare(sketch.float())[1], usable)
+            _closest(unscaled.compare(sketch.float())[1], usable)
             for sketch, usable in zip(sketches, strangers, strict=True)
         ]
     )
     shares = strangers / strangers.sum(dim=1, keepdim=True).clamp(min=1)
     among_others = _usual(torch.tensordot(shares, distances.square(), 1))
     among_all = _usual(distances.square().mean(dim=0, keepdim=True))[0]
-    return Layout(template, examples, among_all), distances / among_others
+    return Layout(template, examples, among_all), distances / among_others + _LEAST_RATIO
 
 
 def _template(sketches: list[Tensor]) -> Template:

@@ -96,7 +96,7 @@ class Scored:
 
     def followed_by(self, others: Sequence["Scored"]) -> Self:
         """Return one result that holds these images and then those of other results of the same model."""
-        parts = [self, *others]
+        parts: list[Scored] = [self, *others]
         return replace(
             self,
             items=[item for part in parts for item in part.items],

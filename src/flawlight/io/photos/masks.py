@@ -38,7 +38,7 @@ def find_masks(folder: Path, photos: dict[Path, bool | None]) -> dict[Path, Path
     claims = {}
     for photo in photos:
         path = absolute(photo)
-        places = (above for above in path.parents if above.is_relative_to(top))
+        places = (above for above in path.parents if len(above.parts) >= len(top.parts) and masks_in(above))
         candidates = (masks_in(above).get(key) for above in places for key in _keys(path.relative_to(above)))
         if mask := next(filter(None, candidates), None):
             claims[photo] = mask
