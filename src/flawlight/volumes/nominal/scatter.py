@@ -15,7 +15,7 @@ _LEAST = 0.25  # voxels: streaks and beam hardening move a smooth surface by up 
 _ROUGHEST = 4.0  # times the whole surface's scatter: a face that strays more is damaged, not rough
 _OUTLYING = 5.0  # robust standard deviations, beyond which a point is part of a flaw
 _PATCH = 16  # points of the surface that share one dent or bump
-_TAILS = 1.2  # roughness varies within a facing, so its extremes are this much wider than a normal curve's
+_TAILS = 1.35  # roughness varies within a facing, so its extremes are this much wider than a normal curve's
 _FLAWS = 0.01  # expected in a part before it is seen, so about one sound part in a hundred gets a finding
 
 
