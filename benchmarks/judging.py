@@ -2,10 +2,11 @@
 
 Usage: judging.py MODEL FOLDER [SIDE]
 
-The default side of 1024 voxels gives 50,000 pores. Times are CPU seconds. An inspection that is already in the
-folder is used again.
+The default side of 1024 voxels gives 50,000 pores. Times are CPU seconds. An inspection that is already in
+the folder is used again.
 """
 
+import itertools
 import json
 import resource
 import shutil
@@ -70,10 +71,11 @@ def main(model: str, name: str, side: str = "1024") -> None:
                 "dismiss", "benchmark", "timing", defects=[number * len(result.defects) // 6]
             )
             times.append(time.process_time())
-        decision = statistics.median(after - before for before, after in zip(times, times[1:], strict=False))
+        decision = statistics.median(after - before for before, after in itertools.pairwise(times))
         print(
             f"With {title}, on {len(result.detected.defects):,} defects: judge {judging:.1f} s, which is "
-            f"{judging / seconds:.3f} of the inspection; load {times[0] - start:.2f} s; decision {decision:.2f} s",
+            f"{judging / seconds:.3f} of the inspection; load {times[0] - start:.2f} s; "
+            f"decision {decision:.2f} s",
             flush=True,
         )
 

@@ -72,8 +72,8 @@ class VolumeDetector:
 
         If two or more show the same part, the model keeps their mean shape to compare other parts with.
 
-        A reviewed result stands for its scan. Its dismissed calls are taught as sound, and its confirmed ones as
-        defects. What was dismissed in two or more results is no longer called, whatever made the call.
+        A reviewed result stands for its scan. Its dismissed calls are taught as sound, and its confirmed ones
+        as defects. What was dismissed in two or more results is no longer called, whatever made the call.
 
         Args:
             scans: Paths, arrays in (z, y, x) order, or `Volume`s; or results, as folders or `Inspection`s. A

@@ -72,9 +72,7 @@ def print_summary(summary: dict[str, Any], report: Path) -> None:
     if summary["designed_cavities"]:
         print(f"Cavities left out because every reference scan has them: {len(summary['designed_cavities'])}")
     if summary.get("artefacts"):
-        print(
-            f"Candidates left out for being like those that inspectors dismissed: {len(summary['artefacts'])}"
-        )
+        print(f"Calls left out for being like those that inspectors dismissed: {len(summary['artefacts'])}")
     if not metric:
         print("The voxel size is unknown, so lengths are in voxels. Give --voxel-size for millimetres.")
     if (pruned := summary["model"]["pruned_share"]) is not None:

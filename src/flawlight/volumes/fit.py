@@ -99,7 +99,7 @@ def fit(
 def with_nominal(
     scans: Sequence[Scan], drawing: Nominal | None, work: Work
 ) -> tuple[list[Scan], Nominal | None, list[Design | None]]:
-    """Return reference scans without their designed openings, their nominal shape, and where that lies in each.
+    """Return reference scans without their designed openings, their nominal shape, and its place in each.
 
     The shape is their drawing, or else their mean shape if they show one part.
 

@@ -6,6 +6,7 @@ from flawlight.volumes.calls.candidates import find_candidates
 from flawlight.volumes.calls.on_backend import on_backend
 from flawlight.volumes.fit import adapted, fit
 from flawlight.volumes.measures.defects import measure
+from flawlight.volumes.measures.findings import with_findings
 from flawlight.volumes.model import Model
 from flawlight.volumes.nominal.comparison import compare
 from flawlight.volumes.nominal.design import Design
@@ -39,14 +40,12 @@ def inspect(
     """
     basis, account = Basis.of(rules.rules if rules else None, scan.volume.placement), None
     model = adapted(model, scan) if model else fit([scan], recipe, scan.work, hold_out=False)
-    artefacts = () if model.differences else model.artefacts  # they would not look the same in such a scan
-    calls, excused = without_artefacts(
-        scan, design, find_candidates(scan, model.scorer(scan.work.device)), artefacts
-    )
-    calls = model.call(calls)
+    calls = model.call(find_candidates(scan, model.scorer(scan.work.device)))
     if mix:
         calls, account = on_backend(scan, model.scorer(scan.work.device), calls, model.call, mix)
     comparison = compare(scan, design) if design and design.matches else None
+    artefacts = () if model.differences else model.artefacts  # they would not look the same in such a scan
+    calls, excused = without_artefacts(scan, design, with_findings(scan, calls, comparison), artefacts)
     defects = Reviewed.of(measure(scan, calls, basis.load_axis, basis.build_axis, comparison))
     coverage = coverage_of(scan, model, defects, comparison)
     verdict = judge(defects, coverage, rules, comparison) if rules else None

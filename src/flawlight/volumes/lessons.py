@@ -8,7 +8,13 @@ import polars as pl
 
 from flawlight.arrays.morphology import dilated
 from flawlight.tiles.regions import Painter
-from flawlight.volumes.calls.artefacts import Artefact, Sightings, implanted_looks, recurring
+from flawlight.volumes.calls.artefacts import (
+    MAY_BE_AN_ARTEFACT,
+    Artefact,
+    Sightings,
+    implanted_looks,
+    recurring,
+)
 from flawlight.volumes.calls.candidates import Candidates
 from flawlight.volumes.nominal.design import Design
 from flawlight.volumes.recipe import Recipe
@@ -20,7 +26,6 @@ _CLEAR = 3.0  # times the noise: a confirmed defect is taught where its grey val
 _DISMISSED = pl.col("decision").eq_missing("dismissed")
 _CONFIRMED = pl.col("decision").is_not_null() & pl.col("called")
 _STANDING = pl.col("decision").is_null() & pl.col("called")
-_HAS_A_LOOK = pl.col("score").is_not_null()  # neither a finding of shape nor an added defect has an outline
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,7 @@ class Lesson:
 
     def sightings(self, scan: Scan, wanted: pl.Expr) -> Sightings:
         return Sightings.of(
-            scan, self.design, self.found.regions, self.found.table.filter(wanted, _HAS_A_LOOK)
+            scan, self.design, self.found.regions, self.found.table.filter(wanted, MAY_BE_AN_ARTEFACT)
         )
 
     def _painted(self, wanted: pl.Expr) -> Painter:

@@ -1,11 +1,8 @@
 """An inspection: all that it found, its verdict, and its folder."""
 
-import hashlib
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,11 +14,9 @@ from flawlight.arrays.boxes import Box, whole
 from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.io.failures import expecting
-from flawlight.io.outputs import own_path, write_file
 from flawlight.io.volume import check_fits
 from flawlight.progress import Progress, silent
 from flawlight.report.page import inspection_page
-from flawlight.settings import checked
 from flawlight.tiles.store import Store
 from flawlight.tiles.windows import absolute
 from flawlight.volumes.measures.depths import surface_points
@@ -29,23 +24,13 @@ from flawlight.volumes.model import Model
 from flawlight.volumes.nominal.comparison import Comparison
 from flawlight.volumes.nominal.design import Design
 from flawlight.volumes.nominal.outputs import SURFACE, write_surface
-from flawlight.volumes.saved import revisions
-from flawlight.volumes.saved.closeups import CloseUps, cuts_through, pack_close_ups
-from flawlight.volumes.saved.evidence import Evidence, pack_evidence
+from flawlight.volumes.saved import history, revisions
+from flawlight.volumes.saved.closeups import CloseUps, cuts_through
 from flawlight.volumes.saved.folder import (
-    CLOSE_UPS,
-    EVIDENCE,
-    PATIENCE,
-    RECORD,
     REPORT,
-    RULES,
-    in_revision,
     inspection_folder,
 )
-from flawlight.volumes.saved.older import issued_verdict
-from flawlight.volumes.saved.record import Record
-from flawlight.volumes.saved.rules import pack_rules
-from flawlight.volumes.saved.scans import GivenScan, Whereabouts
+from flawlight.volumes.saved.scans import GivenScan
 from flawlight.volumes.saved.source import Source
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.summary import facts_of, figures_of
@@ -57,8 +42,6 @@ from flawlight.volumes.verdicts.reviewed import Reviewed
 from flawlight.volumes.verdicts.rules import GivenRules, Rules, as_rules
 from flawlight.volumes.verdicts.zones import PlacedRules, place_rules
 from flawlight.volumes.writing import write_volumes
-
-_PICTURED = 20  # of the rows that one rule blames, whose slices a later revision keeps if they are missing
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -92,7 +75,7 @@ class Inspection:
     """How the part differs from that shape, if it is that part."""
     placed: PlacedRules | None = None
     artefacts: Sequence[dict[str, float]] = ()
-    """The place of each candidate that was left out for being like those that inspectors had dismissed."""
+    """The place of each call that was left out for being like those that inspectors had dismissed."""
     record: tuple[Decision, ...] = ()
     """What made each revision after the first."""
     source: Source | None = None
@@ -115,13 +98,7 @@ class Inspection:
                 artefacts=kept.facts.get("artefacts", ()),
                 source=source,
             )
-            shown, record = revisions.shown_revision(source.folder), first._read_record().entries
-            result = first._at(record, source.rules_of(record))
-        result._check_shown(shown)
-        if shown < result.revision:  # a crash came between an entry and its files
-            with suppress(InputError), result._writing() as latest:
-                return latest
-        return result
+            return history.opened(first)
 
     @property
     def folder(self) -> Path | None:
@@ -181,7 +158,7 @@ class Inspection:
     def warnings(self) -> list[str]:
         """A sentence for each kind of gap, besides those that every scan has."""
         if self.lacks:
-            return self._loaded.evidence.facts["warnings"]
+            return history.source_of(self).evidence.facts["warnings"]
         return list(self.coverage.describe(self.coverage.unusual).values())
 
     @cached_property
@@ -263,8 +240,10 @@ class Inspection:
         """
         placed = self._place(rules)
         self._judged(placed)  # new zones take time, during which the folder need not be locked
-        with self._writing() as latest:
-            result = latest._extended(placed, "judge", name, reason, rules=placed.rules.as_given())
+        with history.writing(self) as latest:
+            result = history.extended(
+                latest, placed, action="judge", name=name, reason=reason, rules=placed.rules.as_given()
+            )
         result.write_report()
         return result
 
@@ -300,7 +279,7 @@ class Inspection:
             InputError: If the decision is incomplete or names what is not there, if the result has changed
                 before it is signed, or if the folder cannot be written. Nothing is then recorded.
         """
-        with self._writing() as latest:
+        with history.writing(self) as latest:
             if action == "sign" and any(one.action != "sign" for one in latest.record[len(self.record) :]):
                 raise InputError(
                     f"{self.folder}: has changed since revision {self.revision}; look at it again"
@@ -311,25 +290,21 @@ class Inspection:
                 )
             numbers = [len(latest.found.table) + 1] if action == "add" else defects
             details = {"gaps": gaps, "kind": kind, "place": place, "size": size, "undoes": undoes}
-            return latest._extended(latest.placed, action, name, reason, defects=numbers, **details)
+            return history.extended(
+                latest, latest.placed, action=action, name=name, reason=reason, defects=numbers, **details
+            )
 
     def latest(self) -> "Inspection":
         """Return a loaded result's latest revision, which is this one unless another has been written."""
-        self._loaded.check_current()
-        record = self._read_record().entries
-        if record == self.record:
-            return self
-        has_same_rules = [one for one in record if one.rules] == [one for one in self.record if one.rules]
-        with expecting(self.folder, "the inspection"):
-            return self._at(record, self.placed if has_same_rules else self._loaded.rules_of(record))
+        return history.latest(self)
 
     def write_report(self) -> Path:
         """Draw the full report of a loaded result's latest revision, and return its path."""
-        drawn, folder = self.latest(), self._loaded.folder
+        drawn, folder = self.latest(), history.source_of(self).folder
         if drawn.lacks and not drawn.record:  # its own report has pictures that could not be drawn again
             return folder / REPORT
         page = drawn.page(drawn.summary)
-        with drawn._writing() as latest:
+        with history.writing(drawn) as latest:
             if latest is drawn:
                 with inspection_folder(folder, False).amending() as staging:
                     revisions.write_page(staging, page)
@@ -357,7 +332,8 @@ class Inspection:
 
     def open_scan(self, scan: GivenScan | None = None) -> Volume:
         """Open the scan of a loaded result as `with_scan` does, but check only its shape."""
-        return self._loaded.evidence.whereabouts.opened(scan, self._loaded.folder, self.scan.uncropped.volume)
+        source = history.source_of(self)
+        return source.evidence.whereabouts.opened(scan, source.folder, self.scan.uncropped.volume)
 
     def with_scan(self, scan: GivenScan | None = None, progress: Progress = silent) -> "Inspection":
         """Return a loaded result with its scan's grey values, which are read once for their checksum.
@@ -371,8 +347,8 @@ class Inspection:
         """
         if not self.scan.checksum:
             raise InputError(f"{self.folder}: is too old to hold its scan's checksum; inspect the scan again")
-        attached = self._loaded.evidence.whereabouts.attached(self.scan, self.open_scan(scan), progress)
-        return replace(self, scan=attached)
+        whereabouts = history.source_of(self).evidence.whereabouts
+        return replace(self, scan=whereabouts.attached(self.scan, self.open_scan(scan), progress))
 
     def save(
         self, folder: str | os.PathLike[str], *, force: bool = False, export: str | Sequence[str] = ()
@@ -405,24 +381,7 @@ class Inspection:
 
     def _keep_evidence(self, staging: Path, folder: Path) -> None:
         """Write what `load` reads."""
-        content = pack_evidence(
-            Evidence(
-                *(self.scan, self.model, self.found, self.coverage, self.design, self.comparison, self.basis),
-                facts=facts_of(self),
-                rules=self.rules.as_given() if self.rules else None,
-                whereabouts=Whereabouts.of(self.scan.uncropped, folder),
-            )
-        )
-        (staging / EVIDENCE).write_bytes(content)
-        numbers = [*self._blamed(), *range(1, len(self.found.table) + 1)]
-        files = {CLOSE_UPS: pack_close_ups(self.scan, self.found, numbers)}
-        if self.placed:
-            files[RULES] = pack_rules(self.placed, hashlib.sha256(content).hexdigest())
-        revisions.write_in_revision(staging, 1, files)
-
-    def _blamed(self) -> list[int]:
-        checks = self.judgement.checks if self.judgement else ()
-        return [number for check in checks for number in check.numbers[:_PICTURED]]
+        history.write_first(self, facts_of(self), staging, folder)
 
     def _place(self, rules: GivenRules) -> PlacedRules:
         scan, memory = self.scan, self.placed.memory if self.placed else None
@@ -433,67 +392,6 @@ class Inspection:
 
     def _judged(self, placed: PlacedRules) -> Verdict:
         return judge(self.found, self.coverage, placed, self.comparison, self.basis)
-
-    @property
-    def _loaded(self) -> Source:
-        if not self.source:
-            raise InputError("this inspection has no folder yet: save it, and open that with Inspection.load")
-        return self.source
-
-    def _read_record(self) -> Record:
-        return Record.read(self._loaded.folder, self._loaded.evidence.checksum)
-
-    def _at(self, record: tuple[Decision, ...], placed: PlacedRules | None) -> "Inspection":
-        """Return the revision that a record makes, whose rules are these."""
-        found, coverage = self._loaded.after(record)
-        result = replace(self, found=found, coverage=coverage, placed=placed, record=record)
-        verdict = result._judged(placed) if placed else issued_verdict(self._loaded.evidence)
-        return replace(result, judgement=verdict)
-
-    def _check_shown(self, shown: int) -> None:
-        if shown > self.revision:
-            raise InputError(
-                f"{self.folder}: is at revision {shown}, but {RECORD} ends at revision {self.revision}; "
-                "restore that file from a copy, or inspect the scan again"
-            )
-
-    @contextmanager
-    def _writing(self) -> Iterator["Inspection"]:
-        """Lock the folder, and give its latest revision once the folder's files show that."""
-        folder = self._loaded.folder
-        self._loaded.check_current()
-        with inspection_folder(folder, False).settled(PATIENCE):
-            latest, shown = self.latest(), revisions.shown_revision(folder)
-            latest._check_shown(shown)
-            if shown < latest.revision:
-                revisions.show(folder, latest.summary, latest.defects, {})
-            yield latest
-
-    def _extended(
-        self, placed: PlacedRules | None, action: str, name: str, reason: str, **details: Any
-    ) -> "Inspection":
-        """Add an entry to the record of this revision, which is the latest and is locked."""
-        source, now = self._loaded, datetime.now(UTC).replace(microsecond=0)
-        entry = checked(
-            Decision, revision=self.revision + 1, action=action, name=name, reason=reason, time=now, **details
-        )
-        result = self._at((*self.record, entry), placed)
-        entry = entry.model_copy(update={"verdict": result.verdict})
-        result = replace(result, record=(*self.record, entry))
-        files = result._new_close_ups([*entry.defects[:_PICTURED], *result._blamed()])
-        if placed and entry.rules:  # before the entry, which must never be without them
-            files[RULES] = pack_rules(placed, source.evidence.checksum)
-            write_file(own_path(source.folder, in_revision(entry.revision, RULES)), files[RULES])
-        summary = result.summary
-        with self._read_record().adding(source.folder, entry):
-            revisions.show(source.folder, summary, result.defects, files)
-        return result
-
-    def _new_close_ups(self, numbers: list[int]) -> dict[str, bytes]:
-        """Return a file of the slices through those of some rows that have none, if the scan is at hand."""
-        kept = replace(self, scan=self._loaded.evidence.scan)
-        lacking = [one for one in numbers if self.has_scan and not all(map(kept.shows, self.cuts(one)))]
-        return {CLOSE_UPS: pack_close_ups(self.scan, self.found, lacking)} if lacking else {}
 
     @property
     def _whole(self) -> Box:

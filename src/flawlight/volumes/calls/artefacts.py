@@ -17,7 +17,7 @@ from flawlight.arrays.boxes import bounds, corner, grown
 from flawlight.tiles.regions import Regions
 from flawlight.tiles.visiting import Visit, visit
 from flawlight.volumes.calls.candidates import Candidates
-from flawlight.volumes.calls.looks import LOOK_LENGTH, MARGIN, look_of
+from flawlight.volumes.calls.looks import LOOK_LENGTH, MARGIN, length_of, look_of
 from flawlight.volumes.nominal.alignment import as_placement
 from flawlight.volumes.nominal.design import Design
 from flawlight.volumes.scan.scan import Scan
@@ -28,6 +28,10 @@ from flawlight.volumes.training.implants import Bank
 Anchor = Literal["part", "scan", "axis", "anywhere"]
 """What an artefact keeps to: a place on the part or in the scan, a distance from the axis, or nothing."""
 
+MAY_BE_AN_ARTEFACT = pl.col("score").is_not_null() & ~pl.col("through").fill_null(False)
+"""Neither a finding of shape nor a call that cuts through something is ever taken for one."""
+
+_FAINTEST = 0.1  # the least probability of a candidate that counts in a verdict
 _ALIKE = 0.3  # the greatest distance between two looks of one artefact
 _SAME_PLACE = 3.0  # voxels
 _LONGER, _SLACK = 1.25, 2.0  # times as long, and voxels more: beyond that, a crack may run from it
@@ -91,9 +95,9 @@ def _sighting(region: Visit) -> list[float]:
     """Return a region's look, place, length and part. One so large that it is only sampled has none."""
     if region.step > 1:
         return [np.nan] * (LOOK_LENGTH + 5)
-    around, points = region.surroundings, np.argwhere(region.mask)
-    look, place = look_of(around.levelled(), around.part, region.mask)
-    length = 2 * np.linalg.norm(points - points.mean(axis=0), axis=1).max()
+    around = region.surroundings
+    seen = around.levelled(), around.part, region.mask
+    (look, place), length = look_of(*seen), length_of(*seen)
     numbers = around.scan.numbers
     return [*look, *(place + corner(region.box)), length, numbers[region.box].max() if numbers else 1]
 
@@ -101,18 +105,21 @@ def _sighting(region: Visit) -> list[float]:
 def without_artefacts(
     scan: Scan, design: Design | None, found: Candidates, artefacts: Sequence[Artefact]
 ) -> tuple[Candidates, list[dict[str, float]]]:
-    """Return the candidates that are no known artefact, and the place of each that is."""
+    """Return the candidates that are no known artefact, and the place of each call that is one."""
     if not artefacts:
         return found, []
-    seen, is_known = Sightings.of(scan, design, found.regions, found.table), np.zeros(len(found.table), bool)
+    table = found.table.filter(MAY_BE_AN_ARTEFACT, pl.col("probability") >= _FAINTEST)
+    seen, is_known = Sightings.of(scan, design, found.regions, table), np.zeros(len(table), bool)
     for one in artefacts:
         is_known |= (
             (np.linalg.norm(seen.looks - one.look, axis=1) <= one.tolerance)
             & (np.linalg.norm(seen.places[one.anchor] - one.place, axis=1) <= _SAME_PLACE)
             & (seen.lengths <= _LONGER * one.longest + _SLACK)
         )
-    places = scan.volume.placement.position(found.peaks[is_known])[:, ::-1].round(6).tolist()
-    kept = replace(found, table=found.table.filter(pl.Series(~is_known)))
+    known = replace(found, table=table.filter(pl.Series(is_known)))
+    kept = replace(found, table=found.table.filter(~pl.col("row").is_in(known.table["row"].to_list())))
+    peaks = known.peaks[known.table["called"].to_numpy()]
+    places = scan.volume.placement.position(peaks)[:, ::-1].round(6).tolist()
     return kept, [dict(zip("xyz", place, strict=True)) for place in places]
 
 
@@ -131,16 +138,17 @@ def recurring(
     )
     scans = np.repeat(np.arange(len(dismissed)), [len(one.looks) for one in dismissed])
     are_alike = (cdist(looks, looks) <= _ALIKE) & (scans[:, None] != scans)
-    artefacts, has_a_place = [], np.zeros(len(looks), bool)
+    artefacts, in_place = [], np.zeros_like(are_alike)
     for anchor in get_args(Anchor):
         places = np.concatenate([one.places[anchor] for one in dismissed])
         mates = are_alike & (cdist(places, places) <= _SAME_PLACE)
-        if anchor in _MISTAKEN:  # only for what no one place explains
-            rows = np.flatnonzero(mates.any(axis=1) & ~has_a_place)
+        if anchor in _MISTAKEN:  # only for the likenesses that no one place explains
+            rows = np.flatnonzero((mates & ~in_place).any(axis=1))
             tolerances = _tolerances(looks[rows], defects, confirmed, _MISTAKEN[anchor]) if len(rows) else ()
         else:
             rows = np.flatnonzero(mates.any(axis=1))
-            tolerances, has_a_place[rows] = np.full(len(rows), _ALIKE), True
+            tolerances = np.full(len(rows), _ALIKE)
+            in_place |= mates
         for row, tolerance in zip(rows, tolerances, strict=True):
             values: dict[str, Any] = {"look": looks[row].round(4), "place": places[row].round(2)}
             longest = max(lengths[row], lengths[mates[row]].max())

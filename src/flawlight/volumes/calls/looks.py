@@ -3,12 +3,13 @@
 import numpy as np
 
 from flawlight.arrays.filters import smoothed
-from flawlight.arrays.morphology import eroded
+from flawlight.arrays.morphology import eroded, label
 
 MARGIN = 10
 """The voxels around an outline that its look takes in."""
 
 _SCALES = (0.9, 1.8, 3.6)  # voxels: from a speck to the surroundings of a small pore
+_FINEST = 0.6  # voxels of smoothing, under which a sharp spot still outdoes its halo
 _CENTRING = 2.5  # voxels, over which the middle of the strongest spot is sought
 _STRENGTH = 0.3  # so twice the contrast weighs as much as a fifth more of the height at one scale
 _ORDERS = np.eye(3, dtype=int)[:, None] + np.eye(3, dtype=int)  # of each second derivative, along each axis
@@ -23,7 +24,7 @@ def look_of(residual: np.ndarray, part: np.ndarray, mask: np.ndarray) -> tuple[n
     come the logarithm of that strength, and how much air is near.
     """
     values = residual * (eroded(part) | mask)
-    height = smoothed(values, _SCALES[0])
+    height = smoothed(values, _FINEST)
     peak = np.argwhere(mask)[np.abs(height[mask]).argmax()]
     box = tuple(slice(max(at - MARGIN, 0), at + MARGIN + 1) for at in peak)
     values, height, air = values[box], height[box] * np.sign(height[tuple(peak)]), ~part[box]
@@ -36,6 +37,15 @@ def look_of(residual: np.ndarray, part: np.ndarray, mask: np.ndarray) -> tuple[n
     nearness = _moments(air, centre, _SCALES[1])[0, 0, 0]
     look = np.r_[np.divide(figures, strength), _STRENGTH * np.log(strength), nearness]
     return look, centre + [span.start for span in box]
+
+
+def length_of(residual: np.ndarray, part: np.ndarray, mask: np.ndarray) -> float:
+    """Return the length in voxels of what a mask outlines, with all that runs on from it at half its height."""
+    height = smoothed(residual * (eroded(part) | mask), _SCALES[0])
+    peak = height[mask][np.abs(height[mask]).argmax()]
+    pieces = label(mask | (height * np.sign(peak) > abs(peak) / 2))[0]
+    points = np.argwhere(pieces == pieces[mask][0])
+    return 2 * float(np.linalg.norm(points - points.mean(axis=0), axis=1).max())
 
 
 def _middle(height: np.ndarray, peak: np.ndarray) -> np.ndarray:

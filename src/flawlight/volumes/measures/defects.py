@@ -9,7 +9,7 @@ import polars as pl
 from flawlight.tiles.regions import Painter
 from flawlight.volumes.calls.candidates import Candidates
 from flawlight.volumes.measures.depths import surface_distances
-from flawlight.volumes.measures.findings import on_the_nominal, with_findings
+from flawlight.volumes.measures.findings import on_the_nominal
 from flawlight.volumes.measures.kinds import IS_VOID
 from flawlight.volumes.measures.neighbours import Boundaries
 from flawlight.volumes.measures.optics import find_optics
@@ -106,9 +106,8 @@ def measure(
 ) -> MeasuredCandidates:
     """Measure the calibrated candidates that could be real, and number the calls, largest first.
 
-    With a `comparison`, its findings are among them, and each has its place on the nominal shape.
+    They come from `with_findings`. With a `comparison`, each gains its place on the nominal shape.
     """
-    calls = with_findings(scan, calls, comparison)
     rank = pl.col("probability").rank("ordinal", descending=True).cast(int) - pl.col("called").sum()
     wanted = calls.table.filter(
         pl.col("probability") >= pl.when(rank <= _MOST_UNCALLED).then(_FAINTEST).otherwise(POSSIBLE)

@@ -15,7 +15,7 @@ from flawlight.io.scans.lazy import RawFile
 from flawlight.progress import Progress
 from flawlight.tiles.staging import stage_scan
 from flawlight.volumes.scan.extent import Extent
-from flawlight.volumes.scan.prepare import _Inverted as Inverted
+from flawlight.volumes.scan.prepare import Inverted
 from flawlight.volumes.scan.scan import Scan
 
 GivenScan = Volume | str | os.PathLike[str]

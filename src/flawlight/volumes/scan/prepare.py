@@ -86,7 +86,7 @@ def _levelled(
     overview = take_overview(work, voxels, given, airless)
     maybe_inverted = overview.inverted or (overview.bright_corners and not mask)
     if overview.inverted:
-        voxels, work = _Inverted(voxels), work.under("inverted")
+        voxels, work = Inverted(voxels), work.under("inverted")
         overview = take_overview(work, voxels, given)
     fields = find_fields(work, overview, limit)
     # Smooth no more than the noise demands: a thin skin over a pore must survive.
@@ -128,7 +128,9 @@ def _levelled(
 
 
 @dataclass(frozen=True)
-class _Inverted:
+class Inverted:
+    """Gives any box of a scan whose air is bright, with its grey values turned over."""
+
     voxels: Any
 
     @property
