@@ -1,0 +1,227 @@
+/** The side panel: the queue, the table of defects, the verdict, the record, and the selected item. */
+
+import { byId, facts, fill, find, make, pill } from "./dom.js";
+import { getJson, oneAtATime } from "./server.js";
+import { colourOf, isSame, on, select, state, wanted } from "./state.js";
+
+/** @typedef {import("./state.js").Item} Item */
+
+export const TABS = ["queue", "defects", "verdict", "record"];
+let openTab = TABS[0];
+
+const table = {
+  query: { sort: "number", descending: false, show: "called", page: 0 },
+  /** The defect whose page is to be shown next, or 0 to keep to `page`. */
+  around: 0,
+  pages: 1,
+  /** @type {number[]} */
+  numbers: [],
+};
+
+/** @param {string} name */
+export function showTab(name) {
+  openTab = name;
+  for (const tab of TABS) {
+    byId(tab).hidden = tab !== name;
+    byId(`${tab}-tab`).ariaSelected = `${tab === name}`;
+  }
+  markSelected();
+  loadTable();
+}
+
+export const nextTab = () => showTab(TABS[(TABS.indexOf(openTab) + 1) % TABS.length]);
+
+/** Select the next or the previous item of the table if that is open, and otherwise of the queue. @param {number} way */
+export async function advance(way) {
+  /** @returns {Item[]} */
+  const listed = () =>
+    openTab === "defects" ? table.numbers.map((number) => ({ type: "defect", number })) : (state.review?.queue ?? []);
+  const at = listed().findIndex((item) => isSame(item, wanted));
+  let next = at < 0 ? listed().at(0) : listed()[at + way];
+  if (!next && openTab === "defects" && (await turnPage(way))) next = listed().at(Math.min(way, 0));
+  if (next) await select(next);
+}
+
+/** Go on to the first task that is still open, unless the inspector is working down the table. */
+export async function selectNextTask() {
+  const task = state.review?.queue.find(({ decision }) => !decision);
+  if (task && openTab !== "defects") await select(task);
+}
+
+/** @param {number} way */
+async function turnPage(way) {
+  const page = table.query.page + way;
+  if (page < 0 || page >= table.pages) return false;
+  table.query.page = page;
+  await loadTable();
+  return true;
+}
+
+/** @param {Item} item */
+function swatch({ type, number }) {
+  const dot = make("i", { className: `swatch ${type}` });
+  if (type === "defect") dot.style.background = colourOf(number);
+  return dot;
+}
+
+/** Make an element select an item. @template {HTMLElement} T @param {Item} item @param {T} element */
+function selects(item, element) {
+  element.dataset.item = `${item.type} ${item.number}`;
+  element.onclick = () => select(item);
+  return element;
+}
+
+/** @param {string | null} decision */
+const tag = (decision) => decision && make("span", { className: "tag" }, decision);
+
+function markSelected() {
+  const name = `${state.selected?.type} ${state.selected?.number}`;
+  for (const element of document.querySelectorAll("[data-item]")) {
+    const isSelected = element.getAttribute("data-item") === name;
+    element.ariaCurrent = `${isSelected}`;
+    if (isSelected) element.scrollIntoView({ block: "nearest" });
+  }
+}
+
+const loadTable = oneAtATime(async () => {
+  if (openTab !== "defects" || !state.review) return;
+  const { query, around } = table;
+  table.around = 0;
+  /** @type {{ columns: string[][], rows: { number: number, cells: string[] }[], page: number, pages: number, span: string }} */
+  const { columns, rows, page, pages, span } = await getJson("table", { ...query, around });
+  Object.assign(table, { pages, numbers: rows.map(({ number }) => number) });
+  query.page = page;
+  const head = find("#defects thead tr", HTMLElement);
+  if (!head.children.length) fill(head, ...columns.map(([key, title]) => heading(key, title)));
+  columns.forEach(([key], at) => {
+    head.children[at].ariaSort = key === query.sort ? (query.descending ? "descending" : "ascending") : null;
+  });
+  const lines = rows.map(({ number, cells }) => {
+    const line = make("tr", {}, ...cells.map((cell) => make("td", {}, cell)));
+    line.cells[1].prepend(swatch({ type: "defect", number }));
+    return selects({ type: "defect", number }, line);
+  });
+  fill(find("#defects tbody", HTMLElement), ...lines);
+  byId("span").textContent = span;
+  markSelected();
+});
+
+/** @param {string} key @param {string} title */
+function heading(key, title) {
+  const onclick = () => {
+    const { query } = table;
+    Object.assign(query, { sort: key, descending: query.sort === key && !query.descending, page: 0 });
+    loadTable();
+  };
+  return make("th", {}, make("button", { onclick }, title));
+}
+
+/** @param {import("./state.js").Review} review */
+function showQueue({ queue, undecided, verdict }) {
+  const tasks = queue.map((task) => {
+    const title = make("b", {}, swatch(task), task.title);
+    const button = make(
+      "button",
+      { className: `task ${task.outcome}` },
+      title,
+      tag(task.decision),
+      make("small", {}, task.why),
+    );
+    return make("li", {}, selects(task, button));
+  });
+  const more = undecided - queue.filter(({ decision }) => !decision).length;
+  const empty = {
+    accept: "Nothing stands in the way. The part can be signed.",
+    none: "There are no rules yet, so there is no verdict. Press L to give the drawing's limits.",
+  }[verdict ?? "none"];
+  const note = queue.length
+    ? more > 0 && `And ${more.toLocaleString("en")} more, which move up as these are decided.`
+    : (empty ?? "No defect or gap decides this verdict. The Verdict tab has its reasons.");
+  fill(byId("queue"), make("ol", {}, ...tasks), note && make("p", { className: "note" }, note));
+  byId("undecided").textContent = undecided ? undecided.toLocaleString("en") : "";
+}
+
+/** @param {import("./state.js").Review} review */
+function showVerdict({ checks, reasons, notes, gaps }) {
+  /** @param {string} title @param {HTMLElement[]} items */
+  const section = (title, items) => (items.length ? [make("h2", {}, title), make("ul", {}, ...items)] : []);
+  /** @param {string} text */
+  const line = (text) => make("li", { className: "line" }, text);
+  const rules = checks.map(({ outcome, rule, measured }) =>
+    make("li", { className: "entry" }, make("span", {}, rule), pill(outcome), make("small", {}, measured)),
+  );
+  const unseen = gaps.map(({ number, title, cleared }) => {
+    /** @type {Item} */
+    const item = { type: "gap", number };
+    const button = make(
+      "button",
+      { className: "task" },
+      make("b", {}, swatch(item), title),
+      tag(cleared ? "cleared" : null),
+    );
+    return make("li", {}, selects(item, button));
+  });
+  fill(
+    byId("verdict"),
+    ...section("Rules", rules),
+    ...section("Reasons", reasons.map(line)),
+    ...section("Not inspected", unseen),
+    ...section("Notes", notes.map(line)),
+  );
+}
+
+/** @param {import("./state.js").Review} review @param {(entry: import("./state.js").Entry) => void} undo */
+function showRecord({ record }, undo) {
+  const entries = record
+    .toReversed()
+    .map((entry) =>
+      make(
+        "li",
+        { className: entry.undone ? "entry undone" : "entry" },
+        make("b", {}, entry.what),
+        entry.standing ? make("button", { onclick: () => undo(entry) }, "Undo") : tag(entry.undone ? "undone" : null),
+        entry.reason && make("q", {}, entry.reason),
+        make("small", {}, `${entry.who} · revision ${entry.revision} · ${entry.verdict ?? "no verdict"}`),
+      ),
+    );
+  const note = !record.length && make("p", { className: "note" }, "No decision has been made yet.");
+  fill(byId("record"), make("ol", {}, ...entries), note);
+}
+
+function showSelected() {
+  const { selected } = state;
+  byId("selected").dataset.type = selected?.type ?? "";
+  if (!selected) return;
+  fill(
+    byId("details"),
+    make("h2", {}, swatch(selected), selected.title, tag(selected.decision)),
+    selected.note && make("p", {}, selected.note),
+    facts(selected.facts),
+  );
+  if (selected.type === "defect" && !table.numbers.includes(selected.number)) {
+    table.around = selected.number;
+    loadTable();
+  }
+  markSelected();
+}
+
+/** @param {(entry: import("./state.js").Entry) => void} undo */
+export function startLists(undo) {
+  for (const tab of TABS) byId(`${tab}-tab`).onclick = () => showTab(tab);
+  byId("previous-page").onclick = () => turnPage(-1);
+  byId("next-page").onclick = () => turnPage(1);
+  const show = find("#show", HTMLSelectElement);
+  show.onchange = () => {
+    Object.assign(table.query, { show: show.value, page: 0 });
+    loadTable();
+  };
+  on(["selection"], showSelected);
+  on(["review"], () => {
+    if (!state.review) return;
+    showQueue(state.review);
+    showVerdict(state.review);
+    showRecord(state.review, undo);
+    markSelected();
+    loadTable();
+  });
+}

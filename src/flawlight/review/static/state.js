@@ -1,0 +1,130 @@
+/** What all the views share. Places are indices into the uncropped scan, in the order of its array. */
+
+import { getJson } from "./server.js";
+
+/** @typedef {{ type: "defect" | "gap", number: number }} Item */
+/** @typedef {Item & { title: string, why: string, outcome: string, decision: string | null }} Task */
+/** @typedef {Item & { title: string, note: string, kind: string | null, facts: string[][],
+ *   decision: string | null, place: number[] | null, size: number }} Selected */
+/** @typedef {{ revision: number, what: string, who: string, reason: string, verdict: string | null,
+ *   standing: boolean, undone: boolean, action: string }} Entry */
+/** @typedef {{ number: number, title: string, ends: number[][] | null, cleared: boolean }} Gap */
+/**
+ * @typedef {object} Review
+ * @property {number} revision
+ * @property {string} title
+ * @property {string | null} verdict
+ * @property {string[][]} figures
+ * @property {string[]} reasons
+ * @property {string[]} notes
+ * @property {{ outcome: string, rule: string, measured: string }[]} checks
+ * @property {Task[]} queue
+ * @property {number} undecided How many tasks are open, those that the queue leaves off included.
+ * @property {Entry[]} record
+ * @property {string[]} signed
+ * @property {Gap[]} gaps
+ * @property {Record<string, any>} rules
+ * @property {string[]} limits The keys that a zone of the rules can have.
+ * @property {[string, string][]} kinds Each kind's name and colour.
+ * @property {boolean} compared Whether there is a nominal shape.
+ */
+
+/** @type {{ name: string, in_batch: boolean, shape: number[], spacing: number[], steps: number[][],
+ *   origin: number[], names: string[], signs: number[], starts: number[], unit: string, digits: number }} */
+export const grid = await getJson("grid");
+
+export const middle = () => grid.shape.map((side) => (side - 1) / 2);
+
+export const state = {
+  /** The voxel in which the three slices meet. */
+  cursor: grid.shape.map((side) => side >> 1),
+  /** The place in the middle of each slice view. */
+  centre: middle(),
+  /** At 1, the whole scan fits the views. */
+  zoom: 1,
+  /** @type {{ level: number, width: number } | null} */
+  contrast: null,
+  layers: new Set(["outlines", "gaps", "nominal"]),
+  tool: "move",
+  /** With no `to`, the ruler follows the cursor. @type {{ from: number[], to?: number[] } | null} */
+  ruler: null,
+  /** @type {Selected | null} */
+  selected: null,
+  /** @type {Review | null} */
+  review: null,
+  /** Five numbers for each defect: its place, its diameter, and its kind or -1 if it is not called.
+   * @type {import("./server.js").Numbers} */
+  marks: new Float32Array(),
+  /** It changes whenever the server has more or other grey values to give. */
+  scanVersion: "",
+};
+
+export const MARK = 5;
+export const SELECTED = "#ffe14d";
+export const UNCALLED = "#aab4c0";
+
+/** @typedef {"view" | "selection" | "review"} Change */
+const changes = new EventTarget();
+
+/** @param {Change[]} names @param {() => void} listener */
+export function on(names, listener) {
+  for (const name of names) changes.addEventListener(name, listener);
+}
+
+/** @param {Change} name @param {Partial<typeof state>} [values] */
+export function change(name, values) {
+  Object.assign(state, values);
+  changes.dispatchEvent(new Event(name));
+}
+
+/** @param {number} value @param {number} low @param {number} high */
+export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
+/** Return the scan's nearest voxel to a place. @param {number[]} place */
+export const voxelAt = (place) => place.map((at, axis) => clamp(Math.round(at), 0, grid.shape[axis] - 1));
+
+/** Return a place as the table's x, y and z. @param {ArrayLike<number>} place */
+export function position(place) {
+  const [first, second, third] = grid.steps;
+  return [2, 1, 0].map((to) => grid.origin[to] + place[0] * first[to] + place[1] * second[to] + place[2] * third[to]);
+}
+
+export const longestSide = Math.max(...grid.shape.map((side, axis) => side * grid.spacing[axis]));
+
+/** The zoom at which a view is about 12 voxels across. */
+export const MOST_ZOOM = Math.max(longestSide / Math.min(...grid.spacing) / 12, 1);
+
+/** Return the ruler's length in the table's unit, or 0 if there is none. */
+export function measured() {
+  const { from, to = state.cursor } = state.ruler ?? { from: state.cursor };
+  return Math.hypot(...from.map((at, axis) => (at - to[axis]) * grid.spacing[axis]));
+}
+
+/** @param {number} number */
+export function colourOf(number) {
+  return state.review?.kinds[state.marks[MARK * number - 1]]?.[1] ?? UNCALLED;
+}
+
+/** @param {Item | null} one @param {Item | null} other */
+export const isSame = (one, other) => one?.type === other?.type && one?.number === other?.number;
+
+/** The item that was asked for last, whose details may still be on their way. @type {Item | null} */
+export let wanted = null;
+
+/** Settles once `state.selected` is the item that was asked for last. */
+export let selecting = Promise.resolve();
+
+/** Select a defect or a gap everywhere. @param {Item} item @param {boolean} [goThere] */
+export function select(item, goThere = true) {
+  const SURROUNDINGS = 5; // times a defect's size that the views show, so that it is seen against sound material
+  wanted = item;
+  selecting = getJson(`${item.type}s/${item.number}`).then((/** @type {Selected} */ selected) => {
+    if (wanted !== item) return;
+    if (goThere && selected.place) {
+      const zoom = clamp(longestSide / (SURROUNDINGS * selected.size), 1, Math.max(MOST_ZOOM / 4, 1));
+      change("view", { cursor: voxelAt(selected.place), centre: zoom > 1 ? selected.place : middle(), zoom });
+    }
+    change("selection", { selected });
+  });
+  return selecting;
+}

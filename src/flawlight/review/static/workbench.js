@@ -1,0 +1,176 @@
+/** The page of one result: its views, its toolbar and its keys. */
+
+import { addDefect, clearGap, decideDefect, locateScan, sign, undo } from "./deciding.js";
+import { byId, fill, find, make } from "./dom.js";
+import { follow } from "./following.js";
+import { advance, nextTab, startLists } from "./lists.js";
+import { editRules } from "./rules.js";
+import { Scene } from "./scene.js";
+import { adjustContrast, SliceView, views } from "./slices.js";
+import { change, grid, middle, on, select, state } from "./state.js";
+
+for (const name of "zyx") {
+  views.push(
+    new SliceView(
+      byId(`view-${name}`),
+      grid.names.findIndex((one) => one[0] === name),
+    ),
+  );
+}
+const scene = new Scene(byId("view-3d"));
+const panes = [...views, scene];
+/** @type {SliceView | Scene} */
+let active = views[0];
+
+/** @param {SliceView | Scene} pane */
+function activate(pane) {
+  active = pane;
+  for (const one of panes) one.element.classList.toggle("active", one === pane);
+}
+
+/** @param {string} layer */
+function toggleLayer(layer) {
+  if (!state.layers.delete(layer)) state.layers.add(layer);
+  if (layer === "probability") state.layers.delete("uncertainty");
+  if (layer === "uncertainty") state.layers.delete("probability");
+  change("view");
+}
+
+/** Start the ruler at the crosshair, then fix its other end there, then put it away. */
+function measure() {
+  const { ruler, cursor } = state;
+  change("view", { ruler: ruler?.to ? null : { from: ruler?.from ?? cursor, to: ruler ? cursor : undefined } });
+}
+
+/** @param {number} right @param {number} up @param {KeyboardEvent} [event] */
+function arrow(right, up, event) {
+  if (active instanceof Scene) active.turn(20 * right, -20 * up);
+  else if (event?.shiftKey) active.nudge(right, up);
+  else active.step(right + up);
+}
+
+function fit() {
+  scene.zoom(0);
+  change("view", { zoom: 1, centre: middle() });
+}
+
+/** Each command's keys, what the help says of it, and what it does. A button names one by its first key.
+ * @type {Record<string, [string, string, (key: number, event?: KeyboardEvent) => unknown][]>} */
+const COMMANDS = {
+  Decide: [
+    ["j k", "Next or previous in the list", (key) => advance(key ? -1 : 1)],
+    ["c", "Confirm the defect", () => decideDefect("Confirm")],
+    ["d", "Dismiss the defect", () => decideDefect("Dismiss")],
+    ["r", "Reclassify the defect", () => decideDefect("Reclassify")],
+    ["x", "Clear the gap", clearGap],
+    ["a", "Add a defect at the ruler or crosshair", addDefect],
+    ["z", "Undo the last decision", () => undo()],
+    ["l", "Change the rules", editRules],
+    ["s", "Sign, or get the PDF", sign],
+    ["t", "Next tab", nextTab],
+  ],
+  Look: [
+    ["1 2 3 4", "Choose the z, y, x or 3D view", (key) => activate(panes[key])],
+    ["ArrowUp ArrowDown", "Step a slice, or turn in 3D", (key, event) => arrow(0, key ? -1 : 1, event)],
+    ["ArrowLeft ArrowRight", "With Shift, arrows move the crosshair", (key, event) => arrow(key ? 1 : -1, 0, event)],
+    ["PageUp PageDown", "Step ten slices", (key) => arrow(0, key ? -10 : 10)],
+    ["- + =", "Zoom out or in", (key) => active.zoom(key ? 1.4 : 1 / 1.4)],
+    ["0", "Show the whole scan", fit],
+    ["f", "Fill the page with the view", () => byId("views").classList.toggle("single")],
+    ["[ ]", "Narrow or widen the window", (key) => adjustContrast(key ? 60 : -60, 0)],
+    [", .", "Lower or raise the level", (key) => adjustContrast(0, key ? 20 : -20)],
+    ["m", "Start, fix or remove the ruler", measure],
+  ],
+  Show: [
+    ["o", "Outlines", () => toggleLayer("outlines")],
+    ["p", "Probability", () => toggleLayer("probability")],
+    ["u", "Uncertainty", () => toggleLayer("uncertainty")],
+    ["g", "Coverage gaps", () => toggleLayer("gaps")],
+    ["n", "Nominal outline", () => toggleLayer("nominal")],
+    ["v", "Deviation in 3D", () => state.review?.compared && toggleLayer("deviation")],
+    ["?", "These keys", () => find("#help", HTMLDialogElement).showModal()],
+  ],
+};
+
+/** Run a key's command, and return whether it has one. @param {string} key @param {KeyboardEvent} [event] */
+function press(key, event) {
+  const command = Object.values(COMMANDS)
+    .flat()
+    .find(([keys]) => keys.split(" ").includes(key));
+  command?.[2](command[0].split(" ").indexOf(key), event);
+  return Boolean(command);
+}
+
+function startKeys() {
+  addEventListener("keydown", (event) => {
+    const isTyping = event.target instanceof Element && event.target.matches("select, [type=number]");
+    const isBrowsers = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph");
+    if (isTyping || isBrowsers || document.querySelector("dialog[open]")) return;
+    if (press(event.key.length > 1 ? event.key : event.key.toLowerCase(), event)) event.preventDefault();
+  });
+  for (const button of document.querySelectorAll("button[aria-keyshortcuts]")) {
+    button.addEventListener("click", () => press(button.ariaKeyShortcuts ?? ""));
+  }
+  /** @type {Record<string, string>} */
+  const shown = { ArrowUp: "↑", ArrowDown: "↓", ArrowLeft: "←", ArrowRight: "→", PageUp: "PgUp", PageDown: "PgDn" };
+  const sections = Object.entries(COMMANDS).map(([title, commands]) => {
+    const lines = commands.map(([keys, text]) => {
+      const caps = keys.split(" ").map((key) => make("kbd", {}, shown[key] ?? key.toUpperCase()));
+      return make("li", {}, make("span", {}, ...caps), text);
+    });
+    return make("section", {}, make("h3", {}, title), make("ul", {}, ...lines));
+  });
+  fill(byId("keys"), ...sections);
+}
+
+function startToolbar() {
+  const [level, width] = ["#level", "#width"].map((id) => find(id, HTMLInputElement));
+  level.oninput = width.oninput = () => {
+    const contrast = { level: level.valueAsNumber, width: width.valueAsNumber };
+    if (Number.isFinite(contrast.level) && contrast.width > 0) change("view", { contrast });
+  };
+  const buttons = [...byId("toolbar").querySelectorAll("button")];
+  for (const button of buttons.filter(({ dataset }) => dataset.tool)) {
+    button.onclick = () => change("view", { tool: button.dataset.tool, ruler: null });
+  }
+  on(["view"], () => {
+    for (const button of buttons) {
+      const { layer, tool } = button.dataset;
+      if (layer || tool) button.ariaPressed = `${tool === state.tool || state.layers.has(layer ?? "")}`;
+    }
+    byId("legend").dataset.layer = ["probability", "uncertainty"].find((layer) => state.layers.has(layer)) ?? "";
+    for (const [input, value] of new Map([
+      [level, state.contrast?.level],
+      [width, state.contrast?.width],
+    ])) {
+      if (value !== undefined && input !== document.activeElement) input.valueAsNumber = Number(value.toPrecision(5));
+    }
+  });
+}
+
+/** Once the result is loaded, go to the defect that the address names, or else to the first task. */
+function startSelection() {
+  let isStarted = false;
+  const { cursor } = state;
+  on(["review"], () => {
+    const number = Number(location.hash.slice(1));
+    const first = number ? { type: /** @type {const} */ ("defect"), number } : state.review?.queue[0];
+    if (first && !isStarted) select(first, state.cursor === cursor && state.zoom === 1);
+    isStarted = true;
+  });
+}
+
+for (const pane of panes) {
+  for (const type of ["pointerdown", "wheel", "focusin"]) {
+    pane.element.addEventListener(type, () => activate(pane), { passive: true });
+  }
+  pane.element.ondblclick = () => press("f");
+}
+activate(active);
+byId("batch").hidden = !grid.in_batch;
+byId("locate").onclick = locateScan;
+startKeys();
+startToolbar();
+startLists(undo);
+startSelection();
+follow();
