@@ -71,5 +71,7 @@ class Guarded:
         if not secrets.compare_digest(given, self.token.encode()):
             return PlainTextResponse("Open the address that flawlight review printed at its last start.", 403)
         if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > MOST_BYTES:
-            return PlainTextResponse(f"A request must state its length, of at most {MOST_BYTES >> 20} MB.", 413)
+            return PlainTextResponse(
+                f"A request must state its length, of at most {MOST_BYTES >> 20} MB.", 413
+            )
         return None

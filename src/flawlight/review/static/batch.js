@@ -4,8 +4,8 @@ import { byId, fill, find, make, pill } from "./dom.js";
 import { getJson } from "./server.js";
 
 /** @typedef {{ value: number | null, text: string, outlier: boolean }} Figure */
-/** @typedef {{ name: string, verdict: string | null, reason: string, signed: string[], figures: Figure[] }} Part */
-/** @typedef {{ at: number[], text: string, parts: number, defects: number[][] }} Place */
+/** @typedef {{ index: number, name: string, verdict: string | null, reason: string, signed: string[], figures: Figure[] }} Part */
+/** @typedef {{ at: number[], text: string, defects: number[][] }} Place */
 
 /** @type {{ name: string, titles: string[], parts: Part[], failures: string[][], frame: string,
  *   places: Place[], cloud: number[][] }} */
@@ -41,7 +41,7 @@ function showParts(column) {
   const rows = batch.parts
     .toSorted((one, other) => weight(other) - weight(one))
     .map((part) => {
-      const link = make("a", { href: `parts/${batch.parts.indexOf(part)}/` }, part.name);
+      const link = make("a", { href: `parts/${part.index}/` }, part.name);
       const signed =
         part.signed.length > 0 && make("span", { className: "tag" }, `signed by ${part.signed.join(", ")}`);
       const verdict = make("td", {}, pill(part.verdict), signed);
@@ -100,12 +100,12 @@ function map(across, up) {
 }
 
 function showPlaces() {
-  const places = batch.places.map(({ text, parts, defects }) => {
-    const links = defects.map(([part, id]) => make("a", { href: `parts/${part}/#${id}` }, batch.parts[part].name));
+  const places = batch.places.map(({ text, defects }) => {
+    const links = defects.map(([part, id]) => make("a", { href: `parts/${batch.parts[part].index}/#${id}` }, batch.parts[part].name));
     return make(
       "li",
       {},
-      make("b", {}, `In ${parts} of ${batch.parts.length} parts`),
+      make("b", {}, `In ${defects.length} of ${batch.parts.length} parts`),
       ` at ${text}`,
       make("p", {}, ...links),
     );

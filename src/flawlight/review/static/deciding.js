@@ -30,7 +30,7 @@ function askDecision(action, title, subject, { kind, size } = {}) {
   fill(byId("reasons"), ...Array.from(given, (value) => make("option", { value })));
   ask(form, async (values) => {
     const body = { action, ...subject, ...values, size: values.size || null };
-    const { added } = await (await post("decisions", body)).json();
+    const { added } = await (await post("decide", body)).json();
     reasons[action] = values.reason;
     await refresh();
     announce(`${state.review?.record.at(-1)?.what}. Verdict: ${state.review?.verdict ?? "none"}.`);
@@ -89,7 +89,6 @@ export function sign() {
 
 export function locateScan() {
   ask(find("#locating form", HTMLFormElement), async ({ path }) => {
-    await post("scan", { path });
-    state.contrast = null;
+    await post("locate", { path });
   });
 }

@@ -37,6 +37,8 @@ export async function follow() {
   const [BUSY, IDLE] = [300, 1000]; // milliseconds between questions
   find("h1", HTMLElement).textContent = grid.name;
   for (;;) {
+    // A hidden tab does not ask, so that the server can close the parts that nobody is looking at.
+    while (document.hidden) await new Promise((wake) => addEventListener("visibilitychange", wake, { once: true }));
     let pause = IDLE;
     try {
       /** @type {Status} */

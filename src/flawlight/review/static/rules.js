@@ -43,7 +43,7 @@ export function editRules() {
     fill(byId("trial"));
   }
   async function tryOut() {
-    const { verdict, reasons } = await (await post("rules/trial", { rules })).json();
+    const { verdict, reasons } = await (await post("try-rules", { rules })).json();
     fill(byId("trial"), "These rules would give ", pill(verdict), make("small", {}, reasons[0] ?? ""));
   }
   const chooser = Object.assign(field(form, "file"), { value: "" });
@@ -51,13 +51,13 @@ export function editRules() {
     attempt(form, async () => {
       const [file] = chooser.files ?? [];
       if (!file) return;
-      show(await (await post("rules/file", await uploaded(file))).json());
+      show(await (await post("read-rules", await uploaded(file))).json());
       await tryOut();
     });
   byId("try").onclick = () => attempt(form, tryOut);
   show(state.review.rules);
   ask(form, async ({ name, reason }) => {
-    await post("rules", { rules, name, reason, revision });
+    await post("apply-rules", { rules, name, reason, revision });
     await refresh();
     announce(`The rules are changed. Verdict: ${state.review?.verdict}.`);
     await selectNextTask();

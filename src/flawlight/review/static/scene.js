@@ -109,7 +109,7 @@ export class Scene {
     }
     if (marks !== this.made.marks) defects.balls = this.balls(renderer, marks);
     if (now.number !== this.made.number) {
-      defects.chosen = now.number ? await this.fetchMesh("shapes", renderer, { number: now.number }) : undefined;
+      defects.chosen = now.number ? await this.fetchMesh("shape", renderer, { number: now.number }) : undefined;
     }
     if (marks !== this.made.marks || now.number !== this.made.number) this.paint(renderer, now.number);
     this.made = now;

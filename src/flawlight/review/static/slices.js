@@ -30,6 +30,17 @@ export function adjustContrast(right, down) {
   change("view", { contrast: { level: level + (width * down) / PIXELS, width: width * 2 ** (right / PIXELS) } });
 }
 
+/** @type {typeof state.contrast} */
+let suggested = null;
+
+/** Take the server's window and level, unless the inspector has set their own.
+ * @param {{ level: number, width: number }} contrast */
+function suggestContrast(contrast) {
+  if (state.contrast !== suggested || JSON.stringify(contrast) === JSON.stringify(suggested)) return;
+  suggested = contrast;
+  change("view", { contrast });
+}
+
 export class SliceView {
   /** @param {HTMLElement} element @param {number} axis The axis of the array that it looks along. */
   constructor(element, axis) {
@@ -195,7 +206,7 @@ export class SliceView {
       "plane",
       query,
     );
-    if (!state.contrast) change("view", { contrast: { level: contrast.values[0], width: contrast.values[1] } });
+    suggestContrast({ level: contrast.values[0], width: contrast.values[1] });
     const heat = probability ?? uncertainty;
     return {
       ...{ query, grey, isCoarse: Boolean(coarse) },

@@ -118,7 +118,7 @@ export let selecting = Promise.resolve();
 export function select(item, goThere = true) {
   const SURROUNDINGS = 5; // times a defect's size that the views show, so that it is seen against sound material
   wanted = item;
-  selecting = getJson(`${item.type}s/${item.number}`).then((/** @type {Selected} */ selected) => {
+  selecting = getJson(item.type, { number: item.number }).then((/** @type {Selected} */ selected) => {
     if (wanted !== item) return;
     if (goThere && selected.place) {
       const zoom = clamp(longestSide / (SURROUNDINGS * selected.size), 1, Math.max(MOST_ZOOM / 4, 1));

@@ -1,0 +1,160 @@
+"""What the page may change in a result: decisions, rules and signatures."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path, PureWindowsPath
+from typing import Annotated, Any, Literal
+
+from pydantic import Base64Bytes, BaseModel, BeforeValidator, ConfigDict
+
+from flawlight.errors import InputError
+from flawlight.io.outputs import own_path, write_file
+from flawlight.report.pdf import write_pdf
+from flawlight.review.session import Session
+from flawlight.volumes.result import Inspection
+from flawlight.volumes.verdicts.rules import Rules, as_rules, read_rules
+
+
+def _typed_length(text: Any) -> Any:
+    """Take a decimal comma for a point, since no diameter is typed with a separator of thousands."""
+    return text.replace(",", ".") if isinstance(text, str) else text
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Upload(_Strict):
+    """A file that the inspector chose."""
+
+    name: str
+    content: Base64Bytes
+
+    @contextmanager
+    def as_file(self) -> Iterator[Path]:
+        """Give it as a temporary file, which an error calls by the name that the inspector knows."""
+        suffix = PureWindowsPath(self.name).suffix
+        with tempfile.TemporaryDirectory(prefix="flawlight-") as folder:
+            path = Path(folder, "upload" + (suffix if suffix[1:].isalnum() else ""))
+            path.write_bytes(self.content)
+            try:
+                yield path
+            except InputError as error:
+                raise InputError(str(error).replace(str(path), self.name)) from error
+
+
+class NewDecision(_Strict):
+    """The arguments of `Inspection.decide`."""
+
+    action: Literal["confirm", "dismiss", "reclassify", "add", "clear", "undo"]
+    name: str
+    reason: str
+    defects: list[int] = []
+    gaps: list[int] = []
+    kind: str | None = None
+    place: list[float] | None = None
+    size: Annotated[float | None, BeforeValidator(_typed_length)] = None
+    undoes: int | None = None
+
+
+class ScanPath(_Strict):
+    path: str
+
+
+class Trial(_Strict):
+    rules: dict[str, Any]
+
+
+class NewRules(Trial):
+    name: str
+    reason: str
+    revision: int
+    """The one whose rules were edited."""
+
+
+class Issue(_Strict):
+    """A request for the PDF."""
+
+    revision: int
+    """The one on the screen."""
+    sign: bool
+    name: str = ""
+    reason: str = ""
+    serial: str = ""
+    build: str = ""
+    material: str = ""
+    operator: str = ""
+    logo: Upload | None = None
+
+
+def decide(session: Session, decision: NewDecision) -> dict[str, Any]:
+    """Record a decision, and return the number of the defect that it `added`, if it did."""
+    result = session.change(lambda latest: latest.decide(**decision.model_dump()))
+    return {"added": result.record[-1].defects[0] if decision.action == "add" else None}
+
+
+def locate_scan(session: Session, scan: ScanPath) -> None:
+    """Open the scan at a path, which may be in the quotes that a file manager copies it with."""
+    session.locate(Path(scan.path.strip().strip("\"'")).expanduser())
+
+
+def read_rules_file(session: Session, upload: Upload) -> dict[str, Any]:
+    """Return the keys of a rules file."""
+    with upload.as_file() as path:
+        return _with_known_files(read_rules(path), session.result).as_given()
+
+
+def try_rules(session: Session, trial: Trial) -> dict[str, Any]:
+    """Return the verdict that rules would give, and record nothing."""
+    verdict = session.result.judge(_with_known_files(as_rules(trial.rules), session.result))
+    return {"verdict": verdict.outcome, "reasons": verdict.reasons}
+
+
+def apply_rules(session: Session, new: NewRules) -> dict[str, Any]:
+    """Put rules in force."""
+    if not (new.name.strip() and new.reason.strip()):
+        raise InputError("a change of the rules needs the inspector's name and a reason")
+    rules = _with_known_files(as_rules(new.rules), session.result)
+    result = session.change(lambda latest: latest.revise(rules, new.name, new.reason), new.revision)
+    return {"verdict": result.verdict}
+
+
+def _with_known_files(rules: Rules, result: Inspection) -> Rules:
+    """Return the rules, with each zone's mask or mesh replaced by the one of its name in the rules in force.
+
+    So the page cannot have the server open a file of its choosing.
+    """
+    in_force = result.rules.zones.values() if result.rules else ()
+    known = {path.name: path for zone in in_force if (path := zone.mask or zone.mesh)}
+    known |= {str(path): path for zone in in_force if (path := zone.mask or zone.mesh)}
+    zones = dict(rules.zones)
+    for name, zone in rules.zones.items():
+        if path := zone.mask or zone.mesh:
+            if not (same := known.get(str(path)) or known.get(path.name)):
+                raise InputError(
+                    f"the zone {name} needs the file {path.name}, which the rules in force do not use; "
+                    "apply these rules with flawlight judge"
+                )
+            zones[name] = zone.model_copy(update={"mask" if zone.mask else "mesh": same})
+    return rules.model_copy(update={"zones": zones})
+
+
+def issue_pdf(session: Session, issue: Issue) -> bytes:
+    """Return the customer's report, signed if that was asked for. A signed one is kept in the folder too."""
+    content = _pdf(session.result, issue)  # so that a bad logo is refused before anything is signed
+    if not issue.sign:
+        return content
+    result = session.change(lambda latest: latest.decide("sign", issue.name, issue.reason), issue.revision)
+    content = _pdf(result, issue)
+    write_file(own_path(session.folder, f"signed-revision-{result.revision}.pdf"), content)
+    session.write_report()
+    return content
+
+
+def _pdf(result: Inspection, issue: Issue) -> bytes:
+    details = issue.model_dump(include={"serial", "build", "material", "operator"})
+    with tempfile.TemporaryDirectory(prefix="flawlight-") as folder, ExitStack() as stack:
+        logo = stack.enter_context(issue.logo.as_file()) if issue.logo else None
+        write_pdf(result, path := Path(folder, "report.pdf"), logo=logo, **details)
+        return path.read_bytes()

@@ -1,0 +1,125 @@
+"""What a result lays over a slice: outlines, probability, uncertainty, gaps and the nominal outline."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from flawlight.arrays.boxes import Box, corner, sides, whole
+from flawlight.report.slices import MOST_UNCERTAIN
+from flawlight.tiles.regions import Painter
+from flawlight.tiles.store import Arrays
+from flawlight.volumes.result import Inspection
+from flawlight.volumes.saved.folder import StoredVolume
+
+_FULL_SCALE = {"probability": 1.0, "uncertainty": MOST_UNCERTAIN}
+_SLAB = 1 << 23  # voxels of probability that are kept around each view's slice
+
+
+class Overlays:
+    """Cuts a result's layers along any axis.
+
+    Probability is stored in compressed cubes, so a slice of it costs as much as a slab. The last slab along
+    each axis is therefore kept, at one byte for each voxel.
+    """
+
+    def __init__(self, folder: Path, result: Inspection) -> None:
+        self._volumes = {name: StoredVolume(folder, name, result.scan.shape) for name in _FULL_SCALE}
+        self._slabs: dict[int, tuple[object, np.ndarray]] = {}
+
+    def of(self, result: Inspection, box: Box, axis: int, layers: Sequence[str]) -> Arrays:
+        """Return the arrays of some layers, in a box of the uncropped scan that is one voxel thick."""
+        arrays, (here, there) = {}, _shared(box, result.scan.roi)
+        is_inspected = sides(here).all()
+        if "outlines" in layers and is_inspected:
+            numbers = _laid(result.found.numbers[there], here, box).ravel()
+            indices = np.flatnonzero(numbers)
+            arrays |= {"indices": indices.astype(np.uint32), "numbers": numbers[indices]}
+        for name in _FULL_SCALE:
+            if name in layers and is_inspected:
+                arrays[name] = _laid(self._heat(name, there, axis), here, box).squeeze(axis)
+        if "gaps" in layers and (gaps := _gaps(result, box)).any():
+            arrays["gaps"] = gaps.squeeze(axis).view(np.uint8)
+        if "nominal" in layers and result.comparison:
+            arrays["nominal"] = _section(result.comparison.shape.triangles.array, axis, box[axis].start)
+        return arrays
+
+    def _heat(self, name: str, box: Box, axis: int) -> np.ndarray:
+        thickness, index = max(_SLAB // int(sides(box).prod()), 1), box[axis].start
+        thickness = min(1 << thickness.bit_length() - 1, 32)  # which never straddles two of the cubes
+        first = index - index % thickness
+        slab = (*box[:axis], slice(first, first + thickness), *box[axis + 1 :])
+        key, values = self._slabs.get(axis, (None, np.zeros(0)))
+        if key != (name, slab):
+            values = self._volumes[name][slab]
+            values *= 255 / _FULL_SCALE[name]
+            values = np.ceil(values, out=values).clip(0, 255, out=values).astype(np.uint8)
+            self._slabs[axis] = (name, slab), values
+        return values.take([index - first], axis)
+
+
+def _shared(box: Box, other: Box) -> tuple[Box, Box]:
+    """Return the voxels of a strided box that lie in another box: as indices into it, and into the other."""
+    here, there = [], []
+    for span, bounds in zip(box, other, strict=True):
+        places = range(span.start, span.stop, span.step)
+        first, stop = (
+            len(range(span.start, min(end, span.stop), span.step)) for end in (bounds.start, bounds.stop)
+        )
+        inside = places[first:stop]
+        here.append(slice(first, stop))
+        there.append(
+            slice(
+                inside.start - bounds.start,
+                min(inside.stop, span.stop, bounds.stop) - bounds.start,
+                span.step,
+            )
+        )
+    return tuple(here), tuple(there)
+
+
+def _laid(values: np.ndarray, here: Box, box: Box) -> np.ndarray:
+    """Return a box that has these values in one part of it, and 0 elsewhere."""
+    return np.pad(
+        values, [(span.start, side - span.stop) for span, side in zip(here, sides(box), strict=True)]
+    )
+
+
+def _gaps(result: Inspection, box: Box) -> np.ndarray:
+    """Return the voxels of a box that are in a gap which has not been cleared."""
+    marked, shape = np.zeros(sides(box), bool), result.scan.uncropped.shape
+    masks: dict[int, np.ndarray] = {}
+    for gap in result.coverage.standing:
+        if gap.mask and sides(here := _shared(box, gap.box or whole(shape))[0]).all():
+            if id(gap.mask) not in masks:
+                masks[id(gap.mask)] = _enlarged(gap.mask, box, shape)
+            marked[here] |= masks[id(gap.mask)][here]
+    if result.coverage.of("outside the box"):
+        outside = result.scan.uncropped.part[box]
+        outside[_shared(box, result.scan.roi)[0]] = False
+        marked |= outside
+    return marked
+
+
+def _enlarged(mask: Painter, box: Box, shape: tuple[int, ...]) -> np.ndarray:
+    """Return a box of a mask that may lie on a coarser grid than the scan."""
+    factor = round(max(shape) / max(mask.store.shape))
+    if factor == 1:
+        return mask[box] != 0
+    cells = [
+        np.minimum(np.arange(span.start, span.stop, span.step) // factor, side - 1)
+        for span, side in zip(box, mask.store.shape, strict=True)
+    ]
+    around = tuple(slice(int(one[0]), int(one[-1]) + 1) for one in cells)
+    return mask[around][np.ix_(*(one - start for one, start in zip(cells, corner(around), strict=True)))] != 0
+
+
+def _section(triangles: np.ndarray, axis: int, index: int) -> np.ndarray:
+    """Return the row and column of both ends of each line in which a slice cuts some triangles."""
+    is_above = triangles[..., axis] > index
+    starts = triangles[is_above.any(axis=1) & ~is_above.all(axis=1)]
+    ends = np.roll(starts, 1, axis=1)
+    is_cut = (starts[..., axis] > index) != (ends[..., axis] > index)
+    starts, ends = starts[is_cut], ends[is_cut]
+    along = (index - starts[:, axis]) / (ends[:, axis] - starts[:, axis])
+    return np.delete(starts + along[:, None] * (ends - starts), axis, axis=1).astype(np.float32)

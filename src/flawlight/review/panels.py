@@ -1,0 +1,216 @@
+"""What the page says of a result, in the words and the number formats that the reports have."""
+
+from pathlib import PurePath
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel, NonNegativeInt
+
+from flawlight.arrays.boxes import corner, sides
+from flawlight.errors import InputError
+from flawlight.report import wording
+from flawlight.report.pictures import KINDS
+from flawlight.report.wording import Numbers
+from flawlight.review.tasks import Task, tasks_of
+from flawlight.volumes.result import Inspection
+from flawlight.volumes.scan.gaps import Gap
+from flawlight.volumes.verdicts.rules import Limits
+
+_QUEUED = 200  # tasks that are listed, of the open ones and of the decided ones
+_PAGE = 100  # rows of the table
+_COLUMNS = {
+    "number": "No.",
+    "kind": "Kind",
+    "diameter": "Diameter",
+    "surface_distance": "Depth",
+    "probability": "Probability",
+}
+_SHOWN = {
+    "called": pl.col("called"),
+    "uncalled": ~pl.col("called"),
+    "decided": pl.col("decision").is_not_null(),
+}
+
+
+def review(result: Inspection) -> dict[str, Any]:
+    """Return a revision's verdict, queue, record and rules."""
+    summary, tasks, decisions = result.summary, tasks_of(result), result.found.table["decision"].to_list()
+    numbers = Numbers.of(summary)
+    decided = [task for task in tasks if task.type == "defect" and decisions[task.number - 1]]
+    undecided = [task for task in tasks if task.type == "gap" or not decisions[task.number - 1]]
+    return {
+        "revision": result.revision,
+        "title": ": ".join(filter(None, (summary["part"], PurePath(summary["scan"]).name))),
+        "verdict": result.verdict,
+        "figures": [(name, value) for value, name in wording.key_figures(summary)[:-1]],
+        "reasons": wording.verdict_sentences(summary),
+        "notes": list(filter(None, (*summary["notes"], result.lacks))),
+        "checks": [
+            {"outcome": one["outcome"], "rule": _rule(one), "measured": _measured(one, summary, numbers)}
+            for one in summary["rules"]
+        ],
+        "queue": [_task(result, task, numbers) for task in (*undecided[:_QUEUED], *decided[:_QUEUED])],
+        "undecided": len(undecided),
+        "record": _record(result),
+        "signed": [entry.name for entry in result.signatures],
+        "gaps": [_gap(result, number) for number in range(1, len(result.coverage.gaps) + 1)],
+        "rules": result.rules.as_given() if result.rules else {},
+        "limits": list(Limits.model_fields),
+        "kinds": [(kind, colour) for kind, (colour, _) in KINDS.items()],
+        "compared": bool(result.comparison),
+    }
+
+
+def _rule(check: wording.Entry) -> str:
+    scope = wording.scope(check)
+    return wording.requirement(check) if scope == "Whole part" else f"{scope}: {wording.requirement(check)}"
+
+
+def _measured(check: wording.Entry, summary: wording.Entry, numbers: Numbers) -> str:
+    sentences = (wording.finding(check, numbers), wording.bounds(check), *wording.conditions(check))
+    return " ".join(filter(None, (*sentences, wording.difference(check, summary))))
+
+
+def _task(result: Inspection, task: Task, numbers: Numbers) -> dict[str, Any]:
+    entry, rule = {"type": task.type, "number": task.number}, _rule(vars(task.check))
+    if task.type == "gap":
+        title = _gap(result, task.number)["title"]
+        return entry | {"title": title, "why": f"It could hide a breach. {rule}", "outcome": "review"}
+    row = row_of(result, task.number)
+    title = f"{_title(row)}, {numbers.size(row['diameter'])}"
+    return entry | {"title": title, "why": rule, "outcome": task.check.outcome, "decision": row["decision"]}
+
+
+def _record(result: Inspection) -> list[dict[str, Any]]:
+    undone = {entry.undoes for entry in result.record}
+    standing = {entry.revision for entry in (*result.decisions, *result.signatures)}
+    return [
+        {
+            "revision": entry.revision,
+            "what": entry.describe(),
+            "who": ", ".join(filter(None, (entry.name, f"{entry.time:%Y-%m-%d %H:%M} UTC"))),
+            "reason": entry.reason,
+            "verdict": entry.verdict,
+            "standing": entry.revision in standing,
+            "undone": entry.revision in undone,
+        }
+        for entry in result.record
+    ]
+
+
+def row_of(result: Inspection, number: int) -> dict[str, Any]:
+    """Return a row of the table with its `number`, or raise an `InputError` if there is none."""
+    if not 1 <= number <= len(result.found.table):
+        raise InputError(f"there is no defect {number}")
+    return result.found.table.row(number - 1, named=True) | {"number": number}
+
+
+def _title(row: dict[str, Any]) -> str:
+    noun = "Defect" if row["called"] or row["decision"] else "Uncalled candidate"
+    return f"{noun} {row['number']}: {row['kind']}"
+
+
+def defect(result: Inspection, number: int, numbers: Numbers) -> dict[str, Any]:
+    """Return a row's figures, and the voxel and the size to show it at."""
+    row = row_of(result, number)
+    ends = " to ".join(numbers.length(row[f"diameter_{end}"]) for end in ("low", "high"))
+    facts = [
+        ("Diameter", numbers.size(row["diameter"])),
+        ("Its range", ends),
+        (
+            "Depth",
+            "open to the surface" if row["exposure"] == "open" else numbers.size(row["surface_distance"]),
+        ),
+        ("Probability", wording.chance(row["probability"])),
+        ("Volume", f"{wording.figure(row['volume'])} {numbers.cubic}"),
+        ("Sphericity", wording.figure(row["sphericity"])),
+    ]
+    if row["deviation"] is not None:
+        facts[-1] = ("Deviation", numbers.size(row["deviation"], signed=True))
+    latest = [entry for entry in result.decisions if number in entry.defects][-1:]
+    middle = [cut[axis].start for axis, cut in enumerate(result.cuts(number))] + corner(result.scan.roi)
+    return {
+        "type": "defect",
+        "number": number,
+        "title": _title(row),
+        "kind": row["kind"],
+        "decision": row["decision"],
+        "note": "".join(f"{entry.name}: {entry.reason}" for entry in latest),
+        "facts": [*facts, ("Place", numbers.point(row))],
+        "place": middle.tolist(),
+        "size": row["diameter"] or row["equivalent_diameter"],
+    }
+
+
+def _find_gap(result: Inspection, number: int) -> Gap:
+    if not 1 <= number <= len(result.coverage.gaps):
+        raise InputError(f"there is no gap {number}")
+    return result.coverage.gaps[number - 1]
+
+
+def _gap(result: Inspection, number: int) -> dict[str, Any]:
+    box, reason = (one := _find_gap(result, number)).box, one.reason
+    return {
+        "number": number,
+        "title": f"Gap {number}: {reason}",
+        "ends": box and (np.array([corner(box), corner(box) + sides(box)]) - 0.5).tolist(),
+        "cleared": number in result.coverage.cleared,
+    }
+
+
+def gap(result: Inspection, number: int, numbers: Numbers) -> dict[str, Any]:
+    """Return what a gap is, and the voxel and the size to show it at."""
+    one, entry, spacing = _find_gap(result, number), _gap(result, number), result.scan.spacing
+    return entry | {
+        "type": "gap",
+        "decision": "cleared" if entry["cleared"] else None,
+        "note": result.coverage.describe([one])[one.reason],
+        "facts": [("Volume", f"{wording.figure(one.voxels * spacing.prod())} {numbers.cubic}")],
+        "place": one.box and np.mean(entry["ends"], axis=0).tolist(),
+        "size": float((sides(one.box) * spacing).max()) if one.box else 0,
+    }
+
+
+class TablePage(BaseModel):
+    """Which rows of the table to list."""
+
+    show: Literal["called", "uncalled", "decided"] = "called"
+    sort: Literal["number", "kind", "diameter", "surface_distance", "probability"] = "number"
+    descending: bool = False
+    page: NonNegativeInt = 0
+    around: NonNegativeInt = 0
+    """If the row with this number is listed, its page is given instead."""
+
+
+def table(result: Inspection, wanted: TablePage, numbers: Numbers) -> dict[str, Any]:
+    """Return one page of the table, with blanks sorted last."""
+    rows = (
+        result.found.table.with_row_index("number", 1)
+        .filter(_SHOWN[wanted.show])
+        .select(*_COLUMNS, "decision")
+    )
+    rows = rows.sort(wanted.sort, descending=wanted.descending, nulls_last=True, maintain_order=True)
+    pages, found = max(-(-len(rows) // _PAGE), 1), np.flatnonzero(rows["number"].to_numpy() == wanted.around)
+    page = int(found[0]) // _PAGE if len(found) else min(wanted.page, pages - 1)
+    listed = rows.slice(page * _PAGE, _PAGE).rows()
+    return {
+        "columns": list(_COLUMNS.items()),
+        "rows": [
+            {
+                "number": number,
+                "cells": [
+                    str(number),
+                    kind,
+                    *map(numbers.length, lengths),
+                    decision or wording.chance(chance),
+                ],
+            }
+            for number, kind, *lengths, chance, decision in listed
+        ],
+        "page": page,
+        "pages": pages,
+        "span": f"{page * _PAGE + 1:,} to {page * _PAGE + len(listed):,} of {len(rows):,}"
+        if listed
+        else "None",
+    }

@@ -1,0 +1,45 @@
+"""Run the workbench on this computer's loopback address."""
+
+import socket
+
+import uvicorn
+
+from flawlight.errors import InputError
+from flawlight.review.app import Workbench
+from flawlight.review.guards import LOOPBACK, Guarded
+
+
+class Server(uvicorn.Server):
+    """Listens as soon as it is made, and answers from `run` until it is interrupted or told it `should_exit`.
+
+    Args:
+        workbench: What it serves. It is closed when the server stops.
+        port: 0 takes any that is free.
+
+    Raises:
+        InputError: If the port is taken.
+    """
+
+    def __init__(self, workbench: Workbench, port: int = 0) -> None:
+        try:
+            self.listener = socket.create_server((LOOPBACK, port))
+        except OSError as error:
+            raise InputError(f"cannot listen on port {port} ({error.strerror}); choose another") from error
+        # Without this, the end of each answer waits 40 ms for the browser to acknowledge its start.
+        self.listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        self.workbench, self.guarded = workbench, Guarded(workbench.app, self.listener.getsockname()[1])
+        # There is no access log, since each line of one would hold the token.
+        options: dict = {
+            "log_level": "error",
+            "access_log": False,
+            "proxy_headers": False,
+            "server_header": False,
+        }
+        super().__init__(uvicorn.Config(self.guarded, ws="none", lifespan="off", **options))
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup([self.listener])
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().shutdown([self.listener])
+        self.workbench.close()

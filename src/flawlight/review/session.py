@@ -1,0 +1,180 @@
+"""One result while it is under review: its latest revision, and its scan."""
+
+import threading
+from collections.abc import Callable, Hashable
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from flawlight.errors import InputError
+from flawlight.io import Volume
+from flawlight.review.copies import ScanCopies
+from flawlight.review.glance import Glance
+
+if TYPE_CHECKING:
+    from flawlight.review.overlays import Overlays
+    from flawlight.volumes.result import Inspection
+
+Value = TypeVar("Value")
+
+_WITHOUT_SCAN = "The slices show only the close-ups that the result keeps, over a coarse copy of the scan."
+
+
+class Session:
+    """Shows a result's scan at once, and meanwhile loads the result and checks the scan. Threads may share it.
+
+    Args:
+        folder: The result's.
+        on_change: Called with the folder after each new revision.
+
+    Raises:
+        InputError: If the folder holds no inspection of a scan.
+    """
+
+    overlays: "Overlays"
+    """It is there once the result is."""
+
+    def __init__(self, folder: Path, on_change: Callable[[Path], object]) -> None:
+        self.folder, self.glance, self._on_change = folder, Glance.at(folder), on_change
+        self.copies: ScanCopies | None = None
+        """The scan that is shown."""
+        self._result: Inspection
+        self._loading: Future[None] | None = None
+        self._checking: Future[None] | None = None
+        self._background, self._starting = ThreadPoolExecutor(2), threading.Lock()
+        self._changing = threading.Lock()
+        self._stage, self._share, self._problem = "", 0.0, ""
+        self._memory: dict[Hashable, Any] = {}
+        self._is_closed = self._owes_report = False
+        try:
+            self.copies = ScanCopies(self._open_scan(None))
+        except InputError as error:
+            self._problem = str(error)
+            self.start()
+
+    def start(self) -> Future[None]:
+        """Begin the slow work, if it has not begun. The first slice comes sooner if it is sent before this."""
+        with self._starting:
+            if not self._loading:
+                self._loading = self._background.submit(self._load)
+                if self.copies:
+                    self._checking = self._background.submit(self._check_first_scan, self.copies)
+        return self._loading
+
+    @property
+    def is_loaded(self) -> bool:
+        return bool(self._loading and self._loading.done())
+
+    @property
+    def result(self) -> "Inspection":
+        """The latest revision that has been seen. This waits until the result is loaded."""
+        self.start().result()
+        return self._result
+
+    def remembered(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """Return what `make` gave the first time that a key was asked for."""
+        if key not in self._memory:
+            self._memory[key] = make()
+        return self._memory[key]
+
+    def status(self) -> dict[str, Any]:
+        """Catch up with any other writer of the folder, and return what the page must know to follow."""
+        if self._checking and self._checking.done():
+            self._checking.result()  # so that a fault of the program is not lost
+        if self.is_loaded and self.result and self._changing.acquire(blocking=False):
+            try:
+                self._result = self._result.latest()
+            finally:
+                self._changing.release()
+        copies = self.copies
+        return {
+            "revision": self.result.revision if self.is_loaded else None,
+            "stage": self._stage or ("" if self.is_loaded else "Loading the result"),
+            "share": self._share,
+            "problem": self._problem and f"{self._problem}. {_WITHOUT_SCAN}",
+            "scan_version": f"{id(copies)} {copies and copies.done}",
+        }
+
+    def change(self, make: "Callable[[Inspection], Inspection]", seen: int | None = None) -> "Inspection":
+        """Make a new revision from the latest, once the scan on the screen is known to be the right one.
+
+        Args:
+            make: Writes the revision, and returns it.
+            seen: The revision that the inspector had before them, if the change holds for that one only.
+
+        Raises:
+            InputError: If the scan turns out to be another, the result has changed, or `make` refuses.
+        """
+        self.start().result()
+        if self._checking and not self._checking.done():
+            self._checking.result()
+            if self._problem:
+                raise InputError(f"{self._problem}, so nothing was recorded")
+        with self._changing:
+            self._result = latest = self._result.latest()
+            if seen not in (None, latest.revision):
+                raise InputError(
+                    "The result has changed since this was opened. Cancel, and look at it again."
+                )
+            self._result = made = make(latest)
+            self._owes_report = True
+        self._on_change(self.folder)
+        return made
+
+    def locate(self, path: Path) -> None:
+        """Show the scan at a path from now on, if it is the one that was inspected.
+
+        Raises:
+            InputError: If it cannot be opened, or is another scan. None of its voxels is then shown.
+        """
+        self.start().result()
+        if self.copies:
+            raise InputError("The scan is open already.")
+        self._check(ScanCopies(self._open_scan(path)))
+
+    def write_report(self) -> None:
+        """Draw the result's full report.html, if a decision has left it without pictures."""
+        if self._owes_report:
+            self._owes_report = False
+            self.result.write_report()
+
+    def close(self) -> None:
+        """Stop the slow work, finish the report, and let the copies of the scan go."""
+        self._is_closed = True
+        self._background.shutdown()
+        with suppress(InputError):  # the short report that it would replace is right too
+            self.write_report()
+        self.copies = None
+
+    def _open_scan(self, path: Path | None) -> Volume:
+        return self.glance.whereabouts.opened(path, self.folder, self.glance.layout)
+
+    def _load(self) -> None:
+        from flawlight.review.overlays import Overlays
+        from flawlight.volumes.result import Inspection
+
+        self._result = Inspection.load(self.folder)
+        self.overlays = Overlays(self.folder, self._result)
+
+    def _check_first_scan(self, copies: ScanCopies) -> None:
+        try:
+            self._check(copies)
+        except InputError as error:
+            self.copies, self._problem = None, str(error)
+
+    def _check(self, copies: ScanCopies) -> None:
+        try:
+            copies.make(self._show_progress)
+            checked = self.result.with_scan(
+                copies.unpacked, lambda _, done, total: self._show_progress("Checking the scan", done, total)
+            )
+            with self._changing:
+                self._result, self.copies, self._problem = checked.latest(), copies, ""
+        finally:
+            self._stage = ""
+
+    def _show_progress(self, stage: str, done: int, total: int) -> None:
+        if self._is_closed:
+            raise CancelledError
+        self._stage, self._share = stage, done / total
