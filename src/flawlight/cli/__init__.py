@@ -13,7 +13,18 @@ from typing import Annotated
 
 import typer
 
-from flawlight.cli import builds, images, info, inspecting, judging, report, scans, simulation, studies
+from flawlight.cli import (
+    builds,
+    images,
+    info,
+    inspecting,
+    judging,
+    report,
+    review,
+    scans,
+    simulation,
+    studies,
+)
 from flawlight.cli.terminal import printable
 from flawlight.errors import InputError
 
@@ -23,6 +34,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (
     simulation.demo,
     inspecting.inspect,
+    review.review,
     judging.judge,
     report.report,
     scans.fit,

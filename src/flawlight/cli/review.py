@@ -20,7 +20,7 @@ def review(
     from flawlight.review.app import Workbench
     from flawlight.review.serving import Server
 
-    server = Server(Workbench(folder, _refresh_index), port)
+    server = Server(Workbench(folder), port)
     print(f"Workbench: {server.guarded.address}")
     print("Each decision is saved as it is made. Press Ctrl+C to stop.", flush=True)
     if browser:  # some browsers do not return until their page has come
@@ -29,9 +29,3 @@ def review(
         ).start()
     with suppress(KeyboardInterrupt):
         server.run()
-
-
-def _refresh_index(result: Path) -> None:
-    from flawlight.cli.batch import refresh_index
-
-    refresh_index(result)

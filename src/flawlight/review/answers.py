@@ -45,7 +45,7 @@ def answer(session: Session, method: str, name: str, values: dict[str, Any]) -> 
         case "GET", "shapes":
             return as_arrays(session.remembered(name, lambda: shapes.largest_shapes(result)))
         case "GET", "shape":
-            number = panels.row_of(result, checked(_Numbered, **values).number)["number"]
+            panels.row_of(result, number := checked(_Numbered, **values).number)
             return as_arrays(shapes.defect_shapes(result, [number]))
         case "POST", "pdf":
             content = changes.issue_pdf(session, checked(changes.Issue, **values))

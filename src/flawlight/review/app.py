@@ -1,7 +1,6 @@
 """The workbench's routes. What needs torch is imported when it is first called for, after the first slice."""
 
 import threading
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -32,14 +31,13 @@ class Workbench:
 
     Args:
         folder: What `flawlight inspect` wrote.
-        on_change: Called with a result's folder after each new revision.
 
     Raises:
         InputError: If the folder holds no inspection.
     """
 
-    def __init__(self, folder: Path, on_change: Callable[[Path], object] = lambda _: None) -> None:
-        self.folder, self._on_change = folder.resolve(), on_change
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.resolve()
         self.is_batch = not (folder / "summary.json").is_file()
         self.results = _results_in(self.folder) if self.is_batch else [self.folder]
         if not self.results:
@@ -55,7 +53,7 @@ class Workbench:
         if index >= len(self.results):
             raise HTTPException(404)
         with self._opening:
-            session = self._open.pop(index, None) or Session(self.results[index], self._on_change)
+            session = self._open.pop(index, None) or Session(self.results[index])
             self._open[index] = session
             if len(self._open) > _MOST_OPEN:
                 threading.Thread(target=self._open.pop(next(iter(self._open))).close).start()

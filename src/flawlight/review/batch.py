@@ -25,8 +25,8 @@ _REACH = 0.01  # of the scan's diagonal
 
 _FRAMES = {
     "cad_": "Places are on the nominal shape, so it does not matter how each part lay in the scanner.",
-    "": "These parts were not all compared with one nominal shape, so places are in the scans' own coordinates. "
-    "They agree only if every part lay in the scanner in the same way.",
+    "": "These parts were not all compared with one nominal shape, so places are in the scans' own "
+    "coordinates. They agree only if every part lay in the scanner in the same way.",
 }
 
 

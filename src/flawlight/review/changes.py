@@ -1,19 +1,19 @@
 """What the page may change in a result: decisions, rules and signatures."""
 
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Base64Bytes, BaseModel, BeforeValidator, ConfigDict
 
 from flawlight.errors import InputError
 from flawlight.io.outputs import own_path, write_file
-from flawlight.report.pdf import write_pdf
+from flawlight.report.pdf import pdf_bytes
 from flawlight.review.session import Session
 from flawlight.volumes.result import Inspection
 from flawlight.volumes.verdicts.rules import Rules, as_rules, read_rules
+
+_DETAILS = {"part", "serial", "build", "material", "operator", "paper"}
 
 
 def _typed_length(text: Any) -> Any:
@@ -30,18 +30,6 @@ class Upload(_Strict):
 
     name: str
     content: Base64Bytes
-
-    @contextmanager
-    def as_file(self) -> Iterator[Path]:
-        """Give it as a temporary file, which an error calls by the name that the inspector knows."""
-        suffix = PureWindowsPath(self.name).suffix
-        with tempfile.TemporaryDirectory(prefix="flawlight-") as folder:
-            path = Path(folder, "upload" + (suffix if suffix[1:].isalnum() else ""))
-            path.write_bytes(self.content)
-            try:
-                yield path
-            except InputError as error:
-                raise InputError(str(error).replace(str(path), self.name)) from error
 
 
 class NewDecision(_Strict):
@@ -81,10 +69,12 @@ class Issue(_Strict):
     sign: bool
     name: str = ""
     reason: str = ""
+    part: str = ""
     serial: str = ""
     build: str = ""
     material: str = ""
     operator: str = ""
+    paper: str = "a4"
     logo: Upload | None = None
 
 
@@ -101,8 +91,13 @@ def locate_scan(session: Session, scan: ScanPath) -> None:
 
 def read_rules_file(session: Session, upload: Upload) -> dict[str, Any]:
     """Return the keys of a rules file."""
-    with upload.as_file() as path:
-        return _with_known_files(read_rules(path), session.result).as_given()
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "rules.toml")).write_bytes(upload.content)
+        try:
+            rules = read_rules(path)
+        except InputError as error:
+            raise InputError(str(error).replace(str(path), upload.name)) from error
+    return _with_known_files(rules, session.result).as_given()
 
 
 def try_rules(session: Session, trial: Trial) -> dict[str, Any]:
@@ -142,7 +137,7 @@ def _with_known_files(rules: Rules, result: Inspection) -> Rules:
 
 def issue_pdf(session: Session, issue: Issue) -> bytes:
     """Return the customer's report, signed if that was asked for. A signed one is kept in the folder too."""
-    content = _pdf(session.result, issue)  # so that a bad logo is refused before anything is signed
+    content = _pdf(session.result, issue)  # so that a bad detail is refused before anything is signed
     if not issue.sign:
         return content
     result = session.change(lambda latest: latest.decide("sign", issue.name, issue.reason), issue.revision)
@@ -153,8 +148,4 @@ def issue_pdf(session: Session, issue: Issue) -> bytes:
 
 
 def _pdf(result: Inspection, issue: Issue) -> bytes:
-    details = issue.model_dump(include={"serial", "build", "material", "operator"})
-    with tempfile.TemporaryDirectory(prefix="flawlight-") as folder, ExitStack() as stack:
-        logo = stack.enter_context(issue.logo.as_file()) if issue.logo else None
-        write_pdf(result, path := Path(folder, "report.pdf"), logo=logo, **details)
-        return path.read_bytes()
+    return pdf_bytes(result, **issue.model_dump(include=_DETAILS), logo=issue.logo and issue.logo.content)

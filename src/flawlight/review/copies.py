@@ -2,7 +2,7 @@
 
 A scan is stored slice by slice along z, so a slice along x takes a few bytes from every page of its file, and
 a compressed scan must be decoded whole for it. One pass therefore unpacks the scan if it is compressed, and
-writes it again with x as its slowest axis. The operating system caches those files, and this process does not.
+writes it again with x as its slowest axis. Only the operating system holds those files in memory.
 """
 
 import math

@@ -53,7 +53,7 @@ class Overlays:
         if key != (name, slab):
             values = self._volumes[name][slab]
             values *= 255 / _FULL_SCALE[name]
-            values = np.ceil(values, out=values).clip(0, 255, out=values).astype(np.uint8)
+            values = np.rint(values, out=values).clip(0, 255, out=values).astype(np.uint8)
             self._slabs[axis] = (name, slab), values
         return values.take([index - first], axis)
 

@@ -1,6 +1,5 @@
 """What the page says of a result, in the words and the number formats that the reports have."""
 
-from pathlib import PurePath
 from typing import Any, Literal
 
 import numpy as np
@@ -41,9 +40,9 @@ def review(result: Inspection) -> dict[str, Any]:
     undecided = [task for task in tasks if task.type == "gap" or not decisions[task.number - 1]]
     return {
         "revision": result.revision,
-        "title": ": ".join(filter(None, (summary["part"], PurePath(summary["scan"]).name))),
+        "title": wording.title(summary),
         "verdict": result.verdict,
-        "figures": [(name, value) for value, name in wording.key_figures(summary)[:-1]],
+        "figures": [(name, value) for value, name in wording.key_figures(summary)[:4]],
         "reasons": wording.verdict_sentences(summary),
         "notes": list(filter(None, (*summary["notes"], result.lacks))),
         "checks": [
@@ -78,8 +77,8 @@ def _task(result: Inspection, task: Task, numbers: Numbers) -> dict[str, Any]:
         title = _gap(result, task.number)["title"]
         return entry | {"title": title, "why": f"It could hide a breach. {rule}", "outcome": "review"}
     row = row_of(result, task.number)
-    title = f"{_title(row)}, {numbers.size(row['diameter'])}"
-    return entry | {"title": title, "why": rule, "outcome": task.check.outcome, "decision": row["decision"]}
+    entry |= {"title": wording.defect_heading(row, task.number), "size": numbers.size(row["diameter"])}
+    return entry | {"why": rule, "outcome": task.check.outcome, "decision": row["decision"]}
 
 
 def _record(result: Inspection) -> list[dict[str, Any]]:
@@ -89,7 +88,7 @@ def _record(result: Inspection) -> list[dict[str, Any]]:
         {
             "revision": entry.revision,
             "what": entry.describe(),
-            "who": ", ".join(filter(None, (entry.name, f"{entry.time:%Y-%m-%d %H:%M} UTC"))),
+            "who": ", ".join(filter(None, (entry.name, wording.moment(entry.time)))),
             "reason": entry.reason,
             "verdict": entry.verdict,
             "standing": entry.revision in standing,
@@ -100,15 +99,10 @@ def _record(result: Inspection) -> list[dict[str, Any]]:
 
 
 def row_of(result: Inspection, number: int) -> dict[str, Any]:
-    """Return a row of the table with its `number`, or raise an `InputError` if there is none."""
+    """Return a row of the table, or raise an `InputError` if there is none."""
     if not 1 <= number <= len(result.found.table):
         raise InputError(f"there is no defect {number}")
-    return result.found.table.row(number - 1, named=True) | {"number": number}
-
-
-def _title(row: dict[str, Any]) -> str:
-    noun = "Defect" if row["called"] or row["decision"] else "Uncalled candidate"
-    return f"{noun} {row['number']}: {row['kind']}"
+    return result.found.table.row(number - 1, named=True)
 
 
 def defect(result: Inspection, number: int, numbers: Numbers) -> dict[str, Any]:
@@ -133,9 +127,8 @@ def defect(result: Inspection, number: int, numbers: Numbers) -> dict[str, Any]:
     return {
         "type": "defect",
         "number": number,
-        "title": _title(row),
+        "title": wording.defect_heading(row, number),
         "kind": row["kind"],
-        "decision": row["decision"],
         "note": "".join(f"{entry.name}: {entry.reason}" for entry in latest),
         "facts": [*facts, ("Place", numbers.point(row))],
         "place": middle.tolist(),
@@ -153,7 +146,7 @@ def _gap(result: Inspection, number: int) -> dict[str, Any]:
     box, reason = (one := _find_gap(result, number)).box, one.reason
     return {
         "number": number,
-        "title": f"Gap {number}: {reason}",
+        "title": f"Gap {number}: {reason}" + (", cleared" if number in result.coverage.cleared else ""),
         "ends": box and (np.array([corner(box), corner(box) + sides(box)]) - 0.5).tolist(),
         "cleared": number in result.coverage.cleared,
     }
@@ -164,7 +157,6 @@ def gap(result: Inspection, number: int, numbers: Numbers) -> dict[str, Any]:
     one, entry, spacing = _find_gap(result, number), _gap(result, number), result.scan.spacing
     return entry | {
         "type": "gap",
-        "decision": "cleared" if entry["cleared"] else None,
         "note": result.coverage.describe([one])[one.reason],
         "facts": [("Volume", f"{wording.figure(one.voxels * spacing.prod())} {numbers.cubic}")],
         "place": one.box and np.mean(entry["ends"], axis=0).tolist(),

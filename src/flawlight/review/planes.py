@@ -65,7 +65,7 @@ def _voxels(session: Session) -> Any:
 
 
 def _contrast(session: Session) -> np.ndarray:
-    """Return a level and a window that take in the middle slice, and the air and material if they are known."""
+    """Return a level and a window that take in the middle slice, and air and material once they are known."""
     greys = [*session.remembered(("range", session.copies is None), lambda: _middle_range(session))]
     if session.is_loaded and (scan := session.result.scan).contrast:
         greys += [scan.air_level, scan.air_level + scan.contrast]

@@ -22,11 +22,10 @@ _WITHOUT_SCAN = "The slices show only the close-ups that the result keeps, over 
 
 
 class Session:
-    """Shows a result's scan at once, and meanwhile loads the result and checks the scan. Threads may share it.
+    """Shows a result's scan at once, and meanwhile loads the result and checks the scan. It is thread-safe.
 
     Args:
         folder: The result's.
-        on_change: Called with the folder after each new revision.
 
     Raises:
         InputError: If the folder holds no inspection of a scan.
@@ -35,8 +34,8 @@ class Session:
     overlays: "Overlays"
     """It is there once the result is."""
 
-    def __init__(self, folder: Path, on_change: Callable[[Path], object]) -> None:
-        self.folder, self.glance, self._on_change = folder, Glance.at(folder), on_change
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.glance = folder, Glance.at(folder)
         self.copies: ScanCopies | None = None
         """The scan that is shown."""
         self._result: Inspection
@@ -54,7 +53,7 @@ class Session:
             self.start()
 
     def start(self) -> Future[None]:
-        """Begin the slow work, if it has not begun. The first slice comes sooner if it is sent before this."""
+        """Begin the slow work, if it has not begun. The first slice is quicker if it is sent before this."""
         with self._starting:
             if not self._loading:
                 self._loading = self._background.submit(self._load)
@@ -119,7 +118,6 @@ class Session:
                 )
             self._result = made = make(latest)
             self._owes_report = True
-        self._on_change(self.folder)
         return made
 
     def locate(self, path: Path) -> None:

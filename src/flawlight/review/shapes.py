@@ -59,7 +59,7 @@ def defect_shapes(result: Inspection, numbers: Iterable[int]) -> Arrays:
 
 
 def marks(result: Inspection) -> Arrays:
-    """Return each row's place, its equivalent diameter, and the index of its kind or -1 if it is not called."""
+    """Return each row's place, its equivalent diameter, and the index of its kind or -1 if it is uncalled."""
     table = result.found.table
     kind = pl.col("kind").replace_strict(list(KINDS), range(len(KINDS)), return_dtype=pl.Int32)
     others = table.select("equivalent_diameter", pl.when("called").then(kind).otherwise(-1))

@@ -101,7 +101,9 @@ function map(across, up) {
 
 function showPlaces() {
   const places = batch.places.map(({ text, defects }) => {
-    const links = defects.map(([part, id]) => make("a", { href: `parts/${batch.parts[part].index}/#${id}` }, batch.parts[part].name));
+    const links = defects.map(([part, id]) =>
+      make("a", { href: `parts/${batch.parts[part].index}/#${id}` }, batch.parts[part].name),
+    );
     return make(
       "li",
       {},

@@ -43,7 +43,9 @@ export function ask(form, submit) {
     });
   };
   dialog.showModal();
-  const first = form.querySelector("[name=name]:invalid") ?? form.querySelector("select:enabled, :required:enabled");
+  const first =
+    form.querySelector("[name=name]:invalid") ??
+    form.querySelector("[name=kind]:enabled, :required:enabled:not([name=name])");
   if (first instanceof HTMLElement) first.focus();
   if (first instanceof HTMLInputElement) first.select();
 }

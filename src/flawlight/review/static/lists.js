@@ -71,9 +71,6 @@ function selects(item, element) {
   return element;
 }
 
-/** @param {string | null} decision */
-const tag = (decision) => decision && make("span", { className: "tag" }, decision);
-
 function markSelected() {
   const name = `${state.selected?.type} ${state.selected?.number}`;
   for (const element of document.querySelectorAll("[data-item]")) {
@@ -122,9 +119,9 @@ function showQueue({ queue, undecided, verdict }) {
     const title = make("b", {}, swatch(task), task.title);
     const button = make(
       "button",
-      { className: `task ${task.outcome}` },
+      { className: `task ${task.decision ? "decided" : task.outcome}` },
       title,
-      tag(task.decision),
+      make("span", {}, task.size),
       make("small", {}, task.why),
     );
     return make("li", {}, selects(task, button));
@@ -150,15 +147,10 @@ function showVerdict({ checks, reasons, notes, gaps }) {
   const rules = checks.map(({ outcome, rule, measured }) =>
     make("li", { className: "entry" }, make("span", {}, rule), pill(outcome), make("small", {}, measured)),
   );
-  const unseen = gaps.map(({ number, title, cleared }) => {
+  const unseen = gaps.map(({ number, title }) => {
     /** @type {Item} */
     const item = { type: "gap", number };
-    const button = make(
-      "button",
-      { className: "task" },
-      make("b", {}, swatch(item), title),
-      tag(cleared ? "cleared" : null),
-    );
+    const button = make("button", { className: "task" }, make("b", {}, swatch(item), title));
     return make("li", {}, selects(item, button));
   });
   fill(
@@ -179,7 +171,9 @@ function showRecord({ record }, undo) {
         "li",
         { className: entry.undone ? "entry undone" : "entry" },
         make("b", {}, entry.what),
-        entry.standing ? make("button", { onclick: () => undo(entry) }, "Undo") : tag(entry.undone ? "undone" : null),
+        entry.standing
+          ? make("button", { onclick: () => undo(entry) }, "Undo")
+          : make("small", {}, entry.undone && "undone"),
         entry.reason && make("q", {}, entry.reason),
         make("small", {}, `${entry.who} · revision ${entry.revision} · ${entry.verdict ?? "no verdict"}`),
       ),
@@ -194,7 +188,7 @@ function showSelected() {
   if (!selected) return;
   fill(
     byId("details"),
-    make("h2", {}, swatch(selected), selected.title, tag(selected.decision)),
+    make("h2", {}, swatch(selected), selected.title),
     selected.note && make("p", {}, selected.note),
     facts(selected.facts),
   );
