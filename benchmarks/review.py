@@ -4,8 +4,8 @@ Usage: review.py FOLDER [SIDE]
 
 A real inspection of that size takes about ten minutes, so none is run. One block of 128^3 voxels is really
 inspected, and its grey values, outlines, table and probabilities are repeated to fill the scan. The result is
-then judged and saved by Flawlight's own code. FOLDER keeps the scans and the result for the next run, and needs
-4 GB. The peer is the quickest way to get a slice with no server: NumPy on a memory map of the same file.
+then judged and saved by Flawlight's own code. FOLDER keeps the scans and the result for the next run, and
+needs 4 GB. The peer is the quickest way to get a slice with no server: NumPy on a memory map of the same file.
 """
 
 import itertools
@@ -34,10 +34,10 @@ RULES = {"max_diameter": "0.15 mm", "max_porosity": "0.2 %"}
 STEPS = 40
 
 # The time from a key until the view has drawn the next slice.
-STEP = """async (view) => {
+STEP = """async (view, key) => {
   const start = performance.now();
   const before = view.dataset.slice;
-  dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowUp" }));
+  dispatchEvent(new KeyboardEvent("keydown", { key }));
   await new Promise((done) =>
     new MutationObserver((_, watch) => view.dataset.slice !== before && done(watch.disconnect()))
       .observe(view, { attributes: true }));
@@ -70,7 +70,7 @@ def porous_block() -> np.ndarray:
 
 
 def in_part(side: int, box: Box) -> np.ndarray:
-    z, y, x = ((MARGIN <= places) & (places < side - MARGIN) for places in np.ogrid[box])
+    z, y, x = ((places >= MARGIN) & (places < side - MARGIN) for places in np.ogrid[box])
     return z & y & x
 
 
@@ -80,7 +80,9 @@ def write_scan(path: Path, block: np.ndarray, side: int, compression: str | None
             plane = np.tile(block[index % BLOCK], (side // BLOCK,) * 2)
             yield np.where(in_part(side, (slice(index, index + 1), *whole(plane.shape)))[0], plane, AIR)
 
-    tifffile.imwrite(path, planes(), shape=(side,) * 3, dtype=np.uint16, bigtiff=True, compression=compression)
+    tifffile.imwrite(
+        path, planes(), shape=(side,) * 3, dtype=np.uint16, bigtiff=True, compression=compression
+    )
 
 
 def write_result(folder: Path, block: np.ndarray, path: Path) -> None:
@@ -115,7 +117,9 @@ def write_result(folder: Path, block: np.ndarray, path: Path) -> None:
         one,
         table=table,
         regions=regions,
-        boundaries=Boundaries(points, edges.starts, edges.centres + VOXEL * shifts, edges.radii, edges.spacing),
+        boundaries=Boundaries(
+            points, edges.starts, edges.centres + VOXEL * shifts, edges.radii, edges.spacing
+        ),
         block_scores=np.tile(one.block_scores, (side // BLOCK,) * 3),
         probabilities=RepeatedProbabilities(
             one.probabilities[whole(block.shape)], one.probabilities.points(whole(block.shape))
@@ -134,7 +138,9 @@ def time_steps(page: Page, when: str) -> None:
     for key, axis in zip("123", "zyx", strict=True):
         page.keyboard.press(key)
         page.wait_for_timeout(100)
-        times = [page.locator(f"#view-{axis}").evaluate(STEP) for _ in range(STEPS)]
+        view = page.locator(f"#view-{axis}")
+        is_low = view.locator("input").evaluate("slider => slider.value < slider.max / 2")
+        times = [view.evaluate(STEP, "ArrowUp" if is_low else "ArrowDown") for _ in range(STEPS)]
         figures.append(f"{axis} {statistics.median(times):.0f} ms (at worst {max(times):.0f})")
     print(f"  a step, {when}: {', '.join(figures)}", flush=True)
 

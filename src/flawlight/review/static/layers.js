@@ -39,7 +39,10 @@ export function heatPicture(plane) {
       if (!value) return;
       const along = (value / 256) * (HEAT.length - 1);
       const [from, to] = HEAT.slice(along);
-      pixels.set([...from.map((tone, band) => tone + (to[band] - tone) * (along % 1)), Math.min(40 + 3 * value, 190)], 4 * at);
+      pixels.set(
+        [...from.map((tone, band) => tone + (to[band] - tone) * (along % 1)), Math.min(40 + 3 * value, 190)],
+        4 * at,
+      );
     });
   });
 }

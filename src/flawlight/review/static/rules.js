@@ -63,4 +63,5 @@ export function editRules() {
     await selectNextTask();
   });
   find("#limits input", HTMLInputElement).focus();
+  find("#limits input", HTMLInputElement).select();
 }
