@@ -5,7 +5,7 @@ Usage: review.py FOLDER [SIDE]
 A real inspection of that size takes about ten minutes, so none is run. One block of 128^3 voxels is really
 inspected, and its grey values, outlines, table and probabilities are repeated to fill the scan. The result is
 then judged and saved by Flawlight's own code. FOLDER keeps the scans and the result for the next run, and
-needs 4 GB. The peer is the quickest way to get a slice with no server: NumPy on a memory map of the same file.
+needs 4 GB. The peer gets a slice with no server at all: it is NumPy on a memory map of the same file.
 """
 
 import itertools
@@ -194,15 +194,19 @@ def time_peer(path: Path) -> None:
     print(f"The peer, which draws nothing and keeps the whole file mapped: {', '.join(figures)}")
 
 
+def build(folder: Path, side: int) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    write_scan(folder / "scan.tif", block := porous_block(), side, None)
+    write_scan(folder / "compressed.tif", block, side, "zstd")
+    write_result(folder / "saved", block, folder / "scan.tif")
+    (folder / "scan.tif").rename(folder / "uncompressed.tif")
+
+
 def main(folder: Path, side: int = 1024) -> None:
     scan, saved, result = folder / "scan.tif", folder / "saved", folder / "result"
-    scans = {"uncompressed": folder / "uncompressed.tif", "compressed": folder / "compressed.tif"}
-    if not (saved / "summary.json").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        write_scan(scan, block := porous_block(), side, None)
-        write_scan(scans["compressed"], block, side, "zstd")
-        write_result(saved, block, scan)
-        scan.rename(scans["uncompressed"])
+    scans = {name: folder / f"{name}.tif" for name in ("uncompressed", "compressed")}
+    if not scans["uncompressed"].exists():
+        build(folder, side)
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)

@@ -20,7 +20,7 @@ import polars as pl
 import pytest
 import safetensors.numpy
 import tifffile
-from bracket import SIDE, VOXEL, as_scan, ball, bracket, cut, density, drawing, pose
+from bracket import SIDE, VOXEL, added, as_scan, ball, box, density, drawing, pose
 from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
@@ -38,6 +38,7 @@ from flawlight.volumes import result as result_module
 
 NAME = "Zoë <img src=x onerror=alert(1)>"
 RULES = {"part": "<b>Bracket</b>", "max_diameter": "0.25 mm", "ignore_below": "0.2 mm"}
+DESIGN = added(lambda p: box(p, -16, 11, -20, 20, -16, 16))  # thick enough to be accepted
 PORES = [((-9, 3, -8), 2.8), ((-9, 14, -7), 2.2)]  # on the drawing, in voxels
 ROI = np.s_[2:SIDE, 3:SIDE, 1:SIDE]
 WHO = {"name": "A. Inspector", "reason": "Seen"}
@@ -55,11 +56,11 @@ def _no_pictures():
 def inspected(tmp_path_factory):
     """A box of a compressed scan of the bracket, with two pores and a block of lost voxels."""
     home = tmp_path_factory.mktemp("inspected")
-    porous = cut(lambda p: np.min([ball(p, *pore) for pore in PORES], axis=0))
-    grey = as_scan(density(porous)).data.astype(np.float32)
+    porous = density(lambda p: np.max([DESIGN(p), *(-ball(p, *pore) for pore in PORES)], axis=0))
+    grey = as_scan(porous).data.astype(np.float32)
     grey[tuple(slice(at - 1, at + 2) for at in in_scan((-9, -15, 8)).round().astype(int))] = np.nan
     tifffile.imwrite(home / "scan.tif", grey, compression="zlib")
-    drawing().export(home / "bracket.stl")
+    drawing(DESIGN).export(home / "bracket.stl")
     scan = open_volume(home / "scan.tif", VOXEL)
     result = VolumeDetector(detector="contrast").inspect(scan, cad=home / "bracket.stl", rules=RULES, roi=ROI)
     result.save(home / "result")
@@ -225,9 +226,9 @@ def test_a_slice_has_the_scans_own_values_under_the_results_layers(reader, inspe
     index = round(in_scan(PORES[0][0])[axis]) + at
     plane = reader.plane(axis, index, step=step, row=row, column=1, layers="outlines,probability,gaps")
 
-    def cut_of(values, box=np.s_[:]):
+    def cut_of(values, within=np.s_[:]):
         whole = np.zeros((SIDE,) * 3)
-        whole[box] = values
+        whole[within] = values
         return whole.take(index, axis)[row::step, 1::step]
 
     labels = np.zeros(plane["grey"].shape)
@@ -247,7 +248,7 @@ def test_the_gaps_and_the_nominal_outline_lie_where_they_should(reader, inspecte
     turn, middle = pose(0)
     on_drawing = (np.insert(plane["nominal"], 1, index, axis=1) - middle) @ turn
     assert len(on_drawing) > 100
-    assert np.abs(bracket(on_drawing.T)).max() < 1  # voxels
+    assert np.abs(DESIGN(on_drawing.T)).max() < 1  # voxels
 
 
 def test_a_defects_shape_encloses_its_voxels(reader, inspected):
@@ -271,14 +272,14 @@ def test_the_copies_give_every_slice_and_nothing_that_they_lack_yet(kind, tmp_pa
     copies = ScanCopies(lazy if kind == "lazy" else open_volume(tmp_path / "scan.npy"))
 
     def check(*_):
-        for box in (
+        for cut in (
             np.s_[9:10:2, 1:40:2, 0:35:2],
             np.s_[1:11:2, 7:8:2, 3:30:2],
             np.s_[2:11:1, 0:40:1, 34:35:1],
         ):
-            values = copies[box]
-            np.testing.assert_array_equal(values, grey[box][: len(values)])
-            assert values.shape == grey[box].shape or (copies.done < len(grey) and len(grey[box]) > 1)
+            values = copies[cut]
+            np.testing.assert_array_equal(values, grey[cut][: len(values)])
+            assert values.shape == grey[cut].shape or (copies.done < len(grey) and len(grey[cut]) > 1)
 
     check()
     copies.make(check)
@@ -323,8 +324,8 @@ def test_the_command_shows_a_slice_and_leaves_nothing_behind(folder, inspected, 
         assert list(temporary.iterdir())
         code, _, error = run("review", folder, "--port", port, "--no-browser")
         assert (code, "cannot listen on port" in error) == (2, True)
-        server.send_signal(signal.SIGTERM)
-        server.wait()
+        server.send_signal(signal.SIGHUP)
+        assert server.wait() == 0
         log.seek(0)
         assert " torch" not in log.read()
     assert not list(temporary.iterdir())
@@ -383,15 +384,13 @@ def test_a_review_by_keyboard_ends_in_a_signed_pdf_and_survives_a_restart(folder
         verdict, chosen = page.locator("#outcome"), page.locator("#details h2")
         expect(page.locator("h1")).to_have_text("<b>Bracket</b>: scan.tif")
         expect(verdict).to_have_text("reject")
-        gaps = ["Gap 1: no data", "Gap 2: crack-like opening"]
-        expect(page.locator("#queue b")).to_have_text(["1. Pore", "2. Pore", *gaps])
+        expect(page.locator("#queue b")).to_have_text(["1. Pore", "2. Pore", "Gap 1: no data"])
         expect(chosen).to_have_text("1. Pore")
         decide(page, "d", NAME, "A ring, <script>not</script> a pore")
         expect(chosen).to_have_text("2. Pore")
         decide(page, "c", "Seen")
-        for gap, reason in zip(gaps, ["Scanned again", ""], strict=True):  # the last reason is offered again
-            expect(chosen).to_have_text(gap)
-            decide(page, "x", reason)
+        expect(chosen).to_have_text("Gap 1: no data")
+        decide(page, "x", "Scanned again")
         expect(page.locator("#queue b")).to_have_text(["2. Pore, confirmed"])
         page.keyboard.press("j")
         expect(chosen).to_have_text("2. Pore, confirmed")
@@ -411,7 +410,7 @@ def test_a_review_by_keyboard_ends_in_a_signed_pdf_and_survives_a_restart(folder
         for key in ["m", *["Shift+ArrowRight"] * 6]:  # the ruler gives an added defect its size
             page.keyboard.press(key)
         decide(page, "a", "", "", "Missed")
-        expect(page.locator("#details")).to_contain_text("0.60 mm")
+        expect(page.locator("#details")).to_contain_text("0.600 mm")
         expect(verdict).to_have_text("reject")
         decide(page, "z", "It was the other pore")
         expect(verdict).to_have_text("accept")
@@ -425,9 +424,9 @@ def test_a_review_by_keyboard_ends_in_a_signed_pdf_and_survives_a_restart(folder
     text = " ".join(pages_of(pdf))
     for words in (f"Signed by {NAME}", "SN #0042", "A ring, <script>not</script> a pore", "Concession 12"):
         assert words in text
-    assert (folder / "signed-revision-10.pdf").read_bytes() == pdf
-    assert (folder / "report.html").read_text() == "full 10"
-    actions = ["dismiss", "confirm", "clear", "clear", "reclassify", "judge", "add", "undo", "sign"]
+    assert (folder / "signed-revision-9.pdf").read_bytes() == pdf
+    assert (folder / "report.html").read_text() == "full 9"
+    actions = ["dismiss", "confirm", "clear", "reclassify", "judge", "add", "undo", "sign"]
     assert [(one.action, one.name) for one in Inspection.load(folder).record] == [
         (one, NAME) for one in actions
     ]
@@ -480,9 +479,9 @@ def test_a_batch_leads_to_a_part_whose_views_are_linked(folder, inspected, tabs)
         z, y, x = in_scan(PORES[1][0])
         top.locator("input").fill(str(round(z)))
         expect(top).to_have_attribute("data-slice", str(round(z)))
-        box = top.locator("canvas").bounding_box()
-        right, up = (np.array([x, y]) - (SIDE - 1) / 2) * min(box["width"], box["height"]) / SIDE
-        page.mouse.click(box["x"] + box["width"] / 2 + right, box["y"] + box["height"] / 2 - up)
+        area = top.locator("canvas").bounding_box()
+        right, up = (np.array([x, y]) - (SIDE - 1) / 2) * min(area["width"], area["height"]) / SIDE
+        page.mouse.click(area["x"] + area["width"] / 2 + right, area["y"] + area["height"] / 2 - up)
         expect(page.locator("#defects [aria-current=true] td").first).to_have_text("2")
         expect(page.locator("#view-3d")).to_have_attribute("data-selected", "2")
 

@@ -1,5 +1,6 @@
 """The command that opens a result in the workbench."""
 
+import signal
 import threading
 import webbrowser
 from contextlib import suppress
@@ -21,6 +22,9 @@ def review(
     from flawlight.review.serving import Server
 
     server = Server(Workbench(folder), port)
+    for stop in signal.Signals:  # so that a closed terminal leaves no copy of the scan behind
+        if stop.name in ("SIGTERM", "SIGHUP"):
+            signal.signal(stop, server.handle_exit)
     print(f"Workbench: {server.guarded.address}")
     print("Each decision is saved as it is made. Press Ctrl+C to stop.", flush=True)
     if browser:  # some browsers do not return until their page has come

@@ -1,5 +1,6 @@
 """What the page may change in a result: decisions, rules and signatures."""
 
+import os
 import tempfile
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -8,6 +9,7 @@ from pydantic import Base64Bytes, BaseModel, BeforeValidator, ConfigDict
 
 from flawlight.errors import InputError
 from flawlight.io.outputs import own_path, write_file
+from flawlight.report import wording
 from flawlight.report.pdf import pdf_bytes
 from flawlight.review.session import Session
 from flawlight.volumes.result import Inspection
@@ -86,7 +88,8 @@ def decide(session: Session, decision: NewDecision) -> dict[str, Any]:
 
 def locate_scan(session: Session, scan: ScanPath) -> None:
     """Open the scan at a path, which may be in the quotes that a file manager copies it with."""
-    session.locate(Path(scan.path.strip().strip("\"'")).expanduser())
+    path = scan.path.strip().strip("\"'")
+    session.locate(Path(os.path.expanduser(path)))  # noqa: PTH111, since Path's raises for an unknown user
 
 
 def read_rules_file(session: Session, upload: Upload) -> dict[str, Any]:
@@ -103,7 +106,10 @@ def read_rules_file(session: Session, upload: Upload) -> dict[str, Any]:
 def try_rules(session: Session, trial: Trial) -> dict[str, Any]:
     """Return the verdict that rules would give, and record nothing."""
     verdict = session.result.judge(_with_known_files(as_rules(trial.rules), session.result))
-    return {"verdict": verdict.outcome, "reasons": verdict.reasons}
+    return {
+        "verdict": verdict.outcome,
+        "reasons": wording.reasons(session.result.summary | verdict.summary()),
+    }
 
 
 def apply_rules(session: Session, new: NewRules) -> dict[str, Any]:

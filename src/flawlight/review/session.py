@@ -46,6 +46,8 @@ class Session:
         self._stage, self._share, self._problem = "", 0.0, ""
         self._memory: dict[Hashable, Any] = {}
         self._is_closed = self._owes_report = False
+        self._is_misled = False
+        """Whether a scan was shown that has failed its check, and the page has not been told yet."""
         try:
             self.copies = ScanCopies(self._open_scan(None))
         except InputError as error:
@@ -86,13 +88,13 @@ class Session:
                 self._result = self._result.latest()
             finally:
                 self._changing.release()
-        copies = self.copies
+        copies, self._is_misled = self.copies, False
         return {
             "revision": self.result.revision if self.is_loaded else None,
             "stage": self._stage or ("" if self.is_loaded else "Loading the result"),
             "share": self._share,
             "problem": self._problem and f"{self._problem}. {_WITHOUT_SCAN}",
-            "scan_version": f"{id(copies)} {copies and copies.done}",
+            "scan": {"copy": copies and copies.scratch.path.name, "prepared": copies and copies.done},
         }
 
     def change(self, make: "Callable[[Inspection], Inspection]", seen: int | None = None) -> "Inspection":
@@ -106,10 +108,11 @@ class Session:
             InputError: If the scan turns out to be another, the result has changed, or `make` refuses.
         """
         self.start().result()
-        if self._checking and not self._checking.done():
+        is_waiting = bool(self._checking and not self._checking.done())
+        if self._checking:
             self._checking.result()
-            if self._problem:
-                raise InputError(f"{self._problem}, so nothing was recorded")
+        if self._is_misled or (is_waiting and self._problem):
+            raise InputError(f"{self._problem}, so nothing was recorded")
         with self._changing:
             self._result = latest = self._result.latest()
             if seen not in (None, latest.revision):
@@ -117,7 +120,7 @@ class Session:
                     "The result has changed since this was opened. Cancel, and look at it again."
                 )
             self._result = made = make(latest)
-            self._owes_report = True
+            self._owes_report = made.record[-1].action != "judge"  # new rules come with their report
         return made
 
     def locate(self, path: Path) -> None:
@@ -157,9 +160,10 @@ class Session:
 
     def _check_first_scan(self, copies: ScanCopies) -> None:
         try:
-            self._check(copies)
+            with suppress(CancelledError):
+                self._check(copies)
         except InputError as error:
-            self.copies, self._problem = None, str(error)
+            self.copies, self._problem, self._is_misled = None, str(error), True
 
     def _check(self, copies: ScanCopies) -> None:
         try:

@@ -54,6 +54,7 @@ export function drawScaleBar(context, scale) {
 
 /** @param {Context} context @param {Point} from @param {Point} to */
 export function drawRuler(context, from, to) {
+  if (measured() && from.x === to.x && from.y === to.y) return; // it is seen end on
   const angle = Math.atan2(to.y - from.y, to.x - from.x);
   const [right, down] = [-6 * Math.sin(angle), 6 * Math.cos(angle)];
   const ticks = [from, to].map(({ x, y }) => [x - right, y - down, x + right, y + down]);

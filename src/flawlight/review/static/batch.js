@@ -80,6 +80,8 @@ function map(across, up) {
     const [right, high] = [across, up].map((axis) => (at[axis] - (ends[axis][0] + ends[axis][1]) / 2) * scale);
     return { cx: SIDE / 2 + right, cy: SIDE / 2 - high };
   };
+  /** @param {number} axis */
+  const span = (axis) => `${"xyz"[axis]} from ${ends[axis].map((end) => Number(end.toPrecision(4))).join(" to ")}`;
   const rings = batch.places.map(({ at }, index) => {
     const { cx, cy } = placed(at);
     return drawn(
@@ -94,8 +96,8 @@ function map(across, up) {
     { viewBox: `0 0 ${SIDE} ${SIDE}`, role: "img", "aria-label": `Defects by ${"xyz"[across]} and ${"xyz"[up]}` },
     ...batch.cloud.map((at) => drawn("circle", { ...placed(at), r: 1.6 })),
     ...rings,
-    drawn("text", { x: 8, y: 16 }, `${"xyz"[up]} ↑`),
-    drawn("text", { x: SIDE - 28, y: SIDE - 8 }, `${"xyz"[across]} →`),
+    drawn("text", { x: 8, y: 16 }, `${span(up)} ↑`),
+    drawn("text", { x: SIDE - 8, y: SIDE - 8, "text-anchor": "end" }, `${span(across)} →`),
   );
 }
 

@@ -4,7 +4,7 @@ import { byId, facts, fill, find, make, pill } from "./dom.js";
 import { getArrays, getJson, oneAtATime, Refusal } from "./server.js";
 import { change, grid, select, state, wanted } from "./state.js";
 
-/** @typedef {{ revision: number | null, stage: string, share: number, problem: string, scan_version: string }} Status */
+/** @typedef {{ revision: number | null, stage: string, share: number, problem: string, scan: typeof state.scan }} Status */
 
 /** Fetch the latest revision, and show it everywhere. */
 export const refresh = oneAtATime(async () => {
@@ -23,13 +23,13 @@ export const refresh = oneAtATime(async () => {
 });
 
 /** @param {Status} status */
-function showScan({ stage, share, problem, scan_version: scanVersion }) {
+function showScan({ stage, share, problem, scan }) {
   byId("progress").hidden = !stage;
   find("#progress span", HTMLElement).textContent = stage;
   find("#progress progress", HTMLProgressElement).value = share;
   byId("lost").hidden = !problem;
   find("#lost span", HTMLElement).textContent = problem;
-  if (scanVersion !== state.scanVersion) change("view", { scanVersion });
+  if (JSON.stringify(scan) !== JSON.stringify(state.scan)) change("view", { scan });
 }
 
 /** Ask the server what has changed, for as long as the page is open. */

@@ -4,20 +4,7 @@ import { AXIS_COLOURS, label, strokeLines } from "./annotations.js";
 import { cleared, find, fitCanvas, onNextFrame, onPointer } from "./dom.js";
 import { getArrays, oneAtATime } from "./server.js";
 import { Renderer } from "./solids.js";
-import {
-  clamp,
-  colourOf,
-  grid,
-  MARK,
-  MOST_ZOOM,
-  middle,
-  on,
-  position,
-  SELECTED,
-  select,
-  state,
-  UNCALLED,
-} from "./state.js";
+import { clamp, colourOf, grid, MARK, MOST_ZOOM, on, position, SELECTED, select, state, UNCALLED } from "./state.js";
 
 /** @typedef {import("./server.js").Numbers} Numbers */
 /** @typedef {{ solid: import("./solids.js").Solid, places: Float32Array, numbers: Numbers }} Defects */
@@ -35,6 +22,19 @@ function positions(values, stride) {
   return places;
 }
 
+/** Return the middle of some places, and the diameter of a ball around it that holds them. @param {Float32Array} places */
+function ballAround(places) {
+  const middle = [0, 1, 2].map((axis) => {
+    const along = places.filter((_, at) => at % 3 === axis).sort();
+    return (along[0] + along[along.length - 1]) / 2;
+  });
+  let size = 0;
+  for (let at = 0; at < places.length; at += 3) {
+    size = Math.max(size, 2 * Math.hypot(...middle.map((one, axis) => places[at + axis] - one)));
+  }
+  return { middle, size };
+}
+
 export class Scene {
   /** @param {HTMLElement} element */
   constructor(element) {
@@ -44,6 +44,7 @@ export class Scene {
     this.caption = find("output", HTMLElement, element);
     this.angles = { yaw: 0.6, pitch: 0.45 };
     this.magnified = 1;
+    this.frame = { middle: [0, 0, 0], size: diagonal };
     /** @type {Renderer | null} */
     this.renderer = null;
     /** @type {{ solid: import("./solids.js").Solid, plain: Uint32Array, deviation?: Numbers, end?: number } | null} */
@@ -92,6 +93,7 @@ export class Scene {
     if (!this.surface) {
       const { solid, places, arrays } = await this.fetchMesh("surface", renderer);
       defects.shapes = await this.fetchMesh("shapes", renderer);
+      if (places.length) this.frame = ballAround(places);
       const plain = new Uint32Array(places.length / 3).fill(packed(GLASS));
       this.surface = { solid, plain, deviation: arrays.colours?.values, end: arrays.end?.values[0] };
     }
@@ -165,8 +167,9 @@ export class Scene {
       [-sin * rise, cos * rise, run],
       [sin * run, -cos * run, rise],
     ];
-    const target = position(middle().map((at, axis) => at + (state.cursor[axis] - at) * (1 - 1 / this.magnified)));
-    const pixels = (1.15 * this.magnified * Math.min(this.canvas.clientWidth, this.canvas.clientHeight)) / diagonal;
+    const [{ middle, size }, cursor] = [this.frame, position(state.cursor)];
+    const target = middle.map((at, axis) => at + (cursor[axis] - at) * (1 - 1 / this.magnified));
+    const pixels = (this.magnified * Math.min(this.canvas.clientWidth, this.canvas.clientHeight)) / size;
     return { turn, target, pixels, depth: diagonal };
   }
 

@@ -196,7 +196,7 @@ export class SliceView {
       ...{ axis: this.axis, index: state.cursor[this.axis], step },
       ...{ row, column, row_end: rowEnd, column_end: columnEnd },
       layers: state.review ? [...state.layers].join() : "",
-      version: `${state.scanVersion} ${state.review?.revision}`,
+      version: [state.scan.copy, this.axis && state.scan.prepared, state.review?.revision].join(),
     };
   }
 
@@ -287,6 +287,7 @@ export class SliceView {
     const value = isRead ? grey.values[row * grey.shape[1] + column] : undefined;
     const about = [`slice ${query.index}`];
     if (value !== undefined) about.push(`grey ${Number(value.toPrecision(6))}`);
+    if (grey.shape[0] * query.step < query.row_end - query.row) about.push("still being read");
     if (isCoarse) about.push("coarse copy");
     find("b", HTMLElement, this.element).textContent =
       `${grid.names[axis]} = ${place.toFixed(grid.digits)} ${grid.unit}`;

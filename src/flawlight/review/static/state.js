@@ -55,8 +55,8 @@ export const state = {
   /** Five numbers for each defect: its place, its diameter, and its kind or -1 if it is not called.
    * @type {import("./server.js").Numbers} */
   marks: new Float32Array(),
-  /** It changes whenever the server has more or other grey values to give. */
-  scanVersion: "",
+  /** Which copy of the scan the server shows, and how many of its slices along z are prepared. */
+  scan: { copy: "", prepared: 0 },
 };
 
 export const MARK = 5;
@@ -122,7 +122,12 @@ export function select(item, goThere = true) {
     if (wanted !== item) return;
     if (goThere && selected.place) {
       const zoom = clamp(longestSide / (SURROUNDINGS * selected.size), 1, Math.max(MOST_ZOOM / 4, 1));
-      change("view", { cursor: voxelAt(selected.place), centre: zoom > 1 ? selected.place : middle(), zoom });
+      change("view", {
+        cursor: voxelAt(selected.place),
+        centre: zoom > 1 ? selected.place : middle(),
+        zoom,
+        ruler: null,
+      });
     }
     change("selection", { selected });
   });

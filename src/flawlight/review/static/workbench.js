@@ -103,7 +103,8 @@ function press(key, event) {
 
 function startKeys() {
   addEventListener("keydown", (event) => {
-    const isTyping = event.target instanceof Element && event.target.matches("select, [type=number]");
+    const isTyping =
+      event.target instanceof Element && event.target.matches("select, [type=number]") && !/^[a-z]$/i.test(event.key);
     const isBrowsers = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph");
     if (isTyping || isBrowsers || document.querySelector("dialog[open]")) return;
     if (press(event.key.length > 1 ? event.key : event.key.toLowerCase(), event)) event.preventDefault();
