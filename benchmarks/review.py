@@ -31,7 +31,7 @@ BLOCK, VOXEL, AIR, METAL = 128, 0.02, 5000, 30000
 MARGIN = 8  # voxels of air around the part
 PORES = 98  # in each of 512 blocks, which makes 50,176
 RULES = {"max_diameter": "0.15 mm", "max_porosity": "0.2 %"}
-STEPS = 40
+STEPS = 25
 
 # The time from a key until the view has drawn the next slice.
 STEP = """async (view, key) => {
@@ -211,7 +211,10 @@ def main(folder: Path, side: int = 1024) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
         for name, path in scans.items():
-            print(f"The {name} TIFF stack", flush=True)
+            print(
+                f"The {name} TIFF stack, with a load of {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores",
+                flush=True,
+            )
             shutil.rmtree(result, ignore_errors=True)
             scan.unlink(missing_ok=True)
             scan.hardlink_to(path)

@@ -1,6 +1,9 @@
 """The command that opens a result in the workbench."""
 
+import ctypes
+import platform
 import signal
+import sys
 import threading
 import webbrowser
 from contextlib import suppress
@@ -8,6 +11,9 @@ from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
+
+_TURN = 0.0005  # seconds for each thread; with Python's 0.005, slices lag while the result loads
+_MALLOC_SETTINGS = (-1, -2, -3)  # M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD in malloc.h
 
 
 def review(
@@ -18,6 +24,8 @@ def review(
     browser: Annotated[bool, Option(help="Open the page, as well as printing its address.")] = True,
 ) -> None:
     """Look through a result's slices in a browser, overrule its calls, and sign its report."""
+    _return_freed_memory()
+    sys.setswitchinterval(_TURN)
     from flawlight.review.app import Workbench
     from flawlight.review.serving import Server
 
@@ -33,3 +41,10 @@ def review(
         ).start()
     with suppress(KeyboardInterrupt):
         server.run()
+
+
+def _return_freed_memory() -> None:
+    """Undo the other commands' hoarding of freed memory, since each of a server's threads would hoard."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting in _MALLOC_SETTINGS:
+            ctypes.CDLL(None).mallopt(setting, 1 << 20)

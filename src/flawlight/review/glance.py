@@ -1,19 +1,21 @@
 """As much of a result as its first slice needs. Loading all of it imports torch, which takes seconds."""
 
 import json
+import os
 import zipfile
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from flawlight.errors import InputError
+from flawlight.io import open_volume
 from flawlight.io.failures import expecting
 from flawlight.io.outputs import own_path
 from flawlight.io.volume import UPRIGHT, Volume, triple
 from flawlight.report.wording import Numbers
-from flawlight.volumes.saved.scans import Whereabouts
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,8 @@ class Glance:
 
     layout: Volume
     """It is placed as the scan is, and holds no grey values."""
-    whereabouts: Whereabouts
+    whereabouts: dict[str, Any]
+    """As the result stores them."""
     numbers: Numbers
 
     @staticmethod
@@ -38,14 +41,14 @@ class Glance:
                 raise InputError(f"{folder}: holds another kind of result than the inspection of a CT scan")
             if summary["format_version"] < 3:
                 placed = {"name": summary["scan"], "origin": (0, 0, 0), "direction": UPRIGHT} | summary
-                return Glance._of(summary["shape"], placed, Whereabouts(paths=(summary["scan"],)))
+                return Glance._of(summary["shape"], placed, {"paths": [summary["scan"]]})
             with zipfile.ZipFile(own_path(folder, "evidence.zip")) as pack:
                 header = json.loads(pack.read("evidence.json"))
             scan = header["scan"]
-            return Glance._of(scan["shape"], scan["volume"], Whereabouts(**header["whereabouts"]))
+            return Glance._of(scan["shape"], scan["volume"], header["whereabouts"])
 
     @staticmethod
-    def _of(shape: list[int], placed: dict[str, Any], whereabouts: Whereabouts) -> "Glance":
+    def _of(shape: list[int], placed: dict[str, Any], whereabouts: dict[str, Any]) -> "Glance":
         z, y, x = (triple(axis, 17) for axis in placed["direction"])
         layout = Volume(
             np.broadcast_to(0, shape),
@@ -55,6 +58,21 @@ class Glance:
             direction=(z, y, x),
         )
         return Glance(layout, whereabouts, Numbers.of(placed))
+
+    def scan(self, folder: Path) -> Volume | None:
+        """Return the scan if it opens where it was. If it does not, `Inspection.open_scan` says why."""
+        layout, hints = self.layout, self.whereabouts
+        with suppress(InputError), expecting(folder, "where its scan lay"):
+            path = next(filter(os.path.exists, (folder / one for one in reversed(hints["paths"]))), None)
+            raw = hints.get("raw") and {
+                "shape": layout.shape,
+                "dtype": hints["raw"][0],
+                "offset": hints["raw"][1],
+            }
+            scan = path and open_volume(path, layout.spacing, dataset=hints.get("dataset"), **raw or {})
+            if scan and scan.shape == layout.shape:
+                return replace(layout, data=scan.data, valid=scan.valid, name=scan.name, sources=scan.sources)
+        return None
 
     def grid(self) -> dict[str, Any]:
         """Return what the page needs to lay voxels on the screen, and to give their places."""

@@ -1,5 +1,6 @@
 """What a result lays over a slice: outlines, probability, uncertainty, gaps and the nominal outline."""
 
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from flawlight.volumes.result import Inspection
 from flawlight.volumes.saved.folder import StoredVolume
 
 _FULL_SCALE = {"probability": 1.0, "uncertainty": MOST_UNCERTAIN}
-_SLAB = 1 << 23  # voxels of probability that are kept around each view's slice
+_SLAB = 1 << 22  # voxels of probability that are kept around each view's slice
 
 
 class Overlays:
@@ -26,6 +27,7 @@ class Overlays:
     def __init__(self, folder: Path, result: Inspection) -> None:
         self._volumes = {name: StoredVolume(folder, name, result.scan.shape) for name in _FULL_SCALE}
         self._slabs: dict[int, tuple[object, np.ndarray]] = {}
+        self._unpacking = threading.Lock()  # three views at once would take three times the memory
 
     def of(self, result: Inspection, box: Box, axis: int, layers: Sequence[str]) -> Arrays:
         """Return the arrays of some layers, in a box of the uncropped scan that is one voxel thick."""
@@ -51,7 +53,8 @@ class Overlays:
         slab = (*box[:axis], slice(first, first + thickness), *box[axis + 1 :])
         key, values = self._slabs.get(axis, (None, np.zeros(0)))
         if key != (name, slab):
-            values = self._volumes[name][slab]
+            with self._unpacking:
+                values = self._volumes[name][slab]
             values *= 255 / _FULL_SCALE[name]
             values = np.rint(values, out=values).clip(0, 255, out=values).astype(np.uint8)
             self._slabs[axis] = (name, slab), values

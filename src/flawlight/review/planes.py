@@ -9,7 +9,6 @@ from flawlight.arrays.boxes import Box, sides
 from flawlight.errors import InputError
 from flawlight.review.session import Session
 from flawlight.tiles.store import Arrays
-from flawlight.volumes.saved.scans import Inverted
 
 _MOST_PIXELS = 1 << 26  # more than a view that fills the largest screen asks for
 _SAMPLES = 256  # along a side of the slice that sets the first window and level
@@ -61,7 +60,11 @@ def _voxels(session: Session) -> Any:
     """Return the grey values, with material brighter than air as in the report."""
     if not (copies := session.copies):
         return session.result.scan.uncropped.voxels
-    return Inverted(copies) if session.glance.whereabouts.is_inverted else copies
+    if not session.glance.whereabouts.get("is_inverted"):
+        return copies
+    from flawlight.volumes.saved.scans import Inverted  # which is slow to import
+
+    return Inverted(copies)
 
 
 def _contrast(session: Session) -> np.ndarray:

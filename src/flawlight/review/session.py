@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from flawlight.errors import InputError
-from flawlight.io import Volume
 from flawlight.review.copies import ScanCopies
 from flawlight.review.glance import Glance
 
@@ -48,10 +47,9 @@ class Session:
         self._is_closed = self._owes_report = False
         self._is_misled = False
         """Whether a scan was shown that has failed its check, and the page has not been told yet."""
-        try:
-            self.copies = ScanCopies(self._open_scan(None))
-        except InputError as error:
-            self._problem = str(error)
+        with suppress(InputError):  # it is tried again once the result is loaded, and then reported
+            self.copies = (scan := self.glance.scan(folder)) and ScanCopies(scan)
+        if not self.copies:
             self.start()
 
     def start(self) -> Future[None]:
@@ -59,8 +57,7 @@ class Session:
         with self._starting:
             if not self._loading:
                 self._loading = self._background.submit(self._load)
-                if self.copies:
-                    self._checking = self._background.submit(self._check_first_scan, self.copies)
+                self._checking = self._background.submit(self._check_first_scan)
         return self._loading
 
     @property
@@ -108,10 +105,10 @@ class Session:
             InputError: If the scan turns out to be another, the result has changed, or `make` refuses.
         """
         self.start().result()
-        is_waiting = bool(self._checking and not self._checking.done())
+        shown = self.copies
         if self._checking:
             self._checking.result()
-        if self._is_misled or (is_waiting and self._problem):
+        if self._is_misled or (shown and not self.copies):
             raise InputError(f"{self._problem}, so nothing was recorded")
         with self._changing:
             self._result = latest = self._result.latest()
@@ -132,7 +129,7 @@ class Session:
         self.start().result()
         if self.copies:
             raise InputError("The scan is open already.")
-        self._check(ScanCopies(self._open_scan(path)))
+        self._check(ScanCopies(self.result.open_scan(path)))
 
     def write_report(self) -> None:
         """Draw the result's full report.html, if a decision has left it without pictures."""
@@ -148,9 +145,6 @@ class Session:
             self.write_report()
         self.copies = None
 
-    def _open_scan(self, path: Path | None) -> Volume:
-        return self.glance.whereabouts.opened(path, self.folder, self.glance.layout)
-
     def _load(self) -> None:
         from flawlight.review.overlays import Overlays
         from flawlight.volumes.result import Inspection
@@ -158,12 +152,13 @@ class Session:
         self._result = Inspection.load(self.folder)
         self.overlays = Overlays(self.folder, self._result)
 
-    def _check_first_scan(self, copies: ScanCopies) -> None:
+    def _check_first_scan(self) -> None:
+        shown = self.copies
         try:
             with suppress(CancelledError):
-                self._check(copies)
+                self._check(shown or ScanCopies(self.result.open_scan()))
         except InputError as error:
-            self.copies, self._problem, self._is_misled = None, str(error), True
+            self.copies, self._problem, self._is_misled = None, str(error), bool(shown)
 
     def _check(self, copies: ScanCopies) -> None:
         try:
