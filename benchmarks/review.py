@@ -21,6 +21,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import psutil
 import tifffile
 from playwright.sync_api import Browser, Page, sync_playwright
 from scipy import ndimage as ndi
@@ -31,7 +32,7 @@ BLOCK, VOXEL, AIR, METAL = 128, 0.02, 5000, 30000
 MARGIN = 8  # voxels of air around the part
 PORES = 98  # in each of 512 blocks, which makes 50,176
 RULES = {"max_diameter": "0.15 mm", "max_porosity": "0.2 %"}
-STEPS = 25
+STEPS = 11
 
 # The time from a key until the view has drawn the next slice.
 STEP = """async (view, key) => {
@@ -133,15 +134,24 @@ def write_result(folder: Path, block: np.ndarray, path: Path) -> None:
     print(f"Saved {len(table):,} defects in a scan of {side}^3 voxels")
 
 
+def processor_time() -> float:
+    """Return the seconds that the server, the browser and its driver have had, whatever else is running."""
+    return sum(sum(one.cpu_times()[:4]) for one in psutil.Process().children(recursive=True))
+
+
 def time_steps(page: Page, when: str) -> None:
     figures = []
     for key, axis in zip("123", "zyx", strict=True):
         page.keyboard.press(key)
-        page.wait_for_timeout(100)
+        page.wait_for_timeout(500)
         view = page.locator(f"#view-{axis}")
         is_low = view.locator("input").evaluate("slider => slider.value < slider.max / 2")
+        before = processor_time()
         times = [view.evaluate(STEP, "ArrowUp" if is_low else "ArrowDown") for _ in range(STEPS)]
-        figures.append(f"{axis} {statistics.median(times):.0f} ms (at worst {max(times):.0f})")
+        work = 1000 * (processor_time() - before) / STEPS
+        figures.append(
+            f"{axis} {statistics.median(times):.0f} ms (at worst {max(times):.0f}, CPU {work:.0f})"
+        )
     print(f"  a step, {when}: {', '.join(figures)}", flush=True)
 
 
@@ -149,6 +159,7 @@ def time_review(browser: Browser, result: Path) -> None:
     page = browser.new_page(viewport={"width": 1920, "height": 1200})
     page.set_default_timeout(300_000)
     command = [sys.executable, "-m", "flawlight", "review", str(result), "--no-browser"]
+    before = processor_time()
     start, server = time.perf_counter(), subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
     def wait_for(selector: str, what: str, since: float) -> None:
@@ -158,6 +169,7 @@ def time_review(browser: Browser, result: Path) -> None:
     try:
         page.goto(server.stdout.readline().split()[-1], wait_until="commit")
         wait_for("#view-z[data-slice]", "the first slice", start)
+        print(f"    CPU {processor_time() - before:.1f} s")
         time_steps(page, "while the result loads and the scan is copied")
         wait_for("#queue .task", "the queue", start)
         wait_for("#progress[hidden]", "the scan copied and checked", start)

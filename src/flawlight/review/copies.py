@@ -89,7 +89,7 @@ class ScanCopies:
         return RawFile(folder / name, shape, dtype)
 
     def _slabs(self) -> Iterator[np.ndarray]:
-        depth, data = slab_depth(self.volume.shape), self.original or self.volume.data
+        depth, data = -(-slab_depth(self.volume.shape) // 2), self.original or self.volume.data
         for _, slab in slabs(data, self.volume.name):
             yield from np.split(slab, range(depth, len(slab), depth))
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import zarr
 
 from flawlight.arrays.boxes import Box, corner, sides, whole
 from flawlight.report.slices import MOST_UNCERTAIN
@@ -53,7 +54,7 @@ class Overlays:
         slab = (*box[:axis], slice(first, first + thickness), *box[axis + 1 :])
         key, values = self._slabs.get(axis, (None, np.zeros(0)))
         if key != (name, slab):
-            with self._unpacking:
+            with self._unpacking, zarr.config.set({"async.concurrency": 2}):  # each cube takes 16 MB
                 values = self._volumes[name][slab]
             values *= 255 / _FULL_SCALE[name]
             values = np.rint(values, out=values).clip(0, 255, out=values).astype(np.uint8)

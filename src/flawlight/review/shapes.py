@@ -15,7 +15,7 @@ from flawlight.volumes.result import Inspection
 
 _SAMPLES = 128  # along the longest side of a part or a defect
 _MOST_SHAPES = 1000  # a smaller defect is a pixel or two, and is drawn as a ball until it is selected
-_MOST_VERTICES = 300_000  # of all the defects together
+_MOST_VERTICES = 150_000  # of all the defects together
 _SMOOTHING = 1.0  # samples, which takes out the voxels' steps
 _MARGIN = 2  # samples of air around a mask
 _THINNEST = 0.1  # of the field in a voxel that smoothing would lose, so that a thin crack stays whole

@@ -1,4 +1,4 @@
-/** What is drawn over a slice in the screen's own pixels: the crosshair, the axes, the scale bar and the ruler. */
+/** What is drawn over a slice in the screen's own pixels: the axes, the scale bar and the ruler. */
 
 import { grid, measured, SELECTED } from "./state.js";
 
@@ -29,14 +29,9 @@ export function label(context, text, { x, y }, colour = "white") {
   context.fillText(text, x, y);
 }
 
-/** Draw where the other two slices lie, with a hole that leaves the voxel in view, and name the axes.
- * @param {Context} context @param {Point} at @param {number} hole @param {string} across @param {string} up */
-export function drawCrosshair(context, { x, y }, hole, across, up) {
+/** @param {Context} context @param {string} across @param {string} up */
+export function nameAxes(context, across, up) {
   const { clientWidth: width, clientHeight: height } = context.canvas;
-  context.globalAlpha = 0.6;
-  strokeLines(context, AXIS_COLOURS[across[0]], 1, [x, y - hole, x, -height], [x, y + hole, x, 2 * height]);
-  strokeLines(context, AXIS_COLOURS[up[0]], 1, [x - hole, y, -width, y], [x + hole, y, 2 * width, y]);
-  context.globalAlpha = 1;
   label(context, `${across} →`, { x: width - 26, y: height - 17 }, AXIS_COLOURS[across[0]]);
   label(context, `${up} ↑`, { x: 24, y: 17 }, AXIS_COLOURS[up[0]]);
 }

@@ -25,9 +25,10 @@ export function greyPicture(plane, { level, width }) {
   const { values } = plane;
   const [black, gain] = [level - width / 2, 255 / width];
   return picture(plane, (pixels) => {
+    const words = new Int32Array(pixels.buffer);
     for (let at = 0; at < values.length; at++) {
-      pixels[4 * at] = pixels[4 * at + 1] = pixels[4 * at + 2] = (values[at] - black) * gain;
-      pixels[4 * at + 3] = Number.isNaN(values[at]) ? 0 : 255;
+      const tone = Math.min(Math.max((values[at] - black) * gain + 0.5, 0), 255);
+      if (tone >= 0) words[at] = 0xff000000 | ((tone | 0) * 0x010101);
     }
   });
 }

@@ -9,6 +9,7 @@ import { clamp, colourOf, grid, MARK, MOST_ZOOM, on, position, SELECTED, select,
 /** @typedef {import("./server.js").Numbers} Numbers */
 /** @typedef {{ solid: import("./solids.js").Solid, places: Float32Array, numbers: Numbers }} Defects */
 
+const REST = 250; // milliseconds without a step, after which this view follows the slices
 const GLASS = "#a9bdd6";
 const diagonal = Math.hypot(...grid.shape.map((side, axis) => side * grid.spacing[axis]));
 
@@ -56,10 +57,13 @@ export class Scene {
     this.drawn = "";
 
     this.redraw = onNextFrame(() => this.draw());
-    on(
-      ["review", "selection", "view"],
-      oneAtATime(() => this.load()),
-    );
+    const load = oneAtATime(() => this.load());
+    let rest = 0;
+    on(["review", "selection"], load);
+    on(["view"], () => {
+      clearTimeout(rest);
+      rest = setTimeout(load, REST);
+    });
     new ResizeObserver(this.redraw).observe(this.canvas);
     onPointer(
       this.overlay,

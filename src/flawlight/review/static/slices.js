@@ -1,7 +1,7 @@
 /** A slice view. The three share their cursor, centre, zoom and contrast through `state`. */
 
-import { drawCrosshair, drawRuler, drawScaleBar } from "./annotations.js";
-import { cleared, find, onNextFrame, onPointer } from "./dom.js";
+import { AXIS_COLOURS, drawRuler, drawScaleBar, nameAxes } from "./annotations.js";
+import { cleared, find, make, onNextFrame, onPointer } from "./dom.js";
 import { gapPicture, greyPicture, heatPicture, linesPath, Outlines } from "./layers.js";
 import { getArrays, oneAtATime } from "./server.js";
 import { change, clamp, colourOf, grid, isSame, MOST_ZOOM, on, SELECTED, select, state, voxelAt } from "./state.js";
@@ -59,6 +59,14 @@ export class SliceView {
     /** @type {{ picture: OffscreenCanvas, contrast: object } | null} */
     this.grey = null;
     this.asked = "";
+    /** What the canvas was last drawn from. @type {unknown[]} */
+    this.shown = [];
+    const arms = [this.across, this.across, this.up, this.up].map((named) => {
+      const arm = make("i", {});
+      arm.style.background = AXIS_COLOURS[grid.names[named][0]];
+      return arm;
+    });
+    this.crosshair = element.appendChild(make("span", { className: "crosshair" }, ...arms));
 
     const redraw = onNextFrame(() => this.draw());
     const load = oneAtATime(async () => {
@@ -216,17 +224,28 @@ export class SliceView {
     };
   }
 
+  /** A step in another view only moves the crosshair, which is not on the canvas and so costs no drawing. */
   draw() {
-    if (!this.canvas.clientWidth) return;
-    const context = cleared(this.canvas);
-    if (this.plane) {
-      this.drawPictures(context, this.plane);
-      this.drawPaths(context, this.plane);
-      this.caption(this.plane);
-    }
-    if (state.layers.has("gaps")) this.drawGaps(context);
+    const { canvas, plane } = this;
+    if (!canvas.clientWidth) return;
+    const { x, y } = this.onScreen(state.cursor);
     const hole = Math.max(14, state.selected?.type === "defect" ? 0.6 * state.selected.size * scale() : 0);
-    drawCrosshair(context, this.onScreen(state.cursor), hole, grid.names[this.across], grid.names[this.up]);
+    for (const [name, pixels] of Object.entries({ x, y, hole })) {
+      this.crosshair.style.setProperty(`--${name}`, `${Math.round(pixels)}px`);
+    }
+    if (plane) this.caption(plane);
+    const { contrast, centre, selected, review, ruler, cursor, layers } = state;
+    const size = `${scale()} ${canvas.clientWidth} ${canvas.clientHeight} ${layers.has("gaps")}`;
+    const shown = [plane, contrast, centre, selected, review, ruler, ruler && cursor, size];
+    if (shown.every((one, at) => one === this.shown[at])) return;
+    this.shown = shown;
+    const context = cleared(canvas);
+    if (plane) {
+      this.drawPictures(context, plane);
+      this.drawPaths(context, plane);
+      if (layers.has("gaps")) this.drawGaps(context, plane.query.index);
+    }
+    nameAxes(context, grid.names[this.across], grid.names[this.up]);
     if (state.ruler) drawRuler(context, this.onScreen(state.ruler.from), this.onScreen(state.ruler.to ?? state.cursor));
     drawScaleBar(context, scale());
   }
@@ -264,9 +283,8 @@ export class SliceView {
     }
   }
 
-  /** Draw the box of each gap that this slice runs through. @param {CanvasRenderingContext2D} context */
-  drawGaps(context) {
-    const index = state.cursor[this.axis];
+  /** Draw the box of each gap that this slice runs through. @param {CanvasRenderingContext2D} context @param {number} index */
+  drawGaps(context, index) {
     context.setLineDash([5, 4]);
     for (const { ends, number, cleared: isCleared } of state.review?.gaps ?? []) {
       const isSelected = isSame(state.selected, { type: "gap", number });
