@@ -241,6 +241,14 @@ def test_references_of_one_part_become_its_nominal_shape(tmp_path):
     assert shape_of(chipped) == ["missing material"]  # one flawed reference does not make it design
 
 
+def test_a_model_for_any_shape_keeps_none():
+    assert (
+        not VolumeDetector(detector="contrast")
+        .fit([scan(seed=10), scan(seed=12)], any_shape=True)
+        .model.nominal
+    )
+
+
 def shape_from(*volumes):
     return mean_shape([prepare(volume, temporary_work()) for volume in volumes], temporary_work())
 

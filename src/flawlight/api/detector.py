@@ -26,6 +26,7 @@ from flawlight.volumes.lessons import Lesson
 from flawlight.volumes.machines import machine_for
 from flawlight.volumes.model import Model
 from flawlight.volumes.nominal.designed import as_designed
+from flawlight.volumes.nominal.mean_shape import mean_shape
 from flawlight.volumes.nominal.references import References
 from flawlight.volumes.nominal.shape import Nominal
 from flawlight.volumes.nominal.start import GivenPose, as_pose
@@ -65,6 +66,7 @@ class VolumeDetector:
         truth: GivenScan | Iterable[GivenScan | None] | None = None,
         *,
         cad: str | os.PathLike[str] | None = None,
+        any_shape: bool = False,
         false_calls: float | None = None,
         progress: Progress = silent,
     ) -> Self:
@@ -81,6 +83,7 @@ class VolumeDetector:
             truth: A mask of the defects, or None, for each scan. Masks calibrate the probabilities; without
                 any, implanted defects do.
             cad: The part's drawing, for the model to keep in place of the scans' mean shape.
+            any_shape: Keep no shape, so that a model of coupons can inspect other parts of their material.
             false_calls: The rate to allow in each sound part.
             progress: Told each stage's name, and how much of it is done.
 
@@ -98,6 +101,8 @@ class VolumeDetector:
             raise InputError(f"false calls must be a rate above 0, such as 0.05, not {false_calls}")
         if truth is not None and any(isinstance(one, Inspection) for one in given):
             raise InputError("truth does not go with reviewed results, whose decisions are their labels")
+        if any_shape and cad:
+            raise InputError("a model for parts of any shape cannot keep a drawing; leave out one of the two")
         if not volumes:
             raise InputError("fit needs at least one scan")
         truths = [
@@ -109,7 +114,9 @@ class VolumeDetector:
             prepared.append(_prepared(one))
         progress("Finding the part", len(volumes), len(volumes))
         work = temporary_work(progress=progress)
-        prepared, nominal, designs = with_nominal(prepared, drawing, work)
+        prepared, nominal, designs = with_nominal(
+            prepared, None if any_shape else drawing or mean_shape(prepared, work)
+        )
         lessons = [
             Lesson(one.found, design) if isinstance(one, Inspection) else None
             for one, design in zip(given, designs, strict=True)

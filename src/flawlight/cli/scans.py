@@ -30,6 +30,9 @@ def fit(
         ),
     ] = None,
     cad: options.Cad = None,
+    any_shape: Annotated[
+        bool, Option("--any-shape", help="Keep no shape, to inspect parts of other shapes with this model.")
+    ] = False,
     false_calls: Annotated[
         float | None, Option(metavar="RATE", help="To allow in each sound part, such as 0.05.")
     ] = None,
@@ -64,15 +67,15 @@ def fit(
 
     learner = VolumeDetector(**options.recipe(given))
     with progress_bars() as progress:
-        learner.fit(volumes, masks, cad=cad, false_calls=false_calls, progress=progress).save(
-            out, force=force
-        )
+        learner.fit(
+            volumes, masks, cad=cad, any_shape=any_shape, false_calls=false_calls, progress=progress
+        ).save(out, force=force)
     source = f"the labels of {sum(map(bool, masks))}" if masks else "implanted defects"
     print(f"Learnt from {count(len(volumes), 'scan')}, and calibrated on {source}.")
     if learner.model and (nominal := learner.model.nominal):
         kept = printable(nominal.name) if cad else "the mean shape of these scans, which show one part"
         print(f"Each part will be compared with {kept}.")
-    elif learner.model and len(volumes) > 1 and getattr(volumes[0], "first_layer", None) is None:
+    elif not any_shape and len(volumes) > 1 and getattr(volumes[0], "first_layer", None) is None:
         print("The scans do not show one part, so shapes will not be compared. Give --cad to compare them.")
     if learner.model and (cavities := learner.model.references.designed_cavities):
         print(f"Cavities that every reference scan has, which will not be called: {len(cavities)}")

@@ -25,7 +25,6 @@ from flawlight.volumes.detectors.choosing import Scorer, make_scorer, train
 from flawlight.volumes.lessons import Lesson, artefacts_in
 from flawlight.volumes.model import Model
 from flawlight.volumes.nominal.design import Design, place, with_design
-from flawlight.volumes.nominal.mean_shape import mean_shape
 from flawlight.volumes.nominal.references import Reference, References
 from flawlight.volumes.nominal.shape import Nominal
 from flawlight.volumes.recipe import Recipe
@@ -97,22 +96,22 @@ def fit(
 
 
 def with_nominal(
-    scans: Sequence[Scan], drawing: Nominal | None, work: Work
+    scans: Sequence[Scan], nominal: Nominal | None
 ) -> tuple[list[Scan], Nominal | None, list[Design | None]]:
     """Return reference scans without their designed openings, their nominal shape, and its place in each.
 
-    The shape is their drawing, or else their mean shape if they show one part.
+    A drawing that states no unit gets the one in which it fits the first scan.
 
     Raises:
         InputError: If a scan does not show the part in the drawing.
     """
-    nominal, designed = drawing or mean_shape(scans, work), []
+    designed: list[Scan] = []
     designs: list[Design | None] = []
     if not nominal:
         return list(scans), None, [None] * len(scans)
     for scan in scans:
         design = place(nominal, scan)
-        if drawing and not design.matches:
+        if nominal.source == "drawing" and not design.matches:
             raise InputError(
                 f"{scan.volume.name}: is not the part in the drawing: {design.problems[0].detail}"
             )

@@ -19,7 +19,8 @@ REASONS = {
     "saturated": "The material is clipped to the brightest grey value, which hides all but open voids. "
     "Export the scan again with its whole grey range",
     "another shape": "The part is not its nominal shape. Check that this is the right part, with the right "
-    "drawing or model and the right voxel size",
+    "drawing or model and the right voxel size. A model for parts of several shapes needs "
+    "--any-shape",
     "ambiguous pose": "The part fits its nominal shape equally well in poses that put its features in "
     "different places. Give --pose, or scan the features that tell them apart",
     "unlike the references": "The scan is unlike the training scans. Calls may be missed or false, so fit on "
