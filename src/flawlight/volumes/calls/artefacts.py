@@ -32,9 +32,12 @@ MAY_BE_AN_ARTEFACT = pl.col("score").is_not_null() & ~pl.col("through").fill_nul
 """Neither a finding of shape nor a call that cuts through something is ever taken for one."""
 
 _FAINTEST = 0.1  # the least probability of a candidate that counts in a verdict
-_ALIKE = 0.3  # the greatest distance between two looks of one artefact
+_ALIKE = 0.3  # the greatest distance between the looks of two dismissed calls that are one artefact
+_SAME_LOOK = (
+    0.12  # noise moves a look by less; from about 0.17 on, lack of fusion looks like a piece of a ring
+)
 _SAME_PLACE = 3.0  # voxels
-_LONGER, _SLACK = 1.25, 2.0  # times as long, and voxels more: beyond that, a crack may run from it
+_STRETCH, _SLACK = 0.15, 1.0  # of its length, and voxels more: a longer call may have a crack running from it
 _CLEAR_OF = 0.8  # of the distance to the look of a confirmed defect
 _IMPLANTS, _ATTEMPTS = 1500, 20  # in all, and for each crop
 # The share of real defects that may look like an artefact. About a tenth of a part is at one artefact's
@@ -50,7 +53,7 @@ class Artefact(BaseModel):
     look: tuple[float, ...] = Field(min_length=LOOK_LENGTH, max_length=LOOK_LENGTH)
     tolerance: float
     """How far the look of a call may be from this."""
-    longest: float
+    length: float
     anchor: Anchor
     place: tuple[float, float, float]
 
@@ -114,7 +117,7 @@ def without_artefacts(
         is_known |= (
             (np.linalg.norm(seen.looks - one.look, axis=1) <= one.tolerance)
             & (np.linalg.norm(seen.places[one.anchor] - one.place, axis=1) <= _SAME_PLACE)
-            & (seen.lengths <= _LONGER * one.longest + _SLACK)
+            & (np.abs(seen.lengths - one.length) <= _STRETCH * one.length + _SLACK)
         )
     known = replace(found, table=table.filter(pl.Series(is_known)))
     kept = replace(found, table=found.table.filter(~pl.col("row").is_in(known.table["row"].to_list())))
@@ -147,19 +150,18 @@ def recurring(
             tolerances = _tolerances(looks[rows], defects, confirmed, _MISTAKEN[anchor]) if len(rows) else ()
         else:
             rows = np.flatnonzero(mates.any(axis=1))
-            tolerances = np.full(len(rows), _ALIKE)
+            tolerances = np.full(len(rows), _SAME_LOOK)
             in_place |= mates
         for row, tolerance in zip(rows, tolerances, strict=True):
             values: dict[str, Any] = {"look": looks[row].round(4), "place": places[row].round(2)}
-            longest = max(lengths[row], lengths[mates[row]].max())
-            artefacts.append(Artefact(**values, tolerance=tolerance, longest=longest, anchor=anchor))
+            artefacts.append(Artefact(**values, tolerance=tolerance, length=lengths[row], anchor=anchor))
     return tuple(artefacts)
 
 
 def _tolerances(looks: np.ndarray, defects: np.ndarray, confirmed: np.ndarray, mistaken: float) -> np.ndarray:
     """Return how far each look may reach, so that together they take in only that share of the defects."""
     apart = cdist(looks, defects)
-    reach = np.clip(np.quantile(apart, mistaken, axis=1), 1e-9, _ALIKE)
+    reach = np.clip(np.quantile(apart, mistaken, axis=1), 1e-9, _SAME_LOOK)
     reach *= min(np.quantile((apart / reach[:, None]).min(axis=0), mistaken), 1)
     return np.minimum(reach, _CLEAR_OF * cdist(looks, confirmed).min(axis=1, initial=np.inf))
 
