@@ -10,8 +10,8 @@ Each simulated part has 20 real defects, which may touch its artefacts. Those li
 - zinger: a bright spot with a dark halo, anywhere.
 
 A model is fitted on two sound parts that have no artefact. It inspects two parts that have, whose calls on
-the artefacts are dismissed. A second model is fitted on all four, and the two are compared on new parts. Shapes
-are not compared, since that would take most of the time.
+the artefacts are dismissed. A second model is fitted on all four, and the two are compared on new parts.
+Shapes are not compared, since that would take most of the time.
 """
 
 import sys

@@ -40,7 +40,7 @@ def look_of(residual: np.ndarray, part: np.ndarray, mask: np.ndarray) -> tuple[n
 
 
 def length_of(residual: np.ndarray, part: np.ndarray, mask: np.ndarray) -> float:
-    """Return the length in voxels of what a mask outlines, with all that runs on from it at half its height."""
+    """Return the length in voxels of what a mask outlines, with all that adjoins it at half its height."""
     height = smoothed(residual * (eroded(part) | mask), _SCALES[0])
     peak = height[mask][np.abs(height[mask]).argmax()]
     pieces = label(mask | (height * np.sign(peak) > abs(peak) / 2))[0]
