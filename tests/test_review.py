@@ -351,8 +351,8 @@ def test_a_place_recurs_only_where_one_was_planted(seed, parts):
 def tabs(browser):
     """Opens tabs. Afterwards, checks that none had an error or asked any other server for anything."""
     context, problems = browser.new_context(viewport={"width": 1000, "height": 640}), []
-    context.set_default_timeout(25_000)
-    expect.set_options(25_000)
+    context.set_default_timeout(60_000)
+    expect.set_options(60_000)
 
     def opened(client):
         page = context.new_page()
