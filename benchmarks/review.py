@@ -34,15 +34,19 @@ PORES = 98  # in each of 512 blocks, which makes 50,176
 RULES = {"max_diameter": "0.15 mm", "max_porosity": "0.2 %"}
 STEPS = 11
 
-# The time from a key until the view has drawn the next slice.
-STEP = """async (view, key) => {
-  const start = performance.now();
-  const before = view.dataset.slice;
-  dispatchEvent(new KeyboardEvent("keydown", { key }));
-  await new Promise((done) =>
-    new MutationObserver((_, watch) => view.dataset.slice !== before && done(watch.disconnect()))
-      .observe(view, { attributes: true }));
-  return performance.now() - start;
+# The times from a key until the view has drawn the next slice.
+STEP = """async (view, [key, count]) => {
+  const times = [];
+  while (times.length < count) {
+    const [start, before] = [performance.now(), view.dataset.slice];
+    dispatchEvent(new KeyboardEvent("keydown", { key }));
+    await new Promise((done) =>
+      new MutationObserver((_, watch) => view.dataset.slice !== before && done(watch.disconnect()))
+        .observe(view, { attributes: true }));
+    times.push(performance.now() - start);
+    await new Promise((done) => setTimeout(done));
+  }
+  return times;
 }"""
 
 
@@ -147,7 +151,7 @@ def time_steps(page: Page, when: str) -> None:
         view = page.locator(f"#view-{axis}")
         is_low = view.locator("input").evaluate("slider => slider.value < slider.max / 2")
         before = processor_time()
-        times = [view.evaluate(STEP, "ArrowUp" if is_low else "ArrowDown") for _ in range(STEPS)]
+        times = view.evaluate(STEP, ["ArrowUp" if is_low else "ArrowDown", STEPS])
         work = 1000 * (processor_time() - before) / STEPS
         figures.append(
             f"{axis} {statistics.median(times):.0f} ms (at worst {max(times):.0f}, CPU {work:.0f})"
@@ -216,7 +220,7 @@ def build(folder: Path, side: int) -> None:
 
 def main(folder: Path, side: int = 1024) -> None:
     scan, saved, result = folder / "scan.tif", folder / "saved", folder / "result"
-    scans = {name: folder / f"{name}.tif" for name in ("uncompressed", "compressed")}
+    scans = {name: folder / f"{name}.tif" for name in ("compressed", "uncompressed")}
     if not scans["uncompressed"].exists():
         build(folder, side)
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]

@@ -154,4 +154,6 @@ def issue_pdf(session: Session, issue: Issue) -> bytes:
 
 
 def _pdf(result: Inspection, issue: Issue) -> bytes:
-    return pdf_bytes(result, **issue.model_dump(include=_DETAILS), logo=issue.logo and issue.logo.content)
+    return pdf_bytes(
+        result, **issue.model_dump(include=_DETAILS), logo=issue.logo.content if issue.logo else None
+    )

@@ -32,7 +32,8 @@ class Overlays:
 
     def of(self, result: Inspection, box: Box, axis: int, layers: Sequence[str]) -> Arrays:
         """Return the arrays of some layers, in a box of the uncropped scan that is one voxel thick."""
-        arrays, (here, there) = {}, _shared(box, result.scan.roi)
+        arrays: Arrays = {}
+        here, there = _shared(box, result.scan.roi)
         is_inspected = sides(here).all()
         if "outlines" in layers and is_inspected:
             numbers = _laid(result.found.numbers[there], here, box).ravel()

@@ -72,7 +72,8 @@ def _measured(check: wording.Entry, summary: wording.Entry, numbers: Numbers) ->
 
 
 def _task(result: Inspection, task: Task, numbers: Numbers) -> dict[str, Any]:
-    entry, rule = {"type": task.type, "number": task.number}, _rule(vars(task.check))
+    entry: dict[str, Any] = {"type": task.type, "number": task.number}
+    rule = _rule(vars(task.check))
     if task.type == "gap":
         title = _gap(result, task.number)["title"]
         return entry | {"title": title, "why": f"It could hide a breach. {rule}", "outcome": "review"}

@@ -48,7 +48,7 @@ class Session:
         self._is_misled = False
         """Whether a scan was shown that has failed its check, and the page has not been told yet."""
         with suppress(InputError):  # it is tried again once the result is loaded, and then reported
-            self.copies = (scan := self.glance.scan(folder)) and ScanCopies(scan)
+            self.copies = ScanCopies(scan) if (scan := self.glance.scan(folder)) else None
         if not self.copies:
             self.start()
 
