@@ -21,6 +21,7 @@ def ours(layer: VariationalCircuit, x: torch.Tensor) -> Step:
 
 
 def lightning(layer: VariationalCircuit, x: torch.Tensor) -> Step:
+    """Its fastest way: one batched call in single precision, with the device's own adjoint product."""
     import pennylane as qml
 
     wires = range(layer.qubits)
@@ -33,7 +34,7 @@ def lightning(layer: VariationalCircuit, x: torch.Tensor) -> Step:
     def circuit(inputs: torch.Tensor, angles: torch.Tensor) -> list:
         for wire in wires:
             qml.Hadamard(wire)
-            qml.RY(inputs[wire], wire)
+            qml.RY(inputs[:, wire], wire)
         for row in angles:
             for pair in layer.circuit.before:
                 qml.CNOT(pair)
@@ -42,7 +43,7 @@ def lightning(layer: VariationalCircuit, x: torch.Tensor) -> Step:
         return [qml.expval(qml.PauliZ(wire)) for wire in wires]
 
     def step() -> list[np.ndarray]:
-        loss = sum(torch.stack(circuit(one, layer.angles)).square().sum() for one in math.pi / 2 * x.tanh())
+        loss = torch.stack(circuit(math.pi / 2 * x.tanh(), layer.angles)).square().sum()
         return [grad.numpy() for grad in torch.autograd.grad(loss, (x, layer.angles))]
 
     return step
