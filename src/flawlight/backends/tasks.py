@@ -14,8 +14,7 @@ from flawlight.circuits.loaders import Loader, LoaderKind
 from flawlight.circuits.programs import Program, unary_program, variational_program
 from flawlight.errors import InputError
 from flawlight.kernels import variational
-from flawlight.kernels.givens import plan, rotate
-from flawlight.kernels.wiring import wiring
+from flawlight.kernels.givens import rotated
 
 Outcomes = tuple[np.ndarray, np.ndarray]
 """One circuit's distinct outcomes as (outcome, wire) bits, and the share of the shots that gave each."""
@@ -55,15 +54,9 @@ class UnaryTask:
         return Loader(self.loader, self.circuit.wires).angles(self.inputs)
 
     def ideal(self) -> np.ndarray:
-        n = self.circuit.wires
-        every = np.arange(n, dtype=np.int32)
-        steps, states = plan(self.circuit.pairs, every, n, False), self.inputs / self._loaded[1][:, None]
-        y = np.array(
-            [
-                states @ rotate(np.cos(one), np.sin(one), steps, every, n).T
-                for one in self.angles.astype(float)
-            ]
-        )
+        """Return the exact shares."""
+        n, states = self.circuit.wires, self.inputs / self._loaded[1][:, None]
+        y = np.array([rotated(self.circuit.code, states, one) for one in self.angles.astype(float)])
         return (
             np.stack([(y + sign / np.sqrt(n)) / 2 for sign in (1, -1)] if self.signed else [y], axis=2) ** 2
         )
@@ -135,15 +128,15 @@ class ExpectationTask:
 
     def sampled(self, shots: int, rng: np.random.Generator) -> np.ndarray:
         """Whole outcomes are drawn, so the wires' errors are correlated as they are on a device."""
-        wires, z = wiring(self.ansatz), np.empty((len(self.angles), *self.inputs.shape))
-        step = max(_AMPLITUDES_AT_ONCE >> wires.width, 1)
+        bits, z = variational.wire_bits(self.ansatz), np.empty((len(self.angles), *self.inputs.shape))
+        step = max(_AMPLITUDES_AT_ONCE >> (bits.max() + 1), 1)
         for setting, angles in enumerate(self.angles):
             for start in range(0, len(self.inputs), step):
                 states = variational.expectations(
                     self.ansatz, self.inputs[start : start + step], angles, keep_states=True
                 )[1]
                 shares = _sample(states.astype(float) ** 2, shots, rng)
-                for wire in np.argsort(-wires.bits):  # the top bit first
+                for wire in np.argsort(-bits):  # the top bit first
                     low, high = np.split(shares, 2, axis=1)
                     z[setting, start : start + step, wire], shares = (low - high).sum(axis=1), low + high
         return z

@@ -13,25 +13,44 @@ Layout = Literal["pyramid", "butterfly", "brick", "x"]
 _Placed = tuple[Gate, int]
 
 
-def orthogonal_circuit(inputs: int, outputs: int, layout: Layout) -> Circuit:
-    """The circuit of an orthogonal layer. Every gate in it affects the output.
+def orthogonal_circuit(inputs: int, outputs: int, layout: Layout | Circuit) -> Circuit:
+    """Return the circuit of an orthogonal layer.
 
-    A widening layer is the transpose of the narrowing one: the same gates, last to first.
+    In a named layout every gate affects the output, and a widening layer has the narrowing one's gates,
+    last to first.
+
+    Args:
+        inputs: The number of input features.
+        outputs: The number of output features.
+        layout: A layout's name, or a circuit of your own, which is returned as it is.
+
+    Raises:
+        ValueError: If the layout is unknown or cannot have this shape.
 
     >>> orthogonal_circuit(4, 4, "butterfly").gates
     ((0, 2), (1, 3), (0, 1), (2, 3))
     """
-    return _build(inputs, outputs, layout)[0]
+    if not isinstance(layout, Circuit):
+        return _build(inputs, outputs, layout)[0]
+    if (len(layout.inputs), len(layout.outputs)) != (inputs, outputs):
+        raise ValueError(f"the layer has {inputs} inputs and {outputs} outputs, but its layout is {layout}")
+    return layout
 
 
-def random_angles(inputs: int, outputs: int, layout: Layout, rng: np.random.Generator) -> np.ndarray:
-    """Starting angles at which every input matters.
+def random_angles(inputs: int, outputs: int, layout: Layout | Circuit, rng: np.random.Generator) -> np.ndarray:
+    """Return starting angles at which every input matters.
 
     Uniform angles would halve the signal's power at each gate of a chain, leaving distant wires
     without gradient. Here a gate of reach m has density |sin t|^(m-1), which for the pyramid makes
-    the rows uniformly random directions.
+    the rows uniformly random directions. A circuit of your own gets uniform angles.
+
+    Args:
+        inputs: The number of input features.
+        outputs: The number of output features.
+        layout: A layout's name, or a circuit.
+        rng: Where the angles are drawn from.
     """
-    reach = _build(inputs, outputs, layout)[1]
+    reach = np.ones(len(layout.gates)) if isinstance(layout, Circuit) else _build(inputs, outputs, layout)[1]
     passed = np.sqrt(rng.chisquare(reach)) * rng.choice([-1, 1], len(reach))
     return np.arctan2(passed, rng.standard_normal(len(reach)))
 
@@ -39,7 +58,9 @@ def random_angles(inputs: int, outputs: int, layout: Layout, rng: np.random.Gene
 @lru_cache(maxsize=64)
 def _build(inputs: int, outputs: int, layout: Layout) -> tuple[Circuit, np.ndarray]:
     if layout not in get_args(Layout):
-        raise ValueError(f"unknown layout {layout!r}: choose from {', '.join(get_args(Layout))}")
+        raise ValueError(
+            f"unknown layout {layout!r}: choose from {', '.join(get_args(Layout))}, or give a Circuit"
+        )
     if min(inputs, outputs) < 1:
         raise ValueError(f"a layer needs at least one input and one output, not {inputs} and {outputs}")
     n, d = max(inputs, outputs), min(inputs, outputs)

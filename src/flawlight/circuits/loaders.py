@@ -27,10 +27,12 @@ class Loader:
 
     @property
     def start(self) -> int:
+        """The wire that is set first."""
         return (self.wires - 1) // 2 if self.kind == "semi-diagonal" else 0
 
     @property
     def gates(self) -> tuple[Gate, ...]:
+        """The RBS gates in time order."""
         if self.kind == "parallel":
             spans, gates = [(0, self.wires)], []
             for low, high in spans:  # breadth first: the list grows as it is walked
@@ -43,7 +45,7 @@ class Loader:
         return tuple(gate for *_, gate in sorted(upward + downward))
 
     def angles(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For `vectors` (..., wires): the gates' angles, and the lengths that multiply the states back.
+        """Return the gates' angles for `vectors` (..., wires), and the lengths that restore the vectors.
 
         One wire has no gate to give it a sign, so there the length carries it.
         """

@@ -1,17 +1,20 @@
 """Whole circuits as lists of common gates, which the Qiskit, OpenQASM and Quil adapters translate."""
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from flawlight.circuits.ansatz import Ansatz
+from flawlight.circuits.ansatz import ROTATIONS, Ansatz
 from flawlight.circuits.circuit import Circuit, Gate
 from flawlight.circuits.loaders import Loader
 
 
 class Step(NamedTuple):
+    """One gate of a program."""
+
     name: Literal["x", "h", "cx", "cz", "ry", "rbs"]
     wires: tuple[int, ...]
     angle: float = 0.0
@@ -21,21 +24,25 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Program:
+    """Gates in time order, on wires that all start at 0. An angle may be left open as a slot."""
+
     wires: int
     steps: tuple[Step, ...]
 
     @property
     def slots(self) -> int:
+        """How many values a row needs."""
         return max((step.slot + 1 for step in self.steps if step.slot is not None), default=0)
 
     def filled(self, row: np.ndarray) -> "Program":
+        """Return the program with each slot's angle taken from the row."""
         steps = (
             s if s.slot is None else Step(s.name, s.wires, s.angle * float(row[s.slot])) for s in self.steps
         )
         return Program(self.wires, tuple(steps))
 
     def plain(self) -> "Program":
-        """With each RBS gate as two CNOTs, two Hadamards and two rotations."""
+        """Return the program with each RBS gate as two CNOTs, two Hadamards and two rotations."""
         steps = []
         for step in self.steps:
             if step.name == "rbs":
@@ -48,7 +55,7 @@ class Program:
 
 
 def unary_program(circuit: Circuit, loader: Loader, signed: bool) -> Program:
-    """A loader and then the layer. The slots are the loader's angles and then the layer's.
+    """Return a loader and then the layer. The slots are the loader's angles and then the layer's.
 
     The `signed` form has one more wire, the last. It interferes the output y with the uniform vector,
     so that P(ancilla 0, wire j) - P(ancilla 1, wire j) = y_j / sqrt(wires).
@@ -67,21 +74,18 @@ def unary_program(circuit: Circuit, loader: Loader, signed: bool) -> Program:
 
 
 def variational_program(ansatz: Ansatz) -> Program:
-    """The slots are the input angles, and then the layers' angles by layer and wire."""
-    n = ansatz.qubits
-
-    def turns(layer: int) -> list[Step]:
-        return [Step("ry", (wire,), 1, layer * n + wire) for wire in range(n)]
-
-    steps = [Step("h", (wire,)) for wire in range(n)] + turns(0)
-    for layer in range(1, ansatz.depth + 1):
-        steps += [Step("h", (0,))] * ansatz.hadamard + [Step("cx", gate) for gate in ansatz.before]
-        steps += turns(layer) + [Step("cx", gate) for gate in ansatz.after]
-    return Program(n, tuple(steps))
+    """Return an ansatz's whole circuit. The slots are the input angles, and then each layer's angles."""
+    wires, slots = range(ansatz.qubits), itertools.count()
+    gates = [*((name, wire) for name in ("h", "ry") for wire in wires), *ansatz.gates * ansatz.depth]
+    steps = (
+        Step(name, tuple(on), 1, next(slots)) if name in ROTATIONS else Step(name, tuple(on))
+        for name, *on in gates
+    )
+    return Program(ansatz.qubits, tuple(steps))
 
 
 def fbs_steps(gates: Iterable[Gate]) -> tuple[Step, ...]:
-    """Fermionic beam splitters: RBS gates whose sine changes sign with each set wire between their two."""
+    """Return fermionic beam splitters: RBS gates whose sine is negated by each set wire that they span."""
     steps = []
     for slot, (i, j) in enumerate(gates):
         parity = [Step("cz", (between, i)) for between in range(min(i, j) + 1, max(i, j))]

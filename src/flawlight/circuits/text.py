@@ -6,6 +6,7 @@ _QUIL = {"x": "X", "h": "H", "cx": "CNOT", "cz": "CZ", "ry": "RY"}
 
 
 def qasm_text(program: Program, measure: bool) -> str:
+    """Return the program as OpenQASM 3, with or without a measurement of every wire."""
     lines = ["OPENQASM 3.0;", 'include "stdgates.inc";', f"qubit[{program.wires}] q;"]
     for name, wires, angle, _ in program.plain().steps:
         lines.append(f"{name}{f'({angle!r})' * (name == 'ry')} {', '.join(f'q[{wire}]' for wire in wires)};")
@@ -13,6 +14,7 @@ def qasm_text(program: Program, measure: bool) -> str:
 
 
 def quil_text(program: Program, measure: bool) -> str:
+    """Return the program as Quil, with or without a measurement of every wire."""
     lines = [f"DECLARE ro BIT[{program.wires}]"] * measure
     for name, wires, angle, _ in program.plain().steps:
         lines.append(f"{_QUIL[name]}{f'({angle!r})' * (name == 'ry')} {' '.join(map(str, wires))}")

@@ -11,18 +11,14 @@ state's gradient `back`, and writes twice each angle's derivative into `grad[bit
 from typing import Any
 
 import numpy as np
-from numba import njit
 
-from flawlight.kernels.simd import LANE_BITS, LANES, flip, load, pick, splat, store, total
-
-kernel = njit(nogil=True, cache=True, error_model="numpy")
-_inlined = njit(forceinline=True)
+from flawlight.kernels.simd import LANE_BITS, LANES, flip, inlined, kernel, load, pick, splat, store, total
 
 LANE_SIGNS = 2 * (np.arange(LANES) >> np.arange(LANE_BITS)[:, None] & 1) - 1
 """(bit, lane): -1 where the lane's bit is clear, else 1."""
 
 
-@_inlined
+@inlined
 def _load_eight(state: np.ndarray, row: int, step: int) -> Any:
     a, b, c, d = row, row + step, row + 2 * step, row + 3 * step
     far = 4 * step
@@ -30,7 +26,7 @@ def _load_eight(state: np.ndarray, row: int, step: int) -> Any:
     return (*near, load(state, a + far), load(state, b + far), load(state, c + far), load(state, d + far))
 
 
-@_inlined
+@inlined
 def _turn_eight(
     state: np.ndarray, row: int, step: int, rows: Any, t: Any, u: Any, v: Any, scale: Any
 ) -> None:
@@ -61,7 +57,7 @@ def _turn_eight(
         store(state, row + (k + 4) * step, high + v * low)
 
 
-@_inlined
+@inlined
 def _three_turns(state: np.ndarray, turn: np.ndarray, bit: int, sign: int) -> Any:
     t, u, v = sign * turn[bit, 1], sign * turn[bit + 1, 1], sign * turn[bit + 2, 1]
     scale = turn[bit, 0] * turn[bit + 1, 0] * turn[bit + 2, 0]
@@ -153,7 +149,7 @@ def rotate_rows_adjoint(state: np.ndarray, back: np.ndarray, turn: np.ndarray, g
         grad[single] = total(first)
 
 
-@_inlined
+@inlined
 def _lane_turns(signs: np.ndarray, turn: np.ndarray, sign: int) -> Any:
     return (
         load(signs, 0) * splat(signs, sign * turn[0, 1]),
@@ -164,7 +160,7 @@ def _lane_turns(signs: np.ndarray, turn: np.ndarray, sign: int) -> Any:
     )
 
 
-@_inlined
+@inlined
 def _turn_lanes(x: Any, turns: Any) -> Any:
     x = x + turns[0] * flip(x, 0)
     x = (x + turns[1] * flip(x, 1)) * turns[4]  # scaled midway, since four large tangents would overflow

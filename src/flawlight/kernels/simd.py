@@ -8,18 +8,37 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 LANE_BITS = 4
 LANES = 1 << LANE_BITS
 
+kernel = njit(nogil=True, cache=True, error_model="numpy")
+"""Compiles a function that threads can run side by side, and keeps the result on disk."""
+
+inlined = njit(forceinline=True)
+"""Compiles a helper into its callers, so that its vectors stay in registers."""
+
 _INT = ir.IntType(32)
+_PAGE = 4096  # bytes
+_STAGGER = 17 * LANES  # keeps the buffers' rows out of each other's cache sets
+
+
+@kernel
+def aligned(size: int, slot: int, like: np.ndarray) -> np.ndarray:
+    """Return an empty array that starts on a cache line. Arrays used together take different slots, 0 to 3."""
+    memory = np.empty(size + _PAGE + 4 * _STAGGER, like.dtype)
+    start = -np.int64(memory.ctypes.data) % _PAGE // memory.itemsize + slot * _STAGGER
+    return memory[start : start + size]
 
 
 class Vector(types.Type):
+    """The Numba type of 16 numbers in one register."""
+
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         super().__init__(f"Vector({dtype})")
@@ -52,6 +71,8 @@ def load(_: Any, array: Any, row: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, row: Any, vector: Any) -> Any:
+    """Write the vector where `load` would read it."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[2], _pointer(context, builder, array, *values[:2]), align=4)
 
@@ -95,6 +116,8 @@ def pick(_: Any, vector: Any, lanes: Any) -> Any:
 
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         sums = values[0]
         for bit in range(LANE_BITS):
@@ -102,6 +125,18 @@ def total(_: Any, vector: Any) -> Any:
         return builder.extract_element(sums, _INT(0))
 
     return vector.dtype(vector), emit
+
+
+@intrinsic
+def fused(_: Any, left: Any, right: Any, addend: Any) -> Any:
+    """``left * right + addend`` as one instruction, where the choice of which product to fuse matters."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind, name = values[0].type, f"llvm.fmuladd.v{LANES}f{left.dtype.bitwidth}"
+        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name)
+        return builder.call(function, values)
+
+    return left(left, left, left), emit
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:

@@ -3,29 +3,40 @@
 Every gate is real, so the state is too. Each sample is taken through the whole circuit before the next,
 which keeps its state in cache. Arrays are indexed by bit, as `wiring` lays the wires out:
 
-    starts    (sample, bit, 2)   cos and tan of half the angle that prepares the bit from |0>
+    start     (bit, 2)   cos and tan of half the angle that prepares the bit from |0>
     turns     (layer + 1, bit, 2)   the same for each layer, and last for a layer that does nothing
 """
+
+import math
 
 import numpy as np
 
 from flawlight.kernels.rotations import (
-    kernel,
+    LANE_SIGNS,
     move_and_rotate_lanes,
     move_and_rotate_lanes_adjoint,
     rotate_rows,
     rotate_rows_adjoint,
 )
-from flawlight.kernels.simd import LANE_BITS, LANES, load, splat, store, total
+from flawlight.kernels.simd import LANE_BITS, LANES, aligned, kernel, load, splat, store, total
 
-_STAGGER = 17 * LANES  # keeps the buffers' rows out of each other's cache sets
+
+_LEAST_COSINE = 1e-9  # keeps products of tangents within float32
 
 
 @kernel
-def _buffer(size: int, slot: int, like: np.ndarray) -> np.ndarray:
-    memory = np.empty(size + 4096 + 4 * _STAGGER, like.dtype)
-    start = -np.int64(memory.ctypes.data) % 4096 // memory.itemsize + slot * _STAGGER
-    return memory[start : start + size]
+def _turns(angles: np.ndarray, offset: float, width: int, bits: np.ndarray) -> np.ndarray:
+    """The cos and tan of half of each angle plus `offset`. Other bits, and one further row, do nothing."""
+    turns = np.zeros((len(angles) + 1, width, 2), angles.dtype)
+    turns[:, :, 0] = 1
+    least = _LEAST_COSINE if turns.itemsize == 4 else 0.0
+    for row in range(len(angles)):
+        for wire in range(len(bits)):
+            half = (angles[row, wire] + offset) / 2
+            cos = math.cos(half)
+            cos = math.copysign(least, cos) if abs(cos) < least else cos
+            turns[row, bits[wire], 0], turns[row, bits[wire], 1] = cos, math.sin(half) / cos
+    return turns
 
 
 @kernel
@@ -84,19 +95,21 @@ def _expect_adjoint(state: np.ndarray, back: np.ndarray, signs: np.ndarray, grad
 
 @kernel
 def forward(
-    starts: np.ndarray,
+    inputs: np.ndarray,
     states: np.ndarray,
     z: np.ndarray,
-    turns: np.ndarray,
+    angles: np.ndarray,
+    width: int,
+    bits: np.ndarray,
     sources: np.ndarray,
     lanes: np.ndarray,
-    signs: np.ndarray,
     hadamard: bool,
 ) -> None:
-    """Fill `z` (sample, bit), and `states` (sample, amplitude) unless that has no columns."""
-    size = 1 << starts.shape[1]
-    state, spare = _buffer(size, 0, z), _buffer(size, 1, z)
-    for sample in range(len(starts)):
+    """Fill `z` (sample, wire), and `states` (sample, amplitude) unless that has no columns."""
+    starts = _turns(inputs, np.pi / 2, width, bits)  # H|0> = RY(pi/2)|0>
+    turns, signs = _turns(angles, 0.0, width, bits), LANE_SIGNS.astype(z.dtype)
+    state, spare, by_bit = aligned(1 << width, 0, z), aligned(1 << width, 1, z), np.empty(width, z.dtype)
+    for sample in range(len(inputs)):
         _prepare(state, starts[sample])
         for turn in turns[:-1]:
             if hadamard:
@@ -110,32 +123,39 @@ def forward(
         kept = states[sample]
         for row in range(len(kept) // LANES):
             store(kept, row, load(state, row))
-        _expect(state, spare, signs, z[sample])
+        _expect(state, spare, signs, by_bit)
+        for wire in range(len(bits)):
+            z[sample, wire] = by_bit[bits[wire]]
 
 
 @kernel
 def adjoint(
     states: np.ndarray,
     grad_z: np.ndarray,
-    grads: np.ndarray,
-    turns: np.ndarray,
+    for_inputs: np.ndarray,
+    for_angles: np.ndarray,
+    angles: np.ndarray,
+    width: int,
+    bits: np.ndarray,
     sources: np.ndarray,
     lanes: np.ndarray,
-    signs: np.ndarray,
     hadamard: bool,
 ) -> None:
-    """Fill `grads` (sample, layer + 1, bit): each layer's angles, and last the preparing ones.
+    """Fill `for_inputs` (sample, wire) and `for_angles` (sample, layer, wire).
 
     Undoing the gates recovers every earlier state, so memory does not grow with depth.
     """
-    size = states.shape[1]
-    pair = _buffer(size, 0, grads), _buffer(size, 1, grads)
-    spare = _buffer(size, 2, grads), _buffer(size, 3, grads)
+    size, turns, signs = 1 << width, _turns(angles, 0.0, width, bits), LANE_SIGNS.astype(angles.dtype)
+    pair = aligned(size, 0, angles), aligned(size, 1, angles)
+    spare = aligned(size, 2, angles), aligned(size, 3, angles)
+    by_bit, grad = np.zeros(width, angles.dtype), np.empty((len(turns), width), angles.dtype)
     for sample in range(len(states)):
-        grad, kept = grads[sample], states[sample]
+        kept = states[sample]
         for row in range(size // LANES):
             store(pair[0], row, load(kept, row))
-        _expect_adjoint(pair[0], pair[1], signs, grad_z[sample])
+        for wire in range(len(bits)):
+            by_bit[bits[wire]] = grad_z[sample, wire]
+        _expect_adjoint(pair[0], pair[1], signs, by_bit)
         for layer in range(len(turns) - 2, -2, -1):
             if layer >= 0 and len(sources) > 1:
                 move_and_rotate_lanes_adjoint(
@@ -149,3 +169,7 @@ def adjoint(
             if hadamard:
                 _hadamard(pair[0])
                 _hadamard(pair[1])
+        for wire in range(len(bits)):
+            for_inputs[sample, wire] = grad[-1, bits[wire]]
+            for layer in range(len(angles)):
+                for_angles[sample, layer, wire] = grad[layer, bits[wire]]

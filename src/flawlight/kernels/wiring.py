@@ -1,7 +1,7 @@
 """Where each wire of an ansatz lives in the state vector, and its CNOTs as one permutation."""
 
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,7 @@ from flawlight.circuits.circuit import Gate
 from flawlight.kernels.simd import LANE_BITS, LANES
 
 
-@dataclass(frozen=True)
-class Wiring:
+class Wiring(NamedTuple):
     """Every control sits on a higher bit than its target, so a row of 16 amplitudes moves as a whole.
 
     Narrow circuits are padded with idle low bits, so that wire 0's H never falls within a row.
@@ -24,10 +23,12 @@ class Wiring:
     """(block, row): where the row's first amplitude comes from. The blocks are `before` and `after`."""
     lanes: np.ndarray
     """(block, direction, 16 x 16): for each first lane, where every lane comes from, and then goes to."""
+    hadamard: bool
 
 
 @lru_cache(maxsize=16)
 def wiring(ansatz: Ansatz) -> Wiring:
+    """Return the wiring of one of the named ansätze."""
     width = max(ansatz.qubits, LANE_BITS + 1)
     bits = width - 1 - np.arange(ansatz.qubits)
     if any(control > target for control, target in ansatz.before):
@@ -42,11 +43,12 @@ def wiring(ansatz: Ansatz) -> Wiring:
             [source_indices(block, bits, np.arange(0, 1 << width, LANES)) for block in blocks], np.int32
         ),
         np.array([[order.ravel(), order.argsort().ravel()] for order in orders], np.int32),
+        ansatz.hadamard,
     )
 
 
 def source_indices(cnots: tuple[Gate, ...], bits: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    """Where the amplitudes at `indices` were before the CNOTs."""
+    """Return where the amplitudes at `indices` were before the CNOTs."""
     for control, target in reversed(cnots):
         indices = indices ^ ((indices >> bits[control] & 1) << bits[target])
     return indices

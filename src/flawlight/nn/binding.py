@@ -11,7 +11,7 @@ from flawlight.backends import get_backend
 from flawlight.backends.native import check_width
 from flawlight.circuits.loaders import LoaderKind
 from flawlight.errors import InputError
-from flawlight.nn.orthogonal import OrthoConv3d, OrthoLinear
+from flawlight.nn.orthogonal import OrthoConv, OrthoLinear
 from flawlight.nn.running import Binding
 from flawlight.nn.variational import VariationalCircuit
 
@@ -69,7 +69,7 @@ def fitting_layers(network: nn.Module, backend: Any, asked: Sequence[str] | None
     widths = {
         name: layer.qubits if isinstance(layer, VariationalCircuit) else layer.circuit.wires + 1
         for name, layer in network.named_modules()
-        if isinstance(layer, OrthoLinear | OrthoConv3d | VariationalCircuit)
+        if isinstance(layer, OrthoLinear | OrthoConv | VariationalCircuit)
     }
     if not widths:
         raise InputError(f"the model has no circuit layer, so there is nothing to run on {backend.name}")

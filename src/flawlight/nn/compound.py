@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flawlight.circuits import Layout
+from flawlight.circuits import Circuit, Layout
 from flawlight.errors import InputError
 from flawlight.nn.orthogonal import OrthoLayer
 
@@ -20,6 +20,16 @@ class CompoundLinear(OrthoLayer):
     W is the matrix of an `OrthoLinear` with the same angles. `subsets` lists the set wires of each
     amplitude. The gates are applied one at a time, so C itself is never formed.
 
+    Args:
+        wires: The number of wires.
+        hamming_weight: How many of them are set in each state.
+        layout: How the gates are arranged, as for `OrthoLinear`.
+        device: Where the angles are made.
+        dtype: Their type.
+
+    Raises:
+        ValueError: If the weight is impossible, or there are more than 62 wires or 2^20 states.
+
     >>> layer = CompoundLinear(wires=4, hamming_weight=2)
     >>> layer.subsets[:3], layer(torch.ones(5, 6)).shape
     ([(0, 1), (0, 2), (0, 3)], torch.Size([5, 6]))
@@ -29,7 +39,7 @@ class CompoundLinear(OrthoLayer):
         self,
         wires: int,
         hamming_weight: int,
-        layout: Layout = "butterfly",
+        layout: Layout | Circuit = "butterfly",
         *,
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
@@ -46,24 +56,34 @@ class CompoundLinear(OrthoLayer):
         self.subsets = list(itertools.combinations(range(wires), hamming_weight))
         codes = (1 << np.array(self.subsets)).sum(axis=1)
         order = codes.argsort()
-        self._pairs = {gate: _pairs(codes, order, *gate) for gate in set(self.circuit.gates)}
+        pairs = {gate: _pairs(codes, order, *gate) for gate in set(self.circuit.gates)}
+        self._pairs = [pairs[gate] for gate in self.circuit.gates]
 
     def forward(self, x: Tensor) -> Tensor:
+        """Map (..., states) amplitudes to amplitudes of the same shape."""
         if x.shape[-1:] != (len(self.subsets),):
             raise ValueError(f"the layer takes {len(self.subsets)} amplitudes, not shape {tuple(x.shape)}")
-        x = x.to(torch.promote_types(x.dtype, self.angles.dtype))
-        for gate, cos, sin in zip(self.circuit.gates, self.angles.cos(), self.angles.sin(), strict=True):
-            first, second, signs = self._pairs[gate].to(x.device)
-            a, b, signed = x[..., first], x[..., second], sin * signs
-            x = x.index_copy(
-                -1, torch.cat([first, second]), torch.cat([cos * a + signed * b, cos * b - signed * a], -1)
-            )
-        return x
+        dtype = torch.promote_types(x.dtype, self.angles.dtype)
+        working = torch.promote_types(dtype, torch.float32)  # 16 bits would be rounded again at every gate
+        x, angles = x.to(working).movedim(-1, 0), self.angles.to(working)
+        for pairs, cos, sin in zip(self._pairs, angles.cos(), angles.sin(), strict=True):
+            first, second, signs = pairs.to(x.device)
+            a, b, signed = x[first], x[second], (sin * signs).view(-1, *[1] * (x.dim() - 1))
+            mixed = torch.cat([cos * a + signed * b, cos * b - signed * a])
+            x = x.index_put((torch.cat([first, second]),), mixed)
+        return x.movedim(0, -1).to(dtype)
 
     @property
     def weight(self) -> Tensor:
         """The compound matrix C."""
         return self(torch.eye(len(self.subsets)).to(self.angles)).T
+
+    def set_weight(self, weight: Tensor | np.ndarray) -> None:
+        """Refuse, with a ValueError that says how to set the angles instead."""
+        raise ValueError(
+            "a compound matrix cannot be assigned, since it is made of the minors of a smaller matrix W; "
+            "assign W to an OrthoLinear with the same layout, and load that layer's state dict into this one"
+        )
 
     def extra_repr(self) -> str:
         return f"{self.circuit.wires}, hamming_weight={self.hamming_weight}, layout={self.layout!r}"

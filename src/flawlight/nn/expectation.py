@@ -1,58 +1,72 @@
 """A variational circuit's Z expectations as a differentiable function of its inputs and angles."""
 
+import itertools
 import math
-from typing import Any
 
 import numpy as np
 import psutil
 import torch
 from torch import Tensor
 
-from flawlight.circuits import Ansatz
-from flawlight.circuits.circuit import Gate
+from flawlight.circuits.ansatz import Ansatz, Operation, decoded_ansatz
 from flawlight.errors import InputError
 from flawlight.kernels import variational
+from flawlight.kernels.gatewise import FIXED_GATES, RATES, pair_bits
 from flawlight.kernels.wiring import source_indices
+from flawlight.nn.operators import Arrays, register_kernel
 
 _GROUP = 6  # wires whose rotations the torch path joins into one matrix
+_CPU = torch.device("cpu")
+_SURELY_FREE = 1 << 28  # bytes; asking the system takes longer than a small circuit does
+_GATEWISE_COPIES = 6  # of the batch's states, while a circuit with the user's own gates is differentiated
 
 
 def z_expectations(ansatz: Ansatz, inputs: Tensor, angles: Tensor) -> Tensor:
-    """For `inputs` (sample, wire) and `angles` (layer, wire): by the kernel on a CPU, else by plain torch."""
-    learning = torch.is_grad_enabled() and (inputs.requires_grad or angles.requires_grad)
-    if not (angles.is_cpu and angles.dtype in (torch.float32, torch.float64)):
-        passes = math.ceil(ansatz.qubits / _GROUP) + 2
-        _check_memory(ansatz, angles, len(inputs) * (3 + learning * passes * ansatz.depth))
-        return z_expectations_torch(ansatz, inputs, angles)
-    threads = min(torch.get_num_threads(), len(inputs))
-    _check_memory(ansatz, angles, len(inputs) + 4 * threads if learning else 2 * threads)
-    return _Compiled.apply(inputs, angles, ansatz, learning)
+    """Return <Z> on every wire: by the compiled kernel on a CPU, and otherwise by plain torch.
+
+    Args:
+        ansatz: The circuit.
+        inputs: The angles that load the input, with shape (sample, wire).
+        angles: The circuit's own, with shape (layer, rotation) and the inputs' type.
+
+    Raises:
+        InputError: If the states would not fit in memory.
+    """
+    return _expect(ansatz.code, inputs, angles)
 
 
 def z_expectations_torch(ansatz: Ansatz, inputs: Tensor, angles: Tensor) -> Tensor:
-    """The same from torch operations alone. Wire 0 is the top bit."""
-    samples, qubits, size = len(inputs), ansatz.qubits, 1 << ansatz.qubits
-
-    def permutation(cnots: tuple[Gate, ...]) -> Tensor:
-        indices = source_indices(cnots, np.arange(qubits)[::-1], np.arange(size))
-        return torch.as_tensor(indices, device=angles.device)
-
-    before, after = permutation(ansatz.before), permutation(ansatz.after)
-    state = inputs.new_ones(samples, 1)
-    for column in _rotations(inputs + math.pi / 2)[..., 0].unbind(1):
+    """Return the same by torch operations alone. Wire 0 is the top bit."""
+    runs = [(name, tuple(run)) for name, run in itertools.groupby(ansatz.gates, key=lambda gate: gate[0])]
+    bits, every_wire = np.arange(ansatz.qubits)[::-1], tuple(("ry", wire) for wire in range(ansatz.qubits))
+    sources = {
+        run: torch.as_tensor(
+            source_indices(tuple(gate[1:] for gate in run), bits, np.arange(1 << ansatz.qubits)),
+            device=angles.device,
+        )
+        for name, run in runs
+        if name == "cx"
+    }
+    state = inputs.new_ones(len(inputs), 1)
+    for column in _rotations((inputs + math.pi / 2) / 2)[..., 0].unbind(1):
         state = (state[:, :, None] * column[:, None, :]).flatten(1)
-    for layer in _rotations(angles):
-        if ansatz.hadamard:
-            low, high = state.chunk(2, dim=1)
-            state = torch.cat([low + high, low - high], dim=1) * math.sqrt(0.5)
-        state = state[:, before]
-        for first, *rest in layer.split(_GROUP):  # each product sends its wires to the bottom bits
-            for rotation in rest:
-                first = torch.kron(first, rotation)
-            state = (state.unflatten(1, (len(first), -1)).mT @ first.T).flatten(1)
-        state = state[:, after] if ansatz.after else state
+    for layer in angles:
+        unused = layer
+        for name, run in runs:
+            if name == "cx":
+                state = state[:, sources[run]]
+            elif name in FIXED_GATES:
+                for gate in run:
+                    state = _apply_gate(state, gate, angles.new_tensor(FIXED_GATES[name]), ansatz.qubits)
+            else:
+                matrices, unused = _rotations(RATES[name] * unused[: len(run)]), unused[len(run) :]
+                if run == every_wire:
+                    state = _rotate_every_wire(state, matrices)
+                else:
+                    for gate, matrix in zip(run, matrices, strict=True):
+                        state = _apply_gate(state, gate, matrix, ansatz.qubits)
     probabilities, z = state.square(), []
-    for _ in range(qubits):
+    for _ in range(ansatz.qubits):
         low, high = probabilities.chunk(2, dim=1)
         probabilities = low + high
         z.append((low - high).sum(dim=1))
@@ -60,15 +74,30 @@ def z_expectations_torch(ansatz: Ansatz, inputs: Tensor, angles: Tensor) -> Tens
 
 
 def _rotations(angles: Tensor) -> Tensor:
-    cos, sin = (angles / 2).cos(), (angles / 2).sin()
+    cos, sin = angles.cos(), angles.sin()
     return torch.stack([cos, -sin, sin, cos], dim=-1).unflatten(-1, (2, 2))
 
 
-def _check_memory(ansatz: Ansatz, angles: Tensor, states: int) -> None:
-    needed = states * angles.element_size() << ansatz.qubits
-    if needed < 1 << 28 or not (angles.is_cpu or angles.is_cuda):
+def _rotate_every_wire(state: Tensor, matrices: Tensor) -> Tensor:
+    for first, *rest in matrices.split(_GROUP):  # each product sends its wires to the bottom bits
+        for matrix in rest:
+            first = torch.kron(first, matrix)
+        state = (state.unflatten(1, (len(first), -1)).mT @ first.T).flatten(1)
+    return state
+
+
+def _apply_gate(state: Tensor, gate: Operation, matrix: Tensor, qubits: int) -> Tensor:
+    first, second = pair_bits(gate[0], gate[1:], qubits)
+    rest = np.flatnonzero(np.arange(1 << qubits) & (first | second) == 0)
+    pairs = torch.as_tensor(np.stack([rest | first, rest | second]), device=state.device)
+    return state.T.index_put((pairs,), (matrix @ state[:, pairs]).movedim(0, -1)).T
+
+
+def _check_memory(ansatz: Ansatz, state_bytes: int, states: int, device: torch.device) -> None:
+    needed = states * state_bytes << ansatz.qubits
+    if needed < _SURELY_FREE or device.type not in ("cpu", "cuda"):
         return
-    room = torch.cuda.mem_get_info(angles.device)[1] if angles.is_cuda else psutil.virtual_memory().available
+    room = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else psutil.virtual_memory().available
     if needed > room:
         raise InputError(
             f"{ansatz.qubits} qubits need {needed / 1e9:,.1f} GB for this batch, and {room / 1e9:.1f} GB "
@@ -76,25 +105,29 @@ def _check_memory(ansatz: Ansatz, angles: Tensor, states: int) -> None:
         )
 
 
-class _Compiled(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, inputs: Tensor, angles: Tensor, ansatz: Ansatz, learning: bool) -> Tensor:
-        z, states = variational.expectations(
-            ansatz, inputs.detach().numpy(), angles.detach().numpy(), torch.get_num_threads(), learning
-        )
-        ctx.save_for_backward(inputs, angles, torch.from_numpy(states))
-        ctx.ansatz = ansatz
-        return torch.from_numpy(np.ascontiguousarray(z))
+def _forward(code: str, inputs: np.ndarray, angles: np.ndarray, keep: bool) -> Arrays:
+    ansatz, threads = decoded_ansatz(code), min(torch.get_num_threads(), len(inputs))
+    states = len(inputs) + 4 * threads if keep else 2 * threads
+    _check_memory(ansatz, angles.itemsize, _GATEWISE_COPIES * len(inputs) if ansatz.own else states, _CPU)
+    return variational.expectations(ansatz, inputs, angles, threads, keep)
 
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        inputs, angles, states = ctx.saved_tensors
-        if torch.is_grad_enabled():  # create_graph=True: the kernel has no second derivative
-            _, pull_back = torch.func.vjp(
-                lambda *both: z_expectations_torch(ctx.ansatz, *both), inputs, angles
-            )[:2]
-            return *pull_back(grad), None, None
-        for_inputs, for_angles = variational.gradients(
-            ctx.ansatz, states.numpy(), angles.detach().numpy(), grad.numpy(), torch.get_num_threads()
-        )
-        return torch.from_numpy(for_inputs), torch.from_numpy(for_angles), None, None
+
+def _adjoint(code: str, states: np.ndarray, angles: np.ndarray, grad: np.ndarray) -> Arrays:
+    return variational.gradients(decoded_ansatz(code), states, angles, grad, torch.get_num_threads())
+
+
+def _twin(code: str, inputs: Tensor, angles: Tensor) -> Tensor:
+    """Autograd keeps a state for each pass of each layer."""
+    ansatz = decoded_ansatz(code)
+    passes = len(ansatz.own) or math.ceil(ansatz.qubits / _GROUP) + 2
+    learning = torch.is_grad_enabled() and (inputs.requires_grad or angles.requires_grad)
+    states = len(inputs) * (3 + learning * passes * ansatz.depth)
+    _check_memory(ansatz, angles.element_size(), states, angles.device)
+    return z_expectations_torch(ansatz, inputs, angles)
+
+
+def _state_size(code: str, wires: int) -> int:
+    return 2 << int(variational.wire_bits(decoded_ansatz(code)).max())
+
+
+_expect = register_kernel("z_expectations", _forward, _adjoint, _twin, _state_size)

@@ -1,65 +1,110 @@
-"""A circuit's matrix as a differentiable function of its angles."""
+"""An orthogonal circuit's action on vectors, and its matrix, as differentiable functions of its angles."""
 
-from typing import Any
-from weakref import WeakKeyDictionary
+from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from flawlight.circuits import Circuit
-from flawlight.kernels.givens import plan, rotate, rotate_adjoint
+from flawlight.circuits.circuit import Circuit, moments
+from flawlight.kernels import givens
+from flawlight.kernels.blocks import BLOCK_WIRES, UNDO, blocks
+from flawlight.nn.operators import Arrays, register_kernel
 
-_PLANS: WeakKeyDictionary[Circuit, np.ndarray] = WeakKeyDictionary()
+# Costs for one vector, forward and backward, in the time of one multiply-add of the kernel.
+_GATE_COST = 14  # 4 forward, and 10 to undo the gate twice and take its derivative
+_WIRE_COST = 150  # measured: regrouping vectors into strips and back
+_ENTRY_COST = 6  # three matrix products, at the half of the kernel's rate that was measured
 
 
 def circuit_matrix(circuit: Circuit, angles: Tensor) -> Tensor:
-    """The (outputs, inputs) matrix: by the compiled kernel on a CPU, else by plain torch."""
-    if angles.shape != (len(circuit.gates),):
-        raise ValueError(f"the circuit has {len(circuit.gates)} angles, not shape {tuple(angles.shape)}")
-    if angles.is_cpu and angles.dtype in (torch.float32, torch.float64):
-        return _Compiled.apply(angles, circuit)
-    return circuit_matrix_torch(circuit, angles)
+    """Return the (outputs, inputs) matrix: by the compiled kernel on a CPU, and otherwise by plain torch.
+
+    Raises:
+        ValueError: If there is not one angle for each gate.
+    """
+    return _matrix(circuit, angles, _rotate)
 
 
 def circuit_matrix_torch(circuit: Circuit, angles: Tensor) -> Tensor:
-    """The same matrix from torch operations alone, one step for each moment of the circuit."""
-    start = torch.as_tensor(circuit.narrow_side, device=angles.device)
-    state = (torch.arange(circuit.wires, device=angles.device)[:, None] == start).to(angles.dtype)
-    pairs = torch.as_tensor(circuit.pairs, dtype=torch.long, device=angles.device)
-    cos, sin = angles.cos()[:, None], (-angles if circuit.narrows else angles).sin()[:, None]
-    for moment in reversed(circuit.moments) if circuit.narrows else circuit.moments:
-        gates = torch.as_tensor(moment, device=angles.device)
-        (i, j), c, s = pairs[gates].T, cos[gates], sin[gates]
-        a, b = state[i], state[j]
-        state = state.index_copy(0, torch.cat([i, j]), torch.cat([c * a + s * b, c * b - s * a]))
-    return state.T if circuit.narrows else state
+    """Return the same matrix by torch operations alone."""
+    return _matrix(circuit, angles, _rotate_torch)
 
 
-class _Compiled(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, angles: Tensor, circuit: Circuit) -> Tensor:
-        if circuit not in _PLANS:
-            _PLANS[circuit] = plan(circuit.pairs, circuit.narrow_side, circuit.wires, circuit.narrows)
-        steps, turn = _PLANS[circuit], angles.detach().numpy()
-        cos, sin = np.cos(turn), np.sin(-turn if circuit.narrows else turn)
-        state = rotate(cos, sin, steps, circuit.narrow_side, circuit.wires)
-        matrix = torch.from_numpy(state.T if circuit.narrows else state)
-        ctx.save_for_backward(angles, matrix)  # so that torch notices if either is changed in place
-        ctx.circuit, ctx.walk = circuit, (state, cos, sin, steps)
-        return matrix
+def apply_circuit(circuit: Circuit, angles: Tensor, x: Tensor) -> Tensor:
+    """Return the outputs for `x` (..., inputs), by sending each vector through the gates."""
+    vectors = x if x.dim() == 2 else x.reshape(-1, x.shape[-1])
+    if len(circuit.inputs) < circuit.wires:
+        empty = vectors.new_zeros(vectors.shape[0], circuit.wires)
+        vectors = empty.index_copy(1, torch.tensor(circuit.inputs, device=x.device), vectors)
+    y = _rotate(circuit.code, vectors, angles)
+    if circuit.narrows:
+        y = y.index_select(1, torch.tensor(circuit.outputs, device=x.device))
+    return y if x.dim() == 2 else y.reshape(*x.shape[:-1], len(circuit.outputs))
 
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        circuit, (angles, _) = ctx.circuit, ctx.saved_tensors
-        if (
-            torch.is_grad_enabled() and circuit.gates
-        ):  # create_graph=True: the kernel has no second derivative
-            matrix = circuit_matrix_torch(circuit, angles)
-            return torch.autograd.grad(matrix, angles, grad, create_graph=True)[0], None
-        state, *walk = ctx.walk
-        incoming = grad.detach().numpy()
-        result = rotate_adjoint(
-            state, np.ascontiguousarray(incoming.T if circuit.narrows else incoming), *walk
-        )
-        return torch.from_numpy(-result if circuit.narrows else result), None
+
+def gates_are_faster(circuit: Circuit, vectors: int) -> bool:
+    """Return whether `apply_circuit` takes less time for this many vectors than multiplying by the matrix."""
+    inputs, outputs = len(circuit.inputs), len(circuit.outputs)
+    through_gates = _GATE_COST * circuit.gate_count + _WIRE_COST * circuit.wires
+    return through_gates * (vectors - min(inputs, outputs)) <= _ENTRY_COST * inputs * outputs * vectors
+
+
+def _matrix(circuit: Circuit, angles: Tensor, rotate: Callable[[str, Tensor, Tensor], Tensor]) -> Tensor:
+    """Send a basis vector for each wire of the narrow side through the gates: backwards, if that is the output."""
+    if angles.shape != (circuit.gate_count,):
+        raise ValueError(f"the circuit has {circuit.gate_count} angles, not shape {tuple(angles.shape)}")
+    narrow_side = torch.tensor(circuit.outputs if circuit.narrows else circuit.inputs, device=angles.device)
+    basis = torch.zeros(len(narrow_side), circuit.wires, dtype=angles.dtype, device=angles.device)
+    basis.scatter_(1, narrow_side[:, None], 1)
+    return rotate(UNDO + circuit.code, basis, angles) if circuit.narrows else rotate(circuit.code, basis, angles).T
+
+
+def _rotate_torch(code: str, vectors: Tensor, angles: Tensor) -> Tensor:
+    """Build a small dense matrix for every block at once, and then apply each round by one matrix product."""
+    wires, sizes, turns = _dense_blocks(code, int(vectors.shape[1]))
+    count, width = wires.shape
+    rows = torch.eye(width, dtype=angles.dtype, device=angles.device).repeat(count, 1)
+    cos, sin = angles.cos()[:, None], angles.sin()[:, None]
+    for moment in turns:
+        gates, i, j = torch.as_tensor(moment, device=angles.device)
+        a, b, c, s = rows[i], rows[j], cos[gates], sin[gates]
+        rows = rows.index_put((torch.cat([i, j]),), torch.cat([c * a + s * b, c * b - s * a]))
+    state = torch.nn.functional.pad(vectors.T, (0, 0, 0, 1))  # a spare wire fills the smaller blocks
+    places = torch.as_tensor(wires, device=angles.device)
+    with torch.autocast("cuda" if angles.is_cuda else "cpu", enabled=False):
+        for place, matrices in zip(places.split(sizes), rows.view(count, width, width).split(sizes), strict=True):
+            state = state.index_put((place,), matrices @ state[place])
+    return state[:-1].T
+
+
+@lru_cache(maxsize=256)
+def _dense_blocks(code: str, spare: int) -> tuple[np.ndarray, list[int], list[np.ndarray]]:
+    """Return the wires of each block, the blocks in each round, and the gates of all blocks by moment.
+
+    A moment has shape (3, gates): each gate's index, and its two rows among the blocks' stacked matrices.
+    """
+    plan, width = blocks(code), min(BLOCK_WIRES, spare)
+    names, block = np.unique(plan.rounds.astype(int) * spare + plan.leaders, return_inverse=True)
+    used, slot = np.unique(block[:, None] * spare + plan.steps[:, 1:], return_inverse=True)
+    owner, wire = np.divmod(used, spare)
+    row = owner * width + np.arange(len(used)) - np.searchsorted(owner, owner)
+    wires = np.full((len(names), width), spare)
+    wires.flat[row] = wire
+    steps = np.column_stack([plan.steps[:, 0], row[slot].reshape(-1, 2)])
+    sizes = np.bincount(names // spare, minlength=1).tolist()
+    return wires, sizes, [steps[moment].T.copy() for moment in moments(steps[:, 1:])]
+
+
+def _forward(code: str, vectors: np.ndarray, angles: np.ndarray, keep: bool) -> Arrays:
+    """The adjoint starts from a copy of the result, which the caller may change in place."""
+    result = givens.rotated(code, vectors, angles, torch.get_num_threads())
+    return result, result[:, : None if keep else 0].copy()
+
+
+def _adjoint(code: str, states: np.ndarray, angles: np.ndarray, grad: np.ndarray) -> Arrays:
+    return givens.gradients(code, states, angles, grad, torch.get_num_threads())
+
+
+_rotate = register_kernel("rotate", _forward, _adjoint, _rotate_torch, lambda code, wires: wires)

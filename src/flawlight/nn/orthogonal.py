@@ -1,29 +1,32 @@
-"""Linear and 3D convolutional layers whose matrix is a circuit of RBS gates."""
+"""Linear and convolutional layers whose matrix is a circuit of RBS gates."""
 
 import math
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from flawlight.circuits import Layout, orthogonal_circuit, random_angles
-from flawlight.nn.matrix import circuit_matrix
-from flawlight.nn.running import Binding
+from flawlight.circuits import Circuit, Layout, orthogonal_circuit, random_angles
+from flawlight.nn.base import CircuitLayer
+from flawlight.nn.matrix import apply_circuit, circuit_matrix, gates_are_faster
+from flawlight.nn.operators import KERNEL_TYPES
 
-Size = int | tuple[int, int, int]
+Size = int | Sequence[int]
 
 
-class OrthoLayer(nn.Module):
-    """What the orthogonal layers share: a `circuit`, its `angles` and an optional `bias`."""
+class OrthoLayer(CircuitLayer):
+    """What the orthogonal layers share: a `circuit`, its `angles`, an optional `bias`, and `weight`."""
 
-    binding: Binding | None = None
+    circuit: Circuit
 
     def __init__(
         self,
         inputs: int,
         outputs: int,
-        layout: Layout,
+        layout: Layout | Circuit,
         bias: bool,
         device: torch.device | str | None,
         dtype: torch.dtype | None,
@@ -31,7 +34,7 @@ class OrthoLayer(nn.Module):
         super().__init__()
         self.layout = layout
         self.circuit = orthogonal_circuit(inputs, outputs, layout)
-        self.angles = nn.Parameter(torch.empty(len(self.circuit.gates), device=device, dtype=dtype))
+        self.angles = nn.Parameter(torch.empty(self.circuit.gate_count, device=device, dtype=dtype))
         self.bias = nn.Parameter(torch.empty(outputs, device=device, dtype=dtype)) if bias else None
         self.reset_parameters()
 
@@ -46,20 +49,63 @@ class OrthoLayer(nn.Module):
         if self.bias is not None:
             self.bias.zero_()
 
+    @property
+    def weight(self) -> Tensor:
+        """The (outputs, inputs) matrix at the current angles.
+
+        It is computed each time, so changing it in place does nothing. Assigning to it calls `set_weight`.
+        """
+        return circuit_matrix(self.circuit, self.angles)
+
+    @torch.no_grad()
+    def set_weight(self, weight: Tensor | np.ndarray) -> None:
+        """Set the angles so that the layer has this weight. ``layer.weight = weight`` does the same.
+
+        Raises:
+            ValueError: If the shape is wrong, the matrix is not a rotation, or the layout cannot reach it.
+                The angles then stay as they were.
+        """
+        from flawlight.nn.assigning import angles_for  # SciPy's optimisers are slow to import
+
+        weight, shape = torch.as_tensor(weight), tuple(self.weight.shape)
+        if weight.shape != shape:
+            raise ValueError(f"the layer's weight has shape {shape}, not {tuple(weight.shape)}")
+        self.angles.copy_(angles_for(self.circuit, self.layout, weight.flatten(1)))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "weight":  # a property's setter would not be reached by an nn.Parameter
+            self.set_weight(value)
+        else:
+            super().__setattr__(name, value)
+
 
 class OrthoLinear(OrthoLayer):
     """``y = W x``, where W has orthonormal rows when it narrows and orthonormal columns when it widens.
 
+    Args:
+        in_features: The size of an input's last axis.
+        out_features: The size of an output's last axis.
+        layout: How the gates are arranged: "butterfly", "pyramid", "brick", "x", or any `Circuit`.
+        bias: Whether to add a learnt bias.
+        device: Where the parameters are made.
+        dtype: Their type.
+
+    Raises:
+        ValueError: If the layout is unknown or cannot have this shape.
+
     >>> layer = OrthoLinear(8, 4, layout="pyramid")
     >>> layer.angles.shape, layer(torch.ones(5, 8)).shape
     (torch.Size([22]), torch.Size([5, 4]))
+    >>> layer.weight = torch.eye(8)[:4]
+    >>> layer(torch.arange(1.0, 9)).round().tolist()
+    [1.0, 2.0, 3.0, 4.0]
     """
 
     def __init__(
         self,
         in_features: int,
         out_features: int,
-        layout: Layout = "butterfly",
+        layout: Layout | Circuit = "butterfly",
         *,
         bias: bool = False,
         device: torch.device | str | None = None,
@@ -68,16 +114,25 @@ class OrthoLinear(OrthoLayer):
         super().__init__(in_features, out_features, layout, bias, device, dtype)
         self.in_features, self.out_features = in_features, out_features
 
-    @property
-    def weight(self) -> Tensor:
-        """The (out_features, in_features) matrix at the current angles."""
-        return circuit_matrix(self.circuit, self.angles)
-
     def forward(self, x: Tensor) -> Tensor:
-        if not self.binding:
+        """Map (..., in_features) to (..., out_features)."""
+        if self.binding:
+            y = self.binding.orthogonal(self.circuit, self.angles, x, F.linear(x, self.weight))
+        elif self._can_skip_matrix(x) and gates_are_faster(self.circuit, x.numel() // self.in_features):
+            y = apply_circuit(self.circuit, self.angles, x)
+        else:
             return F.linear(x, self.weight, self.bias)
-        y = self.binding.orthogonal(self.circuit, self.angles, x, F.linear(x, self.weight))
         return y if self.bias is None else y + self.bias
+
+    def _can_skip_matrix(self, x: Tensor) -> bool:
+        """Autocast and wrong inputs are left to `F.linear`. An exported program must serve any batch size."""
+        return (
+            x.is_cpu
+            and x.dtype == self.angles.dtype
+            and x.dtype in KERNEL_TYPES
+            and x.shape[-1:] == (self.in_features,)
+            and not (torch.is_autocast_enabled("cpu") or torch.compiler.is_exporting())
+        )
 
     def extra_repr(self) -> str:
         return (
@@ -85,15 +140,28 @@ class OrthoLinear(OrthoLayer):
         )
 
 
-class OrthoConv3d(OrthoLayer):
-    """A 3D convolution whose flattened filters form an orthogonal matrix.
+class OrthoConv(OrthoLayer):
+    """A convolution whose flattened filters form an orthogonal matrix. Use `OrthoConv2d` or `OrthoConv3d`.
 
-    A patch is flattened in (channel, z, y, x) order, so the circuit has
-    ``max(out_channels, in_channels * kernel volume)`` wires.
+    A patch is flattened with the channel first, so the circuit has ``in_channels`` times the kernel's size
+    inputs and ``out_channels`` outputs.
 
-    >>> OrthoConv3d(1, 8, kernel_size=2, stride=2)(torch.ones(3, 1, 16, 16, 16)).shape
-    torch.Size([3, 8, 8, 8, 8])
+    Args:
+        in_channels: The channels of the input.
+        out_channels: The channels of the output.
+        kernel_size: One size for every axis, or one for each.
+        stride: As in torch's convolutions.
+        padding: As in torch's convolutions, including "same" and "valid".
+        layout: How the gates are arranged: "butterfly", "pyramid", "brick", "x", or any `Circuit`.
+        bias: Whether to add a learnt bias.
+        device: Where the parameters are made.
+        dtype: Their type.
+
+    Raises:
+        ValueError: If the kernel's size is not positive, or the layout is unknown or cannot have this shape.
     """
+
+    axes: ClassVar[int]
 
     def __init__(
         self,
@@ -102,49 +170,71 @@ class OrthoConv3d(OrthoLayer):
         kernel_size: Size,
         stride: Size = 1,
         padding: Size | str = 0,
-        layout: Layout = "butterfly",
+        layout: Layout | Circuit = "butterfly",
         *,
         bias: bool = False,
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        kernel = (kernel_size,) * 3 if isinstance(kernel_size, int) else tuple(kernel_size)
-        if len(kernel) != 3 or min(kernel) < 1:
-            raise ValueError(f"kernel_size must be one positive size or three, not {kernel_size}")
+        kernel = (kernel_size,) * self.axes if isinstance(kernel_size, int) else tuple(kernel_size)
+        if len(kernel) != self.axes or min(kernel) < 1:
+            raise ValueError(f"kernel_size must be one positive size or {self.axes} of them, not {kernel_size}")
         super().__init__(in_channels * math.prod(kernel), out_channels, layout, bias, device, dtype)
         self.in_channels, self.out_channels = in_channels, out_channels
         self.kernel_size, self.stride, self.padding = kernel, stride, padding
 
     @property
     def weight(self) -> Tensor:
-        """The filters, shaped as in `torch.nn.Conv3d`. ``weight.flatten(1)`` is the orthogonal matrix."""
+        """The filters, shaped as in torch's convolutions. ``weight.flatten(1)`` is the orthogonal matrix."""
         matrix = circuit_matrix(self.circuit, self.angles)
         return matrix.reshape(self.out_channels, self.in_channels, *self.kernel_size)
 
     def forward(self, x: Tensor) -> Tensor:
-        """Takes (..., channels, z, y, x) with any number of batch dimensions."""
-        if x.dim() > 5:
-            return self.forward(x.flatten(0, -5)).unflatten(0, x.shape[:-4])
+        """Convolve (..., channels, *space), with any number of batch axes."""
+        channel = -1 - self.axes
+        if x.dim() > self.axes + 2:
+            return self.forward(x.flatten(0, channel - 1)).unflatten(0, x.shape[:channel])
+        convolve: Any = F.conv2d if self.axes == 2 else F.conv3d
         if not self.binding:
-            return F.conv3d(x, self.weight, self.bias, self.stride, self.padding)
-        exact = F.conv3d(x, self.weight, None, self.stride, self.padding).movedim(-4, -1)
+            return convolve(x, self.weight, self.bias, self.stride, self.padding)
+        exact = convolve(x, self.weight, None, self.stride, self.padding).movedim(channel, -1)
         y = self.binding.orthogonal(self.circuit, self.angles, self.patches(x), exact)
-        return (y if self.bias is None else y + self.bias).movedim(-1, -4)
+        return (y if self.bias is None else y + self.bias).movedim(-1, channel)
 
     def patches(self, x: Tensor) -> Tensor:
-        """The input of each circuit: (..., z, y, x, channels * kernel volume)."""
+        """Return the input of each circuit, with shape (..., *space, channels times the kernel's size)."""
         if isinstance(self.padding, str):
             totals = [(size - 1) * (self.padding == "same") for size in self.kernel_size]
         else:
-            totals = (2 * np.broadcast_to(self.padding, 3)).tolist()
+            totals = (2 * np.broadcast_to(self.padding, self.axes)).tolist()
         x = F.pad(x, [amount for total in totals[::-1] for amount in (total // 2, total - total // 2)])
-        first = x.dim() - 3
-        for axis, step in enumerate(np.broadcast_to(self.stride, 3).tolist()):
+        first = x.dim() - self.axes
+        for axis, step in enumerate(np.broadcast_to(self.stride, self.axes).tolist()):
             x = x.unfold(first + axis, self.kernel_size[axis], step)
-        return x.movedim(first - 1, -4).flatten(-4)
+        return x.movedim(first - 1, -1 - self.axes).flatten(-1 - self.axes)
 
     def extra_repr(self) -> str:
         return (
             f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}, stride={self.stride}, "
             f"padding={self.padding}, layout={self.layout!r}, bias={self.bias is not None}"
         )
+
+
+class OrthoConv2d(OrthoConv):
+    """An orthogonal convolution of (..., channels, y, x). `OrthoConv` describes the arguments.
+
+    >>> OrthoConv2d(3, 8, kernel_size=2, stride=2)(torch.ones(5, 3, 16, 16)).shape
+    torch.Size([5, 8, 8, 8])
+    """
+
+    axes = 2
+
+
+class OrthoConv3d(OrthoConv):
+    """An orthogonal convolution of (..., channels, z, y, x). `OrthoConv` describes the arguments.
+
+    >>> OrthoConv3d(1, 8, kernel_size=2, stride=2)(torch.ones(3, 1, 16, 16, 16)).shape
+    torch.Size([3, 8, 8, 8, 8])
+    """
+
+    axes = 3

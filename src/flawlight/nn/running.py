@@ -115,10 +115,9 @@ class _Orthogonal(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (x, angles), circuit, for_x, for_angles = ctx.saved_tensors, ctx.circuit, None, None
-        if ctx.needs_input_grad[0]:  # the transposed layer is the same gates backwards
-            transposed = Circuit(circuit.wires, circuit.gates[::-1], circuit.outputs, circuit.inputs)
+        if ctx.needs_input_grad[0]:
             for_x = torch.from_numpy(
-                ctx.binding.vectors(transposed, _array(grad), -_array(angles)[None, ::-1])[0]
+                ctx.binding.vectors(circuit.transposed, _array(grad), _array(angles)[None, ::-1])[0]
             ).to(x)
         if ctx.needs_input_grad[1] and circuit.gates:
             settings, weights = shifts(_array(angles), _RBS_RULE)
@@ -151,7 +150,8 @@ class _Variational(torch.autograd.Function):
                 np.einsum("t,tnsw,sw->sn", weights, z.reshape(inputs.shape), _array(grad))
             ).to(x)
         if ctx.needs_input_grad[1] and angles.numel():
-            settings, weights = shifts(_array(angles).ravel(), _RY_RULE)
+            has_rbs = any(name == "rbs" for name, *_ in ctx.ansatz.gates)  # that rule is exact for RY too
+            settings, weights = shifts(_array(angles).ravel(), _RBS_RULE if has_rbs else _RY_RULE)
             z = ctx.backend.run(ExpectationTask(ctx.ansatz, _array(x), settings.reshape(-1, *angles.shape)))
             totals = weights @ (z * _array(grad)).sum(axis=(1, 2)).reshape(len(weights), -1)
             for_angles = torch.from_numpy(totals).to(angles).view_as(angles)

@@ -80,16 +80,40 @@ class NormalisedStage(ConvStage):
 
 
 class DropoutSite(nn.Module):
-    """Scales each channel by `keep`. That is all ones, unless a dropout posterior draws it."""
+    """Marks where `learn` drops channels, if its method is "dropout". Otherwise it changes nothing.
+
+    It scales each channel by the buffer `keep`, which is all ones unless a posterior's draw sets it.
+
+    Args:
+        channels: The number of channels or features.
+        dim: Their axis. By default it is axis 1, as in (batch, channels, ...), or the last axis if only that
+            has the right size, as in (batch, time, features).
+    """
 
     keep: Tensor
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, dim: int | None = None) -> None:
         super().__init__()
+        self.dim = dim
         self.register_buffer("keep", torch.ones(channels))
 
     def forward(self, x: Tensor) -> Tensor:
-        return x * self.keep.view(-1, *[1] * (x.dim() - 2))
+        """Return `x` with each channel scaled.
+
+        Raises:
+            ValueError: If the channels' axis has another size, or could be either of a sequence's two axes.
+        """
+        channels, dim = len(self.keep), self.dim
+        if dim is None:
+            if x.dim() == 3 and x.shape[1] == x.shape[2] == channels > 1:
+                raise ValueError(
+                    f"either axis of shape {tuple(x.shape)} could hold the channels: use "
+                    f"DropoutSite({channels}, dim=-1) for (batch, time, features), or dim=1 for channels first"
+                )
+            dim = 1 if x.dim() > 1 and x.shape[1] == channels else -1
+        if x.shape[dim] != channels:
+            raise ValueError(f"the dropout site has {channels} channels, which shape {tuple(x.shape)} lacks")
+        return x * self.keep.view(-1, *[1] * (x.dim() - 1 - dim % x.dim()))
 
 
 class Unfold(nn.Module):

@@ -1,0 +1,150 @@
+"""Make a compiled kernel an ordinary torch operator."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+Pair = tuple[Tensor, Tensor]
+Arrays = tuple[np.ndarray, np.ndarray]
+
+KERNEL_TYPES = (torch.float32, torch.float64)
+
+
+def register_kernel(
+    name: str,
+    forward: Callable[[str, np.ndarray, np.ndarray, bool], Arrays],
+    adjoint: Callable[[str, np.ndarray, np.ndarray, np.ndarray], Arrays],
+    twin: Callable[[str, Tensor, Tensor], Tensor],
+    state_size: Callable[[str, int], int],
+) -> Callable[[str, Tensor, Tensor], Tensor]:
+    """Register the operators `flawlight::NAME` and `flawlight::NAME_adjoint`.
+
+    The kernel maps `x` (row, wire) to a result of the same shape, under the angles of the circuit that a code
+    stands for. It gives values and first derivatives on a CPU, also under `vmap`, `grad`, `torch.compile` and
+    `torch.export`. The twin serves other devices, forward mode and higher derivatives.
+
+    Args:
+        name: The operator's name.
+        forward: Takes the code, x, the angles and whether to keep the states. Gives the result and the states,
+            which have a row for each row of x, and no columns unless they are kept.
+        adjoint: Takes the code, the states, the angles and the result's gradient. Gives the gradients for x
+            and for the angles.
+        twin: Takes the code, x and the angles, and gives the result by torch operations alone.
+        state_size: Takes the code and the number of wires, and gives the number of columns of kept states.
+
+    Returns:
+        A function with the twin's arguments and result, which takes the fastest way that is open.
+    """
+
+    def run(code: str, x: Tensor, angles: Tensor, keep: bool) -> Pair:
+        result, states = forward(code, x.numpy(force=True), angles.numpy(force=True), keep)
+        return torch.from_numpy(result), torch.from_numpy(states)
+
+    def run_adjoint(code: str, x: Tensor, angles: Tensor, states: Tensor, grad: Tensor) -> Pair:
+        if not states.shape[1]:  # a transform or a trace hid that a gradient would be wanted
+            states = run(code, x, angles, True)[1]
+        for_x, for_angles = adjoint(code, *(one.numpy(force=True) for one in (states, angles, grad)))
+        return torch.from_numpy(for_x), torch.from_numpy(for_angles)
+
+    def shapes(code: str, x: Tensor, angles: Tensor, keep: bool) -> Pair:
+        return x.new_empty(x.shape), x.new_empty(x.shape[0], state_size(code, x.shape[1]) if keep else 0)
+
+    def adjoint_shapes(code: str, x: Tensor, angles: Tensor, states: Tensor, grad: Tensor) -> Pair:
+        return x.new_empty(x.shape), angles.new_empty(angles.shape)
+
+    def twin_adjoint(code: str, x: Tensor, angles: Tensor, grad: Tensor) -> Pair:
+        return torch.func.vjp(lambda *both: twin(code, *both), x, angles)[1](grad)
+
+    def save(ctx: Any, inputs: tuple, output: Pair) -> None:
+        ctx.code = inputs[0]
+        ctx.save_for_backward(inputs[1], inputs[2], output[1])
+        ctx.mark_non_differentiable(output[1])
+        ctx.set_materialize_grads(False)
+
+    def backward(ctx: Any, grad: Tensor | None, _: None) -> tuple:
+        if grad is None:
+            return None, None, None, None
+        x, angles, states = ctx.saved_tensors
+        if _in_forward_mode():
+            return None, *twin_adjoint(ctx.code, x, angles, grad), None
+        return None, *call_adjoint(ctx.code, x, angles, states, grad), None
+
+    def save_adjoint(ctx: Any, inputs: tuple, output: Pair) -> None:
+        ctx.code = inputs[0]
+        ctx.save_for_backward(inputs[1], inputs[2], inputs[4])
+
+    def second_backward(ctx: Any, *grads: Tensor) -> tuple:
+        pull_back = torch.func.vjp(lambda *three: twin_adjoint(ctx.code, *three), *ctx.saved_tensors)[1]
+        for_x, for_angles, for_grad = pull_back(grads)
+        return None, for_x, for_angles, None, for_grad
+
+    call = _operator(name, "bool keep", run, shapes, save, backward)
+    call_adjoint = _operator(
+        f"{name}_adjoint", "Tensor states, Tensor grad", run_adjoint, adjoint_shapes, save_adjoint, second_backward
+    )
+
+    def fastest(code: str, x: Tensor, angles: Tensor) -> Tensor:
+        if angles.dtype not in KERNEL_TYPES:  # rounding to 16 bits after every gate would ruin the result
+            return fastest(code, x.float(), angles.float()).to(angles.dtype)
+        if not angles.is_cpu or _in_forward_mode():
+            return twin(code, x, angles)
+        return call(code, x, angles, torch.is_grad_enabled() and (x.requires_grad or angles.requires_grad))[0]
+
+    return fastest
+
+
+def _in_forward_mode() -> bool:
+    """An operator cannot be given a forward-mode rule, and torch would take its derivative to be zero."""
+    return forward_ad._current_level >= 0
+
+
+def _operator(
+    name: str,
+    more_arguments: str,
+    run: Callable[..., Pair],
+    shapes: Callable[..., Pair],
+    save: Callable[..., None],
+    backward: Callable[..., tuple],
+) -> Callable[..., Pair]:
+    """Register one operator, and return a function that calls it."""
+    qualified = f"flawlight::{name}"
+    torch.library.define(qualified, f"(str code, Tensor x, Tensor angles, {more_arguments}) -> (Tensor, Tensor)")
+    torch.library.impl(qualified, "cpu", run)
+    torch.library.register_fake(qualified, shapes)
+    torch.library.register_autograd(qualified, backward, setup_context=save)
+    operator = getattr(torch.ops.flawlight, name).default
+
+    @torch.library.register_vmap(qualified)
+    def _(info: Any, dims: tuple, *arguments: Any) -> tuple[tuple[Tensor, ...], tuple[int, int]]:
+        batched = [one if dim is None else one.movedim(dim, 0) for one, dim in zip(arguments, dims, strict=True)]
+        if dims[2] is None and not name.endswith("adjoint"):  # the angles are shared, so all are rows of one call
+            code, x, *rest = batched
+            results = operator(code, x.flatten(0, 1), *rest)
+            return tuple(result.unflatten(0, x.shape[:2]) for result in results), (0, 0)
+        each = [
+            operator(*(one if dim is None else one[index] for one, dim in zip(batched, dims, strict=True)))
+            for index in range(info.batch_size)
+        ]
+        return tuple(map(torch.stack, zip(*each, strict=True))), (0, 0)
+
+    class Transformed(torch.autograd.Function):
+        """`torch.func` does not use an operator's own autograd formula, but takes the same one from here."""
+
+        generate_vmap_rule = True
+
+        @staticmethod
+        def forward(*arguments: Any) -> Pair:
+            return operator(*arguments)
+
+    Transformed.setup_context, Transformed.backward = staticmethod(save), staticmethod(backward)  # type: ignore[method-assign]
+
+    def call(*arguments: Any) -> Pair:
+        if torch._C._are_functorch_transforms_active():
+            return Transformed.apply(*arguments)
+        return operator(*arguments)
+
+    return call

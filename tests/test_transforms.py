@@ -1,0 +1,112 @@
+"""Every layer under torch's transforms, against plain autograd."""
+
+import io
+
+import pytest
+import torch
+from torch import func
+from torch.testing import assert_close
+
+from flawlight.circuits import Ansatz, Circuit, orthogonal_circuit
+from flawlight.nn import CompoundLinear, OrthoConv2d, OrthoConv3d, OrthoLinear, VariationalCircuit, to_pennylane
+
+OWN_GATES = [("ry", 2), ("h", 0), ("cx", 2, 0), ("rbs", 2, 1), ("x", 1), ("cz", 0, 1), ("ry", 0)]
+LAYERS = {
+    "square": (lambda: OrthoLinear(4, 4, "pyramid", bias=True), (4,)),
+    "narrowing": (lambda: OrthoLinear(5, 3), (5,)),
+    "widening": (lambda: OrthoLinear(2, 4, Circuit(4, [(3, 0), (1, 2), (0, 1)], inputs=[1, 3])), (2,)),
+    "conv2d": (lambda: OrthoConv2d(1, 3, 2, bias=True), (1, 3, 2)),
+    "conv3d": (lambda: OrthoConv3d(1, 3, (1, 2, 1)), (1, 2, 2, 1)),
+    "compound": (lambda: CompoundLinear(4, 2), (6,)),
+    "bellman": (lambda: VariationalCircuit(3, 2, "bellman"), (3,)),
+    "own ansatz": (lambda: VariationalCircuit(3, 2, OWN_GATES), (3,)),
+}
+
+
+@pytest.fixture(params=LAYERS)
+def case(request):
+    build, shape = LAYERS[request.param]
+    layer = build().double()
+    layer.angles.data.normal_()
+    return layer, torch.randn(3, *shape, dtype=torch.float64, requires_grad=True)
+
+
+def with_gradients(module, x):
+    y = module(x)
+    return y, torch.autograd.grad(y.sin().sum(), (x, *module.parameters()))
+
+
+@pytest.mark.filterwarnings("error:.*performance drop")
+def test_torch_func_equals_plain_autograd(case):
+    layer, x = case
+    both = layer.angles.detach(), x.detach()
+
+    def call(angles, x):
+        return func.functional_call(layer, {"angles": angles}, x)
+
+    def loss(angles, x):
+        return call(angles, x).sin().sum()
+
+    jacobians = torch.autograd.functional.jacobian(call, both)
+    assert_close(func.jacrev(call, (0, 1))(*both), jacobians)
+    assert_close(func.jacfwd(call, (0, 1))(*both), jacobians)
+    tangents = tuple(map(torch.randn_like, both))
+    pushed = sum(torch.tensordot(one, tangent, tangent.dim()) for one, tangent in zip(jacobians, tangents, strict=True))
+    assert_close(func.jvp(call, both, tangents), (layer(x), pushed))
+    each = torch.stack([torch.autograd.grad(layer(one).sin().sum(), layer.angles)[0] for one in x])
+    assert_close(func.vmap(func.grad(loss), (None, 0))(*both), each)
+    assert_close(torch.autograd.grad(func.vmap(layer)(x).sin().sum(), layer.angles)[0], each.sum(dim=0))
+    members = torch.stack([both[0], -both[0]], dim=-1)
+    assert_close(func.vmap(call, (-1, None))(members, x), torch.stack([layer(x), call(-both[0], x)]))
+    hessian = torch.autograd.functional.hessian(lambda angles: loss(angles, both[1]), both[0])
+    for outer, inner in ((func.jacfwd, func.jacrev), (func.jacrev, func.jacrev), (func.jacfwd, func.jacfwd)):
+        assert_close(outer(inner(loss))(*both), hessian)
+
+
+def test_a_whole_graph_compiles_and_exports(case):
+    layer, x = case
+    torch.compiler.reset()
+    expected = with_gradients(layer, x)
+    assert_close(with_gradients(torch.compile(layer, fullgraph=True, backend="aot_eager"), x), expected)
+    file = io.BytesIO()
+    torch.export.save(torch.export.export(layer, (x,), dynamic_shapes=({0: torch.export.Dim("batch")},)), file)
+    loaded = torch.export.load(file).module()
+    assert_close(with_gradients(loaded, x), expected)
+    assert_close(loaded(x[:2]), expected[0][:2])
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "shape"),
+    [
+        ("rotate", orthogonal_circuit(3, 3, "pyramid").code, (3,)),
+        ("z_expectations", Ansatz("real-amplitude", 3, 2).code, (2, 3)),
+        ("z_expectations", Ansatz.of(OWN_GATES, 3, 2).code, (2, 3)),
+    ],
+)
+def test_opcheck(name, code, shape):
+    operator, adjoint = getattr(torch.ops.flawlight, name), getattr(torch.ops.flawlight, f"{name}_adjoint")
+    x, grad, angles = (torch.randn(size, requires_grad=True) for size in ((2, 3), (2, 3), shape))
+    torch.library.opcheck(operator, (code, x, angles, True))
+    arguments = code, x, angles, operator(code, x, angles, True)[1], grad
+    torch.library.opcheck(adjoint, arguments)
+
+
+def test_the_pennylane_twin_has_the_same_values_and_gradients(case):
+    layer, x = case
+    twin = to_pennylane(layer)
+    assert_close(with_gradients(twin, x), with_gradients(layer, x))
+    assert_close(twin(0 * x), layer(0 * x))
+    assert twin.angles is not layer.angles
+
+
+def test_the_pennylane_twin_trains_by_parameter_shift():
+    layer, x = OrthoLinear(3, 2, "pyramid"), torch.randn(2, 3)
+    twin = to_pennylane(layer, diff_method="parameter-shift")
+    assert_close(*(torch.autograd.grad(one(x).sum(), one.angles) for one in (twin, layer)))
+
+
+def test_an_output_can_be_changed_in_place_and_follows_autocast():
+    layer, x = OrthoLinear(4, 4), torch.randn(2, 4)
+    assert_close(*(torch.autograd.grad(y.sum(), layer.angles) for y in (layer(x).relu_(), layer(x).relu())))
+    with torch.autocast("cpu"):
+        assert layer(x).dtype == torch.bfloat16
