@@ -9,16 +9,16 @@ import mthree
 import numpy as np
 import pooch
 from qiskit import QuantumCircuit, transpile
-from qiskit.primitives import BackendSamplerV2
 from qiskit.providers.basic_provider import BasicSimulator
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit_aer import AerSimulator
-from qiskit_ibm_runtime import IBMBackend, Sampler
+from qiskit_ibm_runtime import IBMBackend
 from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
 
 from flawlight.backends.choosing import Confirm
 from flawlight.backends.jobs import Ledger
 from flawlight.backends.native import check_width, checked_shots
+from flawlight.backends.providers import IbmProvider, Provider, key_bits
 from flawlight.backends.tasks import Outcomes, Task
 from flawlight.backends.translation import qiskit_circuit
 from flawlight.circuits.programs import Program, Step
@@ -34,7 +34,21 @@ _CALIBRATION = np.array([[0.0], [math.pi]])  # every job also prepares all zeros
 
 
 class QiskitBackend:
-    """Each program is transpiled once, at level 3, and its inputs and angles go as rows of parameters."""
+    """Each program is transpiled once, at level 3, and its inputs and angles go as rows of parameters.
+
+    Args:
+        device: Any Qiskit `BackendV2`.
+        shots: For each circuit.
+        name: What messages call it. By default, the device's own name.
+        seed: Fixes a simulator's shots.
+        confirm: For a paid device, True, or a function that is asked before any job is sent.
+        jobs: The folder for a paid device's job ids and results. By default it is in the user's cache.
+        mitigate: Whether to correct readout error.
+        paid: Whether jobs cost money. By default they do unless the device is one of Qiskit's simulators.
+
+    Raises:
+        InputError: If one job cannot hold a circuit and its two calibration circuits.
+    """
 
     def __init__(
         self,
@@ -54,24 +68,31 @@ class QiskitBackend:
         noiseless = isinstance(device, AerSimulator) and device.options.noise_model is None
         limited = simulated and not noiseless
         self.qubits = min(device.num_qubits or 99, _SIMULATED_QUBITS) if limited else device.num_qubits
-        self._per_job = min(JOB_SHOTS // shots, _JOB_CIRCUITS) - len(_CALIBRATION)
+        is_ibm = isinstance(device, IBMBackend | FakeBackendV2)
+        self._provider = IbmProvider(device) if is_ibm else Provider(device)
+        most = _JOB_CIRCUITS if is_ibm else min(device.max_circuits or _JOB_CIRCUITS, _JOB_CIRCUITS)
+        if most <= len(_CALIBRATION):
+            raise InputError(f"{self.name} takes {most} circuits in a job, and calibrating its readout needs 3")
+        self._per_job = min(JOB_SHOTS // shots, most) - len(_CALIBRATION)
         if self._per_job < 1:
             raise InputError(f"{self.name} takes at most {JOB_SHOTS // 3:,} shots for a circuit")
         folder = jobs or pooch.os_cache("flawlight") / "jobs"
-        self._ledger = (
-            Ledger(folder, self.name, shots, confirm) if (not simulated if paid is None else paid) else None
-        )
+        is_paid = not simulated if paid is None else paid
+        self._ledger = Ledger(folder, self.name, shots, confirm, self._provider) if is_paid else None
         self._rng = np.random.default_rng(seed)
         self._templates: dict[Program, tuple[QuantumCircuit, QuantumCircuit]] = {}
 
     def cost(self, circuits: int, tasks: int) -> int:
+        """Return the most circuits that this work takes, with each job's calibration circuits."""
         return circuits + len(_CALIBRATION) * (tasks + circuits // self._per_job)
 
     def expect(self, circuits: int, tasks: int) -> None:
+        """Announce the work to come, so that a paid device asks once for all of it."""
         if self._ledger:
             self._ledger.expect(self.cost(circuits, tasks))
 
     def run(self, task: Task) -> np.ndarray:
+        """Run the task's circuits, in as many jobs as they need, and return its answer."""
         check_width(self, task.qubits, "the circuit")
         program, rows = task.program, task.rows
         self.expect(len(rows), 1)
@@ -79,7 +100,7 @@ class QiskitBackend:
         return task.measured(one for job in jobs for one in self._outcomes(self._bits(program, job)))
 
     def template(self, program: Program) -> tuple[QuantumCircuit, QuantumCircuit]:
-        """The program for this device, and the circuit that calibrates the readout of the same qubits."""
+        """Return the program for this device, and a circuit that calibrates the same qubits' readout."""
         if program not in self._templates:
             circuit, seeds = (
                 qiskit_circuit(program, True),
@@ -104,30 +125,13 @@ class QiskitBackend:
         def send() -> Any:
             main, calibration = self.template(program)
             pubs = [(main, rows[:, [one.index for one in main.parameters]]), (calibration, _CALIBRATION)]
-            return self._sampler(seed).run(pubs, shots=self.shots)
+            assert self.shots
+            return self._provider.send(pubs, self.shots, seed)
 
         if not self._ledger:
-            return _read(send())
+            return self._provider.read(send())
         contents = repr(program).encode() + rows.astype("<f4").tobytes()
-        try:
-            return self._ledger.bits(contents, len(rows) + len(_CALIBRATION), send, self._find, _read)
-        except InputError:
-            raise
-        except Exception as error:  # its text may quote the account, so only its type is passed on
-            raise InputError(
-                f"a job on {self.name} did not finish ({type(error).__name__}); run the command again to "
-                f"carry on. The ids of the jobs are in {self._ledger.folder}"
-            ) from None
-
-    def _find(self, job_id: str) -> Any:
-        return self.device.service.job(job_id)
-
-    def _sampler(self, seed: int) -> Any:
-        if isinstance(self.device, IBMBackend):
-            return Sampler(mode=self.device)
-        if isinstance(self.device, FakeBackendV2):
-            return Sampler(mode=self.device, options={"simulator": {"seed_simulator": seed}})
-        return BackendSamplerV2(backend=self.device, options={"seed_simulator": seed})
+        return self._ledger.bits(contents, len(rows) + len(_CALIBRATION), send)
 
     def _outcomes(self, bits: np.ndarray) -> Iterator[Outcomes]:
         *circuits, zeros, ones = bits
@@ -143,15 +147,8 @@ class QiskitBackend:
             if self.mitigate and wrong.any():
                 found = mitigation.apply_correction(found, list(range(wires)))
             weights = np.array(list(found.values()), float)
-            yield (
-                np.array(list(found), f"S{wires}").view(np.uint8).reshape(-1, wires)[:, ::-1] == 49,
-                weights / weights.sum(),
-            )
+            yield key_bits(list(found)), weights / weights.sum()
 
 
 def _active_qubits(circuit: QuantumCircuit) -> int:
     return len({qubit for gate in circuit.data for qubit in gate.qubits})
-
-
-def _read(job: Any) -> np.ndarray:
-    return np.concatenate([pub.data.meas.to_bool_array(order="little") for pub in job.result()])

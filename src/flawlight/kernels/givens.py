@@ -55,7 +55,9 @@ def _gates(code: str, vectors: np.ndarray, angles: np.ndarray) -> tuple[np.ndarr
 
 def _shares(vectors: int, gates: int, threads: int) -> list[slice]:
     strips = -(-vectors // _STRIP)
-    threads = max(min(threads, strips, vectors * gates // _WORK_FOR_A_THREAD), 1)
+    threads = min(threads, strips, vectors * gates // _WORK_FOR_A_THREAD)
+    if threads <= 1:
+        return [slice(None)]
     return [slice(k * strips // threads * _STRIP, (k + 1) * strips // threads * _STRIP) for k in range(threads)]
 
 

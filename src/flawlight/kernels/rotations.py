@@ -161,11 +161,19 @@ def _lane_turns(signs: np.ndarray, turn: np.ndarray, sign: int) -> Any:
 
 
 @inlined
-def _turn_lanes(x: Any, turns: Any) -> Any:
-    x = x + turns[0] * flip(x, 0)
-    x = (x + turns[1] * flip(x, 1)) * turns[4]  # scaled midway, since four large tangents would overflow
-    x = x + turns[2] * flip(x, 2)
-    return x + turns[3] * flip(x, 3)
+def _turn_lanes(a: Any, b: Any, turns: Any) -> Any:
+    """Two rows go side by side, since each step of one must wait for the step before."""
+    t, u, v, w, scale = turns
+    a, b = a + t * flip(a, 0), b + t * flip(b, 0)
+    a, b = a + u * flip(a, 1), b + u * flip(b, 1)
+    a, b = a * scale, b * scale  # midway, since four large tangents would overflow
+    a, b = a + v * flip(a, 2), b + v * flip(b, 2)
+    return a + w * flip(a, 3), b + w * flip(b, 3)
+
+
+@inlined
+def _moved(state: np.ndarray, lanes: np.ndarray, source: int) -> Any:
+    return pick(load(state, source >> LANE_BITS), load(lanes, source & (LANES - 1)))
 
 
 @kernel
@@ -179,9 +187,11 @@ def move_and_rotate_lanes(
 ) -> None:
     """A whole block of CNOTs and the rotations of the four low bits, in one pass from `state` to `out`."""
     turns = _lane_turns(signs, turn, 1)
-    for row in range(len(sources)):
-        moved = pick(load(state, sources[row] >> LANE_BITS), load(lanes, sources[row] % LANES))
-        store(out, row, _turn_lanes(moved, turns))
+    for pair in range(len(sources) // 2):
+        row = 2 * pair
+        a, b = _turn_lanes(_moved(state, lanes, sources[row]), _moved(state, lanes, sources[row + 1]), turns)
+        store(out, row, a)
+        store(out, row + 1, b)
 
 
 @kernel
@@ -201,8 +211,9 @@ def move_and_rotate_lanes_adjoint(
     for row in range(len(sources)):
         x, y = load(state, row), load(back, row)
         a, b, c, d = a + y * flip(x, 0), b + y * flip(x, 1), c + y * flip(x, 2), d + y * flip(x, 3)
-        order = load(lanes, sources[row] % LANES)
-        store(state_out, sources[row] >> LANE_BITS, pick(_turn_lanes(x, turns), order))
-        store(back_out, sources[row] >> LANE_BITS, pick(_turn_lanes(y, turns), order))
+        x, y = _turn_lanes(x, y, turns)
+        target, order = sources[row] >> LANE_BITS, load(lanes, sources[row] & (LANES - 1))
+        store(state_out, target, pick(x, order))
+        store(back_out, target, pick(y, order))
     for bit, sums in enumerate((a, b, c, d)):
         grad[bit] = total(sums * load(signs, bit))

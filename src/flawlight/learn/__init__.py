@@ -3,7 +3,7 @@
 from flawlight.learn.langevin import pruned_share
 from flawlight.learn.learners import Schedule
 from flawlight.learn.loop import Method, learn
-from flawlight.learn.posteriors import MeanField, Posterior, Samples, frozen_copies
+from flawlight.learn.posteriors import MeanField, Posterior, Samples, frozen_copies, load_posterior
 
 __all__ = [
     "MeanField",
@@ -13,5 +13,6 @@ __all__ = [
     "Schedule",
     "frozen_copies",
     "learn",
+    "load_posterior",
     "pruned_share",
 ]

@@ -51,15 +51,18 @@ class LangevinLearner(Learner):
         return -self.schedule.rate, self.schedule.rate
 
     def gradient_scales(self) -> Tensor:
+        """Return the root mean square of each parameter's recent gradients."""
         adam = self.optimiser.state[self.values]
         decay = self.optimiser.defaults["betas"][1]
         return (adam["exp_avg_sq"] / (1 - decay ** float(adam["step"]))).sqrt() + 1e-12
 
     def step_sizes(self) -> Tensor:
+        """Return each parameter's h."""
         sizes = _STEP * self.schedule.rate / (self.schedule.observations * self.gradient_scales())
         return sizes.clamp(max=self.schedule.rate**2 / 8)  # a parameter with no gradient must not leap
 
     def smooth_prior(self) -> Tensor:
+        """Return the negative log prior, less the part that has no gradient at zero."""
         return self.values.square().sum() / 2
 
     def sharp_prior(self) -> Tensor | float:
@@ -70,7 +73,7 @@ class LangevinLearner(Learner):
         """A Gaussian prior needs no proximal step."""
 
     def posterior(self) -> Posterior:
-        return Samples(tuple(self.state(values) for values in self.kept))
+        return Samples(self.states([self.named(values) for values in self.kept]))
 
 
 class LaplaceLearner(LangevinLearner):
@@ -82,10 +85,9 @@ class LaplaceLearner(LangevinLearner):
 
     def __init__(self, objective: nn.Module, schedule: Schedule, generator: torch.Generator) -> None:
         super().__init__(objective, schedule, generator)
-        self.sparse = torch.zeros_like(self.values)
-        views = self.named(self.sparse)
-        for name in prunable(list(views)):
-            views[name].fill_(1)
+        covered = prunable(list(self.parameters))
+        flags = [torch.full((value.numel(),), name in covered) for name, value in self.parameters.items()]
+        self.sparse = torch.cat(flags).to(self.values)
 
     def smooth_prior(self) -> Tensor:
         return (self.values.square() * (1 - self.sparse)).sum() / 2
@@ -103,13 +105,13 @@ class LaplaceLearner(LangevinLearner):
 
 
 def prunable(names: list[str]) -> list[str]:
-    """The parameters that the Laplace prior covers."""
+    """Return the parameters that the Laplace prior covers."""
     angles, weights = ([name for name in names if name.split(".")[-1] == end] for end in ("angles", "weight"))
     return angles or weights
 
 
 def pruned_share(posterior: Posterior) -> float:
-    """The share of the prunable parameters that are exactly zero."""
+    """Return the share of a posterior's angles that are exactly zero, or of its weights if it has no angles."""
     (state,) = posterior.draws(1)
     values = [state[name].flatten() for name in prunable(list(state))]
     return float((torch.cat(values) == 0).float().mean()) if values else 0.0

@@ -2,10 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.func import functional_call
 
+from flawlight.learn.models import arguments_of, other_names, trainable
 from flawlight.learn.posteriors import MeanField, Posterior, Samples, State
 
 _SD_TRAVEL = 8.0  # in natural logarithms
@@ -13,52 +16,89 @@ _SD_TRAVEL = 8.0  # in natural logarithms
 
 @dataclass(frozen=True)
 class Schedule:
+    """How long and how fast `learn` trains, and the settings of its methods.
+
+    Attributes:
+        steps: The number of batches, for each member of an ensemble.
+        observations: How many observations the data hold. The prior's term in the loss is divided by this.
+        rate: Adam's greatest learning rate.
+        start_sd: The standard deviation at which a mean-field posterior starts.
+        samples: The number of states that dropout and Langevin dynamics keep.
+        members: The size of an ensemble.
+        dropout: The share of channels that are dropped.
+        sparsity: The Laplace prior's weight for each observation. Its scale is 1 / (sparsity * observations).
+
+    Raises:
+        ValueError: If a count or a rate is not positive, or dropout is not from 0 to below 1.
+    """
+
     steps: int
     observations: float
-    """How many observations the data hold. The prior's term in the loss is divided by this."""
     rate: float = 3e-3
     start_sd: float = 2e-3
-    """Of the mean-field posterior."""
     samples: int = 8
-    """States kept by dropout and by Langevin dynamics."""
     members: int = 4
-    """Of an ensemble."""
     dropout: float = 0.1
     sparsity: float = 1e-5
-    """The Laplace prior's weight for each observation: its scale is 1 / (sparsity * observations)."""
+
+    def __post_init__(self) -> None:
+        for name in ("steps", "observations", "rate", "start_sd", "samples", "members"):
+            if not getattr(self, name) > 0:
+                raise ValueError(f"the schedule's {name} must be above 0, not {getattr(self, name)}")
+        if not 0 <= self.dropout < 1:
+            raise ValueError(f"the schedule's dropout must be from 0 to below 1, not {self.dropout}")
 
     def rate_at(self, done: float) -> float:
-        """A short warm-up, a plateau, and a linear fall over the second half."""
+        """Return the rate at a share of the steps: a warm-up, a plateau, and a fall over the second half."""
         return self.rate * min(1, 0.02 + done / 0.03, 0.02 + (1 - done) / 0.5)
 
 
 class Learner:
-    """A point estimate by Adam. All parameters are held in one vector, outside the module."""
+    """A point estimate by Adam. The trainable parameters are held in one vector, outside the module.
+
+    Frozen parameters and buffers stay in the module, which may update its buffers as it runs.
+    """
 
     def __init__(self, objective: nn.Module, schedule: Schedule, generator: torch.Generator) -> None:
-        self.schedule, self.generator = schedule, generator
-        self.shapes = {name: value.shape for name, value in objective.named_parameters()}
-        self.buffers = dict(objective.named_buffers())
-        self.values = nn.utils.parameters_to_vector(objective.parameters()).detach().requires_grad_()
+        self.objective, self.schedule, self.generator = objective, schedule, generator
+        self.parameters = trainable(objective)
+        if not self.parameters:
+            raise ValueError("the module has no parameter that requires a gradient, so there is nothing to learn")
+        self.lengths = [value.numel() for value in self.parameters.values()]
+        self.slots = other_names(objective, self.parameters, each_slot_once=True)
+        flat = torch.cat([value.detach().flatten() for value in self.parameters.values()])
+        self.values = flat.to(torch.promote_types(flat.dtype, torch.float32)).requires_grad_()
         self.optimiser = torch.optim.Adam([self.values], betas=(0.9, 0.99), fused=True)
 
     def named(self, vector: Tensor) -> State:
-        pieces = vector.split([shape.numel() for shape in self.shapes.values()])
-        return {name: piece.view(self.shapes[name]) for name, piece in zip(self.shapes, pieces, strict=True)}
+        """Cut a vector into tensors with the trainable parameters' names, shapes and types."""
+        pieces = zip(self.parameters.items(), vector.split(self.lengths), strict=True)
+        return {name: piece.view(like.shape).to(like.dtype) for (name, like), piece in pieces}
 
-    def state(self, vector: Tensor) -> State:
-        return self.named(vector) | self.buffers
+    def states(self, drawn: list[State]) -> tuple[State, ...]:
+        """Complete each draw to a state dict, with the module's other tensors as they are now."""
+        entries = self.objective.state_dict().items()
+        rest = {name: value.clone() for name, value in entries if isinstance(value, Tensor)}
+        names = other_names(self.objective, drawn[0])
+        return tuple(rest | one | {name: one[first] for name, first in names.items()} for one in drawn)
+
+    def loss(self, drawn: State, batch: Any) -> Tensor:
+        """Return the objective on a batch, with the drawn tensors in place of its own."""
+        drawn = drawn | {name: drawn[first] for name, first in self.slots.items()}
+        return functional_call(self.objective, drawn, *arguments_of(batch), tie_weights=False)
 
     def noise(self) -> Tensor:
+        """Return a standard normal number for each trainable parameter."""
         return torch.randn(self.values.shape, generator=self.generator, dtype=self.values.dtype).to(
             self.values
         )
 
     def draw(self) -> State:
-        """The state at which to take the next gradient."""
-        return self.state(self.values)
+        """Return the tensors at which to take the next gradient."""
+        return self.named(self.values)
 
     def update(self, loss: Tensor, step: int) -> None:
+        """Take one step, given the loss at the last draw."""
         self.descend(loss, self.schedule.rate_at(step / self.schedule.steps))
 
     def wind_down(self, step: int) -> None:
@@ -66,6 +106,7 @@ class Learner:
         self.schedule = replace(self.schedule, steps=step + step // 2)
 
     def descend(self, loss: Tensor, rate: float) -> None:
+        """Take one step of Adam, with the gradient clipped to unit length."""
         for group in self.optimiser.param_groups:
             group["lr"] = rate * group.get("boost", 1)
         self.optimiser.zero_grad()
@@ -74,7 +115,8 @@ class Learner:
         self.optimiser.step()
 
     def posterior(self) -> Posterior:
-        return Samples((self.state(self.values.detach()),))
+        """Return what has been learnt."""
+        return Samples(self.states([self.named(self.values.detach())]))
 
 
 class MeanFieldLearner(Learner):
@@ -88,13 +130,14 @@ class MeanFieldLearner(Learner):
         self.optimiser.add_param_group({"params": [self.log_sd], "boost": min(boost, 0.1 / schedule.rate)})
 
     def draw(self) -> State:
-        return self.state(torch.addcmul(self.values, self.log_sd.exp(), self.noise()))
+        return self.named(torch.addcmul(self.values, self.log_sd.exp(), self.noise()))
 
     def update(self, loss: Tensor, step: int) -> None:
         super().update(loss + gaussian_kl(self.values, self.log_sd) / self.schedule.observations, step)
 
     def posterior(self) -> Posterior:
-        return MeanField(self.state(self.values.detach()), self.named(self.log_sd.detach().exp()))
+        (mean,) = self.states([self.named(self.values.detach())])
+        return MeanField(mean, self.named(self.log_sd.detach().exp()), other_names(self.objective, self.parameters))
 
 
 class DropoutLearner(Learner):
@@ -102,11 +145,12 @@ class DropoutLearner(Learner):
 
     def __init__(self, objective: nn.Module, schedule: Schedule, generator: torch.Generator) -> None:
         super().__init__(objective, schedule, generator)
-        self.sites = {name: ones for name, ones in self.buffers.items() if name.split(".")[-1] == "keep"}
+        self.sites = {name: ones for name, ones in objective.named_buffers() if name.split(".")[-1] == "keep"}
         if not self.sites:
-            raise ValueError("dropout needs a network with a DropoutSite")
+            raise ValueError("the method dropout needs a flawlight.nn.DropoutSite where channels are to be dropped")
 
     def masks(self) -> State:
+        """Return a new mask for each site."""
         share = 1 - self.schedule.dropout
         return {
             name: (torch.rand(ones.shape, generator=self.generator) < share).to(ones) / share
@@ -117,10 +161,10 @@ class DropoutLearner(Learner):
         return super().draw() | self.masks()
 
     def posterior(self) -> Posterior:
-        state = self.state(self.values.detach())
-        return Samples(tuple(state | self.masks() for _ in range(self.schedule.samples)))
+        state = self.named(self.values.detach())
+        return Samples(self.states([state | self.masks() for _ in range(self.schedule.samples)]))
 
 
 def gaussian_kl(mean: Tensor, log_sd: Tensor) -> Tensor:
-    """KL(N(mean, sd^2) || N(0, 1)) = (sd^2 + mean^2 - log sd^2 - 1) / 2, summed: the paper's Eq. 5."""
+    """Return KL(N(mean, sd^2) || N(0, 1)) = (sd^2 + mean^2 - log sd^2 - 1) / 2, summed: the paper's Eq. 5."""
     return ((2 * log_sd).exp().sum() + mean.square().sum() - mean.numel()) / 2 - log_sd.sum()

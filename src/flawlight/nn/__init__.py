@@ -3,6 +3,7 @@
 from flawlight.nn.binding import on_backend
 from flawlight.nn.compound import CompoundLinear
 from flawlight.nn.exporting import export
+from flawlight.nn.noise import simulated_noise
 from flawlight.nn.orthogonal import OrthoConv2d, OrthoConv3d, OrthoLinear
 from flawlight.nn.pennylane import to_pennylane
 from flawlight.nn.stages import DropoutSite
@@ -17,5 +18,6 @@ __all__ = [
     "VariationalCircuit",
     "export",
     "on_backend",
+    "simulated_noise",
     "to_pennylane",
 ]

@@ -93,7 +93,8 @@ def _apply_gate(state: Tensor, gate: Operation, matrix: Tensor, qubits: int) -> 
     return state.T.index_put((pairs,), (matrix @ state[:, pairs]).movedim(0, -1)).T
 
 
-def _check_memory(ansatz: Ansatz, state_bytes: int, states: int, device: torch.device) -> None:
+def check_memory(ansatz: Ansatz, state_bytes: int, states: int, device: torch.device) -> None:
+    """Raise InputError if this many states, of `state_bytes` for each of 2^qubits entries, would not fit."""
     needed = states * state_bytes << ansatz.qubits
     if needed < _SURELY_FREE or device.type not in ("cpu", "cuda"):
         return
@@ -108,7 +109,7 @@ def _check_memory(ansatz: Ansatz, state_bytes: int, states: int, device: torch.d
 def _forward(code: str, inputs: np.ndarray, angles: np.ndarray, keep: bool) -> Arrays:
     ansatz, threads = decoded_ansatz(code), min(torch.get_num_threads(), len(inputs))
     states = len(inputs) + 4 * threads if keep else 2 * threads
-    _check_memory(ansatz, angles.itemsize, _GATEWISE_COPIES * len(inputs) if ansatz.own else states, _CPU)
+    check_memory(ansatz, angles.itemsize, _GATEWISE_COPIES * len(inputs) if ansatz.own else states, _CPU)
     return variational.expectations(ansatz, inputs, angles, threads, keep)
 
 
@@ -122,7 +123,7 @@ def _twin(code: str, inputs: Tensor, angles: Tensor) -> Tensor:
     passes = len(ansatz.own) or math.ceil(ansatz.qubits / _GROUP) + 2
     learning = torch.is_grad_enabled() and (inputs.requires_grad or angles.requires_grad)
     states = len(inputs) * (3 + learning * passes * ansatz.depth)
-    _check_memory(ansatz, angles.element_size(), states, angles.device)
+    check_memory(ansatz, angles.element_size(), states, angles.device)
     return z_expectations_torch(ansatz, inputs, angles)
 
 

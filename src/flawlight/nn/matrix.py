@@ -15,6 +15,7 @@ from flawlight.nn.operators import Arrays, register_kernel
 # Costs for one vector, forward and backward, in the time of one multiply-add of the kernel.
 _GATE_COST = 14  # 4 forward, and 10 to undo the gate twice and take its derivative
 _WIRE_COST = 150  # measured: regrouping vectors into strips and back
+_MATRIX_COST = 1_000_000  # measured, once for all the vectors: the further torch calls that a matrix takes
 _ENTRY_COST = 6  # three matrix products, at the half of the kernel's rate that was measured
 
 
@@ -48,17 +49,21 @@ def gates_are_faster(circuit: Circuit, vectors: int) -> bool:
     """Return whether `apply_circuit` takes less time for this many vectors than multiplying by the matrix."""
     inputs, outputs = len(circuit.inputs), len(circuit.outputs)
     through_gates = _GATE_COST * circuit.gate_count + _WIRE_COST * circuit.wires
-    return through_gates * (vectors - min(inputs, outputs)) <= _ENTRY_COST * inputs * outputs * vectors
+    by_matrix = through_gates * min(inputs, outputs) + _ENTRY_COST * inputs * outputs * vectors + _MATRIX_COST
+    return through_gates * vectors <= by_matrix
 
 
 def _matrix(circuit: Circuit, angles: Tensor, rotate: Callable[[str, Tensor, Tensor], Tensor]) -> Tensor:
     """Send a basis vector for each wire of the narrow side through the gates: backwards, if that is the output."""
     if angles.shape != (circuit.gate_count,):
         raise ValueError(f"the circuit has {circuit.gate_count} angles, not shape {tuple(angles.shape)}")
-    narrow_side = torch.tensor(circuit.outputs if circuit.narrows else circuit.inputs, device=angles.device)
-    basis = torch.zeros(len(narrow_side), circuit.wires, dtype=angles.dtype, device=angles.device)
-    basis.scatter_(1, narrow_side[:, None], 1)
-    return rotate(UNDO + circuit.code, basis, angles) if circuit.narrows else rotate(circuit.code, basis, angles).T
+    narrow_side = circuit.outputs if circuit.narrows else circuit.inputs
+    basis = torch.eye(len(narrow_side), circuit.wires, dtype=angles.dtype, device=angles.device)
+    if narrow_side[-1] >= len(narrow_side):  # the wires are not simply the first ones
+        basis.zero_().scatter_(1, torch.tensor(narrow_side, device=angles.device)[:, None], 1)
+    if circuit.narrows:
+        return rotate(UNDO + circuit.code, basis, angles)
+    return rotate(circuit.code, basis, angles).T
 
 
 def _rotate_torch(code: str, vectors: Tensor, angles: Tensor) -> Tensor:

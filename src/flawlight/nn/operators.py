@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.nn import Parameter
 
 Pair = tuple[Tensor, Tensor]
 Arrays = tuple[np.ndarray, np.ndarray]
@@ -41,13 +42,13 @@ def register_kernel(
     """
 
     def run(code: str, x: Tensor, angles: Tensor, keep: bool) -> Pair:
-        result, states = forward(code, x.numpy(force=True), angles.numpy(force=True), keep)
+        result, states = forward(code, x.numpy(force=True), angles.detach().numpy(), keep)
         return torch.from_numpy(result), torch.from_numpy(states)
 
     def run_adjoint(code: str, x: Tensor, angles: Tensor, states: Tensor, grad: Tensor) -> Pair:
         if not states.shape[1]:  # a transform or a trace hid that a gradient would be wanted
             states = run(code, x, angles, True)[1]
-        for_x, for_angles = adjoint(code, *(one.numpy(force=True) for one in (states, angles, grad)))
+        for_x, for_angles = adjoint(code, states.numpy(), angles.detach().numpy(), grad.numpy(force=True))
         return torch.from_numpy(for_x), torch.from_numpy(for_angles)
 
     def shapes(code: str, x: Tensor, angles: Tensor, keep: bool) -> Pair:
@@ -108,14 +109,14 @@ def _operator(
     run: Callable[..., Pair],
     shapes: Callable[..., Pair],
     save: Callable[..., None],
-    backward: Callable[..., tuple],
+    formula: Callable[..., tuple],
 ) -> Callable[..., Pair]:
     """Register one operator, and return a function that calls it."""
     qualified = f"flawlight::{name}"
     torch.library.define(qualified, f"(str code, Tensor x, Tensor angles, {more_arguments}) -> (Tensor, Tensor)")
     torch.library.impl(qualified, "cpu", run)
     torch.library.register_fake(qualified, shapes)
-    torch.library.register_autograd(qualified, backward, setup_context=save)
+    torch.library.register_autograd(qualified, formula, setup_context=save)
     operator = getattr(torch.ops.flawlight, name).default
 
     @torch.library.register_vmap(qualified)
@@ -135,16 +136,34 @@ def _operator(
         """`torch.func` does not use an operator's own autograd formula, but takes the same one from here."""
 
         generate_vmap_rule = True
+        forward = staticmethod(lambda *arguments: operator(*arguments))
+        setup_context = staticmethod(save)
+        backward = staticmethod(formula)
+
+    class Direct(torch.autograd.Function):
+        """Going round the dispatcher saves a quarter of a small circuit's time."""
+
+        backward = staticmethod(formula)
 
         @staticmethod
-        def forward(*arguments: Any) -> Pair:
-            return operator(*arguments)
-
-    Transformed.setup_context, Transformed.backward = staticmethod(save), staticmethod(backward)  # type: ignore[method-assign]
+        def forward(ctx: Any, *arguments: Any) -> Pair:
+            results = run(*arguments)
+            save(ctx, arguments, results)
+            return results
 
     def call(*arguments: Any) -> Pair:
         if torch._C._are_functorch_transforms_active():
             return Transformed.apply(*arguments)
-        return operator(*arguments)
+        if torch.compiler.is_compiling() or not _can_read(arguments):
+            return operator(*arguments)
+        return Direct.apply(*arguments) if torch.is_grad_enabled() else run(*arguments)
 
     return call
+
+
+def _can_read(arguments: tuple) -> bool:
+    """Return whether the tensors hold their own values, and nothing is recording what is done with them."""
+    for one in arguments:
+        if isinstance(one, Tensor) and not (type(one) in (Tensor, Parameter) and torch._C._has_storage(one)):
+            return False
+    return not torch._C._len_torch_dispatch_stack()

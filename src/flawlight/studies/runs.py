@@ -93,7 +93,8 @@ def _scored(split: Split, score: Callable[[Example], Run]) -> Run:
 
 def _facts(recipe: Recipe, posterior: Posterior, start: float) -> Run:
     (state,) = posterior.draws(1)
-    learnt = [value for name, value in state.items() if name.split(".")[-1] not in ("keep", "unit", "spread")]
+    fixed = ("keep", "unit", "spread", "_extra_state")
+    learnt = [value for name, value in state.items() if name.split(".")[-1] not in fixed]
     return {
         "parameters": np.array(sum(value.numel() for value in learnt)),
         "pruned_share": np.array(pruned_share(posterior) if recipe.method == "laplace" else 0.0),
