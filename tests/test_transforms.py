@@ -8,7 +8,14 @@ from torch import func
 from torch.testing import assert_close
 
 from flawlight.circuits import Ansatz, Circuit, orthogonal_circuit
-from flawlight.nn import CompoundLinear, OrthoConv2d, OrthoConv3d, OrthoLinear, VariationalCircuit, to_pennylane
+from flawlight.nn import (
+    CompoundLinear,
+    OrthoConv2d,
+    OrthoConv3d,
+    OrthoLinear,
+    VariationalCircuit,
+    to_pennylane,
+)
 
 OWN_GATES = [("ry", 2), ("h", 0), ("cx", 2, 0), ("rbs", 2, 1), ("x", 1), ("cz", 0, 1), ("ry", 0)]
 LAYERS = {
@@ -51,7 +58,9 @@ def test_torch_func_equals_plain_autograd(case):
     assert_close(func.jacrev(call, (0, 1))(*both), jacobians)
     assert_close(func.jacfwd(call, (0, 1))(*both), jacobians)
     tangents = tuple(map(torch.randn_like, both))
-    pushed = sum(torch.tensordot(one, tangent, tangent.dim()) for one, tangent in zip(jacobians, tangents, strict=True))
+    pushed = sum(
+        torch.tensordot(one, tangent, tangent.dim()) for one, tangent in zip(jacobians, tangents, strict=True)
+    )
     assert_close(func.jvp(call, both, tangents), (layer(x), pushed))
     each = torch.stack([torch.autograd.grad(layer(one).sin().sum(), layer.angles)[0] for one in x])
     assert_close(func.vmap(func.grad(loss), (None, 0))(*both), each)
@@ -69,7 +78,9 @@ def test_a_whole_graph_compiles_and_exports(case):
     expected = with_gradients(layer, x)
     assert_close(with_gradients(torch.compile(layer, fullgraph=True, backend="aot_eager"), x), expected)
     file = io.BytesIO()
-    torch.export.save(torch.export.export(layer, (x,), dynamic_shapes=({0: torch.export.Dim("batch")},)), file)
+    torch.export.save(
+        torch.export.export(layer, (x,), dynamic_shapes=({0: torch.export.Dim("batch")},)), file
+    )
     loaded = torch.export.load(file).module()
     assert_close(with_gradients(loaded, x), expected)
     assert_close(loaded(x[:2]), expected[0][:2])

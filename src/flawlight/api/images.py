@@ -5,19 +5,24 @@ import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from sklearn.base import BaseEstimator
+from torch import nn
 
 from flawlight.backends.mixing import Mix
+from flawlight.circuits.ansatz import Operation
 from flawlight.errors import InputError, readable
 from flawlight.images.fitting import fit_images
 from flawlight.images.model import ImageModel
-from flawlight.images.on_backend import circuit_detector, rescore
+from flawlight.images.on_backend import check_recipe, circuit_detector, fitted_for, rescore
 from flawlight.images.recipe import ImageRecipe
 from flawlight.images.scoring import Scored, score_images
+from flawlight.images.sphere import Sphere
 from flawlight.io.outputs import OutputFolder
 from flawlight.io.photos.sets import Listing, Photos
 from flawlight.io.tables import path_cell, write_csv
@@ -27,6 +32,7 @@ from flawlight.settings import checked
 
 
 def scores_folder(path: str | os.PathLike[str], force: bool) -> OutputFolder:
+    """Return the folder for an `ImageScores`, which can be checked before the scoring is done."""
     return OutputFolder(Path(path), "images", ("scores.csv", "report.html", "summary.json"), force)
 
 
@@ -35,13 +41,20 @@ class ImageScores(Scored):
 
     @property
     def scores(self) -> np.ndarray:
-        """NaN for an image that could not be read."""
+        """Each image's score, higher for a more anomalous one. It is NaN if the image could not be read."""
         return self.table["score"].to_numpy()
 
     @property
     def heat_maps(self) -> list[np.ndarray | None]:
         """For each image, the scores of its patches, if the detector has any."""
         return [reading.heat if reading else None for reading in self.readings]
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """What summary.json holds. A back end's false-alarm rate is known if the threshold was set there."""
+        summary = super().summary
+        is_known = self.backend and self.backend["threshold_set_there"]
+        return summary | {"false_alarm_rate": self.model.rule.rate} if is_known else summary
 
     def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> Path:
         """Write the gallery, the table and the summary. Returns the gallery's path."""
@@ -53,34 +66,127 @@ class ImageScores(Scored):
         return Path(folder) / "report.html"
 
 
-class ImageDetector:
+class ImageDetector(BaseEstimator):
     """Learns what sound items look like in photographs, and flags those that differ.
 
-    The keyword arguments are the fields of `flawlight.images.recipe.ImageRecipe`. Images are a folder,
-    a file, an array of one or many, or a list of any of those.
+    Images are a folder, a file, an array of one or many, or a list of any of those. The detector is a
+    scikit-learn estimator, with `get_params`, `set_params`, `clone`, `predict` and `decision_function`.
+
+    The options from `head` on belong to Deep SVDD. Giving one of those up to `objective` chooses that detector,
+    and giving any of them to another detector is an error.
+
+    Args:
+        seed: Fixes every random choice.
+        detector: "nearest" (the default), "edges", "svdd" or "pretrained-svdd".
+        false_alarms: The share of sound images to flag. By default 0.05, or the least that the images support.
+        backbone: A DINOv2 model's name on the Hugging Face hub, or a folder that holds one.
+        size: The backbone sees about size x size pixels. By default four times the images' own size, up to 448.
+        head: "circuit" (the default), "linear", "orthogonal", "none", or a module that takes (batch, qubits).
+        network: A module in place of the feature layers. It takes (batch, channels, 28, 28), or the
+            backbone's features for "pretrained-svdd". Modules are copied, and start from their own weights.
+        ansatz: "dressed" (the default), "real-amplitude", "bellman", "ladder", or one layer's list of gates.
+        qubits: The head's width. By default 8.
+        depth: The circuit's layers. By default as many as its qubits.
+        placement: Whether the head is "last" (the default), or among the "features".
+        objective: "one-class" (the default), "soft-boundary" or "geometric".
+        nu: The share of sound images that the soft boundary leaves outside.
+        method: "bayesian", "point", "dropout", "ensemble", "langevin" or "laplace".
+        pretraining: Epochs as an autoencoder. The geometric objective has none.
+        epochs: Epochs of fine-tuning.
+        rate: Adam's learning rate. By default the one that suits the head and the objective.
+        start_scale: The root mean square of the head's inputs when fine-tuning starts. By default it suits too.
+        centre_margin: The least size of each of the centre's entries.
+        shots: If given, the circuit is trained by parameter shift, with this many shots for each expectation.
+        noise: Whether the circuit is trained through the gate noise of the "noisy" back end.
+        draws: How many of the posterior's draws score each image.
+
+    Raises:
+        InputError: If an option cannot be used, alone or with the others.
 
     >>> images = np.random.default_rng(0).normal(0.2, 0.01, (41, 28, 28))
     >>> images[:40, 8:20, 8:20] += 0.5
     >>> detector = ImageDetector(detector="edges").fit(images[:39])
     >>> detector.score(images[39:]).table["is_anomaly"].to_list()
     [False, True]
+    >>> detector, detector.predict(images[39:]).tolist()
+    (ImageDetector(detector='edges'), [1, -1])
     """
 
-    def __init__(self, seed: int = 0, **recipe: Any) -> None:
-        if isinstance(recipe.get("backbone"), os.PathLike):
-            recipe["backbone"] = os.fspath(recipe["backbone"])
-        self.recipe = checked(ImageRecipe, seed=seed, **recipe)
-        self.model: ImageModel | None = None
-        self.notes: list[str] = []
+    model: ImageModel | None = None
+    notes: Sequence[str] = ()
+    """Which subfolders and files the last `fit` left out."""
 
-    def fit(self, images: Photos, *, label: int | None = None, progress: Progress = silent) -> Self:
+    def __init__(
+        self,
+        seed: int = 0,
+        *,
+        detector: str | None = None,
+        false_alarms: float | None = None,
+        backbone: str | os.PathLike[str] | None = None,
+        size: int | None = None,
+        head: str | nn.Module | None = None,
+        network: nn.Module | None = None,
+        ansatz: str | Sequence[Operation] | None = None,
+        qubits: int | None = None,
+        depth: int | None = None,
+        placement: str | None = None,
+        objective: str | None = None,
+        nu: float = 0.1,
+        method: str = "bayesian",
+        pretraining: int = 10,
+        epochs: int = 10,
+        rate: float | None = None,
+        start_scale: float | None = None,
+        centre_margin: float = 0.5,
+        shots: int | None = None,
+        noise: bool = False,
+        draws: int = 8,
+    ) -> None:
+        options = locals()
+        vars(self).update({name: options[name] for name in self._get_param_names()})
+        _ = self.recipe  # a mistake is reported at once
+
+    @property
+    def recipe(self) -> ImageRecipe:
+        """The options, checked and with their defaults filled in."""
+        options = self.get_params(deep=False).items()
+        given = {name: value for name, value in options if value is not None}
+        if isinstance(given.get("backbone"), os.PathLike):
+            given["backbone"] = os.fspath(given["backbone"])
+        return checked(ImageRecipe, **given)
+
+    def fit(
+        self,
+        images: Photos,
+        y: object = None,
+        *,
+        label: int | None = None,
+        backend: Any = None,
+        shots: int | None = None,
+        progress: Progress = silent,
+    ) -> Self:
         """Learn from sound images. One that cannot be read is left out, with a warning that names it.
 
-        `label` is the sound class of an IDX data set. `notes` then says which subfolders were left out.
+        Args:
+            images: Of sound items only.
+            y: Not used. It is there for scikit-learn's pipelines.
+            label: The sound class of an IDX data set.
+            backend: The back end that will score. Deep SVDD's centre and threshold are then also measured
+                there, so that `score` on the same back end, with the same shots, keeps the false-alarm rate.
+            shots: For each circuit on that back end.
+            progress: Told each stage's name, and how much of it is done.
+
+        Raises:
+            InputError: If there are too few images, or an option cannot be used.
         """
-        listing = Listing(training=True)
-        self.model, lines = fit_images(listing.of(images, label), self.recipe, progress)
-        self.notes = listing.notes
+        listing, recipe = Listing(training=True), self.recipe
+        if mix := Mix.of(backend, shots, None, None, None):
+            check_recipe(recipe, mix.backend)
+        model, lines = fit_images(listing.of(images, label), recipe, progress)
+        if mix:
+            progress(f"Running circuits on {mix.backend.name}", 0, 1)
+            model = fitted_for(model, mix.backend)
+        self.model, self.notes = model, listing.notes
         for line in lines:
             warnings.warn(line, stacklevel=2)
         return self
@@ -97,7 +203,22 @@ class ImageDetector:
         on_layers: Sequence[str] | None = None,
         progress: Progress = silent,
     ) -> ImageScores:
-        """With a `backend`, the images nearest the threshold run there: a `fraction`, or up to `circuits`."""
+        """Return each image's score, p-value and call. Unlike scikit-learn's `score`, this is not one number.
+
+        Args:
+            images: The images to judge.
+            label: The sound class of an IDX data set.
+            backend: A back end for the circuits. If the model was fitted for it, every image runs there.
+                Otherwise those nearest the threshold do.
+            shots: For each circuit.
+            fraction: The share of the images to run there.
+            circuits: The most circuits to run there.
+            on_layers: The layers to run there. By default, all that fit.
+            progress: Told each stage's name, and how much of it is done.
+
+        Raises:
+            InputError: If the detector is not fitted, or an option cannot be used.
+        """
         if mix := Mix.of(backend, shots, fraction, circuits, on_layers):
             circuit_detector(self._fitted(), mix)
         listing = Listing(training=False, colour=self._fitted().tones.colour)
@@ -107,17 +228,70 @@ class ImageDetector:
             scored = rescore(scored, mix)
         return ImageScores(**vars(replace(scored, notes=[readable(note) for note in listing.notes])))
 
+    def decision_function(self, images: Photos) -> np.ndarray:
+        """Return the threshold less each image's score. As in scikit-learn, an anomaly's value is negative.
+
+        An image that cannot be read gets minus infinity.
+        """
+        scores = self.score(images).scores
+        return np.where(np.isnan(scores), -np.inf, self._fitted().rule.threshold - scores)
+
+    def predict(self, images: Photos) -> np.ndarray:
+        """Return 1 for each sound image, and -1 for each that is anomalous or cannot be read."""
+        return np.where(self.score(images).table["is_anomaly"], -1, 1)
+
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
-        """Write the model as one safetensors file. The backbone is named in it, not stored."""
+        """Write the model as one safetensors file, which holds no code.
+
+        The backbone is named in it, not stored. Of a head or network of your own it holds the weights.
+
+        Args:
+            path: The file.
+            force: Whether to replace an earlier model.
+
+        Raises:
+            InputError: If the detector is not fitted, or the file exists or cannot be written.
+        """
         self._fitted().save(Path(path), force)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, backbone: str | os.PathLike[str] | None = None) -> Self:
-        """`backbone` says where the pretrained model is now, if it has moved."""
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        backbone: str | os.PathLike[str] | None = None,
+        head: nn.Module | None = None,
+        network: nn.Module | None = None,
+    ) -> Self:
+        """Read a detector that `save` wrote.
+
+        Args:
+            path: The file.
+            backbone: Where the pretrained model is now, if it has moved.
+            head: If the model has a head of your own, a module built in the same way. The file gives its weights.
+            network: The same for feature layers of your own.
+
+        Raises:
+            InputError: If the file is not such a model, or a module is missing or does not fit its weights.
+        """
         model = ImageModel.load(Path(path), os.fspath(backbone) if backbone else None)
-        detector = cls(**model.recipe.model_dump())
+        options = model.recipe.model_dump(exclude_defaults=True)
+        for name, module in (("head", head), ("network", network)):
+            if module is not None and options.get(name) != "own":
+                raise InputError(f"{path}: was not fitted with a {name} of your own, so it takes no module")
+            options |= {} if module is None else {name: module}
+        detector = cls(**options)
+        if isinstance(model.detector, Sphere):
+            sphere = model.detector.with_recipe(detector.recipe, path)
+            model = replace(model, recipe=sphere.recipe, detector=sphere)
         detector.model = model
         return detector
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self.model is not None
+
+    def __sklearn_tags__(self) -> Any:
+        return replace(super().__sklearn_tags__(), estimator_type="outlier_detector")
 
     def _fitted(self) -> ImageModel:
         if self.model is None:

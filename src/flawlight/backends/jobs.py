@@ -23,7 +23,9 @@ class Ledger:
     A job is known by its contents and by how many equal ones this run sent before it.
     """
 
-    def __init__(self, folder: Path, device: str, shots: int, confirm: Confirm | bool, provider: Provider) -> None:
+    def __init__(
+        self, folder: Path, device: str, shots: int, confirm: Confirm | bool, provider: Provider
+    ) -> None:
         self.folder, self.device, self.shots, self.confirm = folder, device, shots, confirm
         self.provider = provider
         self._expected = self._allowed = 0

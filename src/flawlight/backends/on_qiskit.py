@@ -72,7 +72,9 @@ class QiskitBackend:
         self._provider = IbmProvider(device) if is_ibm else Provider(device)
         most = _JOB_CIRCUITS if is_ibm else min(device.max_circuits or _JOB_CIRCUITS, _JOB_CIRCUITS)
         if most <= len(_CALIBRATION):
-            raise InputError(f"{self.name} takes {most} circuits in a job, and calibrating its readout needs 3")
+            raise InputError(
+                f"{self.name} takes {most} circuits in a job, and calibrating its readout needs 3"
+            )
         self._per_job = min(JOB_SHOTS // shots, most) - len(_CALIBRATION)
         if self._per_job < 1:
             raise InputError(f"{self.name} takes at most {JOB_SHOTS // 3:,} shots for a circuit")

@@ -37,7 +37,9 @@ def orthogonal_circuit(inputs: int, outputs: int, layout: Layout | Circuit) -> C
     return layout
 
 
-def random_angles(inputs: int, outputs: int, layout: Layout | Circuit, rng: np.random.Generator) -> np.ndarray:
+def random_angles(
+    inputs: int, outputs: int, layout: Layout | Circuit, rng: np.random.Generator
+) -> np.ndarray:
     """Return starting angles at which every input matters.
 
     Uniform angles would halve the signal's power at each gate of a chain, leaving distant wires

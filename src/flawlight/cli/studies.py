@@ -47,7 +47,7 @@ def autoencoders(
 def deep_svdd(
     out: Out, quick: Quick = False, data: Digits = None, seeds: Seeds = None, force: options.Force = False
 ) -> None:
-    """The second paper's Table 1 and Figure 5, on MNIST and Fashion-MNIST."""
+    """The second paper's Table 1 and Figure 5, and the geometric objective, on MNIST and Fashion-MNIST."""
     _run("deep_svdd", out, data=data or [], seeds=seeds or (1 if quick else 3), quick=quick, force=force)
 
 
@@ -88,7 +88,7 @@ def noisy_svdd(
     yes: backends.Yes = False,
     force: options.Force = False,
 ) -> None:
-    """The second paper's hybrid on a device (default noisy), and trained with shot noise."""
+    """The second paper's hybrid scored on a device (default noisy), and trained with shots and through noise."""
     device = backends.chosen_backend(backend or "noisy", shots, yes, out)
     _run("noisy_svdd", out, backend=device, data=data or [], quick=quick, force=force)
 

@@ -1,4 +1,4 @@
-"""Deep SVDD's distances when its circuit runs on a noisy device."""
+"""Deep SVDD's distances on a back end that the model was not fitted for."""
 
 import math
 
@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flawlight.images.svdd import SCORED_AT_ONCE, distances
 from flawlight.nn import OrthoLinear, VariationalCircuit
 from flawlight.nn.expectation import z_expectations
-from flawlight.nn.svdd import AtEachPixel, DeepSVDD
+from flawlight.nn.svdd import AtEachPixel, DeepSVDD, HeadedNetwork
 
 REFERENCES = 2
 """Circuits that each draw adds."""
@@ -17,16 +18,16 @@ _LEAST_SWING = 0.3  # between the references; less says too little about a wire'
 
 
 @torch.no_grad()
-def typical_input(network: DeepSVDD, sound: Tensor) -> Tensor:
-    """What the head is given for the average sound image."""
+def typical_input(network: HeadedNetwork, sound: Tensor) -> Tensor:
+    """Return what the head is given for the average sound image."""
     return network.head_input(sound).mean(dim=0)
 
 
 @torch.no_grad()
 def device_distances(
-    networks: list[DeepSVDD], inputs: Tensor, typical: Tensor | None, shots: int | None = None
+    networks: list[HeadedNetwork], inputs: Tensor, typical: Tensor | None, shots: int | None = None
 ) -> np.ndarray:
-    """(as measured or corrected, draws, images).
+    """Return the scores as measured and as corrected, with shape (2, draws, images).
 
     Noise shrinks every expectation, which moves sound images away from the fixed centre. If there is a
     `typical` input, it and its negative run too, and their exact values give each wire's gain and offset.
@@ -34,7 +35,10 @@ def device_distances(
     """
     found = []
     for network in networks:
-        features = torch.cat([network.features(chunk) for chunk in inputs.split(500)])
+        if not isinstance(network, DeepSVDD):  # the geometric objective has no centre to move away from
+            found.append(torch.from_numpy(distances([network], inputs)).expand(2, -1))
+            continue
+        features = torch.cat([network.features(chunk) for chunk in inputs.split(SCORED_AT_ONCE)])
         head, x = network.head, network.narrow(network.site(features))
         if isinstance(head, VariationalCircuit):
             measured, corrected, bias = _expectations(head, x, typical)
@@ -66,9 +70,11 @@ def _shot_bias(network: DeepSVDD, features: Tensor, embedded: Tensor) -> Tensor:
     Tomography of y on n wires has covariance (|y|^2 - y y^T) / shots, and shrinks y by (n - 1) / (2 shots).
     """
     wires = embedded.shape[1]
-    if isinstance(network.head, OrthoLinear):
+    if isinstance(network.head, OrthoLinear) and network.head.circuit.wires == wires:
         return (wires - 1) * embedded @ network.centre
-    (circuit,) = (one.layer for one in network.modules() if isinstance(one, AtEachPixel))
+    circuit = next((one.layer for one in network.modules() if isinstance(one, AtEachPixel)), None)
+    if not isinstance(circuit, OrthoLinear | VariationalCircuit):  # a user's own module may do anything
+        return embedded.new_zeros(len(embedded))
     gains = network.head(network.narrow(network.site(torch.eye(features.shape[1]))))  # all of it is linear
     if not isinstance(circuit, OrthoLinear):
         return (1 - features.square()) @ gains.square().sum(dim=1)

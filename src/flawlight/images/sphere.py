@@ -1,14 +1,16 @@
 """Deep SVDD as a detector of photographs: its inputs, its held-out images and its stored form."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from flawlight.errors import InputError
 from flawlight.images.backbone import Backbone
+from flawlight.images.device_fit import DeviceFit
 from flawlight.images.mitigation import typical_input
 from flawlight.images.reading import Reading
 from flawlight.images.recipe import ImageRecipe
@@ -17,25 +19,27 @@ from flawlight.images.svdd import distances, networks_of, train_svdd
 from flawlight.images.tones import resized
 from flawlight.learn import Posterior
 from flawlight.learn.posteriors import from_arrays, to_arrays
-from flawlight.nn.svdd import SIDE, DeepSVDD
+from flawlight.nn.svdd import SIDE, HeadedNetwork
 from flawlight.progress import Progress
 from flawlight.stats.conformal import USUAL_RATE, samples_needed
 
 
 def contrast_normalised(images: Tensor) -> Tensor:
-    """Each image less its mean, over its mean absolute deviation. A blank image stays at zero."""
+    """Return each image less its mean, over its mean absolute deviation. A blank image stays at zero."""
     centred = images - images.mean(dim=(1, 2, 3), keepdim=True)
     spread = centred.abs().mean(dim=(1, 2, 3), keepdim=True)
     return (centred / spread).where(spread > 1e-5, 0)
 
 
 def held_out(count: int, rate: float | None) -> int:
-    """A quarter of the sound images, or up to half if the false-alarm rate needs them."""
+    """Return how many sound images to hold out: a quarter, or up to half if the false-alarm rate needs them."""
     return min(max(count // 4, samples_needed(rate or USUAL_RATE)), count // 2)
 
 
 @dataclass(frozen=True)
 class Sphere:
+    """A trained network as a detector of photographs."""
+
     recipe: ImageRecipe
     backbone: Backbone | None
     posterior: Posterior
@@ -44,28 +48,55 @@ class Sphere:
     """Of the training inputs. The network sees it as 0 to 1."""
     typical: Tensor
     """What the head is given for the average sound image."""
+    device: DeviceFit | None = None
+    """How it scores on the back end that it was fitted for, if there is one."""
+    examples: tuple[Tensor, Tensor] | None = None
+    """The training inputs and the held-out ones, from which `device` is set. A model file does not hold them."""
 
     @cached_property
-    def networks(self) -> list[DeepSVDD]:
+    def networks(self) -> list[HeadedNetwork]:
+        """One for each draw."""
         return networks_of(self.posterior, self.recipe, self.shape)
 
+    def with_recipe(self, recipe: ImageRecipe, source: object) -> "Sphere":
+        """Return the detector with its own recipe, completed by the user's modules.
+
+        Raises:
+            InputError: If a module is missing, or does not fit the weights that were read from `source`.
+        """
+        sphere = replace(self, recipe=recipe)
+        try:
+            _ = sphere.networks
+        except RuntimeError as error:
+            cause = " ".join(str(error).split())
+            raise InputError(
+                f"{source}: its weights do not fit the modules that were given ({cause})"
+            ) from error
+        return sphere
+
     def prepared(self, image: Tensor) -> Tensor:
+        """Return an image as the network's input."""
         low, high = self.span
         return (_input(image, self.backbone, self.shape[0] == 3) - low) / (high - low)
 
     def read(self, image: Tensor) -> Reading:
+        """Return the mean and the standard deviation of the draws' scores."""
         draws = distances(self.networks, self.prepared(image))
         return Reading(float(draws.mean()), float(draws.std()))
 
     def arrays(self) -> dict[str, np.ndarray]:
+        """Return the detector as named arrays for a model file."""
         facts = {"shape": self.shape, "span": self.span, "typical": self.typical.numpy()}
-        return to_arrays(self.posterior) | {name: np.array(value) for name, value in facts.items()}
+        device = self.device.arrays() if self.device else {}
+        return to_arrays(self.posterior) | device | {name: np.array(value) for name, value in facts.items()}
 
     @staticmethod
     def restore(arrays: dict[str, np.ndarray], backbone: Backbone | None, recipe: ImageRecipe) -> "Sphere":
+        """Undo `arrays`."""
         posterior = from_arrays({name: array for name, array in arrays.items() if "/" in name})
         shape, span = tuple(arrays["shape"].tolist()), tuple(arrays["span"].tolist())
-        return Sphere(recipe, backbone, posterior, shape, span, torch.tensor(arrays["typical"]))
+        typical = torch.tensor(arrays["typical"])
+        return Sphere(recipe, backbone, posterior, shape, span, typical, DeviceFit.restore(arrays))
 
 
 def fit_sphere(
@@ -76,9 +107,9 @@ def fit_sphere(
     recipe: ImageRecipe,
     progress: Progress,
 ) -> tuple[Sphere, np.ndarray]:
-    """From sound images in random order, and the item that each shows.
+    """Return the detector, from sound images in random order and the item that each shows.
 
-    Also gives a score for each of the first items, whose shots are all held out.
+    Also returns a score for each of the first items, whose shots are all held out.
     """
     inputs, firsts = torch.cat([_input(image, backbone, colour) for image in images]), first_shots(items)
     held = firsts[: held_out(len(firsts), recipe.false_alarms)]
@@ -87,7 +118,8 @@ def fit_sphere(
     inputs = (inputs - low) / (high - low)
     posterior = train_svdd(inputs[rest], recipe, recipe.seed, progress)
     typical = typical_input(networks_of(posterior, recipe, inputs.shape[1:])[0], inputs[rest])
-    sphere = Sphere(recipe, backbone, posterior, tuple(inputs.shape[1:]), (low, high), typical)
+    shape, examples = tuple(inputs.shape[1:]), (inputs[rest], inputs[held])
+    sphere = Sphere(recipe, backbone, posterior, shape, (low, high), typical, examples=examples)
     return sphere, distances(sphere.networks, inputs[held]).mean(axis=0)
 
 

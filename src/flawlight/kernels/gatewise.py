@@ -78,7 +78,9 @@ def _gates(
     values = np.concatenate([np.zeros(ansatz.qubits), angles.ravel()])
     steps = variational_program(ansatz).filled(values).steps[ansatz.qubits * (1 if with_inputs else 2) :]
     return (
-        np.array([pair_bits(step.name, step.wires, ansatz.qubits) for step in steps], np.int64).reshape(-1, 2),
+        np.array([pair_bits(step.name, step.wires, ansatz.qubits) for step in steps], np.int64).reshape(
+            -1, 2
+        ),
         np.array([_matrix(step) for step in steps], angles.dtype).reshape(-1, 4),
         np.array([RATES.get(step.name, 0) for step in steps], angles.dtype),
     )

@@ -58,7 +58,9 @@ def _shares(vectors: int, gates: int, threads: int) -> list[slice]:
     threads = min(threads, strips, vectors * gates // _WORK_FOR_A_THREAD)
     if threads <= 1:
         return [slice(None)]
-    return [slice(k * strips // threads * _STRIP, (k + 1) * strips // threads * _STRIP) for k in range(threads)]
+    return [
+        slice(k * strips // threads * _STRIP, (k + 1) * strips // threads * _STRIP) for k in range(threads)
+    ]
 
 
 @kernel
@@ -142,7 +144,9 @@ def _adjoint(
 ) -> None:
     """Undoing the gates recovers every earlier state, so none is stored. A gate on (j, i) undoes one on (i, j)."""
     strips, backs = _to_strips(outputs, 0), _to_strips(grad, 1)
-    slopes = aligned(_RUN * LANES, 2, cos)  # summed over the lanes only once all the strips have added to them
+    slopes = aligned(
+        _RUN * LANES, 2, cos
+    )  # summed over the lanes only once all the strips have added to them
     slopes[:] = 0
     for last in range(len(steps), 0, -_RUN):
         run = steps[max(last - _RUN, 0) : last]
@@ -159,7 +163,9 @@ def _adjoint(
                 a, u = _read(state, i), _read(back, i)
                 c, s = cos[gate], sin[gate]
                 # The derivative of (a, b) by the angle is (b, -a).
-                store(slopes, step, load(slopes, step) + u[0] * b[0] - v[0] * a[0] + u[1] * b[1] - v[1] * a[1])
+                store(
+                    slopes, step, load(slopes, step) + u[0] * b[0] - v[0] * a[0] + u[1] * b[1] - v[1] * a[1]
+                )
                 done, b = _turn(state, b, a, c, s)
                 _write(state, j, done)
                 done, v = _turn(state, v, u, c, s)

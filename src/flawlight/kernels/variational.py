@@ -46,7 +46,9 @@ def gradients(
         return gatewise.gradients(ansatz, states, angles, grad_z, threads)
     for_inputs = np.empty(grad_z.shape, angles.dtype)
     for_angles = np.empty((len(states), *angles.shape), angles.dtype)
-    shares = _shares(threads, np.ascontiguousarray(states), np.ascontiguousarray(grad_z), for_inputs, for_angles)
+    shares = _shares(
+        threads, np.ascontiguousarray(states), np.ascontiguousarray(grad_z), for_inputs, for_angles
+    )
     in_threads(statevector.adjoint, shares, np.ascontiguousarray(angles), *wiring(ansatz))
     return for_inputs, for_angles.sum(axis=0)
 

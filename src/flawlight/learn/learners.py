@@ -63,7 +63,9 @@ class Learner:
         self.objective, self.schedule, self.generator = objective, schedule, generator
         self.parameters = trainable(objective)
         if not self.parameters:
-            raise ValueError("the module has no parameter that requires a gradient, so there is nothing to learn")
+            raise ValueError(
+                "the module has no parameter that requires a gradient, so there is nothing to learn"
+            )
         self.lengths = [value.numel() for value in self.parameters.values()]
         self.slots = other_names(objective, self.parameters, each_slot_once=True)
         flat = torch.cat([value.detach().flatten() for value in self.parameters.values()])
@@ -137,7 +139,9 @@ class MeanFieldLearner(Learner):
 
     def posterior(self) -> Posterior:
         (mean,) = self.states([self.named(self.values.detach())])
-        return MeanField(mean, self.named(self.log_sd.detach().exp()), other_names(self.objective, self.parameters))
+        return MeanField(
+            mean, self.named(self.log_sd.detach().exp()), other_names(self.objective, self.parameters)
+        )
 
 
 class DropoutLearner(Learner):
@@ -147,7 +151,9 @@ class DropoutLearner(Learner):
         super().__init__(objective, schedule, generator)
         self.sites = {name: ones for name, ones in objective.named_buffers() if name.split(".")[-1] == "keep"}
         if not self.sites:
-            raise ValueError("the method dropout needs a flawlight.nn.DropoutSite where channels are to be dropped")
+            raise ValueError(
+                "the method dropout needs a flawlight.nn.DropoutSite where channels are to be dropped"
+            )
 
     def masks(self) -> State:
         """Return a new mask for each site."""

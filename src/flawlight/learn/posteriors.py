@@ -2,7 +2,8 @@
 
 import copy
 import os
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -98,6 +99,13 @@ def load_posterior(path: str | os.PathLike[str]) -> Posterior:
         return from_arrays(arrays)
 
 
+def updated(posterior: Posterior, buffers: Callable[[State], State]) -> Posterior:
+    """Return the posterior with new values of some buffers, computed from its mean or from each sample."""
+    if isinstance(posterior, MeanField):
+        return replace(posterior, mean=posterior.mean | buffers(posterior.mean))
+    return Samples(tuple(state | buffers(state) for state in posterior.states))
+
+
 def frozen_copies(network: Module, states: list[State]) -> list[Module]:
     """Return a copy of the network for each draw, in eval mode and with no gradients.
 
@@ -120,7 +128,9 @@ def frozen_copies(network: Module, states: list[State]) -> list[Module]:
 def to_arrays(posterior: Posterior) -> dict[str, np.ndarray]:
     """Return the posterior as flat, named arrays for a model file."""
     if isinstance(posterior, MeanField):
-        tied = {name: torch.tensor(list(one.encode()), dtype=torch.uint8) for name, one in posterior.tied.items()}
+        tied = {
+            name: torch.tensor(list(one.encode()), dtype=torch.uint8) for name, one in posterior.tied.items()
+        }
         groups = {"mean": posterior.mean, "sd": posterior.sd, "tied": tied}
     else:
         first, *rest = posterior.states  # dropout's draws differ only in their masks
@@ -132,7 +142,10 @@ def to_arrays(posterior: Posterior) -> dict[str, np.ndarray]:
             for index, state in enumerate(posterior.states)
         }
     return {
-        f"{group}/{name}": (value.float() if value.dtype == torch.bfloat16 else value).cpu().contiguous().numpy()
+        f"{group}/{name}": (value.float() if value.dtype == torch.bfloat16 else value)
+        .cpu()
+        .contiguous()
+        .numpy()
         for group, state in groups.items()
         for name, value in state.items()
     }

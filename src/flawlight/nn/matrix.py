@@ -79,7 +79,9 @@ def _rotate_torch(code: str, vectors: Tensor, angles: Tensor) -> Tensor:
     state = torch.nn.functional.pad(vectors.T, (0, 0, 0, 1))  # a spare wire fills the smaller blocks
     places = torch.as_tensor(wires, device=angles.device)
     with torch.autocast("cuda" if angles.is_cuda else "cpu", enabled=False):
-        for place, matrices in zip(places.split(sizes), rows.view(count, width, width).split(sizes), strict=True):
+        for place, matrices in zip(
+            places.split(sizes), rows.view(count, width, width).split(sizes), strict=True
+        ):
             state = state.index_put((place,), matrices @ state[place])
     return state[:-1].T
 

@@ -50,11 +50,18 @@ def simulated_noise(network: nn.Module) -> Iterator[None]:
     >>> bool((noisy.abs() < layer(x).abs()).all())
     True
     """
+    with bound([network], NoiseBinding(Exact()), variational_layers(network)):
+        yield
+
+
+def variational_layers(network: nn.Module) -> list[str]:
+    """Return the names of the network's variational circuits, or raise InputError if it has none."""
     names = [name for name, layer in network.named_modules() if isinstance(layer, VariationalCircuit)]
     if not names:
-        raise InputError("the model has no VariationalCircuit, and noise is simulated natively only for those")
-    with bound([network], NoiseBinding(Exact()), names):
-        yield
+        raise InputError(
+            "the model has no VariationalCircuit, and noise is simulated natively only for those"
+        )
+    return names
 
 
 def noisy_expectations(ansatz: Ansatz, inputs: Tensor, angles: Tensor) -> Tensor:
@@ -83,7 +90,9 @@ def noisy_density_matrices(ansatz: Ansatz, inputs: Tensor, angles: Tensor) -> Te
     for wire in range(qubits):
         state = entries.expand(4**wire, 4, 4) @ state.view(4**wire, 4, -1)
     rows, columns = range(0, 2 * qubits, 2), range(1, 2 * qubits, 2)
-    return state.view(*[2] * 2 * qubits, -1).permute(-1, *rows, *columns).reshape(-1, 1 << qubits, 1 << qubits)
+    return (
+        state.view(*[2] * 2 * qubits, -1).permute(-1, *rows, *columns).reshape(-1, 1 << qubits, 1 << qubits)
+    )
 
 
 def _channels(ansatz: Ansatz, angles: Tensor, operators: int) -> "Channels":
@@ -102,7 +111,9 @@ def _starts_and_blocks(channels: "Channels", inputs: Tensor, angles: Tensor) -> 
     qubits = inputs.shape[1]
     fixed, rates, cz = (angles.new_tensor(one) for one in (channels.fixed, channels.rates, channels.cz))
     turns = rates[..., qubits:] @ angles.flatten()
-    first = _runs(fixed[:qubits], turns[:qubits] + torch.einsum("rks,bs->brk", rates[:qubits, :, :qubits], inputs))
+    first = _runs(
+        fixed[:qubits], turns[:qubits] + torch.einsum("rks,bs->brk", rates[:qubits, :, :qubits], inputs)
+    )
     low, high = _runs(fixed, turns)[torch.as_tensor(channels.after)].unbind(1)
     blocks = torch.einsum("gac,gbd->gabcd", low, high).reshape(-1, 16, 16) @ cz
     return first[..., 0] + first[..., _Z], blocks  # |0><0| is (I + Z) / 2

@@ -85,7 +85,12 @@ def register_kernel(
 
     call = _operator(name, "bool keep", run, shapes, save, backward)
     call_adjoint = _operator(
-        f"{name}_adjoint", "Tensor states, Tensor grad", run_adjoint, adjoint_shapes, save_adjoint, second_backward
+        f"{name}_adjoint",
+        "Tensor states, Tensor grad",
+        run_adjoint,
+        adjoint_shapes,
+        save_adjoint,
+        second_backward,
     )
 
     def fastest(code: str, x: Tensor, angles: Tensor) -> Tensor:
@@ -113,7 +118,9 @@ def _operator(
 ) -> Callable[..., Pair]:
     """Register one operator, and return a function that calls it."""
     qualified = f"flawlight::{name}"
-    torch.library.define(qualified, f"(str code, Tensor x, Tensor angles, {more_arguments}) -> (Tensor, Tensor)")
+    torch.library.define(
+        qualified, f"(str code, Tensor x, Tensor angles, {more_arguments}) -> (Tensor, Tensor)"
+    )
     torch.library.impl(qualified, "cpu", run)
     torch.library.register_fake(qualified, shapes)
     torch.library.register_autograd(qualified, formula, setup_context=save)
@@ -121,8 +128,12 @@ def _operator(
 
     @torch.library.register_vmap(qualified)
     def _(info: Any, dims: tuple, *arguments: Any) -> tuple[tuple[Tensor, ...], tuple[int, int]]:
-        batched = [one if dim is None else one.movedim(dim, 0) for one, dim in zip(arguments, dims, strict=True)]
-        if dims[2] is None and not name.endswith("adjoint"):  # the angles are shared, so all are rows of one call
+        batched = [
+            one if dim is None else one.movedim(dim, 0) for one, dim in zip(arguments, dims, strict=True)
+        ]
+        if dims[2] is None and not name.endswith(
+            "adjoint"
+        ):  # the angles are shared, so all are rows of one call
             code, x, *rest = batched
             results = operator(code, x.flatten(0, 1), *rest)
             return tuple(result.unflatten(0, x.shape[:2]) for result in results), (0, 0)

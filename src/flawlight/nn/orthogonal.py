@@ -178,7 +178,9 @@ class OrthoConv(OrthoLayer):
     ) -> None:
         kernel = (kernel_size,) * self.axes if isinstance(kernel_size, int) else tuple(kernel_size)
         if len(kernel) != self.axes or min(kernel) < 1:
-            raise ValueError(f"kernel_size must be one positive size or {self.axes} of them, not {kernel_size}")
+            raise ValueError(
+                f"kernel_size must be one positive size or {self.axes} of them, not {kernel_size}"
+            )
         super().__init__(in_channels * math.prod(kernel), out_channels, layout, bias, device, dtype)
         self.in_channels, self.out_channels = in_channels, out_channels
         self.kernel_size, self.stride, self.padding = kernel, stride, padding

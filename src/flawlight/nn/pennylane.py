@@ -57,7 +57,9 @@ class PennyLaneLayer(nn.Module):
         self.layer: Any = copy.deepcopy(layer)
         self.wires = layer.qubits if isinstance(layer, VariationalCircuit) else self.layer.circuit.wires
         if self.wires > _MOST_WIRES:
-            raise ValueError(f"the layer has {self.wires} wires, and a state vector holds {_MOST_WIRES} at most")
+            raise ValueError(
+                f"the layer has {self.wires} wires, and a state vector holds {_MOST_WIRES} at most"
+            )
         device = pennylane.device(device, wires=self.wires) if isinstance(device, str) else device
         self.qnode = pennylane.QNode(self._circuit, device, **{"interface": "torch"} | options)
 
@@ -83,7 +85,9 @@ class PennyLaneLayer(nn.Module):
         rows = x.reshape(-1, len(places)).double()
         lengths = rows.norm(dim=1, keepdim=True)
         state = rows.new_zeros(len(rows), 1 << self.wires)
-        state[:, places] = nn.functional.normalize(rows.where(lengths > 0, 1), eps=0)  # any state serves for 0
+        state[:, places] = nn.functional.normalize(
+            rows.where(lengths > 0, 1), eps=0
+        )  # any state serves for 0
         if is_compound:
             y = self.qnode(state, self.angles)[:, places].real
         else:

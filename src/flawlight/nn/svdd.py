@@ -1,12 +1,13 @@
 """The Deep SVDD network: an encoder, a head, and the distance to a fixed centre. No layer has a bias."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-from flawlight.circuits import AnsatzName
+from flawlight.circuits.ansatz import AnsatzName, Operation
 from flawlight.nn.orthogonal import OrthoLinear
 from flawlight.nn.stages import DropoutSite
 from flawlight.nn.variational import VariationalCircuit
@@ -37,7 +38,8 @@ class AtEachPixel(nn.Module):
         return self.layer(x.movedim(1, -1)).movedim(-1, 1)
 
 
-def make_head(kind: Head, width: int, depth: int, ansatz: AnsatzName) -> nn.Module:
+def make_head(kind: Head, width: int, depth: int, ansatz: AnsatzName | Sequence[Operation]) -> nn.Module:
+    """Return a head of `width` inputs and outputs on the meta device. Only a circuit has a depth and ansatz."""
     if kind == "circuit":
         return VariationalCircuit(width, depth, ansatz, device="meta")
     if kind == "orthogonal":
@@ -46,11 +48,12 @@ def make_head(kind: Head, width: int, depth: int, ansatz: AnsatzName) -> nn.Modu
 
 
 def linear(inputs: int, outputs: int) -> nn.Linear:
+    """Return a linear layer with no bias, on the meta device."""
     return nn.Linear(inputs, outputs, bias=False, device="meta")
 
 
 def convolutions(channels: int, second: nn.Module | None = None, width: int = 8) -> tuple[nn.Module, int]:
-    """Deep SVDD's two blocks for 28x28 images, and how many features they give.
+    """Return Deep SVDD's two blocks for 28x28 images, and how many features they give.
 
     `second`, a layer of `width` inputs and outputs, takes the place of the second convolution.
     """
@@ -67,38 +70,61 @@ def convolutions(channels: int, second: nn.Module | None = None, width: int = 8)
 
 @torch.no_grad()
 def start(network: nn.Module, generator: torch.Generator) -> nn.Module:
-    """Give a network that was built on the meta device its starting values, from `generator` alone."""
-    for layer in network.to_empty(device="cpu").modules():
-        if isinstance(layer, VariationalCircuit | OrthoLinear):
-            layer.reset_parameters(generator)
-        elif isinstance(layer, nn.Conv2d | nn.Linear):
-            nn.init.orthogonal_(layer.weight, math.sqrt(1 / 3), generator)
-        for name, buffer in layer.named_buffers(recurse=False):
-            buffer.fill_(name == "keep")
+    """Give the layers that were built on the meta device their starting values, from `generator` alone."""
+    for layer in network.modules():
+        if any(value.is_meta for value in layer.parameters(recurse=False)):
+            layer.to_empty(device="cpu", recurse=False)
+            if isinstance(layer, VariationalCircuit | OrthoLinear):
+                layer.reset_parameters(generator)
+            elif isinstance(layer, nn.Conv2d | nn.Linear):
+                nn.init.orthogonal_(layer.weight, math.sqrt(1 / 3), generator)
     return network
 
 
-class DeepSVDD(nn.Module):
-    """Called on a batch, gives the paper's Eq. 2, or its Eq. 1 if a share `outside` may leave the sphere."""
+class HeadedNetwork(nn.Module):
+    """Feature layers that give `count` numbers, a linear layer down to `width`, and then the head."""
+
+    def __init__(self, features: nn.Module, count: int, head: nn.Module, width: int) -> None:
+        super().__init__()
+        self.features, self.site, self.narrow = features, DropoutSite(count), linear(count, width)
+        self.head = head
+
+    def head_input(self, x: Tensor) -> Tensor:
+        """Return what the head is given for a batch."""
+        return self.narrow(self.site(self.features(x)))
+
+    def embed(self, x: Tensor) -> Tensor:
+        """Return what the head gives for a batch."""
+        return self.head(self.head_input(x))
+
+    def distance(self, x: Tensor) -> Tensor:
+        """Return each item's anomaly score."""
+        raise NotImplementedError
+
+
+class DeepSVDD(HeadedNetwork):
+    """Called on a batch, gives the paper's Eq. 2, or its Eq. 1 if a share `outside` may leave the sphere.
+
+    The head gives `outputs` numbers, by default as many as it takes.
+    """
 
     centre: Tensor
 
     def __init__(
-        self, features: nn.Module, count: int, head: nn.Module, width: int, outside: float | None = None
+        self,
+        features: nn.Module,
+        count: int,
+        head: nn.Module,
+        width: int,
+        outside: float | None = None,
+        outputs: int | None = None,
     ) -> None:
-        super().__init__()
-        self.features, self.site, self.narrow = features, DropoutSite(count), linear(count, width)
-        self.head, self.outside = head, outside
-        self.register_buffer("centre", torch.zeros(width))
-
-    def head_input(self, x: Tensor) -> Tensor:
-        return self.narrow(self.site(self.features(x)))
-
-    def embed(self, x: Tensor) -> Tensor:
-        return self.head(self.head_input(x))
+        super().__init__(features, count, head, width)
+        self.outside = outside
+        self.register_buffer("centre", torch.zeros(outputs or width))
 
     def distance(self, x: Tensor) -> Tensor:
-        """The anomaly score, Eq. 3."""
+        """Return the anomaly score, Eq. 3: the squared distance to the centre."""
         return (self.embed(x) - self.centre).square().sum(dim=1)
 
     def forward(self, x: Tensor) -> Tensor:

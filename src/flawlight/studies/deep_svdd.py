@@ -1,4 +1,4 @@
-"""The second paper's Table 1, Figure 5 and placement comparison."""
+"""The second paper's Table 1, Figure 5 and placement comparison, and the geometric objective."""
 
 from dataclasses import asdict, astuple
 from functools import partial
@@ -27,7 +27,22 @@ def run_study(
     force: bool = False,
     progress: Progress = silent,
 ) -> Path:
-    """Write results.csv, the plots and report.html, and return the page's path."""
+    """Train and score every model of the study, with each class sound in turn.
+
+    Args:
+        out: The folder for results.csv, the plot and report.html.
+        data: Folders of IDX files. With none, MNIST and Fashion-MNIST are downloaded.
+        seeds: How many times Table 1 is repeated.
+        quick: Whether to use narrower circuits and fewer classes and images.
+        force: Whether to replace an earlier study.
+        progress: Told how many runs are done.
+
+    Returns:
+        The page's path.
+
+    Raises:
+        InputError: If the folder or the data cannot be used.
+    """
     folder = OutputFolder(out, "study", NAMES, force)
     folder.check()
     sets, experiments = load_digits(data), settings(quick)

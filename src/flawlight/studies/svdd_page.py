@@ -34,6 +34,7 @@ _CLEAR = 0.5  # points of AUC
 
 
 def write_page(folder: Path, results: pl.DataFrame, quick: bool) -> None:
+    """Write the study's plot and page from its table of runs."""
     main, sweeps = results.filter(experiment="table-1"), results.filter(pl.col("experiment") != "table-1")
     by_seed = _means(main, *_MODEL, "seed")
     by_epochs = _means(results.filter(experiment="epochs"), *_MODEL, "epochs")
@@ -63,6 +64,9 @@ def write_page(folder: Path, results: pl.DataFrame, quick: bool) -> None:
         placements=_means(
             results.filter(experiment="placement"), "dataset", "qubits", "placement"
         ).to_dicts(),
+        objectives=_means(results.filter(experiment="objective"), *_MODEL, "objective")
+        .pivot("objective", values="auc")
+        .to_dicts(),
         seeds=main["seed"].n_unique(),
         classes=main["class"].n_unique(),
         images=main["test_images"].max(),
@@ -71,7 +75,7 @@ def write_page(folder: Path, results: pl.DataFrame, quick: bool) -> None:
 
 
 def comparisons(by_seed: pl.DataFrame) -> list[dict[str, Any]]:
-    """The circuit against each control. A difference counts if it is clear and every seed agrees."""
+    """Compare the circuit with each control. A difference counts if it is clear and every seed agrees."""
     found = []
     for (dataset, qubits), group in by_seed.filter(pl.col("qubits") > 0).group_by(
         "dataset", "qubits", maintain_order=True

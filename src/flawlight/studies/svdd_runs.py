@@ -19,6 +19,8 @@ NEIGHBOURS = ("nearest pixels", "nearest edges")
 
 @dataclass(frozen=True)
 class Setting:
+    """One model of the study. The defaults are the paper's best."""
+
     network: str = "QHDNN"
     qubits: int = 16
     depth: int = 16
@@ -26,21 +28,24 @@ class Setting:
     training_images: int = 300
     epochs: int = 10
     placement: str = "last"
+    objective: str = "one-class"
 
     @property
     def recipe(self) -> SvddRecipe:
-        shared = {name: getattr(self, name) for name in ("qubits", "depth", "ansatz", "epochs", "placement")}
+        """The recipe of a network. The nearest-neighbour controls have none."""
+        names = "qubits", "depth", "ansatz", "epochs", "placement", "objective"
+        shared = {name: getattr(self, name) for name in names}
         return SvddRecipe.model_validate({"head": HEADS[self.network], "method": "point", **shared})
 
 
 def settings(quick: bool) -> dict[str, list[Setting]]:
-    """Table 1 and each sweep. A quick study has circuits half as wide, and the ends of each range."""
+    """Return Table 1 and each sweep. A quick study has circuits half as wide, and the ends of each range."""
     narrow, wide = (Setting(qubits=n, depth=n) for n in ((4, 8) if quick else (8, 16)))
     table = [replace(size, network=name) for size in (narrow, wide) for name in HEADS]
     depths = (6, 8) if quick else (12, 16, 20)
     sizes, epochs = ((250, 300), (8, 10)) if quick else ((250, 300, 450), (8, 10, 16))
     return {
-        "table-1": table + [Setting(name, 0, 0, "", 300, 0, "") for name in NEIGHBOURS],
+        "table-1": table + [Setting(name, 0, 0, "", 300, 0, "", "") for name in NEIGHBOURS],
         "ansatz": [replace(wide, ansatz=name) for name in ("dressed", "real-amplitude", "bellman", "ladder")],
         "depth": [replace(wide, depth=depth) for depth in depths],
         "training_images": [replace(wide, training_images=size) for size in sizes],
@@ -48,10 +53,16 @@ def settings(quick: bool) -> dict[str, list[Setting]]:
             replace(one, epochs=count) for one in table if one.network != "no circuit" for count in epochs
         ],
         "placement": [replace(narrow, placement=place) for place in ("last", "features")],
+        "objective": [
+            replace(narrow, network=name, objective=kind)
+            for name in HEADS
+            for kind in ("one-class", "geometric")
+        ],
     }
 
 
 def scores(setting: Setting, sound: np.ndarray, test: np.ndarray, seed: int) -> np.ndarray:
+    """Return the test images' anomaly scores, from a model that has learnt the sound ones."""
     if setting.network == "nearest pixels":
         ours, theirs = (F.normalize(as_tensor(images).flatten(1)) for images in (sound, test))
         return 1 - (theirs @ ours.T).amax(dim=1).numpy()
