@@ -4,12 +4,11 @@ Needs `pip install tensorcircuit-ng jax`. Each peer's values and gradients are c
 """
 
 import math
-import statistics
-import time
 from collections.abc import Callable
 
 import numpy as np
 import torch
+from timing import median_seconds
 
 from flawlight.nn import VariationalCircuit
 
@@ -73,14 +72,6 @@ def tensorcircuit(layer: VariationalCircuit, x: torch.Tensor) -> Step:
     return lambda: [np.asarray(grad) for grad in step(*both)]
 
 
-def seconds(step: Step) -> float:
-    start, count = time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - start) < 0.3:
-        step()
-        count += 1
-    return elapsed / count
-
-
 def main() -> None:
     print(f"{torch.get_num_threads()} threads, median of 5 interleaved rounds")
     for size, batch, peer in ((16, 16, lightning), (8, 64, tensorcircuit)):
@@ -89,8 +80,8 @@ def main() -> None:
         steps = ours(layer, x), peer(layer, x)
         for one, other in zip(*(step() for step in steps), strict=True):
             np.testing.assert_allclose(one, other, atol=2e-3)
-        rounds = [[seconds(step) * 1e3 / batch for step in steps] for _ in range(5)]
-        mine, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
+        times = median_seconds({"ours": steps[0], "peer": steps[1]}, rounds=5, least=0.3)
+        mine, theirs = (1e3 * seconds / batch for seconds in times.values())
         print(f"{size}x{size}, {peer.__name__}: {mine:.4f} ms each, {theirs:.3f}: {theirs / mine:.0f}x")
 
 

@@ -8,13 +8,22 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from test_transforms import OWN_GATES
 from test_variational import with_gradients
 
 from flawlight import InputError
 from flawlight.backends import Exact, ExpectationTask, Shots, UnaryTask, get_backend
 from flawlight.circuits import Ansatz, orthogonal_circuit
 from flawlight.circuits.loaders import Loader
-from flawlight.nn import CompoundLinear, OrthoConv3d, OrthoLinear, VariationalCircuit, export, on_backend
+from flawlight.nn import (
+    CompoundLinear,
+    OrthoConv2d,
+    OrthoConv3d,
+    OrthoLinear,
+    VariationalCircuit,
+    export,
+    on_backend,
+)
 
 X = np.array([1.0, -2, 2, -4])
 LOADERS = ("parallel", "diagonal", "semi-diagonal")
@@ -94,11 +103,11 @@ def test_tomography_error_falls_as_the_root_of_the_shots():
     assert np.polyfit(np.log(shots), np.log(errors), 1)[0] == pytest.approx(-0.5, abs=0.01)
 
 
-@pytest.mark.parametrize("name", ["dressed", "real-amplitude"])
+@pytest.mark.parametrize("name", ["dressed", "real-amplitude", OWN_GATES])
 def test_sampled_expectations_have_the_binomial_mean_and_spread(name):
     rng = np.random.default_rng(0)
     task = ExpectationTask(
-        Ansatz(name, 3, 2), rng.normal(size=(1, 3)).repeat(4000, 0), rng.normal(size=(1, 2, 3))
+        Ansatz.of(name, 3, 2), rng.normal(size=(1, 3)).repeat(4000, 0), rng.normal(size=(1, 2, 3))
     )
     z, sampled = task.ideal()[0, 0], Shots(50).run(task)[0]
     assert sampled.mean(axis=0) == pytest.approx(z, abs=0.01)
@@ -114,6 +123,8 @@ def test_sampled_expectations_have_the_binomial_mean_and_spread(name):
         (OrthoConv3d(2, 3, (1, 2, 2), stride=(1, 2, 1), padding=(0, 1, 0), bias=True), (2, 2, 2, 3, 3)),
         (OrthoConv3d(1, 3, (1, 3, 1), padding="same"), (1, 2, 3, 3)),
         (VariationalCircuit(3, 2, "bellman"), (2, 2, 3)),
+        (VariationalCircuit(3, 2, OWN_GATES), (2, 3)),
+        (OrthoConv2d(2, 3, (2, 1), padding=(1, 0)), (2, 2, 2, 3)),
     ],
 )
 @pytest.mark.parametrize("fraction", [1, 0.5])

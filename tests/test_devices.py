@@ -9,13 +9,12 @@ from qiskit import qasm3
 from qiskit.quantum_info import Statevector
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, ReadoutError, pauli_error
-from qiskit_ibm_runtime.fake_provider import FakeManilaV2
-from test_backends import LOADERS, X, counted, pyramid_task
+from test_backends import LOADERS, counted, pyramid_task
+from test_transforms import OWN_GATES
 
 from flawlight import InputError
-from flawlight.backends import UnaryTask, get_backend, on_qiskit
+from flawlight.backends import UnaryTask, get_backend
 from flawlight.backends.on_qiskit import QiskitBackend
-from flawlight.circuits import orthogonal_circuit
 from flawlight.nn import CompoundLinear, OrthoConv3d, OrthoLinear, VariationalCircuit, export, on_backend
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -47,7 +46,7 @@ def test_exported_orthogonal_layers(layer, loader):
         )
 
 
-@pytest.mark.parametrize("name", ["dressed", "real-amplitude", "bellman", "ladder"])
+@pytest.mark.parametrize("name", ["dressed", "real-amplitude", "bellman", "ladder", OWN_GATES])
 def test_exported_variational_circuits(name):
     layer, x = counted(VariationalCircuit(3, 2, name)), torch.randn(3)
     signs = 1 - 2 * (np.arange(8)[:, None] >> np.arange(3) & 1)
@@ -122,51 +121,6 @@ def test_the_noisy_preset_shrinks_expectations_and_wide_layers_are_refused_by_na
         on_backend(network, backend, layers=["wide"]),
     ):
         pass
-
-
-class Service(QiskitBackend):
-    """The paid path on the runtime's local mode, with a stand-in for the service's list of jobs."""
-
-    def __init__(self, sent, **options):
-        super().__init__(FakeManilaV2(), 100, paid=True, **options)
-        self.sent = sent
-
-    def _sampler(self, seed):
-        sampler = super()._sampler(seed)
-        run = sampler.run
-        sampler.run = lambda *pubs, **options: self.sent.append(run(*pubs, **options)) or self.sent[-1]
-        return sampler
-
-    def _find(self, job_id):
-        return next(job for job in self.sent if job.job_id() == job_id)
-
-
-def test_a_paid_device_asks_once_splits_jobs_and_resumes_without_paying_twice(tmp_path, monkeypatch):
-    monkeypatch.setattr(on_qiskit, "JOB_SHOTS", 500)
-    task = UnaryTask(
-        orthogonal_circuit(2, 2, "pyramid"), X[:2] * np.arange(1, 9)[:, None] + 0.5, np.ones((1, 1))
-    )
-    sent, asked, read = [], [], on_qiskit._read
-    with pytest.raises(InputError, match="14 circuits of 100 shots were not sent"):
-        Service(sent, jobs=tmp_path).run(task)
-    assert not sent
-
-    def dropped(job):
-        if len(sent) == 2:
-            raise ConnectionError("token=SECRET")
-        return read(job)
-
-    monkeypatch.setattr(on_qiskit, "_read", dropped)
-    with pytest.raises(InputError, match="run the command again") as stop:
-        Service(sent, jobs=tmp_path, confirm=lambda *question: asked.append(question) or True).run(task)
-    assert "SECRET" not in str(stop.getrepr(style="native"))
-    assert asked == [("fake_manila", 14, 100)]
-    monkeypatch.setattr(on_qiskit, "_read", read)
-    shares = Service(sent, jobs=tmp_path, confirm=lambda *question: asked.append(question) or True).run(task)
-    assert (len(sent), asked[1]) == (3, ("fake_manila", 4, 100))
-    assert abs(shares - task.ideal()).mean() < 0.1
-    assert (Service(sent, jobs=tmp_path).run(task) == shares).all()
-    assert len(sent) == 3
 
 
 def test_equal_tasks_get_fresh_shots():

@@ -248,6 +248,7 @@ def test_the_study_runs_on_any_idx_data(run, monkeypatch):
         "training_images",
         "epochs",
         "placement",
+        "objective",
     }
     assert table.filter(network="nearest edges")["auc"].to_list() == [100, 100]
     assert "<b>not known from one seed</b>" in Path("out/report.html").read_text()

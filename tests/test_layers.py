@@ -5,13 +5,15 @@ from typing import get_args
 import numpy as np
 import pennylane as qml
 import pytest
+import safetensors.torch
 import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from flawlight.circuits import Circuit, Layout, orthogonal_circuit
-from flawlight.nn import OrthoConv3d, OrthoLinear
-from flawlight.nn.matrix import circuit_matrix, circuit_matrix_torch
+from flawlight.kernels import givens
+from flawlight.nn import OrthoConv2d, OrthoConv3d, OrthoLinear
+from flawlight.nn.matrix import apply_circuit, circuit_matrix, circuit_matrix_torch
 
 LAYOUTS = get_args(Layout)
 SHAPES = [(6, 6), (8, 3), (3, 8), (6, 5), (1, 4)]
@@ -135,6 +137,92 @@ def test_any_batch_shape_and_type(batch, dtype):
     assert (output.shape, output.dtype) == ((*batch, 8, 2, 2, 2), dtype)
 
 
+@given(st.data(), st.integers(2, 70), st.integers(1, 70))
+def test_any_circuit_is_its_gates_in_order(data, wires, vectors):
+    rng = np.random.default_rng(data.draw(st.integers(0, 999)))
+    gates = [rng.permutation(wires)[:2] for _ in range(data.draw(st.integers(0, 200)))]
+    side = {data.draw(st.sampled_from(["inputs", "outputs"])): np.unique(rng.integers(wires, size=wires))}
+    circuit = Circuit(wires, gates, **side)
+    layer = OrthoLinear(len(circuit.inputs), len(circuit.outputs), circuit).double()
+    matrix = np.eye(wires)
+    for (i, j), t in zip(gates, layer.angles.tolist(), strict=True):
+        matrix[[i, j]] = np.array([[np.cos(t), np.sin(t)], [-np.sin(t), np.cos(t)]]) @ matrix[[i, j]]
+    matrix = torch.tensor(matrix[np.ix_(circuit.outputs, circuit.inputs)])
+    x = torch.randn(vectors, layer.in_features).double()
+    found = layer.weight, circuit_matrix_torch(circuit, layer.angles), apply_circuit(circuit, layer.angles, x)
+    torch.testing.assert_close(found, (matrix, matrix, x @ matrix.T))
+
+
+def test_threads_share_a_wide_layers_batch():
+    circuit, rng = orthogonal_circuit(512, 512, "pyramid"), np.random.default_rng(0)
+    angles, (x, grad) = rng.normal(size=len(circuit.gates)), rng.normal(size=(2, 100, 512))
+    results = []
+    for threads in (1, 3):
+        y = givens.rotated(circuit.code, x, angles, threads)
+        results.append([y, *givens.gradients(circuit.code, y, angles, grad, threads)])
+    torch.testing.assert_close(*results)
+
+
+def test_a_bfloat16_pyramid_is_the_float32_matrix_rounded():
+    layer = OrthoLinear(256, 256, "pyramid").bfloat16()
+    weight = layer.weight
+    assert weight.equal(copy.deepcopy(layer).float().weight.bfloat16())
+    assert (weight.float() @ weight.float().T - torch.eye(256)).abs().max() < 0.002
+
+
+def test_angles_are_not_loaded_into_another_layout():
+    pyramid, brick = OrthoLinear(8, 8, "pyramid"), OrthoLinear(8, 8, "brick")
+    before = brick.angles.clone()
+    with pytest.raises(RuntimeError, match="saved from another circuit"):
+        brick.load_state_dict(safetensors.torch.load(safetensors.torch.save(pyramid.state_dict())))
+    assert brick.angles.equal(before)
+    brick.load_state_dict({"angles": pyramid.angles})  # as release 0.2 saved them
+    assert brick.angles.equal(pyramid.angles)
+
+
+@given(st.integers(1, 12), st.integers(1, 12), st.sampled_from(LAYOUTS), st.booleans())
+def test_any_matrix_that_a_layout_reaches_can_be_assigned(inputs, outputs, layout, right_angles):
+    assume(layout != "x" or max(inputs, outputs) % 2 == 0)
+    source, layer = (OrthoLinear(inputs, outputs, layout).double() for _ in range(2))
+    if right_angles:  # a signed permutation, whose zeros leave many angles open
+        source.angles.data = source.angles.round() * np.pi / 2
+    layer.weight = source.weight
+    torch.testing.assert_close(layer.weight, source.weight, atol=1e-4, rtol=0)
+
+
+def test_torchs_orthogonal_matrices_are_assigned_to_convolutions_and_own_circuits():
+    conv, filters = OrthoConv2d(4, 40, 3, layout="brick"), torch.nn.init.orthogonal_(torch.empty(40, 4, 3, 3))
+    conv.weight, x = torch.nn.Parameter(filters), torch.randn(2, 4, 5, 5)
+    torch.testing.assert_close(conv(x), torch.nn.functional.conv2d(x, filters))
+    round_robin = Circuit(4, [(0, 1), (2, 3), (0, 2), (1, 3), (0, 3), (1, 2)])
+    layer, skew = OrthoLinear(4, 4, round_robin), torch.randn(4, 4)
+    layer.weight = rotation = (skew - skew.T).matrix_exp()
+    torch.testing.assert_close(layer.weight, rotation, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("layout", "matrix", "message"),
+    [
+        ("pyramid", torch.eye(3), "has shape"),
+        ("pyramid", 2 * torch.eye(4), "not orthogonal"),
+        ("pyramid", torch.eye(4) * torch.nan, "not orthogonal"),
+        ("brick", torch.eye(4)[[1, 0, 2, 3]], "determinant -1"),
+        (
+            "butterfly",
+            (torch.ones(4, 4).triu() - torch.ones(4, 4).tril()).matrix_exp(),
+            "4 angles, and it takes 6",
+        ),
+        (Circuit(4, [(0, 1)] * 6), torch.eye(4).flip(0), "circuit cannot reach this matrix: the best"),
+    ],
+)
+def test_a_matrix_out_of_reach_is_refused_with_the_reason(layout, matrix, message):
+    layer = OrthoLinear(4, 4, layout)
+    before = layer.angles.clone()
+    with pytest.raises(ValueError, match=message):
+        layer.weight = matrix
+    assert layer.angles.equal(before)
+
+
 def test_every_tensor_follows_the_device():
     assert OrthoLinear(6, 4).to("meta")(torch.ones(2, 6, device="meta")).device.type == "meta"
 
@@ -154,6 +242,8 @@ def test_pickle_copy_and_state_dict():
         (lambda: OrthoLinear(4, 4, "spiral"), "unknown layout"),
         (lambda: OrthoLinear(0, 4), "at least one"),
         (lambda: Circuit(2, ((0, 2),), (0, 1), (0, 1)), "two different wires"),
+        (lambda: OrthoLinear(3, 2, Circuit(3, [(0, 1)])), "3 inputs and 2 outputs"),
+        (lambda: apply_circuit(Circuit(4, [(0, 3)]), torch.zeros(1), torch.ones(1, 2)), "4 wires"),
         (lambda: circuit_matrix(orthogonal_circuit(4, 4, "x"), torch.zeros(3)), "5 angles"),
     ],
 )

@@ -1,11 +1,15 @@
+import copy
+import random
+from typing import get_args
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
 
-from flawlight.learn import Schedule, frozen_copies, learn, pruned_share
+from flawlight.learn import Method, Schedule, frozen_copies, learn, load_posterior, pruned_share
 from flawlight.learn.learners import gaussian_kl
-from flawlight.learn.posteriors import from_arrays, to_arrays
 from flawlight.nn import DropoutSite, OrthoLinear
 
 NOISE = 2.0
@@ -87,17 +91,96 @@ def test_the_laplace_prior_prunes_the_gates_that_are_not_needed():
     ("method", "count"),
     [("point", 1), ("bayesian", 8), ("dropout", 8), ("ensemble", 4), ("langevin", 8), ("laplace", 8)],
 )
-def test_each_method_gives_distinct_draws_that_survive_storage(problem, method, count):
+def test_each_method_gives_distinct_draws_that_survive_storage(problem, method, count, tmp_path):
     def build(generator):
         return Regression(nn.Sequential(OrthoLinear(3, 64), DropoutSite(64), nn.Linear(64, 1)))
 
     posterior = learn(build, lambda rng: problem[0], method, Schedule(40, 24))
+    posterior.save(tmp_path / "posterior")
     outputs = [
         [float(draw(*problem[0])) for draw in frozen_copies(build(None), one.draws(8))]
-        for one in (posterior, from_arrays(to_arrays(posterior)))
+        for one in (posterior, load_posterior(tmp_path / "posterior"))
     ]
     assert outputs[0] == outputs[1]
     assert len(set(outputs[0])) == count
+
+
+class Awkward(nn.Module):
+    """Has a frozen layer, a shared layer, a tied weight, a bare parameter, and buffers of both kinds."""
+
+    def __init__(self):
+        super().__init__()
+        self.frozen = OrthoLinear(3, 4).requires_grad_(False)
+        self.first = self.again = nn.Linear(4, 4)
+        self.tied, self.norm, self.site = nn.Linear(4, 4), nn.BatchNorm1d(4), DropoutSite(4)
+        self.tied.weight, self.bare = self.first.weight, nn.Parameter(torch.randn(4))
+        self.register_buffer("scale", torch.tensor(0.5), persistent=False)
+
+    def forward(self, x, y):
+        hidden = self.tied(self.again(self.site(self.norm(self.first(self.frozen(x))))))
+        return (self.scale * hidden @ self.bare - y[:, 0]).square().mean()
+
+
+@pytest.mark.parametrize("method", get_args(Method))
+def test_frozen_and_shared_parameters_and_buffers(problem, method, tmp_path):
+    model, loader = Awkward(), DataLoader(TensorDataset(*problem[0]), batch_size=8, shuffle=True)
+    before = copy.deepcopy(model.state_dict())
+    learn(model, loader, method, Schedule(12, 24, members=2)).save(tmp_path / "posterior")
+    torch.testing.assert_close(model.state_dict(), before, atol=0, rtol=0)
+    assert isinstance(model.first.weight, nn.Parameter)
+    states = load_posterior(tmp_path / "posterior").draws(2)
+    for state, draw in zip(states, frozen_copies(Awkward(), states), strict=True):
+        assert state["first.weight"].equal(state["again.weight"]) and draw.tied.weight.equal(
+            state["first.weight"]
+        )
+        assert draw.frozen.angles.equal(model.frozen.angles)
+        assert not draw.first.weight.equal(model.first.weight)
+        assert draw.norm.num_batches_tracked == 12
+
+
+def test_the_seed_fixes_everything_and_the_global_generators_are_left_alone(problem):
+    def build(generator):
+        return Regression(nn.Sequential(OrthoLinear(3, 8), nn.Dropout(), nn.Linear(8, 1)))
+
+    def batches(rng):
+        return {"x": problem[0][0] + np.random.normal() + random.random(), "y": problem[0][1]}
+
+    found = []
+    for seed in (0, 0, 1):
+        torch.rand(1), np.random.normal(), random.random()
+        before = torch.get_rng_state(), random.getstate()
+        found.append(learn(build, batches, "bayesian", Schedule(5, 24), seed).mean["network.2.weight"])
+        assert torch.get_rng_state().equal(before[0]) and random.getstate() == before[1]
+    assert (found[0].equal(found[1]), found[0].equal(found[2])) == (True, False)
+
+
+@pytest.mark.parametrize("given", [lambda model: model, lambda model: lambda _: copy.deepcopy(model)])
+def test_an_ensemble_of_a_built_model_has_independent_members(problem, given):
+    states = learn(given(Awkward()), [problem[0]], "ensemble", Schedule(2, 24)).states
+    for name in ("first.weight", "bare"):  # two steps move nothing by more than 0.006
+        assert torch.stack([state[name] for state in states]).std(dim=0).mean() > 0.1
+
+
+def test_a_dropout_site_finds_the_features_of_a_sequence():
+    site = DropoutSite(3)
+    site.keep[0] = 0
+    assert site(torch.ones(2, 5, 3)).sum(dim=(0, 1)).tolist() == [0, 10, 10]
+    assert site(torch.ones(2, 3, 5)).sum(dim=(0, 2)).tolist() == [0, 10, 10]
+    with pytest.raises(ValueError, match="dim=-1"):
+        site(torch.ones(2, 3, 3))
+    site.dim = -1
+    assert site(torch.ones(2, 3, 3)).sum(dim=(0, 1)).tolist() == [0, 6, 6]
+
+
+def test_what_cannot_be_learnt_is_refused(problem):
+    for model, batches, method, message in (
+        (Awkward().requires_grad_(False), [problem[0]], "point", "nothing to learn"),
+        (Awkward(), iter([problem[0]]), "point", "ran out"),
+        (Awkward(), [problem[0]], "bayes", "unknown method"),
+        (nn.Linear(3, 1), [problem[0][0]], "point", "must return its loss"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            learn(model, batches, method, Schedule(2, 24))
 
 
 def test_divergence_is_an_error_and_not_a_model(problem):

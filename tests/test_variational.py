@@ -11,7 +11,8 @@ from oracles import variational_gates
 
 from flawlight import InputError
 from flawlight.circuits import Ansatz
-from flawlight.kernels import variational
+from flawlight.circuits.ansatz import GATE_WIRES
+from flawlight.kernels import gatewise, variational
 from flawlight.nn import VariationalCircuit
 from flawlight.nn.expectation import z_expectations, z_expectations_torch
 
@@ -69,6 +70,40 @@ def test_the_dressed_circuit_starts_as_a_squashing(qubits, depth):
     layer, x = VariationalCircuit(qubits, depth), torch.randn(2, qubits)
     layer.angles.data.zero_()
     torch.testing.assert_close(layer(x), -(math.pi / 2 * x.tanh()).sin(), atol=2e-5, rtol=0)
+
+
+@given(st.data(), st.integers(2, 5), st.integers(1, 3))
+def test_any_list_of_gates_equals_plain_torch(data, qubits, threads):
+    gate = st.tuples(st.sampled_from(list(GATE_WIRES)), st.permutations(range(qubits)))
+    gates = [
+        (name, *wires[: GATE_WIRES[name]])
+        for name, wires in data.draw(st.lists(gate, min_size=1, max_size=6))
+    ]
+    ansatz = Ansatz.of(gates, qubits, 2)
+    (x, weights), angles = torch.randn(2, 3, qubits).double(), torch.randn(ansatz.shape).double()
+    z, states = gatewise.expectations(ansatz, x.numpy(), angles.numpy(), threads)
+    fast = z, *gatewise.gradients(ansatz, states, angles.numpy(), weights.numpy(), threads)
+    slow = with_gradients(lambda *both: z_expectations_torch(ansatz, *both), x, angles, weights)
+    torch.testing.assert_close(tuple(map(torch.from_numpy, fast)), slow)
+
+
+def test_a_named_ansatz_written_out_is_the_same_circuit_and_no_other_takes_its_angles():
+    named, x = VariationalCircuit(4, 3, "ladder").double(), torch.randn(5, 4).double()
+    own = VariationalCircuit(
+        4, 3, [("CX", k, k + 1) for k in range(3)] + [["ry", k] for k in range(4)]
+    ).double()
+    named.angles.data.normal_()
+    own.load_state_dict(named.state_dict())
+    torch.testing.assert_close(own(x), named(x))
+    assert own(x[:0]).shape == (0, 4)
+    with pytest.raises(RuntimeError, match="another circuit"):
+        VariationalCircuit(4, 3, "dressed").load_state_dict(named.state_dict())
+
+
+@pytest.mark.parametrize("gates", [[], [("rz", 0)], ["ry"], [("cx", 1, 1)], [("ry", 2)], [("ry", 0, 0.5)]])
+def test_impossible_gates_are_refused(gates):
+    with pytest.raises(ValueError, match="gate"):
+        VariationalCircuit(2, 1, gates)
 
 
 def test_threads_do_not_change_a_bit():

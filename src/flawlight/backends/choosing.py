@@ -24,10 +24,19 @@ def get_backend(
     confirm: Confirm | bool = False,
     jobs: str | os.PathLike[str] | None = None,
 ) -> Backend:
-    """`which` is exact, shots, noisy, fake_NAME, ibm_NAME, or any Qiskit `BackendV2`.
+    """Return a back end, which `on_backend` and the detectors can run circuits on.
 
-    A real device runs nothing unless `confirm` is True or says yes. Its job ids and results are kept
-    in the folder `jobs`, by default in the user's cache, so that a repeated run does not pay again.
+    Args:
+        which: "exact", "shots", "noisy", "fake_NAME", "ibm_NAME", or any Qiskit `BackendV2`.
+        shots: For each circuit. By default 5,000.
+        seed: Fixes a simulator's shots.
+        confirm: A paid device runs nothing unless this is True, or is a function that agrees when it is
+            given the device's name, the number of circuits and the shots.
+        jobs: The folder that keeps a paid device's job ids and results, so that a repeated run does not pay
+            again. By default it is in the user's cache.
+
+    Raises:
+        InputError: If the name is unknown, the device cannot be reached, or Qiskit is needed and missing.
 
     >>> get_backend("shots", 1000).shots
     1000
@@ -57,5 +66,6 @@ def get_backend(
 
 
 def require_qiskit(what: str) -> None:
+    """Raise InputError, naming `what` needs it, if Qiskit is not installed."""
     if not all(map(find_spec, ("qiskit", "qiskit_aer", "qiskit_ibm_runtime", "mthree"))):
         raise InputError(f'{what} needs Qiskit: in Flawlight\'s clone, run pip install ".[qiskit]"')

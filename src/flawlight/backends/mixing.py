@@ -14,6 +14,8 @@ DEVICE_CIRCUITS, NATIVE_CIRCUITS = 256, 100_000
 
 @dataclass(frozen=True)
 class Mix:
+    """A back end, with the share and the layers of a detector's circuits that are to run on it."""
+
     backend: Backend
     fraction: float | None = None
     circuits: int | None = None
@@ -34,7 +36,7 @@ class Mix:
         circuits: int | None,
         layers: Sequence[str] | None,
     ) -> "Mix | None":
-        """Shots with no back end mean native sampling."""
+        """Return the mix that a detector's options ask for, if any. Shots alone mean native sampling."""
         if backend is None and shots is None:
             if fraction is not None or circuits is not None or layers:
                 raise InputError("a fraction, a number of circuits or a choice of layers needs a back end")
@@ -45,16 +47,17 @@ class Mix:
 
     @property
     def cap(self) -> float:
+        """The most circuits to send."""
         usual = NATIVE_CIRCUITS if isinstance(self.backend, Exact) else DEVICE_CIRCUITS
         return self.circuits or (usual if self.fraction is None else math.inf)
 
     def share(self, possible: int) -> float:
-        """Of the circuits that could run there."""
+        """Return the share of the `possible` circuits to send."""
         self.portion(possible, "circuit")
         return min(1 if self.fraction is None else self.fraction, self.cap / max(possible, 1))
 
     def portion(self, count: int, noun: str) -> int:
-        """How many of `count` the fraction allows. It rounds down, as the device may be a paid one."""
+        """Return how many of `count` the fraction allows. It rounds down, as the device may be a paid one."""
         allowed = count if self.fraction is None else math.floor(self.fraction * count + 1e-6)
         if count and self.fraction and not allowed:
             raise InputError(

@@ -20,7 +20,6 @@ from flawlight.kernels.rotations import (
 )
 from flawlight.kernels.simd import LANE_BITS, LANES, aligned, kernel, load, splat, store, total
 
-
 _LEAST_COSINE = 1e-9  # keeps products of tangents within float32
 
 

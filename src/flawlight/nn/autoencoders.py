@@ -12,6 +12,8 @@ from flawlight.nn.stages import ConvStage, DropoutSite, Unfold
 
 
 class Reconstruction(NamedTuple):
+    """What an autoencoder gives for a batch of blocks."""
+
     mean: Tensor
     log_scale: Tensor
     """Of the smoothed residual at each voxel. The paper has no such output."""
@@ -43,7 +45,7 @@ class Autoencoder(nn.Module):
 
 
 def feed_forward(layers: Layers, variational: bool = False) -> Autoencoder:
-    """4096-128-64-128-4096, as in section 4.3. Only the two inner layers can be orthogonal."""
+    """Return the 4096-128-64-128-4096 network of section 4.3. Only its two inner layers can be orthogonal."""
     plain = layers.plain()
     encoder = nn.Sequential(nn.Flatten(), plain.linear(BLOCK**3, 128), nn.ReLU())
     decoder = nn.Sequential(
@@ -60,7 +62,7 @@ def feed_forward(layers: Layers, variational: bool = False) -> Autoencoder:
 
 
 def convolutional(layers: Layers, variational: bool = False) -> Autoencoder:
-    """Three halvings to a latent space of 2x2x2x32, and back. Every layer but the last can be orthogonal."""
+    """Return three halvings to a 2x2x2x32 latent space, and back. All layers but the last can be orthogonal."""
     plain = layers.plain()
     encoder = nn.Sequential(
         ConvStage(layers, 1, 8, 2, stride=2, relu=False), ConvStage(layers, 8, 32, 2, stride=2)

@@ -27,10 +27,22 @@ def on_backend(
     loader: LoaderKind = "parallel",
     seed: int | None = None,
 ) -> Iterator[Binding]:
-    """Inside the block, a `fraction` of the circuits run on the back end, and so do their gradients.
+    """Inside the block, the network's circuits run on a back end, and their gradients come by parameter shift.
 
-    `backend` is anything that `get_backend` takes. `layers` are names from `named_modules`; by default
-    they are all the circuit layers that fit. With no `seed`, torch's global generator gives one.
+    Args:
+        network: A circuit layer, or any module that holds some.
+        backend: Anything that `flawlight.backends.get_backend` takes.
+        shots: For each circuit. By default 5,000.
+        fraction: The share of the circuits to run there. The rest are exact.
+        layers: Names from `named_modules`. By default, all the circuit layers that fit the back end.
+        loader: How an orthogonal layer's input is loaded: "parallel", "diagonal" or "semi-diagonal".
+        seed: Fixes a simulator's shots. By default torch's global generator gives one.
+
+    Yields:
+        The binding, whose `account()` says what ran there.
+
+    Raises:
+        InputError: If the back end is unknown, or no chosen layer can run on it.
 
     >>> layer = VariationalCircuit(4, 2)
     >>> with on_backend(layer, "shots", shots=100, fraction=0.5) as binding:
@@ -49,7 +61,7 @@ def on_backend(
 def bound(
     networks: Sequence[nn.Module], binding: Binding, layers: Sequence[str] | None = None
 ) -> Iterator[Binding]:
-    """The same for several copies of one network, such as a posterior's draws."""
+    """Put several copies of one network, such as a posterior's draws, on a back end for the block."""
     if not 0 <= binding.fraction <= 1:
         raise InputError(f"the fraction must be from 0 to 1, not {binding.fraction}")
     binding.layers = fitting_layers(networks[0], binding.backend, layers)
@@ -65,19 +77,29 @@ def bound(
 
 
 def fitting_layers(network: nn.Module, backend: Any, asked: Sequence[str] | None = None) -> tuple[str, ...]:
-    """An orthogonal layer needs one qubit more than it has wires, to read the signs."""
+    """Return the names of the layers that were asked for, or else of all that fit the back end.
+
+    An orthogonal layer needs one qubit more than it has wires, to read the signs.
+
+    Raises:
+        InputError: If a layer that was asked for is unknown or too wide, or if none fits.
+    """
     widths = {
         name: layer.qubits if isinstance(layer, VariationalCircuit) else layer.circuit.wires + 1
         for name, layer in network.named_modules()
         if isinstance(layer, OrthoLinear | OrthoConv | VariationalCircuit)
     }
     if not widths:
-        raise InputError(f"the model has no circuit layer, so there is nothing to run on {backend.name}")
+        raise InputError(
+            f"the model has no circuit layer that a back end can run, so nothing would run on {backend.name}"
+        )
     if asked is None:
         fitting = [name for name, width in widths.items() if width <= (backend.qubits or width)]
         asked = fitting or [min(widths, key=widths.__getitem__)]
     for name in asked:
         if name not in widths:
-            raise InputError(f"{name!r} is not a circuit layer; the model's are {', '.join(widths)}")
+            raise InputError(
+                f"{name!r} is not a circuit layer; the model's circuit layers are {', '.join(widths)}"
+            )
         check_width(backend, widths[name], f"the layer {name or type(network).__name__}")
     return tuple(asked)

@@ -20,30 +20,51 @@ from flawlight.nn.variational import VariationalCircuit
 
 @dataclass(frozen=True)
 class Exported:
+    """One circuit with all its angles filled in, which `export` returns. Wire k is measured into bit k."""
+
     program: Program
 
     def qasm(self, measure: bool = True) -> str:
+        """Return it as OpenQASM 3, by default with every wire measured."""
         return qasm_text(self.program, measure)
 
     def quil(self, measure: bool = True) -> str:
+        """Return it as Quil, by default with every wire measured."""
         return quil_text(self.program, measure)
 
     def qiskit(self, measure: bool = True, named_rbs: bool = False) -> Any:
+        """Return it as a Qiskit `QuantumCircuit`.
+
+        Args:
+            measure: Whether to measure every wire.
+            named_rbs: Whether to keep each RBS gate as one box, and not as CNOTs and rotations.
+
+        Raises:
+            InputError: If Qiskit is not installed.
+        """
         require_qiskit("a Qiskit circuit")
         from flawlight.backends.translation import qiskit_circuit
 
         return qiskit_circuit(self.program, measure, named_rbs)
 
     def draw(self, output: str = "text", **options: Any) -> Any:
-        """By Qiskit's `QuantumCircuit.draw`: ``draw("mpl", filename="circuit.png")`` saves a picture."""
+        """Draw it by Qiskit's `QuantumCircuit.draw`. ``draw("mpl", filename="circuit.png")`` saves a picture."""
         return self.qiskit(measure=False, named_rbs=True).draw(output, **options)
 
 
 def export(layer: nn.Module, x: Any, *, loader: LoaderKind = "parallel", signed: bool = False) -> Exported:
-    """`x` is one input: a vector, one patch of a convolution, or the set wires for a `CompoundLinear`.
+    """Return the circuit that a layer runs for one input, for OpenQASM, Quil or Qiskit.
 
     An orthogonal layer's circuit leaves W x / |x| on the wires `layer.circuit.outputs`, with no bias.
-    `signed` adds the ancilla that reads the signs.
+
+    Args:
+        layer: Any circuit layer.
+        x: One input: a vector, one patch of a convolution, or the set wires for a `CompoundLinear`.
+        loader: How an orthogonal layer's input is loaded: "parallel", "diagonal" or "semi-diagonal".
+        signed: Whether to add the ancilla that reads an orthogonal layer's signs.
+
+    Raises:
+        ValueError: If the layer has no circuit, or the input has the wrong size, is zero or is not finite.
 
     >>> print(export(VariationalCircuit(1, 0), [0.0]).quil(measure=False))
     H 0

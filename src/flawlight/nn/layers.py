@@ -21,16 +21,18 @@ class Layers:
     generator: torch.Generator
 
     def plain(self) -> "Layers":
+        """Return a factory of classical layers with the same generator."""
         return Layers("plain", self.generator)
 
     def conv(self, inputs: int, outputs: int, size: int, stride: int = 1, bias: bool = True) -> Any:
-        """A convolution that keeps the volume's shape, divided by `stride`."""
+        """Return a convolution that keeps the volume's shape, divided by `stride`."""
         shape = (inputs, outputs, size, stride, (size - 1) // 2)
         if self.kind == "plain":
             return self._started(nn.Conv3d(*shape, bias=bias, device="meta"))
         return self._started(OrthoConv3d(*shape, layout=self.kind, bias=bias, device="meta"))
 
     def linear(self, inputs: int, outputs: int) -> nn.Module:
+        """Return a linear layer with a bias."""
         if self.kind == "plain":
             return self._started(nn.Linear(inputs, outputs, device="meta"))
         return self._started(OrthoLinear(inputs, outputs, self.kind, bias=True, device="meta"))

@@ -37,7 +37,7 @@ class Binding:
         return type(None), ()
 
     def choose(self, x: Tensor, usable: Tensor) -> Tensor:
-        """Which of the inputs `x` (..., features) go to the back end, as indices into the flattened rows."""
+        """Return which of the inputs `x` (..., features) go to the back end, as indices of flattened rows."""
         rows = usable.flatten().nonzero()[:, 0]
         return (
             rows[torch.linspace(0, len(rows) - 1, self.quota(len(rows))).round().long()]
@@ -46,13 +46,14 @@ class Binding:
         )
 
     def quota(self, circuits: int) -> int:
+        """Count this many more circuits as seen, and return how many of them are to run on the back end."""
         self.seen += circuits
         count = min(max(math.floor(self.fraction * self.seen + 1e-6) - self.run, 0), circuits)
         self.run += count
         return count
 
     def account(self) -> dict[str, Any]:
-        """What ran where, for a summary."""
+        """Return what ran where, for a summary."""
         return {
             "name": self.backend.name,
             "shots": self.backend.shots,
@@ -63,10 +64,11 @@ class Binding:
         }
 
     def orthogonal(self, circuit: Circuit, angles: Tensor, x: Tensor, exact: Tensor) -> Tensor:
-        """`exact` (..., outputs), with the chosen rows replaced by the back end's."""
+        """Return `exact` (..., outputs), with the chosen rows replaced by the back end's."""
         return self._mixed(_Orthogonal, circuit, angles, x, exact, x.any(dim=-1))
 
     def variational(self, ansatz: Ansatz, angles: Tensor, x: Tensor, exact: Tensor) -> Tensor:
+        """Return `exact` (sample, wire), with the chosen rows replaced by the back end's."""
         return self._mixed(
             _Variational, ansatz, angles, x, exact, torch.ones_like(x[..., 0], dtype=torch.bool)
         )
@@ -81,7 +83,7 @@ class Binding:
         return exact.reshape(-1, exact.shape[-1]).index_copy(0, rows, found).view(exact.shape)
 
     def vectors(self, circuit: Circuit, x: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        """(setting, input, outputs), by tomography."""
+        """Return the outputs by tomography, with shape (setting, input, outputs)."""
         padded, nonzero = np.zeros((len(x), circuit.wires)), x.any(axis=1)
         padded[:, circuit.inputs] = x
         result = np.zeros((len(angles), len(x), len(circuit.outputs)))
@@ -94,7 +96,7 @@ class Binding:
 
 
 def shifts(values: np.ndarray, rule: tuple[tuple[float, float], ...]) -> tuple[np.ndarray, np.ndarray]:
-    """For `values` (..., n): copies (term, n, ..., n) with one entry shifted, and each term's weight."""
+    """Return copies (term, n, ..., n) of `values` (..., n) with one entry shifted, and each term's weight."""
     terms = np.array([(sign * shift, sign * weight) for shift, weight in rule for sign in (1, -1)])
     steps = terms[:, 0, None, None] * np.eye(values.shape[-1])
     return values + np.expand_dims(steps, tuple(range(2, values.ndim + 1))), terms[:, 1]

@@ -25,6 +25,7 @@ class ConvStage(nn.Module):
         self.stride, self.padding, self.relu = [stride] * 3, [(size - 1) // 2] * 3, relu
 
     def gain_and_bias(self) -> tuple[Tensor, Tensor]:
+        """Return what each channel of the convolution is multiplied by, and what is then added."""
         return self.log_gain.exp(), self.bias
 
     def forward(self, x: Tensor) -> Tensor:
