@@ -8,7 +8,7 @@ from collections.abc import Callable
 def median_seconds(
     calls: dict[str, Callable[[], object]], rounds: int, least: float = 0.05
 ) -> dict[str, float]:
-    """Return each call's median time over interleaved rounds, in each of which it repeats for `least` seconds."""
+    """Return each call's median time over interleaved rounds, each at least `least` seconds long."""
 
     def seconds(call: Callable[[], object]) -> float:
         start, count = time.perf_counter(), 0

@@ -1,4 +1,4 @@
-"""Paid jobs, on the runtime's own service, back end, sampler and job classes. Only the server is a stand-in."""
+"""Paid jobs, on the runtime's own service, back end, sampler and jobs. Only the server is a stand-in."""
 
 import numpy as np
 import pytest
@@ -131,7 +131,7 @@ def test_a_job_that_will_give_nothing_is_named_with_its_cause_and_sent_anew(serv
 
 def test_a_refused_submission_gives_the_reason_and_no_key(server, command):
     server.refusal = RequestsApiError("403: the plan's time is used up for token=SECRET", 403)
-    with pytest.raises(InputError, match="did not take the job .*time is used up") as stop:
+    with pytest.raises(InputError, match=r"did not take the job .*time is used up") as stop:
         command()
     assert "SECRET" not in str(stop.getrepr(style="native"))
     server.refusal = None
@@ -144,7 +144,7 @@ def test_ctrl_c_names_the_queued_job_and_a_vanished_job_is_sent_anew(server, com
         command()
     assert "job id0 on ibmq_manila was not cancelled" in caplog.text
     server.trouble["id0"] = RequestsApiError("not found", 404)
-    with pytest.raises(InputError, match="job id0 .*was not found"):
+    with pytest.raises(InputError, match=r"job id0 .*was not found"):
         command()
     with pytest.raises(InputError, match="not confirmed"):
         command(confirm=False)

@@ -72,15 +72,15 @@ class ImageDetector(BaseEstimator):
     Images are a folder, a file, an array of one or many, or a list of any of those. The detector is a
     scikit-learn estimator, with `get_params`, `set_params`, `clone`, `predict` and `decision_function`.
 
-    The options from `head` on belong to Deep SVDD. Giving one of those up to `objective` chooses that detector,
-    and giving any of them to another detector is an error.
+    The options from `head` on belong to Deep SVDD. Giving one of those up to `objective` chooses that
+    detector, and giving any of them to another detector is an error.
 
     Args:
         seed: Fixes every random choice.
         detector: "nearest" (the default), "edges", "svdd" or "pretrained-svdd".
-        false_alarms: The share of sound images to flag. By default 0.05, or the least that the images support.
+        false_alarms: The share of sound images to flag. By default 0.05, if there are enough images.
         backbone: A DINOv2 model's name on the Hugging Face hub, or a folder that holds one.
-        size: The backbone sees about size x size pixels. By default four times the images' own size, up to 448.
+        size: The backbone sees about size x size pixels. By default 4 times the images' size, up to 448.
         head: "circuit" (the default), "linear", "orthogonal", "none", or a module that takes (batch, qubits).
         network: A module in place of the feature layers. It takes (batch, channels, 28, 28), or the
             backbone's features for "pretrained-svdd". Modules are copied, and start from their own weights.
@@ -94,7 +94,7 @@ class ImageDetector(BaseEstimator):
         pretraining: Epochs as an autoencoder. The geometric objective has none.
         epochs: Epochs of fine-tuning.
         rate: Adam's learning rate. By default the one that suits the head and the objective.
-        start_scale: The root mean square of the head's inputs when fine-tuning starts. By default it suits too.
+        start_scale: The root mean square of the head's inputs when fine-tuning starts, chosen likewise.
         centre_margin: The least size of each of the centre's entries.
         shots: If given, the circuit is trained by parameter shift, with this many shots for each expectation.
         noise: Whether the circuit is trained through the gate noise of the "noisy" back end.
@@ -268,7 +268,7 @@ class ImageDetector(BaseEstimator):
         Args:
             path: The file.
             backbone: Where the pretrained model is now, if it has moved.
-            head: If the model has a head of your own, a module built in the same way. The file gives its weights.
+            head: If the model has a head of your own, a module like it. The file gives its weights.
             network: The same for feature layers of your own.
 
         Raises:

@@ -22,9 +22,10 @@ from flawlight.circuits.programs import variational_program
 
 @dataclass(frozen=True)
 class Channels:
-    """A run is what happens to one wire between its CZ gates: fixed matrices, with a Z rotation between each two.
+    """A noisy circuit as CZ gates, and the runs of one-qubit gates on each wire between them.
 
-    Run k is the first on wire k, and is the only kind that depends on the inputs.
+    A run is fixed matrices with a Z rotation between each two. Run k is the first on wire k, and only those
+    first runs depend on the inputs.
     """
 
     fixed: np.ndarray

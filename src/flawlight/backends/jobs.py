@@ -91,8 +91,8 @@ class Ledger:
         except KeyboardInterrupt:
             rerun = "collect it without paying twice" if self.provider.can_find else "send it again"
             _log.warning(
-                f"The {name} was not cancelled, and may still be queued and paid for. Run the same command to "
-                f"{rerun}. To stop it, cancel it in your account with the provider."
+                f"The {name} was not cancelled, and may still be queued and paid for. Run the same command "
+                f"to {rerun}. To stop it, cancel it in your account with the provider."
             )
             raise
         except JobLost as loss:

@@ -9,8 +9,6 @@ from flawlight.errors import InputError
 
 
 class Backend(Protocol):
-    """What runs circuits. `get_backend` makes one."""
-
     name: str
     shots: int | None
     qubits: int | None
@@ -22,8 +20,8 @@ class Backend(Protocol):
     def expect(self, circuits: int, tasks: int) -> None:
         """Announce the work to come, so that a paid device asks for leave once."""
 
-                                             """Run the task's circuits, and return its answer."""
-    def run(self, task: Task) -> np.ndarray: ...
+    def run(self, task: Task) -> np.ndarray:
+        """x"""
 
 
 class Exact:

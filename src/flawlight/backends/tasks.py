@@ -85,14 +85,11 @@ class UnaryTask:
         y = shares[..., 0, :] - shares[..., 1, :] if self.signed else np.sqrt(shares[..., 0, :].clip(0))
         lengths = np.linalg.norm(y, axis=-1, keepdims=True)
         if not lengths.all():
-            cause = (
-                "was kept by post-selection"
-                if not self.kept(shares).all()
-                else "pattern showed any direction"
-            )
-            raise InputError(
-                f"no shot {cause} in one of the circuits; use more shots or a less noisy back end"
-            )
+            if self.kept(shares).all():
+                cause = "the shots of one circuit cancelled out, which leaves its output with no direction"
+            else:
+                cause = "no shot was kept by post-selection in one of the circuits"
+            raise InputError(f"{cause}; use more shots or a less noisy back end")
         return y / lengths * self._loaded[1][:, None]
 
     @staticmethod
@@ -109,7 +106,7 @@ class ExpectationTask:
     inputs: np.ndarray
     """(input, wire), as angles."""
     angles: np.ndarray
-    """(setting, layer, wire)."""
+    """(setting, layer, rotation)."""
 
     @property
     def qubits(self) -> int:

@@ -88,7 +88,7 @@ def noisy_svdd(
     yes: backends.Yes = False,
     force: options.Force = False,
 ) -> None:
-    """The second paper's hybrid scored on a device (default noisy), and trained with shots and through noise."""
+    """The second paper's hybrid on a device (default noisy), and trained with shots and through noise."""
     device = backends.chosen_backend(backend or "noisy", shots, yes, out)
     _run("noisy_svdd", out, backend=device, data=data or [], quick=quick, force=force)
 

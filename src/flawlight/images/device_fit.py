@@ -1,7 +1,7 @@
 """Set Deep SVDD's centre and threshold on the back end that will score.
 
-Training shrinks the sphere until sound images differ by about as much as shots make an output scatter. So each
-head input is first moved further from the average one, which costs nothing when scoring is exact. The centre
+Training shrinks the sphere until sound images differ by about as much as shots make an output scatter. So
+each head input is first moved further from the average one, which hardly changes their order. The centre
 and the held-out scores are then measured on the back end, with whatever bias its noise gives them.
 """
 
@@ -78,7 +78,7 @@ class DeviceFit:
 
 @torch.no_grad()
 def fit_device(networks: list[HeadedNetwork], training: Tensor, held: Tensor, backend: Backend) -> DeviceFit:
-    """Return the fit for a back end, from inputs that the networks were trained on and ones that they were not.
+    """Return the fit for a back end, from the networks' training inputs and from held-out ones.
 
     The centre and the held-out images go in separate jobs. A job's error in correcting the readout would
     otherwise cancel for the held-out images, as it will not for new ones.

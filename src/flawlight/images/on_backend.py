@@ -22,7 +22,7 @@ from flawlight.stats.conformal import Conformal, samples_needed
 
 
 def check_recipe(recipe: ImageRecipe, backend: Backend) -> None:
-    """Raise InputError now if the model will have nothing to run on the back end, and not after it has learnt."""
+    """Raise InputError if a model of this recipe would have nothing to run on the back end."""
     if not recipe.is_svdd or (recipe.head in ("linear", "none") and not recipe.network):
         what = f"the {recipe.head} head" if recipe.is_svdd else f"the {recipe.detector} detector"
         raise InputError(
@@ -103,7 +103,7 @@ def rescore(scored: Scored, mix: Mix) -> Scored:
 
 
 def _affordable(mix: Mix, images: int, each: int, extra: int, tasks: int) -> int:
-    """Return how many of the images fit under the cap, at `each` circuits an image and `extra` for them all."""
+    """Return how many of the images fit under the cap, at `each` circuits an image and `extra` besides."""
 
     def sent(count: int) -> int:
         return mix.backend.cost(each * count + extra, tasks)

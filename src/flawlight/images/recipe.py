@@ -25,7 +25,7 @@ _CHOOSE_SVDD = {
     "depth",
     "placement",
     "objective",
-}  # no other detector has these
+}  # its own parts
 
 
 class SvddRecipe(BaseModel):
@@ -122,7 +122,7 @@ class ImageRecipe(SvddRecipe):
             raise ValueError("training through noise needs the circuit head, and cannot also have shots")
         if self.placement == "features" and (self.detector != "svdd" or self.network):
             raise ValueError(
-                "placement=features replaces a convolution, so it needs the detector svdd and its usual network"
+                "placement=features replaces a convolution, so it needs the detector svdd with its own layers"
             )
         if self.objective == "geometric" and self.detector != "svdd":
             raise ValueError("objective=geometric turns and shifts pixels, so it needs the detector svdd")

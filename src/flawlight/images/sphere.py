@@ -32,7 +32,7 @@ def contrast_normalised(images: Tensor) -> Tensor:
 
 
 def held_out(count: int, rate: float | None) -> int:
-    """Return how many sound images to hold out: a quarter, or up to half if the false-alarm rate needs them."""
+    """Return how many sound images to hold out: a quarter, or up to half if the rate needs them."""
     return min(max(count // 4, samples_needed(rate or USUAL_RATE)), count // 2)
 
 
@@ -51,7 +51,7 @@ class Sphere:
     device: DeviceFit | None = None
     """How it scores on the back end that it was fitted for, if there is one."""
     examples: tuple[Tensor, Tensor] | None = None
-    """The training inputs and the held-out ones, from which `device` is set. A model file does not hold them."""
+    """The training and the held-out inputs, from which `device` is set. A model file does not hold them."""
 
     @cached_property
     def networks(self) -> list[HeadedNetwork]:

@@ -50,7 +50,7 @@ def blocks(code: str) -> Blocks:
 
 @kernel
 def _group(pairs: np.ndarray, wires: int) -> tuple[np.ndarray, np.ndarray]:
-    """In each round, join wires gate by gate. A gate that would overfill a block waits, as do those after it."""
+    """In each round, join wires gate by gate. A gate that would overfill a block waits, with all after it."""
     rounds, leaders = np.full(len(pairs), -1, np.int32), np.empty(len(pairs), np.int32)
     waiting, count, now = np.arange(len(pairs)), len(pairs), 0
     while count:
@@ -79,7 +79,7 @@ def _group(pairs: np.ndarray, wires: int) -> tuple[np.ndarray, np.ndarray]:
 
 @kernel
 def _chained(pairs: np.ndarray, rounds: np.ndarray, wires: int) -> np.ndarray:
-    """Return an order in which, wherever it can be, a gate's first wire is the second wire of the one before."""
+    """Return an order in which a gate's first wire is, if possible, the second wire of the one before."""
     count = len(pairs)
     following, due = np.empty((count, 2), np.int64), np.full(wires, count)  # `due` is each wire's next gate
     for gate in range(count - 1, -1, -1):

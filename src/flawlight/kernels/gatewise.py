@@ -110,7 +110,7 @@ def _forward(state: np.ndarray, bits: np.ndarray, matrices: np.ndarray) -> None:
 def _adjoint(
     state: np.ndarray, back: np.ndarray, slopes: np.ndarray, bits: np.ndarray, matrices: np.ndarray
 ) -> None:
-    """Undo each gate on the state and on its gradient, and add up the derivative that a rotation would have."""
+    """Undo each gate on the state and on its gradient, and add up the derivative that a rotation has."""
     for gate in range(len(bits) - 1, -1, -1):
         first, second, slope = bits[gate, 0], bits[gate, 1], slopes[gate]
         p, q, r, s = matrices[gate]

@@ -142,7 +142,7 @@ def _adjoint(
     sin: np.ndarray,
     steps: np.ndarray,
 ) -> None:
-    """Undoing the gates recovers every earlier state, so none is stored. A gate on (j, i) undoes one on (i, j)."""
+    """Undoing the gates recovers every earlier state, so none is stored. A gate on (j, i) undoes (i, j)."""
     strips, backs = _to_strips(outputs, 0), _to_strips(grad, 1)
     slopes = aligned(
         _RUN * LANES, 2, cos

@@ -30,7 +30,7 @@ _STAGGER = 17 * LANES  # keeps the buffers' rows out of each other's cache sets
 
 @kernel
 def aligned(size: int, slot: int, like: np.ndarray) -> np.ndarray:
-    """Return an empty array that starts on a cache line. Arrays used together take different slots, 0 to 3."""
+    """Return an empty array that starts on a cache line. Arrays used together take other slots, 0 to 3."""
     memory = np.empty(size + _PAGE + 4 * _STAGGER, like.dtype)
     start = -np.int64(memory.ctypes.data) % _PAGE // memory.itemsize + slot * _STAGGER
     return memory[start : start + size]

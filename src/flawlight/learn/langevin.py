@@ -111,7 +111,7 @@ def prunable(names: list[str]) -> list[str]:
 
 
 def pruned_share(posterior: Posterior) -> float:
-    """Return the share of a posterior's angles that are exactly zero, or of its weights if it has no angles."""
+    """Return the share of a posterior's angles that are exactly zero, or of its weights if it has none."""
     (state,) = posterior.draws(1)
     values = [state[name].flatten() for name in prunable(list(state))]
     return float((torch.cat(values) == 0).float().mean()) if values else 0.0

@@ -93,7 +93,7 @@ def endless(batches: Batches, rng: np.random.Generator) -> Iterator[Any]:
             yield batch
         if is_empty:
             raise ValueError(
-                "the batches ran out: give a DataLoader, a list or a function, which can be used again and again"
+                "the batches ran out: give a DataLoader, a list or a function, and not an iterator"
             )
 
 

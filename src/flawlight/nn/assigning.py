@@ -49,8 +49,8 @@ def _check_rotation(matrix: np.ndarray, tolerance: float) -> None:
     gram = matrix @ matrix.T if rows <= columns else matrix.T @ matrix
     if not (error := abs(gram - np.eye(len(gram))).max()) <= tolerance:
         raise ValueError(
-            f"the matrix is not orthogonal: the products of its {'rows' if rows <= columns else 'columns'} are "
-            f"up to {error:.2g} from the identity's. The nearest one that is orthogonal is U @ Vh, from "
+            f"the matrix is not orthogonal: the products of its {'rows' if rows <= columns else 'columns'} "
+            f"are up to {error:.2g} from the identity's. The nearest one that is orthogonal is U @ Vh, from "
             "torch.linalg.svd(matrix, full_matrices=False)"
         )
     if rows == columns and np.linalg.slogdet(matrix)[0] < 0:

@@ -62,7 +62,7 @@ def feed_forward(layers: Layers, variational: bool = False) -> Autoencoder:
 
 
 def convolutional(layers: Layers, variational: bool = False) -> Autoencoder:
-    """Return three halvings to a 2x2x2x32 latent space, and back. All layers but the last can be orthogonal."""
+    """Return three halvings to a 2x2x2x32 latent space, and back. Only the last layer must be plain."""
     plain = layers.plain()
     encoder = nn.Sequential(
         ConvStage(layers, 1, 8, 2, stride=2, relu=False), ConvStage(layers, 8, 32, 2, stride=2)

@@ -25,7 +25,7 @@ class CircuitLayer(nn.Module):
     """The back end that the layer is on, inside an `on_backend` block."""
 
     def get_extra_state(self) -> Tensor:
-        """Return the circuit's fingerprint. Each entry is a byte, so any cast or average leaves it as it is."""
+        """Return the circuit's fingerprint. Each entry is a byte, so no cast or average changes it."""
         return torch.tensor(list(_fingerprint(self.circuit)), dtype=torch.uint8, device="cpu")
 
     def set_extra_state(self, state: Tensor) -> None:

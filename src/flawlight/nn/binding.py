@@ -27,7 +27,7 @@ def on_backend(
     loader: LoaderKind = "parallel",
     seed: int | None = None,
 ) -> Iterator[Binding]:
-    """Inside the block, the network's circuits run on a back end, and their gradients come by parameter shift.
+    """Inside the block, the network's circuits run on a back end, with gradients by parameter shift.
 
     Args:
         network: A circuit layer, or any module that holds some.

@@ -48,7 +48,7 @@ class Exported:
         return qiskit_circuit(self.program, measure, named_rbs)
 
     def draw(self, output: str = "text", **options: Any) -> Any:
-        """Draw it by Qiskit's `QuantumCircuit.draw`. ``draw("mpl", filename="circuit.png")`` saves a picture."""
+        """Draw it as Qiskit does. ``draw("mpl", filename="circuit.png")`` saves a picture."""
         return self.qiskit(measure=False, named_rbs=True).draw(output, **options)
 
 

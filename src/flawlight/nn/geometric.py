@@ -1,7 +1,7 @@
 """The geometric-transformation objective: learn which flip, shift and turn was applied to a sound image.
 
-The method is that of "Deep Anomaly Detection Using Geometric Transformations", which the second paper names as
-its first next step.
+The method is that of "Deep Anomaly Detection Using Geometric Transformations", which the second paper names
+as its first next step.
 """
 
 import itertools

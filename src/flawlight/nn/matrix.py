@@ -54,7 +54,7 @@ def gates_are_faster(circuit: Circuit, vectors: int) -> bool:
 
 
 def _matrix(circuit: Circuit, angles: Tensor, rotate: Callable[[str, Tensor, Tensor], Tensor]) -> Tensor:
-    """Send a basis vector for each wire of the narrow side through the gates: backwards, if that is the output."""
+    """Send the narrow side's basis vectors through the gates: backwards, if that side is the output."""
     if angles.shape != (circuit.gate_count,):
         raise ValueError(f"the circuit has {circuit.gate_count} angles, not shape {tuple(angles.shape)}")
     narrow_side = circuit.outputs if circuit.narrows else circuit.inputs

@@ -30,8 +30,8 @@ def register_kernel(
 
     Args:
         name: The operator's name.
-        forward: Takes the code, x, the angles and whether to keep the states. Gives the result and the states,
-            which have a row for each row of x, and no columns unless they are kept.
+        forward: Takes the code, x, the angles and whether to keep the states. Gives the result and the
+            states, which have a row for each row of x, and no columns unless they are kept.
         adjoint: Takes the code, the states, the angles and the result's gradient. Gives the gradients for x
             and for the angles.
         twin: Takes the code, x and the angles, and gives the result by torch operations alone.

@@ -109,7 +109,7 @@ class DropoutSite(nn.Module):
             if x.dim() == 3 and x.shape[1] == x.shape[2] == channels > 1:
                 raise ValueError(
                     f"either axis of shape {tuple(x.shape)} could hold the channels: use "
-                    f"DropoutSite({channels}, dim=-1) for (batch, time, features), or dim=1 for channels first"
+                    f"DropoutSite({channels}, dim=-1) if they are last, or dim=1 if they follow the batch"
                 )
             dim = 1 if x.dim() > 1 and x.shape[1] == channels else -1
         if x.shape[dim] != channels:

@@ -39,7 +39,7 @@ class AtEachPixel(nn.Module):
 
 
 def make_head(kind: Head, width: int, depth: int, ansatz: AnsatzName | Sequence[Operation]) -> nn.Module:
-    """Return a head of `width` inputs and outputs on the meta device. Only a circuit has a depth and ansatz."""
+    """Return a head of `width` inputs and outputs on the meta device. Only a circuit has a depth."""
     if kind == "circuit":
         return VariationalCircuit(width, depth, ansatz, device="meta")
     if kind == "orthogonal":
