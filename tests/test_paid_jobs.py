@@ -6,6 +6,7 @@ from ibm_quantum_schemas.common import CompressedTensorModel
 from ibm_quantum_schemas.executor.version_2_0 import ParamsModel, QuantumProgramResultModel
 from qiskit.providers import BackendV2, Options
 from qiskit.providers.basic_provider import BasicSimulator
+from qiskit.transpiler import Target
 from qiskit_ibm_runtime import QiskitRuntimeService
 from qiskit_ibm_runtime.api.exceptions import RequestsApiError
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
@@ -84,6 +85,7 @@ def command(server, tmp_path):
         service._channel, service._active_api_client = "ibm_quantum_platform", server
         service._api_clients, service._backend_instance_groups = {"instance": server}, []
         service._backend_configs, service._backends_info_per_instance = {}, {}
+        service._default_instance = False
         device = service._create_backend_obj("ibmq_manila", "instance", use_fractional_gates=False)
         return get_backend(device, 100, confirm=confirm, jobs=tmp_path).run(TASK)
 
@@ -155,14 +157,11 @@ class OtherDevice(BackendV2):
     """Another provider's device, whose first job is interrupted while it waits."""
 
     max_circuits = 10
+    target = Target.from_configuration(["rz", "sx", "cz", "measure"], 2)
 
     def __init__(self):
         super().__init__(name="other")
         self.simulator, self.jobs = BasicSimulator(), {}
-
-    @property
-    def target(self):
-        return FakeManilaV2().target
 
     @classmethod
     def _default_options(cls):

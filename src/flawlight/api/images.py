@@ -143,7 +143,8 @@ class ImageDetector(BaseEstimator):
         draws: int = 8,
     ) -> None:
         options = locals()
-        vars(self).update({name: options[name] for name in self._get_param_names()})
+        for name in self._get_param_names():
+            setattr(self, name, options[name])
         _ = self.recipe  # a mistake is reported at once
 
     @property

@@ -48,7 +48,8 @@ def noisy_channels(ansatz: Ansatz) -> Channels:
     program = variational_program(ansatz)
     circuit = QiskitBackend(named_device("noisy"), shots=1).template(program)[0]
     short, long = (PTM(error).data.real for error in relaxation())
-    fixed, rates = [[np.eye(4)] for _ in range(ansatz.qubits)], [[] for _ in range(ansatz.qubits)]
+    fixed = [[np.eye(4)] for _ in range(ansatz.qubits)]
+    rates: list[list[np.ndarray]] = [[] for _ in fixed]
     current, measured, pairs, after = list(range(ansatz.qubits)), {}, [], []
     for gate in circuit.data:
         wires = sorted(circuit.find_bit(qubit).index for qubit in gate.qubits)

@@ -37,7 +37,7 @@ class SvddRecipe(BaseModel):
     network: Literal["own"] | None = None
     """None is Deep SVDD's own feature layers."""
     modules: dict[str, InstanceOf[nn.Module]] = Field({}, exclude=True, repr=False)
-    """The user's module for each choice that is "own". A model file holds their weights, but not their code."""
+    """The module for each choice that is "own". A model file holds their weights, but not their code."""
     ansatz: AnsatzName | tuple[Operation, ...] = "dressed"
     qubits: int = Field(8, ge=1, le=MOST_QUBITS)
     """The width of the head, whether or not it is a circuit."""

@@ -173,7 +173,7 @@ def _adjoint(
                 held = i
             _write(state, held, b)
             _write(back, held, v)
-        for step in range(len(run)):
-            for_angles[run[step, 0]] = total(load(slopes, step))
-            store(slopes, step, splat(slopes, 0))
+        for row in range(len(run)):
+            for_angles[run[row, 0]] = total(load(slopes, row))
+            store(slopes, row, splat(slopes, 0))
     _from_strips(backs, for_vectors)

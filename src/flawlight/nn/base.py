@@ -31,7 +31,7 @@ class CircuitLayer(nn.Module):
     def set_extra_state(self, state: Tensor) -> None:
         """Do nothing, since the fingerprint was checked before the angles were loaded."""
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         *_, errors = rest
         own = self.get_extra_state()
         if state.setdefault(prefix + _FINGERPRINT, own).double().round().tolist() == own.tolist():

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from flawlight.circuits import Ansatz
 from flawlight.circuits.programs import Step, fbs_steps, variational_program
 from flawlight.errors import InputError
 from flawlight.nn.base import CircuitLayer
@@ -51,11 +52,12 @@ class PennyLaneLayer(nn.Module):
     def __init__(self, layer: CircuitLayer, device: Any, options: dict[str, Any]) -> None:
         super().__init__()
         try:
-            import pennylane
+            import pennylane  # type: ignore[import-untyped, unused-ignore]
         except ImportError as error:
             raise InputError("to_pennylane needs PennyLane: run pip install pennylane") from error
         self.layer: Any = copy.deepcopy(layer)
-        self.wires = layer.qubits if isinstance(layer, VariationalCircuit) else self.layer.circuit.wires
+        circuit = layer.circuit
+        self.wires = circuit.qubits if isinstance(circuit, Ansatz) else circuit.wires
         if self.wires > _MOST_WIRES:
             raise ValueError(
                 f"the layer has {self.wires} wires, and a state vector holds {_MOST_WIRES} at most"

@@ -69,7 +69,7 @@ class VariationalCircuit(CircuitLayer):
             raise ValueError(f"the circuit takes {self.qubits} features, not shape {tuple(x.shape)}")
         if x.dim() != 2:
             return self.forward(x.reshape(-1, self.qubits)).reshape(x.shape)
-        angles = self.angles
+        angles: Tensor = self.angles
         if x.dtype != angles.dtype:
             dtype = torch.promote_types(x.dtype, angles.dtype)
             x, angles = x.to(dtype), angles.to(dtype)
