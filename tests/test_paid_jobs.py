@@ -85,8 +85,8 @@ def command(server, tmp_path):
         service._channel, service._active_api_client = "ibm_quantum_platform", server
         service._api_clients, service._backend_instance_groups = {"instance": server}, []
         service._backend_configs, service._backends_info_per_instance = {}, {}
-        service._default_instance = False
         device = service._create_backend_obj("ibmq_manila", "instance", use_fractional_gates=False)
+        service.backend = lambda name: device  # it would list the account's devices
         return get_backend(device, 100, confirm=confirm, jobs=tmp_path).run(TASK)
 
     return command
