@@ -212,7 +212,7 @@ def test_torchs_orthogonal_matrices_are_assigned_to_convolutions_and_own_circuit
             (torch.ones(4, 4).triu() - torch.ones(4, 4).tril()).matrix_exp(),
             "4 angles, and it takes 6",
         ),
-        (Circuit(4, [(0, 1)] * 6), torch.eye(4).flip(0), "circuit cannot reach this matrix: the best"),
+        (Circuit(4, [(0, 1)] * 6), torch.eye(4).flip(0), "a search did not find them"),
     ],
 )
 def test_a_matrix_out_of_reach_is_refused_with_the_reason(layout, matrix, message):

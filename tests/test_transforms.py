@@ -86,6 +86,17 @@ def test_a_whole_graph_compiles_and_exports(case):
     assert_close(loaded(x[:2]), expected[0][:2])
 
 
+def test_per_sample_gradients_compile():
+    network, x = torch.nn.Sequential(OrthoLinear(3, 2), VariationalCircuit(2, 1)), torch.randn(2, 3)
+    each = func.vmap(func.grad(lambda *both: func.functional_call(network, *both).sum()), (None, 0))
+    compiled, parameters = (
+        torch.compile(each, fullgraph=True, backend="aot_eager"),
+        dict(network.named_parameters()),
+    )
+    with torch.no_grad():
+        assert_close(compiled(parameters, x), each(parameters, x))
+
+
 @pytest.mark.parametrize(
     ("name", "code", "shape"),
     [

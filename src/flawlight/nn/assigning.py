@@ -10,8 +10,8 @@ from flawlight.circuits.solving import solved_angles
 from flawlight.kernels import givens
 
 _TOLERANCE = 1e-4  # in any entry: well above float32's rounding in a matrix of some thousand rows
-_RANDOM_STARTS = 8  # found each of 20 reachable matrices of the x and round-robin layouts
-_ITERATIONS = 1000
+_RANDOM_STARTS = 8  # a search can end in a local minimum
+_ITERATIONS = 3000  # a circuit with just enough gates to reach every rotation is badly conditioned
 
 
 def angles_for(circuit: Circuit, layout: Layout | Circuit, matrix: Tensor) -> Tensor:
@@ -37,9 +37,12 @@ def angles_for(circuit: Circuit, layout: Layout | Circuit, matrix: Tensor) -> Te
     narrow, wide = sorted(target.shape)
     needed = narrow * (2 * wide - 1 - narrow) // 2
     name = f"the {layout} layout" if isinstance(layout, str) else "the layer's circuit"
-    why = f"it has {len(angles)} angles, and it takes {needed} to reach every one; " * (len(angles) < needed)
+    if len(angles) < needed:
+        cause = f"{name} has {len(angles)} angles, and it takes {needed} to reach every matrix of this shape"
+    else:
+        cause = f"{name} may have angles enough, but a search did not find them"
     raise ValueError(
-        f"{name} cannot reach this matrix: {why}the best angles found miss an entry by {error:.2g}. "
+        f"this matrix was not reached: {cause}. The best angles miss an entry by {error:.2g}. "
         "The pyramid and brick layouts reach every rotation"
     )
 
@@ -76,5 +79,5 @@ def _searched(circuit: Circuit, start: np.ndarray, target: np.ndarray) -> np.nda
         found, difference = _difference(circuit, angles, target)
         return (difference**2).sum() / 2, givens.gradients(circuit.code, found, angles, difference)[1]
 
-    options = {"maxiter": _ITERATIONS, "ftol": 1e-15, "gtol": 1e-9}
+    options = {"maxiter": _ITERATIONS, "maxcor": 30, "ftol": 1e-15, "gtol": 1e-9}
     return minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x

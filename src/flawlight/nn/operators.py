@@ -26,7 +26,7 @@ def register_kernel(
 
     The kernel maps `x` (row, wire) to a result of the same shape, under the angles of the circuit that a code
     stands for. It gives values and first derivatives on a CPU, also under `vmap`, `grad`, `torch.compile` and
-    `torch.export`. The twin serves other devices, forward mode and higher derivatives.
+    `torch.export`. The twin serves other devices, forward mode, higher derivatives and compiled transforms.
 
     Args:
         name: The operator's name.
@@ -93,10 +93,19 @@ def register_kernel(
         second_backward,
     )
 
+    # torch.compile cannot follow the twin's NumPy planning, but it can look inside an operator that calls it.
+    torch.library.define(f"flawlight::{name}_twin", "(str code, Tensor x, Tensor angles) -> Tensor")
+    for key in ("CompositeImplicitAutograd", "FuncTorchBatchedDecomposition"):
+        torch.library.impl(f"flawlight::{name}_twin", key, twin)
+    twin_operator = getattr(torch.ops.flawlight, f"{name}_twin").default
+
     def fastest(code: str, x: Tensor, angles: Tensor) -> Tensor:
         if angles.dtype not in KERNEL_TYPES:  # rounding to 16 bits after every gate would ruin the result
             return fastest(code, x.float(), angles.float()).to(angles.dtype)
-        if not angles.is_cpu or _in_forward_mode():
+        needs_twin = not angles.is_cpu or _in_forward_mode()
+        if torch.compiler.is_compiling() and (needs_twin or torch._C._are_functorch_transforms_active()):
+            return twin_operator(code, x, angles)
+        if needs_twin:
             return twin(code, x, angles)
         return call(code, x, angles, torch.is_grad_enabled() and (x.requires_grad or angles.requires_grad))[0]
 
