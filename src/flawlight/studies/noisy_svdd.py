@@ -146,11 +146,13 @@ def _scored_there(digits: Digits, label: int, quick: bool, backend: Backend, eac
     typical = typical_input(network, model.sound)
     with on_backend(network, backend):
         raw, corrected = device_distances([network], test, typical)[:, 0]
+    (exact,) = distances([network], test)
     auc, false_alarms = _fitted_there(model, backend, each)
     return {
-        "auc_exact": _auc(flawed, distances([network], test)[0]),
+        "auc_exact": _auc(flawed, exact),
         "auc_backend": auc,
         "false_alarms": false_alarms,
+        "false_alarms_exact": _flagged(distances([network], model.held)[0], exact[~flawed]),
         "auc_corrected": _auc(flawed, corrected),
         "auc_uncorrected": _auc(flawed, raw),
         "auc_trained_exact": model.exact_auc(),
@@ -166,8 +168,14 @@ def _fitted_there(model: _Trained, backend: Backend, each: int) -> tuple[np.ndar
     device, (test, flawed) = fit_device(model.networks, model.sound, model.held, backend), model.few(each)
     with on_backend(model.networks[0], backend):
         (scores,) = device.distances(model.networks, test)
-    threshold = Conformal(device.sound, supported_rate(None, len(device.sound))).threshold
-    return _auc(flawed, scores), np.array(100 * (scores[~flawed] > threshold).mean())
+    return _auc(flawed, scores), _flagged(device.sound, scores[~flawed])
+
+
+def _flagged(held_out: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Return the percentage of the scores above the threshold that the held-out ones set."""
+    return np.array(
+        100 * (scores > Conformal(held_out, supported_rate(None, len(held_out))).threshold).mean()
+    )
 
 
 def _trained_with_shots(digits: Digits, label: int, quick: bool) -> Run:
