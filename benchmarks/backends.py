@@ -40,7 +40,7 @@ def compare_noise(samples: int) -> None:
         return backend.device.run(circuit, parameter_binds=binds, method="density_matrix", shots=1).result()
 
     def matrices() -> torch.Tensor:  # a few at a time stay in cache
-        return torch.cat([noisy_density_matrices(ansatz, few, angles) for few in inputs.split(5)])
+        return torch.cat([noisy_density_matrices(ansatz, few, angles) for few in inputs.split(16)])
 
     error = abs(aer().data(0)["density_matrix"].reverse_qargs().data - matrices()[0].numpy()).max()
     calls = {"aer": aer, "z": lambda: noisy_expectations(ansatz, inputs, angles), "matrices": matrices}
@@ -54,7 +54,7 @@ def report(name: str, aer: float, ours: float) -> None:
 
 
 def main() -> None:
-    compare_noise(25)  # one batch of training
+    compare_noise(32)
     rng = np.random.default_rng(0)
     inputs = rng.normal(size=(CIRCUITS, 8))
     unary = UnaryTask(orthogonal_circuit(8, 8, "butterfly"), inputs, rng.normal(size=(1, 12)))

@@ -86,11 +86,12 @@ def noisy_density_matrices(ansatz: Ansatz, inputs: Tensor, angles: Tensor) -> Te
     starts, blocks = _starts_and_blocks(channels, inputs, angles)
     state = _evolved(_product(starts).T.contiguous(), blocks, channels.pairs, qubits)
     state = torch.complex(state, torch.zeros_like(state))
-    entries = state.new_tensor(_PAULIS).flatten(1) / 2
-    for _ in range(qubits):  # each product sends its wire to the last axis
-        state = state.view(4, -1).T @ entries
-    rows, columns = range(1, 2 * qubits, 2), range(2, 2 * qubits + 1, 2)
-    return state.view(-1, *[2] * 2 * qubits).permute(0, *rows, *columns).reshape(-1, 1 << qubits, 1 << qubits)
+    entries = state.new_tensor(_PAULIS).flatten(1).T / 2
+    for wire in range(qubits):
+        state = entries.expand(4**wire, 4, 4) @ state.view(4**wire, 4, -1)
+    rows, columns = range(0, 2 * qubits, 2), range(1, 2 * qubits, 2)
+    matrices = state.view(*[2] * 2 * qubits, -1).permute(*rows, *columns, -1)
+    return matrices.reshape(1 << qubits, 1 << qubits, -1).movedim(-1, 0)
 
 
 def _channels(ansatz: Ansatz, angles: Tensor, operators: int) -> "Channels":
