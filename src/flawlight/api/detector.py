@@ -1,30 +1,38 @@
 """The detector for CT scans."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from flawlight.arrays.boxes import whole
 from flawlight.backends.mixing import Mix
 from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.io.scans.cropping import parse_roi
+from flawlight.io.scans.lazy import by_planes
 from flawlight.io.scans.opening import as_volume, open_mask
-from flawlight.meltpool.indications import BuildInspection, prepare_build
+from flawlight.meltpool.indications import BuildInspection, cannot_judge, prepare_build
 from flawlight.progress import Progress, silent
 from flawlight.settings import checked
 from flawlight.tiles.work import temporary_work
 from flawlight.volumes.calls.on_backend import check_mix
-from flawlight.volumes.fit import fit
+from flawlight.volumes.fit import fit, with_nominal
 from flawlight.volumes.inspect import inspect
+from flawlight.volumes.lessons import Lesson
 from flawlight.volumes.machines import machine_for
 from flawlight.volumes.model import Model
-from flawlight.volumes.nominal.cavities import as_designed
+from flawlight.volumes.nominal.designed import as_designed
+from flawlight.volumes.nominal.mean_shape import mean_shape
+from flawlight.volumes.nominal.references import References
+from flawlight.volumes.nominal.shape import Nominal
+from flawlight.volumes.nominal.start import GivenPose, as_pose
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.result import Inspection
+from flawlight.volumes.saved.folder import is_result
 from flawlight.volumes.scan.prepare import prepare
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.validation.pod import PodResult, measure_pod
@@ -54,18 +62,36 @@ class VolumeDetector:
 
     def fit(
         self,
-        scans: GivenScan | Iterable[GivenScan],
+        scans: GivenScan | Inspection | Iterable[GivenScan | Inspection],
         truth: GivenScan | Iterable[GivenScan | None] | None = None,
         *,
+        cad: str | os.PathLike[str] | None = None,
+        any_shape: bool = False,
         false_calls: float | None = None,
         progress: Progress = silent,
     ) -> Self:
         """Learn from reference scans. They need no labels, and may hold a few defects.
 
-        `truth` gives a mask or None for each scan. Masks calibrate the probabilities; without any,
-        implanted defects do. `false_calls` is the rate to allow in each sound part.
+        If two or more show the same part, the model keeps their mean shape to compare other parts with.
+
+        A reviewed result stands for its scan. Its dismissed calls are taught as sound, and its confirmed ones
+        as defects. What was dismissed in two or more results is no longer called, whatever made the call.
+
+        Args:
+            scans: Paths, arrays in (z, y, x) order, or `Volume`s; or results, as folders or `Inspection`s. A
+                result's scan must be where it was, or be given to `Inspection.with_scan`.
+            truth: A mask of the defects, or None, for each scan. Masks calibrate the probabilities; without
+                any, implanted defects do.
+            cad: The part's drawing, for the model to keep in place of the scans' mean shape.
+            any_shape: Keep no shape, so that a model of coupons can inspect other parts of their material.
+            false_calls: The rate to allow in each sound part.
+            progress: Told each stage's name, and how much of it is done.
+
+        Raises:
+            InputError: If a file or an option cannot be used.
         """
-        volumes = [as_volume(scan) for scan in _listed(scans)]
+        given = [_reviewed(one, progress) or as_volume(one) for one in _listed(scans)]
+        volumes = [one.scan.volume if isinstance(one, Inspection) else one for one in given]
         masks = [None] * len(volumes) if truth is None else _listed(truth)
         if len(masks) != len(volumes):
             raise InputError(
@@ -73,19 +99,29 @@ class VolumeDetector:
             )
         if false_calls is not None and not 0 < false_calls < 1e9:
             raise InputError(f"false calls must be a rate above 0, such as 0.05, not {false_calls}")
+        if truth is not None and any(isinstance(one, Inspection) for one in given):
+            raise InputError("truth does not go with reviewed results, whose decisions are their labels")
+        if any_shape and cad:
+            raise InputError("a model for parts of any shape cannot keep a drawing; leave out one of the two")
         if not volumes:
             raise InputError("fit needs at least one scan")
         truths = [
             None if mask is None else open_mask(mask, one) for one, mask in zip(volumes, masks, strict=True)
         ]
-
-        def prepared() -> Iterator[Scan]:
-            for index, volume in enumerate(volumes):
-                progress("Finding the part", index, len(volumes))
-                yield (prepare if volume.first_layer is None else prepare_build)(volume, temporary_work())
-            progress("Finding the part", len(volumes), len(volumes))
-
-        self.model = fit(prepared(), self.recipe, temporary_work(progress=progress), truths, false_calls)
+        drawing, prepared = _drawing(cad, volumes), []
+        for index, one in enumerate(given):
+            progress("Finding the part", index, len(volumes))
+            prepared.append(_prepared(one))
+        progress("Finding the part", len(volumes), len(volumes))
+        work = temporary_work(progress=progress)
+        prepared, nominal, designs = with_nominal(
+            prepared, None if any_shape else drawing or mean_shape(prepared, work)
+        )
+        lessons = [
+            Lesson(one.found, design) if isinstance(one, Inspection) else None
+            for one, design in zip(given, designs, strict=True)
+        ]
+        self.model = fit(prepared, self.recipe, work, truths, false_calls, nominal=nominal, lessons=lessons)
         return self
 
     def inspect(
@@ -93,6 +129,8 @@ class VolumeDetector:
         scan: GivenScan,
         *,
         rules: GivenRules | None = None,
+        cad: str | os.PathLike[str] | None = None,
+        pose: GivenPose | None = None,
         roi: str | tuple[slice, ...] | None = None,
         mask: GivenScan | None = None,
         parts: int = 1,
@@ -112,6 +150,9 @@ class VolumeDetector:
         Args:
             scan: A path, an array in (z, y, x) order, or a `Volume`.
             rules: A TOML file, or its contents as a dict, for a verdict.
+            cad: The part's drawing as STL, OBJ, PLY, 3MF or STEP. It replaces a shape that the model keeps.
+            pose: Roughly how the part lies, for one that fits its nominal shape in several poses: a 4x4
+                matrix like `alignment.matrix` in the summary, or three angles in degrees about x, y and z.
             roi: A box of voxels to inspect, such as "0:200,50:450,:".
             mask: Your own mask of the part, with its voids filled in.
             parts: How many separate parts the scan holds. Each gets its own verdict.
@@ -132,13 +173,17 @@ class VolumeDetector:
         part = None if mask is None else open_mask(mask, volume)
         is_build = volume.first_layer is not None
         if is_build and (rules is not None or parts != 1):
-            raise InputError(
-                f"{volume.name}: is melt-pool data, whose indications are not defects that rules can judge"
-            )
+            raise cannot_judge(volume)
         if parts not in range(1, _MOST_PARTS + 1):
             raise InputError(f"parts must be a count from 1 to {_MOST_PARTS}, not {parts!r}")
         if mix:
             check_mix(mix, self.recipe)
+        nominal = _drawing(cad, [volume]) or (self.model.nominal if self.model else None)
+        start = None if pose is None else as_pose(pose)
+        if pose is not None and not nominal:
+            raise InputError(
+                "a pose needs a nominal shape: give a drawing, or a model of references of one part"
+            )
         with machine_for(tile, work, scheduler, device, progress) as machine:
             machine = machine.about(
                 version("flawlight"), self.model.checksum if self.model else self.recipe, machine.tile, device
@@ -149,9 +194,10 @@ class VolumeDetector:
                 if is_build
                 else prepare(volume, machine, part, int(parts))
             )
-            if self.model:
-                prepared = as_designed(prepared, self.model.references)
-            result = inspect(prepared.cropped(box) if box else prepared, self.model, self.recipe, placed, mix)
+            references = self.model.references if self.model else References()
+            prepared, design = as_designed(prepared, references, nominal, start)
+            inspected = prepared.cropped(box) if box else prepared
+            result = inspect(inspected, self.model, self.recipe, placed, mix, design)
         return BuildInspection(**vars(result)) if is_build else result
 
     def pod(
@@ -191,6 +237,49 @@ class VolumeDetector:
         return detector
 
 
+def _reviewed(given: Any, progress: Progress) -> Inspection | None:
+    """Return a result with its scan, if what is given is a result and not a scan."""
+    if isinstance(given, str | os.PathLike) and is_result(Path(given)):
+        given = Inspection.load(given)
+    if not isinstance(given, Inspection):
+        return None
+    name = given.folder or given.scan.volume.name
+    if given.lacks:
+        raise InputError(f"{name}: is too old to learn from; inspect its scan again, and review that")
+    if given.scan.source or given.scan.volume.first_layer is not None:
+        raise InputError(f"{name}: is not the inspection of a whole CT scan, so it cannot be learnt from")
+    return given if given.has_scan else given.with_scan(progress=progress)
+
+
+def _prepared(given: Volume | Inspection) -> Scan:
+    """Find the part in a reference scan. That of a result is sought as it was when it was inspected."""
+    if isinstance(given, Volume):
+        return (prepare if given.first_layer is None else prepare_build)(given, temporary_work())
+    scan, mask = given.scan, None
+    if scan.masked:
+        planes = by_planes(
+            "mask", lambda a, b: scan.part[slice(a, b), *whole(scan.shape[1:])], scan.shape, bool
+        )
+        mask = Volume(planes)
+    return prepare(scan.volume, temporary_work(), mask, scan.parts)
+
+
+def _drawing(cad: str | os.PathLike[str] | None, volumes: list[Volume]) -> Nominal | None:
+    """Read a drawing, once it is clear that the scans can be laid on it."""
+    if cad is None:
+        return None
+    for volume in volumes:
+        if volume.first_layer is not None:
+            raise InputError(
+                f"{volume.name}: is melt-pool data, which has no surface to compare with a drawing"
+            )
+        if not volume.spacing:
+            raise InputError(
+                f"{volume.name}: a drawing needs its voxel size, which is unknown; give --voxel-size"
+            )
+    return Nominal.read(cad)
+
+
 def _listed(scans: Any) -> list:
-    single = isinstance(scans, Volume | str | os.PathLike) or getattr(scans, "ndim", 4) < 4
+    single = isinstance(scans, Volume | Inspection | str | os.PathLike) or getattr(scans, "ndim", 4) < 4
     return [scans] if single else list(scans)

@@ -3,14 +3,13 @@
 import json
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import polars as pl
 from sklearn.base import BaseEstimator
 from torch import nn
 
@@ -23,17 +22,21 @@ from flawlight.images.on_backend import check_recipe, circuit_detector, fitted_f
 from flawlight.images.recipe import ImageRecipe
 from flawlight.images.scoring import Scored, score_images
 from flawlight.images.sphere import Sphere
+from flawlight.images.watching import watch_images
 from flawlight.io.outputs import OutputFolder
 from flawlight.io.photos.sets import Listing, Photos
-from flawlight.io.tables import path_cell, write_csv
+from flawlight.io.tables import write_csv
 from flawlight.progress import Progress, silent
 from flawlight.report.gallery import gallery_page
 from flawlight.settings import checked
+from flawlight.volumes.machines import chosen_device
 
 
 def scores_folder(path: str | os.PathLike[str], force: bool) -> OutputFolder:
     """Return the folder for an `ImageScores`, which can be checked before the scoring is done."""
-    return OutputFolder(Path(path), "images", ("scores.csv", "report.html", "summary.json"), force)
+    return OutputFolder(
+        Path(path), "images", ("scores.csv", "regions.csv", "report.html", "summary.json"), force
+    )
 
 
 class ImageScores(Scored):
@@ -43,11 +46,6 @@ class ImageScores(Scored):
     def scores(self) -> np.ndarray:
         """Each image's score, higher for a more anomalous one. It is NaN if the image could not be read."""
         return self.table["score"].to_numpy()
-
-    @property
-    def heat_maps(self) -> list[np.ndarray | None]:
-        """For each image, the scores of its patches, if the detector has any."""
-        return [reading.heat if reading else None for reading in self.readings]
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -59,8 +57,8 @@ class ImageScores(Scored):
     def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> Path:
         """Write the gallery, the table and the summary. Returns the gallery's path."""
         with scores_folder(folder, force).writing() as staging:
-            paths = pl.Series([path_cell(item.name) for item in self.items])
-            write_csv(staging / "scores.csv", self.table.with_columns(path=paths))
+            write_csv(staging / "scores.csv", self.table_for_csv())
+            write_csv(staging / "regions.csv", self.regions_for_csv())
             (staging / "report.html").write_text(gallery_page(self), encoding="utf-8")
             (staging / "summary.json").write_text(json.dumps(self.summary, indent=2) + "\n", encoding="utf-8")
         return Path(folder) / "report.html"
@@ -164,6 +162,7 @@ class ImageDetector(BaseEstimator):
         label: int | None = None,
         backend: Any = None,
         shots: int | None = None,
+        device: str = "cpu",
         progress: Progress = silent,
     ) -> Self:
         """Learn from sound images. One that cannot be read is left out, with a warning that names it.
@@ -175,6 +174,7 @@ class ImageDetector(BaseEstimator):
             backend: The back end that will score. Deep SVDD's centre and threshold are then also measured
                 there, so that `score` on the same back end, with the same shots, keeps the false-alarm rate.
             shots: For each circuit on that back end.
+            device: Where the backbone runs: cpu, cuda or auto.
             progress: Told each stage's name, and how much of it is done.
 
         Raises:
@@ -183,7 +183,7 @@ class ImageDetector(BaseEstimator):
         listing, recipe = Listing(training=True), self.recipe
         if mix := Mix.of(backend, shots, None, None, None):
             check_recipe(recipe, mix.backend)
-        model, lines = fit_images(listing.of(images, label), recipe, progress)
+        model, lines = fit_images(listing.of(images, label), recipe, progress, chosen_device(device))
         if mix:
             progress(f"Running circuits on {mix.backend.name}", 0, 1)
             model = fitted_for(model, mix.backend)
@@ -241,6 +241,17 @@ class ImageDetector(BaseEstimator):
         """Return 1 for each sound image, and -1 for each that is anomalous or cannot be read."""
         return np.where(self.score(images).table["is_anomaly"], -1, 1)
 
+    def watch(
+        self, folder: str | os.PathLike[str], *, patience: float | None = None
+    ) -> Iterator[ImageScores]:
+        """Yield a result for each image file in a folder, and then for each that arrives there.
+
+        Args:
+            folder: Where the images appear, at any depth.
+            patience: Stop after this many seconds with no new file. By default the watch never ends.
+        """
+        return (ImageScores(**vars(one)) for one in watch_images(self._fitted(), Path(folder), patience))
+
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the model as one safetensors file, which holds no code.
 
@@ -263,6 +274,7 @@ class ImageDetector(BaseEstimator):
         backbone: str | os.PathLike[str] | None = None,
         head: nn.Module | None = None,
         network: nn.Module | None = None,
+        device: str = "cpu",
     ) -> Self:
         """Read a detector that `save` wrote.
 
@@ -271,11 +283,12 @@ class ImageDetector(BaseEstimator):
             backbone: Where the pretrained model is now, if it has moved.
             head: If the model has a head of your own, a module like it. The file gives its weights.
             network: The same for feature layers of your own.
+            device: Where the backbone runs: cpu, cuda or auto.
 
         Raises:
             InputError: If the file is not such a model, or a module is missing or does not fit its weights.
         """
-        model = ImageModel.load(Path(path), os.fspath(backbone) if backbone else None)
+        model = ImageModel.load(Path(path), os.fspath(backbone) if backbone else None, chosen_device(device))
         options = model.recipe.model_dump(exclude_defaults=True)
         for name, module in (("head", head), ("network", network)):
             if module is not None and options.get(name) != "own":

@@ -8,10 +8,8 @@ import typer
 from typer import Argument, Option
 
 from flawlight.cli import backends, options
-from flawlight.cli.terminal import print_summary, printable, progress_bars
+from flawlight.cli.terminal import exit_code, print_summary, printable, progress_bars
 from flawlight.errors import InputError
-
-_EXIT_CODES = {"error": 2, "reject": 3, "review": 4}  # for several scans, the first of these that applies
 
 
 def _machine(metavar: str, text: str) -> Any:
@@ -25,6 +23,13 @@ def inspect(
         Path | None, Option(help="From fit. Without one, it learns from the scan itself.")
     ] = None,
     rules: Annotated[Path | None, Option(metavar="TOML", help="The drawing's limits, for a verdict.")] = None,
+    cad: options.Cad = None,
+    pose: Annotated[
+        str | None,
+        Option(
+            metavar="X,Y,Z", help="Degrees that roughly turn the scan onto the drawing, or a summary.json."
+        ),
+    ] = None,
     voxel_size: options.VoxelSize = None,
     roi: Annotated[
         str | None, Option(metavar="Z,Y,X", help="A box of voxels, such as 0:200,50:450,:")
@@ -66,7 +71,7 @@ def inspect(
 
     with locked(out):
         outcomes = _inspect_each(given)
-    raise typer.Exit(next((code for name, code in _EXIT_CODES.items() if name in outcomes), 0))
+    raise typer.Exit(exit_code(outcomes))
 
 
 def _inspect_each(given: dict[str, Any]) -> list[str | None]:
@@ -77,17 +82,20 @@ def _inspect_each(given: dict[str, Any]) -> list[str | None]:
     from flawlight.cli.batch import file_stamps, inspect_all
     from flawlight.io.outputs import locked
     from flawlight.volumes.machines import working_in
-    from flawlight.volumes.result import inspection_folder
+    from flawlight.volumes.saved.folder import inspection_folder
     from flawlight.volumes.verdicts.rules import as_rules
 
     inspector = _inspector(given["model"], options.recipe(given))
     exports = [kind.lower() for kind in given["export"] or ()]
     rules = given["rules"] and as_rules(given["rules"])
-    settings = {name: given[name] for name in ("roi", "mask", "parts", "tile", "scheduler", "device")}
+    settings = {
+        name: given[name] for name in ("cad", "pose", "roi", "mask", "parts", "tile", "scheduler", "device")
+    }
     mixing = ("backend", "shots", "fraction", "circuits", "on_layer", "yes", "out")
     settings |= backends.mix_settings(*(given[name] for name in mixing))
-    files = [given["model"], given["rules"], given["mask"]]
-    inputs = [*scans, *files, *(zone.mask for zone in (rules.zones.values() if rules else ()))]
+    files = [given["model"], given["rules"], given["mask"], given["cad"]]
+    files += [zone.mask or zone.mesh for zone in (rules.zones.values() if rules else ())]
+    inputs = [*scans, *files]
 
     def run(scan: Path, folder: Path, replace: bool) -> dict[str, Any]:
         volume = only or opened(scan)

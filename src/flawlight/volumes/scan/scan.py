@@ -63,7 +63,9 @@ class Scan:
     background: Shared | None = None
     """The grey value of sound material, which follows cupping but not defects. None is 0 everywhere."""
     axis: tuple[float, float] = (0.0, 0.0)
-    """The (y, x) of the rotation axis, in voxels."""
+    """The (y, x) of the rotation axis, in voxels. With no rings to show it, it is the middle of a slice."""
+    rings: Shared | None = None
+    """The (y, x) image of the ring artefacts in every slice of the uncropped scan, in units of the noise."""
     cavities: Any = None
     """Voids and large inclusions, which need no network to be seen."""
     inserts: Inserts | None = None
@@ -182,14 +184,18 @@ class ScanView:
         scan, level = self.scan, self[middle]._level(self.scan.background).item()
         return float(np.clip((level - scan.air_level) / scan.contrast, 0.5, 2)) if scan.contrast else 1.0
 
+    def background(self) -> np.ndarray:
+        """Return the grey value that sound material would have."""
+        return self._level(self.scan.background)
+
     def residual(self) -> np.ndarray:
         """Return the departure from sound material, in units of the noise."""
-        values = self._level(self.scan.background)
+        values = self.background()
         np.subtract(self.grey, values, out=values, casting="unsafe")
         return np.divide(values, np.float32(self.scan.noise), out=values)
 
     def levelled(self) -> np.ndarray:
-        """Return what a detector is shown: the residual, with a denser material scaled to the lighter."""
+        """Return what a detector is shown: the residual less rings, with a denser material levelled."""
         values = self.residual()
         if inserts := self.scan.inserts:
             dense, air = inserts.mask[self.box], self.scan.air_level
@@ -198,7 +204,13 @@ class ScanView:
                 (self.grey[dense] - level) / (level - air) * (self.scan.contrast or 0) / self.scan.noise
             )
             values[inserts.interface[self.box]] = 0
-        return values
+        return np.subtract(values, self.rings(), out=values)
+
+    def rings(self) -> np.ndarray:
+        """Return the (y, x) image of the ring artefacts, in units of the noise."""
+        if not self.scan.rings:
+            return np.zeros(self.shape[1:], np.float32)
+        return self.scan.rings.array[absolute(self.box, self.scan.roi)[1:]]
 
     def _level(self, field: Shared | None) -> np.ndarray:
         if field is None:

@@ -2,11 +2,10 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from flawlight.arrays.boxes import Box, corner, grown, sides, tiles
+from flawlight.arrays.boxes import Box, grown, sides, tiles
 from flawlight.arrays.morphology import dilated, eroded
 from flawlight.io import Volume
 from flawlight.tiles.regions import store_mask
@@ -20,7 +19,7 @@ HALO = 16
 """No voxel further away than this changes the network's output."""
 
 CROP = 32
-HELD_AIR, OUTSIDE, SKIN, INSIDE, IGNORED, SUSPECT = range(-1, 5)
+HELD_AIR, OUTSIDE, SKIN, INSIDE, IGNORED, SUSPECT, DEFECT = range(-1, 6)
 
 ASSUMED_CONTRAST = 60.0
 """In units of the noise, where no air shows the real one."""
@@ -35,8 +34,9 @@ class Crop:
 
     residual: np.ndarray
     zones: np.ndarray
-    """The zone of each voxel. The part is SKIN, INSIDE, IGNORED where it teaches nothing, or SUSPECT where
-    it may be a defect or rough skin. The air is OUTSIDE, or HELD_AIR where it teaches nothing."""
+    """The zone of each voxel. The part is SKIN, INSIDE, IGNORED where it teaches nothing, SUSPECT where
+    it may be a defect or rough skin, or DEFECT where an inspector has confirmed one. The air is OUTSIDE, or
+    HELD_AIR where it teaches nothing."""
     thin: np.ndarray
     """True in walls and struts that are under about 9 voxels thick."""
     contrast: float | None
@@ -61,7 +61,6 @@ class Tile:
     """The voxels whose candidates count."""
     voids: np.ndarray
     cavities: np.ndarray
-    axis: tuple[float, float]
     truth: np.ndarray | None
 
     @property
@@ -74,8 +73,15 @@ class Tile:
         """Return the tile as a scan of its own, with these grey values."""
         work, values = temporary_work(), residual.astype(np.float32)
         part = store_mask(work, "part", self.crop.part.__getitem__, values.shape)
-        known: dict[str, Any] = {name: getattr(self, name) for name in ("cavities", "axis")}
-        return Scan(Volume(values), work, values, part, self.voids, contrast=self.crop.contrast, **known)
+        return Scan(
+            Volume(values),
+            work,
+            values,
+            part,
+            self.voids,
+            contrast=self.crop.contrast,
+            cavities=self.cavities,
+        )
 
 
 def cut_crops(
@@ -84,16 +90,20 @@ def cut_crops(
     limit: int,
     rng: np.random.Generator,
     suspects: np.ndarray | None = None,
+    defects: np.ndarray | None = None,
 ) -> list[Crop]:
     """Return up to `limit` crops of the part, in random order. They overlap, so that batches can shift.
 
-    The `suspects` are ignored too, except at the surface, where the network is left to judge them.
+    The `suspects` are ignored too, except at the surface, where the network is left to judge them. The
+    `defects` are taught as such.
     """
     zones, crops = _zones(scan, ignored), []
     if suspects is not None:
         is_rough = ~eroded(scan.part, _ROUGH) & ~ignored & (scan.scan.contrast is not None)
         where = suspects & scan.part
         zones[where] = np.where(is_rough[where], SUSPECT, IGNORED)
+    if defects is not None:
+        zones[defects] = DEFECT
     for tile in _useful_tiles(zones, CROP, rng)[:limit]:
         box, _ = grown(tuple(slice(max(span.stop - CROP, 0), span.stop) for span in tile), 6, zones.shape)
         crops.append(_crop(scan, box, zones[box].copy()))
@@ -118,10 +128,9 @@ def cut_tiles(
         view, counted = scan[box], np.zeros(sides(box), bool)
         local, counted[inner] = view.part * np.int8(IGNORED), searched(view.part, 0)[inner] & held[tile]
         local[inner] = zones[tile]
-        y, x = np.subtract(scan.scan.axis, corner(view.box)[1:])
         masks = (counted, view.voids.copy(), view.cavities.copy())
         labels = None if truth is None else truth[box].copy()
-        found.append(Tile(_crop(scan, box, local), view.box, *masks, (y, x), labels))
+        found.append(Tile(_crop(scan, box, local), view.box, *masks, labels))
     return found
 
 

@@ -1,5 +1,6 @@
 """All that an inspection cannot vouch for, though it found nothing there."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from flawlight.arrays.boxes import Box, corner, sides
-from flawlight.tiles.windows import overlap
+from flawlight.tiles.windows import absolute, overlap
 from flawlight.volumes.measures.defects import MeasuredCandidates
 from flawlight.volumes.model import Model
+from flawlight.volumes.nominal.comparison import Comparison
 from flawlight.volumes.nominal.openings import find_openings
 from flawlight.volumes.nominal.outline import pair_up
 from flawlight.volumes.nominal.references import References
@@ -40,19 +42,33 @@ class Coverage:
     """The voxels that were inspected."""
     smallest_visible: float
     """The diameter of the smallest void that should be found."""
+    cleared: frozenset[int] = frozenset()
+    """The numbers of the gaps that an inspector has cleared. The first gap has the number 1."""
 
     @property
     def material(self) -> float:
         """All the voxels of material that the scan shows or should have shown."""
-        return self.scan.uncropped.extent.voxels + sum(gap.voxels for gap in self.of(*BEYOND_THE_PART))
+        beyond = sum(gap.voxels for gap in self.gaps if gap.reason in BEYOND_THE_PART)
+        return self.scan.uncropped.extent.voxels + beyond
+
+    @property
+    def standing(self) -> list[Gap]:
+        """The gaps that have not been cleared."""
+        return [gap for number, gap in enumerate(self.gaps, 1) if number not in self.cleared]
 
     @property
     def unusual(self) -> list[Gap]:
         """The gaps besides those that every scan has."""
-        return [gap for gap in self.gaps if gap.reason not in _ORDINARY]
+        return [gap for gap in self.standing if gap.reason not in _ORDINARY]
 
     def of(self, *reasons: str) -> list[Gap]:
-        return [gap for gap in self.gaps if gap.reason in reasons]
+        """Return the standing gaps that have one of the reasons."""
+        return [gap for gap in self.standing if gap.reason in reasons]
+
+    def numbers(self, gaps: Sequence[Gap]) -> list[int]:
+        """Return the numbers of some of the gaps."""
+        wanted = set(map(id, gaps))
+        return [number for number, gap in enumerate(self.gaps, 1) if id(gap) in wanted]
 
     def diameter(self, gap: Gap) -> float:
         """Return the diameter of the largest defect that a gap could hide."""
@@ -78,10 +94,11 @@ class Coverage:
     def summary(self) -> dict[str, Any]:
         """Return `coverage` in `summary.json`. The smallest of many gaps with one reason are joined."""
         rows = []
-        for reason in REASONS:
-            some = self.of(reason)
+        cleared = [self.gaps[number - 1] for number in sorted(self.cleared)]
+        for reason, is_cleared in itertools.product(REASONS, (False, True)):
+            some = [gap for gap in cleared if gap.reason == reason] if is_cleared else self.of(reason)
             groups = [[gap] for gap in some[:_LISTED]] + [some[_LISTED:]]
-            rows += [self._row(group) for group in groups if group]
+            rows += [self._row(group) | {"cleared": is_cleared} for group in groups if group]
         return {"inspected_share": round(self.inspected / self.material, 4), "gaps": rows}
 
     def ends(self, box: Box | None) -> np.ndarray:
@@ -115,18 +132,17 @@ class Coverage:
         return f"{size} {unit} around x {x}, y {y}, z {z}"
 
 
-def coverage_of(scan: Scan, model: Model, found: MeasuredCandidates) -> Coverage:
+def coverage_of(
+    scan: Scan, model: Model, found: MeasuredCandidates, comparison: Comparison | None
+) -> Coverage:
     """Gather the gaps: those that finding the part has left, and those that the detector has."""
     entire, references, voxels = scan.uncropped, model.references, scan.extent.voxels
-    gaps = list(scan.gaps)
+    gaps = [*scan.gaps, *(comparison.gaps if comparison else ())]
     if scan.contrast:  # without one, nothing tells air from material
-        gaps += _undesigned_openings(entire, references)
-        gaps += (
-            beyond_the_mask(entire, len(references.designed_cavities))
-            if scan.masked
-            else edges_in_the_air(entire)
-        )
-    walls, is_wall = unseen_walls(scan, model, found)
+        gaps += _openings_in(scan, comparison) if comparison else _undesigned_openings(entire, references)
+        holes = math.inf if comparison else len(references.designed_cavities)  # a comparison finds any others
+        gaps += beyond_the_mask(entire, holes) if scan.masked else edges_in_the_air(entire)
+    walls, is_wall = unseen_walls(scan, model, found, comparison)
     is_wall &= ((walls.low < corner(scan.roi) + scan.shape) & (walls.high > corner(scan.roi))).all(axis=1)
     gaps += gaps_of("thin wall", walls, is_wall)
     gaps = [gap for gap in gaps if not (gap.box and gap.is_local) or overlap(gap.box, scan.roi)]
@@ -147,6 +163,14 @@ def coverage_of(scan: Scan, model: Model, found: MeasuredCandidates) -> Coverage
     gaps.append(Gap("skin", max(voxels - inspected - int(walls.sizes[is_wall].sum()), 0)))
     gaps.sort(key=lambda gap: (list(REASONS).index(gap.reason), -gap.voxels))
     return Coverage(scan, tuple(gaps), inspected if scan.air_in_view else 0, found.smallest_visible)
+
+
+def _openings_in(scan: Scan, comparison: Comparison) -> tuple[Gap, ...]:
+    """Return the doubtful openings that lie where material is missing. The nominal shape has the others."""
+    missing = comparison.missing
+    boxes = [absolute(missing.regions.box(row), scan.roi) for row in missing.called]
+    openings = find_openings(scan.uncropped, scan.spacing) if boxes else []
+    return distinct([gap for gap, _ in openings if gap.box and any(overlap(gap.box, box) for box in boxes)])
 
 
 def _undesigned_openings(scan: Scan, references: References) -> tuple[Gap, ...]:

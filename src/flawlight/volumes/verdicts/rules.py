@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from flawlight.errors import InputError
+from flawlight.errors import InputError, readable
 from flawlight.io.failures import reading
 from flawlight.io.headers import decoded
 from flawlight.io.units import Length, parse_share, read_length
@@ -58,8 +58,20 @@ Count = Annotated[int, Field(ge=0, strict=True), BeforeValidator(_whole)]
 Percent = Annotated[float, BeforeValidator(_percent)]
 Axis = Annotated[Literal["z", "y", "x"], BeforeValidator(_word)]
 Kind = Annotated[
-    Literal["pore", "lack of fusion", "crack", "inclusion", "trapped powder"], BeforeValidator(_word)
+    Literal[
+        "pore", "lack of fusion", "crack", "inclusion", "trapped powder", "missing material", "extra material"
+    ],
+    BeforeValidator(_word),
 ]
+
+
+SHAPE_RULES = ("max_deviation", "min_wall")
+
+_COMPANIONS = {
+    "max_local_porosity": ("window",),
+    "max_count": ("count_above",),
+    "max_sqrt_area": ("load_axis",),
+}
 
 
 class Limits(BaseModel):
@@ -74,6 +86,8 @@ class Limits(BaseModel):
     max_count: Count | None = None
     count_above: Size | None = None
     min_surface_distance: Size | None = None
+    max_deviation: Size | None = None
+    min_wall: Size | None = None
     forbidden: Annotated[
         tuple[Kind, ...], BeforeValidator(lambda kinds: [kinds] if isinstance(kinds, str) else kinds)
     ] = ()
@@ -97,16 +111,47 @@ class Limits(BaseModel):
             if name[:4] in ("max_", "min_", "forb") and getattr(self, name) not in (None, ())
         ]
 
+    def as_given(self) -> dict[str, Any]:
+        """Return every key that is set, as a rules file would have it."""
+        defaults = type(self).model_fields
+        return {name: _as_given(value) for name, value in self if value != defaults[name].default}
+
+
+def _as_given(value: Any) -> Any:
+    match value:
+        case Limits():
+            return value.as_given()
+        case Length():
+            return value.text
+        case float():
+            return f"{value:.12g} %"
+        case Path():
+            return readable(value.as_posix())
+        case dict():
+            return {name: _as_given(one) for name, one in value.items()}
+        case tuple():
+            return list(map(_as_given, value))
+    return value
+
 
 class Zone(Limits):
     box: dict[Axis, tuple[Place, Place]] | None = None
     depth: Size | None = None
     mask: Path | None = None
+    mesh: Path | None = None
+    frame: Annotated[Literal["scan", "part"] | None, BeforeValidator(_word)] = None
+    """Whose coordinates the box and the mesh are in. A mesh is in the part's unless this says otherwise."""
+
+    @property
+    def moves_with_the_part(self) -> bool:
+        return self.frame == "part" or (self.mesh is not None and self.frame is None)
 
     @model_validator(mode="after")
     def _is_a_place(self) -> Self:
-        if not (self.box or self.depth or self.mask):
-            raise ValueError("a zone needs a box, a depth or a mask")
+        if not (self.box or self.depth or self.mask or self.mesh):
+            raise ValueError("a zone needs a box, a depth, a mask or a mesh")
+        if self.mask and (self.mesh or self.moves_with_the_part):
+            raise ValueError('a mask lies on the scan, so it goes with neither a mesh nor frame = "part"')
         if not self.names:
             raise ValueError("the zone has no rule")
         for axis, (low, high) in (self.box or {}).items():
@@ -118,14 +163,33 @@ class Zone(Limits):
 
 
 class Rules(Limits):
+    """The limits that a part must meet. The keyword arguments are the keys of a rules file.
+
+    Raises:
+        ValueError: If a key is unknown, or an amount lacks its unit.
+
+    >>> Rules(max_diameter="0.3 mm", zones={"skin": {"depth": "1 mm", "max_count": 0}}).as_given()
+    {'max_diameter': '0.3 mm', 'zones': {'skin': {'max_count': 0, 'depth': '1 mm'}}}
+    """
+
     part: Annotated[str | None, BeforeValidator(_name)] = None
     load_axis: Axis = "z"
     build_direction: Axis = "z"
     zones: dict[str, Zone] = {}
 
+    def settings(self, limits: Limits, rule: str) -> dict[str, Any]:
+        """Return the other keys that shape one rule of the whole part or of a zone, as they were given."""
+        shared = () if rule in SHAPE_RULES else ("ignore_below", "merge_within")
+        given = {"load_axis": self.load_axis} | {
+            name: _as_given(getattr(self, name)) for name in shared if getattr(self, name)
+        }
+        given |= limits.as_given()
+        names = (*shared, *_COMPANIONS.get(rule, ()), "box", "depth", "mask", "mesh", "frame")
+        return {name: given[name] for name in names if name in given}
+
 
 def read_rules(path: Path) -> Rules:
-    """Read a rules file. A zone's mask is found from the file's own folder."""
+    """Read a rules file. A zone's mask or mesh is found from the file's own folder."""
     if not path.is_file():
         raise InputError(f"{path}: no such rules file")
     with reading(path, "the rules"):
@@ -139,7 +203,12 @@ def read_rules(path: Path) -> Rules:
         ) from error
     rules = checked_rules(values, str(path))
     zones = {
-        name: zone.model_copy(update={"mask": zone.mask and path.parent / zone.mask})
+        name: zone.model_copy(
+            update={
+                "mask": zone.mask and path.parent / zone.mask,
+                "mesh": zone.mesh and path.parent / zone.mesh,
+            }
+        )
         for name, zone in rules.zones.items()
     }
     return rules.model_copy(update={"zones": zones})
@@ -160,6 +229,10 @@ def checked_rules(values: dict[str, Any], name: str) -> Rules:
                 else f"is not a rule; choose from {', '.join(known)}"
             )
         raise InputError(": ".join(filter(None, (name, place, cause)))) from error
+    return _holding_a_rule(rules, name)
+
+
+def _holding_a_rule(rules: Rules, name: str) -> Rules:
     if not (rules.names or rules.zones):
         raise InputError(f"{name}: holds no rule, so it would accept anything")
     return rules
@@ -171,5 +244,5 @@ GivenRules = Rules | dict[str, Any] | str | os.PathLike[str]
 def as_rules(rules: GivenRules) -> Rules:
     """Return checked rules from a TOML file's path, or from its contents as a dict."""
     if isinstance(rules, Rules):
-        return rules
+        return _holding_a_rule(rules, "rules")
     return checked_rules(rules, "rules") if isinstance(rules, dict) else read_rules(Path(rules))
