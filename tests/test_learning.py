@@ -1,5 +1,6 @@
 import copy
 import random
+from pathlib import Path
 from typing import get_args
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
+from flawlight import InputError, VolumeDetector
 from flawlight.learn import Method, Schedule, frozen_copies, learn, load_posterior, pruned_share
 from flawlight.learn.learners import gaussian_kl
 from flawlight.nn import DropoutSite, OrthoLinear
@@ -170,6 +172,14 @@ def test_a_dropout_site_finds_the_features_of_a_sequence():
         site(torch.ones(2, 3, 3))
     site.dim = -1
     assert site(torch.ones(2, 3, 3)).sum(dim=(0, 1)).tolist() == [0, 6, 6]
+
+
+def test_a_posterior_and_a_detector_are_not_taken_for_each_other(problem, tmp_path):
+    learn(linear, [problem[0]], "point", Schedule(1, 24)).save(tmp_path / "posterior")
+    with pytest.raises(InputError, match="is a posterior"):
+        VolumeDetector.load(tmp_path / "posterior")
+    with pytest.raises(InputError, match="is a model of scans"):
+        load_posterior(Path(__file__).parent / "data" / "model-1.safetensors")
 
 
 def test_what_cannot_be_learnt_is_refused(problem):

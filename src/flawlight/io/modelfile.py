@@ -14,9 +14,10 @@ from flawlight.io.outputs import check_writable, write_file
 
 FORMAT_VERSION = 3
 
-_WRONG_KIND = {
-    "volume": "is a model of photographs; use it with `flawlight images score`",
-    "image": "is a model of scans; use it with `flawlight inspect`",
+_KINDS = {
+    "image": "is a model of photographs; use it with `flawlight images score`",
+    "volume": "is a model of scans; use it with `flawlight inspect`",
+    "posterior": "is a posterior and not a detector; read it with `flawlight.learn.load_posterior`",
 }
 
 
@@ -58,7 +59,7 @@ def read_model(path: Path, kind: str) -> tuple[dict, dict[str, np.ndarray]]:
     if checksum != model_checksum(description, arrays):
         raise InputError(f"{path}: the model is damaged (its checksum does not match); copy or fit it again")
     if description.get("kind") != kind:
-        raise InputError(f"{path}: {_WRONG_KIND[kind]}")
+        raise InputError(f"{path}: {_KINDS.get(description.get('kind', ''), 'is another kind of model')}")
     return description, arrays
 
 
