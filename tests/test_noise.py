@@ -78,3 +78,11 @@ def test_a_model_trained_through_noise_scores_on_aer_and_exactly():
     noisy, exact = detector.score(images, backend="noisy", shots=1000), detector.score(images)
     assert noisy.summary["false_alarm_rate"] == exact.summary["false_alarm_rate"]
     assert [roc_auc_score(np.arange(8) >= 4, one.scores) for one in (noisy, exact)] == [1, 1]
+
+
+def test_the_command_fits_for_a_back_end(run):
+    np.save("sound.npy", shapes(16, 0))
+    options = "--qubits", 2, "--method", "point", "--epochs", 1, "--backend-shots", 200
+    assert "--backend shots --shots 200" in run("images", "fit", "sound.npy", "--out", "model", *options)[1]
+    output = run("images", "score", "sound.npy", "--model", "model", "--out", "out", "--shots", 200)[1]
+    assert "at a false-alarm rate of" in output

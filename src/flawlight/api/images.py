@@ -5,7 +5,6 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -46,13 +45,6 @@ class ImageScores(Scored):
     def scores(self) -> np.ndarray:
         """Each image's score, higher for a more anomalous one. It is NaN if the image could not be read."""
         return self.table["score"].to_numpy()
-
-    @cached_property
-    def summary(self) -> dict[str, Any]:
-        """What summary.json holds. A back end's false-alarm rate is known if the threshold was set there."""
-        summary = super().summary
-        is_known = self.backend and self.backend["threshold_set_there"]
-        return summary | {"false_alarm_rate": self.model.rule.rate} if is_known else summary
 
     def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> Path:
         """Write the gallery, the table and the summary. Returns the gallery's path."""

@@ -18,6 +18,12 @@ Backend = Annotated[
     str | None,
     _option(metavar="NAME", help="exact, shots, noisy, fake_brisbane, or an IBM device such as ibm_fez."),
 ]
+ScoringBackend = Annotated[
+    str | None,
+    _option(
+        metavar="NAME", help="The back end that will score. The centre and threshold are also set there."
+    ),
+]
 Shots = Annotated[int | None, _option(min=1, metavar="N", help="For each circuit (default 5000).")]
 Fraction = Annotated[
     str | None,
@@ -45,6 +51,11 @@ def chosen_backend(name: str, shots: int | None, yes: bool, out: Path) -> Any:
     return get_backend(name, shots, confirm=yes or _ask, jobs=out / ".flawlight-jobs")
 
 
+def place_settings(name: str | None, shots: int | None, yes: bool, out: Path) -> dict[str, Any]:
+    """Return the back end as a detector's keyword argument. Shots alone mean native sampling."""
+    return {"backend": chosen_backend(name, shots, yes, out)} if name else {"shots": shots}
+
+
 def mix_settings(
     name: str | None,
     shots: int | None,
@@ -58,8 +69,11 @@ def mix_settings(
     from flawlight.io.units import parse_share
 
     share = None if fraction is None else parse_share(fraction, "--fraction")
-    where = {"backend": chosen_backend(name, shots, yes, out)} if name else {"shots": shots}
-    return where | {"fraction": share, "circuits": circuits, "on_layers": layers}
+    return place_settings(name, shots, yes, out) | {
+        "fraction": share,
+        "circuits": circuits,
+        "on_layers": layers,
+    }
 
 
 def _ask(device: str, circuits: int, shots: int) -> bool:

@@ -64,12 +64,20 @@ def fit(
         int | None, _svdd("N", "The circuit's layers (default: as many as qubits).", 1000)
     ] = None,
     placement: Annotated[str | None, _svdd("NAME", "last (default), or among the features.")] = None,
-    objective: Annotated[str | None, _svdd("NAME", "one-class (default) or soft-boundary.")] = None,
+    objective: Annotated[
+        str | None, _svdd("NAME", "one-class (default), soft-boundary or geometric.")
+    ] = None,
     method: Annotated[str | None, _svdd("NAME", options.METHODS)] = None,
     epochs: Annotated[int | None, _svdd("N", "Of fine-tuning (default 10).", 100_000)] = None,
     shots: Annotated[
         int | None, _svdd("N", "Train by parameter shift, with this many shots.", 10**12)
     ] = None,
+    noise: Annotated[
+        bool, Option("--noise", help="Train through the noisy back end's noise.", rich_help_panel="Deep SVDD")
+    ] = False,
+    backend: backends.ScoringBackend = None,
+    backend_shots: backends.Shots = None,
+    yes: backends.Yes = False,
 ) -> None:
     """Learn what sound items look like."""
     from flawlight.io.modelfile import check_model_target
@@ -83,11 +91,12 @@ def fit(
     recipe = options.given(false_alarms=rate, detector=detector, size=size, backbone=backbone, seed=seed)
     recipe |= options.given(head=head, ansatz=ansatz, qubits=qubits, depth=depth, placement=placement)
     learner = ImageDetector(
-        **recipe | options.given(objective=objective, method=method, epochs=epochs, shots=shots)
+        **recipe | options.given(objective=objective, method=method, epochs=epochs, shots=shots, noise=noise)
     )
+    where = backends.place_settings(backend, backend_shots, yes, out.parent)
     with progress_bars() as progress, warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", "left out|the .*sound images")
-        learner.fit(folder, label=label, device=device, progress=progress).save(out, force=force)
+        learner.fit(folder, label=label, device=device, **where, progress=progress).save(out, force=force)
     for note in learner.notes:
         print(printable(note))
     for warning in caught:
@@ -102,6 +111,9 @@ def fit(
             print("The images share a layout, so each component is also checked in its place.")
         if rate is None and model.rule.rate > 0.05:
             print("That is the lowest rate that so few images support. A rate of 5 % needs 19.")
+        if fitted := getattr(model.detector, "device", None):
+            options_there = f"--backend {fitted.name}" + (f" --shots {fitted.shots}" if fitted.shots else "")
+            print(f"That rate also holds when it scores with {options_there}.")
     print(f"Model: {printable(out)}")
 
 

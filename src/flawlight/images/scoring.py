@@ -128,12 +128,16 @@ class Scored:
             "unreadable": self.unreadable,
             "notes": self.notes,
             "threshold": self.model.rule.threshold,
-            "false_alarm_rate": None if self.backend and self.backend["shots"] else self.model.rule.rate,
+            "false_alarm_rate": self.model.rule.rate if self._threshold_holds() else None,
             "held_out_images": len(self.model.rule.sound),
             "model": self.model.recipe.stored(),
             "backend": self.backend,
             "labelled": self._against_labels(),
         }
+
+    def _threshold_holds(self) -> bool:
+        """Shots scatter the scores, so the false-alarm rate then needs a threshold that was set with them."""
+        return not self.backend or not self.backend["shots"] or self.backend["threshold_set_there"]
 
     def _against_labels(self) -> dict[str, Any] | None:
         pairs = zip(self.items, self.readings, strict=True)
