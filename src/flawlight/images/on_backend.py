@@ -11,7 +11,6 @@ from flawlight.errors import InputError
 from flawlight.images.device_fit import count_circuits, fit_device
 from flawlight.images.mitigation import REFERENCES, device_distances
 from flawlight.images.model import ImageModel
-from flawlight.images.reading import Reading
 from flawlight.images.recipe import ImageRecipe
 from flawlight.images.scoring import Scored
 from flawlight.images.sphere import Sphere
@@ -60,7 +59,8 @@ def rescore(scored: Scored, mix: Mix) -> Scored:
     model, readings = scored.model, list(scored.readings)
     sphere = circuit_detector(model, mix)
     networks, backend = sphere.networks, mix.backend
-    margins = {index: abs(one.score - model.rule.threshold) for index, one in enumerate(readings) if one}
+    exact = {index: reading for index, reading in enumerate(readings) if reading}
+    margins = {index: abs(reading.score - model.rule.threshold) for index, reading in exact.items()}
     counting = count_circuits(networks, sphere.shape, backend, mix.layers)
     allowed = mix.portion(len(margins), "image")
     can_run_all = (
@@ -89,7 +89,8 @@ def rescore(scored: Scored, mix: Mix) -> Scored:
                 typical = sphere.typical if needs_references else None
                 found = device_distances(networks, torch.cat(inputs), typical, backend.shots)[1]
         for index, scores, light in zip(chosen, found.T, lights, strict=True):
-            readings[index] = model.lit(Reading(float(scores.mean()), float(scores.std())), *light)
+            reading = replace(exact[index], score=float(scores.mean()), uncertainty=float(scores.std()))
+            readings[index] = model.lit(reading, *light)
     mixed = replace(scored, model=model, readings=readings)
     account = {
         "layers": list(counting.layers),

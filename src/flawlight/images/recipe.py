@@ -18,14 +18,8 @@ _DESCRIPTIONS = {
 OWN_PARTS = ("head", "network")
 """The choices for which a user can give a module."""
 
-_CHOOSE_SVDD = {
-    *OWN_PARTS,
-    "ansatz",
-    "qubits",
-    "depth",
-    "placement",
-    "objective",
-}  # its own parts
+# These name parts of Deep SVDD, so they choose it. A general option, such as the method, does not.
+_CHOOSE_SVDD = {"head", "network", "ansatz", "qubits", "depth", "placement", "objective"}
 
 
 class SvddRecipe(BaseModel):
