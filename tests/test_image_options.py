@@ -108,3 +108,19 @@ def test_the_geometric_objective_tells_rings_from_bars_with_every_head(head, tmp
     backend = "exact" if head in ("circuit", "orthogonal") else None
     again = ImageDetector.load(tmp_path / "model").score(IMAGES[:2], backend=backend)
     assert again.scores == pytest.approx(scores[:2], abs=1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"detector": "pretrained-svdd", "pretraining": 0, "epochs": 2}])
+def test_an_own_backbone_describes_the_images_and_is_known_again(options, tmp_path):
+    def backbone():
+        return nn.Sequential(nn.Conv2d(3, 32, 8, stride=8), nn.ReLU())
+
+    module, path = backbone(), tmp_path / "model"
+    detector = ImageDetector(backbone=module, size=56, **options).fit(shapes(16, 0))
+    scores = detector.score(IMAGES).scores
+    assert roc_auc_score(IS_RING, scores) > 0.9
+    detector.save(path)
+    assert ImageDetector.load(path, backbone=module).score(IMAGES).scores == pytest.approx(scores, rel=1e-3)
+    for other, message in ((None, "backbone=module"), (backbone(), "is not the backbone")):
+        with pytest.raises(InputError, match=message):
+            ImageDetector.load(path, backbone=other)

@@ -69,7 +69,8 @@ class ImageDetector(BaseEstimator):
         seed: Fixes every random choice.
         detector: "nearest" (the default), "edges", "svdd" or "pretrained-svdd".
         false_alarms: The share of sound images to flag. By default 0.05, if there are enough images.
-        backbone: A DINOv2 model's name on the Hugging Face hub, or a folder that holds one.
+        backbone: A DINOv2 model's name on the Hugging Face hub, a folder that holds one, or a module that
+            maps (1, 3, rows, columns), from 0 to 1, to (1, features, rows, columns). It is not trained.
         size: The backbone sees about size x size pixels. By default 4 times the images' size, up to 448.
         head: "circuit" (the default), "linear", "orthogonal", "none", or a module that takes (batch, qubits).
         network: A module in place of the feature layers. It takes (batch, channels, 28, 28), or the
@@ -112,7 +113,7 @@ class ImageDetector(BaseEstimator):
         *,
         detector: str | None = None,
         false_alarms: float | None = None,
-        backbone: str | os.PathLike[str] | None = None,
+        backbone: str | os.PathLike[str] | nn.Module | None = None,
         size: int | None = None,
         head: str | nn.Module | None = None,
         network: nn.Module | None = None,
@@ -263,7 +264,7 @@ class ImageDetector(BaseEstimator):
         cls,
         path: str | os.PathLike[str],
         *,
-        backbone: str | os.PathLike[str] | None = None,
+        backbone: str | os.PathLike[str] | nn.Module | None = None,
         head: nn.Module | None = None,
         network: nn.Module | None = None,
         device: str = "cpu",
@@ -272,7 +273,7 @@ class ImageDetector(BaseEstimator):
 
         Args:
             path: The file.
-            backbone: Where the pretrained model is now, if it has moved.
+            backbone: Where the pretrained model is now, if it has moved, or your own module again.
             head: If the model has a head of your own, a module like it. The file gives its weights.
             network: The same for feature layers of your own.
             device: Where the backbone runs: cpu, cuda or auto.
@@ -280,8 +281,9 @@ class ImageDetector(BaseEstimator):
         Raises:
             InputError: If the file is not such a model, or a module is missing or does not fit its weights.
         """
-        model = ImageModel.load(Path(path), os.fspath(backbone) if backbone else None, chosen_device(device))
-        options = model.recipe.model_dump(exclude_defaults=True)
+        backbone = os.fspath(backbone) if isinstance(backbone, os.PathLike) else backbone
+        model = ImageModel.load(Path(path), backbone, chosen_device(device))
+        options = model.recipe.model_dump(exclude_defaults=True) | model.recipe.modules
         for name, module in (("head", head), ("network", network)):
             if module is not None and options.get(name) != "own":
                 raise InputError(f"{path}: was not fitted with a {name} of your own, so it takes no module")

@@ -1,5 +1,6 @@
 """Pretrained features of an image's patches and of the whole of it."""
 
+import copy
 import hashlib
 import math
 from functools import lru_cache
@@ -9,11 +10,12 @@ import safetensors.torch
 import torch
 import torch.nn.functional as F
 from pydantic import ValidationError
-from torch import Tensor
+from torch import Tensor, nn
 
 from flawlight.errors import InputError
 from flawlight.images.tones import resized
 from flawlight.images.transformer import Architecture, Transformer
+from flawlight.nn.own import module_digest
 
 REVISIONS = {"facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056"}
 """The commit that is taken of the default backbone, so that a change on the hub changes no score."""
@@ -65,6 +67,31 @@ class Backbone:
         local = torch.cat([F.normalize(layer - layer.mean(dim=1, keepdim=True)) for layer in layers], dim=1)
         whole = F.normalize(self.network.normalised(states[-1][:1]))[0]
         return local.unflatten(0, (rows, columns)).cpu(), whole.cpu()
+
+
+class OwnBackbone(Backbone):
+    """A user's module as the backbone. It maps (1, 3, rows, columns), from 0 to 1, to a map of features.
+
+    The map has shape (1, features, rows, columns), at any resolution. Its mean describes the whole image.
+    """
+
+    def __init__(self, module: nn.Module, size: int, device: str = "cpu") -> None:
+        self.module, self.fingerprint = copy.deepcopy(module).eval().float().to(device), module_digest(module)
+        self.size = size
+        self.device = device
+
+    @torch.no_grad()
+    def __call__(self, image: Tensor, dtype: torch.dtype = torch.float32) -> tuple[Tensor, Tensor]:
+        """Describe one image as `Backbone` does. The module always runs in float32."""
+        height, width = image.shape[-2:]
+        rows, columns = (
+            max(1, round(self.size * math.sqrt(ratio))) for ratio in (height / width, width / height)
+        )
+        features = self.module(resized(image, rows, columns).expand(-1, 3, -1, -1).to(self.device))
+        if not isinstance(features, Tensor) or features.dim() != 4:
+            raise InputError("your backbone must return one tensor of shape (1, features, rows, columns)")
+        patches = features[0].movedim(0, -1).cpu()
+        return F.normalize(patches, dim=-1), F.normalize(patches.mean(dim=(0, 1)), dim=0)
 
 
 @lru_cache(maxsize=1)

@@ -4,10 +4,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+from torch import nn
 
 from flawlight.errors import InputError
 from flawlight.images.album import Album
-from flawlight.images.backbone import Backbone
+from flawlight.images.backbone import Backbone, OwnBackbone
 from flawlight.images.heat import filled
 from flawlight.images.nearest import Nearest
 from flawlight.images.reading import Reading
@@ -89,12 +90,12 @@ class ImageModel:
         write_model(path, description, arrays, force)
 
     @staticmethod
-    def load(path: Path, backbone: str | None = None, device: str = "cpu") -> "ImageModel":
+    def load(path: Path, backbone: str | nn.Module | None = None, device: str = "cpu") -> "ImageModel":
         """Read a model, and its backbone.
 
         Args:
             path: The model's file.
-            backbone: Where the pretrained model is now, if it has moved.
+            backbone: Where the pretrained model is now, if it has moved, or the user's own module.
             device: Where the backbone and the search for neighbours run.
 
         Raises:
@@ -102,15 +103,15 @@ class ImageModel:
         """
         parts, arrays = read_model(path, "image")
         with expecting(path, "the model"):
-            recipe = ImageRecipe(**parts["recipe"] | ({"backbone": backbone} if backbone else {}))
+            recipe = ImageRecipe(**parts["recipe"] | ({} if backbone is None else {"backbone": backbone}))
             tones = Tones(**parts["tones"])
             rule = Conformal(arrays.pop("sound_scores"), parts["false_alarms"])
             album = Album.restore(parts.get("album", []), arrays)
             features = backbone_for(recipe, tones, device)
             if features and features.fingerprint != parts["backbone_fingerprint"]:
                 raise InputError(
-                    f"{recipe.backbone}: is not the backbone that {path} was fitted with; give --backbone "
-                    "a folder that holds that one, or fit the model again"
+                    f"{recipe.backbone}: is not the backbone that {path} was fitted with; give that one, as "
+                    "--backbone or in Python, or fit the model again"
                 )
             detector = (
                 Sphere.restore(arrays, features, recipe)
@@ -123,4 +124,13 @@ class ImageModel:
 def backbone_for(recipe: ImageRecipe, tones: Tones, device: str) -> Backbone | None:
     """Return the recipe's backbone on a device, if it uses one, at a size that suits the sound images."""
     size = recipe.size or int(np.clip(4 * tones.side, 56, 448))
-    return Backbone(recipe.backbone, size, device) if recipe.is_pretrained else None
+    if not recipe.is_pretrained:
+        return None
+    if "backbone" in recipe.modules:
+        return OwnBackbone(recipe.modules["backbone"], size, device)
+    if recipe.backbone == "own" and not Path(recipe.backbone).is_dir():
+        raise InputError(
+            "the model has a backbone of your own, which its file does not hold; load it in Python, with "
+            "ImageDetector.load(path, backbone=module)"
+        )
+    return Backbone(recipe.backbone, size, device)

@@ -15,7 +15,7 @@ _DESCRIPTIONS = {
     "edges": "nearest sound images, by the directions of their edges",
 }
 
-OWN_PARTS = ("head", "network")
+OWN_PARTS = ("head", "network", "backbone")
 """The choices for which a user can give a module."""
 
 # These name parts of Deep SVDD, so they choose it. A general option, such as the method, does not.
@@ -31,7 +31,7 @@ class SvddRecipe(BaseModel):
     network: Literal["own"] | None = None
     """None is Deep SVDD's own feature layers."""
     modules: dict[str, InstanceOf[nn.Module]] = Field({}, exclude=True, repr=False)
-    """The module for each choice that is "own". A model file holds their weights, but not their code."""
+    """The module for each choice that is "own". A model file holds no code."""
     ansatz: AnsatzName | tuple[Operation, ...] = "dressed"
     qubits: int = Field(8, ge=1, le=MOST_QUBITS)
     """The width of the head, whether or not it is a circuit."""
@@ -84,7 +84,7 @@ class ImageRecipe(SvddRecipe):
     false_alarms: float | None = Field(None, gt=0, lt=1)
     """None is 0.05, or the least rate that the number of sound images supports."""
     backbone: str = "facebook/dinov2-small"
-    """A DINOv2 model on the Hugging Face hub, or a folder that holds one."""
+    """A DINOv2 model on the Hugging Face hub, a folder that holds one, or "own" for a module."""
     size: int | None = Field(None, ge=28, le=1400)
     """The backbone sees about size x size pixels. None is four times the images' own size, up to 448."""
     seed: int = Field(0, ge=0, lt=2**32)
@@ -101,9 +101,8 @@ class ImageRecipe(SvddRecipe):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        changed = [
-            name for name, field in SvddRecipe.model_fields.items() if getattr(self, name) != field.default
-        ]
+        options = {name: field for name, field in SvddRecipe.model_fields.items() if name != "modules"}
+        changed = [name for name, field in options.items() if getattr(self, name) != field.default]
         if changed and not self.is_svdd:
             raise ValueError(
                 f"{changed[0]} is an option of Deep SVDD, and the detector is {self.detector}; leave it out, "
@@ -112,6 +111,10 @@ class ImageRecipe(SvddRecipe):
         Ansatz.of(self.ansatz, self.qubits, 1)
         if self.shots and self.head not in ("circuit", "orthogonal", "own"):
             raise ValueError(f"shots need a circuit, and the {self.head} head has none")
+        if "backbone" in self.modules and not self.is_pretrained:
+            raise ValueError(
+                f"the detector {self.detector} has no backbone; choose nearest or pretrained-svdd"
+            )
         if self.noise and (self.shots or self.head not in ("circuit", "own")):
             raise ValueError("training through noise needs the circuit head, and cannot also have shots")
         if self.placement == "features" and (self.detector != "svdd" or self.network):
