@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from torch import nn
 
+from flawlight.api.estimator import Detector
 from flawlight.arrays.boxes import whole
 from flawlight.backends.mixing import Mix
 from flawlight.errors import InputError
@@ -16,6 +19,7 @@ from flawlight.io.scans.cropping import parse_roi
 from flawlight.io.scans.lazy import by_planes
 from flawlight.io.scans.opening import as_volume, open_mask
 from flawlight.meltpool.indications import BuildInspection, cannot_judge, prepare_build
+from flawlight.nn.own import fitting_weights, module_digest
 from flawlight.progress import Progress, silent
 from flawlight.settings import checked
 from flawlight.tiles.work import temporary_work
@@ -44,10 +48,26 @@ GivenScan = Volume | np.ndarray | str | os.PathLike[str]
 _MOST_PARTS = 1000
 
 
-class VolumeDetector:
+class VolumeDetector(Detector):
     """Learns what sound material looks like, and finds what differs from it.
 
-    The keyword arguments are the fields of `flawlight.volumes.recipe.Recipe`.
+    It works with scikit-learn's `get_params`, `set_params` and `clone`.
+
+    Args:
+        seed: Fixes every random choice.
+        detector: "network", "contrast", or an autoencoder: "fnn", "qfnn", "3d-cnn" or "3d-qcnn".
+        network: A module of your own, which is taught in place of the default network. It maps
+            (batch, 1, z, y, x), with sides that are multiples of 4, to logits of the same shape, and must see
+            no further than 16 voxels. It is copied, and starts from its own weights.
+        layers: "pyramid", "butterfly", "brick", "x" or "plain". By default, the detector's own.
+        method: "bayesian", "point", "dropout", "ensemble", "langevin" or "laplace".
+        score: What an autoencoder judges a block by: "peak" or "error".
+        variational: Whether an autoencoder's latent space is variational.
+        steps: Training steps. By default they follow from the detector and the amount of material.
+        draws: How many of the posterior's draws score a scan.
+
+    Raises:
+        InputError: If an option cannot be used, alone or with the others.
 
     >>> scan = np.random.default_rng(0).normal(100, 2, (40, 40, 40))
     >>> scan[19:22, 9:12, 29:32] -= 50
@@ -56,9 +76,33 @@ class VolumeDetector:
     (['pore'], 1)
     """
 
-    def __init__(self, seed: int = 0, **recipe: Any) -> None:
-        self.recipe = checked(Recipe, seed=seed, **recipe)
-        self.model: Model | None = None
+    model: Model | None = None
+
+    def __init__(
+        self,
+        seed: int = 0,
+        *,
+        detector: str = "network",
+        network: nn.Module | None = None,
+        layers: str | None = None,
+        method: str = "bayesian",
+        score: str = "peak",
+        variational: bool = False,
+        steps: int | None = None,
+        draws: int = 8,
+    ) -> None:
+        self._keep(locals())
+        _ = self.recipe  # a mistake is reported at once
+
+    @property
+    def recipe(self) -> Recipe:
+        """The options, checked and with their defaults filled in."""
+        given = self._given()
+        if (module := given.pop("network", None)) is not None:
+            if not isinstance(module, nn.Module):
+                raise InputError(f"network must be a torch module, not {module!r}")
+            given |= {"module": module, "own_network": module_digest(module)}
+        return checked(Recipe, **given)
 
     def fit(
         self,
@@ -230,9 +274,29 @@ class VolumeDetector:
         self.model.save(Path(path), force)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
+    def load(cls, path: str | os.PathLike[str], *, network: nn.Module | None = None) -> Self:
+        """Read a detector that `save` wrote.
+
+        Args:
+            path: The file.
+            network: If the model has a network of your own, a module like it. The file gives its weights.
+
+        Raises:
+            InputError: If the file is not such a model, or the module is missing or does not fit its weights.
+        """
         model = Model.load(Path(path))
-        detector = cls(**model.recipe.model_dump())
+        if model.recipe.own_network and network is None:
+            raise InputError(
+                f"{path}: has a network of your own, and holds its weights but not its code; load it in "
+                "Python, with VolumeDetector.load(path, network=module)"
+            )
+        if network is not None:
+            if not model.recipe.own_network:
+                raise InputError(f"{path}: was not fitted with a network of your own, so it takes no module")
+            model = replace(model, recipe=model.recipe.model_copy(update={"module": network}))
+            with fitting_weights(path):
+                model.scorer()
+        detector = cls(**model.recipe.model_dump(exclude={"network", "own_network"}), network=network)
         detector.model = model
         return detector
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from torch import nn
 
+from flawlight.api.estimator import Detector
 from flawlight.backends.mixing import Mix
 from flawlight.circuits.ansatz import Operation
 from flawlight.errors import InputError, readable
@@ -56,7 +56,7 @@ class ImageScores(Scored):
         return Path(folder) / "report.html"
 
 
-class ImageDetector(BaseEstimator):
+class ImageDetector(Detector):
     """Learns what sound items look like in photographs, and flags those that differ.
 
     Images are a folder, a file, an array of one or many, or a list of any of those. The detector is a
@@ -133,16 +133,13 @@ class ImageDetector(BaseEstimator):
         noise: bool = False,
         draws: int = 8,
     ) -> None:
-        options = locals()
-        for name in self._get_param_names():
-            setattr(self, name, options[name])
+        self._keep(locals())
         _ = self.recipe  # a mistake is reported at once
 
     @property
     def recipe(self) -> ImageRecipe:
         """The options, checked and with their defaults filled in."""
-        options = self.get_params(deep=False).items()
-        given = {name: value for name, value in options if value is not None}
+        given = self._given()
         if isinstance(given.get("backbone"), os.PathLike):
             given["backbone"] = os.fspath(given["backbone"])
         return checked(ImageRecipe, **given)
@@ -294,9 +291,6 @@ class ImageDetector(BaseEstimator):
             model = replace(model, recipe=sphere.recipe, detector=sphere)
         detector.model = model
         return detector
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return self.model is not None
 
     def __sklearn_tags__(self) -> Any:
         return replace(super().__sklearn_tags__(), estimator_type="outlier_detector")

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flawlight.errors import InputError
 from flawlight.images.backbone import Backbone
 from flawlight.images.device_fit import DeviceFit
 from flawlight.images.mitigation import typical_input
@@ -19,6 +18,7 @@ from flawlight.images.svdd import distances, networks_of, train_svdd
 from flawlight.images.tones import resized
 from flawlight.learn import Posterior
 from flawlight.learn.posteriors import from_arrays, to_arrays
+from flawlight.nn.own import fitting_weights
 from flawlight.nn.svdd import SIDE, HeadedNetwork
 from flawlight.progress import Progress
 from flawlight.stats.conformal import USUAL_RATE, samples_needed
@@ -65,13 +65,8 @@ class Sphere:
             InputError: If a module is missing, or does not fit the weights that were read from `source`.
         """
         sphere = replace(self, recipe=recipe)
-        try:
+        with fitting_weights(source):
             _ = sphere.networks
-        except RuntimeError as error:
-            cause = " ".join(str(error).split())
-            raise InputError(
-                f"{source}: its weights do not fit the modules that were given ({cause})"
-            ) from error
         return sphere
 
     def prepared(self, image: Tensor) -> Tensor:

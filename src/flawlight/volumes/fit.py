@@ -171,7 +171,8 @@ def _trained(crops: list[Crop], recipe: Recipe, work: Work, is_kept: bool) -> tu
         return to_arrays(posterior) | {"recipe": np.frombuffer(complete.model_dump_json().encode(), np.uint8)}
 
     arrays = work.once("posterior", learn)
-    return Recipe.model_validate_json(arrays.pop("recipe").tobytes()), from_arrays(arrays)
+    complete = Recipe.model_validate_json(arrays.pop("recipe").tobytes())
+    return complete.model_copy(update={"module": recipe.module}), from_arrays(arrays)
 
 
 def _calibrated_on(scan: Scan, scorer: Scorer, tiles: list[Tile], recipe: Recipe) -> Calibration:

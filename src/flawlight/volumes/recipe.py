@@ -2,7 +2,8 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf, field_validator, model_validator
+from torch import nn
 
 from flawlight.learn import Method
 from flawlight.nn.layers import LayerKind
@@ -54,6 +55,10 @@ class Recipe(BaseModel):
     seed: int = Field(0, ge=0, lt=2**32)
     network: NetworkDesign | None = Field(None, exclude_if=lambda design: design is None)
     """Training fills it in. A stored network that has none has the first design, `NetworkDesign()`."""
+    own_network: str | None = Field(None, exclude_if=lambda digest: digest is None)
+    """If the network is the user's own module, a digest of the weights that it started from."""
+    module: InstanceOf[nn.Module] | None = Field(None, exclude=True)
+    """That module. A model file holds no code, so it is given again when the model is loaded."""
 
     @field_validator("detector", "layers", "method", "score", mode="before")
     @classmethod
@@ -62,6 +67,10 @@ class Recipe(BaseModel):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
+        if self.own_network and self.detector != "network":
+            raise ValueError(
+                f"a network of your own takes the place of the default one, not of {self.detector}"
+            )
         if not self.is_autoencoder and (self.variational or self.score == "error"):
             raise ValueError("variational and score=error need an autoencoder: fnn, qfnn, 3d-cnn or 3d-qcnn")
         if (
@@ -87,6 +96,8 @@ class Recipe(BaseModel):
     def describe(self) -> str:
         if self.detector == "contrast":
             return "local contrast"
+        if self.own_network:
+            return f"custom network taught by implants, with {_METHODS[self.method]}"
         name = f"{self.detector.upper()} autoencoder" if self.is_autoencoder else "network taught by implants"
         layers = "plain" if self.layer_kind == "plain" else f"orthogonal ({self.layer_kind})"
         return f"{'variational ' * self.variational}{name}, with {layers} layers and {_METHODS[self.method]}"

@@ -11,7 +11,7 @@ from flawlight.progress import Progress
 from flawlight.volumes.detectors.autoencoder import AutoencoderScorer, train_autoencoder
 from flawlight.volumes.detectors.contrast import ContrastScorer
 from flawlight.volumes.detectors.network import design_for, most_steps, teach
-from flawlight.volumes.detectors.network_scorer import NetworkScorer
+from flawlight.volumes.detectors.network_scorer import ModuleScorer, NetworkScorer
 from flawlight.volumes.recipe import NetworkDesign, Recipe
 from flawlight.volumes.training.crops import Crop
 
@@ -55,6 +55,8 @@ def make_scorer(posterior: Posterior, recipe: Recipe, device: str = "cpu") -> Sc
     """Return the scorer of a trained detector. Only the default network uses a device other than the CPU."""
     if recipe.detector == "contrast":
         return ContrastScorer(float(posterior.draws(1)[0]["spread"]))
+    if recipe.own_network:
+        return ModuleScorer(posterior, recipe)
     return (
         AutoencoderScorer(posterior, recipe)
         if recipe.is_autoencoder

@@ -1,7 +1,9 @@
 """The default detector: an encoder-decoder taught to tell implanted defects from sound material."""
 
+import copy
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from flawlight.arrays.morphology import dilated
+from flawlight.errors import InputError
 from flawlight.learn import Posterior, Schedule, learn
 from flawlight.nn.layers import Layers
 from flawlight.progress import Progress
@@ -56,11 +59,20 @@ class ImplantObjective(nn.Module):
     ) -> None:
         super().__init__()
         layers = Layers(recipe.layer_kind, generator)
-        self.network = Segmenter(layers, recipe.method == "dropout", recipe.design.normalised)
+        self.network: Any
+        if recipe.module is None:
+            self.network = Segmenter(layers, recipe.method == "dropout", recipe.design.normalised)
+        else:
+            self.network = copy.deepcopy(recipe.module).float().cpu()
         self.heed = heed
 
     def forward(self, inputs: Tensor, target: Tensor, weight: Tensor, untouched: Tensor) -> Tensor:
         logits = self.network(inputs)
+        if logits.shape != inputs.shape:
+            raise InputError(
+                f"your network must give a logit for each voxel, with the shape {tuple(inputs.shape)} of its "
+                f"input, not {tuple(logits.shape)}"
+            )
         own = logits.detach().sub(_NEARLY_CALLED).relu_().mul_(untouched)
         if (sure := (own[:, 0] > _OWN_CALL - _NEARLY_CALLED).numpy()).any():
             around = torch.from_numpy(np.stack([dilated(one, 2) for one in sure]))[:, None]

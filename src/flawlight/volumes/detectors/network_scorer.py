@@ -24,7 +24,7 @@ _BRICKS_AT_ONCE = 8
 _LOOKS_UNDER_THE_SKIN, _LOOKS_WITH_THE_SKIN = (0.35, 0.5), (0.6, 0.75)
 
 
-class NetworkScorer:
+class ModuleScorer:
     """Scores tiles with the posterior's draws. The same draws serve every tile, so that no seam shows.
 
     Training treats the 8 mirror images of a crop alike, so a mirrored network is as good a draw as
@@ -34,17 +34,12 @@ class NetworkScorer:
     name = "network"
     stride = STRIDE
 
-    def __init__(self, posterior: Posterior, recipe: Recipe, device: str = "cpu") -> None:
+    def __init__(self, posterior: Posterior, recipe: Recipe) -> None:
         objective = ImplantObjective(recipe, torch.Generator())
         draws = frozen_copies(objective, posterior.draws(recipe.draws, recipe.seed))
         self.networks = [draw.network for draw in draws]
-        self.device = torch.device(device)
         self.design = recipe.design
         self.mirrors = [_MIRRORS[index % len(_MIRRORS) :: len(draws)] for index in range(len(draws))]
-        self.frozen = [
-            [FrozenSegmenter(network, axes).to(self.device) for axes in mirrors]
-            for network, mirrors in zip(self.networks, self.mirrors, strict=True)
-        ]
 
     def draws(self, residual: np.ndarray) -> np.ndarray:
         """Return each draw's probabilities, from the original modules, whose layers can use a back end."""
@@ -54,6 +49,23 @@ class NetworkScorer:
             for network, mirrors in zip(self.networks, self.mirrors, strict=True)
         ]
         return torch.stack(draws).numpy()[:, *map(slice, residual.shape)]
+
+    def maps(self, residual: np.ndarray, part: np.ndarray, inner: Box) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean and standard deviation of the draws' probabilities in `inner`."""
+        draws = self.draws(residual)[:, *inner]
+        return draws.mean(axis=0), draws.std(axis=0)
+
+
+class NetworkScorer(ModuleScorer):
+    """Scores with the default network, rewritten for speed."""
+
+    def __init__(self, posterior: Posterior, recipe: Recipe, device: str = "cpu") -> None:
+        super().__init__(posterior, recipe)
+        self.device = torch.device(device)
+        self.frozen = [
+            [FrozenSegmenter(network, axes).to(self.device) for axes in mirrors]
+            for network, mirrors in zip(self.networks, self.mirrors, strict=True)
+        ]
 
     def maps(self, residual: np.ndarray, part: np.ndarray, inner: Box) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean and standard deviation of the draws' probabilities in `inner`.
