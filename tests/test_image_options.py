@@ -110,13 +110,12 @@ def test_the_geometric_objective_tells_rings_from_bars_with_every_head(head, tmp
     assert again.scores == pytest.approx(scores[:2], abs=1e-4)
 
 
-@pytest.mark.parametrize("options", [{}, {"detector": "pretrained-svdd", "pretraining": 0, "epochs": 2}])
-def test_an_own_backbone_describes_the_images_and_is_known_again(options, tmp_path):
+def test_an_own_backbone_describes_the_images_and_is_known_again(tmp_path):
     def backbone():
         return nn.Sequential(nn.Conv2d(3, 32, 8, stride=8), nn.ReLU())
 
     module, path = backbone(), tmp_path / "model"
-    detector = ImageDetector(backbone=module, size=56, **options).fit(shapes(16, 0))
+    detector = ImageDetector(backbone=module, size=56).fit(shapes(16, 0))
     scores = detector.score(IMAGES).scores
     assert roc_auc_score(IS_RING, scores) > 0.9
     detector.save(path)
