@@ -20,7 +20,8 @@ class Backend(Protocol):
     def expect(self, circuits: int, tasks: int) -> None:
         """Announce the work to come, so that a paid device asks for leave once."""
 
-    def run(self, task: Task) -> np.ndarray: ...
+    def run(self, task: Task) -> np.ndarray:
+        """x"""
 
 
 class Exact:

@@ -14,8 +14,7 @@ from flawlight.circuits.loaders import Loader, LoaderKind
 from flawlight.circuits.programs import Program, unary_program, variational_program
 from flawlight.errors import InputError
 from flawlight.kernels import variational
-from flawlight.kernels.givens import plan, rotate
-from flawlight.kernels.wiring import wiring
+from flawlight.kernels.givens import rotated
 
 Outcomes = tuple[np.ndarray, np.ndarray]
 """One circuit's distinct outcomes as (outcome, wire) bits, and the share of the shots that gave each."""
@@ -55,15 +54,9 @@ class UnaryTask:
         return Loader(self.loader, self.circuit.wires).angles(self.inputs)
 
     def ideal(self) -> np.ndarray:
-        n = self.circuit.wires
-        every = np.arange(n, dtype=np.int32)
-        steps, states = plan(self.circuit.pairs, every, n, False), self.inputs / self._loaded[1][:, None]
-        y = np.array(
-            [
-                states @ rotate(np.cos(one), np.sin(one), steps, every, n).T
-                for one in self.angles.astype(float)
-            ]
-        )
+        """Return the exact shares."""
+        n, states = self.circuit.wires, self.inputs / self._loaded[1][:, None]
+        y = np.array([rotated(self.circuit.code, states, one) for one in self.angles.astype(float)])
         return (
             np.stack([(y + sign / np.sqrt(n)) / 2 for sign in (1, -1)] if self.signed else [y], axis=2) ** 2
         )
@@ -92,14 +85,11 @@ class UnaryTask:
         y = shares[..., 0, :] - shares[..., 1, :] if self.signed else np.sqrt(shares[..., 0, :].clip(0))
         lengths = np.linalg.norm(y, axis=-1, keepdims=True)
         if not lengths.all():
-            cause = (
-                "was kept by post-selection"
-                if not self.kept(shares).all()
-                else "pattern showed any direction"
-            )
-            raise InputError(
-                f"no shot {cause} in one of the circuits; use more shots or a less noisy back end"
-            )
+            if self.kept(shares).all():
+                cause = "the shots of one circuit cancelled out, which leaves its output with no direction"
+            else:
+                cause = "no shot was kept by post-selection in one of the circuits"
+            raise InputError(f"{cause}; use more shots or a less noisy back end")
         return y / lengths * self._loaded[1][:, None]
 
     @staticmethod
@@ -116,7 +106,7 @@ class ExpectationTask:
     inputs: np.ndarray
     """(input, wire), as angles."""
     angles: np.ndarray
-    """(setting, layer, wire)."""
+    """(setting, layer, rotation)."""
 
     @property
     def qubits(self) -> int:
@@ -135,15 +125,15 @@ class ExpectationTask:
 
     def sampled(self, shots: int, rng: np.random.Generator) -> np.ndarray:
         """Whole outcomes are drawn, so the wires' errors are correlated as they are on a device."""
-        wires, z = wiring(self.ansatz), np.empty((len(self.angles), *self.inputs.shape))
-        step = max(_AMPLITUDES_AT_ONCE >> wires.width, 1)
+        bits, z = variational.wire_bits(self.ansatz), np.empty((len(self.angles), *self.inputs.shape))
+        step = max(_AMPLITUDES_AT_ONCE >> (bits.max() + 1), 1)
         for setting, angles in enumerate(self.angles):
             for start in range(0, len(self.inputs), step):
                 states = variational.expectations(
                     self.ansatz, self.inputs[start : start + step], angles, keep_states=True
                 )[1]
                 shares = _sample(states.astype(float) ** 2, shots, rng)
-                for wire in np.argsort(-wires.bits):  # the top bit first
+                for wire in np.argsort(-bits):  # the top bit first
                     low, high = np.split(shares, 2, axis=1)
                     z[setting, start : start + step, wire], shares = (low - high).sum(axis=1), low + high
         return z
