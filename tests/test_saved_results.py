@@ -387,7 +387,7 @@ def test_a_shape_is_judged_after_loading_and_its_findings_can_be_dismissed(tmp_p
         )
     trimesh.boolean.union(boxes).export(tmp_path / "plate.stl")
     density[36:40, 12:20, 40:48], density[16:20, 36:46, 34:44] = 1, 0
-    zone = {"frame": "part", "box": {"y": ["3 mm", "6 mm"], "z": ["0 mm", "3 mm"]}, "max_deviation": "0.3 mm"}
+    zone = {"frame": "part", "box": {"y": ["3 mm", "6 mm"], "z": ["0 mm", "3 mm"]}, "min_wall": "1 mm"}
     rules = {"max_deviation": "0.2 mm", "zones": {"thin": zone}}
     scan = Volume(scanned(density, 0.01), (VOXEL,) * 3)
     fresh = VolumeDetector(detector="contrast").inspect(scan, cad=tmp_path / "plate.stl", rules=rules)

@@ -132,7 +132,7 @@ def test_a_finding_has_its_true_size_and_depth(chip):
         ({"max_deviation": "0.5 mm"}, "reject"),
         ({"max_deviation": "1 mm"}, "accept"),
         ({"max_deviation": "1 mm", "max_diameter": "0.5 mm", "max_count": 0}, "accept"),
-        ({"max_deviation": "1 mm", "min_wall": "0.4 mm"}, "accept"),
+        ({"max_deviation": "1 mm", "min_wall": "0.3 mm"}, "accept"),  # the cavity lies 0.38 mm deep
         ({"max_deviation": "1 mm", "min_wall": "0.6 mm"}, "reject"),
         ({"max_deviation": "0.75 mm"}, "review"),  # within the interval of the chip's depth
     ],
@@ -149,6 +149,13 @@ def test_smooth_walls_are_measured_without_bias(inspect):
     for measured, true in ((skin.deviation, 0.8), (skin.thickness, 5.8)):
         assert measured[face].mean() / VOXEL == pytest.approx(true, abs=0.1)
         assert measured[face].std() / VOXEL < 0.2
+
+
+def test_the_wall_under_a_notch_is_measured(inspect):
+    notched = cut(lambda p: np.maximum(8 + np.abs(p[0] - 8) - p[2], p[2] - 14) / 2**0.5)
+    result = inspect(scan(notched, 8), rules={"max_deviation": "1 mm", "min_wall": "0.3 mm"})
+    deviation, wall, _ = result.judgement.checks
+    assert (deviation.outcome, wall.outcome != "accept", wall.value < 0.3) == ("accept", True, True)
 
 
 def test_a_zone_moves_with_the_part(inspect, chip, tmp_path):

@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from flawlight.arrays.boxes import between
-from flawlight.tiles.regions import find_regions
+from flawlight.arrays.boxes import Box, between, grown
+from flawlight.arrays.morphology import dilated
+from flawlight.tiles.regions import Marked, find_regions
 from flawlight.tiles.store import Store
 from flawlight.tiles.windows import absolute
 from flawlight.tiles.work import TILE
@@ -51,6 +52,7 @@ def compare(scan: Scan, design: Design) -> Comparison:
     # A drawing is sharp, but for its voxels' own width. The mean of references is as blurred as a scan.
     rounding = np.sqrt(max(blur**2 - 1 / 12, 0)) if design.nominal.source == "drawing" else 0
     reach = max(abs(one.offset) + _REACH * one.scatter for one in design.alignments) / voxel
+    voids = find_regions(entire.work, "open-voids", partial(_voids, entire), entire.shape)
     deviations = Deviations(
         scan=entire,
         roi=scan.roi,
@@ -59,6 +61,7 @@ def compare(scan: Scan, design: Design) -> Comparison:
         blur=max(rounding, _LEAST_BLUR),
         reach=int(np.clip(reach, MARGIN, _FARTHEST)) // 2 * 2,  # even, so that all tiles have the same cells
         step=step_for(design.cells, MOST_POINTS),
+        pits=voids.painted(voids.marked > 0),
         blanks=tuple({id(gap.mask): gap.mask for gap in scan.gaps if gap.reason == "no data"}.values()),
         limits=_limits(design, entire),
         spread=scan.work.shared("spread", partial(_in_table, design, design.nominal.spread)),
@@ -75,6 +78,14 @@ def compare(scan: Scan, design: Design) -> Comparison:
     return Comparison(
         design, deviations.shape, skin, scatter, missing, extra, _gaps(scan, design, store), blur
     )
+
+
+def _voids(scan: Scan, box: Box) -> Marked:
+    """Return the voids in the part, marked where they meet the outside."""
+    if not (scan.air.may_hold(box) and scan.part.may_hold(box) and (voids := scan[box].voids).any()):
+        return None
+    outer, inner = grown(box, 1, scan.shape)
+    return voids, dilated(~scan.part[outer])[inner]
 
 
 def _in_table(design: Design, rows: np.ndarray) -> np.ndarray:

@@ -115,12 +115,12 @@ def place(nominal: Nominal, scan: Scan, start: np.ndarray | None = None, unit: f
         lengths = " x ".join(
             f"{one:.3g}" for one in np.diff(nominal.mesh.ends.T).ravel()[::-1] * (nominal.unit or 1)
         )
-        size = (
+        far = (
             " mm, far from the part's size"
             if nominal.unit
             else ", far from the part's size in any usual unit"
         )
-        return _unlike(Design(nominal, unit, (), 0), scan, f"the shape measures {lengths}{size}")
+        return _unlike(Design(nominal, unit, (), 0), scan, f"the shape measures {lengths}{far}")
     design = max(tried, key=lambda one: min(part.share for part in one.alignments))
     return replace(design, problems=tuple(_problems(design, scan)))
 

@@ -12,6 +12,7 @@ from flawlight.arrays.filters import smoothed
 from flawlight.arrays.morphology import dilated, eroded
 from flawlight.arrays.surfaces import surface_net
 from flawlight.io.placement import Placement
+from flawlight.tiles.regions import Painter
 from flawlight.tiles.store import Arrays
 from flawlight.tiles.windows import absolute
 from flawlight.tiles.work import Shared
@@ -65,6 +66,8 @@ class Deviations:
     """The voxels within which distances are measured."""
     step: int
     """Of the clusters that the real surface is kept as."""
+    pits: Painter
+    """The voids that are open to the surface."""
     blanks: tuple[Any, ...]
     """The masks of what the scan has no data for."""
     limits: np.ndarray
@@ -79,7 +82,8 @@ class Deviations:
             return {}
         shares, expected = material_shares(view), level_set(smoothed(nominal, self.blur, 3))
         real = real_field(view.part, shares)
-        real[(real <= 0) & (eroded(view.part) | view.voids)] = 0.5  # voids in the part are defects, not shape
+        is_filled = (eroded(view.part) | view.voids) & ~dilated(self.pits[outer])
+        real[(real <= 0) & is_filled] = 0.5  # a closed void is a defect, and no part of the shape
         is_solid, is_meant, (known, beyond) = real > 0, expected > 0, self._known(view)
         grid, voxel = self.grid.shifted(corner(outer)), float(self.grid.spacing.max())
         net, reach = surface_net(real), self.reach * float(self.grid.spacing.min())

@@ -17,6 +17,8 @@ from flawlight.volumes.nominal.search import dot
 MOST_POINTS = 300_000
 """A larger surface is kept with its points merged, so that memory does not grow with the scan."""
 
+_HEAD = 0.5  # voxels that take a ray clear of the faces at its own vertex
+_ASIDE = np.array([0.0013, 0.0017, 0.0019])  # voxels: a ray exactly along the grid would slip between faces
 _SQUARE = 0.8  # the least cosine between a wall's two faces, and between each and its nominal face
 
 
@@ -65,13 +67,16 @@ class Skin:
 def _thickness(mesh: Mesh, normals: np.ndarray, meant: np.ndarray, voxel: float) -> np.ndarray:
     """Return the length of a ray from each vertex through the material, square to the nominal face.
 
-    Rays that start or end on the flank of a bump, or that cut across an edge, are not walls.
+    A ray that starts on the flank of a bump, or that cuts across an edge, is no wall. One that ends on the
+    flank of a notch in the opposite face is.
     """
     thickness, alike = np.full(len(normals), np.nan, np.float32), dot(normals, meant)
     outwards = np.where(np.abs(alike)[:, None] > _SQUARE, np.sign(alike)[:, None] * meant, 0)
     if len(mesh.faces) and len(starts := np.flatnonzero(outwards.any(axis=1))):
-        head = voxel / 2  # which takes a ray clear of the faces at its own vertex
-        faces, lengths = mesh.first_hits(mesh.vertices[starts] - head * outwards[starts], -outwards[starts])
-        opposed = dot(outwards[mesh.faces[faces]], outwards[starts, None]).max(axis=1) < -_SQUARE
-        thickness[starts] = np.where((faces >= 0) & opposed, lengths + head, np.nan)
+        in_voxels = Mesh.of(mesh.vertices / voxel, mesh.faces)  # libigl overlooks faces that are tiny numbers
+        heads = in_voxels.vertices[starts] - _HEAD * outwards[starts] + _ASIDE
+        faces, lengths = in_voxels.first_hits(heads, -outwards[starts])
+        ends = np.stack([outwards[mesh.faces[faces]], meant[mesh.faces[faces]]])
+        opposed = dot(ends, outwards[starts, None]).max(axis=2).min(axis=0) < -_SQUARE
+        thickness[starts] = np.where((faces >= 0) & opposed, (lengths + _HEAD) * voxel, np.nan)
     return thickness
