@@ -101,7 +101,7 @@ def test_slow_jumps_and_run_outs_are_not_cold(cell):
     table.drop("on").write_csv("in/a.csv")
     volume, said = gridded(voxel_size=cell)
     np.testing.assert_array_equal(volume.read(), truth)
-    assert "a power column would tell" in said
+    assert "Record the laser's power" in said
 
 
 def test_a_long_dim_spell_stays_cold_and_its_end_is_not_hot():

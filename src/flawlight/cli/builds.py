@@ -22,21 +22,25 @@ def meltpool(
             )
         ),
     ],
-    out: Annotated[Path, Option(metavar="VOLUME", help="Such as build.ome.zarr, for fit and inspect.")],
+    out: Annotated[Path, Option(metavar="VOLUME", help="The volume to write, such as build.ome.zarr.")],
     voxel_size: Annotated[
-        str | None, Option(metavar="LENGTH", help="Of a cell (default 100um), or of an image's pixel.")
+        str | None,
+        Option(metavar="LENGTH", help="The size of a cell (default 100um), or of an image's pixel."),
     ] = None,
     layer_thickness: Annotated[
-        str | None, Option(metavar="LENGTH", help="Where the files give layer numbers and not heights.")
+        str | None,
+        Option(metavar="LENGTH", help="The step between layers, if the files give numbers and not heights."),
     ] = None,
     unit: Annotated[
         str | None,
-        Option(metavar="LENGTH", help="Of x, y and z with none in their headings, such as um (default mm)."),
+        Option(metavar="LENGTH", help="The unit of x, y and z if their headings give none (default mm)."),
     ] = None,
     column: Annotated[
         list[str] | None,
         Option(
-            metavar="ROLE=NAME", help="Such as signal=Photodiode. Roles: x, y, z, layer, signal, laser, on."
+            metavar="ROLE=NAME",
+            help="Which column has a role, such as signal=Photodiode. The roles are x, y, z, layer, signal, "
+            "laser and on.",
         ),
     ] = None,
     decimal: Annotated[
@@ -48,27 +52,30 @@ def meltpool(
         bool, Option("--watch", help="Inspect each layer as it is finished.", rich_help_panel=_WATCHING)
     ] = False,
     model: Annotated[
-        Path | None, Option(help="From fit, on an earlier build.", rich_help_panel=_WATCHING)
+        Path | None, Option(help="A model that was fitted on an earlier build.", rich_help_panel=_WATCHING)
     ] = None,
     report: Annotated[
         Path | None,
         Option(
             metavar="DIR",
-            help="For the final inspection (default: beside the volume).",
+            help="Where the final report goes (default: beside the volume).",
             rich_help_panel=_WATCHING,
         ),
     ] = None,
     layers: Annotated[
-        int | None, Option(min=2, help="The build ends after this many.", rich_help_panel=_WATCHING)
+        int | None, Option(min=2, help="The build ends after this many layers.", rich_help_panel=_WATCHING)
     ] = None,
     patience: Annotated[
         float,
         Option(
-            min=0, metavar="SECONDS", help="Or after this long with no change.", rich_help_panel=_WATCHING
+            min=0,
+            metavar="SECONDS",
+            help="The build ends if no file changes for this long.",
+            rich_help_panel=_WATCHING,
         ),
     ] = 1800,
 ) -> None:
-    """Turn melt-pool samples into a volume."""
+    """Turn melt-pool data into a volume that can be inspected, or watch a running build."""
     if watch != bool(model):
         raise InputError(
             "--watch and --model go together; to inspect a finished build, run inspect on its volume"

@@ -11,7 +11,7 @@ from flawlight.cli.terminal import printable
 
 
 def info(
-    scan: Annotated[Path, Argument(help=options.FORMATS)],
+    scan: Annotated[Path, Argument(help=f"The scan. {options.FORMATS}")],
     as_json: Annotated[bool, Option("--json", help="Print the same as JSON.")] = False,
     voxel_size: options.VoxelSize = None,
     dataset: options.Dataset = None,
@@ -26,7 +26,7 @@ def info(
     volume = options.opener(locals())(scan)
     sources = {"origin": "none in the file"} | dict(volume.sources)
     if not volume.spacing:
-        sources["voxel size"] = "the file gives none with a unit; give --voxel-size"
+        sources["voxel size"] = "not in the file, or has no unit; give --voxel-size"
     unit, kind = "mm" if volume.spacing else "voxel", volume.data.dtype
     if as_json:
         facts = {

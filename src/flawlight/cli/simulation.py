@@ -48,27 +48,42 @@ def demo(
 
 def simulate(
     out: Annotated[Path, Option(metavar="DIR", help="Where scans/, masks/ and truth.csv go.")],
-    count: Annotated[int, Option(min=1, max=10_000, help="How many parts.")] = 1,
+    count: Annotated[int, Option(min=1, max=10_000, help="How many parts to make.")] = 1,
     part: Annotated[
         str | None,
-        Option(help="block, cylinder, channels, fins, cavity or printed. By default the first four in turn."),
+        Option(
+            help="The shape: block, cylinder, channels, fins, cavity or printed. By default the first four "
+            "take turns."
+        ),
     ] = None,
     design: Annotated[
         int | None, Option(min=0, help="With --part printed, make every part to this one design.")
     ] = None,
-    defects: Annotated[int, Option(min=0, max=100_000, help="In each part. 0 makes sound parts.")] = 30,
-    size: Annotated[int, Option(help="Voxels along each side, 32 to 384.")] = 96,
-    voxel_size: Annotated[str, Option(metavar="LENGTH", help="Recorded in the files.")] = "20um",
+    defects: Annotated[
+        int, Option(min=0, max=100_000, help="How many defects each part has. 0 makes sound parts.")
+    ] = 30,
+    size: Annotated[int, Option(help="The voxels along each side, from 32 to 384.")] = 96,
+    voxel_size: Annotated[
+        str, Option(metavar="LENGTH", help="The voxel size to record in the files.")
+    ] = "20um",
     photons: Annotated[
-        float | None, Option(min=1, max=1e12, help="More means less noise (default 100000).")
+        float | None,
+        Option(
+            min=1,
+            max=1e12,
+            help="The photons for each detector pixel. More means less noise (default 100000).",
+        ),
     ] = None,
-    seed: Annotated[int, Option(min=0, help="Of the first part. The others count on from it.")] = 0,
+    seed: Annotated[int, Option(min=0, help="The first part's seed. Each further part takes the next.")] = 0,
     meltpool: Annotated[
-        bool, Option("--meltpool", help="Make one build's layer files, with --size layers, instead.")
+        bool,
+        Option(
+            "--meltpool", help="Make the melt-pool files of one build of --size layers, in place of scans."
+        ),
     ] = False,
     force: options.Force = False,
 ) -> None:
-    """Make CT scans of printed parts, or a build's melt-pool data, with exact truth."""
+    """Make CT scans of printed parts, or a build's melt-pool data, whose defects are known exactly."""
     if meltpool:
         from flawlight.simulate.build import simulate_build
 

@@ -20,6 +20,13 @@ def reading(name: object, what: str) -> Iterator[None]:
     """Report an error from the operating system or from a decoder as a fault of the file.
 
     Any other error is a fault of the program, and is raised as it is.
+
+    Args:
+        name: The file that is read inside the block.
+        what: What is read from it, such as "the header".
+
+    Raises:
+        InputError: In place of such an error.
     """
     try:
         yield
@@ -39,7 +46,15 @@ def reading(name: object, what: str) -> Iterator[None]:
 
 @contextmanager
 def expecting(name: object, what: str) -> Iterator[None]:
-    """Report a missing or odd entry as a fault of the file. Use it only around looking entries up."""
+    """Report a missing or odd entry as a fault of the file. Use it only around looking entries up.
+
+    Args:
+        name: The file that the entries came from.
+        what: What they describe, such as "its tags".
+
+    Raises:
+        InputError: In place of a failed look-up, or of any error that `reading` reports.
+    """
     try:
         with reading(name, what):
             yield

@@ -15,19 +15,34 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]  # the last can 
 
 
 def plain_key(text: str) -> str:
+    """Return a key in lower case, without spaces or underscores, so that spellings compare equal."""
     return re.sub(r"[\s_]", "", text).lower()
 
 
 @dataclass(frozen=True)
 class Section:
+    """One `[section]` of a header.
+
+    Attributes:
+        path: The header's file, for messages.
+        name: The section's name as a `plain_key`. It is empty for the lines before the first section.
+        values: The text of each entry, under its `plain_key`.
+    """
+
     path: Path
     name: str
     values: dict[str, str]
 
     def get(self, key: str, default: str = "") -> str:
+        """Return the text under `key`, or `default` if the section has none."""
         return self.values.get(plain_key(key), default)
 
     def text(self, key: str) -> str:
+        """Return the text under `key`.
+
+        Raises:
+            InputError: If the entry is missing or empty.
+        """
         if not self.get(key):
             raise InputError(
                 f"{self.path}: has no {key}{f' in [{self.name}]' if self.name else ''}; export it again"
@@ -35,7 +50,16 @@ class Section:
         return self.get(key)
 
     def numbers(self, key: str, count: int, default: str = "") -> list[float]:
-        """Separated by spaces, so a comma can only be a decimal one."""
+        """Return the numbers under a key. Spaces separate them, so a comma marks decimals.
+
+        Args:
+            key: The entry's name.
+            count: How many numbers it must hold.
+            default: The text to read if the entry is missing.
+
+        Raises:
+            InputError: If the entry is missing and has no default, or does not hold `count` numbers.
+        """
         text = self.get(key) or default or self.text(key)
         try:
             numbers = [float(word.replace(",", ".")) for word in text.split()]
@@ -47,7 +71,12 @@ class Section:
 
 
 def sections(path: Path, content: bytes | None = None) -> list[Section]:
-    """Every [section] in order, after a nameless one for the lines before the first."""
+    """Return a header's sections in order, starting with a nameless one for the lines before the first.
+
+    Args:
+        path: The header's file.
+        content: Its bytes, if they have been read already.
+    """
     if content is None:
         with path.open("rb") as file:
             content = file.read(LONGEST_HEADER)
@@ -67,7 +96,7 @@ def decoded(content: bytes) -> str:
 
 
 def detected(content: bytes) -> tuple[str, str]:
-    """Return the text and the name of its encoding."""
+    """Return the text that a file's bytes hold, and the name of its encoding."""
     # Units and symbols do not look like prose, so the library is told to judge only whether the bytes fit.
     match = charset_normalizer.from_bytes(
         content,
@@ -81,6 +110,11 @@ def detected(content: bytes) -> tuple[str, str]:
 
 
 def named(found: list[Section], name: str) -> Section:
+    """Return the first of the sections `found` that is called `name`.
+
+    Raises:
+        InputError: If there is none.
+    """
     for section in found:
         if section.name == plain_key(name):
             return section
@@ -88,7 +122,16 @@ def named(found: list[Section], name: str) -> Section:
 
 
 def beside(header: Path, *names: str) -> Path:
-    """The first of `names` in the header's folder, in any letter case. Stale Windows folders are ignored."""
+    """Find a file that a header refers to, in the header's own folder.
+
+    Args:
+        header: The header's file.
+        *names: The names to try in turn, in any letter case. A folder in a name is ignored, since it is often
+            that of the Windows machine that wrote the header.
+
+    Returns:
+        The first file that exists, or else the path that the first name would have.
+    """
     present = {path.name.lower(): path for path in header.parent.iterdir()}
     wanted = [PureWindowsPath(name).name for name in names if name]
     for name in wanted:

@@ -21,7 +21,15 @@ _WRONG_KIND = {
 
 
 def check_model_target(path: Path, force: bool) -> None:
-    """Refuse now what would be refused after the learning is done."""
+    """Check that a model can be written, before any time is spent on learning it.
+
+    Args:
+        path: The model's file.
+        force: Whether an earlier model there may be replaced.
+
+    Raises:
+        InputError: If the path is a folder, cannot be written, or holds a file that may not be replaced.
+    """
     check_writable(path.parent)
     if path.is_dir():
         raise InputError(f"{path}: is a folder; name a file for the model, such as model.safetensors")
@@ -34,12 +42,35 @@ def check_model_target(path: Path, force: bool) -> None:
 
 
 def write_model(path: Path, description: dict, arrays: dict[str, np.ndarray], force: bool) -> None:
+    """Write a model file, whole or not at all.
+
+    Args:
+        path: The file to write.
+        description: Everything but the arrays. It must be fit for JSON, and give the model's `kind`.
+        arrays: The arrays by name.
+        force: Whether an earlier model there may be replaced.
+
+    Raises:
+        InputError: If the file cannot be written or may not be replaced.
+    """
     check_model_target(path, force)
     header = {"format_version": FORMAT_VERSION, **description, "sha256": model_checksum(description, arrays)}
     write_file(path, safetensors.numpy.save(arrays, {"flawlight": json.dumps(header)}))
 
 
 def read_model(path: Path, kind: str) -> tuple[dict, dict[str, np.ndarray]]:
+    """Read a model file, and check it against its checksum.
+
+    Args:
+        path: The file to read.
+        kind: The kind of model that is wanted: "volume" or "image".
+
+    Returns:
+        The description and the arrays, as `write_model` took them.
+
+    Raises:
+        InputError: If the file is missing, damaged, of the other kind, or from a newer Flawlight.
+    """
     if not path.is_file():
         raise InputError(f"{path}: no such model file")
     with reading(path, "the model"), safetensors.safe_open(path, "numpy") as file:
@@ -63,6 +94,7 @@ def read_model(path: Path, kind: str) -> tuple[dict, dict[str, np.ndarray]]:
 
 
 def model_checksum(description: dict, arrays: dict[str, np.ndarray]) -> str:
+    """Return the SHA-256 of a model's description and arrays, which is the same on any machine."""
     digest = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
     for name, array in sorted(arrays.items()):
         digest.update(name.encode() + array.astype(array.dtype.newbyteorder("<")).tobytes())

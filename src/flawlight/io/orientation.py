@@ -15,7 +15,13 @@ _UPRIGHT = {
 
 
 def oriented(array: Any, orientation: int, rows: int = -2) -> Any:
-    """Return images with their first row at the top. `rows` is their axis, and the columns' is the next."""
+    """Return images turned or mirrored so that their first row is at the top.
+
+    Args:
+        array: One image or a stack, as a NumPy or Dask array.
+        orientation: The tag's value, from 1 to 8. Any other leaves the images as they are.
+        rows: The axis of the rows. The next axis is that of the columns.
+    """
     transpose, down, across = _UPRIGHT.get(orientation, (0, 1, 1))
     array = array.swapaxes(rows, rows + 1) if transpose else array
     return array[*[slice(None)] * (rows % array.ndim), ::down, ::across]

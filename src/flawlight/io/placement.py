@@ -12,9 +12,10 @@ import numpy as np
 class Placement:
     """The map from a voxel's (z, y, x) index to its (z, y, x) position, on the axes that ITK and DICOM use.
 
-    >>> mirrored = Placement(np.diag([2.0, 2.0, -2.0]), np.array([0.0, 0.0, 10.0]))
-    >>> mirrored.position([1, 0, 3]).tolist(), mirrored.index([2, 0, 4]).tolist()
-    ([2.0, 0.0, 4.0], [1.0, 0.0, 3.0])
+    Examples:
+        >>> mirrored = Placement(np.diag([2.0, 2.0, -2.0]), np.array([0.0, 0.0, 10.0]))
+        >>> mirrored.position([1, 0, 3]).tolist(), mirrored.index([2, 0, 4]).tolist()
+        ([2.0, 0.0, 4.0], [1.0, 0.0, 3.0])
     """
 
     steps: np.ndarray
@@ -26,22 +27,33 @@ class Placement:
 
     @staticmethod
     def from_xyz(steps: Any, origin: Any, units: Sequence[str] | None = None) -> "Placement":
-        """Return the placement that a header gives with x first, as most formats do."""
+        """Return the placement that a header gives with x first, as most formats do.
+
+        Args:
+            steps: The (x, y, z) move from one voxel to the next, along each axis of the file from the
+                fastest.
+            origin: The (x, y, z) of the first voxel's centre.
+            units: The units of x, y and z, if the header names them.
+        """
         named = tuple(units[::-1]) if units else None
         return Placement(np.array(steps, float)[::-1, ::-1], np.array(origin, float)[::-1], named)
 
     @property
     def spacing(self) -> np.ndarray:
+        """The distance between voxel centres along each axis of the array."""
         return np.linalg.norm(self.steps, axis=1)
 
     @property
     def direction(self) -> np.ndarray:
+        """A row for each axis of the array: the unit vector along it."""
         return self.steps / self.spacing[:, None]
 
     def position(self, indices: Any) -> np.ndarray:
+        """Return the (z, y, x) positions of one or more (z, y, x) voxel indices."""
         return np.asarray(indices) @ self.steps + self.origin
 
     def index(self, positions: Any) -> np.ndarray:
+        """Return the (z, y, x) voxel indices of one or more (z, y, x) positions, without rounding."""
         return (np.asarray(positions) - self.origin) @ np.linalg.inv(self.steps)
 
     def shifted(self, first: Any) -> "Placement":
@@ -81,9 +93,11 @@ class Placement:
         return np.asarray(positions) @ self.direction.T * signs
 
     def as_json(self) -> dict[str, Any]:
+        """Return the placement as lists that JSON can hold."""
         return {"steps": self.steps.tolist(), "origin": self.origin.tolist(), "units": self.units}
 
     @staticmethod
     def from_json(entry: dict[str, Any]) -> "Placement":
+        """Return the placement that `as_json` described."""
         steps, origin = np.array(entry["steps"], float), np.array(entry["origin"], float)
         return Placement(steps.reshape(3, 3), origin.reshape(3), entry["units"] and tuple(entry["units"]))

@@ -26,6 +26,8 @@ _SHORTEST, _LONGEST = 1e-6, 1e6  # millimetres or voxels: a nanometre, and a kil
 
 
 class Length(NamedTuple):
+    """A length as a user gave it: its value, its kind of unit, and the text that it was read from."""
+
     value: float
     metric: bool
     """Whether the value is in millimetres, or else in voxels."""
@@ -33,21 +35,25 @@ class Length(NamedTuple):
 
 
 def millimetres_in(unit: str) -> float | None:
-    """How many millimetres one `unit` is, or None if it is not a length."""
+    """Return how many millimetres one `unit` is, or None if it is not a unit of length."""
     return _MILLIMETRES.get(unicodedata.normalize("NFKC", unit).strip().lower().removesuffix("s"))
 
 
 def read_length(text: str, unit: str = "", *, doubted: str = ",") -> Length:
-    """Return a length of either sign, or raise a ValueError that says what is wrong with it.
+    """Read a length of either sign, in a metric unit, inches or voxels.
 
     Args:
-        text: A number and its unit, which may be voxels.
+        text: A number and its unit.
         unit: The unit of a number that has none.
         doubted: The marks that may group thousands here, so that a number such as 1,200 is refused. A point
             in millimetres or a larger unit always marks decimals.
 
-    >>> read_length("0,3 cm").value, read_length("-5 voxels").metric
-    (3.0, False)
+    Raises:
+        ValueError: If the text is not a length, is ambiguous, or is outside 1 nm to 1,000 m.
+
+    Examples:
+        >>> read_length("0,3 cm").value, read_length("-5 voxels").metric
+        (3.0, False)
     """
     match = _LENGTH.fullmatch(text.strip().replace("\u2212", "-"))
     unit = (match[3] or unit) if match else ""
@@ -69,7 +75,16 @@ def read_length(text: str, unit: str = "", *, doubted: str = ",") -> Length:
 
 
 def parse_length(text: str, name: str, unit: str = "") -> float:
-    """Return the millimetres in an option's positive length. `unit` is that of a number that has none."""
+    """Return the millimetres in an option that gives a positive length.
+
+    Args:
+        text: The option's value, such as "40um".
+        name: What the length is, for a message.
+        unit: The unit of a number that has none.
+
+    Raises:
+        InputError: If the text is not a positive length, or is in voxels.
+    """
     try:
         length = read_length(text, unit)
     except ValueError as error:
@@ -80,15 +95,31 @@ def parse_length(text: str, name: str, unit: str = "") -> float:
 
 
 def parse_unit(text: str, name: str) -> float:
-    """Return the millimetres in a unit that is given by its name, such as um, or as a length."""
+    """Return the millimetres in a unit that is given by its name, such as um, or as a length.
+
+    Args:
+        text: The option's value, such as "um" or "0.01mm".
+        name: What the unit is for, for a message.
+
+    Raises:
+        InputError: If the text is neither.
+    """
     return millimetres_in(text) or parse_length(text, name)
 
 
 def parse_voxel_size(text: str) -> Spacing:
-    """One length, or three in z, y, x order. The unit is never guessed.
+    """Return a voxel size as (z, y, x) in millimetres.
 
-    >>> parse_voxel_size("20um"), parse_voxel_size("50 µm, 0.02 mm, 0.02 mm")
-    ((0.02, 0.02, 0.02), (0.05, 0.02, 0.02))
+    Args:
+        text: One length, or three in z, y, x order. The unit is never guessed, but the last length's serves
+            for any before it that has none.
+
+    Raises:
+        InputError: If the text is not one or three positive lengths.
+
+    Examples:
+        >>> parse_voxel_size("20um"), parse_voxel_size("50 µm, 0.02 mm, 0.02 mm")
+        ((0.02, 0.02, 0.02), (0.05, 0.02, 0.02))
     """
     parts = text.split(",")
     if len(parts) in (1, 3):
@@ -103,10 +134,18 @@ def parse_voxel_size(text: str) -> Spacing:
 
 
 def parse_share(text: str, name: str) -> float:
-    """A share from 0 to 1, written as a fraction or with a percent sign.
+    """Return a share from 0 to 1.
 
-    >>> parse_share("0.01", "rate"), parse_share("2,5 %", "rate")
-    (0.01, 0.025)
+    Args:
+        text: A fraction, or a number with a percent sign.
+        name: What the share is, for a message.
+
+    Raises:
+        InputError: If the text is neither, or is out of range.
+
+    Examples:
+        >>> parse_share("0.01", "rate"), parse_share("2,5 %", "rate")
+        (0.01, 0.025)
     """
     number = text.strip().replace(",", ".")
     try:
@@ -114,5 +153,5 @@ def parse_share(text: str, name: str) -> float:
     except ValueError:
         share = -1
     if not 0 <= share <= 1:
-        raise InputError(f"{name}: {text!r} is not a share; write it as 0.05 or 5%")
+        raise InputError(f"{name}: {text!r} is not a share from 0 to 100 %; write it as 0.05 or 5%")
     return share

@@ -25,7 +25,15 @@ _SLAB = 1 << 24  # voxels
 
 
 def check_shape(name: object, shape: Sequence[int]) -> None:
-    """Readers call this on a header's claim, before anything is allocated."""
+    """Check that a shape is that of a scan. Readers call this before they allocate anything.
+
+    Args:
+        name: The scan's name, for a message.
+        shape: The (z, y, x) sides that its header claims.
+
+    Raises:
+        InputError: If the shape is empty, is not three-dimensional, or is past the limits.
+    """
     shape = tuple(map(int, shape))
     if min(shape, default=1) < 1:
         raise InputError(f"{name}: is empty (shape {shape})")
@@ -43,10 +51,16 @@ def check_shape(name: object, shape: Sequence[int]) -> None:
 
 @dataclass(frozen=True)
 class Volume:
-    """Grey values in (z, y, x) order, as a NumPy array or a lazy one.
+    """A scan's grey values in (z, y, x) order, with where they lie in space.
 
-    >>> Volume(np.zeros((4, 5, 6)), spacing=(0.05, 0.02, 0.02)).shape
-    (4, 5, 6)
+    `open_volume` makes one from a file. Make one yourself to give an array its voxel size.
+
+    Raises:
+        InputError: If the data are not three-dimensional grey values, or the other fields do not fit them.
+
+    Examples:
+        >>> Volume(np.zeros((4, 5, 6)), spacing=(0.05, 0.02, 0.02)).shape
+        (4, 5, 6)
     """
 
     data: Any
@@ -95,6 +109,7 @@ class Volume:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The number of voxels along z, y and x."""
         return tuple(self.data.shape)
 
     @property
@@ -109,7 +124,11 @@ class Volume:
         return "mm" if self.spacing else "voxels"
 
     def read(self) -> np.ndarray:
-        """All the voxels, in this machine's byte order."""
+        """Return all the voxels as one NumPy array, in this machine's byte order.
+
+        Raises:
+            InputError: If there are more than 2^30 voxels, or the file cannot be read.
+        """
         check_fits(self.name, self.shape)
         native = self.data.dtype.newbyteorder("=")
         if isinstance(self.data, np.ndarray):
@@ -121,6 +140,7 @@ class Volume:
 
 
 def slab_depth(shape: Sequence[int]) -> int:
+    """Return how many slices of a scan of this `shape` to read at a time."""
     return max(_SLAB // (shape[1] * shape[2]), 1)
 
 
@@ -128,6 +148,16 @@ def slabs(data: Any, name: str) -> Iterator[tuple[slice, np.ndarray]]:
     """Yield the voxels in order, some slices at a time, in this process and in its byte order.
 
     A lazy array is read in whole chunks along z where they fit, so that none is decoded twice.
+
+    Args:
+        data: A NumPy or Dask array in (z, y, x) order.
+        name: The scan's name, for a message.
+
+    Yields:
+        The range of slices, and their voxels.
+
+    Raises:
+        InputError: If the voxels cannot be read.
     """
     count, depth, chunk = data.shape[0], slab_depth(data.shape), getattr(data, "chunksize", (1,))[0]
     depth = min(max(depth // chunk, 1) * chunk, 8 * depth)
@@ -140,14 +170,19 @@ def slabs(data: Any, name: str) -> Iterator[tuple[slice, np.ndarray]]:
 
 
 def check_fits(name: str, shape: Sequence[int]) -> None:
+    """Check that the volume `name` is small enough to be held in memory whole.
+
+    Raises:
+        InputError: If `shape` has more than `MAX_VOXELS`.
+    """
     if math.prod(shape) > MAX_VOXELS:
         raise InputError(
-            f"{name}: has {math.prod(shape):,} voxels, and for holding a volume in memory the limit is "
+            f"{name}: has {math.prod(shape):,} voxels, but this step holds it in memory, where the limit is "
             f"{MAX_VOXELS:,}; crop it or split it"
         )
 
 
 def triple(values: Any, digits: int = 7) -> Spacing:
-    """Three plain floats, without the noise that single precision or a change of unit leaves."""
+    """Return three floats rounded to `digits`, which drops the noise of single precision or of a unit."""
     z, y, x = (float(f"{value:.{digits}g}") + 0.0 for value in values)
     return z, y, x

@@ -1,4 +1,4 @@
-"""Melt-pool data: a finished build to a volume, and a running one to indications."""
+"""Grid a finished build's melt-pool data, or watch a running build for indications."""
 
 import json
 import os
@@ -42,7 +42,13 @@ def gridding(
     columns: Mapping[str, str] | None = None,
     decimal: str | None = None,
 ) -> Gridding:
-    """Layers that have no heights are `layer_thickness` apart, or else the voxel size's z."""
+    """Return the settings for gridding, from a user's options. `grid_meltpool` describes each of them.
+
+    Layers that have no heights are `layer_thickness` apart, or else the z of `voxel_size`.
+
+    Raises:
+        InputError: If an option cannot be read.
+    """
     z, y, x = parse_voxel_size(voxel_size) if voxel_size else (None, 0, 0)
     thickness = parse_length(layer_thickness, "the layer thickness") if layer_thickness else z
     factor = parse_unit(unit, "the unit") if unit else None
@@ -53,6 +59,7 @@ def gridding(
 
 
 def build_folder(out: Path, force: bool) -> OutputFolder:
+    """Return the output folder for a gridded build. `force` allows an earlier one to be replaced."""
     return OutputFolder(out, "build", ("0", "labels", ".zattrs", ".zgroup"), force)
 
 
@@ -69,7 +76,7 @@ def grid_meltpool(
     progress: Progress = silent,
     warn: Callable[[str], None] = warnings.warn,
 ) -> tuple[Volume, list[int]]:
-    """Write a build as OME-Zarr.
+    """Turn a build's melt-pool samples into an OME-Zarr volume that can be inspected.
 
     Args:
         samples: A table, a multi-page TIFF, or a folder of tables or layer images.
@@ -80,11 +87,14 @@ def grid_meltpool(
         columns: Headings by their roles, such as {"signal": "Photodiode"}.
         decimal: "point" or "comma", where a table's numbers do not show which marks the decimals.
         force: Whether to replace an earlier build in `out`.
-        progress: Is told how far the work is.
-        warn: Is told of whatever was left out or could not be judged. The volume records it too.
+        progress: Told each stage's name, and how much of it is done.
+        warn: Told of whatever was left out or could not be judged. The volume records it too.
 
     Returns:
         The volume, and the numbers of any layers that are missing.
+
+    Raises:
+        InputError: If a file or an option cannot be used, or `out` may not be replaced.
     """
     how = gridding(voxel_size, layer_thickness, unit, columns, decimal)
     folder = build_folder(Path(out), force)
@@ -112,10 +122,27 @@ def watch_meltpool(
     every: float = 2,
     warn: Callable[[str], None] = warnings.warn,
 ) -> Volume:
-    """`tell` gets each indication once, a few layers after its cause. Ends by writing the volume.
+    """Inspect a build's layers as their files appear, and write its volume when it ends.
 
-    The build is over after `layers` layers, after `patience` seconds with no change, or at Ctrl-C.
-    The last of `layers` must be as large as those before it, and unchanged for as long as two of them took.
+    The build ends after `layers` layers, after `patience` seconds with no change, or at Ctrl-C. The last of
+    `layers` must be as large as those before it, and unchanged for as long as two of them took.
+
+    Args:
+        source: The folder that the layer files appear in.
+        out: The volume to write. It also holds the work so far, from which a later call carries on.
+        how: The settings for gridding.
+        detector: A detector that was fitted on an earlier build.
+        tell: Gets each indication's row once, a few layers after its cause.
+        layers: How many layers the build will have, if that is known.
+        patience: The seconds with no change after which the build is taken to have ended.
+        every: The seconds between looks at the folder.
+        warn: Told of whatever was left out or could not be judged.
+
+    Returns:
+        The whole build.
+
+    Raises:
+        InputError: If `source` is not a folder, or a file in it cannot be used.
     """
     if not source.is_dir():
         raise InputError(

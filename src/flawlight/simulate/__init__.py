@@ -1,4 +1,4 @@
-"""CT scans of simulated parts, with exact truth."""
+"""Simulated CT scans and melt-pool data, whose defects are known exactly."""
 
 from flawlight.simulate.parts import PartKind, part_drawing
 from flawlight.simulate.phantom import Simulation, simulate_scan

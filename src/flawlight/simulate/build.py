@@ -13,7 +13,7 @@ from flawlight.io.outputs import OutputFolder
 from flawlight.io.tables import write_csv
 
 THICKNESS = 0.04
-"""Millimetres, as are all the lengths here."""
+"""The thickness of a layer in millimetres, which is the unit of every length here."""
 
 _HATCH, _STEP, _STRIPE = 0.1, 0.035, 4.0
 _LASERS = (1.0, 1.18)
@@ -31,7 +31,10 @@ class Build:
     seed: int
 
     def layer(self, number: int) -> pl.DataFrame:
-        """Layers count from 1. The hatch turns by 67 degrees from each to the next."""
+        """Return the samples of the layer `number`, counted from 1, in time order.
+
+        The columns are x, y, z, signal and laser. The hatch turns by 67 degrees from each layer to the next.
+        """
         rng, tables = np.random.default_rng([self.seed, number]), []
         tilt = np.random.default_rng(self.seed).normal(0, 0.012, 2)
         for laser, (centre, outer, inner) in enumerate(_parts(number), 1):
@@ -67,6 +70,15 @@ class Build:
         return pl.concat(tables)
 
     def write(self, out: Path, force: bool = False) -> None:
+        """Write a CSV file for each layer into layers/, and the faults as truth.csv.
+
+        Args:
+            out: The folder to write.
+            force: Whether to replace an earlier simulation there.
+
+        Raises:
+            InputError: If the folder cannot be written, or holds files that may not be replaced.
+        """
         with OutputFolder(out, "simulation", ("layers", "truth.csv"), force).writing() as staging:
             (staging / "layers").mkdir()
             for number in range(1, self.layers + 1):
@@ -75,11 +87,25 @@ class Build:
 
 
 def simulate_build(*, layers: int = 64, faults: int = 20, seed: int = 0) -> Build:
-    """Faults are 0.3 to 0.9 mm wide and 1 to 4 layers high, and change the signal by 15 to 45 %.
+    """Simulate a laser powder-bed build with hot and cold faults.
 
-    >>> build = simulate_build(layers=16, faults=2)
-    >>> build.layer(1).columns, len(build.faults)
-    (['x', 'y', 'z', 'signal', 'laser'], 2)
+    Faults are 0.3 to 0.9 mm wide and 1 to 4 layers high, and change the signal by 15 to 45 %.
+
+    Args:
+        layers: How many layers the build has.
+        faults: How many faults it has. 0 makes a sound build.
+        seed: Decides the faults and the noise.
+
+    Returns:
+        The build. Its samples are made only when a layer is asked for.
+
+    Raises:
+        InputError: If that many faults do not fit.
+
+    Examples:
+        >>> build = simulate_build(layers=16, faults=2)
+        >>> build.layer(1).columns, len(build.faults)
+        (['x', 'y', 'z', 'signal', 'laser'], 2)
     """
     rng = np.random.default_rng([seed, 0])
     rows: list[tuple] = []

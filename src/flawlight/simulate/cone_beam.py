@@ -13,7 +13,16 @@ from numba import njit
 def project(
     volume: np.ndarray, angles: np.ndarray, pixels: int, rows: int, spread: float, axis: np.ndarray
 ) -> np.ndarray:
-    """Return the (views, pixels, rows) line integrals of a (y, x, z) volume, by Joseph's method."""
+    """Return the (views, pixels, rows) line integrals of a (y, x, z) volume, by Joseph's method.
+
+    Args:
+        volume: The density of each voxel.
+        angles: The angle of each view, in radians.
+        pixels: The detector's width.
+        rows: The detector's height.
+        spread: One over the distance from the source to the axis.
+        axis: The rotation axis's (y, x).
+    """
     size = len(volume)
     result = np.zeros((len(angles), pixels, rows), np.float32)
     for view, angle in enumerate(angles):
@@ -39,7 +48,16 @@ def project(
 def back_project(
     sinogram: np.ndarray, angles: np.ndarray, size: int, slices: int, spread: float, axis: np.ndarray
 ) -> np.ndarray:
-    """Return the (y, x, z) sum of filtered views, each smeared back along its rays (Feldkamp's method)."""
+    """Return the (y, x, z) sum of filtered views, each smeared back along its rays (Feldkamp's method).
+
+    Args:
+        sinogram: The filtered (views, pixels, rows) measurements.
+        angles: The angle of each view, in radians.
+        size: The volume's side along y and x.
+        slices: Its side along z.
+        spread: One over the distance from the source to the axis.
+        axis: The rotation axis's (y, x).
+    """
     result = np.zeros((size, size, slices), np.float32)
     for view, angle in enumerate(angles):
         cos, sin = np.cos(angle), np.sin(angle)

@@ -13,9 +13,20 @@ from flawlight.simulate.phantom import Simulation
 
 
 def write_dataset(simulations: Iterable[Simulation], folder: Path, force: bool) -> list[str]:
-    """Write scans/NAME, masks/NAME (1 in a defect, else 0) and truth.csv. Returns the names.
+    """Write scans/NAME, masks/NAME (1 in a defect, else 0) and truth.csv.
 
     A part whose defects fill voxels only in part also gets occupancy/NAME, with the share of each voxel.
+
+    Args:
+        simulations: The parts, which are taken one at a time.
+        folder: The folder to write.
+        force: Whether to replace an earlier simulation there.
+
+    Returns:
+        The NAME of each part's files.
+
+    Raises:
+        InputError: If the folder cannot be written, or holds files that may not be replaced.
     """
     names, tables = [], []
     output = OutputFolder(folder, "simulation", ("scans", "masks", "truth.csv"), force, ("occupancy",))

@@ -36,7 +36,13 @@ class Design:
 
 
 def draw_design(design: int, points: np.ndarray, size: int) -> Design:
-    """Evaluate a design for a cube of side `size`, at (3, ...) points in voxels from the part's centre."""
+    """Return a design's signed distances at some points.
+
+    Args:
+        design: The number that picks the design.
+        points: Their (3, ...) coordinates, in voxels from the part's centre.
+        size: The side of the cube that the part is to fit.
+    """
     rng = np.random.default_rng(design)
     z, y, x = points
     deck = rng.uniform(-0.14, -0.06) * size

@@ -12,7 +12,13 @@ from skimage.graph import MCP_Geometric
 
 
 def draw_flaw(kind: str, voxels: int, rng: np.random.Generator) -> np.ndarray:
-    """A 26-connected mask of `voxels` voxels, or fewer where a loose crumb was dropped."""
+    """Return the 26-connected mask of one defect, cropped to its box.
+
+    Args:
+        kind: "pore", "lack of fusion", "inclusion" or "crack".
+        voxels: Its size. It has fewer where a loose crumb was dropped.
+        rng: Decides its shape.
+    """
     reach = int(3 + (1.3 * np.sqrt(voxels) if kind in ("crack", "lack of fusion") else 1.6 * np.cbrt(voxels)))
     points = np.moveaxis(np.indices((2 * reach + 1,) * 3), 0, -1) - reach + rng.uniform(-0.5, 0.5, 3)
     cost = _COSTS[kind](points, voxels, rng)

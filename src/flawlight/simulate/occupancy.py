@@ -43,7 +43,14 @@ class Filling:
 
 
 def fill(shape: Shape, centre: np.ndarray, radius: float, host: np.ndarray) -> Filling:
-    """Sample the largest piece of a shape that lies where the signed distance `host` is negative."""
+    """Return how much of each voxel is filled by the largest piece of a shape that lies in its host.
+
+    Args:
+        shape: The defect's shape.
+        centre: Its (z, y, x) centre in voxels.
+        radius: How far it reaches from that centre at most.
+        host: A signed distance that is negative where the defect may lie.
+    """
     low = np.maximum(centre - radius - 1, 0).astype(int)
     high = np.minimum(centre + radius + 2, host.shape).astype(int)
     voxels = np.indices(high - low).reshape(3, -1).T + low

@@ -56,7 +56,18 @@ class PrintedPart:
 def print_part(
     design: int, size: int, defects: int, voxel_size: float, rng: np.random.Generator
 ) -> PrintedPart:
-    """Make one part to a design, turned about z and tilted by up to 3 degrees about y and x."""
+    """Make one part to a design, turned about z and tilted by up to 3 degrees about y and x.
+
+    Args:
+        design: The number that picks the design.
+        size: The voxels along each side of the volume.
+        defects: How many defects to put in.
+        voxel_size: In millimetres, for the table of defects.
+        rng: Decides the pose, the roughness and the defects.
+
+    Raises:
+        InputError: If that many defects do not fit.
+    """
     pose = Rotation.from_euler("xyz", [rng.uniform(0, 360), *rng.uniform(-3, 3, 2)], degrees=True)
     grid = np.indices((size,) * 3, np.float32) - np.float32((size - 1) / 2)
     nominal = draw_design(design, np.tensordot(pose.as_matrix().astype(np.float32), grid, 1), size)

@@ -17,7 +17,14 @@ _GAP_HEIGHT = (0.8, 2.5)  # voxels: about one layer of powder
 
 
 def draw_shape(kind: str, radius: float, normal: np.ndarray, rng: np.random.Generator) -> Shape:
-    """Return a shape of this kind. A crack runs along `normal`, so that it cuts into the surface there."""
+    """Return the shape of one defect.
+
+    Args:
+        kind: "crack", "lack of fusion", "inclusion" or "pore". Any other gives a ball.
+        radius: How far it may reach from its centre, in voxels.
+        normal: The surface's normal. A crack runs along it, so that it cuts into the surface there.
+        rng: Decides the rest.
+    """
     if kind == "crack":
         across = np.cross(normal, rng.standard_normal(3))
         return _sheet(radius, across, rng.uniform(*_CRACK_OPENING), rng)

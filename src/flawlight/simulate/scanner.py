@@ -19,6 +19,14 @@ _WIDEST_CONE = 15  # degrees: about the widest in use, and the source is still w
 
 @dataclass(frozen=True)
 class Scanner:
+    """The settings of a simulated CT scanner, which decide its noise, blur and artefacts.
+
+    Examples:
+        >>> scan = Scanner(rings=0).scan(np.ones((8, 32, 32)), np.random.default_rng(0))
+        >>> scan.shape
+        (8, 32, 32)
+    """
+
     photons: float = 100_000
     """Counts in an open detector pixel, for each view of a 96-voxel scan. Noise falls as its root."""
     blur: float = 0.8
@@ -44,7 +52,18 @@ class Scanner:
         return cls(views=1.1, cone=rng.uniform(4, 9), axis=(y, x))
 
     def scan(self, density: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Reconstruct a (z, n, n) volume of density relative to the metal. Metal comes out near 1."""
+        """Project a volume, add the scanner's faults, and reconstruct it.
+
+        Args:
+            density: A (z, n, n) volume of density relative to the metal.
+            rng: Decides the noise, the rings and the first view's angle.
+
+        Returns:
+            The reconstruction, of the same shape. Metal comes out near 1, and air near 0.
+
+        Raises:
+            InputError: If there is no view, the cone is too wide, or the axis lies outside the volume.
+        """
         slices, _, size = density.shape
         views = int(self.views * size)
         if views < 1 or not 0 <= self.cone <= _WIDEST_CONE or np.hypot(*self.axis) > size / 2:

@@ -1,1 +1,1 @@
-"""Scores of an inspection against the truth."""
+"""Scores against the truth, thresholds for a false-alarm rate, and the probability of detection."""

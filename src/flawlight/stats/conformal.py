@@ -11,32 +11,48 @@ USUAL_RATE = 0.05
 
 
 def samples_needed(rate: float) -> int:
+    """Return how many held-out sound samples a false-alarm `rate` needs: 19 for 0.05."""
     return math.ceil(round(1 / rate, 9)) - 1
 
 
 def supported_rate(asked: float | None, samples: int) -> float:
-    """The false-alarm rate to use. If none was asked for, the usual one or the least that the samples allow.
+    """Return the false-alarm rate to use.
 
-    >>> supported_rate(None, 4), supported_rate(None, 100)
-    (0.2, 0.05)
+    Args:
+        asked: The rate that the user asked for. None takes `USUAL_RATE`, or the least that the samples allow
+            if that is higher.
+        samples: How many held-out sound samples there are.
+
+    Raises:
+        InputError: If there are too few samples for the rate that was asked for.
+
+    Examples:
+        >>> supported_rate(None, 4), supported_rate(None, 100)
+        (0.2, 0.05)
     """
     if asked is None:
         return max(USUAL_RATE, 1 / (samples + 1))
     if samples < samples_needed(asked):
         raise InputError(
-            f"{samples} held-out sound images are too few for {100 * asked:.3g} % false alarms: that needs "
-            f"{samples_needed(asked)}, and these support {100 / (samples + 1):.3g} %"
+            f"{samples} held-out sound images are too few for a false-alarm rate of {100 * asked:.3g} %, "
+            f"which needs {samples_needed(asked)}; add sound images, or allow a rate above "
+            f"{100 / (samples + 1):.3g} %"
         )
     return asked
 
 
 @dataclass(frozen=True)
 class Conformal:
-    """A new sound sample from the same source scores above `threshold` with probability at most `rate`.
+    """A threshold that a new sound sample from the same source passes with probability at most `rate`.
 
-    >>> rule = Conformal(np.array([1.0, 2, 3, 4]), rate=0.2)
-    >>> rule.threshold, rule.p_values(np.array([4.0, 4.5])).tolist()
-    (4.0, [0.4, 0.2])
+    Attributes:
+        sound: The scores of sound samples that the detector did not learn from.
+        rate: The false-alarm rate.
+
+    Examples:
+        >>> rule = Conformal(np.array([1.0, 2, 3, 4]), rate=0.2)
+        >>> rule.threshold, rule.p_values(np.array([4.0, 4.5])).tolist()
+        (4.0, [0.4, 0.2])
     """
 
     sound: np.ndarray
@@ -44,9 +60,13 @@ class Conformal:
 
     @property
     def threshold(self) -> float:
+        """The score above which a sample is flagged."""
         return float(np.sort(self.sound)[-math.floor(round(self.rate * (len(self.sound) + 1), 9))])
 
     def p_values(self, scores: np.ndarray) -> np.ndarray:
-        """A NaN sorts above every number, so it never passes as sound."""
+        """Return the chance that a sound sample scores at least as high as each of `scores`.
+
+        A NaN counts as higher than every number, so it never passes as sound.
+        """
         lower = np.searchsorted(np.sort(self.sound), scores)
         return (1 + len(self.sound) - lower) / (len(self.sound) + 1)

@@ -10,6 +10,18 @@ _TOLERANCE = 2  # voxels
 
 @dataclass(frozen=True)
 class DefectScore:
+    """How well the calls agree with the labelled defects.
+
+    Attributes:
+        found: The wanted defects that a call touches.
+        wanted: The labelled defects that are large enough to count.
+        calls: All the calls.
+        false: The calls that are more than 2 voxels from every labelled defect.
+        precision: The share of the calls that are not false, or 1 if there are none.
+        recall: The share of the wanted defects that were found, or 1 if there are none.
+        f1: The harmonic mean of precision and recall.
+    """
+
     found: int
     wanted: int
     calls: int
@@ -22,15 +34,23 @@ class DefectScore:
 
 
 def real_calls(ids: np.ndarray, labels: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Whether each of the numbered calls comes within 2 voxels of a labelled defect."""
+    """Return whether each call comes within 2 voxels of a labelled defect.
+
+    Args:
+        ids: The calls' numbers.
+        labels: A volume that holds each call's number in its voxels.
+        truth: A boolean volume of the labelled defects.
+    """
     return np.isin(ids, labels[ndi.maximum_filter(truth, 2 * _TOLERANCE + 1)])
 
 
 def score_defects(called: np.ndarray, truth: np.ndarray, min_voxels: int = 27) -> DefectScore:
-    """Compare two boolean volumes, each split into 26-connected pieces.
+    """Score calls against labelled defects. Each 26-connected piece is one call or one defect.
 
-    A labelled defect of at least `min_voxels` is found if a call touches it. A call is false if it
-    is more than 2 voxels from every labelled defect, of any size. With nothing to find, recall is 1.
+    Args:
+        called: A boolean volume of the calls.
+        truth: A boolean volume of the labelled defects.
+        min_voxels: The size from which a labelled defect must be found. A call on a smaller one is not false.
     """
     defects, _ = ndi.label(truth, np.ones((3, 3, 3)))
     calls, count = ndi.label(called, np.ones((3, 3, 3)))

@@ -7,7 +7,16 @@ BINS = 10
 
 
 def reliability(probability: np.ndarray, outcome: np.ndarray, bins: int = BINS) -> tuple[np.ndarray, ...]:
-    """For each equal-width bin that is not empty: its count, mean probability and share of true outcomes."""
+    """Return the points of a reliability diagram.
+
+    Args:
+        probability: The stated probability of each sample.
+        outcome: Whether each sample was truly anomalous.
+        bins: How many bins of equal width to sort the probabilities into.
+
+    Returns:
+        For each bin that is not empty: its count, its mean probability, and its share of true outcomes.
+    """
     index = _bin(probability, bins)
     counts, stated, seen = (np.bincount(index, weights, bins) for weights in (None, probability, outcome))
     used = counts > 0
@@ -15,10 +24,14 @@ def reliability(probability: np.ndarray, outcome: np.ndarray, bins: int = BINS) 
 
 
 def calibration_error(probability: np.ndarray, outcome: np.ndarray, bins: int = BINS) -> float | None:
-    """ECE: the gap between stated and seen frequency, with each bin weighted by its share of the samples.
+    """Return the expected calibration error (ECE), or None if there are no samples.
 
-    >>> round(calibration_error(np.array([0.15, 0.15, 0.15, 0.95]), np.array([0, 0, 1, 1])), 3)
-    0.15
+    It is the difference between the stated probability and the seen frequency, averaged over the bins by
+    their shares of the samples. The arguments are those of `reliability`.
+
+    Examples:
+        >>> round(calibration_error(np.array([0.15, 0.15, 0.15, 0.95]), np.array([0, 0, 1, 1])), 3)
+        0.15
     """
     counts, stated, seen = reliability(probability, outcome, bins)
     return float(counts @ np.abs(stated - seen) / counts.sum()) if counts.size else None
@@ -27,9 +40,17 @@ def calibration_error(probability: np.ndarray, outcome: np.ndarray, bins: int = 
 def balanced_calibration_error(
     probability: np.ndarray, truth: np.ndarray, prevalence: float | np.ndarray
 ) -> float | None:
-    """ECE if the two classes were equally common, for probabilities that assume `prevalence`.
+    """Return the ECE that there would be if the two classes were equally common.
 
     The classes are reweighted to half each, and Bayes' rule restates the probabilities for that share.
+
+    Args:
+        probability: The stated probability of each sample.
+        truth: Whether each sample is anomalous.
+        prevalence: The share of anomalous samples that the probabilities assume.
+
+    Returns:
+        The error, or None if one class is absent.
     """
     if truth.all() or not truth.any():
         return None
@@ -42,10 +63,17 @@ def balanced_calibration_error(
 def block_metrics(
     probability: np.ndarray, sizes: np.ndarray, threshold: float = 0.5, ranking: np.ndarray | None = None
 ) -> dict[str, float | None]:
-    """Score blocks, given how many anomalous voxels each holds. A figure that is undefined is None.
+    """Score the probabilities of blocks against the truth.
 
-    SDA is the smallest anomaly in a called block, and LuDA the largest in one not called. `ranking`
-    serves AUROC and average precision where rounding has tied the probabilities.
+    Args:
+        probability: That each block holds any of a defect.
+        sizes: How many anomalous voxels each block truly holds.
+        threshold: The probability from which a block is called.
+        ranking: Scores to use for AUROC and average precision, where rounding has tied the probabilities.
+
+    Returns:
+        Each figure by name, or None where it is undefined. `sda` is the size of the smallest anomaly in a
+        called block, and `luda` that of the largest in a block that was not called.
     """
     probability, sizes = probability.ravel().astype(float), sizes.ravel()
     ranking = probability if ranking is None else ranking.ravel()

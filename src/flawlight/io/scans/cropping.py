@@ -11,10 +11,19 @@ from flawlight.io.volume import Volume, triple
 
 
 def parse_roi(roi: str | Box, shape: tuple[int, ...]) -> Box:
-    """Ranges of voxels in z, y, x order. An end is not included, and a missing one is the scan's own.
+    """Return a region of interest as a box with all its ends filled in.
 
-    >>> parse_roi("10:20, :, 5:", (30, 40, 50))
-    (slice(10, 20, None), slice(0, 40, None), slice(5, 50, None))
+    Args:
+        roi: Three ranges of voxels in z, y, x order, as text or as slices. The end of a range is not
+            included, and an end that is left out is the scan's own.
+        shape: The scan's shape.
+
+    Raises:
+        InputError: If the text cannot be read, or a range is under 4 voxels long or leaves the scan.
+
+    Examples:
+        >>> parse_roi("10:20, :, 5:", (30, 40, 50))
+        (slice(10, 20, None), slice(0, 40, None), slice(5, 50, None))
     """
     spans = roi
     if isinstance(roi, str):
@@ -35,12 +44,14 @@ def parse_roi(roi: str | Box, shape: tuple[int, ...]) -> Box:
     for axis, span, side in zip("zyx", box, shape, strict=True):
         if not 0 <= span.start < span.stop - 3 <= side - 3:
             raise InputError(
-                f"the roi's {axis} range {span.start}:{span.stop} must be at least 4 voxels within 0:{side}"
+                f"the roi's {axis} range {span.start}:{span.stop} must be at least 4 voxels long, "
+                f"and lie within 0:{side}"
             )
     return box
 
 
 def cropped(volume: Volume, box: Box) -> Volume:
+    """Return one `box` of a volume, whose voxels keep their positions. No voxel is read."""
     origin = triple(volume.placement.position(corner(box)), 12)
     header = volume.header and volume.header.shifted(corner(box))
     valid = None if volume.valid is None else _cut(volume.valid, box)

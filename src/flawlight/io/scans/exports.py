@@ -15,6 +15,13 @@ def export_tiff(path: Path, slices: Iterator[np.ndarray], dtype: np.dtype, scan:
     """Write the slices of a box of the scan as an ImageJ stack, which has no 32-bit integers.
 
     A TIFF has no origin, so the stack has the whole scan's shape and is 0 outside the box.
+
+    Args:
+        path: The file to write.
+        slices: The box's slices, in order.
+        dtype: Their type. Any but uint16 is written as float32.
+        scan: The whole scan, which gives the shape and the voxel size.
+        box: The part of the scan that the slices cover.
     """
     z, y, x = scan.spacing or (1, 1, 1)
     dtype = dtype if dtype == np.uint16 else np.dtype(np.float32)
@@ -32,7 +39,15 @@ def export_tiff(path: Path, slices: Iterator[np.ndarray], dtype: np.dtype, scan:
 
 
 def export_nrrd(path: Path, slices: Iterator[np.ndarray], dtype: np.dtype, scan: Volume, box: Box) -> None:
-    """Write the slices of a box of the scan, placed in the numbers and units of the scan's own header."""
+    """Write the slices of a box of the scan, placed in the numbers and units of the scan's own header.
+
+    Args:
+        path: The file to write.
+        slices: The box's slices, in order.
+        dtype: Their type.
+        scan: The whole scan, which gives the placement.
+        box: The part of the scan that the slices cover.
+    """
     where = (scan.header or scan.placement).shifted(corner(box))
     units = where.units or (("mm",) * 3 if scan.spacing and np.allclose(where.spacing, scan.spacing) else ())
     lines = [

@@ -22,7 +22,16 @@ _DEEPEST = 32  # groups within groups
 
 
 def the_one(path: Path, candidates: list[str], asked: str | None) -> str:
-    """The name of a container's one volume."""
+    """Return the name of the data set to read from an HDF5 or Zarr container.
+
+    Args:
+        path: The container, for a message.
+        candidates: The names of its three-dimensional data sets.
+        asked: The name that the user gave, if any.
+
+    Raises:
+        InputError: If that name is not among them, or none was given and there is not exactly one.
+    """
     if asked and asked.strip("/") not in candidates:
         raise InputError(f"{path}: has no 3D data set {asked!r}; it has: {', '.join(candidates) or 'none'}")
     if not candidates:
@@ -55,6 +64,15 @@ class _Link:
 
 
 def read_hdf5(path: Path, dataset: str | None) -> Volume:
+    """Open a volume in an HDF5 or NeXus file.
+
+    Args:
+        path: The file.
+        dataset: The data set to read, or None to take the file's only volume.
+
+    Raises:
+        InputError: If the file holds no volume, several, or only projections.
+    """
     import h5py
 
     with h5py.File(path, "r") as file:

@@ -27,6 +27,9 @@ class Handle:
     """Something that is opened when it is first used, and then serves one thread at a time.
 
     Another process that is sent a handle opens its own.
+
+    Args:
+        opener: Opens it, and returns what was opened.
     """
 
     def __init__(self, opener: Callable[[], Any]) -> None:
@@ -35,6 +38,7 @@ class Handle:
 
     @contextmanager
     def using(self, is_stale: Callable[[Any], bool] = lambda _: False) -> Iterator[Any]:
+        """Lend what was opened to one thread. It is opened again first if `is_stale` is true of it."""
         with self.lock:
             if self.opened is None or is_stale(self.opened):
                 self.close()
@@ -42,6 +46,7 @@ class Handle:
             yield self.opened
 
     def close(self) -> None:
+        """Close what was opened, if anything was. The next use opens it again."""
         if hasattr(self.opened, "close"):
             self.opened.close()
         self.opened = None
@@ -53,7 +58,16 @@ class Handle:
 
 
 def spooled(name: object, pieces: Iterable[np.ndarray], shape: Sequence[int]) -> np.ndarray:
-    """Return voxels that can only be read in order as an array, held in a temporary file."""
+    """Return voxels that can only be read in order as an array, held in a temporary file.
+
+    Args:
+        name: The scan's name, for a message.
+        pieces: The voxels, in order.
+        shape: The shape that they should fill.
+
+    Raises:
+        InputError: If they fall short of it, or the temporary file cannot be written.
+    """
     with tempfile.TemporaryFile() as file:
         count = 0
         for piece in pieces:
@@ -73,7 +87,18 @@ def by_planes(
     dtype: Any,
     depth: int | None = None,
 ) -> Any:
-    """A Dask array, from a function that gives the slices from `start` to before `stop`."""
+    """Return a Dask array whose slices are read only when they are needed.
+
+    Args:
+        name: The scan's name, for a message.
+        read: Takes `start` and `stop`, and returns the slices from the first up to the second.
+        shape: The array's (z, y, x) shape.
+        dtype: Its type.
+        depth: How many slices to read at a time. By default that follows their size.
+
+    Raises:
+        InputError: If the shape is not that of a scan.
+    """
     check_shape(name, shape)
 
     def slab(start: int, stop: int) -> np.ndarray:
@@ -87,7 +112,18 @@ def by_planes(
 
 
 def mapped(path: Path, shape: Sequence[int], dtype: Any, offset: int, claimant: object) -> np.memmap:
-    """Uncompressed voxels that fill the file from `offset` on. A negative offset counts from the end."""
+    """Return a memory map of the uncompressed voxels that fill a file.
+
+    Args:
+        path: The file of voxels.
+        shape: Their (z, y, x) shape.
+        dtype: Their type and byte order.
+        offset: The bytes before them. If it is negative, they are the last bytes of the file.
+        claimant: The file that gave the shape, for a message.
+
+    Raises:
+        InputError: If the file is missing, or its size does not match.
+    """
     check_shape(claimant, shape)
     if not path.is_file():
         raise InputError(f"{claimant}: is only a header, and its voxels, {path.name}, are not beside it")
@@ -115,7 +151,7 @@ class RawFile:
 
     @staticmethod
     def behind(data: Any) -> "RawFile | None":
-        """The file that `data` maps, if it maps one whole and in order."""
+        """Return the file that `data` maps whole and in order, or None if it maps no file so."""
         whole = isinstance(data, np.memmap) and isinstance(data.base, mmap.mmap) and data.flags.c_contiguous
         if not (whole and data.filename and data.mode != "c"):
             return None

@@ -12,9 +12,21 @@ from flawlight.io.volume import Volume
 
 
 def load_truth(truth: Volume, scan: Volume, part_voxels: int) -> np.ndarray:
-    """The defects in a mask: every value but 0 and the material's, which is one that fills most of the part.
+    """Return where a labelled mask marks defects.
 
-    That reads 0/1 and 0/255 masks, one number for each defect, and "0 air, 1 material, 2 pore, 3 inclusion".
+    Every value is a defect except 0 and the material's, which is one that fills most of the part. That reads
+    0/1 and 0/255 masks, one number for each defect, and "0 air, 1 material, 2 pore, 3 inclusion".
+
+    Args:
+        truth: The mask.
+        scan: The scan that it labels.
+        part_voxels: How many voxels the part has.
+
+    Returns:
+        A boolean array of the scan's shape.
+
+    Raises:
+        InputError: If the mask does not lie on the scan, holds fractions, or marks most of the part.
     """
     labels = as_mask(truth, scan).read()
     if labels.dtype.kind == "f" and (labels != labels.round()).any():
@@ -28,7 +40,18 @@ def load_truth(truth: Volume, scan: Volume, part_voxels: int) -> np.ndarray:
 
 
 def match_masks(scans: Sequence[Path], truths: Sequence[Path]) -> list[Path | None]:
-    """Each scan's mask: from one folder of masks named like the scans, or else one for each scan in order."""
+    """Pair each scan with its mask.
+
+    Args:
+        scans: The scans' paths.
+        truths: One mask for each scan in order, or one folder of masks that are named like the scans.
+
+    Returns:
+        Each scan's mask, or None for a scan that has none in the folder.
+
+    Raises:
+        InputError: If they cannot be paired in either way.
+    """
     if len(truths) == 1 and truths[0].is_dir():
         named = {_stem(path): path for path in visible(truths[0])}
         matched = [named.get(_stem(scan)) for scan in scans]
@@ -45,7 +68,7 @@ def match_masks(scans: Sequence[Path], truths: Sequence[Path]) -> list[Path | No
 
 
 def visible(folder: Path) -> list[Path]:
-    """A folder's entries in order, without those that operating systems leave in it."""
+    """Return a folder's entries in order, without hidden ones and those that Windows leaves there."""
     clutter = ("thumbs.db", "desktop.ini")
     return sorted(
         path for path in folder.iterdir() if path.name[0] != "." and path.name.lower() not in clutter

@@ -43,6 +43,11 @@ _NRRD_SPACES = {"right-anterior-superior": _RAS, "ras": _RAS, "left-anterior-sup
 
 
 def read_nrrd(path: Path) -> Volume:
+    """Open the NRRD file at `path`, whose voxels may be in a second file.
+
+    Raises:
+        InputError: If the header is damaged, or the voxels are missing or not raw, gzip or bzip2.
+    """
     import nrrd
 
     with path.open("rb") as file:
@@ -97,6 +102,11 @@ def _nrrd_placement(header: dict[str, Any]) -> Placement:
 
 
 def read_metaimage(path: Path) -> Volume:
+    """Open the MetaImage file (.mha or .mhd) at `path`.
+
+    Raises:
+        InputError: If the header is damaged, or the voxels are missing or not grey values.
+    """
     with path.open("rb") as file:
         start = file.read(LONGEST_HEADER)
     end = re.search(rb"(?im)^\s*ElementDataFile\s*=.*\n?", start)
@@ -123,6 +133,11 @@ def read_metaimage(path: Path) -> Volume:
 
 
 def read_nifti(path: Path) -> Volume:
+    """Open the NIfTI file at `path`, with its values scaled as its header says.
+
+    Raises:
+        InputError: If it does not hold one three-dimensional volume of the stated size.
+    """
     import nibabel
 
     image: Any = nibabel.load(path)

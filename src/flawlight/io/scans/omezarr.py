@@ -29,10 +29,20 @@ _TURNED = "flawlight-direction"
 
 
 def is_zarr(folder: Path) -> bool:
+    """Return whether a folder is a Zarr array or group."""
     return any((folder / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
 def read_ome_zarr(path: Path, dataset: str | None = None) -> Volume:
+    """Open a Zarr array, the finest level of an OME-Zarr image, or a gridded build.
+
+    Args:
+        path: Its folder.
+        dataset: Which image or array to read from a group that holds several.
+
+    Raises:
+        InputError: If it does not hold one three-dimensional volume, or is from a newer Flawlight.
+    """
     root = zarr.open(path, mode="r")
     sources = {"format": "Zarr", "shape": "the array", "type": "the array"}
     if isinstance(root, zarr.Array):
@@ -77,7 +87,7 @@ def _finest_level(path: Path, root: Any, image: dict[str, Any]) -> tuple[Any, li
         raise InputError(f"{path}: is a 2D image with axes {', '.join(names)}; a scan needs z, y and x")
     for name, side in zip(names, array.shape, strict=True):
         if name not in ("z", "y", "x") and side > 1:
-            raise InputError(f"{path}: has {side} entries on axis {name}; save one by itself")
+            raise InputError(f"{path}: has {side} entries on axis {name}; save just one of them as the scan")
     scale, shift, scaled = np.ones(len(axes)), np.zeros(len(axes)), False
     for transform in (one for owner in (finest, image) for one in owner.get("coordinateTransformations", [])):
         scale, scaled = scale * transform.get("scale", 1), scaled or "scale" in transform
@@ -105,9 +115,23 @@ def create_ome_zarr(
     labels: Sequence[str] = (),
     direction: Direction = UPRIGHT,
 ) -> list[zarr.Array]:
-    """Empty arrays, each half the size of the last.
+    """Create an empty OME-Zarr image.
 
-    Chunks halve too, so one writer owns a box at every level.
+    Args:
+        path: The folder to create.
+        shape: The (z, y, x) shape of the finest level.
+        dtype: The type of its values.
+        spacing: The voxel size in millimetres, or None if it is unknown.
+        origin: The position of the first voxel's centre.
+        chunks: The shape of the finest level's chunks. They halve with each level, so that one writer owns a
+            box at every level.
+        levels: How many levels to make, each half the size of the last.
+        attributes: Further attributes for the image's group.
+        labels: The names of the label images that will be put inside it.
+        direction: The unit vector along each axis of the array.
+
+    Returns:
+        An array for each level, finest first.
     """
     steps, unit = np.array(spacing or (1, 1, 1), float), {"unit": "millimeter"} if spacing else {}
     turn = np.array(direction)

@@ -45,10 +45,30 @@ def open_volume(
     byte_order: str | None = None,
     offset: int = 0,
 ) -> Volume:
-    """Open a scan in any format of docs/formats.md. Its voxels are read only when they are needed.
+    """Open a scan in any of the supported formats. Its voxels are read only when they are needed.
 
-    `voxel_size` overrides the file's: text such as ``"20um"``, or millimetres as one number or (z, y, x).
-    `dataset` chooses within HDF5 or Zarr. The other arguments describe a raw file.
+    Args:
+        path: A file, or a folder of slices, of DICOM files or in Zarr format.
+        voxel_size: Overrides the file's own. It is text such as `"20um"`, or millimetres as one number or as
+            (z, y, x).
+        dataset: Which volume to read from an HDF5 or Zarr file that holds several.
+        shape: The shape of a raw file, as (z, y, x) or as text with x first, such as `"256x256x128"`.
+        dtype: The type of a raw file's values, such as `"uint16"`.
+        byte_order: The byte order of a raw file: `"little"` or `"big"`.
+        offset: The bytes to skip at the start of a raw file.
+
+    Returns:
+        The scan, with the voxel size, origin and direction that its file gives.
+
+    Raises:
+        InputError: If the file is missing, damaged, in an unknown format, or does not say how to read it.
+
+    Examples:
+        >>> from tempfile import TemporaryDirectory
+        >>> with TemporaryDirectory() as folder:
+        ...     np.save(f"{folder}/part.npy", np.zeros((4, 5, 6), np.uint16))
+        ...     open_volume(f"{folder}/part.npy", voxel_size="20um").spacing
+        (0.02, 0.02, 0.02)
     """
     spacing = parse_voxel_size(voxel_size) if isinstance(voxel_size, str) else voxel_size
     with reading(path, "the scan"):
@@ -133,12 +153,20 @@ def _projections(path: Path, settings: Path) -> InputError:
 
 
 def open_mask(mask: Any, scan: Volume) -> Volume:
-    """Return a mask on the scan's own grid, from a path, an array or a volume."""
+    """Return a mask on the scan's own grid, from a path, an array or a volume.
+
+    Raises:
+        InputError: If the mask cannot be read, or does not lie on the scan.
+    """
     return as_mask(as_volume(mask), scan)
 
 
 def as_volume(scan: Any) -> Volume:
-    """Return a volume from a path, an array or a volume."""
+    """Return a volume from a path, an array or a volume.
+
+    Raises:
+        InputError: If the file cannot be read, or the array is not a scan.
+    """
     if isinstance(scan, str | os.PathLike):
         return open_volume(scan)
     return scan if isinstance(scan, Volume) else Volume(scan)

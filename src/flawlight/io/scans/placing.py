@@ -14,7 +14,7 @@ from flawlight.io.units import millimetres_in
 from flawlight.io.volume import UPRIGHT, Volume, slabs, triple
 
 _BARE = Placement(np.eye(3), np.zeros(3))  # where ITK puts a scan that has no placement, such as a TIFF
-_ADVICE = "save it with the scan's own header, or as TIFF or .npy to have it taken voxel for voxel"
+_ADVICE = "save it with the scan's own header, or as TIFF or .npy to match it to the scan voxel for voxel"
 _FARTHEST = 1e12  # a header's numbers are nonsense beyond this
 _ROUNDING = 0.25  # of a voxel: rounded headers differ by less, and any real shift is at least a half
 
@@ -24,6 +24,15 @@ def placed(volume: Volume, header: Placement, source: str, digits: int = 7) -> V
 
     A header that names no unit is in millimetres, as ITK takes it, but a bare voxel size of 1 is only a
     placeholder. With no voxel size, positions count voxels from the first.
+
+    Args:
+        volume: The voxels, as yet with no placement.
+        header: The placement in the header's own numbers and units.
+        source: Where it was read, for `flawlight info`.
+        digits: How many significant digits of it to believe.
+
+    Raises:
+        InputError: If the axes are not at right angles, or the units do not fit them.
     """
     if not ((np.abs([*header.steps, header.origin]) < _FARTHEST).all() and header.spacing.all()):
         return volume

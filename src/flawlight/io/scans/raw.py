@@ -19,6 +19,8 @@ _ORDER = re.compile(r"(?<![a-z])(le|be|little|big)(?:[-_ ]?endian)?(?![a-z])")
 
 @dataclass(frozen=True)
 class RawLayout:
+    """What the user said about a raw file. What is left out is looked for in the file's name."""
+
     shape: Sequence[int] | str | None = None
     """(z, y, x), or text: 256x256x128 has x first, as file names do, and 128,256,256 is z,y,x."""
     dtype: Any = None
@@ -27,15 +29,24 @@ class RawLayout:
 
 
 def read_raw(path: Path, layout: RawLayout) -> Volume:
+    """Open a file of voxels that has no header.
+
+    Args:
+        path: The file. A name such as part_256x256x128_uint16_le.raw describes it.
+        layout: What the user said about it, which overrides the name.
+
+    Raises:
+        InputError: If its shape, type or byte order is unknown, or they do not match its size.
+    """
     name = path.name.lower()
     named_shape, named_type = _SHAPE.search(name), _TYPE.search(name)
     shape = layout.shape or (named_shape and named_shape[0])
     stated = named_type and named_type[0] if layout.dtype is None else layout.dtype
     if not shape or stated is None:
         raise InputError(
-            f"{path}: has no header, and none of its name is beside it; open the header, give --shape "
-            "XxYxZ, --dtype and --byte-order, or name it "
-            "like part_256x256x128_uint16_le.raw"
+            f"{path}: has no header, and no header file of the same name lies beside it; open its header "
+            "instead, or give --shape XxYxZ, --dtype and --byte-order, or name the file like "
+            "part_256x256x128_uint16_le.raw"
         )
     try:
         dtype = np.dtype(stated.lower() if isinstance(stated, str) else stated)

@@ -31,6 +31,11 @@ _NUMBER = re.compile(r"\d+")
 
 
 def read_slices(folder: Path) -> Volume:
+    """Open a folder's one numbered series of slices, in the order of their numbers.
+
+    Raises:
+        InputError: If it holds no series or several, or a slice is missing, doubled or in colour.
+    """
     paths = _in_order(folder)
     first = _read_slice(paths[0])
 
@@ -74,7 +79,7 @@ def _in_order(folder: Path) -> list[Path]:
     if not series:
         inner = next((path.name for path in visible(folder) if path.is_dir()), None)
         advice = f"; if they are in a folder within it, such as {inner}, name that one" if inner else ""
-        raise InputError(f"{folder}: holds no TIFF or PNG slices, nor BMP, JPEG or DICOM ones{advice}")
+        raise InputError(f"{folder}: holds no TIFF or PNG slices, nor any in BMP, JPEG or DICOM{advice}")
     if not stacks:
         raise InputError(f"{folder}: holds no numbered series of slices, such as s1.tif, s2.tif, s3.tif")
     if len(stacks) > 1:
@@ -85,7 +90,10 @@ def _in_order(folder: Path) -> list[Path]:
     fields = zip(*([int(number) for number in _NUMBER.findall(path.stem)] for path in paths), strict=True)
     counting = [field for field in fields if len(set(field)) > 1]
     if len(counting) != 1:
-        raise InputError(f"{folder}: cannot tell which number in {paths[0].name} counts the slices")
+        raise InputError(
+            f"{folder}: cannot tell which number in {paths[0].name} counts the slices; rename them "
+            "so that only one number changes"
+        )
     numbered = sorted(zip(counting[0], paths, strict=True))
     for (before, earlier), (after, later) in pairwise(numbered):
         if after == before:
@@ -135,7 +143,10 @@ def _read_slice(path: Path) -> np.ndarray:
             raise InputError(f"{path}: is a colour image; export the slices as grey values")
         image = image[..., 0]
     if image.ndim != 2:
-        raise InputError(f"{path}: has shape {image.shape}, so it is not one slice; name a stack by itself")
+        raise InputError(
+            f"{path}: has shape {image.shape}, so it is not one slice; if it is the scan, give this "
+            "file and not its folder"
+        )
     return oriented(image, orientation)
 
 

@@ -15,7 +15,15 @@ from flawlight.io.scans.lazy import Handle, by_planes
 def streamed(
     name: object, opened: Callable[[], IO[bytes]], shape: Sequence[int], dtype: Any, offset: int = 0
 ) -> Any:
-    """A Dask array. Reading its slabs in order decompresses each once."""
+    """Return a Dask array of the voxels in a stream. Reading it in order decompresses them once.
+
+    Args:
+        name: The scan's name, for a message.
+        opened: Opens the decompressed stream at its start.
+        shape: The (z, y, x) shape of the voxels.
+        dtype: Their type and byte order.
+        offset: The decompressed bytes before them.
+    """
     plane, handle = shape[1] * shape[2] * np.dtype(dtype).itemsize, Handle(opened)
 
     def read(start: int, stop: int) -> np.ndarray:
@@ -32,6 +40,8 @@ def streamed(
 
 
 def from_offset(path: Path, offset: int, wrap: Callable[[Any], Any]) -> Callable[[], IO[bytes]]:
+    """Return a function that opens `path` at the byte `offset`, and passes the file to `wrap`."""
+
     def opened() -> IO[bytes]:
         file = path.open("rb")
         file.seek(offset)
@@ -47,6 +57,7 @@ class Inflating(io.RawIOBase):
         self.file, self.inflater, self.position = file, zlib.decompressobj(zlib.MAX_WBITS | 32), 0
 
     def read(self, size: int = -1) -> bytes:
+        """Return the next `size` decompressed bytes, or fewer at the end of the stream."""
         content = bytearray()
         while len(content) < size and not self.inflater.eof:
             packed = self.inflater.unconsumed_tail or self.file.read(1 << 20)
@@ -58,9 +69,11 @@ class Inflating(io.RawIOBase):
         return bytes(content)
 
     def seek(self, position: int, whence: int = 0) -> int:
+        """Skip forwards to `position`, and return the position that was reached."""
         while self.position < position and self.read(min(position - self.position, 1 << 24)):
             pass
         return self.position
 
     def tell(self) -> int:
+        """Return how many decompressed bytes have been read or skipped."""
         return self.position

@@ -21,6 +21,11 @@ INVERTED = "; values inverted, as they are tagged MINISWHITE"
 
 
 def read_tiff(path: Path) -> Volume:
+    """Open the TIFF stack at `path`, and obey its tags for orientation, inversion and missing data.
+
+    Raises:
+        InputError: If the file is truncated, is in colour, or does not hold exactly one stack.
+    """
     with tifffile.TiffFile(path) as file, expecting(path, "its tags"):
         _check_whole(file, path)
         series, pages = file.series[0], _appended_pages(file, path)
@@ -117,6 +122,7 @@ def black_level(page: Any) -> int | None:
 
 
 def write_tiff(path: Path, data: np.ndarray, spacing: Spacing) -> None:
+    """Write (z, y, x) `data` as an ImageJ stack, with its `spacing` in millimetres."""
     z, y, x = spacing
     metadata = {"axes": "ZYX", "spacing": z, "unit": "mm"}
     tifffile.imwrite(path, data, imagej=True, resolution=(1 / x, 1 / y), metadata=metadata)

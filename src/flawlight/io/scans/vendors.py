@@ -18,7 +18,14 @@ _VGI_KINDS = {"unsignedinteger": "u", "unsigned": "u", "signedinteger": "i", "in
 
 
 def read_vgi(path: Path) -> Volume:
-    """[file1] describes the disk. [representation] describes VGSTUDIO's memory, and may disagree."""
+    """Open a VGSTUDIO .vgi header at `path`, and the .vol file beside it.
+
+    The section [file1] describes the file on disk. [representation] describes VGSTUDIO's memory, and is
+    ignored because it may disagree.
+
+    Raises:
+        InputError: If the header does not describe one raw volume, or the voxels do not match it.
+    """
     found = sections(path)
     file = named(found, "file1")
     if sum(section.name.startswith("file") for section in found) > 1:
@@ -56,6 +63,11 @@ def read_vgi(path: Path) -> Volume:
 
 
 def read_pcr(path: Path) -> Volume:
+    """Open a Waygate .pcr header at `path`, and the .vol file beside it.
+
+    Raises:
+        InputError: If the header does not describe a volume, or the voxels do not match it.
+    """
     volume = named(sections(path), "VolumeData")
     shape = [int(volume.numbers(f"Volume_Size{axis}", 1)[0]) for axis in "ZYX"]
     dtype = _coded_type(path, _PCR_TYPES, int(volume.numbers("Format", 1)[0]))
@@ -71,6 +83,11 @@ def read_pcr(path: Path) -> Volume:
 
 
 def read_rek(path: Path) -> Volume:
+    """Open the Fraunhofer .rek file at `path`.
+
+    Raises:
+        InputError: If its header gives an unknown type, or does not match its size.
+    """
     with path.open("rb") as file:
         header = file.read(2048)
     x, y, bits, z = struct.unpack_from("<4H", header)
@@ -89,6 +106,11 @@ def read_rek(path: Path) -> Volume:
 
 
 def read_txm(path: Path) -> Volume:
+    """Open the ZEISS .txm file at `path`.
+
+    Raises:
+        InputError: If its type is unknown, or a slice is missing or of the wrong size.
+    """
     handle = Handle(lambda: olefile.OleFileIO(str(path)))
 
     def field(name: str, code: str) -> float:

@@ -31,6 +31,8 @@ _LARGE_IMAGE = 4096**2  # values, above which layers are gridded one at a time t
 
 @dataclass(frozen=True)
 class Gridding:
+    """How a build's files are read, and the grid that their samples are put on."""
+
     reading: Reading
     cell: tuple[float, float] | None = None
     """(y, x) in millimetres."""
@@ -38,12 +40,20 @@ class Gridding:
 
     @property
     def size(self) -> np.ndarray:
+        """A cell's (y, x) size in millimetres: the one that was given, or else `CELL`."""
         return np.array(self.cell or (CELL, CELL))
 
     def of_image(self, read: Callable[[], np.ndarray], name: str) -> Layer:
-        """Its pixels are the cells, from the machine's origin on.
+        """Return the layer that an image shows. Its pixels are the cells, from the machine's origin.
 
         A pixel of 0 has no sample, and nor has the dim glow that a camera sees around a part.
+
+        Args:
+            read: Returns the image's grey values.
+            name: The image's name, for a message.
+
+        Raises:
+            InputError: If no pixel size was given.
         """
         if not self.cell:
             raise InputError(f"{name}: an image does not say how large its pixels are; give --voxel-size")
@@ -60,13 +70,28 @@ class Gridding:
         return Layer(ratio, levels={"": float(np.median(lit))}, constant=constant_value(lit))
 
     def of_samples(self, read: Callable[[], Samples], name: str) -> Layer:
+        """Return the layer whose samples `read` gives. `name` is for messages."""
         return grid_samples(read(), self.size, name)
 
 
 def grid_build(
     source: Path, how: Gridding, folder: Path, progress: Progress, warn: Callable[[str], None]
 ) -> tuple[Volume, list[int]]:
-    """A lazy volume over files in `folder`, and the numbers of the layers that have no cell."""
+    """Grid every layer of a finished build.
+
+    Args:
+        source: A table, a multi-page TIFF, or a folder of tables or layer images.
+        how: The settings for gridding.
+        folder: Where the gridded layers are kept. It must outlast the volume.
+        progress: Told each stage's name, and how much of it is done.
+        warn: Told of whatever was left out or could not be judged.
+
+    Returns:
+        A lazy volume, and the numbers of the layers that have no sample.
+
+    Raises:
+        InputError: If the files cannot be read, or do not make up a build.
+    """
     if not (paths := layer_files(source, how.reading, warn)):
         raise InputError(f"{source}: holds no CSV, TSV, Parquet, .txt or .pcd file, and no layer image")
     makers: dict[Key, Callable[[], Layer]]

@@ -11,13 +11,25 @@ GAP = 2
 
 
 def melted(measured: np.ndarray) -> np.ndarray:
-    """A layer's area, with its hatch gaps closed."""
+    """Return a layer's melted area: the cells that were `measured`, and the hatch gaps between them."""
     closed = eroded(dilated(np.pad(measured, GAP + 1)[None], GAP), GAP)
     return closed[0, GAP + 1 : -GAP - 1, GAP + 1 : -GAP - 1]
 
 
 def grid_over(ends: np.ndarray, size: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """The first cell and an empty mask, for samples from `ends[0]` to `ends[1]` in (y, x)."""
+    """Lay out a grid that holds a layer's samples.
+
+    Args:
+        ends: The least and the greatest (y, x) of the samples, in millimetres.
+        size: A cell's (y, x) size.
+        name: The layer's name, for a message.
+
+    Returns:
+        The first cell's (y, x), counted from the machine's origin, and an empty mask of the grid's shape.
+
+    Raises:
+        InputError: If the samples span too many cells, or lie absurdly far from the origin.
+    """
     low, high = cells = np.floor(ends * (1 / size) + 0.5001)
     if (high - low).max() >= LONGEST_SIDE:
         raise InputError(
@@ -30,7 +42,14 @@ def grid_over(ends: np.ndarray, size: np.ndarray, name: str) -> tuple[np.ndarray
 
 
 def reframed(ratio: np.ndarray, corner: np.ndarray, low: np.ndarray, shape: np.ndarray) -> np.ndarray:
-    """The cells that begin at `corner`, on a larger grid that begins at `low`."""
+    """Return cells on a larger grid, with NaN in the new ones.
+
+    Args:
+        ratio: The cells' values.
+        corner: The (y, x) of the first of them.
+        low: The (y, x) of the larger grid's first cell.
+        shape: The larger grid's shape.
+    """
     result, (y, x) = np.full(shape, np.nan, np.float32), corner - low
     result[y : y + ratio.shape[0], x : x + ratio.shape[1]] = ratio
     return result

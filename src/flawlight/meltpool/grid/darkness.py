@@ -15,8 +15,17 @@ _RUN_OUT = 4.0  # millimetres that a scanner may coast at that pace between two 
 
 
 def dark_stretches(samples: Samples, off: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
-    """Of the samples `off`, those that go at the marking pace: within a lit track, and for longer than
-    is usual between tracks."""
+    """Find the dark samples that move at the marking pace, where the laser may have been on.
+
+    Args:
+        samples: One layer's samples, in time order.
+        off: The indices of those that have no light.
+        step: The usual distance between samples along a track.
+
+    Returns:
+        The indices of those within a lit track, and of those in a stretch that is longer than is usual
+        between tracks.
+    """
     paced, lengths, counts, through = tracks.dark_runs(samples["x"], samples["y"], off, step)
     usual = min(1.5 * np.median(counts), _RUN_OUT / step) if len(counts) > 20 else 0
     through &= counts >= _FEWEST
@@ -29,7 +38,17 @@ def dark_stretches(samples: Samples, off: np.ndarray, step: float) -> tuple[np.n
 def dark_cells(
     samples: Samples, on: np.ndarray, within: np.ndarray, long: np.ndarray, size: np.ndarray, name: str
 ) -> np.ndarray:
-    """Rows of (y, x, mean signal). The long stretches must fill a patch, as a slow jump's line does not."""
+    """Return the cells that were marked with no light, as rows of (y, x, mean signal).
+
+    Args:
+        samples: One layer's samples.
+        on: Whether each has light.
+        within: The dark samples within a lit track, from `dark_stretches`.
+        long: Those in long stretches. They count only where they fill a patch, as a slow jump's line does
+            not.
+        size: A cell's (y, x) size.
+        name: The layer's name, for a message.
+    """
     x, y, dark = samples["x"], samples["y"], np.union1d(within, long)
     if not len(dark):
         return NO_CELLS
@@ -50,9 +69,13 @@ def dark_cells(
 
 
 def on_melted(cells: np.ndarray, below: np.ndarray) -> np.ndarray:
-    """Which of the (y, x) cells lie on what the layer below measured. The others may cross a hole.
+    """Return which dark cells lie on melted material. The others may be a jump across a hole.
 
-    A narrow hole is closed like a hatch gap, so each patch must also have samples under it.
+    A narrow hole is closed like a hatch gap, so each patch of cells must also have samples under it.
+
+    Args:
+        cells: The (y, x) of each dark cell.
+        below: Which cells of the layer below have a sample.
     """
     dark, area, places = np.zeros_like(below), melted(below), tuple(cells.T)
     dark[places] = True

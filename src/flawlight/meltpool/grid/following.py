@@ -21,7 +21,14 @@ _FULL = 0.95  # of the smallest of the three layers before it: a last layer with
 
 
 class Follower:
-    """What it has gridded stays in `folder`, so that a new one carries on from there."""
+    """Grids the layer files of a running build, each once it is complete.
+
+    Args:
+        source: The folder that the files appear in.
+        how: The settings for gridding.
+        folder: Where the gridded layers are kept. A new follower carries on from those that are there.
+        warn: Told of whatever was left out.
+    """
 
     def __init__(self, source: Path, how: Gridding, folder: Path, warn: Callable[[str], None]) -> None:
         self.source, self.how, self.folder, self.warn = source, how, folder, warn
@@ -32,6 +39,7 @@ class Follower:
 
     @property
     def last_is_short(self) -> bool:
+        """Whether the newest layer's files are smaller than those of the layers before it."""
         sizes = [sum(size for _, size, _ in stamp) for stamp in list(self.stamps.values())[-4:]]
         return len(sizes) > 1 and sizes[-1] < _FULL * min(sizes[:-1])
 
@@ -46,6 +54,9 @@ class Follower:
 
         A layer is complete when a later one has begun and its own files did not change since the last
         look, or when the build is `finished`. One whose files change after all is taken again.
+
+        Raises:
+            InputError: If a complete layer cannot be read. A damaged last layer only gets a warning.
         """
         files, earlier = named_layers(layer_files(self.source, self.how.reading, self.warn)), self.stamps
         try:
@@ -72,6 +83,7 @@ class Follower:
         return fresh
 
     def stacked(self) -> tuple[Volume, dict[int, Kept]]:
+        """Return the layers so far as a lazy volume, and by their numbers."""
         return stacked(self.layers, self.how.size, self.how.thickness, str(self.source))
 
     def _take(self, key: Key, paths: list[Path]) -> None:

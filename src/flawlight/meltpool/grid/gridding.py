@@ -27,6 +27,8 @@ _FEW = 6  # samples: a class with about this many is half trusted
 
 @dataclass(frozen=True)
 class Layer:
+    """One gridded layer: each cell's signal over what is expected there."""
+
     ratio: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
     """(y, x). 1 is as expected within this layer, and NaN has no sample."""
     corner: np.ndarray = field(default_factory=lambda: np.zeros(2, int))
@@ -44,7 +46,18 @@ class Layer:
 
 
 def grid_samples(samples: Samples, size: np.ndarray, name: str) -> Layer:
-    """With no power column, the laser is taken to be off where there is hardly any light."""
+    """Grid one layer's samples.
+
+    With no power column, the laser is taken to be off where there is hardly any light.
+
+    Args:
+        samples: The layer's samples.
+        size: A cell's (y, x) size in millimetres.
+        name: The layer's name, for a message.
+
+    Raises:
+        InputError: If the signal is negative, the samples span too many cells, or there are over 64 lasers.
+    """
     x, y, signal = samples["x"], samples["y"], samples["signal"]
     if not len(x):
         return Layer()
@@ -80,7 +93,10 @@ def _lit(
     edge = ~eroded(np.pad(area, 1)[None], 2)[0, 1:-1, 1:-1]
     lasers, which = _lasers(samples.get("laser"))
     if len(lasers) > 64:
-        raise InputError(f"{name}: its laser column has {len(lasers)} values, so it does not name lasers")
+        raise InputError(
+            f"{name}: its laser column has {len(lasers)} values, which is too many to be lasers; "
+            "choose another with --column laser=NAME"
+        )
     classes = tracks.classify(x, y, cells, edge.ravel(), step, hatch)
     classes += which * np.int16(tracks.CLASSES)
     count = len(lasers) * tracks.CLASSES
@@ -123,7 +139,13 @@ def _level(signal: np.ndarray, classes: np.ndarray) -> float:
 
 
 def level_cells(means: np.ndarray, size: np.ndarray, area: np.ndarray) -> np.ndarray:
-    """Takes out the drift across the plate, and then what depends on the distance from the edge."""
+    """Return each cell's signal over what the drift across the plate and the nearest edge explain.
+
+    Args:
+        means: Each cell's mean signal, or NaN if it has no sample.
+        size: A cell's (y, x) size in millimetres.
+        area: The melted area, from whose edge the distances are taken.
+    """
     ratio = means / _drift(means, max(round(_DRIFT / size.max()), 6))
     for ring in _rings(area):
         values = ratio.take(ring)

@@ -14,6 +14,8 @@ from flawlight.tiles.store import load_arrays, save_arrays
 
 @dataclass(frozen=True)
 class Kept:
+    """A `Layer` whose cells are in the file at `path`, so that a long build need not fit in memory."""
+
     path: Path
     corner: list[int]
     shape: list[int]
@@ -25,6 +27,7 @@ class Kept:
 
     @staticmethod
     def of(layer: Layer, path: Path) -> "Kept":
+        """Write a layer's cells to `path`, and return what stays in memory."""
         ratio = layer.ratio.astype(np.float32, copy=False)
         save_arrays(path, {"ratio": ratio, "owners": layer.owners, "dark": layer.dark})
         corner, shape = layer.corner.tolist(), list(ratio.shape)
@@ -32,10 +35,11 @@ class Kept:
 
     @property
     def is_empty(self) -> bool:
+        """Whether the layer has no cell."""
         return not all(self.shape)
 
     def over(self, below: "Kept | None") -> "Kept":
-        """With those of its dark cells that lie on the melted area of the layer below."""
+        """Return the layer with those of its dark cells filled in that lie on the melted area `below`."""
         if not self.dark or below is None:
             return self
         arrays = load_arrays(self.path)
@@ -51,7 +55,11 @@ class Kept:
         return replace(self, corner=low.tolist(), shape=shape.tolist(), dark=int((~cold).sum()))
 
     def ratio(self, gains: list[float]) -> np.ndarray:
-        """Each cell takes the gain of the laser that worked nearest to it."""
+        """Return the layer's cells, each times the gain of the laser that worked nearest to it.
+
+        Args:
+            gains: One for each laser in `levels`, from `History.gain`.
+        """
         arrays = load_arrays(self.path)
         if len(set(gains)) < 2:
             return arrays["ratio"] * np.float32(gains[0]) if gains and gains[0] != 1 else arrays["ratio"]

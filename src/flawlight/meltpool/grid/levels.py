@@ -10,11 +10,14 @@ _LASTING = 50  # layers after which a changed level is the usual one
 
 @dataclass
 class History:
-    """One laser's levels. Odd ones are kept apart, so that the return to normal is not a change.
+    """One laser's usual signal in each layer so far.
 
-    >>> history = History()
-    >>> [history.gain(level) for level in (100, 101, 100, 100, 50, 50, 50, 100)]
-    [1.0, 1.0, 1.0, 1.0, 0.5, 0.5, 0.5, 1.0]
+    Unusual levels are kept apart from the usual ones, so that the return to normal is not a change.
+
+    Examples:
+        >>> history = History()
+        >>> [history.gain(level) for level in (100, 101, 100, 100, 50, 50, 50, 100)]
+        [1.0, 1.0, 1.0, 1.0, 0.5, 0.5, 0.5, 1.0]
     """
 
     usual: list[float] = field(default_factory=list)
@@ -22,7 +25,11 @@ class History:
     former: list[float] = field(default_factory=list)
 
     def gain(self, level: float) -> float:
-        """1 within the play, and the whole change from twice the play on. A level of NaN is not known."""
+        """Record the next layer's `level`, and return how much of its change the layer should keep.
+
+        The gain is 1 if the level is within 8 % of the usual one, or is NaN. From 16 % on, it is the whole
+        ratio of the two.
+        """
         if level != level:
             return 1.0
         if self.former and abs(_change(level, self.former)) < min(_PLAY, abs(_change(level, self.usual))):

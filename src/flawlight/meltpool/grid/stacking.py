@@ -25,15 +25,25 @@ _THICKEST = 50.0  # millimetres between layers, which is several times what weld
 def stacked(
     layers: Mapping[Key, Kept], size: np.ndarray, thickness: float | None, name: str
 ) -> tuple[Volume, dict[int, Kept]]:
-    """A lazy volume in the machine's coordinates, and the layers by their numbers in it.
+    """Stack gridded layers into a volume. Only earlier layers affect a layer's values.
 
-    Only earlier layers affect a layer's values.
+    Args:
+        layers: The layers by their heights or numbers.
+        size: A cell's (y, x) size in millimetres.
+        thickness: The step between layers that have only numbers.
+        name: The build's name.
+
+    Returns:
+        A lazy volume in the machine's coordinates, and the layers by their numbers in it.
+
+    Raises:
+        InputError: If there are fewer than 2 layers, no signal, too many cells, or no even step.
     """
     keys = sorted(layers, key=lambda key: key.value)
     found = {key: layers[key] for key in keys if not layers[key].is_empty}
     if len(keys) < 2:
         raise InputError(
-            f"{name}: holds {len(keys)} layer, and a volume needs at least 2; "
+            f"{name}: holds {len(keys)} layer{'s' * (not keys)}, and a volume needs at least 2; "
             "give the whole folder, or check --unit and the z column"
         )
     if all(layer.constant == 0 for layer in found.values()):
@@ -80,7 +90,13 @@ def stacked(
 
 
 def write_build(path: Path, volume: Volume, warnings: list[str]) -> None:
-    """Missing cells are NaN, and the mask of the others is the label image `valid`."""
+    """Write a build as OME-Zarr. A cell with no sample is NaN, and 0 in the label image `valid`.
+
+    Args:
+        path: The folder to write.
+        volume: From `stacked`.
+        warnings: What gridding left out or could not judge, to be kept for the report.
+    """
     depth = volume.data.chunksize[0]
     layout = volume.spacing, volume.origin, (depth, *_CHUNKS[1:])
     mark = {MARK: {"format_version": 1, "first_layer": volume.first_layer, "warnings": warnings}}
@@ -106,7 +122,19 @@ def write_build(path: Path, volume: Volume, warnings: list[str]) -> None:
 
 
 def layer_places(keys: list[Key], thickness: float | None, name: str) -> tuple[dict[Key, int], float, float]:
-    """Return each layer's slice, the step between slices, and the first one's height. `keys` is in order."""
+    """Find which slice of the volume each layer is.
+
+    Args:
+        keys: The layers' heights or numbers, in order.
+        thickness: The step between layers that have only numbers.
+        name: The build's name, for a message.
+
+    Returns:
+        Each layer's slice, the step between slices, and the first one's height.
+
+    Raises:
+        InputError: If a layer is a stray, the heights are uneven, or a thickness is needed and not given.
+    """
     values = np.array([key.value for key in keys], float)
     gaps = np.diff(values)
     if keys[0].is_height:

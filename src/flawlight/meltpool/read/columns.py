@@ -30,7 +30,11 @@ _SUFFIXED = re.compile(r"(.*?)\s*(?:[(\[](.*)[)\]]|(?:[_/ ]|\bin )(mm|um|μm|m))
 
 @dataclass(frozen=True)
 class Reading:
-    """What the user said about the files."""
+    """What the user said about the files.
+
+    Raises:
+        InputError: If a column is given a role that does not exist.
+    """
 
     columns: Mapping[str, str] = field(default_factory=dict)
     """From x, y, z, layer, signal, laser or on to the column's name."""
@@ -41,10 +45,21 @@ class Reading:
 
     def __post_init__(self) -> None:
         for role in set(self.columns).difference(_NAMES):
-            raise InputError(f"a column cannot be mapped to {role!r}: choose from {', '.join(_NAMES)}")
+            raise InputError(
+                f"{role!r} is not a role that a column can have: choose from {', '.join(_NAMES)}"
+            )
 
     def roles(self, header: Sequence[str], path: Path, units: Sequence[str] = ()) -> Roles:
-        """Return the roles that the headings name. `units` is a row of units below them, if there is one."""
+        """Return which column has each role that a table's headings name.
+
+        Args:
+            header: The headings.
+            path: The table's file, for a message.
+            units: The row of units below the headings, if there is one.
+
+        Raises:
+            InputError: If two columns could be the signal, or a unit is unknown or contradicts the user's.
+        """
         whole = [_folded(name) for name in header]
         parts = [_SUFFIXED.fullmatch(name) or _SUFFIXED.match("") for name in whole]
         plain = [re.sub(r"[\W_]", "", part[1]) for part in parts if part]
@@ -65,7 +80,10 @@ class Reading:
         if self.unit and {"x", "y"} <= found.keys():
             factors = [found[axis][1] for axis in "xyz" if axis in found]
             if not any(math.isclose(factor, self.unit) for factor in factors):
-                raise InputError(f"{path}: its headings give another unit; leave out --unit, or correct them")
+                raise InputError(
+                    f"{path}: its headings give another unit than --unit does; leave out --unit, or "
+                    "correct them"
+                )
         return found
 
     def _factor(self, role: str, stated: str | None, path: Path) -> float:
@@ -74,6 +92,7 @@ class Reading:
         return factor
 
     def lacks(self, roles: Mapping[str, object]) -> list[str]:
+        """Return the roles that are needed, or that the user named, and that are not among `roles`."""
         return [role for role in dict.fromkeys((*NEEDED, *self.columns)) if role not in roles]
 
 

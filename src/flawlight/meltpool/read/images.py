@@ -23,7 +23,14 @@ LONGEST_SIDE = 8192
 
 
 def image_layers(paths: list[Path]) -> dict[Key, Callable[[], np.ndarray]]:
-    """Return a reader for each layer, from the bottom up. A stack's pages are layers 1, 2, 3 and so on."""
+    """Return a reader for each layer, from the bottom up. A stack's pages are layers 1, 2, 3 and so on.
+
+    Args:
+        paths: An image for each layer, or one multi-page TIFF.
+
+    Raises:
+        InputError: If the names do not give the layers, or a stack's pages are too large.
+    """
     if len(paths) > 1 or not _is_stack(paths[0]):
         return {key: partial(read_image, files) for key, files in named_layers(paths).items()}
     stack, lock = open_volume(paths[0]), threading.Lock()
@@ -42,7 +49,11 @@ def image_layers(paths: list[Path]) -> dict[Key, Callable[[], np.ndarray]]:
 
 
 def read_image(paths: list[Path]) -> np.ndarray:
-    """Return the grey values of one layer's only image."""
+    """Return the grey values of one layer's only image.
+
+    Raises:
+        InputError: If `paths` holds several, or the image is in colour, too large or damaged.
+    """
     if len(paths) > 1:
         raise InputError(
             f"{paths[0]} and {paths[1].name} are images of one layer; give each series its own folder"
@@ -55,7 +66,11 @@ def read_image(paths: list[Path]) -> np.ndarray:
 
 
 def claimed_values(path: Path) -> int:
-    """Return how many values an image's header claims, and refuse too many before any is decoded."""
+    """Return how many values an image's header claims, and refuse too many before any is decoded.
+
+    Raises:
+        InputError: If the image is too large, or its header is damaged.
+    """
     with reading(path, "the image"):
         if path.suffix.lower() in TIFF_SUFFIXES:
             with tifffile.TiffFile(path) as file:

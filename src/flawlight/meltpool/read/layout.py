@@ -21,6 +21,8 @@ _ACONITY = ("x", "y", "signal", "pyrometer 2")
 
 @dataclass(frozen=True)
 class Layout:
+    """How one text table is written. `width` is its number of columns."""
+
     encoding: str
     separator: str
     skipped: int
@@ -32,7 +34,15 @@ class Layout:
 
 
 def find_layout(path: Path, how: Reading) -> Layout:
-    """Return the layout that goes with the first line whose headings name every needed column."""
+    """Return the layout that goes with the first line whose headings name every needed column.
+
+    Args:
+        path: The table's file.
+        how: What the user said about its columns and units.
+
+    Raises:
+        InputError: If no line names them all, or the file is a workbook.
+    """
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
         while not head[-1:].isascii() and (more := file.read(4)):  # so as to end on a whole character

@@ -28,6 +28,8 @@ _LOG = re.compile(r"(?<![a-z])log.*\.txt")
 
 @dataclass(frozen=True)
 class Key:
+    """Which layer something belongs to: its height or its number."""
+
     value: float
     is_height: bool
     """Millimetres, or else the layer's number."""
@@ -38,13 +40,23 @@ class Key:
 
 
 def is_image(path: Path) -> bool:
+    """Return whether a file is named as an image is, and not as a table."""
     return path.suffix.lower() in SLICE_SUFFIXES
 
 
 def layer_files(source: Path, how: Reading, warn: Callable[[str], None]) -> list[Path]:
-    """The largest family of samples or images that is named alike, with any odd names that fill its gaps.
+    """Return the files that hold a build's layers.
 
-    Logs and notes are left out, and whatever else is left out is named.
+    They are the largest family of tables or images that is named alike, with any oddly named files that fill
+    its gaps.
+
+    Args:
+        source: One file, or a folder.
+        how: What the user said about the columns, which tells a table from a log.
+        warn: Told of any file that is left out, other than logs and notes.
+
+    Raises:
+        InputError: If the source does not exist, or holds more than one series.
     """
     if not source.exists():
         raise InputError(f"{source}: no such file or folder")
@@ -75,7 +87,7 @@ def layer_files(source: Path, how: Reading, warn: Callable[[str], None]) -> list
         left = [path for path in paths if path not in chosen]
         if left and (name in likely or left[0].suffix in suffixes):
             more = f" and {len(left) - 1} more like it" if len(left) > 1 else ""
-            warn(f"Left out {left[0].name}{more}: not named like {taken[0].name}, or not a new layer.")
+            warn(f"Left out {left[0].name}{more}: it is not named like {taken[0].name}, or repeats a layer.")
     return taken
 
 
@@ -104,7 +116,13 @@ def _series(main: str, families: dict[str, list[Path]]) -> list[Path]:
 
 
 def named_layers(paths: list[Path]) -> dict[Key, list[Path]]:
-    """By the files' names, in order. A number with decimals or a unit is a height, as Aconity's are."""
+    """Return the files of each layer, from the bottom up, going by their names.
+
+    A number with decimals or a unit is a height, as Aconity's are. Any other is the layer's number.
+
+    Raises:
+        InputError: If a name does not tell its layer.
+    """
     layers = defaultdict(list)
     for path, key in zip(paths, _eos_keys(paths) or _keys(paths), strict=True):
         layers[key].append(path)

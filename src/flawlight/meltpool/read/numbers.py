@@ -31,6 +31,11 @@ class NumberReader:
 
     A number shows its mark when the mark cannot group thousands, as in 0.125, 1,5 or 1.020,5. A column that
     shows none follows the other columns.
+
+    Args:
+        roles: The table's columns.
+        decimal: The decimal mark that the user gave, if any.
+        separator: What stands between the cells. If it is a comma, a point usually marks decimals.
     """
 
     def __init__(self, roles: Roles, decimal: str | None, separator: str = "") -> None:
@@ -48,7 +53,11 @@ class NumberReader:
         }
 
     def read(self, cells: pl.DataFrame) -> pl.DataFrame:
-        """Return `line` and a column for each role, in millimetres. A cell that is no number becomes null."""
+        """Return `line` and a column for each role, in millimetres. A cell that is no number becomes null.
+
+        Raises:
+            AmbiguousNumberError: If nothing shows whether a cell's mark is for decimals or thousands.
+        """
         numbers = {role: self._plain(cells[role], role) for role in self.factors}
         untidy = {
             role: _tidied(cells[role])

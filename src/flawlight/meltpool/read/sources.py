@@ -26,6 +26,11 @@ Samples = dict[str, np.ndarray]
 
 
 def read_layer(paths: Iterable[Path], how: Reading) -> pl.DataFrame:
+    """Return the samples in one layer's files as one table, with columns named by their roles.
+
+    Raises:
+        InputError: If a file lacks a column, or has a bad row.
+    """
     batches = [batch for path in paths for batch in _with_laser(path, how)]
     if not batches:
         return pl.DataFrame(schema=dict.fromkeys(_FIELDS[:3], pl.Float64))
@@ -35,19 +40,29 @@ def read_layer(paths: Iterable[Path], how: Reading) -> pl.DataFrame:
 
 
 def as_samples(table: pl.DataFrame) -> Samples:
+    """Return a table's columns of samples as single-precision arrays."""
     return {name: table[name].cast(pl.Float32).to_numpy() for name in _FIELDS if name in table.columns}
 
 
 def key_column(table: pl.DataFrame) -> str | None:
+    """Return the column that says which layer a row is in: "z", "layer", or None if it has neither."""
     return next((name for name in ("z", "layer") if name in table.columns), None)
 
 
 def sample_layers(
     paths: list[Path], how: Reading, folder: Path, tell: Callable[[int], None], warn: Callable[[str], None]
 ) -> dict[Key, Callable[[], Samples]]:
-    """A reader for each layer, from the bottom up.
+    """Return a reader for each layer's samples, from the bottom up.
 
-    Tables with a z or layer column are first sorted into a file for each layer.
+    Args:
+        paths: The build's tables.
+        how: What the user said about them.
+        folder: Where tables with a z or layer column are first sorted into files for each layer.
+        tell: Told how many tables have been sorted.
+        warn: Told of any table that holds no samples.
+
+    Raises:
+        InputError: If there are no samples or too many layers, or a table cannot be read.
     """
     first = next((batch for path in paths for batch in read_samples(path, how) if len(batch)), None)
     if first is None:
@@ -82,7 +97,19 @@ def sample_layers(
 
 
 def by_layer(batch: pl.DataFrame, column: str, path: Path) -> list[tuple[float, pl.DataFrame]]:
-    """Rows usually come layer by layer, and are then only sliced. Heights that jitter take their median."""
+    """Split rows into their layers. Heights that jitter take their median.
+
+    Args:
+        batch: The rows. If they come layer by layer, as is usual, they are only sliced.
+        column: "z" or "layer".
+        path: Their file, for a message.
+
+    Returns:
+        Pairs of a layer's height or number, and its rows.
+
+    Raises:
+        InputError: If the values do not fall into layers, or there are too many.
+    """
     runs = batch[column].rle()
     values = runs.struct.field("value").unique().sort().to_numpy()
     starts = values[np.diff(values, prepend=-np.inf) > _SAME]

@@ -22,9 +22,17 @@ _NO_ROW = r'^[\s;,"|\x1a]*$|^#(\s|$)'  # an empty row, or a comment
 
 
 def read_samples(path: Path, how: Reading) -> Iterator[pl.DataFrame]:
-    """Yield columns named by their roles, in millimetres, and each sample's `line` in the file.
+    """Read a table of samples, a batch at a time.
 
-    A bad row stops the reading, and the error names its line.
+    Args:
+        path: A text or Parquet file.
+        how: What the user said about it.
+
+    Yields:
+        Columns named by their roles, with lengths in millimetres, and each sample's `line` in the file.
+
+    Raises:
+        InputError: If a column is missing or a row is bad. The message names the row's line.
     """
     with reading(path, "the samples"):
         if not path.stat().st_size:

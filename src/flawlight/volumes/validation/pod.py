@@ -28,16 +28,31 @@ _IMPLANTS, _MOST_ROUNDS = 400, 40
 
 
 def pod_folder(path: str | os.PathLike[str], force: bool) -> OutputFolder:
+    """Return the output folder for a POD curve at `path`. `force` allows an earlier one to be replaced."""
     return OutputFolder(Path(path), "pod", ("trials.csv", "report.html", "summary.json"), force)
 
 
 @dataclass(frozen=True)
 class PodResult:
+    """What `VolumeDetector.pod` returns: the probability of detection against size."""
+
     curve: Pod
     summary: dict[str, Any]
     """With `a50`, `a90` and `a90_95`, in the scans' unit."""
 
     def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> Path:
+        """Write the trials, the summary and a page that shows the curve.
+
+        Args:
+            folder: Where to write them.
+            force: Whether to replace an earlier curve there.
+
+        Returns:
+            The page's path.
+
+        Raises:
+            InputError: If the folder cannot be written, or holds a result that may not be replaced.
+        """
         with pod_folder(folder, force).writing() as staging:
             trials = {"equivalent_diameter": np.exp(self.curve.logs), "found": self.curve.hits}
             write_csv(staging / "trials.csv", pl.DataFrame(trials))
@@ -51,6 +66,18 @@ class PodResult:
 def measure_pod(
     model: Model, volumes: Sequence[Volume], truths: Sequence[Volume] | None, seed: int, progress: Progress
 ) -> PodResult:
+    """Find how the probability that a model detects a defect depends on the defect's size.
+
+    Args:
+        model: The model to test.
+        volumes: Scans like those that it was fitted on.
+        truths: A mask of the defects in each scan, or None to implant about 400 voids.
+        seed: Decides the implants.
+        progress: Told each stage's name, and how much of it is done.
+
+    Raises:
+        InputError: If a scan is unlike the model's references, or the trials give no curve.
+    """
     if len({volume.spacing is None for volume in volumes}) != 1:
         raise InputError("pod needs at least one scan, and a voxel size for all of them or for none")
     trials: Trials = []
@@ -64,7 +91,8 @@ def measure_pod(
         )
         if unlike := model.references.differences(scan):
             raise InputError(
-                f"{volume.name}: is unlike the model's scans ({'; '.join(unlike)}); fit on scans like it"
+                f"{volume.name}: is unlike the model's reference scans ({'; '.join(unlike)}); fit on "
+                "scans like it"
             )
         result = inspect(scan, model, model.recipe)
         if truths:

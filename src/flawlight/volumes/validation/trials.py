@@ -25,6 +25,7 @@ _FINE = 3  # samples along a voxel's side
 
 
 def labelled_trials(result: Inspection, truth: Volume) -> Trials:
+    """Return the size of each defect in the mask `truth`, and whether a call in `result` touches it."""
     labels, _ = label(load_truth(truth, result.scan.volume, result.scan.extent.voxels))
     marked = labels[labels > 0]
     sizes, touched = np.bincount(marked)[1:], np.bincount(marked, result.labels[labels > 0] > 0)[1:]
@@ -38,6 +39,13 @@ def implanted_trials(result: Inspection, rng: np.random.Generator) -> Trials:
     They are smooth ellipsoids at the scan's own blur and void contrast, so they share nothing with the
     training implants. Each must reach the score that the scan needed without them: among many defects,
     a faint one would be believed more readily than it is alone.
+
+    Args:
+        result: The inspection of the untouched scan.
+        rng: Chooses the piece, and the voids' places and shapes.
+
+    Returns:
+        The size of each void, and whether it was found. There are none if the piece has no room.
     """
     boxes, spacing = result.scan.extent.occupied(_PIECE), result.scan.spacing
     piece = result.scan[boxes[rng.integers(len(boxes))]]

@@ -18,6 +18,8 @@ _ROUNDED = 1.5  # last digits: rounding strays over 1, and the line that is fitt
 
 
 class Layout(NamedTuple):
+    """The size and the type of a slice's stored values."""
+
     rows: int
     columns: int
     bits: int
@@ -30,6 +32,8 @@ class Layout(NamedTuple):
 
 @dataclass(frozen=True)
 class Frame:
+    """What the tags say of one slice: where it is stored, how it is scaled, and where it lies."""
+
     path: Path
     syntax: Any
     index: int
@@ -50,7 +54,11 @@ class Frame:
 
 
 def frames_of(path: Path) -> list[Frame]:
-    """Return a file's frames. A report or an index has none."""
+    """Return a file's frames. A report or an index has none.
+
+    Raises:
+        InputError: If the file is damaged, or its type or compression cannot be read.
+    """
     with expecting(path, "the DICOM file"):
         file = pydicom.dcmread(path, stop_before_pixels=True)
         if "Rows" not in file:
@@ -115,17 +123,26 @@ def _padding(file: Any, layout: Layout) -> tuple[float, ...]:
 
 
 def in_order(name: Path, frames: list[Frame], is_sized: bool) -> tuple[list[Frame], Placement | None]:
-    """Return the frames along the stack, and where they lie if they have positions.
+    """Return the frames in order along the stack, and their placement if they have positions.
 
-    SliceThickness is never the step, because slices can overlap or have gaps. Positions with too few digits
-    to be even are allowed if the user gave the voxel size, which `is_sized` says.
+    SliceThickness is never taken for the step, because slices can overlap or have gaps.
+
+    Args:
+        name: The series' file or folder, for a message.
+        frames: Its frames, in any order.
+        is_sized: Whether the user gave the voxel size. Positions that are uneven only by rounding are then
+            allowed.
+
+    Raises:
+        InputError: If the order is unknown, or the positions are uneven or sheared.
     """
     frames = sorted(frames, key=lambda frame: frame.number or 0)
     is_numbered = bool((np.diff([frame.number or 0 for frame in frames]) == 1).all())
     if not all(frame.position for frame in frames) or len({frame.position for frame in frames}) == 1:
         if not is_numbered:
             raise InputError(
-                f"{name}: the slices have no positions, and their instance numbers have gaps or repeats"
+                f"{name}: the slices have no positions, and their instance numbers have gaps or repeats, so "
+                "their order is unknown; copy or export the series again"
             )
         return frames, None
     axes = np.reshape(frames[0].orientation or (1, 0, 0, 0, 1, 0), (2, 3))

@@ -23,6 +23,11 @@ _REGISTERING = threading.Lock()
 
 
 def check_syntax(path: Path, syntax: Any) -> None:
+    """Check that there is a decoder for the transfer `syntax` of the file at `path`.
+
+    Raises:
+        InputError: If there is none.
+    """
     try:
         get_decoder(syntax)
     except NotImplementedError as error:

@@ -18,7 +18,16 @@ _SHARED = {"layout": "size or type", "pixel_spacing": "PixelSpacing", "orientati
 
 
 def read_dicom(name: Path, paths: list[Path], is_sized: bool) -> Volume:
-    """Open the one series in these files. `is_sized` says whether the user gave its voxel size."""
+    """Open a DICOM series as one volume.
+
+    Args:
+        name: Its file or folder, which becomes the scan's name.
+        paths: Its files, in any order.
+        is_sized: Whether the user gave its voxel size.
+
+    Raises:
+        InputError: If the files are not one evenly spaced series of grey slices.
+    """
     frames = [frame for path in paths for frame in frames_of(path) if not frame.is_localizer]
     _check_alike(name, frames)
     frames, header = in_order(name, frames, is_sized)
@@ -86,7 +95,8 @@ def _check_alike(name: Path, frames: list[Frame]) -> None:
             ):
                 odd = next(frame for frame in frames if getattr(frame, key) == value)
                 raise InputError(
-                    f"{odd.path}: its {words} differs from the other slices'; remove it or export again"
+                    f"{odd.path}: its {words} differs from the other slices'; remove it, or export "
+                    "the series again"
                 )
     if frames[0].layout.samples != 1:
         raise InputError(f"{name}: holds colour images; export the scan as grey values")
