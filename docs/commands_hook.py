@@ -26,7 +26,7 @@ def _described(name: str, command: Any) -> Iterator[str]:
     yield f"\n### {name}\n\n{command.help}\n\n| Argument or option | Meaning |\n|---|---|"
     for one in command.params:
         is_argument = one.param_type_name == "argument"
-        words = [one.human_readable_name] if is_argument else [*one.opts, *one.secondary_opts, one.metavar]
+        words = [one.metavar or one.name.upper()] if is_argument else [*one.opts, *one.secondary_opts, one.metavar]
         default = f" The default is {one.default}." if one.default and one.default is not True else ""
         remark = " Required." if one.required else default
         yield f"| `{' '.join(filter(None, words))}` | {escape((one.help or '') + remark)} |"
