@@ -1,21 +1,18 @@
+# The site of the manual, which Zensical builds in `make docs`.
 site_name: Flawlight
 site_description: Finds the defects in CT scans, melt-pool data and photographs, and says how sure it is.
 site_dir: build/site
 use_directory_urls: false  # so that the site can be read from its files, with no server
 strict: true
-hooks: [docs/commands_hook.py]
 exclude_docs: |
   *.py
   __pycache__/
 
 validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
+  invalid_links: true
+  invalid_link_anchors: true
 
 theme:
-  name: material
   font: false  # the site loads nothing from the network
   features: [content.code.copy, navigation.sections]
 
@@ -65,6 +62,7 @@ nav:
       - guides/studies.md
   - Reference:
       - reference/commands.md
+      - reference/options.md
       - reference/rules.md
       - reference/columns.md
       - reference/gaps.md

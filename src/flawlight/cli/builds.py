@@ -45,7 +45,9 @@ def meltpool(
     ] = None,
     decimal: Annotated[
         str | None,
-        Option(metavar="point|comma", help="The decimal mark, where a number such as 1.020 leaves it open."),
+        Option(
+            metavar="MARK", help="The decimal mark, point or comma, if a number such as 1.020 leaves it open."
+        ),
     ] = None,
     force: options.Force = False,
     watch: Annotated[

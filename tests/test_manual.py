@@ -1,6 +1,7 @@
-"""Both tutorials, run as their pages give them apart from the size of the work."""
+"""The manual: both tutorials run as their pages give them, apart from size, and its options are current."""
 
 import re
+import runpy
 import shlex
 import signal
 import urllib.request
@@ -13,14 +14,14 @@ import torch
 
 from flawlight import Inspection
 
-TUTORIALS = Path(__file__).parents[1] / "docs" / "tutorials"
+DOCS = Path(__file__).parents[1] / "docs"
 LARGEST = {"--size": 40, "--steps": 20, "--defects": 2}
 VERDICT_CODES = (0, 3, 4)  # a model that is barely trained may give any verdict
 
 
 def blocks(page):
     """Return the language and the text of each block of code in a tutorial."""
-    return re.findall(r"(?ms)^```(\w*)\n(.*?)^```$", (TUTORIALS / page).read_text(encoding="utf-8"))
+    return re.findall(r"(?ms)^```(\w*)\n(.*?)^```$", (DOCS / "tutorials" / page).read_text(encoding="utf-8"))
 
 
 def made_small(command):
@@ -72,3 +73,8 @@ def test_from_a_layer_to_a_device(tmp_path, monkeypatch):
             exec(text, names)
     assert torch.allclose(names["layer"](names["x"]), names["x"].flip(0), atol=0.01)
     assert names["ran"].account()["name"] == "fake_manila"
+
+
+def test_the_page_of_options_is_current():
+    script = runpy.run_path(str(DOCS / "list_options.py"))
+    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run `make docs`"
