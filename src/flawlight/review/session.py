@@ -42,6 +42,8 @@ class Session:
         self._checking: Future[None] | None = None
         self._background, self._starting = ThreadPoolExecutor(2), threading.Lock()
         self._changing = threading.Lock()
+        self._reading = threading.Lock()
+        """The copying pauses while the result is read, since that is when most memory is in use."""
         self._stage, self._share, self._problem = "", 0.0, ""
         self._memory: dict[Hashable, Any] = {}
         self._is_closed = self._owes_report = False
@@ -149,7 +151,8 @@ class Session:
         from flawlight.review.overlays import Overlays
         from flawlight.volumes.result import Inspection
 
-        self._result = Inspection.load(self.folder)
+        with self._reading:
+            self._result = Inspection.load(self.folder)
         self.overlays = Overlays(self.folder, self._result)
 
     def _check_first_scan(self) -> None:
@@ -174,4 +177,5 @@ class Session:
     def _show_progress(self, stage: str, done: int, total: int) -> None:
         if self._is_closed:
             raise CancelledError
-        self._stage, self._share = stage, done / total
+        with self._reading:
+            self._stage, self._share = stage, done / total
