@@ -20,6 +20,7 @@ _MOST_SHRINKAGE = 0.03  # a part that is further from its size is not merely shr
 _QUICK, _COMPARED, _FINAL = 1000, 8000, 20_000  # points
 _FACING = 0.5  # the least cosine between the normals of two points that match
 _DECISIVE = 4.0  # standard errors by which one pose must fit better than another
+_ELSEWHERE = 6  # tolerances: a nearer rival is the same pose, turned about an axis that little holds
 _MIRROR = np.diag([1.0, 1, -1, 1])
 
 
@@ -99,7 +100,7 @@ def _align(
     reach = 3 * max(voxel, target.cell)
     poses = rough_poses(target, scanned, voxel, start)
     fits = [_fitted(mesh, scanned[:_QUICK], pose, reach, voxel, 5) for pose in poses]
-    tolerance = max(3 * min(fit.scatter for fit in fits), voxel)
+    tolerance = max(3 * float(np.median([fit.scatter for fit in fits])), voxel)
     closeness = np.array([_closeness(mesh, scanned[:_COMPARED], fit, tolerance) for fit in fits])
     order = np.argsort(-closeness.sum(axis=1))
     leads = closeness[order[0]] - closeness[order]
@@ -108,12 +109,17 @@ def _align(
     best, *rivals = (fits[index] for index in order[~is_beaten])
     if start is not None:
         best, rivals = min([best, *rivals], key=lambda fit: float(apart(fit.fitted, start, marks))), []
-    rivals = [fit for fit in rivals if apart(fit.fitted, best.fitted, marks) > 2 * tolerance]
-    is_ambiguous = not all(_is_same_shape(target, best, fit, tolerance) for fit in rivals)
     best = _fitted(mesh, scanned[:_FINAL], best.fitted, 2 * tolerance, voxel, 6)
+    is_ambiguous = is_symmetric = False
+    for rival in rivals:
+        if not _is_same_shape(target, best, rival, tolerance):  # it may only be the best pose, roughly fitted
+            rival = _fitted(mesh, scanned[:_COMPARED], rival.fitted, reach, voxel, 8)
+            if is_ambiguous := not _is_same_shape(target, best, rival, tolerance):
+                break
+        is_symmetric |= bool(apart(rival.fitted, best.fitted, marks) > _ELSEWHERE * tolerance)
     share = _share_found(target, scanned, best, view, shape)
     return replace(
-        best, share=share, is_ambiguous=is_ambiguous, is_symmetric=bool(rivals) and not is_ambiguous
+        best, share=share, is_ambiguous=is_ambiguous, is_symmetric=is_symmetric and not is_ambiguous
     )
 
 
@@ -152,9 +158,7 @@ def _fitted(
 
 def _closeness(mesh: Mesh, scanned: Points, fit: Alignment, tolerance: float) -> np.ndarray:
     """Return for each point 1 if it lies well within the tolerance of the mesh, and 0 if well beyond it."""
-    placed = moved(fit.fitted, scanned).places
-    distances = np.linalg.norm(placed - mesh.nearest(placed)[0], axis=1)
-    return (1.5 - (distances - abs(fit.offset)) / tolerance).clip(0, 1)
+    return (1.5 - np.abs(_gaps(mesh, scanned, fit.fitted)[2] - fit.offset) / tolerance).clip(0, 1)
 
 
 def _is_same_shape(target: Target, one: Alignment, other: Alignment, tolerance: float) -> bool:
