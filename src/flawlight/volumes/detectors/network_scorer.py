@@ -19,8 +19,8 @@ _MIRRORS: tuple[list[int], ...] = ([], [2, 3, 4], [2], [3, 4], [3], [2, 4], [4],
 _BRICK = BLOCK // 2  # cells
 _BRICK_COST = 5  # of a block by itself, against its share of a whole tile
 _BRICKS_AT_ONCE = 8
-# The probabilities from which a block gets a second look, and every look. On the development scans, no block
-# that all the draws would call fell below either. A network that searches the skin gives log odds 1 higher.
+# The probabilities from which a block gets a second look, and every look. Nearly every call is above both.
+# A network that searches the skin hesitates over far more blocks, so it must be surer to earn a look.
 _LOOKS_UNDER_THE_SKIN, _LOOKS_WITH_THE_SKIN = (0.35, 0.5), (0.6, 0.75)
 
 
