@@ -280,7 +280,7 @@ class ImageDetector(Detector):
         """
         backbone = os.fspath(backbone) if isinstance(backbone, os.PathLike) else backbone
         model = ImageModel.load(Path(path), backbone, chosen_device(device))
-        options = model.recipe.model_dump(exclude_defaults=True) | model.recipe.modules
+        options: dict[str, Any] = model.recipe.model_dump(exclude_defaults=True) | model.recipe.modules
         for name, module in (("head", head), ("network", network)):
             if module is not None and options.get(name) != "own":
                 raise InputError(f"{path}: was not fitted with a {name} of your own, so it takes no module")

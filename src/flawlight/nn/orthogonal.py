@@ -116,12 +116,14 @@ class OrthoLinear(OrthoLayer):
 
     def forward(self, x: Tensor) -> Tensor:
         """Map (..., in_features) to (..., out_features)."""
-        if self.binding:
-            y = self.binding.orthogonal(self.circuit, self.angles, x, F.linear(x, self.weight))
-        elif self._can_skip_matrix(x) and gates_are_faster(self.circuit, x.numel() // self.in_features):
+        if self._can_skip_matrix(x) and gates_are_faster(self.circuit, x.numel() // self.in_features):
             y = apply_circuit(self.circuit, self.angles, x)
+        elif self.binding:
+            y = F.linear(x, self.weight)
         else:
             return F.linear(x, self.weight, self.bias)
+        if self.binding:
+            y = self.binding.orthogonal(self.circuit, self.angles, x, y)
         return y if self.bias is None else y + self.bias
 
     def _can_skip_matrix(self, x: Tensor) -> bool:
