@@ -71,7 +71,7 @@ def test_an_older_model_of_one_reference_no_longer_excuses_its_cavity():
         scanned(rough_cylinder(seed=seed) & ~ball((64, 80, 80), (30, 40, 55), 6), seed=seed)
         for seed in (1, 2)
     ]
-    detector = VolumeDetector(detector="contrast").fit(scans)
+    detector = VolumeDetector(detector="contrast").fit(scans, any_shape=True)
     assert detector.inspect(scans[0]).defects.is_empty()
     references = detector.model.references
     single = references.model_copy(update={"names": references.names[:1], "traits": references.traits[:1]})
