@@ -187,6 +187,24 @@ def test_a_pore_on_a_designed_cavity_and_a_crack_through_a_wall_are_not_design(i
     assert result.verdict != "accept"
 
 
+@pytest.mark.parametrize(
+    "design",
+    [
+        cut(lambda p: box(p, 6, 7, 4, 16, -14, -2)),  # a hairline cut through the post
+        cut(lambda p: np.maximum(np.hypot(p[0] - 9, p[1] + 6) - 1.2, np.abs(p[2] - 8) - 5)),  # a pinhole
+        added(lambda p: box(p, -13, -5, -12, -4, 4, 5)),  # a skin across the channel
+        lambda p: bracket(p / 1.05),
+    ],
+)
+def test_no_tolerance_covers_a_hairline_break_a_sealed_channel_or_another_size(inspect, design):
+    assert inspect(scan(design, 9), rules={"max_deviation": "2 mm"}).verdict == "review"
+
+
+def test_a_mask_does_not_hide_a_plug(inspect):
+    result = inspect(scan(blocked, 9), mask=density(seed=9) > 0.5)
+    assert (result.verdict, bool(near(result, (-9, -8, 7)))) == ("review", True)
+
+
 def test_the_wrong_part_is_never_accepted(inspect):
     result = inspect(scan(lambda p: ball(p, (0, 0, 0), 20)), rules={"max_deviation": "50 mm"})
     assert result.verdict == "review"

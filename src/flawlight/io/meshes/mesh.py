@@ -1,5 +1,6 @@
 """A triangle mesh, and what can be asked of its surface."""
 
+import weakref
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -60,7 +61,7 @@ class Mesh:
 
     def nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the nearest place on the surface to each point, and the normal there."""
-        _, faces, places = self._tree.squared_distance(
+        _, faces, places = self._tree[0].squared_distance(
             self.vertices, self.faces, np.ascontiguousarray(points)
         )
         return places, self.normals[faces]
@@ -68,7 +69,7 @@ class Mesh:
     def first_hits(self, starts: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the face that each ray meets first, or -1, and how far along the ray it lies."""
         rays = np.ascontiguousarray(starts, float), np.ascontiguousarray(directions, float)
-        return self._tree.intersect_ray_first(self.vertices, self.faces, *rays)[:2]
+        return self._tree[0].intersect_ray_first(self.vertices, self.faces, *rays)[:2]
 
     def windings(self, points: np.ndarray) -> np.ndarray:
         """Return how many bodies each point lies in."""
@@ -89,10 +90,12 @@ class Mesh:
         return points[is_exposed], normals[is_exposed]
 
     @cached_property
-    def _tree(self) -> Any:
+    def _tree(self) -> list[Any]:
         tree = igl.AABB()
         tree.init(self.vertices, self.faces)
-        return tree
+        held = [tree]
+        weakref.finalize(self, held.clear)  # also at exit, when libigl complains of any tree that is left
+        return held
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

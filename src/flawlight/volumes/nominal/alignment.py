@@ -16,7 +16,7 @@ MATCHING = 0.6
 """A part is taken for its nominal shape if it has this share of that surface. A flaw takes far less."""
 
 _BEYOND_DOUBT = 0.93  # a part that has less of the surface is tried as a mirror image too
-_MOST_SHRINKAGE = 0.03  # a part that is further from its size is not merely shrunk
+_MOST_SHRINKAGE = 0.12  # a part that is further from its size is another part
 _QUICK, _COMPARED, _FINAL = 1000, 8000, 20_000  # points
 _FACING = 0.5  # the least cosine between the normals of two points that match
 _DECISIVE = 4.0  # standard errors by which one pose must fit better than another

@@ -23,6 +23,8 @@ from flawlight.volumes.scan.scan import Scan
 _FEWEST_POINTS = 200  # of a part's surface
 # A part's radius over its drawing's. A fixture can add to it, and a scan of some of a part takes from it.
 _WHOLE_SIZES, _CUT_SIZES = (0.5, 3.0), (0.02, 3.0)
+_SHRINKAGE = 0.03  # printed and sintered parts are made to within this share of their size
+_OFFSET = 0.15  # of the mean wall, on each face: walls that are 30 % off are not merely rough or shrunk
 _OPENINGS = ("crack-like opening", "void-like opening", "dark region")
 _DESIGNED = 0.75  # of such an opening must be nominal air: the rest is its rough wall
 _SKIN = 3  # voxels that the air of a designed opening may reach into the nominal shape, as rough skin
@@ -146,12 +148,20 @@ def _unlike(design: Design, scan: Scan, detail: str) -> Design:
 
 def _problems(design: Design, scan: Scan) -> list[Gap]:
     gaps, voxels, name = [], scan.extent.voxels / scan.parts, design.nominal.name
+    mesh = design.nominal.mesh
+    wall = design.size * 2 * mesh.volumes.sum() / mesh.areas.sum()  # the mean thickness
     for number, one in enumerate(design.alignments, 1):
         which = f"part {number}" if scan.parts > 1 else "it"
         if one.is_mirrored:
             gaps.append(Gap("another shape", voxels, detail=f"{which} is a mirror image of {name}"))
         elif not one.matches:
             detail = f"{which} has only {100 * one.share:.0f} % of the surface of {name}"
+            gaps.append(Gap("another shape", voxels, detail=detail))
+        elif abs(one.scale - 1) > _SHRINKAGE:
+            detail = f"{which} is {100 * one.scale:.1f} % of the size of {name}"
+            gaps.append(Gap("another shape", voxels, detail=detail))
+        elif abs(one.offset) > _OFFSET * wall:
+            detail = f"{which} has walls {2 * one.offset:+.2g} {scan.volume.units} from those of {name}"
             gaps.append(Gap("another shape", voxels, detail=detail))
         elif one.is_ambiguous:
             gaps.append(Gap("ambiguous pose", voxels, detail=which if scan.parts > 1 else ""))

@@ -30,6 +30,7 @@ _GROSS = 4  # voxels deep in a mismatch, from which no distance is needed to tel
 _SLIGHT = 0.75  # voxels: a smaller deviation is never part of a finding
 _BESIDE = 1.0  # voxels along a surface, within which every place has a point of its net
 _FADING = 2  # voxels by which the blur shortens a sharp edge
+_DIM = 0.7  # of the expected grey value: a cut 1 voxel wide leaves 0.55, and beam hardening 0.8 or more
 _SAMPLED = 8  # one in this many points is kept for the scatter
 
 
@@ -80,10 +81,11 @@ class Deviations:
         nominal, view = self.shape[outer], self.scan[outer]
         if nominal.min() == view.part.min() == nominal.max() == view.part.max():
             return {}
-        shares, expected = material_shares(view), level_set(smoothed(nominal, self.blur, 3))
+        shares, blurred = material_shares(view), smoothed(nominal, self.blur, 3)
         real = real_field(view.part, shares)
         is_filled = (eroded(view.part) | view.voids) & ~dilated(self.pits[outer])
         real[(real <= 0) & is_filled] = 0.5  # a closed void is a defect, and no part of the shape
+        expected = level_set(blurred)
         is_solid, is_meant, (known, beyond) = real > 0, expected > 0, self._known(view)
         grid, voxel = self.grid.shifted(corner(outer)), float(self.grid.spacing.max())
         net, reach = surface_net(real), self.reach * float(self.grid.spacing.min())
@@ -104,6 +106,8 @@ class Deviations:
         fine = np.where(nominal > 0.5, ~dilated(is_meant, _FADING), ~dilated(~is_meant, _FADING)) & known
         masks = {"missing": gross & is_meant, "extra": gross & is_solid | powder, "fine": fine}
         masks["beyond"] = beyond & is_solid
+        masks["faintly missing"] = _faint(shares, blurred, is_meant & known, is_solid)
+        masks["faintly extra"] = _faint(1 - shares, 1 - blurred, ~is_meant & known, ~is_solid)
         found |= {name: np.packbits(mask[inner]) for name, mask in masks.items() if mask[inner].any()}
         voxels = np.argwhere((differs & ~gross)[inner])
         signs = np.where(is_solid[inner][tuple(voxels.T)], 1, -1)
@@ -143,6 +147,17 @@ class Deviations:
             "facings": np.c_[facing_of(first_normals[kept]), facing_of(second_normals[kept])],
             "least": least.astype(np.float32),
         }
+
+
+def _faint(
+    shares: np.ndarray, expected: np.ndarray, is_meant: np.ndarray, is_there: np.ndarray
+) -> np.ndarray:
+    """Return where material is dimmed beneath its surface, as it is by a cut that is narrower than the blur.
+
+    With air in place of material, that finds a thin skin across a channel.
+    """
+    dim = is_meant & (shares < _DIM * expected)
+    return dilated(dim & eroded(dilated(is_there), 2), 2, within=dim)
 
 
 def _powder(shares: np.ndarray, air: np.ndarray) -> np.ndarray:

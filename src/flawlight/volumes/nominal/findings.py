@@ -26,6 +26,7 @@ MISSING, EXTRA = "missing material", "extra material"
 _OUTLINE = 3.0  # standard deviations, out to which a finding is outlined
 _TELLING = 8  # voxels must stray as far as a finding is said to: in a sharp corner, one or two always do
 _THROUGH = 1.6  # times its score, if a finding cuts or blocks something: roughness hardly ever does
+_FAINT = 4.8  # the score of a dimmed place, which makes it a finding only if it cuts or blocks something
 _FAINTEST = 0.1  # the least probability that is kept
 _SHELL = 3  # voxels around a finding, in which its surroundings are read
 _LEAST_PIECE = 6  # voxels of those surroundings that count as a side
@@ -71,7 +72,7 @@ def find_findings(
     scores = _highest(owners, pieces.ravel(), len(regions))[:, -1]
     rows = np.flatnonzero(scatter.probability(_THROUGH * scores) >= _FAINTEST)
     figures, points, starts = visit_with_points(
-        work, f"{name}-kinds", regions, rows, _SHELL + 1, scan, partial(_describe, shape, sign), 4
+        work, f"{name}-kinds", regions, rows, _SHELL + 3, scan, partial(_describe, shape, sign), 4
     )
     is_kept, is_powder, is_through, parts = figures.T
     probability = scatter.probability(scores[rows] * np.where(is_through, _THROUGH, 1)).round(3)
@@ -99,7 +100,8 @@ def _outlined(store: Store, scatter: Scatter, name: str, sign: int, box: Box) ->
     """Return a tile's regions, and the highest scores in each."""
     if not (found := store[store.overlapping(box)[0]]):
         return as_runs(None, box) | {"highest": np.zeros((0, _TELLING))}
-    scores = np.where(stored_mask(store, name, box), np.float32(np.inf), np.float32(0))
+    scores = stored_mask(store, f"faintly {name}", box) * np.float32(_FAINT)
+    scores[stored_mask(store, name, box)] = np.inf
     own = sign * found["deviations"] > 0
     strays = scatter.scores(*(found[key][own] for key in ("deviations", "facings", "least")))
     np.maximum.at(scores, tuple(found["voxels"][own].T), strays)
@@ -123,13 +125,18 @@ def _describe(shape: Voxelised, sign: int, finding: Visit) -> tuple[list[float],
     if not mask.any():  # it is so large and thin that it fell between the voxels that were read
         return [1, 0, 1, 1], corner(finding.box)[None]
     is_meant = shape[absolute(finding.box, scan.roi)] > 0.5
-    shell, is_solid = near(mask, _SHELL) & ~mask, around.part & ~around.voids
-    pieces = [_count_pieces(shell & (is_meant == side) & (is_solid == side)) for side in (True, False)]
+    is_solid = around.part & ~around.voids
+    whole = dilated(mask, 2, within=mask | (is_meant != is_solid))
+    shell, beside = near(whole, _SHELL) & ~whole, near(whole, 1)
+    solids, airs = (
+        _count_pieces(shell & (is_meant == side) & (is_solid == side), beside) for side in (True, False)
+    )
+    parts_in_two = airs > 1 or (sign < 0 and solids > 1)
     core = eroded(mask)
     is_dim = sign > 0 and core.any() and np.median(material_shares(around)[core]) < POWDER[1]
     is_powder = is_dim and is_meant[dilated(mask, 2) & ~mask].mean() > _WALLED
     # Something light that is not walled in, and that was not taken for the part, is foam or tape.
-    is_kept = sign < 0 or is_powder or around.part[mask].mean() > 0.5
+    is_own = is_powder or around.part[mask].mean() > 0.5
     part = (
         np.bincount(scan.numbers[finding.box][shell | mask], minlength=2)[1:].argmax() + 1
         if scan.numbers
@@ -137,11 +144,15 @@ def _describe(shape: Voxelised, sign: int, finding: Visit) -> tuple[list[float],
     )
     edge = np.argwhere(mask & ~core)
     edge = edge[:: len(edge) // _PROBES + 1] * finding.step + corner(finding.box)
-    return np.array([is_kept, is_powder, pieces != [1, 1], part]).tolist(), edge
+    is_lump = sign > 0 and is_own and core.any() and (solids, airs) != (1, 1)  # loose, bridging or filling
+    figures = [sign < 0 or is_own or parts_in_two, is_powder, parts_in_two or is_lump, part]
+    return np.array(figures).tolist(), edge
 
 
-def _count_pieces(mask: np.ndarray) -> int:
-    return int((np.bincount(label(mask)[0].ravel())[1:] >= _LEAST_PIECE).sum())
+def _count_pieces(mask: np.ndarray, beside: np.ndarray) -> int:
+    """Return how many fair-sized pieces of a mask have a voxel `beside` the finding."""
+    labels = label(mask)[0]
+    return int((np.bincount(labels.ravel())[np.unique(labels[mask & beside])] >= _LEAST_PIECE).sum())
 
 
 def _greatest(places: np.ndarray, part: int, design: Design, skin: Skin, voxel: float) -> float:
