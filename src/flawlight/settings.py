@@ -10,6 +10,15 @@ Settings = TypeVar("Settings", bound=BaseModel)
 
 
 def checked(kind: type[Settings], /, **values: Any) -> Settings:
+    """Return settings of one kind, made from a user's keyword arguments.
+
+    Args:
+        kind: The pydantic model that describes the settings.
+        **values: The user's values.
+
+    Raises:
+        InputError: If a value is unknown or not allowed. The message names the first such setting.
+    """
     try:
         return kind(**values)
     except ValidationError as error:

@@ -252,8 +252,20 @@ class VolumeDetector(Detector):
         seed: int = 0,
         progress: Progress = silent,
     ) -> PodResult:
-        """The probability of detection, on the defects in `truth`, or else on voids implanted in the
-        scans."""
+        """Measure the probability of detection against a defect's size.
+
+        Args:
+            scans: Scans like those that the model was fitted on.
+            truth: A mask of the defects in each scan. Without masks, voids are implanted in the scans.
+            seed: Decides the implants.
+            progress: Told each stage's name, and how much of it is done.
+
+        Returns:
+            The curve, with a50, a90 and a90/95 in its `summary`.
+
+        Raises:
+            InputError: If there is no model, a scan is unlike its references, or the trials give no curve.
+        """
         if self.model is None:
             raise InputError("a probability of detection belongs to a model: call fit first")
         volumes, masks = (
@@ -268,21 +280,25 @@ class VolumeDetector(Detector):
         return measure_pod(self.model, volumes, truths, seed, progress)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
-        """Write the model as one safetensors file."""
+        """Write the model as one safetensors file.
+
+        Args:
+            path: The file to write.
+            force: Whether to replace an earlier model there.
+
+        Raises:
+            InputError: If there is no model yet, or the file cannot be written or may not be replaced.
+        """
         if self.model is None:
             raise InputError("there is no model to save: call fit first")
         self.model.save(Path(path), force)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, network: nn.Module | None = None) -> Self:
-        """Read a detector that `save` wrote.
-
-        Args:
-            path: The file.
-            network: If the model has a network of your own, a module like it. The file gives its weights.
+        """Return a detector with the model that `save` or `flawlight fit` wrote to `path`.
 
         Raises:
-            InputError: If the file is not such a model, or the module is missing or does not fit its weights.
+            InputError: If the file is missing, damaged, not a model of scans, or from a newer Flawlight.
         """
         model = Model.load(Path(path))
         if model.recipe.own_network and network is None:

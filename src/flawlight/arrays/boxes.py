@@ -9,10 +9,12 @@ Box = tuple[slice, ...]
 
 
 def whole(shape: Sequence[int]) -> Box:
+    """Return the box that covers an array of this `shape`."""
     return tuple(slice(0, side) for side in shape)
 
 
 def between(low: Sequence[int] | np.ndarray, high: Sequence[int] | np.ndarray) -> Box:
+    """Return the box from the corner `low` up to the corner `high`, which it does not include."""
     return tuple(slice(int(start), int(stop)) for start, stop in zip(low, high, strict=True))
 
 
@@ -50,10 +52,12 @@ def finer(box: Box, factor: int, shape: Sequence[int]) -> Box:
 
 
 def sides(box: Box) -> np.ndarray:
+    """Return how many voxels a box takes along each axis."""
     return np.array([len(range(span.start, span.stop, span.step or 1)) for span in box])
 
 
 def corner(box: Box) -> np.ndarray:
+    """Return the index of a box's first voxel."""
     return np.array([span.start for span in box])
 
 

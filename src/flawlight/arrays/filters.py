@@ -23,7 +23,13 @@ def cell_mean(array: np.ndarray) -> np.ndarray:
 
 
 def smoothed(array: np.ndarray, sigma: float, truncate: float = 4) -> np.ndarray:
-    """Return a Gaussian blur in float32, like SciPy's `gaussian_filter` but about ten times as fast."""
+    """Return a Gaussian blur in float32, like SciPy's `gaussian_filter` but about ten times as fast.
+
+    Args:
+        array: A three-dimensional array.
+        sigma: The blur's standard deviation, in voxels.
+        truncate: How many standard deviations the kernel reaches.
+    """
     weights = np.exp(-((np.arange(int(truncate * sigma + 0.5) + 1) / sigma) ** 2) / 2)
     weights[0] /= 2
     half_kernel = (weights / 2 / weights.sum()).astype(np.float32)

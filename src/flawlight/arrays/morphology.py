@@ -37,6 +37,7 @@ def cell_all(mask: np.ndarray) -> np.ndarray:
 
 
 def cells_to_voxels(cells: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """Return a mask of 2x2x2 cells as a mask of their voxels, cut to `shape`."""
     doubled = (cells.astype(np.uint16) * np.uint16(0x0101)).view(bool)
     return doubled.repeat(2, axis=1).repeat(2, axis=0)[: shape[0], : shape[1], : shape[2]]
 

@@ -36,7 +36,18 @@ class Mix:
         circuits: int | None,
         layers: Sequence[str] | None,
     ) -> "Mix | None":
-        """Return the mix that a detector's options ask for, if any. Shots alone mean native sampling."""
+        """Return the mix that a detector's options ask for, if any. Shots alone mean native sampling.
+
+        Args:
+            backend: A back end or its name, or None.
+            shots: The shots for each circuit.
+            fraction: The share of the circuits to run there.
+            circuits: The most circuits to run there.
+            layers: The names of the layers to run there.
+
+        Raises:
+            InputError: If a setting cannot be used, or is given without a back end.
+        """
         if backend is None and shots is None:
             if fraction is not None or circuits is not None or layers:
                 raise InputError("a fraction, a number of circuits or a choice of layers needs a back end")
@@ -57,7 +68,11 @@ class Mix:
         return min(1 if self.fraction is None else self.fraction, self.cap / max(possible, 1))
 
     def portion(self, count: int, noun: str) -> int:
-        """Return how many of `count` the fraction allows. It rounds down, as the device may be a paid one."""
+        """Return how many of `count` the fraction allows. It rounds down, as the device may be a paid one.
+
+        Raises:
+            InputError: If that is none at all. The message calls each of them a `noun`.
+        """
         allowed = count if self.fraction is None else math.floor(self.fraction * count + 1e-6)
         if count and self.fraction and not allowed:
             raise InputError(

@@ -39,14 +39,17 @@ class UnaryTask:
 
     @property
     def qubits(self) -> int:
+        """The circuit's width: its wires, and an ancilla if the signs are read."""
         return self.circuit.wires + self.signed
 
     @property
     def program(self) -> Program:
+        """The gates of the loader and the layer, with slots for their angles."""
         return unary_program(self.circuit, Loader(self.loader, self.circuit.wires), self.signed)
 
     @property
     def rows(self) -> np.ndarray:
+        """Return the values for the program's slots: a row for each setting of the angles and each input."""
         return _every_pair(self._loaded[0], self.angles)
 
     @cached_property
@@ -62,10 +65,12 @@ class UnaryTask:
         )
 
     def sampled(self, shots: int, rng: np.random.Generator) -> np.ndarray:
+        """Return the outcomes as so many `shots` would estimate them."""
         ideal = self.ideal()
         return _sample(ideal.reshape(*ideal.shape[:2], -1), shots, rng).reshape(ideal.shape)
 
     def measured(self, each: Iterable[Outcomes]) -> np.ndarray:
+        """Return the outcomes from the bits that `each` circuit gave, leaving out the shots in error."""
         n, shares = self.circuit.wires, []
         for bits, weights in each:
             kept = weights * (bits[:, :n].sum(axis=1) == 1)
@@ -78,9 +83,15 @@ class UnaryTask:
         return np.reshape(shares, (len(self.angles), len(self.inputs), -1, n))
 
     def vectors(self, shares: np.ndarray) -> np.ndarray:
-        """Tomography: the layer's output on every wire, with signs if the task is `signed`.
+        """Return the layer's output on every wire, with signs if the task is `signed`.
 
         Noise shrinks the estimate, so it is given the length of its input, which the layer keeps.
+
+        Args:
+            shares: The task's outcomes, from a back end.
+
+        Raises:
+            InputError: If a circuit's shots were all dropped, or cancelled out.
         """
         y = shares[..., 0, :] - shares[..., 1, :] if self.signed else np.sqrt(shares[..., 0, :].clip(0))
         lengths = np.linalg.norm(y, axis=-1, keepdims=True)
@@ -94,7 +105,7 @@ class UnaryTask:
 
     @staticmethod
     def kept(shares: np.ndarray) -> np.ndarray:
-        """For each circuit, the share of its shots that post-selection kept."""
+        """Return, for each circuit, the share of its shots that post-selection kept."""
         return shares.sum(axis=(-2, -1))
 
 
@@ -110,17 +121,21 @@ class ExpectationTask:
 
     @property
     def qubits(self) -> int:
+        """The circuit's width."""
         return self.ansatz.qubits
 
     @property
     def program(self) -> Program:
+        """The gates of the circuit, with slots for its inputs and its angles."""
         return variational_program(self.ansatz)
 
     @property
     def rows(self) -> np.ndarray:
+        """Return the values for the program's slots: a row for each setting of the angles and each input."""
         return _every_pair(self.inputs, self.angles.reshape(len(self.angles), -1))
 
     def ideal(self) -> np.ndarray:
+        """Return the exact <Z> of each wire, with shape (setting, input, wire)."""
         return np.array([variational.expectations(self.ansatz, self.inputs, one)[0] for one in self.angles])
 
     def sampled(self, shots: int, rng: np.random.Generator) -> np.ndarray:
@@ -139,6 +154,7 @@ class ExpectationTask:
         return z
 
     def measured(self, each: Iterable[Outcomes]) -> np.ndarray:
+        """Return the <Z> of each wire, from the bits that `each` circuit gave."""
         return np.reshape([weights @ (1 - 2 * bits) for bits, weights in each], (-1, *self.inputs.shape))
 
 

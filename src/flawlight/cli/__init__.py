@@ -77,6 +77,7 @@ def _spell_out_missing_letters() -> None:
 
 
 def main() -> None:
+    """Run the command. An `InputError` is printed as one line, and exits with code 2."""
     _keep_freed_memory()
     _spell_out_missing_letters()
     atexit.register(gc.freeze)  # or Python takes half a second to collect its modules on the way out

@@ -46,6 +46,14 @@ Yes = Annotated[bool, _option("--yes", help="Use a real device without asking.")
 
 
 def chosen_backend(name: str, shots: int | None, yes: bool, out: Path) -> Any:
+    """Return the back end that the options choose.
+
+    Args:
+        name: The back end's name.
+        shots: The shots for each circuit, or None for the default.
+        yes: Whether a paid device may be used without asking.
+        out: The output folder, in which a paid device's jobs are kept.
+    """
     from flawlight.backends import get_backend
 
     return get_backend(name, shots, confirm=yes or _ask, jobs=out / ".flawlight-jobs")
@@ -65,7 +73,7 @@ def mix_settings(
     yes: bool,
     out: Path,
 ) -> dict[str, Any]:
-    """As `inspect` and `score` take them."""
+    """Return the options for a back end as the keyword arguments that `inspect` and `score` take."""
     from flawlight.io.units import parse_share
 
     share = None if fraction is None else parse_share(fraction, "--fraction")

@@ -71,7 +71,10 @@ def inspect_all(
 
 
 def file_stamps(path: Path | None) -> list[tuple[str, int, int]]:
-    """Of a file and those named like it, as a header's voxels are, or of all in a folder."""
+    """Return the name, size and time of each file that belongs to a scan, to tell whether it has changed.
+
+    Those are all the files in a folder, or a file and those named like it, as a header's voxels are.
+    """
     if not (path and path.exists()):
         return []
     files = (

@@ -20,13 +20,13 @@ def exit_code(verdicts: Collection[str | None]) -> int:
 
 
 def printable(text: object) -> str:
-    """One line, with any control character in a file's name spelt out."""
+    """Return text as one line, with any control character in it spelt out."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
 
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """One bar for each stage, on a terminal only: a log gets the result and nothing else."""
+    """Give a callback that shows a bar for each stage. A log gets no bars, only a terminal does."""
     console = Console(stderr=True)
     tasks: dict[str, rich.progress.TaskID] = {}
     with rich.progress.Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
@@ -45,7 +45,7 @@ def progress_bars() -> Iterator[Progress]:
 
 @contextmanager
 def bars_paused() -> Iterator[None]:
-    """So that a question is not drawn over."""
+    """Hide the progress bars for a block, so that they do not draw over a question."""
     for bars in _SHOWN:
         bars.stop()
     yield
@@ -58,6 +58,7 @@ def count(number: int, noun: str) -> str:
 
 
 def print_summary(summary: dict[str, Any], report: Path) -> None:
+    """Print an inspection's figures, warnings and verdict from its `summary`, and the `report`'s path."""
     kinds = ", ".join(f"{kind} {number:,}" for kind, number in summary["kinds"].items())
     print(
         f"{printable(summary['scan'])}: "
@@ -101,6 +102,7 @@ def print_summary(summary: dict[str, Any], report: Path) -> None:
 
 
 def print_backend(account: dict[str, Any] | None, noun: str) -> None:
+    """Print the `account` of what ran on a back end, if anything did. `noun` is what it ran for."""
     if account:
         shots = f" with {count(account['shots'], 'shot')} each" if account["shots"] else ""
         print(
@@ -111,6 +113,7 @@ def print_backend(account: dict[str, Any] | None, noun: str) -> None:
 
 
 def print_block_score(score: dict[str, Any]) -> None:
+    """Print the main figures for blocks that `evaluate` gave."""
     names = {
         "precision": "precision",
         "recall": "recall",
@@ -124,6 +127,7 @@ def print_block_score(score: dict[str, Any]) -> None:
 
 
 def print_defect_score(score: dict[str, Any]) -> None:
+    """Print the figures for single defects that `evaluate` gave."""
     print(
         f"Found {score['found']:,} of {count(score['wanted'], 'labelled defect')} "
         + (f"of {score['min_voxels']} voxels or more " if score["min_voxels"] > 1 else "")

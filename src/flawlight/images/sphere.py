@@ -102,9 +102,18 @@ def fit_sphere(
     recipe: ImageRecipe,
     progress: Progress,
 ) -> tuple[Sphere, np.ndarray]:
-    """Return the detector, from sound images in random order and the item that each shows.
+    """Fit Deep SVDD on sound images.
 
-    Also returns a score for each of the first items, whose shots are all held out.
+    Args:
+        images: The images, in random order.
+        items: The number of the item that each shows.
+        colour: Whether they are in colour.
+        backbone: The pretrained model whose features are used in place of pixels, if any.
+        recipe: The detector's settings.
+        progress: Told how much is done.
+
+    Returns:
+        The detector, and a score for each of the first items, whose shots were all held out.
     """
     inputs, firsts = torch.cat([_input(image, backbone, colour) for image in images]), first_shots(items)
     held = firsts[: held_out(len(firsts), recipe.false_alarms)]

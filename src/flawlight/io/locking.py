@@ -63,7 +63,11 @@ def _acquire(lock: FileLock, folder: Path) -> None:
 
 
 def check_writable(folder: Path) -> None:
-    """Refuse a folder that could not be made or written."""
+    """Check that a folder could be made and written.
+
+    Raises:
+        InputError: If it could not.
+    """
     with writing(folder):
         nearest = next((path for path in (folder, *folder.absolute().parents) if path.exists()), None)
     if nearest is None:
@@ -76,7 +80,11 @@ def check_writable(folder: Path) -> None:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Turn a failure to write into one line that names the path."""
+    """Turn a failure to write into one line that names the path.
+
+    Raises:
+        InputError: In place of an `OSError` in the block.
+    """
     try:
         yield
     except OSError as error:

@@ -38,6 +38,10 @@ class OutputFolder:
 
         Args:
             inputs: The files and folders that the run reads, none of which may be replaced.
+
+        Raises:
+            InputError: If a result is there and may not be replaced, or an input or another's file is in the
+                way.
         """
         with self.settled():
             ours = self._ours()
@@ -58,7 +62,11 @@ class OutputFolder:
 
     @contextmanager
     def writing(self, inputs: Inputs = ()) -> Iterator[Path]:
-        """Give a staging folder, and swap its files for the earlier result's once all are written."""
+        """Give a staging folder, and swap its files for the earlier result's once all are written.
+
+        Raises:
+            InputError: If `check` refuses the `inputs` or the folder, or the files cannot be written.
+        """
         with self._staging() as staging:
             self.check(inputs)
             staging.mkdir(parents=True)

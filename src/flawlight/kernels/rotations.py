@@ -87,7 +87,10 @@ def rotate_rows(state: np.ndarray, turn: np.ndarray) -> None:
 
 @kernel
 def rotate_rows_adjoint(state: np.ndarray, back: np.ndarray, turn: np.ndarray, grad: np.ndarray) -> None:
-    """The RY gates of a layer commute, so each derivative can be taken at any point within it."""
+    """Undo `rotate_rows` in the `state` and its gradient `back`, and put the derivatives in `grad`.
+
+    The RY gates of a layer commute, so each derivative can be taken at any point within it.
+    """
     rows, bit, zero = len(state) // LANES, LANE_BITS, splat(state, 0)
     while bit + 3 <= len(turn):
         step = 1 << (bit - LANE_BITS)
@@ -185,7 +188,7 @@ def move_and_rotate_lanes(
     signs: np.ndarray,
     turn: np.ndarray,
 ) -> None:
-    """A whole block of CNOTs and the rotations of the four low bits, in one pass from `state` to `out`."""
+    """Apply a block of CNOTs and the rotations of the four low bits, in one pass from `state` to `out`."""
     turns = _lane_turns(signs, turn, 1)
     for pair in range(len(sources) // 2):
         row = 2 * pair
@@ -204,7 +207,10 @@ def move_and_rotate_lanes_adjoint(
     turn: np.ndarray,
     grad: np.ndarray,
 ) -> None:
-    """`pair` and `out` each hold a state and its gradient. `lanes` is the inverse of the forward pass's."""
+    """Undo `move_and_rotate_lanes`, and put the derivatives of its rotations in `grad`.
+
+    `pair` and `out` each hold a state and its gradient. `lanes` is the inverse of the forward pass's.
+    """
     turns = _lane_turns(signs, turn, -1)
     state, back, state_out, back_out = pair[0], pair[1], out[0], out[1]
     a = b = c = d = splat(state, 0)

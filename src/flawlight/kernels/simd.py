@@ -81,7 +81,7 @@ def store(_: Any, array: Any, row: Any, vector: Any) -> Any:
 
 @intrinsic
 def splat(_: Any, array: Any, number: Any) -> Any:
-    """The number in every lane, in the array's precision."""
+    """Return a vector with the `number` in every lane, in the precision of the `array`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         empty = cgutils.get_null_value(context.get_value_type(signature.return_type))
@@ -116,7 +116,7 @@ def pick(_: Any, vector: Any, lanes: Any) -> Any:
 
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
-    """The sum of the lanes."""
+    """Return the sum of a vector's lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         sums = values[0]

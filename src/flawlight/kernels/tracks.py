@@ -14,7 +14,7 @@ CLASSES = 2 * (FIRST + 1) * (LAST + 1)
 
 @_kernel
 def span(x: np.ndarray, y: np.ndarray, on: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The least and the greatest (y, x) with the laser on, and the indices of the other samples."""
+    """Return the least and the greatest (y, x) with the laser `on`, and the indices of the other samples."""
     bottom, left, top, right = np.inf, np.inf, -np.inf, -np.inf
     off, count = np.empty(len(x), np.int32), 0
     for k in range(len(x)):
@@ -30,8 +30,18 @@ def span(x: np.ndarray, y: np.ndarray, on: np.ndarray) -> tuple[np.ndarray, np.n
 def dark_runs(
     x: np.ndarray, y: np.ndarray, off: np.ndarray, step: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Which of the samples `off` move on at about `step`. Then for each unbroken run of them: its length,
-    how many do so, and whether it goes straight on from a lit track and into one."""
+    """Describe the runs of samples that have no light.
+
+    Args:
+        x: Each sample's x, in time order.
+        y: Each sample's y.
+        off: The indices of the dark samples.
+        step: The usual distance between samples along a track.
+
+    Returns:
+        Which dark samples move on at about that step. Then, for each unbroken run of them: its length, how
+        many of its samples move so, and whether it goes straight from a lit track into a lit track.
+    """
     paced, through = np.zeros(len(off), np.bool_), np.zeros(len(off), np.bool_)
     lengths, counts = np.zeros(len(off), np.int32), np.zeros(len(off), np.int32)
     run, last, square = 0, len(x) - 1, step * step
@@ -56,7 +66,16 @@ def dark_runs(
 def cell_indices(
     x: np.ndarray, y: np.ndarray, on: np.ndarray, corner: np.ndarray, size: np.ndarray, seen: np.ndarray
 ) -> np.ndarray:
-    """Each sample's cell in the flattened grid, or -1 if the laser was off. Marks those cells in `seen`."""
+    """Return each sample's cell in the flattened grid, or -1 if the laser was off.
+
+    Args:
+        x: Each sample's x.
+        y: Each sample's y.
+        on: Whether the laser was on.
+        corner: The (y, x) of the grid's first cell.
+        size: A cell's (y, x) size.
+        seen: A mask of the grid, in which the cells that have a sample are marked.
+    """
     cells, flat, scale_y, scale_x = np.full(len(x), -1, np.int32), seen.reshape(-1), 1 / size[0], 1 / size[1]
     for k in range(len(x)):
         if on[k]:
@@ -71,9 +90,18 @@ def cell_indices(
 def classify(
     x: np.ndarray, y: np.ndarray, cells: np.ndarray, edge: np.ndarray, step: float, hatch: float
 ) -> np.ndarray:
-    """A track ends at a jump, a turn back, or with the laser off.
+    """Return each sample's class: whether its track is a contour, and how near the track's ends it is.
 
-    A long one that keeps to the edge is a contour, unless it runs straight along or across the angle `hatch`.
+    A track ends at a jump, at a turn back, or with the laser off. A long one that keeps to the edge is a
+    contour, unless it runs straight along or across the hatch.
+
+    Args:
+        x: Each sample's x, in time order.
+        y: Each sample's y.
+        cells: Each sample's cell, from `cell_indices`.
+        edge: Which cells are at the edge of the melted area.
+        step: The usual distance between samples along a track.
+        hatch: The angle of the hatch, in radians.
     """
     classes, start, on_edge = np.zeros(len(x), np.int16), 0, 0
     for k in range(len(x)):
@@ -100,7 +128,7 @@ def classify(
 
 @_kernel
 def class_sums(signal: np.ndarray, cells: np.ndarray, classes: np.ndarray, count: int) -> np.ndarray:
-    """For each class: its samples, and their summed signal."""
+    """Return the number of lit samples and their summed `signal`, for each of `count` `classes`."""
     sums, start, total = np.zeros((count, 2)), 0, 0.0
     for k in range(len(signal)):  # a run of one class is summed in a register, which is far quicker
         total += signal[k]
@@ -116,7 +144,7 @@ def class_sums(signal: np.ndarray, cells: np.ndarray, classes: np.ndarray, count
 def cell_means(
     signal: np.ndarray, cells: np.ndarray, classes: np.ndarray, gains: np.ndarray, size: int
 ) -> np.ndarray:
-    """Of the signal times its class's gain. NaN where there is no sample.
+    """Return each cell's mean of the `signal` times its class's gain, or NaN where it has no sample.
 
     One complex number holds a cell's sum and count, and the first takes the samples with the laser off.
     """
@@ -132,7 +160,7 @@ def cell_means(
 def untilted(
     x: np.ndarray, y: np.ndarray, signal: np.ndarray, lasers: np.ndarray, planes: np.ndarray
 ) -> np.ndarray:
-    """The signal over its laser's plane, which is given as (constant, slope in x, slope in y)."""
+    """Return the `signal` over its laser's plane. Each of the `planes` is (constant, x slope, y slope)."""
     result = np.empty_like(signal)
     for k in range(len(x)):
         laser = lasers[0] if len(lasers) == 1 else lasers[k]

@@ -28,6 +28,7 @@ class LangevinLearner(Learner):
         self.kept: list[Tensor] = []
 
     def update(self, loss: Tensor, step: int) -> None:
+        """Take a step of Adam during the burn-in, and a Langevin step after it."""
         loss = loss + self.smooth_prior() / self.schedule.observations
         if step < self.burn_in:
             rate = self.schedule.rate_at(step / self.burn_in)
@@ -43,7 +44,7 @@ class LangevinLearner(Learner):
             self.kept.append(self.values.detach().clone())
 
     def wind_down(self, step: int) -> None:
-        """A chain keeps its whole length, because its samples are taken at set steps."""
+        """Do nothing: a chain keeps its whole length, because its samples are taken at set steps."""
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -66,13 +67,14 @@ class LangevinLearner(Learner):
         return self.values.square().sum() / 2
 
     def sharp_prior(self) -> Tensor | float:
-        """The part of the prior, for each observation, that `shrink` applies during the burn-in."""
+        """Return the part of the prior, for each observation, that `shrink` applies in the burn-in."""
         return 0.0
 
     def shrink(self, rate: float) -> None:
-        """A Gaussian prior needs no proximal step."""
+        """Do nothing, since a Gaussian prior needs no proximal step."""
 
     def posterior(self) -> Posterior:
+        """Return the samples that were kept from the chain."""
         return Samples(self.states([self.named(values) for values in self.kept]))
 
 
@@ -90,17 +92,21 @@ class LaplaceLearner(LangevinLearner):
         self.sparse = torch.cat(flags).to(self.values)
 
     def smooth_prior(self) -> Tensor:
+        """Return the Gaussian prior's cost for the parameters that are not to be sparse."""
         return (self.values.square() * (1 - self.sparse)).sum() / 2
 
     def sharp_prior(self) -> Tensor:
+        """Return the Laplace prior's cost for the parameters that are to be sparse."""
         return self.schedule.sparsity * (self.values.abs() * self.sparse).sum()
 
     @torch.no_grad()
     def shrink(self, rate: float) -> None:
+        """Pull the sparse parameters towards zero, which sets the smallest to exactly zero."""
         pull = self.sparse * (rate * self.schedule.sparsity / self.gradient_scales()).clamp(max=2 * rate)
         self.values.copy_(self.values.sign() * (self.values.abs() - pull).clamp(min=0))
 
     def step_sizes(self) -> Tensor:
+        """Return the chain's step sizes, which are zero for a parameter that was pruned."""
         return super().step_sizes() * ((self.values != 0) | (self.sparse == 0))
 
 

@@ -132,12 +132,15 @@ class MeanFieldLearner(Learner):
         self.optimiser.add_param_group({"params": [self.log_sd], "boost": min(boost, 0.1 / schedule.rate)})
 
     def draw(self) -> State:
+        """Return parameters drawn from the Gaussian as it stands."""
         return self.named(torch.addcmul(self.values, self.log_sd.exp(), self.noise()))
 
     def update(self, loss: Tensor, step: int) -> None:
+        """Take a step on the ELBO, which is the `loss` plus the divergence from the prior."""
         super().update(loss + gaussian_kl(self.values, self.log_sd) / self.schedule.observations, step)
 
     def posterior(self) -> Posterior:
+        """Return the Gaussian that was learnt."""
         (mean,) = self.states([self.named(self.values.detach())])
         return MeanField(
             mean, self.named(self.log_sd.detach().exp()), other_names(self.objective, self.parameters)
@@ -164,9 +167,11 @@ class DropoutLearner(Learner):
         }
 
     def draw(self) -> State:
+        """Return the parameters with a fresh mask for each dropout site."""
         return super().draw() | self.masks()
 
     def posterior(self) -> Posterior:
+        """Return samples that share the parameters and differ in their masks."""
         state = self.named(self.values.detach())
         return Samples(self.states([state | self.masks() for _ in range(self.schedule.samples)]))
 

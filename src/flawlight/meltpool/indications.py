@@ -55,17 +55,25 @@ class BuildInspection(Inspection):
 
     @property
     def warnings(self) -> list[str]:
+        """What gridding left out or could not judge, and whether the build is unlike the references."""
         unlike = self.coverage.describe(self.coverage.of("unlike the references"))
         return [*self.scan.volume.warnings, *unlike.values()]
 
     @property
     def summary(self) -> dict[str, Any]:
+        """What `summary.json` holds. A build has no porosity."""
         return super().summary | {"data": "meltpool", "porosity_percent": None, "porosity_interval": None}
 
     def page(self, summary: dict[str, Any]) -> str:
+        """Return the build's report as HTML."""
         return build_page(self, summary)
 
     def judge(self, rules: GivenRules) -> Verdict:
+        """Refuse to judge, because indications are not defects.
+
+        Raises:
+            InputError: Always.
+        """
         raise cannot_judge(self.scan.volume)
 
     def _keep_evidence(self, staging: Path, folder: Path) -> None:

@@ -32,7 +32,10 @@ class Autoencoder(nn.Module):
         self.encoder, self.latent, self.latent_sd, self.decoder = encoder, latent, latent_sd, decoder
 
     def forward(self, blocks: Tensor, generator: torch.Generator | None = None) -> Reconstruction:
-        """A variational latent is drawn from `generator`. Without one, its mean is decoded."""
+        """Return the reconstruction of a batch of `blocks`.
+
+        A variational latent is drawn from `generator`. Without one, its mean is decoded.
+        """
         features = self.encoder(blocks)
         code, kl = self.latent(features), blocks.new_zeros(len(blocks))
         if self.latent_sd is not None:

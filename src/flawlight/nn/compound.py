@@ -86,6 +86,7 @@ class CompoundLinear(OrthoLayer):
         )
 
     def extra_repr(self) -> str:
+        """Return the layer's settings, for printing."""
         return f"{self.circuit.wires}, hamming_weight={self.hamming_weight}, layout={self.layout!r}"
 
 

@@ -135,6 +135,7 @@ class OrthoLinear(OrthoLayer):
         )
 
     def extra_repr(self) -> str:
+        """Return the layer's settings, for printing."""
         return (
             f"{self.in_features}, {self.out_features}, layout={self.layout!r}, bias={self.bias is not None}"
         )
@@ -216,6 +217,7 @@ class OrthoConv(OrthoLayer):
         return x.movedim(first - 1, -1 - self.axes).flatten(-1 - self.axes)
 
     def extra_repr(self) -> str:
+        """Return the layer's settings, for printing."""
         return (
             f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}, stride={self.stride}, "
             f"padding={self.padding}, layout={self.layout!r}, bias={self.bias is not None}"

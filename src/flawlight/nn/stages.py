@@ -29,6 +29,7 @@ class ConvStage(nn.Module):
         return self.log_gain.exp(), self.bias
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the convolution of `x`, with the gain, the bias and any ReLU applied."""
         gain, bias = self.gain_and_bias()
         if getattr(self.conv, "binding", None):
             x = self.conv(x) * gain[..., 0] + bias.view(-1, 1, 1, 1)
@@ -67,10 +68,12 @@ class NormalisedStage(ConvStage):
         self.register_buffer("batches", torch.zeros(1))
 
     def gain_and_bias(self) -> tuple[Tensor, Tensor]:
+        """Return each channel's gain and bias, with the normalisation folded in."""
         gain = self.log_gain.exp() * (self.variance + _EPSILON).rsqrt().view_as(self.log_gain)
         return gain, self.bias - self.mean * gain.flatten()
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the stage's output. Early in training, it is normalised over the batch."""
         if not self.training or self.batches.item() >= _NORMALISED_BATCHES:
             return super().forward(x)
         momentum = max(1 / self.batches.add_(1).item(), _MOMENTUM)
@@ -121,6 +124,7 @@ class Unfold(nn.Module):
     """Spreads each 8 channels over 2x2x2 voxels: (batch, 8c, z, y, x) to (batch, c, 2z, 2y, 2x)."""
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return `x` at twice the size, with each eight channels spread over 2x2x2 voxels."""
         batch, _, z, y, w = x.shape
         cells = x.reshape(batch, -1, 2, 2, 2, z, y, w).permute(0, 1, 5, 2, 6, 3, 7, 4)
         return cells.reshape(batch, -1, 2 * z, 2 * y, 2 * w)

@@ -24,6 +24,7 @@ class Squash(nn.Module):
     """What the dressed circuit computes when its CNOTs cancel and its angles are zero."""
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return -sin(pi/2 tanh `x`)."""
         return -(math.pi / 2 * x.tanh()).sin()
 
 
@@ -35,6 +36,7 @@ class AtEachPixel(nn.Module):
         self.layer = layer
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the layer applied to the channels of each pixel of `x`."""
         return self.layer(x.movedim(1, -1)).movedim(-1, 1)
 
 
@@ -128,6 +130,7 @@ class DeepSVDD(HeadedNetwork):
         return (self.embed(x) - self.centre).square().sum(dim=1)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the loss for a batch of sound images."""
         distance = self.distance(x)
         decay = _DECAY / 2 * sum(value.square().sum() for value in self.parameters())
         if self.outside is None:
@@ -146,4 +149,5 @@ class Pretraining(nn.Module):
         self.rest = start(nn.Sequential(*layers), generator)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the squared error with which a batch of images is reconstructed."""
         return (self.rest(self.features(x)) - x.flatten(1)).square().sum(dim=1).mean()

@@ -78,5 +78,6 @@ class VariationalCircuit(CircuitLayer):
         return self.binding.variational(self.circuit, angles, inputs, z) if self.binding else z
 
     def extra_repr(self) -> str:
+        """Return the layer's settings, for printing."""
         ansatz = f"[{len(self.circuit.own)} gates]" if self.circuit.own else repr(self.ansatz)
         return f"qubits={self.qubits}, depth={self.depth}, ansatz={ansatz}"

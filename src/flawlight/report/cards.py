@@ -29,6 +29,7 @@ class Card:
 
     @staticmethod
     def of(result: "Inspection", number: int, numbers: Numbers) -> "Card":
+        """Return the card for the row with this `number` in a `result`, with figures written by `numbers`."""
         row = result.found.table.row(number - 1, named=True)
         facts = " ".join(wording.defect_facts(row, numbers))
         slices = [] if result.lacks else defect_slices(result, number, numbers)

@@ -62,7 +62,10 @@ def _mark(plot: Plot, defects: pl.DataFrame, points: np.ndarray, heights: np.nda
 
 
 def porosity_by_height(result: "Inspection") -> tuple[np.ndarray, np.ndarray]:
-    """The edges of the levels, and each one's percentage. A void is spread evenly over its own height."""
+    """Return the edges of levels along the build direction, and each level's porosity in percent.
+
+    A void is spread evenly over its own height.
+    """
     axis, scan = result.build_axis, result.scan.volume
     where, voids = scan.placement, result.found.voids
     cuts = np.unique(np.linspace(0, scan.shape[axis], _LEVELS + 1).astype(int))

@@ -24,6 +24,7 @@ Row = dict[str, Any]
 
 
 def index_folder(path: Path, force: bool) -> OutputFolder:
+    """Return the output folder for a batch's index. `force` allows an earlier one to be replaced."""
     return OutputFolder(path, "index", NAMES, force)
 
 

@@ -23,12 +23,14 @@ KINDS = {
 
 
 def data_uri(figure: "Figure") -> str:
+    """Return a figure as a PNG that can stand in a page's `src`."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=110, metadata={"Software": None}, bbox_inches="tight")
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
 def image_uri(pixels: np.ndarray, kind: str) -> str:
+    """Return 8-bit `pixels` as an image of this `kind`, such as "PNG", that can stand in a page's `src`."""
     buffer = io.BytesIO()
     Image.fromarray(pixels.astype(np.uint8)).save(buffer, kind, quality=80)
     return f"data:image/{kind.lower()};base64," + base64.b64encode(buffer.getvalue()).decode()

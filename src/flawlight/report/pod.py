@@ -11,6 +11,7 @@ from flawlight.stats.pod import Pod
 
 
 def pod_page(pod: Pod, summary: dict[str, Any]) -> str:
+    """Return the page that shows a curve of the probability of detection, with its `summary`."""
     unit, sizes = "mm" if summary["unit"] == "mm" else "voxels", np.exp(pod.logs)
     figure = Figure((10, 4.4), layout="constrained")
     axes, span = (

@@ -26,6 +26,8 @@ _SHADES = 64  # of grey: the eye tells no more apart in noise, and the file is s
 
 @dataclass(frozen=True)
 class Slice:
+    """One slice through a defect, drawn in grey values and in uncertainty."""
+
     grey: Drawing
     doubt: Drawing
     """Where the model's draws disagree."""

@@ -97,10 +97,12 @@ class Numbers:
 
     @classmethod
     def of(cls, summary: Entry) -> Self:
+        """Return the formats that suit a result's voxel size."""
         return cls("mm", min(summary["spacing"])) if summary["spacing"] else cls("voxels", 1)
 
     @property
     def cubic(self) -> str:
+        """The unit of volumes."""
         return "mm³" if self.unit == "mm" else "voxels"
 
     @property
@@ -109,6 +111,7 @@ class Numbers:
         return max(-math.floor(math.log10(self.voxel) + 1e-6), 0)
 
     def place(self, value: float | None) -> str:
+        """Return a coordinate to the voxel, without its unit."""
         return BLANK if value is None else f"{value:z.{self.digits}f}"
 
     def point(self, row: Entry, prefix: str = "") -> str:
@@ -116,6 +119,7 @@ class Numbers:
         return ", ".join(f"{axis}\xa0{self.place(row[prefix + axis])}" for axis in "xyz")
 
     def length(self, value: float | None, signed: bool = False) -> str:
+        """Return a length without its unit. One that is `signed` shows a plus sign too."""
         digits = max(self.digits + 1, 3 * (self.unit == "mm"))
         return BLANK if value is None else f"{value:{'+' if signed else ''}z.{digits}f}"
 
@@ -139,6 +143,7 @@ def figure(value: float | None) -> str:
 
 
 def percent(value: float | None) -> str:
+    """Return a percentage with its sign."""
     return BLANK if value is None else f"{figure(value)} %"
 
 
@@ -153,10 +158,12 @@ def share(fraction: float) -> str:
 
 
 def count(number: int, noun: str) -> str:
+    """Return a `number` with its `noun`, which takes an s unless the number is 1."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def moment(time: datetime) -> str:
+    """Return a time to the minute, in UTC."""
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 

@@ -49,14 +49,20 @@ class NewDecision(_Strict):
 
 
 class ScanPath(_Strict):
+    """A request that says where the scan is now."""
+
     path: str
 
 
 class Trial(_Strict):
+    """A request to try rules without putting them in force."""
+
     rules: dict[str, Any]
 
 
 class NewRules(Trial):
+    """A request to put rules in force, with the inspector's name and reason."""
+
     name: str
     reason: str
     revision: int
@@ -93,7 +99,11 @@ def locate_scan(session: Session, scan: ScanPath) -> None:
 
 
 def read_rules_file(session: Session, upload: Upload) -> dict[str, Any]:
-    """Return the keys of a rules file."""
+    """Return the keys of a rules file.
+
+    Raises:
+        InputError: If the file does not hold rules that can be used.
+    """
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "rules.toml")).write_bytes(upload.content)
         try:
@@ -113,7 +123,11 @@ def try_rules(session: Session, trial: Trial) -> dict[str, Any]:
 
 
 def apply_rules(session: Session, new: NewRules) -> dict[str, Any]:
-    """Put rules in force."""
+    """Put new rules in force, and return the verdict that they give.
+
+    Raises:
+        InputError: If the name or the reason is missing, the rules cannot be used, or the result has changed.
+    """
     if not (new.name.strip() and new.reason.strip()):
         raise InputError("a change of the rules needs the inspector's name and a reason")
     rules = _with_known_files(as_rules(new.rules), session.result)

@@ -41,10 +41,12 @@ class Guarded:
 
     @property
     def address(self) -> str:
+        """The workbench's address, with its token."""
         return f"http://{LOOPBACK}:{self.port}/{self.token}/"
 
     @property
     def single_use_address(self) -> str:
+        """An address that opens the workbench once, for handing to the browser."""
         return f"http://{LOOPBACK}:{self.port}/{self.ticket}"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

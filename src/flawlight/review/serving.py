@@ -38,8 +38,10 @@ class Server(uvicorn.Server):
         super().__init__(uvicorn.Config(self.guarded, ws="none", lifespan="off", **options))
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        """Start answering on the socket that is listening already."""
         await super().startup([self.listener])
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Stop answering, and close the workbench."""
         await super().shutdown([self.listener])
         self.workbench.close()

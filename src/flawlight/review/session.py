@@ -64,6 +64,7 @@ class Session:
 
     @property
     def is_loaded(self) -> bool:
+        """Whether the loading of the result has finished."""
         return bool(self._loading and self._loading.done())
 
     @property

@@ -11,6 +11,8 @@ _TOTALS = ("max_porosity", "max_count")  # the rules that many defects break tog
 
 @dataclass(frozen=True)
 class Task:
+    """One item in the inspector's queue: a defect or a gap that bears on the verdict."""
+
     type: Literal["defect", "gap"]
     number: int
     check: Check

@@ -40,6 +40,8 @@ _SCHEMA = {
 
 @dataclass(frozen=True)
 class Simulation:
+    """A simulated scan, with the exact truth about its part and its defects."""
+
     scan: Volume
     labels: np.ndarray
     """0, or the `id` of the defect whose mask holds the voxel."""
@@ -52,6 +54,7 @@ class Simulation:
 
     @property
     def mask(self) -> np.ndarray:
+        """Which voxels are in a defect."""
         return self.labels > 0
 
 
@@ -66,17 +69,32 @@ def simulate_scan(
     voxel_size: float = 0.02,
     scanner: Scanner | None = None,
 ) -> Simulation:
-    """Simulate a 16-bit scan of `size` voxels a side. With no `part`, the seed picks an open shape.
+    """Simulate a 16-bit CT scan of a part with defects.
 
-    The part "printed" is the hard one: it has thin walls, a lattice, defects that break the surface and
-    fill voxels only in part, and by default `Scanner.laboratory(seed)`. The number `design` picks its
-    shape, and `seed` its pose, roughness, defects and noise. With no `design`, the seed picks that too.
+    The part "printed" is the hard one. It has thin walls, a lattice, and defects that break the surface and
+    fill voxels only in part.
 
-    Any other part can be `chipped`, which breaks a piece off its edge, and has a `part_drawing`.
+    Args:
+        part: The shape. By default the seed picks one of block, cylinder, channels and fins.
+        design: For the part "printed", the number that picks its shape. By default the seed does.
+        size: The voxels along each side.
+        defects: How many defects to put in.
+        chipped: Whether to break a piece off the edge, which its `part_drawing` still has. The part "printed"
+            cannot be chipped.
+        seed: Decides the pose, the roughness, the defects and the noise.
+        voxel_size: In millimetres.
+        scanner: The scanner's settings. The default for the part "printed" is `Scanner.laboratory(seed)`.
 
-    >>> simulation = simulate_scan("cylinder", size=48, defects=3)
-    >>> simulation.scan.data.shape, len(simulation.defects)
-    ((48, 48, 48), 3)
+    Returns:
+        The scan and its truth.
+
+    Raises:
+        InputError: If an argument is out of range, or that many defects do not fit.
+
+    Examples:
+        >>> simulation = simulate_scan("cylinder", size=48, defects=3)
+        >>> simulation.scan.data.shape, len(simulation.defects)
+        ((48, 48, 48), 3)
     """
     sizes = PRINTED_SIZES if part == "printed" else SIZES
     if size not in sizes:

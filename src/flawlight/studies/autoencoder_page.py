@@ -50,7 +50,7 @@ _LEAST = {"ece_raw": 0.005, "ece": 0.005, "f1": 0.01}  # smaller differences mat
 
 
 def claims(table: pl.DataFrame) -> list[dict[str, Any]]:
-    """Whether each claim held, over the point and Bayesian rows. Every seed must agree for it to count."""
+    """Return whether each of the paper's claims held in a table of runs. Every seed must agree."""
     rows = table.filter(_MODEL.is_in(MODELS), _POINT | _BAYES)
     found = []
     for text, figure, more, less in _CLAIMS:
@@ -65,7 +65,7 @@ def claims(table: pl.DataFrame) -> list[dict[str, Any]]:
 
 
 def summarised(table: pl.DataFrame) -> list[dict[str, Any]]:
-    """Each model and method as text: the mean and the standard deviation over seeds."""
+    """Return a row of text for each model and method: the mean and the standard deviation over seeds."""
     rows = []
     for keys, group in table.group_by("model", "method", "score", "calibration", maintain_order=True):
         row = dict(zip(("model", "method", "score", "calibration"), keys, strict=True))
@@ -78,6 +78,7 @@ def summarised(table: pl.DataFrame) -> list[dict[str, Any]]:
 
 
 def write_page(folder: Path, table: pl.DataFrame, results: list[Measured], **settings: Any) -> None:
+    """Write the study's plots and page into `folder`, from its `table` and its `results`."""
     figures = {
         "figure-3": metrics_by_method(table, MODELS[:2]),
         "figure-4": ece_by_model(table),

@@ -50,7 +50,10 @@ def ece_by_model(table: pl.DataFrame) -> Figure:
 
 
 def reliability_diagrams(results: list[Measured]) -> Figure:
-    """The peak score's probabilities with all seeds pooled. Bins of under 10 blocks are left out."""
+    """Plot the peak score's probabilities against the seen frequencies, with all seeds pooled.
+
+    Bins of under 10 blocks are left out.
+    """
     figure = Figure((13, 5.2), layout="constrained")
     panels = figure.subplots(2, 6, sharex=True, sharey=True)
     for column, model in zip(panels.T, (*MODELS, "default", "contrast"), strict=True):

@@ -30,7 +30,20 @@ def run_study(
     force: bool = False,
     progress: Progress = silent,
 ) -> Path:
-    """Write results.csv, the plots and report.html, and return the page's path."""
+    """Train and score every autoencoder by every method, and write results.csv, the plots and a page.
+
+    Args:
+        out: The folder to write. It keeps each finished run, so that a later call resumes.
+        data: A folder with scans/ and masks/. By default, scans are simulated.
+        seeds: How many times to repeat it.
+        quick: Whether to train only briefly.
+        variational: Whether the latent spaces are variational.
+        force: Whether to replace an earlier study.
+        progress: Told how much is done.
+
+    Returns:
+        The page's path.
+    """
     folder = OutputFolder(out, "study", NAMES, force)
     folder.check()
     pairs = labelled_files(data) if data else []

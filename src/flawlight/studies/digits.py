@@ -32,6 +32,8 @@ _KNOWN = {"ddeff807876a": "MNIST", "3d0e6c6ea990": "Fashion-MNIST"}  # by their 
 
 @dataclass(frozen=True)
 class Digits:
+    """A data set such as MNIST: its training and test images, with their classes."""
+
     name: str
     training: np.ndarray
     training_labels: np.ndarray
@@ -40,27 +42,33 @@ class Digits:
 
     @property
     def classes(self) -> list[int]:
+        """The classes that the training images have."""
         return np.unique(self.training_labels).tolist()
 
     @cached_property
     def checksums(self) -> tuple[int, int]:
+        """The CRC-32 of the training images and of the test images."""
         return zlib.crc32(self.training.data), zlib.crc32(self.test.data)
 
     def sound(self, label: int, count: int, seed: int) -> np.ndarray:
-        """A random choice of one class's training images."""
+        """Return `count` training images of the class `label`, chosen by the `seed`."""
         indices = np.random.default_rng([seed, label]).permutation(
             np.flatnonzero(self.training_labels == label)
         )
         return self.training[indices[:count]]
 
     def for_tuning(self, count: int) -> "Digits":
-        """The last `count` training images take the place of the test images."""
+        """Return the data set with its last `count` training images in place of the test images."""
         images, labels = self.training, self.training_labels
         return Digits(self.name, images[:-count], labels[:-count], images[-count:], labels[-count:])
 
 
 def load_digits(folders: list[Path]) -> list[Digits]:
-    """Each folder holds the four IDX files, or folders that do. With none, both sets are downloaded."""
+    """Read the data sets in some folders, or download MNIST and Fashion-MNIST if there are none.
+
+    Raises:
+        InputError: If a folder holds neither the four IDX files nor folders that do.
+    """
     found: list[Digits] = []
     for folder in folders or map(_download, _SOURCES):
         if not folder.is_dir():
@@ -75,6 +83,7 @@ def load_digits(folders: list[Path]) -> list[Digits]:
 
 
 def as_tensor(images: np.ndarray) -> Tensor:
+    """Return 8-bit images as a batch with one channel, from 0 to 1."""
     return torch.tensor(images)[:, None] / 255
 
 

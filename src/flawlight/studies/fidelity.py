@@ -29,7 +29,18 @@ def run_study(
     force: bool = False,
     progress: Progress = silent,
 ) -> Path:
-    """`device` makes the back end for a number of shots."""
+    """Measure one layer's fidelity on a device, and write results.csv, the plots and a page.
+
+    Args:
+        out: The folder to write.
+        device: Makes the back end for a number of shots.
+        quick: Whether to use only two inputs of each kind.
+        force: Whether to replace an earlier study.
+        progress: Told how much is done.
+
+    Returns:
+        The page's path.
+    """
     folder = OutputFolder(out, "study", ("figure-7.png", "figure-8.png", "results.csv", "report.html"), force)
     folder.check()
     backends = {(one.name, shots): one for shots in SHOTS for one in (Shots(shots), device(shots))}

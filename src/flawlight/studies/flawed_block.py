@@ -15,7 +15,7 @@ SLICE = 8
 
 
 def flawed_part() -> tuple[Simulation, ScanView, Box]:
-    """A part, its survey, and the block whose middle is in its thickest void."""
+    """Return a simulated part, its prepared scan, and the block whose middle is in its thickest void."""
     part = simulate_scan("block", seed=0, size=80)
     scan = load(part.scan)
     depth = ndi.distance_transform_edt(part.mask > 0) * (scan.residual() < 0) * eroded(scan.part, 6)
@@ -26,7 +26,7 @@ def flawed_part() -> tuple[Simulation, ScanView, Box]:
 
 
 def slices_figure(block: np.ndarray) -> Figure:
-    """The paper's Figure 7."""
+    """Plot a block's slices, as the paper's Figure 7 does."""
     figure = Figure((11, 3.1), layout="constrained")
     for index, axes in enumerate(figure.subplots(2, BLOCK // 2).flat):
         axes.imshow(block[index], cmap="gray", vmin=block.min(), vmax=block.max())

@@ -43,6 +43,18 @@ _PANELS = {
 def run_study(
     out: Path, *, backend: Backend, quick: bool = False, force: bool = False, progress: Progress = silent
 ) -> Path:
+    """Run more and more of an autoencoder's circuits on a device, and write the errors and a page.
+
+    Args:
+        out: The folder to write.
+        backend: The device.
+        quick: Whether to train only briefly, and run fewer circuits.
+        force: Whether to replace an earlier study.
+        progress: Told how much is done.
+
+    Returns:
+        The page's path.
+    """
     folder = OutputFolder(out, "study", ("figure-7.png", "figure-9.png", "results.csv", "report.html"), force)
     folder.check()
     (part, scan, box), rng = flawed_part(), np.random.default_rng(0)

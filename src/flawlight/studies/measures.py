@@ -14,6 +14,8 @@ from flawlight.volumes.calls.block_map import BlockMap
 
 @dataclass(frozen=True)
 class Measured:
+    """One run's row of figures, with each test block's raw and calibrated probability and its truth."""
+
     row: dict[str, Any]
     raw: np.ndarray
     calibrated: np.ndarray
@@ -21,7 +23,15 @@ class Measured:
 
 
 def measure(run: Run, score: str, labelled: bool, **names: Any) -> Measured:
-    """With `labelled`, the calibration scans give the probabilities and the threshold. Else the run did."""
+    """Return the figures of one run.
+
+    Args:
+        run: Its scores.
+        score: Which of them to judge the blocks by.
+        labelled: Whether the calibration scans give the probabilities and the threshold. Otherwise the run's
+            own are used.
+        **names: The model, the method and the seed, for the row.
+    """
     scores, sizes, in_part = run[f"test/{score}"], run["test/sizes"], run["test/in_part"]
     truth, calls = sizes > 0, None
     prevalence: float | np.ndarray
@@ -57,14 +67,16 @@ def measure(run: Run, score: str, labelled: bool, **names: Any) -> Measured:
 
 
 def raw_probability(scores: np.ndarray, training: np.ndarray) -> np.ndarray:
-    """The uncalibrated mapping, the same for every method and free of labels.
+    """Return uncalibrated probabilities, by a mapping that is the same for every method.
 
-    A logistic curve that gives the training blocks' median 0.05 and their 95th percentile 0.5.
+    It needs no labels: a logistic curve gives the median of the `training` scores 0.05, and their 95th
+    percentile 0.5.
     """
     median, high = np.quantile(training, [0.5, 0.95])
     return expit(np.log(19) * (scores - high) / max(high - median, 1e-9))
 
 
 def best_threshold(probability: np.ndarray, truth: np.ndarray) -> float:
+    """Return the threshold on `probability` that has the best F1 against the `truth`."""
     precision, recall, thresholds = precision_recall_curve(truth, probability)
     return float(thresholds[(2 * precision * recall / np.maximum(precision + recall, 1e-12))[:-1].argmax()])

@@ -12,7 +12,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#999999")
 
 
 def write_study(folder: Path, template: str, figures: dict[str, Figure], **values: Any) -> None:
-    """Each figure as a PNG file, and report.html with the same figures inside it."""
+    """Write each of the `figures` into `folder` as PNG, and a report.html from `template` that shows them."""
     for name, figure in figures.items():
         figure.savefig(folder / f"{name}.png", dpi=130)
     pictures = {name: data_uri(figure) for name, figure in figures.items()}

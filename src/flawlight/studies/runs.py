@@ -31,7 +31,10 @@ _TILE = 128
 
 
 def run_autoencoder(recipe: Recipe, split: Split, progress: Progress) -> Run:
-    """The autoencoder's own scores, with none of the help that `inspect` adds from cavities and outlines."""
+    """Train an autoencoder on a `split`, and return its own scores.
+
+    They have none of the help that `inspect` adds from cavities and outlines.
+    """
     blocks, start = _training_blocks(split.training, recipe.seed), time.perf_counter()
     recipe, posterior = train(blocks, recipe, progress)
     facts, scorer = _facts(recipe, posterior, start), AutoencoderScorer(posterior, recipe)
@@ -49,7 +52,7 @@ def run_autoencoder(recipe: Recipe, split: Split, progress: Progress) -> Run:
 
 
 def run_detector(recipe: Recipe, split: Split, progress: Progress) -> Run:
-    """What `fit` with no labels and then `inspect` give."""
+    """Return the scores that `fit` with no labels and then `inspect` give on a `split`."""
     scans, start = (example.view.scan for example in split.training), time.perf_counter()
     model = fit(scans, recipe, temporary_work(progress=progress), [None] * len(split.training))
     facts = _facts(recipe, model.posterior, start)

@@ -18,20 +18,26 @@ from flawlight.volumes.scan.scan import ScanView
 
 @dataclass(frozen=True)
 class Example:
+    """A scan with the mask of its defects."""
+
     volume: Volume
     mask: Volume
 
     @cached_property
     def view(self) -> ScanView:
+        """The whole scan, prepared and in memory."""
         return load(self.volume)
 
     @cached_property
     def truth(self) -> np.ndarray:
+        """Which voxels are in a defect."""
         return load_truth(self.mask, self.volume, int(self.view.part.sum()))
 
 
 @dataclass(frozen=True)
 class Split:
+    """The scans for training, for calibration and for testing."""
+
     training: list[Example]
     calibration: list[Example]
     test: list[Example]
@@ -51,7 +57,11 @@ def simulated_split(seed: int, quick: bool) -> Split:
 
 
 def labelled_files(folder: Path) -> list[tuple[Path, Path]]:
-    """The pairs in `folder`/scans and `folder`/masks."""
+    """Return each scan in `folder`/scans with its mask in `folder`/masks.
+
+    Raises:
+        InputError: If there are fewer than three scans, or one has no mask.
+    """
     if not (folder / "scans").is_dir() or not (folder / "masks").is_dir():
         raise InputError(f"{folder}: needs a folder scans/, and a folder masks/ with files of the same names")
     scans = visible(folder / "scans")
@@ -66,7 +76,11 @@ def labelled_files(folder: Path) -> list[tuple[Path, Path]]:
 
 
 def folder_split(pairs: list[tuple[Path, Path]], seed: int) -> Split:
-    """A third of the scans each, shuffled by the seed."""
+    """Split `pairs` of scans and masks into thirds, shuffled by the `seed`.
+
+    Raises:
+        InputError: If they are too large, or the calibration or the test scans have no defect.
+    """
     order = np.random.default_rng(seed).permutation(len(pairs))
     examples = [Example(*map(open_volume, pairs[index])) for index in order]
     if (voxels := sum(math.prod(example.volume.shape) for example in examples)) > MAX_VOXELS:

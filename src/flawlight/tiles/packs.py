@@ -34,17 +34,21 @@ class Packer:
         self._stores: dict[Store, int] = {}
 
     def add_bytes(self, name: str, content: bytes) -> None:
+        """Add a member with this `name` and `content`."""
         self._zip.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)
 
     def add_json(self, name: str, value: Any) -> None:
+        """Add a `value` as JSON, with any array in it as a list."""
         self.add_bytes(f"{name}.json", json.dumps(value, default=lambda array: array.tolist()).encode())
 
     def add_arrays(self, name: str, arrays: Arrays) -> None:
+        """Add named `arrays` as one member in safetensors format."""
         self.add_bytes(
             name, safetensors.numpy.save({key: np.ascontiguousarray(one) for key, one in arrays.items()})
         )
 
     def add_mesh(self, name: str, mesh: Mesh) -> None:
+        """Add a mesh's vertices and faces."""
         self.add_arrays(name, {"vertices": mesh.vertices, "faces": mesh.faces})
 
     def add_painter(self, name: str, painter: Painter) -> None:
@@ -64,6 +68,7 @@ class Packer:
         self.add_arrays(name, {"runs": np.array([self._stores[store]]), "values": painter.values})
 
     def finished(self) -> bytes:
+        """Close the pack, and return its bytes."""
         self._zip.close()
         return self._buffer.getvalue()
 
@@ -79,6 +84,7 @@ class Pack:
 
     @cached_property
     def checksum(self) -> str:
+        """The SHA-256 of the whole pack."""
         return hashlib.sha256(self._content).hexdigest()
 
     def names(self, prefix: str) -> list[str]:
@@ -86,29 +92,38 @@ class Pack:
         return [name.removeprefix(prefix) for name in self._zip.namelist() if name.startswith(prefix)]
 
     def require(self, holds: Any, what: str) -> None:
-        """Refuse the pack unless something holds."""
+        """Check that something about the pack `holds`.
+
+        Raises:
+            InputError: If it does not. The message says that `what` cannot be right.
+        """
         if not holds:
             raise InputError(f"{self.path}: is damaged ({what} cannot be right); copy the result again")
 
     def read(self, name: str) -> bytes:
+        """Return the bytes of the member `name`."""
         with expecting(self.path, name):
             return self._zip.read(name)
 
     def json(self, name: str) -> Any:
+        """Return the value that `Packer.add_json` added as `name`."""
         with expecting(self.path, name):
             return json.loads(self.read(f"{name}.json"))
 
     def arrays(self, name: str) -> Arrays:
+        """Return the arrays that `Packer.add_arrays` added as `name`."""
         with expecting(self.path, name):
             return safetensors.numpy.load(self.read(name))
 
     def mesh(self, name: str) -> Mesh:
+        """Return the mesh that was added as `name`, once it is seen to be whole."""
         mesh = Mesh.of(**self.arrays(name))
         self.require(mesh.vertices.shape[1:] == mesh.faces.shape[1:] == (3,), name)
         self.require(np.isfinite(mesh.vertices).all() and all_below(mesh.faces, len(mesh.vertices)), name)
         return mesh
 
     def painter(self, name: str) -> Painter:
+        """Return the painter that was added as `name`, once it is seen to be whole."""
         own = self.arrays(name)
         runs = f"runs/{own['runs'].item()}"
         layout = self.arrays(f"{runs}/layout")

@@ -40,11 +40,11 @@ class Painter:
         return out
 
     def count(self) -> int:
-        """The voxels whose value is not zero."""
+        """Return how many voxels have a value other than zero."""
         return int(self._pieces()[self.values != 0, 9].sum())
 
     def box_of(self, value: int) -> Box:
-        """The least box around the regions that have a value."""
+        """Return the least box around the regions that have this `value`."""
         rows = self._pieces()[self.values == value]
         return between(rows[:, :3].min(axis=0), rows[:, 3:6].max(axis=0))
 
@@ -72,19 +72,27 @@ class Regions:
         return len(self.sizes)
 
     def box(self, row: int) -> Box:
+        """Return the box around the region in `row`."""
         return between(self.low[row], self.high[row])
 
     def painted(self, values: np.ndarray) -> Painter:
-        """With a value for each region, such as whether it is wanted."""
+        """Return a volume in which each region has its own of `values`, such as whether it is wanted."""
         return replace(self.labels, values=values[self.labels.values - 1])
 
     @property
     def mask(self) -> Painter:
+        """A volume that is true in every region."""
         return self.painted(np.ones(len(self), bool))
 
 
 def as_runs(mask: Marked, box: Box, diagonal: bool = True) -> Arrays:
-    """What a tile must store for `join_regions`."""
+    """Return what a tile must store for `join_regions`.
+
+    Args:
+        mask: The tile's mask, perhaps with a second one of marked voxels, or None if it is empty.
+        box: Where the tile lies.
+        diagonal: Whether voxels that meet at an edge or a corner are connected.
+    """
     mask, marks = mask if isinstance(mask, tuple) else (mask, _NO_MARKS)
     if mask is None:
         return {"runs": np.zeros((0, 5), np.int32), "table": np.zeros((0, 11), np.int32)}
@@ -98,7 +106,7 @@ def as_runs(mask: Marked, box: Box, diagonal: bool = True) -> Arrays:
 
 
 def store_mask(work: Work, stage: str, function: Callable[[Box], Marked], shape: Sequence[int]) -> Painter:
-    """A mask whose regions do not matter."""
+    """Store a mask tile by tile, without joining its regions. The arguments are as for `find_regions`."""
     store = work.by_tile(stage, partial(_runs_of, function, True), shape)
     starts = np.cumsum([0] + [len(store[index]["table"]) for index in range(len(store))])
     return Painter(store, starts, np.ones(starts[-1], bool))
@@ -107,10 +115,26 @@ def store_mask(work: Work, stage: str, function: Callable[[Box], Marked], shape:
 def find_regions(
     work: Work, stage: str, function: Callable[[Box], Marked], shape: Sequence[int], diagonal: bool = True
 ) -> Regions:
+    """Make a mask tile by tile, and return its connected regions.
+
+    Args:
+        work: Where to do it.
+        stage: The name under which the tiles are kept.
+        function: Gives the mask in one box, as `as_runs` takes it.
+        shape: The whole mask's shape.
+        diagonal: Whether voxels that meet at an edge or a corner are connected.
+    """
     return join_regions(work, work.by_tile(stage, partial(_runs_of, function, diagonal), shape), diagonal)
 
 
 def join_regions(work: Work, store: Store, diagonal: bool = True) -> Regions:
+    """Join the pieces in a store's tiles into regions, numbered in the order of their first voxels.
+
+    Args:
+        work: Where to do it.
+        store: What `as_runs` gave for each tile.
+        diagonal: As it was given to `as_runs`.
+    """
     tables = [store[index]["table"] for index in range(len(store))]
     starts, table = np.cumsum([0, *map(len, tables)]), np.concatenate(tables)
     pieces = Painter(store, starts, np.arange(1, len(table) + 1, dtype=np.int32))

@@ -23,6 +23,8 @@ _NO_DATA = 1e30  # no grey value is this large, and programs pad with the ends o
 
 @dataclass(frozen=True)
 class Staged:
+    """A scan's voxels in a form from which any box can be read quickly, with their checksum."""
+
     voxels: RawFile | np.ndarray
     checksum: str
     """SHA-256 of the voxels as little-endian bytes in (z, y, x) order, whatever file held them."""

@@ -16,7 +16,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def save_arrays(path: Path, arrays: Arrays) -> None:
-    """The file appears whole or not at all, so its being there means that its work is done."""
+    """Write arrays to a file that appears whole or not at all. If it exists, its work is done."""
     temporary = path.with_name(f"partial-{uuid.uuid4().hex}")
     with writing(path.parent):
         temporary.write_bytes(
@@ -26,12 +26,15 @@ def save_arrays(path: Path, arrays: Arrays) -> None:
 
 
 def load_arrays(path: Path) -> Arrays:
+    """Return the arrays that `save_arrays` wrote to `path`."""
     with reading(path, "a finished tile (delete its folder to start afresh)"):
         return safetensors.numpy.load(path.read_bytes())
 
 
 @dataclass(frozen=True)
 class Store:
+    """The results of one stage: a file of arrays in `folder` for each tile of a volume."""
+
     folder: Path
     shape: tuple[int, ...]
     tile: int
@@ -51,7 +54,7 @@ class Store:
         return [-(-side // self.tile) for side in self.shape]
 
     def overlapping(self, box: Box) -> list[int]:
-        """The indices of the tiles that hold some of the box."""
+        """Return the indices of the tiles that hold some of the box."""
         _, rows, columns = self._grid
         spans = (range(span.start // self.tile, -(-span.stop // self.tile)) for span in box)
         return [(z * rows + y) * columns + x for z, y, x in itertools.product(*spans)]
@@ -65,6 +68,7 @@ class HeldStore(Store):
 
     @staticmethod
     def of(shape: tuple[int, ...], tile: int, tiles: list[Arrays]) -> "HeldStore":
+        """Return a store of these `tiles`, each `tile` voxels a side, for a volume of this `shape`."""
         return HeldStore(Path(uuid.uuid4().hex), shape, tile, tiles)
 
     def __getitem__(self, index: int) -> Arrays:

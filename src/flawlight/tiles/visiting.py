@@ -21,11 +21,15 @@ _NO_POINTS = np.zeros((0, 3), np.int32)
 
 
 class Croppable(Protocol):
+    """Anything that gives a box of itself when it is indexed with one."""
+
     def __getitem__(self, box: Box) -> Any: ...
 
 
 @dataclass(frozen=True)
 class Visit:
+    """One region, with the labels and the surroundings in the box around it."""
+
     row: int
     box: Box
     """Around the region, with the margin. Its slices have a step if the region is very large."""
@@ -34,10 +38,12 @@ class Visit:
 
     @cached_property
     def mask(self) -> np.ndarray:
+        """The region's own voxels in the box."""
         return self.labels == self.row + 1
 
     @property
     def step(self) -> int:
+        """The step between the box's voxels, which is above 1 for a very large region."""
         return self.box[0].step or 1
 
 
@@ -54,7 +60,18 @@ def visit(
     function: Callable[[Visit], Sequence[float]],
     width: int,
 ) -> np.ndarray:
-    """The `width` numbers that `function` gives for each of the regions in `rows`."""
+    """Call a function on each of some regions, and return a row of its numbers for each.
+
+    Args:
+        work: Where to do it.
+        stage: The name under which the results are kept.
+        regions: All the regions.
+        rows: Those that are to be visited.
+        margin: The voxels to include around each.
+        source: Gives the surroundings in a box.
+        function: Takes a `Visit`, and returns `width` numbers.
+        width: How many numbers that is.
+    """
     return visit_with_points(
         work, stage, regions, rows, margin, source, partial(_no_points, function), width
     )[0]
@@ -70,7 +87,11 @@ def visit_with_points(
     function: Visitor,
     width: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The same for a function that also gives some voxels: those of all, and where each region's start."""
+    """Visit regions as `visit` does, with a function that returns some voxels after its numbers.
+
+    Returns:
+        The rows of numbers, the voxels of all the regions, and the index at which each region's start.
+    """
     low, high = regions.low[rows], regions.high[rows]
     alone = np.where((high - low).max(axis=1, initial=0) > _GROUPED, np.arange(1, len(rows) + 1), 0)
     owners = np.unique(np.c_[low // _GRID, alone], axis=0, return_inverse=True)[1].ravel()
@@ -97,7 +118,7 @@ def _no_points(
 
 
 def sampled(box: Box) -> Box:
-    """The box itself, or every few voxels of it if it would not fit in memory."""
+    """Return the box itself, or every few voxels of it if it would not fit in memory."""
     step = math.ceil((math.prod(sides(box).tolist()) / _MOST_VOXELS) ** (1 / 3))
     return box if step == 1 else tuple(slice(span.start, span.stop, step) for span in box)
 

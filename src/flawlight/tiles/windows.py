@@ -18,12 +18,14 @@ class Window:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The number of voxels along each of the window's sides."""
         return tuple(sides(self.box).tolist())
 
     def __getitem__(self, box: Box) -> np.ndarray:
         return self.source[absolute(box, self.box)]
 
     def may_hold(self, box: Box) -> bool:
+        """Return whether anything but zero may lie in a `box` of the window."""
         return self.source.may_hold(absolute(box, self.box))
 
 

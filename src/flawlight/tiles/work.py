@@ -51,9 +51,11 @@ class Work:
     """Where the default network runs."""
 
     def titled(self, title: str) -> "Work":
+        """Return the same work with another `title` for its progress."""
         return replace(self, title=title)
 
     def under(self, name: str) -> "Work":
+        """Return the same work with its files in the subfolder `name`."""
         return replace(self, folder=self.folder / name)
 
     def about(self, *facts: object) -> "Work":
@@ -61,6 +63,7 @@ class Work:
         return self.under(hashlib.sha256(repr(facts).encode()).hexdigest()[:12])
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Return `function` of each of the `items`, computed on the threads or on the cluster."""
         if len(items) == 1 and not self.client:
             return [function(items[0])]
         results: list[Result] = []
@@ -77,7 +80,13 @@ class Work:
         return results
 
     def each(self, stage: str, function: Callable[[Item], Arrays], items: Sequence[Item]) -> list[Path]:
-        """The file of each item's result."""
+        """Keep a function's result for each item as a file, and return the files.
+
+        Args:
+            stage: The name of their folder. An item whose file is there already is not computed again.
+            function: Takes an item, and returns arrays.
+            items: The items.
+        """
         folder = self._made(stage)
         paths = [folder / str(index) for index in range(len(items))]
         self.map(
@@ -89,16 +98,25 @@ class Work:
     def by_tile(
         self, stage: str, function: Callable[[Box], Arrays], shape: Sequence[int], tile: int | None = None
     ) -> Store:
+        """Keep a function's result for each tile of a volume, and return them as a store.
+
+        Args:
+            stage: The name of their folder.
+            function: Takes a tile's box, and returns arrays.
+            shape: The volume's shape.
+            tile: The voxels along a tile's side, if not the work's own.
+        """
         self.each(stage, function, tiles(shape, tile or self.tile))
         return Store(self.folder / stage, tuple(shape), tile or self.tile)
 
     def once(self, stage: str, function: Callable[[], Arrays]) -> Arrays:
-        """A result that is made here, not on a worker."""
+        """Return the arrays that `function` gives, computed once in this process and kept as `stage`."""
         if not (path := self._made("") / stage).exists():
             save_arrays(path, function())
         return load_arrays(path)
 
     def shared(self, stage: str, function: Callable[[], np.ndarray]) -> "Shared":
+        """Keep the array that `function` gives as `stage`, and return a handle that workers can read."""
         if not (path := self._made("") / f"{stage}.npy").exists():
             values = np.ascontiguousarray(function())
             with writing(self.folder):

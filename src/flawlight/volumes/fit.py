@@ -123,7 +123,11 @@ def with_nominal(
 
 
 def adapted(model: Model, scan: Scan) -> Model:
-    """Return the model, calibrated anew if the scan is so unlike its references that it would mislead."""
+    """Return the model, calibrated anew if the scan is so unlike its references that it would mislead.
+
+    Raises:
+        InputError: If the scan holds too little sound material to calibrate on.
+    """
     if not (unlike := model.references.differences(scan)):
         return model
     tiles = _cut(scan, None, None, (0, HELD_TILES), np.random.default_rng(model.recipe.seed))[1]

@@ -53,6 +53,7 @@ class Lesson:
         return mask & (np.abs(piece.levelled()) >= _CLEAR) if mask.any() else mask
 
     def sightings(self, scan: Scan, wanted: pl.Expr) -> Sightings:
+        """Return how the `wanted` rows that may be artefacts look in the `scan`."""
         return Sightings.of(
             scan, self.design, self.found.regions, self.found.table.filter(wanted, MAY_BE_AN_ARTEFACT)
         )

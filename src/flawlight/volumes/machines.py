@@ -28,7 +28,18 @@ _TILES = range(8, 100_001)  # those that may be asked for: no scan has a longer 
 def machine_for(
     tile: int, folder: str | os.PathLike[str] | None, scheduler: Any, device: str, progress: Progress
 ) -> Iterator[Work]:
-    """Give the work for one inspection. Its folder is locked meanwhile, unless it is a temporary one."""
+    """Give the work for one inspection. Its folder is locked meanwhile, unless it is a temporary one.
+
+    Args:
+        tile: The voxels along a tile's side, which are rounded to what can be used.
+        folder: Where finished tiles are kept, or None for a temporary folder.
+        scheduler: The address or the client of a Dask cluster, or None to work in this process.
+        device: Where the network runs.
+        progress: Told each stage's name, and how much of it is done.
+
+    Raises:
+        InputError: If one of those cannot be used, or another run has the folder.
+    """
     if not _TILES[0] <= tile <= _TILES[-1]:
         raise InputError(f"the tile size must be from {_TILES[0]} to {_TILES[-1]:,} voxels, not {tile}")
     if scheduler is not None and folder is None:
@@ -79,7 +90,11 @@ def working_in(out: Path) -> Iterator[None]:
 
 
 def chosen_device(device: str) -> str:
-    """`auto` is a GPU if there is one."""
+    """Return the name of a torch device that works here. `auto` is a GPU if there is one.
+
+    Raises:
+        InputError: If the device cannot be used.
+    """
     if device == "auto":
         return "cuda" if torch.cuda.is_available() else "cpu"
     try:

@@ -50,11 +50,13 @@ class Model:
         return self.calibration.apply(candidates, self.false_calls.least_score if self.false_calls else 0)
 
     def scorer(self, device: str = "cpu") -> Scorer:
+        """Return the trained detector, ready to score on the `device`."""
         if device not in self._scorers:
             self._scorers[device] = make_scorer(self.posterior, self.recipe, device)
         return self._scorers[device]
 
     def save(self, path: Path, force: bool) -> None:
+        """Write the model to `path`. `force` allows an earlier model there to be replaced."""
         write_model(path, *self._stored(), force)
 
     def _stored(self) -> tuple[dict, dict]:
@@ -73,6 +75,11 @@ class Model:
 
     @staticmethod
     def load(path: Path) -> "Model":
+        """Read the model at `path`.
+
+        Raises:
+            InputError: If the file is missing, damaged, or not a model of scans.
+        """
         parts, arrays = read_model(path, "volume")
         with expecting(path, "the model"):
             recipe, references = Recipe(**parts["recipe"]), References(**parts["references"])

@@ -39,6 +39,8 @@ class NetworkDesign(BaseModel):
 
 
 class Recipe(BaseModel):
+    """The choices that shape a model: its detector, its layers, and how it is learnt."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     detector: Detector = "network"
@@ -83,17 +85,21 @@ class Recipe(BaseModel):
 
     @property
     def is_autoencoder(self) -> bool:
+        """Whether the detector is one of the first paper's autoencoders."""
         return self.detector not in ("network", "contrast")
 
     @property
     def layer_kind(self) -> LayerKind:
+        """The kind of layer that was chosen, or else the detector's own."""
         return self.layers or _LAYERS.get(self.detector, "plain")
 
     @property
     def design(self) -> NetworkDesign:
+        """How the network was built and taught, which is the first design if the recipe does not say."""
         return self.network or NetworkDesign()
 
     def describe(self) -> str:
+        """Return the detector, its layers and its method in words, for a report."""
         if self.detector == "contrast":
             return "local contrast"
         if self.own_network:

@@ -138,6 +138,7 @@ class Inspection:
 
     @property
     def build_axis(self) -> int:
+        """The array's axis along which the part was printed."""
         return self.basis.build_axis
 
     @property
@@ -174,6 +175,7 @@ class Inspection:
 
     @cached_property
     def probability(self) -> np.ndarray:
+        """The probability that each voxel is in a defect."""
         return self.found.probabilities[self._whole][0]
 
     @cached_property
@@ -206,6 +208,7 @@ class Inspection:
 
     @property
     def unit(self) -> str:
+        """The unit of lengths: "mm", or "voxel" if the voxel size is unknown."""
         return "mm" if self.scan.volume.spacing else "voxel"
 
     @property

@@ -25,6 +25,14 @@ _MOST_LEVELS = 5
 
 
 def write_volumes(folder: Path, scan: Scan, found: MeasuredCandidates, exports: Sequence[str]) -> None:
+    """Write the labels, the probability and the uncertainty as OME-Zarr volumes.
+
+    Args:
+        folder: Where to write them.
+        scan: The scan that they lie on.
+        found: The measured candidates.
+        exports: The other formats to write them in: tiff, nrrd or both.
+    """
     volume, types = scan.volume, (np.uint32, np.float32, np.float32)
     levels = int(np.clip(np.ceil(np.log2(max(scan.shape) / _COARSEST)) + 1, 2, _MOST_LEVELS))
     pyramids = [

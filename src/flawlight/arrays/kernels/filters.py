@@ -20,7 +20,10 @@ def _add(total: np.ndarray, weight: np.float32, first: np.ndarray, second: np.nd
 
 @_kernel
 def smooth(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """A symmetric filter along each axis, with mirrored faces. `weights` start with half the middle one."""
+    """Return `values` filtered along each axis, with mirrored faces.
+
+    `weights` are one side of a symmetric kernel, and start with half of its middle weight.
+    """
     (depth, height, width), radius = values.shape, len(weights) - 1
     result, planes = np.zeros(values.shape, np.float32), values.reshape(depth, -1)
     plane, row = np.empty((height, width), np.float32), np.empty(width + 2 * radius, np.float32)
@@ -60,7 +63,7 @@ def spread_along(mask: np.ndarray, out: np.ndarray) -> None:
 
 @_kernel
 def halve(values: np.ndarray) -> np.ndarray:
-    """The mean of each cell of 2x2x2. At an odd side, the last voxel counts twice."""
+    """Return the mean of each cell of 2x2x2 voxels. At an odd side, the last voxel counts twice."""
     depth, height, width = values.shape
     result = np.empty(((depth + 1) // 2, (height + 1) // 2, (width + 1) // 2), np.float32)
     row = np.empty(2 * result.shape[2], np.float32)
@@ -79,7 +82,7 @@ def halve(values: np.ndarray) -> np.ndarray:
 
 @_kernel
 def gradient_length(values: np.ndarray) -> np.ndarray:
-    """By central differences, and by one-sided ones at the faces."""
+    """Return the length of the gradient, by central differences and by one-sided ones at the faces."""
     depth, height, width = values.shape
     result = np.zeros(values.shape, np.float32)
     for z in range(depth):
@@ -108,7 +111,7 @@ def _add_squared_slope(total: np.ndarray, first: np.ndarray, second: np.ndarray,
 
 @_kernel
 def trilinear(field: np.ndarray, zs: np.ndarray, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
-    """At every combination of the positions, which must lie within the field."""
+    """Return `field` interpolated at every combination of `zs`, `ys` and `xs`, which lie within it."""
     depth, height, _ = field.shape
     rows = np.empty((depth, height, len(xs)), np.float32)
     for k, x in enumerate(xs):

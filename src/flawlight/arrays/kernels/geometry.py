@@ -8,10 +8,10 @@ _kernel = njit(nogil=True, cache=True)
 
 @_kernel
 def enclosing_sphere(points: np.ndarray) -> tuple[np.ndarray, float]:
-    """The smallest sphere around the points, to a part in ten thousand.
+    """Return the smallest sphere around the points, to a part in ten thousand.
 
-    Frank-Wolfe with away steps: the centre is a weighted mean of the points, and weight moves to the
-    farthest.
+    The method is Frank-Wolfe with away steps: the centre is a weighted mean of the points, and weight moves
+    to the farthest.
     """
     weights, squares = np.zeros(len(points)), np.empty(len(points))
     weights[0], centre = 1, points[0].copy()
@@ -54,6 +54,14 @@ def _least_gap(first: np.ndarray, second: np.ndarray, spacing: np.ndarray) -> fl
 
 @_kernel
 def pair_gaps(points: np.ndarray, starts: np.ndarray, pairs: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """Return the least distance between the two boundaries of each pair.
+
+    Args:
+        points: The voxels of all the boundaries, one boundary after another.
+        starts: The row of `points` at which each boundary starts, and the end of the last.
+        pairs: The indices of two boundaries in each row.
+        spacing: The voxel size.
+    """
     gaps = np.empty(len(pairs))
     for k, (a, b) in enumerate(pairs):
         gaps[k] = _least_gap(points[starts[a] : starts[a + 1]], points[starts[b] : starts[b + 1]], spacing)
@@ -62,7 +70,7 @@ def pair_gaps(points: np.ndarray, starts: np.ndarray, pairs: np.ndarray, spacing
 
 @_kernel
 def crossings(mask: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """How often lines along each direction enter the mask."""
+    """Return how often the lines along each of `directions` enter the mask."""
     counts = np.zeros(len(directions))
     for z, y, x in np.argwhere(mask):
         for k in range(len(directions)):

@@ -11,7 +11,10 @@ _kernel = njit(nogil=True, cache=True)
 
 @_kernel
 def find_runs(mask: np.ndarray) -> np.ndarray:
-    """Of a contiguous array of bytes that are 0 or 1."""
+    """Return the runs along x in a contiguous mask of bytes that are 0 or 1.
+
+    Each is a row of z, y, the first x, the x after the last, and room for a label.
+    """
     depth, height, width = mask.shape
     changes = np.empty((depth, height), np.int32)
     for z in range(depth):
@@ -73,8 +76,13 @@ def label_runs(runs: np.ndarray, diagonal: int) -> int:
 
 @_kernel
 def describe(runs: np.ndarray, count: int, marks: np.ndarray) -> np.ndarray:
-    """A row for each label: its box's two corners, its first voxel, its size, and how much of it is
-    marked."""
+    """Return a row for each label: its box's two corners, its first voxel, its size and its marked voxels.
+
+    Args:
+        runs: The labelled runs.
+        count: How many labels there are.
+        marks: A mask of the voxels to count in the last column, or an empty array.
+    """
     table = np.zeros((count, 11), np.int32)
     for z, y, start, stop, label in runs:
         row = table[label]
@@ -102,7 +110,13 @@ def paint(runs: np.ndarray, values: np.ndarray, out: np.ndarray, corner: np.ndar
 
 @_kernel
 def touching(near: np.ndarray, far: np.ndarray, diagonal: int) -> np.ndarray:
-    """Pairs of labels that touch across two adjacent planes. A pair may come more than once."""
+    """Return the pairs of labels that touch across two adjacent planes. A pair may come more than once.
+
+    Args:
+        near: The labels in one plane.
+        far: Those in the next.
+        diagonal: 1 if voxels that meet at an edge or a corner touch, and 0 if not.
+    """
     pairs = [(near[0, 0], near[0, 0])]
     for i in range(near.shape[0]):
         for j in range(near.shape[1]):

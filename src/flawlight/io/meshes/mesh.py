@@ -30,10 +30,12 @@ class Mesh:
 
     @cached_property
     def areas(self) -> np.ndarray:
+        """The area of each face."""
         return np.linalg.norm(self.vector_areas, axis=1)
 
     @cached_property
     def normals(self) -> np.ndarray:
+        """The unit normal of each face."""
         return unit(self.vector_areas)
 
     @cached_property

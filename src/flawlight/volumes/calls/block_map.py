@@ -25,7 +25,15 @@ class BlockMap(BaseModel):
 
     @classmethod
     def fit(cls, scores: np.ndarray, truth: np.ndarray, source: Literal["labels", "implants"]) -> "BlockMap":
-        """Fit by maximum likelihood. Platt's soft targets keep the slope finite if the classes separate."""
+        """Fit the curve by maximum likelihood.
+
+        Platt's soft targets keep the slope finite if the classes separate.
+
+        Args:
+            scores: Each block's score.
+            truth: Whether each is anomalous.
+            source: Where that truth came from.
+        """
         real, sound = int(truth.sum()), int((~truth).sum())
         target = np.where(truth, (real + 1) / (real + 2), 1 / (sound + 2))
         centre, spread = (float(scores.mean()), float(scores.std()) or 1.0) if scores.size else (0.0, 1.0)

@@ -30,6 +30,8 @@ _ROOM = 6000  # voxels for each implant that is tried
 
 
 class Calibration(BaseModel):
+    """The maps from scores to probabilities, for candidates and for blocks."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     calls: CallMap
@@ -61,7 +63,15 @@ class Calibration(BaseModel):
 def calibrate_by_implants(
     scorer: Scorer, tiles: Sequence[Tile], unlabelled: tuple[np.ndarray, int], seed: int, progress: Progress
 ) -> Calibration:
-    """Calibrate on new implants in the tiles, and on the scores in so many `unlabelled` voxels."""
+    """Calibrate a detector on new implants.
+
+    Args:
+        scorer: The trained detector.
+        tiles: The material to implant in.
+        unlabelled: The scores of the candidates in untouched material, and how many voxels that was.
+        seed: Decides the implants.
+        progress: Told how much is done.
+    """
     rng = np.random.default_rng([seed, 1])
     bank, known, blocks, count = Bank.drawn(rng, compact=200), [], [], 0
     for index in range(min(_MOST_ROUNDS, 10 * len(tiles))):
@@ -85,10 +95,19 @@ def calibrate_by_implants(
 def calibrate_on_held_out(
     scorer: Scorer, tiles: Sequence[Tile], seed: int, progress: Progress
 ) -> tuple[Calibration, np.ndarray, int]:
-    """Calibrate on the tiles' labels if they have any, and else on implants.
+    """Calibrate a detector on held-out labels if there are any, and otherwise on implants.
+
+    Args:
+        scorer: The trained detector.
+        tiles: The material that was held out of its training.
+        seed: Decides the implants.
+        progress: Told how much is done.
 
     Returns:
         The calibration, the scores of the candidates that count as false, and the voxels that they were in.
+
+    Raises:
+        InputError: If the labels mark too few defects.
     """
     candidates, blocks = [], []
     for index, tile in enumerate(tiles, 1):

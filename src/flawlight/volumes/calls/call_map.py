@@ -73,6 +73,8 @@ def _maximum(
 
 
 class CallMap(BaseModel):
+    """How often false and real candidates have each score, from which a probability follows."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     false_rate: float

@@ -64,6 +64,7 @@ class Candidates:
 
     @property
     def scores(self) -> np.ndarray:
+        """The score of each candidate in the table."""
         return self.table["score"].to_numpy()
 
     @property

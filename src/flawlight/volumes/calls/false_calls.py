@@ -10,6 +10,8 @@ from flawlight.volumes.calls.call_map import SURE_SCORE, CallMap
 
 
 class FalseCalls(BaseModel):
+    """The calls that a model made in its held-out material, and the rate that it was held to."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     calls: int

@@ -42,7 +42,14 @@ class Maps:
 
 
 def sparse(mean: np.ndarray, spread: np.ndarray, box: Box, least: float) -> Arrays:
-    """Return what a tile of `Maps` stores."""
+    """Return what a tile of `Maps` stores.
+
+    Args:
+        mean: The detector's probabilities in the tile.
+        spread: Their spread between draws.
+        box: Where the tile lies.
+        least: The probability that a voxel must pass to be kept.
+    """
     places = np.unravel_index(np.flatnonzero(mean > least), mean.shape)
     values = np.stack([mean[places], spread[places]], axis=1).astype(np.float32)
     return {"corner": corner(box), "places": np.stack(places, axis=1).astype(np.int16), "values": values}

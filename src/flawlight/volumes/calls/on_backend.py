@@ -45,7 +45,11 @@ class _Central(Binding):
 
 
 def check_mix(mix: Mix, recipe: Recipe) -> None:
-    """Refuse now what would be refused after the learning is done."""
+    """Check that a `recipe` has circuits that the `mix` can run, before any time is spent on learning.
+
+    Raises:
+        InputError: If it has none, or they are too wide.
+    """
     if recipe.detector == "contrast":
         raise InputError(
             f"the contrast detector has no circuit layer, so there is nothing to run on {mix.backend.name}"
@@ -59,7 +63,18 @@ def check_mix(mix: Mix, recipe: Recipe) -> None:
 def on_backend(
     scan: Scan, scorer: Any, calls: Candidates, calibrate: Callable[[Candidates], Candidates], mix: Mix
 ) -> tuple[Candidates, dict[str, Any]]:
-    """Return the calls again with the weakest ones' circuits on a back end, and an account of what ran."""
+    """Score the least certain calls again, with their circuits on a back end.
+
+    Args:
+        scan: The scan.
+        scorer: The trained detector.
+        calls: The candidates as they were scored exactly.
+        calibrate: Gives candidates their probabilities.
+        mix: The back end, and how many circuits to run there.
+
+    Returns:
+        The candidates, and an account of what ran.
+    """
     called = calls.table["called"].to_numpy()
     weakest = calls.peaks[called][calls.scores[called].argsort()[:MOST_CALLS]]
     changes, account = _rescore(scan, scorer, weakest, mix, scan.work.progress)

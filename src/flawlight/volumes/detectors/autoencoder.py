@@ -37,6 +37,7 @@ class ReconstructionObjective(nn.Module):
         self.register_buffer("unit", torch.tensor([unit]))
 
     def forward(self, residual: Tensor, weight: Tensor, generator: torch.Generator) -> Tensor:
+        """Return the loss for a batch of blocks, in which each voxel counts by its `weight`."""
         error, log_scale, latent_kl = self.errors(residual, generator)
         variance = (weight * error.square()).sum() / weight.sum().clamp(min=1)
         scale_loss = (smoothed_blocks(error.detach()) * (-log_scale).exp()).square() / 2 + log_scale
@@ -62,7 +63,14 @@ def smoothed_blocks(blocks: Tensor) -> Tensor:
 
 
 def train_autoencoder(crops: list[Crop], recipe: Recipe, steps: int, progress: Progress) -> Posterior:
-    """Train an autoencoder to reconstruct blocks cut from the crops, and return its posterior."""
+    """Train an autoencoder to reconstruct blocks cut from the crops, and return its posterior.
+
+    Args:
+        crops: The sound material.
+        recipe: Which autoencoder, and how it is learnt.
+        steps: The number of training steps.
+        progress: Told how many are done.
+    """
     unit = float(np.median([crop.contrast or 20.0 for crop in crops]))
     latent_noise = torch.Generator().manual_seed(recipe.seed)
 
@@ -94,6 +102,8 @@ def _crop(source: Crop, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarra
 
 
 class AutoencoderScorer:
+    """Scores a scan by how badly the draws of a trained autoencoder reconstruct it."""
+
     stride = BLOCK
     design = NetworkDesign()
 

@@ -19,6 +19,8 @@ AUTOENCODER_STEPS = 600
 
 
 class Scorer(Protocol):
+    """A trained detector, as the search for candidates uses it."""
+
     @property
     def name(self) -> str:
         """The `source` of its calls."""

@@ -28,6 +28,8 @@ def local_contrast(residual: np.ndarray, part: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class ContrastScorer:
+    """Scores each voxel by its local contrast, over the usual spread of that in sound material."""
+
     spread: float
     """The standard deviation of the local contrast in sound material."""
     stride: int = 1

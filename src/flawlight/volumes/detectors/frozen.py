@@ -37,6 +37,8 @@ def _pairs(values: Tensor) -> Tensor:
 
 
 class FrozenSegmenter:
+    """One draw of the network, folded into plain convolutions so that it scores quickly."""
+
     def __init__(self, network: Segmenter, mirror: list[int]) -> None:
         """Fold the network into plain weights, flipped along the axes in `mirror` (z, y, x are 2, 3, 4)."""
         down, first_deep, deep_site, second_deep = network.deep
@@ -53,6 +55,7 @@ class FrozenSegmenter:
         self.head_bias = head.bias[order] - LOGIT_OFFSET  # type: ignore[index]
 
     def to(self, device: torch.device) -> "FrozenSegmenter":
+        """Return a copy whose weights are on the `device`."""
         moved = copy.copy(self)
         moved.weights = [weight.to(device) for weight in self.weights]
         moved.biases = [bias.to(device) for bias in self.biases]

@@ -67,6 +67,14 @@ class ImplantObjective(nn.Module):
         self.heed = heed
 
     def forward(self, inputs: Tensor, target: Tensor, weight: Tensor, untouched: Tensor) -> Tensor:
+        """Return the loss for a batch of crops.
+
+        Args:
+            inputs: The crops, with their implants.
+            target: Which voxels are implants.
+            weight: How much each voxel counts.
+            untouched: Which voxels are the scan's own. What the network is sure of there is left out.
+        """
         logits = self.network(inputs)
         if logits.shape != inputs.shape:
             raise InputError(

@@ -39,6 +39,7 @@ class Segmenter(nn.Module):
         self.head = nn.Sequential(site(fine), layers.plain().conv(fine, 8, 1), Unfold())
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the log odds that each voxel of a batch of crops is in a defect."""
         skip = self.skip(self.first(x))
         merged = self.merge(skip + F.interpolate(self.deep(skip), scale_factor=2))
         return self.head(merged) - LOGIT_OFFSET

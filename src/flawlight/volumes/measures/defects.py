@@ -58,6 +58,7 @@ class MeasuredCandidates(Candidates):
 
     @cached_property
     def defects(self) -> pl.DataFrame:
+        """The calls, with the columns that users get."""
         return self.table.filter("called").select(COLUMNS).with_columns(pl.col(pl.Float64).round_sig_figs(6))
 
     @property
@@ -67,10 +68,12 @@ class MeasuredCandidates(Candidates):
 
     @cached_property
     def ids(self) -> Painter:
+        """The labels volume: each call's `id` in its voxels, and 0 elsewhere."""
         return self.painted(self.defects["id"].to_numpy().astype(np.uint32))
 
     @property
     def void_contrast(self) -> float:
+        """An empty void's contrast over the noise, which is assumed if nothing shows it."""
         return self.optics.void or _ASSUMED_CONTRAST
 
     @property
@@ -104,9 +107,15 @@ def measure(
     build_axis: int = 0,
     comparison: Comparison | None = None,
 ) -> MeasuredCandidates:
-    """Measure the calibrated candidates that could be real, and number the calls, largest first.
+    """Measure the candidates that could be real, and number the calls, largest first.
 
-    They come from `with_findings`. With a `comparison`, each gains its place on the nominal shape.
+    Args:
+        scan: The scan that they are in.
+        calls: The candidates, with their probabilities.
+        load_axis: The array's axis along which `sqrt_area` is projected.
+        build_axis: The array's axis along which the part was printed.
+        comparison: The comparison with a nominal shape, if there is one. Its findings then join the table,
+            and each row gets its place on that shape.
     """
     rank = pl.col("probability").rank("ordinal", descending=True).cast(int) - pl.col("called").sum()
     wanted = calls.table.filter(

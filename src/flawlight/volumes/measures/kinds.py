@@ -32,6 +32,12 @@ def kind_of_void(shape: Shape, voxels: float, spacing: np.ndarray, build_axis: i
     """Return whether a void is a pore, a crack or lack of fusion, and its `crack_likeness`.
 
     Round pores that touch are a pore, unless a crack runs from one of them.
+
+    Args:
+        shape: The void's measured shape.
+        voxels: Its volume in voxels.
+        spacing: The voxel size.
+        build_axis: The array's axis along which the part was printed.
     """
     likeness = crack_likeness(shape.form, build_axis)
     if _is_round(shape.form, voxels) or voxels < TRACE:

@@ -33,6 +33,7 @@ class Boundaries:
         return self.points[self.starts[index] : self.starts[index + 1]]
 
     def chosen(self, indices: np.ndarray) -> "Boundaries":
+        """Return the boundaries that have these `indices`, in that order."""
         counts = np.diff(self.starts)[indices]
         starts = np.r_[0, counts.cumsum()]
         rows = np.arange(starts[-1]) + (self.starts[indices] - starts[:-1]).repeat(counts)

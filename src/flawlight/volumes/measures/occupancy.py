@@ -39,6 +39,8 @@ def blurred(values: np.ndarray, sigma: float) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Signal:
+    """The grey values in and around one defect, from which it is measured."""
+
     height: np.ndarray
     """The departure from the sound material around, in units of the noise, and positive in the defect."""
     bright: bool

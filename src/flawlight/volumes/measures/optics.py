@@ -18,12 +18,20 @@ _EDGE_WEIGHT = 2  # the surface counts as this many defects
 
 
 def signal_of(defect: Visit) -> Signal:
+    """Return the grey values of the defect that is being visited, with its neighbours left out."""
     mask, around = defect.mask, defect.surroundings
     return Signal.of(around.residual(), mask, (defect.labels > 0) & ~mask, around.part)
 
 
 def find_optics(work: Work, scan: Scan, regions: Regions, rows: np.ndarray) -> Optics:
-    """Measure the optics on the part's surface, and on the most compact of the defects in `rows`."""
+    """Measure the scan's blur and a void's contrast, on the surface and on the most compact defects.
+
+    Args:
+        work: Where to do it.
+        scan: The scan.
+        regions: The candidates' outlines.
+        rows: Those of them that may be used.
+    """
     sides, sizes = regions.high[rows] - regions.low[rows], regions.sizes[rows]
     longest = sides.max(axis=1, initial=0)
     usable = (longest <= 48) & (sizes >= 15)

@@ -44,6 +44,7 @@ class Form:
 
     @property
     def normal(self) -> np.ndarray:
+        """The direction of its shortest axis, which is the normal of a flat defect."""
         return self.directions[2]
 
 

@@ -31,6 +31,8 @@ class Optics:
 
 @dataclass(frozen=True)
 class Size:
+    """One defect's measured volume, shape and kind, with the doubt in them."""
+
     shape: Shape
     kind: int
     crack_likeness: float
@@ -50,7 +52,13 @@ def resolved_share(peak: float) -> float:
 
 
 def size_as_outlined(outline: np.ndarray, kind: int, spacing: np.ndarray) -> Size:
-    """Measure missing or extra material, which is all that lies between two surfaces."""
+    """Measure missing or extra material, which is all that lies between two surfaces.
+
+    Args:
+        outline: Its voxels.
+        kind: Its index in `KINDS`.
+        spacing: The voxel size.
+    """
     voxels = float(outline.sum())
     doubt = _EDGE * np.count_nonzero(outline & ~eroded(outline)) / voxels
     return Size(shape_of(outline.astype(np.float32), spacing), kind, 0.0, voxels, doubt, 0.0, 2 * _EDGE)
@@ -65,9 +73,15 @@ def size_of(
 ) -> Size:
     """Measure a defect's volume, shape and kind by deconvolving its grey values at its full contrast.
 
-    A defect much wider than the blur shows its own contrast. A thinner void is taken to be empty. The
-    volume of trapped powder is that of the space which it fills.
-    `draw_spread` is the share of the outline on which the posterior's draws disagree.
+    A defect much wider than the blur shows its own contrast. A thinner void is taken to be empty. The volume
+    of trapped powder is that of the space which it fills.
+
+    Args:
+        signal: The grey values in and around the defect.
+        draw_spread: The share of the outline on which the posterior's draws disagree.
+        optics: The blur and the contrast of a void at that place.
+        spacing: The voxel size.
+        build_axis: The array's axis along which the part was printed.
     """
     outline = signal.outline
     powder = powder_contrast(signal, optics.blur, optics.void) if optics.void and not signal.bright else None

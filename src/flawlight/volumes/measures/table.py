@@ -48,7 +48,17 @@ def tabulate(
     load_axis: int,
     build_axis: int,
 ) -> tuple[pl.DataFrame, Boundaries]:
-    """Return the candidates' table with their measures added, and their boundaries."""
+    """Return the candidates' table with their measures added, and their boundaries.
+
+    Args:
+        work: Where to do it.
+        scan: The scan that they are in.
+        regions: The outlines of all the candidates.
+        candidates: The rows of those that are to be measured.
+        optics: The scan's blur and the contrast of a void.
+        load_axis: The array's axis along which `sqrt_area` is projected.
+        build_axis: The array's axis along which the part was printed.
+    """
     spacing, rows = scan.spacing, candidates["row"].to_numpy()
     draw_spread = np.zeros(len(regions), np.float16)
     draw_spread[rows] = candidates["draw_spread"]

@@ -38,6 +38,11 @@ class ResultFolder(OutputFolder):
     """A result is never replaced while it holds an inspector's decisions."""
 
     def check(self, inputs: Inputs = ()) -> None:
+        """Check the folder as any output folder is checked, and that it holds no inspector's decision.
+
+        Raises:
+            InputError: If it may not be replaced.
+        """
         super().check(inputs)
         if (self.path / RECORD).is_file() and any(
             map(_is_a_decision, read_file(self.path, RECORD).splitlines())
@@ -56,7 +61,11 @@ def _is_a_decision(line: bytes) -> bool:
 
 
 def inspection_folder(path: str | os.PathLike[str], force: bool, exports: Sequence[str] = ()) -> OutputFolder:
-    """Return the folder for an inspection with these exports."""
+    """Return the folder for an inspection with these exports.
+
+    Raises:
+        InputError: If an export is neither tiff nor nrrd.
+    """
     for kind in set(exports).difference(EXPORTS):
         raise InputError(f"cannot export as {kind!r}: choose {' or '.join(EXPORTS)}")
     files = {kind: tuple(name + suffix for name in VOLUMES) for kind, (suffix, _) in EXPORTS.items()}
@@ -70,11 +79,16 @@ def is_result(path: Path) -> bool:
 
 
 def in_revision(revision: int, name: str) -> str:
+    """Return the path, within a result, of the file `name` of a `revision`."""
     return f"{REVISIONS}/{revision}/{name}"
 
 
 def read_file(folder: Path, name: str) -> bytes:
-    """Return one of a result's own files."""
+    """Return one of a result's own files.
+
+    Raises:
+        InputError: If it is missing, cannot be read, or leads out of the folder.
+    """
     with reading(folder / name, "it"):
         if not (path := own_path(folder, name)).is_file():
             raise InputError(f"{folder}: is not a whole result ({name} is missing); copy it again")
@@ -82,6 +96,7 @@ def read_file(folder: Path, name: str) -> bytes:
 
 
 def read_pack(folder: Path, name: str) -> Pack:
+    """Return the pack that is the file `name` of the result in `folder`."""
     return Pack(folder / name, read_file(folder, name))
 
 

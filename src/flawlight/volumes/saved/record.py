@@ -34,7 +34,11 @@ class Record:
 
     @staticmethod
     def read(folder: Path, checksum: str) -> "Record":
-        """Read the record of the result whose detector's output has this checksum."""
+        """Read the record of the result whose detector's output has this checksum.
+
+        Raises:
+            InputError: If the record is damaged, has been changed, or is from a newer Flawlight.
+        """
         content = read_file(folder, RECORD) if os.path.lexists(folder / RECORD) else b""
         if _is_torn(tail := content.rpartition(b"\n")[2]):
             content = content.removesuffix(tail)

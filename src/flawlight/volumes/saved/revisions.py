@@ -73,6 +73,7 @@ def write_current(staging: Path, summary: dict[str, Any], table: pl.DataFrame, p
 
 
 def write_page(staging: Path, page: str) -> None:
+    """Write the report's `page` into a `staging` folder."""
     (staging / REPORT).write_text(page, encoding="utf-8", errors="replace")
 
 
@@ -102,6 +103,7 @@ def show(folder: Path, summary: dict[str, Any], table: pl.DataFrame, more: Mappi
 
 
 def write_in_revision(staging: Path, revision: int, files: Mapping[str, bytes]) -> None:
+    """Write `files`, by their names, as those of a `revision` in a `staging` folder."""
     for name, content in files.items():
         with writing(path := staging / in_revision(revision, name)):
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -25,6 +25,8 @@ _GAP = 6  # cells between bricks, which no filter reaches across
 
 @dataclass(frozen=True)
 class Fields:
+    """The grey levels that vary slowly across a scan, with its noise and its contrast."""
+
     background: Shared
     threshold: Shared | None
     """The grey value at the surface, if any air is in view."""

@@ -15,6 +15,8 @@ from flawlight.tiles.work import Work
 
 @dataclass(frozen=True)
 class Extent:
+    """How much of a scan the part fills, and where."""
+
     shape: tuple[int, ...]
     blocks: np.ndarray
     """The part's voxels in each block of 16 a side."""
@@ -25,6 +27,7 @@ class Extent:
 
     @property
     def voxels(self) -> int:
+        """The number of voxels in the part."""
         return int(self.blocks.sum(dtype=np.int64))
 
     @property

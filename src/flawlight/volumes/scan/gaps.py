@@ -54,6 +54,8 @@ REASONS = {
 
 @dataclass(frozen=True)
 class Gap:
+    """One thing that an inspection cannot vouch for, with its reason and its size in voxels."""
+
     reason: str
     """One of `REASONS`."""
     voxels: float

@@ -32,6 +32,8 @@ _DENSER = 0.25  # of the contrast: a smaller step within the part is left to the
 
 @dataclass(frozen=True)
 class Levels:
+    """The grey values of air and of material, as a sample of a scan's cells shows them."""
+
     air: float
     material: float
     """The grey value of the part's lightest material."""
@@ -46,6 +48,7 @@ class Levels:
 
     @property
     def contrast(self) -> float:
+        """The grey value of material less that of air."""
         return self.material - self.air
 
 

@@ -20,7 +20,15 @@ _ROUNDS = 12  # a quarter of the volume in pores 3 voxels wide takes 9
 def noise_and_grey_step(
     greys: np.ndarray, cells: np.ndarray, core: np.ndarray, span: float, contrast: float | None
 ) -> tuple[float, float]:
-    """Return the noise of the cells in `core`, which is never 0, and the step between the grey values."""
+    """Return the noise of the cells in `core`, which is never 0, and the step between the grey values.
+
+    Args:
+        greys: A sample of the scan's grey values.
+        cells: The means of its 2x2x2 cells.
+        core: Which cells lie well within the material.
+        span: The range from the darkest cell to the brightest.
+        contrast: The contrast between air and material, if any air is in view.
+    """
     steps = np.diff(np.unique(greys).astype(float))
     grey_step = float(np.median(steps)) if steps.size > 4 else 0.0
     varying = core & ~dilated(steepness(cells) == 0)

@@ -25,6 +25,8 @@ _DARK_SHARE = 0.1  # of the cells: few parts are this porous, and few parts fill
 
 @dataclass(frozen=True)
 class Overview:
+    """What a first look at a sample of the scan shows, before the part is found."""
+
     voxels: Any
     span: float
     """From the darkest cell to the brightest."""
@@ -47,10 +49,12 @@ class Overview:
 
     @property
     def contrast(self) -> float | None:
+        """The grey value of material less that of air, or None if no air is in view."""
         return self.material - self.air or None
 
     @property
     def cells(self) -> tuple[int, ...]:
+        """The number of 2x2x2 cells along each axis."""
         return tuple(-(-side // 2) for side in self.voxels.shape)
 
     def classes(self, box: Box, depths: tuple[int, int]) -> dict[str, np.ndarray]:

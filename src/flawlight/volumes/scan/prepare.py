@@ -156,6 +156,7 @@ class Inverted:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The number of voxels along z, y and x."""
         return self.voxels.shape
 
     def __getitem__(self, box: Box) -> np.ndarray:

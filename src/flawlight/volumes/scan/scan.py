@@ -89,6 +89,7 @@ class Scan:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The number of voxels along z, y and x."""
         return tuple(self.voxels.shape)
 
     @property
@@ -98,10 +99,12 @@ class Scan:
 
     @property
     def contrast_to_noise(self) -> float | None:
+        """The contrast between air and material over the noise, or None if it is unknown."""
         return self.contrast and self.contrast / self.noise
 
     @property
     def uncropped(self) -> "Scan":
+        """The whole scan that this is a box of, or this one if it is whole."""
         return self.source[0] if self.source else self
 
     @property
@@ -111,10 +114,15 @@ class Scan:
 
     @cached_property
     def extent(self) -> Extent:
+        """How much of the scan the part fills, and where."""
         return find_extent(self.work, self.part, self.shape)
 
     def cropped(self, box: Box) -> "Scan":
-        """Return a box of the scan. Its part, background and rotation axis stay those of the whole."""
+        """Return a box of the scan. Its part, background and rotation axis stay those of the whole.
+
+        Raises:
+            InputError: If the box holds none of the part.
+        """
         if not self.part[sampled(box)].any():
             raise InputError(f"{self.volume.name}: the roi holds none of the part")
         names = ("part", "air", "cavities", "numbers")
@@ -159,14 +167,17 @@ class ScanView:
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
+        """The number of voxels along each side of the box."""
         return tuple(sides(self.box).tolist())
 
     @cached_property
     def grey(self) -> np.ndarray:
+        """The grey values in the box."""
         return self._read("grey", self.scan.voxels)
 
     @cached_property
     def part(self) -> np.ndarray:
+        """Which of the box's voxels are in the part, its defects included."""
         return self._read("part", self.scan.part)
 
     @cached_property
@@ -176,6 +187,7 @@ class ScanView:
 
     @cached_property
     def cavities(self) -> np.ndarray:
+        """Which of the box's voxels are in a void or a dense region that needs no detector."""
         return self._read("cavities", self.scan.cavities)
 
     def local_contrast(self) -> float:

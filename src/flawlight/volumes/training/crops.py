@@ -44,6 +44,7 @@ class Crop:
 
     @property
     def part(self) -> np.ndarray:
+        """Which of the crop's voxels are in the part."""
         return self.zones > OUTSIDE
 
     def __getitem__(self, box: Box) -> "Crop":

@@ -43,6 +43,8 @@ _ACROSS = _Place(1.8, 800, 1)  # cracks that are drawn to cut across a wall or s
 
 @dataclass(frozen=True)
 class Implanted:
+    """A crop's grey values with implants in them, and where those lie."""
+
     residual: np.ndarray
     labels: np.ndarray
     """0, or the implant's number, counted from 1."""
@@ -91,7 +93,13 @@ def implant(crop: Crop, bank: Bank, attempts: int, rng: np.random.Generator, at_
 
 
 def material_share(residual: np.ndarray, part: np.ndarray, contrast: float | None) -> np.ndarray:
-    """Return how much of each voxel is material, which is all that a defect can change."""
+    """Return how much of each voxel is material, which is all that a defect can change.
+
+    Args:
+        residual: The grey values less their background, in units of the noise.
+        part: Which voxels are in the part.
+        contrast: The contrast between air and material in the same units, if it is known.
+    """
     if not contrast or part.all():
         return part.astype(np.float32)
     share = np.clip(1 + smoothed(residual, 0.5) / np.float32(contrast), 0, 1)

@@ -23,6 +23,8 @@ _SHARPENED = 0.3  # of the implants have the halo that a sharpening filter in th
 
 @dataclass(frozen=True)
 class Implant:
+    """One artificial defect, ready to be added to a crop."""
+
     profile: np.ndarray
     """The blurred defect, 1 at its peak."""
     peak: float
@@ -37,6 +39,7 @@ class Implant:
     """Whether it was drawn to cut across the wall or strut that it is put in."""
 
     def turned(self, rng: np.random.Generator) -> "Implant":
+        """Return the implant with its axes swapped and mirrored at random."""
         flips = tuple(np.flatnonzero(rng.random(3) < 0.5).tolist())
         return replace(self, profile=np.flip(self.profile.transpose(rng.permutation(3)), flips))
 
@@ -50,6 +53,7 @@ class Bank:
 
     @staticmethod
     def drawn(rng: np.random.Generator, compact: int, extended: int = 0) -> "Bank":
+        """Return a bank of so many `compact` and `extended` implants, drawn at random."""
         return Bank([_draw(rng, False) for _ in range(compact)], [_draw(rng, True) for _ in range(extended)])
 
 
@@ -99,6 +103,7 @@ def crack_across(
 
 
 def random_crack_across(part: np.ndarray, centre: np.ndarray, rng: np.random.Generator) -> Implant:
+    """Return a crack of random width, length and tilt across the wall or strut at `centre`."""
     width, blur = _log_uniform(rng, 0.8, 4.5), _log_uniform(rng, *_BLURS)
     return crack_across(part, centre, width, int(rng.integers(5, 13)), blur, rng.normal(0, 0.25, 3))
 

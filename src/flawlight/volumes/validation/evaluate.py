@@ -21,7 +21,19 @@ from flawlight.volumes.saved.folder import TABLE, in_revision, read_summary
 
 
 def evaluate(folder: Path, truth: Volume, min_voxels: int) -> dict[str, Any]:
-    """Return the figures for a saved inspection, under `defects` and `blocks`."""
+    """Score the detector's calls in a saved inspection against labels.
+
+    Args:
+        folder: The result's folder.
+        truth: A mask of the scan's real defects.
+        min_voxels: The size from which a labelled defect must be found.
+
+    Returns:
+        The figures for single defects under `defects`, and those for blocks under `blocks`.
+
+    Raises:
+        InputError: If the folder holds no inspection, or the mask does not lie on its scan.
+    """
     summary = read_summary(folder)
     first = in_revision(1, TABLE) if summary.get("revision", 1) > 1 else TABLE  # the detector's own calls
     with expecting(folder, "the inspection"):

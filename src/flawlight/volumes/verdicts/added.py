@@ -119,4 +119,5 @@ class WithAdded(Painter):
         return out
 
     def may_hold(self, box: Box) -> bool:
+        """Return whether a detected or an added defect may lie in the `box`."""
         return super().may_hold(box) or any(overlap(box, defect.box) for defect, _ in self.added)

@@ -14,6 +14,8 @@ _AGAIN = "inspect the scan again"
 
 @dataclass(frozen=True)
 class Basis:
+    """What an inspection's measures rest on, which limits the rules that it can be judged by later."""
+
     load_axis: int = 0
     """The array's axis across which `sqrt_area` was measured."""
     build_axis: int = 0

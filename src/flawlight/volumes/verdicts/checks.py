@@ -74,6 +74,15 @@ def named(blamed: pl.DataFrame | None) -> dict[str, Any]:
 
 
 class ZoneJudge:
+    """Checks the rules for defects in one zone, for one part.
+
+    Args:
+        found: The measured candidates, after any decisions.
+        coverage: What was not inspected.
+        rules: All the rules, from which the zone takes any setting that it lacks.
+        zone: The zone, placed in the scan.
+    """
+
     def __init__(self, found: Reviewed, coverage: Coverage, rules: Rules, zone: Placed) -> None:
         self.coverage, self.scan, self.zone, self.limits = coverage, coverage.scan, zone, zone.limits
         self.unit = "mm" if self.scan.volume.spacing else "voxel"
@@ -222,7 +231,16 @@ def place_of(position: Any, scan: Scan) -> str:
 def reason_for(
     breaks: list[bool], values: tuple, unit: str, place: str, worst: pl.DataFrame, scan: Scan
 ) -> str:
-    """Return why a rule is not met, from its figure in each reading and the defects that are to blame."""
+    """Return why a rule is not met, from its figure in each reading and the defects that are to blame.
+
+    Args:
+        breaks: Whether the lenient, the measured and the harsh reading each break the rule.
+        values: The rule's figure in each.
+        unit: The figure's unit.
+        place: Words that say where it was found, if any.
+        worst: The rows that are to blame, worst first.
+        scan: The scan, for writing places.
+    """
     names = []
     for row in worst.head(NAMED).iter_rows(named=True):
         ids = "+".join(str(one) for one in row["ids"][:NAMED] if one is not None)

@@ -135,7 +135,14 @@ class Coverage:
 def coverage_of(
     scan: Scan, model: Model, found: MeasuredCandidates, comparison: Comparison | None
 ) -> Coverage:
-    """Gather the gaps: those that finding the part has left, and those that the detector has."""
+    """Gather all that an inspection cannot vouch for.
+
+    Args:
+        scan: The scan, with the gaps that finding its part has left.
+        model: The model, which decides whether thin walls are seen into and which openings are designed.
+        found: The measured candidates.
+        comparison: The comparison with a nominal shape, if there is one.
+    """
     entire, references, voxels = scan.uncropped, model.references, scan.extent.voxels
     gaps = [*scan.gaps, *(comparison.gaps if comparison else ())]
     if scan.contrast:  # without one, nothing tells air from material

@@ -87,6 +87,7 @@ class Decision(BaseModel):
         }[self.action]
 
     def summary(self) -> dict[str, Any]:
+        """Return its entry in `summary.json`."""
         return self.model_dump(mode="json", exclude_defaults=True) | {"description": self.describe()}
 
 
@@ -113,7 +114,11 @@ def signatures(record: Sequence[Decision]) -> tuple[Decision, ...]:
 
 
 def check_entries(record: Sequence[Decision], defects: int, gaps: int) -> None:
-    """Refuse an entry that names what was not there, in a result that began with so many of each."""
+    """Refuse an entry that names what was not there, in a result that began with so many of each.
+
+    Raises:
+        InputError: If an entry names a defect, a gap or a decision that did not exist then.
+    """
     standing: dict[int, Decision] = {}
     withdrawn: set[int] = set()
     for entry in record:

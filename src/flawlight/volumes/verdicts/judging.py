@@ -65,8 +65,14 @@ def judge(
 ) -> Verdict:
     """Check each rule for each part, against the defects, the shape and what was not inspected.
 
-    Fresh results and loaded ones are both judged here. `basis` says what was measured, if the inspection was
-    made under other rules than these.
+    Fresh results and loaded ones are both judged here.
+
+    Args:
+        found: The measured candidates.
+        coverage: What was not inspected.
+        placed: The rules, with their zones placed in the scan.
+        comparison: The comparison with a nominal shape, if there is one.
+        basis: What was measured, if the inspection was made under other rules than these.
     """
     scan, rules, design = coverage.scan, placed.rules, comparison.design if comparison else None
     found, numbers = Reviewed.of(found), part_numbers(scan)

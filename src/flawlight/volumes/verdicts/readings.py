@@ -33,6 +33,8 @@ _NEARLY_A_CRACK = 0.8  # of the thinness that makes one
 
 @dataclass(frozen=True)
 class Reading:
+    """The defects in one zone, as one of the three readings takes them."""
+
     voids: np.ndarray
     """For each measured candidate, the void volume that counts."""
     defects: pl.DataFrame
@@ -41,7 +43,17 @@ class Reading:
 
 
 def read(found: Reviewed, zone: Placed, way: int, ignore_below: float, merge_within: float | None) -> Reading:
-    """Read the defects in one way. Near ones are merged before small ones are ignored, so clusters count."""
+    """Return one reading of the defects in a zone.
+
+    Near defects are merged before small ones are ignored, so that a cluster of small ones counts.
+
+    Args:
+        found: The measured candidates, after any decisions.
+        zone: The zone.
+        way: `LENIENT`, `MEASURED` or `HARSH`.
+        ignore_below: The diameter below which a defect does not count.
+        merge_within: The distance within which defects are one, or None.
+    """
     table, probability = found.table, pl.col("probability")
     weight = {
         LENIENT: pl.col("called") & (probability >= SURE),

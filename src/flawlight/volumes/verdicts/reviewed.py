@@ -70,6 +70,7 @@ class Reviewed(MeasuredCandidates):
         return np.vstack([np.c_[self.regions.low[rows], self.regions.high[rows]], *added])
 
     def painted(self, values: np.ndarray) -> Painter:
+        """Return a volume in which each row, detected or added, has its own of `values`."""
         painter, own = super().painted(values[: self.detected_count]), values[self.detected_count :]
         added = tuple((one, value) for one, value in zip(self.added, own, strict=False) if value)
         return WithAdded(painter.store, painter.starts, painter.values, added) if added else painter

@@ -75,6 +75,8 @@ _COMPANIONS = {
 
 
 class Limits(BaseModel):
+    """The limits and the settings that the whole part and a zone can both have."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     max_diameter: Size | None = None
@@ -135,6 +137,8 @@ def _as_given(value: Any) -> Any:
 
 
 class Zone(Limits):
+    """A piece of the part, and its limits. It is what its box, depth, mask and mesh have in common."""
+
     box: dict[Axis, tuple[Place, Place]] | None = None
     depth: Size | None = None
     mask: Path | None = None
@@ -144,6 +148,7 @@ class Zone(Limits):
 
     @property
     def moves_with_the_part(self) -> bool:
+        """Whether its coordinates are those of the nominal shape, and not the scan's."""
         return self.frame == "part" or (self.mesh is not None and self.frame is None)
 
     @model_validator(mode="after")
@@ -189,7 +194,11 @@ class Rules(Limits):
 
 
 def read_rules(path: Path) -> Rules:
-    """Read a rules file. A zone's mask or mesh is found from the file's own folder."""
+    """Read a rules file. A zone's mask or mesh is found from the file's own folder.
+
+    Raises:
+        InputError: If the file is missing or is not TOML, or its rules cannot be used.
+    """
     if not path.is_file():
         raise InputError(f"{path}: no such rules file")
     with reading(path, "the rules"):
@@ -215,6 +224,11 @@ def read_rules(path: Path) -> Rules:
 
 
 def checked_rules(values: dict[str, Any], name: str) -> Rules:
+    """Return the rules that `values` give. `name` says where they came from, for a message.
+
+    Raises:
+        InputError: If a key is unknown, a value cannot be read, or there is no rule.
+    """
     try:
         rules = Rules(**values)
     except ValidationError as error:

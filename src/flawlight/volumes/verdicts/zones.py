@@ -46,7 +46,11 @@ _SEVERAL_PLACES = "the part looks the same in several poses, so the zone's place
 
 
 def in_units(length: Length, volume: Volume, name: str) -> float:
-    """Return a length in the unit of the scan's table."""
+    """Return a `length` in the unit of the table for this `volume`. `name` is its key, for a message.
+
+    Raises:
+        InputError: If it is in millimetres and the voxel size is unknown, or in voxels that are not cubes.
+    """
     if length.metric and not volume.spacing:
         raise InputError(
             f"{volume.name}: its voxel size is unknown, so {name} = "
@@ -60,7 +64,11 @@ def in_units(length: Length, volume: Volume, name: str) -> float:
 
 
 def check_rules(rules: Rules, volume: Volume) -> None:
-    """Refuse in advance the lengths that a scan cannot check and rules that could never be broken."""
+    """Check, before any work is done, that the `rules` can be checked in this `volume`.
+
+    Raises:
+        InputError: If a length has no meaning in the scan, or `ignore_below` would hide a breach.
+    """
     for limits in (rules, *rules.zones.values()):
         for name, value in limits:
             lengths = [end for ends in value.values() for end in ends] if name == "box" and value else [value]
@@ -163,6 +171,7 @@ class Placed:
 
     @property
     def spacing(self) -> np.ndarray:
+        """The voxel size."""
         return self.placement.spacing
 
     @property
