@@ -1,4 +1,4 @@
-"""Recipes, calibration with and without labels, and scans unlike the training scans."""
+"""Recipes, calibration with and without labels, and scans unlike the reference scans."""
 
 import itertools
 import json
@@ -130,7 +130,7 @@ def test_an_unlike_scan_is_flagged_everywhere(detector, run, changes, cause):
     assert summary["unlike_training"] == bool(cause)
     assert summary["defects"] <= 1
     for text in (output, " ".join(summary["warnings"]), Path("out/report.html").read_text(encoding="utf-8")):
-        assert ("unlike the training scans" in text) == bool(cause)
+        assert ("unlike the reference scans" in text) == bool(cause)
         assert re.search(cause or "", text, re.DOTALL)
 
 

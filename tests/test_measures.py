@@ -300,6 +300,9 @@ def test_a_target_for_false_calls_raises_the_threshold_and_admits_too_few_parts(
     assert (strict.calls, strict.least_score > 7) == (0, True)
     assert "For each cm³ it is 5," in plain.describe()[1]
     assert "at least 99 sound parts" in strict.describe()[2]
-    for worth, lacking in ((6.4, "at least 60 parts' worth held out (not 6.4)."), (70, "fewer calls")):
+    for worth, lacking in (
+        (6.4, "60 parts' worth of held-out material (there is 6.4)."),
+        (70, "fewer calls"),
+    ):
         enough_parts = plain.model_copy(update={"parts": 400, "parts_worth": worth})
-        assert f"a part takes {lacking}" in enough_parts.describe()[2]
+        assert f"would take {lacking}" in enough_parts.describe()[2]

@@ -190,7 +190,7 @@ def test_a_pore_on_a_designed_cavity_and_a_crack_through_a_wall_are_not_design(i
 def test_the_wrong_part_is_never_accepted(inspect):
     result = inspect(scan(lambda p: ball(p, (0, 0, 0), 20)), rules={"max_deviation": "50 mm"})
     assert result.verdict == "review"
-    assert "not its nominal shape" in result.summary["reasons"][0]
+    assert "not match its nominal shape" in result.summary["reasons"][0]
 
 
 def test_a_box_of_the_scan_and_other_tiles_give_the_same_finding(inspect, chip):

@@ -16,7 +16,10 @@ def _option(*names: str, **settings: Any) -> Any:
 
 Backend = Annotated[
     str | None,
-    _option(metavar="NAME", help="exact, shots, noisy, fake_brisbane, or an IBM device such as ibm_fez."),
+    _option(
+        metavar="NAME",
+        help="Where circuits run: exact, shots, noisy, fake_brisbane, or a device such as ibm_fez.",
+    ),
 ]
 ScoringBackend = Annotated[
     str | None,
@@ -24,10 +27,10 @@ ScoringBackend = Annotated[
         metavar="NAME", help="The back end that will score. The centre and threshold are also set there."
     ),
 ]
-Shots = Annotated[int | None, _option(min=1, metavar="N", help="For each circuit (default 5000).")]
+Shots = Annotated[int | None, _option(min=1, metavar="N", help="The shots for each circuit (default 5000).")]
 Fraction = Annotated[
     str | None,
-    _option(metavar="SHARE", help="Of the circuits around the calls to run there. The rest are exact."),
+    _option(metavar="SHARE", help="The share of the circuits to run on the back end. The rest are exact."),
 ]
 Circuits = Annotated[
     int | None,
@@ -35,12 +38,14 @@ Circuits = Annotated[
         min=1,
         max=10**12,
         metavar="N",
-        help="The most to run there. With no fraction, 256 on Qiskit by default.",
+        help="The most circuits to run on the back end. With no fraction, the default on Qiskit is 256.",
     ),
 ]
 Layers = Annotated[
     list[str] | None,
-    _option(metavar="NAME", help="A layer to run there; repeat it for more. By default all that fit."),
+    _option(
+        metavar="NAME", help="A layer to run on the back end. Repeat it for more. By default, all that fit."
+    ),
 ]
 Yes = Annotated[bool, _option("--yes", help="Use a real device without asking.")]
 

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from flawlight.cli import options
-from flawlight.cli.terminal import count, print_summary, printable, progress_bars
+from flawlight.cli.terminal import print_summary, printable, progress_bars
 from flawlight.errors import InputError
+from flawlight.report.wording import count
 
 _WATCHING = "While the build runs"
 

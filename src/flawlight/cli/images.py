@@ -11,8 +11,9 @@ import typer
 from typer import Argument, Option
 
 from flawlight.cli import backends, options
-from flawlight.cli.terminal import count, print_backend, printable, progress_bars
+from flawlight.cli.terminal import print_backend, printable, progress_bars
 from flawlight.errors import InputError
+from flawlight.report.wording import count
 
 if TYPE_CHECKING:
     from flawlight.api.images import ImageDetector, ImageScores
@@ -45,7 +46,8 @@ def fit(
         Option(metavar="RATE", help="The share of sound images to flag, as 1% or 0.01 (default 5%)."),
     ] = None,
     detector: Annotated[
-        str | None, Option(metavar="NAME", help="nearest (default), edges, svdd or pretrained-svdd.")
+        str | None,
+        Option(metavar="NAME", help="The detector: nearest (default), edges, svdd or pretrained-svdd."),
     ] = None,
     size: Annotated[
         int | None, Option(metavar="PIXELS", help="The side at which images are seen (default up to 448).")
@@ -53,22 +55,29 @@ def fit(
     backbone: Backbone = None,
     device: Device = "cpu",
     label: Label = None,
-    seed: Annotated[int | None, Option(metavar="N", help="For every random choice (default 0).")] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="The seed for every random choice (default 0).")
+    ] = None,
     force: options.Force = False,
-    head: Annotated[str | None, _svdd("NAME", "circuit (default), linear, orthogonal or none.")] = None,
+    head: Annotated[
+        str | None, _svdd("NAME", "The last layer: circuit (default), linear, orthogonal or none.")
+    ] = None,
     ansatz: Annotated[
-        str | None, _svdd("NAME", "dressed (default), real-amplitude, bellman or ladder.")
+        str | None,
+        _svdd("NAME", "The circuit's gates: dressed (default), real-amplitude, bellman or ladder."),
     ] = None,
     qubits: Annotated[int | None, _svdd("N", "The head's width (default 8).")] = None,
     depth: Annotated[
         int | None, _svdd("N", "The circuit's layers (default: as many as qubits).", 1000)
     ] = None,
-    placement: Annotated[str | None, _svdd("NAME", "last (default), or among the features.")] = None,
+    placement: Annotated[
+        str | None, _svdd("NAME", "Where the head goes: last (default), or features.")
+    ] = None,
     objective: Annotated[
-        str | None, _svdd("NAME", "one-class (default), soft-boundary or geometric.")
+        str | None, _svdd("NAME", "What is learnt: one-class (default), soft-boundary or geometric.")
     ] = None,
     method: Annotated[str | None, _svdd("NAME", options.METHODS)] = None,
-    epochs: Annotated[int | None, _svdd("N", "Of fine-tuning (default 10).", 100_000)] = None,
+    epochs: Annotated[int | None, _svdd("N", "The epochs of fine-tuning (default 10).", 100_000)] = None,
     shots: Annotated[
         int | None, _svdd("N", "Train by parameter shift, with this many shots.", 10**12)
     ] = None,
@@ -105,12 +114,14 @@ def fit(
         print(f"Learnt from {count(model.images, 'different sound image')}.")
         print(
             f"The threshold flags at most {100 * model.rule.rate:.3g} % of sound images, "
-            f"going by {len(model.rule.sound)} held out."
+            f"going by {len(model.rule.sound)} that were held out."
         )
         if getattr(model.detector, "layout", None):
             print("The images share a layout, so each component is also checked in its place.")
         if rate is None and model.rule.rate > 0.05:
-            print("That is the lowest rate that so few images support. A rate of 5 % needs 19.")
+            print(
+                "That is the lowest rate that so few images support. A rate of 5 % needs 19 held-out images."
+            )
         if fitted := getattr(model.detector, "device", None):
             options_there = f"--backend {fitted.name}" + (f" --shots {fitted.shots}" if fitted.shots else "")
             print(f"That rate also holds when it scores with {options_there}.")

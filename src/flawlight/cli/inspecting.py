@@ -17,22 +17,26 @@ def _machine(metavar: str, text: str) -> Any:
 
 
 def inspect(
-    scans: Annotated[list[Path], Argument(help=f"One or more. {options.FORMATS}")],
+    scans: Annotated[list[Path], Argument(help=f"One or more scans. {options.FORMATS}")],
     out: Annotated[Path, Option(metavar="DIR", help="Where the report, table and volumes go.")],
     model: Annotated[
-        Path | None, Option(help="From fit. Without one, it learns from the scan itself.")
+        Path | None, Option(help="A model from fit. Without one, Flawlight learns from the scan itself.")
     ] = None,
-    rules: Annotated[Path | None, Option(metavar="TOML", help="The drawing's limits, for a verdict.")] = None,
+    rules: Annotated[
+        Path | None, Option(metavar="TOML", help="The acceptance limits, for a verdict.")
+    ] = None,
     cad: options.Cad = None,
     pose: Annotated[
         str | None,
         Option(
-            metavar="X,Y,Z", help="Degrees that roughly turn the scan onto the drawing, or a summary.json."
+            metavar="X,Y,Z",
+            help="The degrees that roughly turn the scan onto the drawing, or an earlier summary.json.",
         ),
     ] = None,
     voxel_size: options.VoxelSize = None,
     roi: Annotated[
-        str | None, Option(metavar="Z,Y,X", help="A box of voxels, such as 0:200,50:450,:")
+        str | None,
+        Option(metavar="Z,Y,X", help="Inspect only this box of voxels, such as 0:200,50:450,: (all of x)."),
     ] = None,
     mask: Annotated[Path | None, Option(help="Your own mask of the part, with its voids filled in.")] = None,
     parts: Annotated[
@@ -42,9 +46,13 @@ def inspect(
         list[str] | None, Option(metavar="FORMAT", help="Also write the volumes as tiff or nrrd.")
     ] = None,
     force: options.Force = False,
-    scheduler: Annotated[str | None, _machine("ADDRESS", "Of a Dask cluster that sees --out.")] = None,
-    device: Annotated[str, _machine("NAME", "For the network: cpu, cuda or auto.")] = "cpu",
-    tile: Annotated[int, _machine("N", "Voxels along a tile's side. It does not change the result.")] = 128,
+    scheduler: Annotated[
+        str | None, _machine("ADDRESS", "The address of a Dask cluster whose workers see --out.")
+    ] = None,
+    device: Annotated[str, _machine("NAME", "Where the network runs: cpu, cuda or auto.")] = "cpu",
+    tile: Annotated[
+        int, _machine("N", "The voxels along a tile's side. It does not change the result.")
+    ] = 128,
     dataset: options.Dataset = None,
     shape: options.Shape = None,
     dtype: options.Dtype = None,

@@ -12,7 +12,9 @@ from flawlight.errors import InputError
 
 
 def judge(
-    folder: Annotated[Path, Argument(metavar="DIR", help="What inspect wrote, for one scan or for several.")],
+    folder: Annotated[
+        Path, Argument(metavar="DIR", help="The folder that inspect wrote, for one scan or for several.")
+    ],
     rules: Annotated[Path, Option(metavar="TOML", help="The limits to judge by from now on.")],
     name: Annotated[str, Option(metavar="TEXT", help="Who changed the rules, for the record.")] = "",
     reason: Annotated[str, Option(metavar="TEXT", help="Why they were changed.")] = "",

@@ -14,7 +14,7 @@ def _detail(metavar: str, text: str) -> Any:
 
 
 def report(
-    folder: Annotated[Path, Argument(metavar="DIR", help="What inspect wrote for one scan.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="The folder that inspect wrote for one scan.")],
     pdf: Annotated[Path | None, Option(metavar="FILE", help="Write the customer's report here.")] = None,
     part: Annotated[str, _detail("TEXT", "The part's name, in place of the one in the rules.")] = "",
     serial: Annotated[str, _detail("TEXT", "Its serial number.")] = "",
@@ -22,7 +22,7 @@ def report(
     material: Annotated[str, _detail("TEXT", "What it is made of.")] = "",
     operator: Annotated[str, _detail("TEXT", "Who scanned it.")] = "",
     logo: Annotated[Path | None, _detail("FILE", "A PNG or JPEG for the first page.")] = None,
-    paper: Annotated[str, _detail("SIZE", "a4 or letter.")] = "a4",
+    paper: Annotated[str, _detail("SIZE", "The size of the paper: a4 or letter.")] = "a4",
     force: Annotated[bool, Option("--force", help="Replace an earlier PDF.")] = False,
 ) -> None:
     """Write a saved result's report as a PDF. Without --pdf, draw its report.html again. Needs no scan."""

@@ -17,9 +17,12 @@ _MALLOC_SETTINGS = (-1, -2, -3)  # M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESH
 
 
 def review(
-    folder: Annotated[Path, Argument(metavar="DIR", help="What inspect wrote, for one scan or for several.")],
+    folder: Annotated[
+        Path, Argument(metavar="DIR", help="The folder that inspect wrote, for one scan or for several.")
+    ],
     port: Annotated[
-        int, Option(metavar="N", min=0, max=65535, help="On this computer. By default, any that is free.")
+        int,
+        Option(metavar="N", min=0, max=65535, help="The port to listen on. By default, any that is free."),
     ] = 0,
     browser: Annotated[bool, Option(help="Open the page, as well as printing its address.")] = True,
 ) -> None:
@@ -34,7 +37,7 @@ def review(
         if stop.name in ("SIGTERM", "SIGHUP"):
             signal.signal(stop, server.handle_exit)
     print(f"Workbench: {server.guarded.address}")
-    print("Each decision is saved as it is made. Press Ctrl+C to stop.", flush=True)
+    print("Each decision is saved as it is made. Press Ctrl-C to stop.", flush=True)
     if browser:  # some browsers do not return until their page has come
         threading.Thread(
             target=webbrowser.open, args=[server.guarded.single_use_address], daemon=True

@@ -7,13 +7,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from flawlight.cli import options
-from flawlight.cli.terminal import (
-    count,
-    print_block_score,
-    print_defect_score,
-    printable,
-    progress_bars,
-)
+from flawlight.cli.terminal import print_block_score, print_defect_score, printable, progress_bars
+from flawlight.report.wording import count
 
 
 def fit(
@@ -34,7 +29,8 @@ def fit(
         bool, Option("--any-shape", help="Keep no shape, to inspect parts of other shapes with this model.")
     ] = False,
     false_calls: Annotated[
-        float | None, Option(metavar="RATE", help="To allow in each sound part, such as 0.05.")
+        float | None,
+        Option(metavar="RATE", help="The false calls to allow in each sound part, such as 0.05."),
     ] = None,
     voxel_size: options.VoxelSize = None,
     force: options.Force = False,
@@ -70,20 +66,18 @@ def fit(
         learner.fit(
             volumes, masks, cad=cad, any_shape=any_shape, false_calls=false_calls, progress=progress
         ).save(out, force=force)
-    source = f"the labels of {sum(map(bool, masks))}" if masks else "implanted defects"
+    source = f"the labels of {count(sum(map(bool, masks)), 'scan')}" if masks else "implanted defects"
     print(f"Learnt from {count(len(volumes), 'scan')}, and calibrated on {source}.")
     if learner.model and (nominal := learner.model.nominal):
         kept = printable(nominal.name) if cad else "the mean shape of these scans, which show one part"
         print(f"Each part will be compared with {kept}.")
     elif not any_shape and len(volumes) > 1 and getattr(volumes[0], "first_layer", None) is None:
-        print("The scans do not show one part, so shapes will not be compared. Give --cad to compare them.")
+        print("The scans differ in shape, so no part's shape will be checked. Give --cad to have it checked.")
     if learner.model and (cavities := learner.model.references.designed_cavities):
         print(f"Cavities that every reference scan has, which will not be called: {len(cavities)}")
     if learner.model and any(isinstance(volume, Path) for volume in volumes):
         looks = {artefact.look for artefact in learner.model.artefacts}
-        print(
-            f"Dismissed calls that recur in another result, and whose like will not be called: {len(looks)}"
-        )
+        print(f"Artefacts that were dismissed in several results, and will no longer be called: {len(looks)}")
     if learner.model and learner.model.false_calls:
         print(*learner.model.false_calls.describe(), sep="\n")
     print(f"Model: {printable(out)}")
@@ -91,14 +85,14 @@ def fit(
 
 def pod(
     scans: Annotated[list[Path], Argument(help="Scans like those that the model is to inspect.")],
-    model: Annotated[Path, Option(help="From fit.")],
+    model: Annotated[Path, Option(help="A model from fit.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where the curve and its page go.")],
     truth: Annotated[
         list[Path] | None,
         Option(metavar="MASK", help="Labels, as fit takes them. Without any, voids are implanted."),
     ] = None,
     voxel_size: options.VoxelSize = None,
-    seed: Annotated[int, Option(min=0, help="For the implants.")] = 0,
+    seed: Annotated[int, Option(min=0, help="The seed for the implants.")] = 0,
     force: options.Force = False,
     dataset: options.Dataset = None,
     shape: options.Shape = None,
@@ -130,8 +124,8 @@ def pod(
 
 
 def evaluate(
-    folder: Annotated[Path, Argument(help="What inspect wrote.")],
-    truth: Annotated[Path, Option(metavar="MASK", help="Labels of the scan's shape, in any scan format.")],
+    folder: Annotated[Path, Argument(help="The folder that inspect wrote.")],
+    truth: Annotated[Path, Option(metavar="MASK", help="A mask of the real defects, in any scan format.")],
     min_voxels: Annotated[
         int, Option(min=1, max=10**12, help="Smaller labelled defects need not be found.")
     ] = 1,

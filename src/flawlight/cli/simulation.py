@@ -10,6 +10,7 @@ from typer import Option
 
 from flawlight.cli import options, terminal
 from flawlight.errors import InputError
+from flawlight.report import wording
 
 _RULES = Path(__file__).with_name("demo_rules.toml")
 
@@ -114,4 +115,4 @@ def simulate(
                 yield simulate_scan(**settings, design=design, seed=seed + index, scanner=scanner)
 
         write_dataset(parts(), out, force)
-    print(f"Wrote {terminal.count(count, 'scan')} with masks to {terminal.printable(out)}")
+    print(f"Wrote {wording.count(count, 'scan')} with masks to {terminal.printable(out)}")

@@ -18,7 +18,9 @@ app = typer.Typer(
 
 Out = Annotated[Path, Option(metavar="DIR", help="Where results.csv, the plots and the page go.")]
 Quick = Annotated[bool, Option("--quick", help="Run everything briefly, to try it out.")]
-Seeds = Annotated[int | None, Option(min=1, max=1000, help="How many. By default 3, or 1 with --quick.")]
+Seeds = Annotated[
+    int | None, Option(min=1, max=1000, help="How many times to repeat it. By default 3, or 1 with --quick.")
+]
 Digits = Annotated[
     list[Path] | None,
     Option(

@@ -9,6 +9,7 @@ import rich.progress
 from rich.console import Console
 
 from flawlight.progress import Progress
+from flawlight.report.wording import count, reasons
 
 _EXIT_CODES = {"error": 2, "reject": 3, "review": 4}  # for several scans, the first of these that applies
 _SHOWN: list[rich.progress.Progress] = []
@@ -53,10 +54,6 @@ def bars_paused() -> Iterator[None]:
         bars.start()
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def print_summary(summary: dict[str, Any], report: Path) -> None:
     """Print an inspection's figures, warnings and verdict from its `summary`, and the `report`'s path."""
     kinds = ", ".join(f"{kind} {number:,}" for kind, number in summary["kinds"].items())
@@ -69,11 +66,14 @@ def print_summary(summary: dict[str, Any], report: Path) -> None:
     if kinds and summary["data"] == "ct":
         largest = f"{summary['largest_diameter']:.3g} {'mm' if metric else 'voxels'}"
         interval = "{:.3g} to {:.3g}".format(*summary["porosity_interval"])
-        print(f"Largest diameter {largest}; porosity {summary['porosity_percent']:.3g} % ({interval})")
+        print(
+            f"The largest is {largest} across. "
+            f"The porosity is {summary['porosity_percent']:.3g} % ({interval})."
+        )
     if summary["designed_cavities"]:
         print(f"Cavities left out because every reference scan has them: {len(summary['designed_cavities'])}")
     if summary.get("artefacts"):
-        print(f"Calls left out for being like those that inspectors dismissed: {len(summary['artefacts'])}")
+        print(f"Calls left out because inspectors dismissed others like them: {len(summary['artefacts'])}")
     if not metric:
         print("The voxel size is unknown, so lengths are in voxels. Give --voxel-size for millimetres.")
     if (pruned := summary["model"]["pruned_share"]) is not None:
@@ -95,7 +95,7 @@ def print_summary(summary: dict[str, Any], report: Path) -> None:
     if summary["verdict"]:
         print(
             f"Verdict: {summary['verdict']}",
-            *map(printable, summary["reasons"] + summary["notes"]),
+            *map(printable, reasons(summary) + summary["notes"]),
             sep="\n  ",
         )
     print(f"Report: {printable(report)}")
@@ -107,8 +107,9 @@ def print_backend(account: dict[str, Any] | None, noun: str) -> None:
         shots = f" with {count(account['shots'], 'shot')} each" if account["shots"] else ""
         print(
             f"On {account['name']}: {account['circuits']:,} of {count(account['of_circuits'], 'circuit')}"
-            f"{shots}, for {count(account['around'], noun)}, in the layers: "
-            f"{', '.join(account['layers'])}. The rest were exact. Calls changed: {account['changed']}."
+            f"{shots}, for {count(account['around'], noun)}, in the layers "
+            f"{', '.join(account['layers'])}. The rest were exact. "
+            f"That changed {count(account['changed'], 'call')}."
         )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 from scipy.stats import gamma
 
+from flawlight.report.wording import count
 from flawlight.volumes.calls.call_map import SURE_SCORE, CallMap
 
 
@@ -60,28 +61,33 @@ class FalseCalls(BaseModel):
 
     def describe(self) -> list[str]:
         """Return sentences that state the rate, and what is lacking to show that it meets the target."""
+        each, most = self.calls / self.parts_worth, self.most_calls / self.parts_worth
         lines = [
-            f"False calls: {self.calls} in {_short(self.parts_worth)} parts' worth of held-out material. "
-            f"That is {_short(self.calls / self.parts_worth)} for each sound part, and "
-            f"at most {_short(self.most_calls / self.parts_worth)} with 95 % confidence."
+            f"The model made {count(self.calls, 'false call')} in material that it was not trained on.",
+            f"That is {_short(each)} for each sound part, and at most {_short(most)} with 95 % confidence.",
         ]
         if volume := self.cubic_centimetres:
-            usual, most = _short(self.calls / volume), _short(self.most_calls / volume)
-            lines.append(f"For each cm³ it is {usual}, and at most {most}.")
+            usual, highest = _short(self.calls / volume), _short(self.most_calls / volume)
+            lines[-1] += f" For each cm³ it is {usual}, and at most {highest}."
         rate = self.target or 0.05
         lacking = []
         if self.parts < (needed := math.ceil(round(1 / rate, 9)) - 1):
-            lacking.append(f"at least {needed} sound parts (not {self.parts})")
-        if self.most_calls / self.parts_worth > rate:
+            lacking.append(f"at least {needed} sound parts (there are {self.parts})")
+        if most > rate:
             worth = math.ceil(3 / rate)  # the rule of three: the 95 % bound when there is no call
             if self.parts_worth < worth:
-                lacking.append(f"at least {worth} parts' worth held out (not {_short(self.parts_worth)})")
+                lacking.append(
+                    f"{worth} parts' worth of held-out material (there is {_short(self.parts_worth)})"
+                )
             else:
                 lacking.append("fewer calls in the held-out material")
         if lacking:
-            lines.append(f"To show {rate:g} false calls a part takes {' and '.join(lacking)}.")
+            lines.append(
+                f"These scans cannot prove a rate as low as {rate:g} false calls for each part. "
+                f"That would take {' and '.join(lacking)}."
+            )
             if self.target:
-                lines[-1] += " The threshold for that target rests on the fitted rate of false candidates."
+                lines[-1] += " The threshold for your target therefore rests on an estimate of the rate."
         return lines
 
 

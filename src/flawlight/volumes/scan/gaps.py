@@ -18,13 +18,13 @@ REASONS = {
     "the scan again with one range for all slices",
     "saturated": "The material is clipped to the brightest grey value, which hides all but open voids. "
     "Export the scan again with its whole grey range",
-    "another shape": "The part is not its nominal shape. Check that this is the right part, with the right "
-    "drawing or model and the right voxel size. A model for parts of several shapes needs "
+    "another shape": "The part does not match its nominal shape. Check that this is the right part, with "
+    "the right drawing or model and the right voxel size. A model for parts of several shapes needs "
     "--any-shape",
     "ambiguous pose": "The part fits its nominal shape equally well in poses that put its features in "
     "different places. Give --pose, or scan the features that tell them apart",
-    "unlike the references": "The scan is unlike the training scans. Calls may be missed or false, so fit on "
-    "scans like this one, or inspect it with no model",
+    "unlike the references": "The scan is unlike the reference scans. Defects may be missed or called "
+    "falsely, so fit on scans like this one, or inspect it with no model",
     "outside the box": "The part goes on beyond the inspected box",
     "masked out": "The mask leaves out material",
     "hole in the mask": "The mask has an enclosed hole, which was not inspected. Fill it in",

@@ -124,7 +124,7 @@ class Scan:
             InputError: If the box holds none of the part.
         """
         if not self.part[sampled(box)].any():
-            raise InputError(f"{self.volume.name}: the roi holds none of the part")
+            raise InputError(f"{self.volume.name}: the roi holds none of the part; choose another box")
         names = ("part", "air", "cavities", "numbers")
         windows: dict[str, Any] = {name: (one := getattr(self, name)) and Window(one, box) for name in names}
         inserts = self.inserts and replace(

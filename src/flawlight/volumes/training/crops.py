@@ -1,4 +1,4 @@
-"""Pieces of training scans, small enough to keep once the scans themselves are let go."""
+"""Pieces of the scans to learn from, small enough to keep once the scans themselves are let go."""
 
 import math
 from dataclasses import dataclass, replace
