@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: .venv/installed
 	$(BIN)/flawlight demo --force
@@ -15,6 +15,10 @@ lint: .venv/installed node_modules/.package-lock.json
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	npm run lint
+
+docs: .venv/installed
+	$(BIN)/python docs/list_options.py
+	$(BIN)/zensical build --clean --strict
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
