@@ -176,7 +176,7 @@ def test_every_key_of_the_rules_has_words(result):
     [
         (
             {"forbidden": "pore"},
-            r"There may be no pore\. The scan shows 16 such defects \(defects .* and 11 more\)\.",
+            r"No pore is allowed\. The scan shows 16 such defects \(defects .* and 11 more\)\.",
         ),
         (
             {"max_local_porosity": "9 %", "window": "0.2 mm"},

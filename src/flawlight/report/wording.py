@@ -50,7 +50,7 @@ _RULES = {
         "No defect may lie less than {limit} below the surface",
         "The shallowest lies {} below it",
     ),
-    "forbidden": ("There may be no {kinds}", "The scan shows {}"),
+    "forbidden": ("No {kinds} is allowed", "The scan shows {}"),
     "max_deviation": (
         "The surface may lie at most {limit} from its nominal shape",
         "The greatest deviation is {}",
@@ -244,6 +244,7 @@ def finding(check: Entry, numbers: Numbers) -> str:
     lenient, harsh = (numbers.measured(check[end], check["unit"]) for end in ends)
     if " was measured, but " in reason:
         possible = f"{harsh} is possible" if check["unit"] else f"there may be {harsh}"
+        measured = "None is certain" if rule == "forbidden" and not value else measured
         return f"{measured}, but {possible}{place}{blamed}."
     if not breach["uncertain"]:
         return f"{measured}{place}{blamed}."
