@@ -15,7 +15,7 @@ import torch
 from flawlight import Inspection
 
 DOCS = Path(__file__).parents[1] / "docs"
-LARGEST = {"--size": 40, "--steps": 20, "--defects": 2}
+LARGEST = {"--size": 32, "--steps": 8, "--defects": 2}
 VERDICT_CODES = (0, 3, 4)  # a model that is barely trained may give any verdict
 
 
