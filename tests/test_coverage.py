@@ -196,7 +196,7 @@ def test_each_of_several_parts_gets_its_own_rows_porosity_and_verdict(run, detec
     assert run(*inspect)[0] == 4  # together they are within the limit
     code, output, _ = run(*inspect, "--parts", 4)
     parts = json.loads(Path("out/summary.json").read_text())["parts"]
-    assert (code, "in part 3" in output) == (3, True)
+    assert (code, "Part 3: Voids may fill" in output) == (3, True)
     assert [part["verdict"] for part in parts] == ["accept", "accept", "reject", "accept"]
     assert parts[2]["porosity_percent"] == pytest.approx(100 * pores.sum() / CUBES[2].sum(), rel=0.1)
     assert pl.read_csv("out/defects.csv")["part"].to_list() == [3] * 6

@@ -69,11 +69,12 @@ class VolumeDetector(Detector):
     Raises:
         InputError: If an option cannot be used, alone or with the others.
 
-    >>> scan = np.random.default_rng(0).normal(100, 2, (40, 40, 40))
-    >>> scan[19:22, 9:12, 29:32] -= 50
-    >>> result = VolumeDetector(detector="contrast").inspect(scan)
-    >>> result.defects["kind"].to_list(), int(result.labels[20, 10, 30])
-    (['pore'], 1)
+    Examples:
+        >>> scan = np.random.default_rng(0).normal(100, 2, (40, 40, 40))
+        >>> scan[19:22, 9:12, 29:32] -= 50
+        >>> result = VolumeDetector(detector="contrast").inspect(scan)
+        >>> result.defects["kind"].to_list(), int(result.labels[20, 10, 30])
+        (['pore'], 1)
     """
 
     model: Model | None = None

@@ -94,13 +94,14 @@ class ImageDetector(Detector):
     Raises:
         InputError: If an option cannot be used, alone or with the others.
 
-    >>> images = np.random.default_rng(0).normal(0.2, 0.01, (41, 28, 28))
-    >>> images[:40, 8:20, 8:20] += 0.5
-    >>> detector = ImageDetector(detector="edges").fit(images[:39])
-    >>> detector.score(images[39:]).table["is_anomaly"].to_list()
-    [False, True]
-    >>> detector, detector.predict(images[39:]).tolist()
-    (ImageDetector(detector='edges'), [1, -1])
+    Examples:
+        >>> images = np.random.default_rng(0).normal(0.2, 0.01, (41, 28, 28))
+        >>> images[:40, 8:20, 8:20] += 0.5
+        >>> detector = ImageDetector(detector="edges").fit(images[:39])
+        >>> detector.score(images[39:]).table["is_anomaly"].to_list()
+        [False, True]
+        >>> detector, detector.predict(images[39:]).tolist()
+        (ImageDetector(detector='edges'), [1, -1])
     """
 
     model: ImageModel | None = None

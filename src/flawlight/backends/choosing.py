@@ -38,8 +38,9 @@ def get_backend(
     Raises:
         InputError: If the name is unknown, the device cannot be reached, or Qiskit is needed and missing.
 
-    >>> get_backend("shots", 1000).shots
-    1000
+    Examples:
+        >>> get_backend("shots", 1000).shots
+        1000
     """
     name = which.strip().lower().replace("-", "_") if isinstance(which, str) else None
     name = name and re.sub(r"^fake_?(.*?)(_?v2)?$", r"fake_\1", name)  # as Qiskit names its classes

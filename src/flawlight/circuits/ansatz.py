@@ -36,10 +36,11 @@ class Ansatz:
     Raises:
         ValueError: If the name or a gate is unknown, or a gate's wires do not exist.
 
-    >>> Ansatz("dressed", qubits=5, depth=1).before
-    ((0, 1), (2, 3), (1, 2), (3, 4))
-    >>> Ansatz.of([("ry", 0), ("cz", 0, 1), ("rbs", 0, 1)], qubits=2, depth=3).shape
-    (3, 2)
+    Examples:
+        >>> Ansatz("dressed", qubits=5, depth=1).before
+        ((0, 1), (2, 3), (1, 2), (3, 4))
+        >>> Ansatz.of([("ry", 0), ("cz", 0, 1), ("rbs", 0, 1)], qubits=2, depth=3).shape
+        (3, 2)
     """
 
     name: AnsatzName | Literal["own"]

@@ -27,8 +27,9 @@ class Circuit:
     Raises:
         ValueError: If a wire does not exist, or if both the inputs and the outputs leave wires out.
 
-    >>> Circuit(4, [(0, 1), (2, 3), (1, 2)], outputs=[1, 2])
-    Circuit(4 wires, 3 gates, 4 inputs, 2 outputs)
+    Examples:
+        >>> Circuit(4, [(0, 1), (2, 3), (1, 2)], outputs=[1, 2])
+        Circuit(4 wires, 3 gates, 4 inputs, 2 outputs)
     """
 
     wires: int

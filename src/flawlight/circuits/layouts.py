@@ -27,8 +27,9 @@ def orthogonal_circuit(inputs: int, outputs: int, layout: Layout | Circuit) -> C
     Raises:
         ValueError: If the layout is unknown or cannot have this shape.
 
-    >>> orthogonal_circuit(4, 4, "butterfly").gates
-    ((0, 2), (1, 3), (0, 1), (2, 3))
+    Examples:
+        >>> orthogonal_circuit(4, 4, "butterfly").gates
+        ((0, 2), (1, 3), (0, 1), (2, 3))
     """
     if not isinstance(layout, Circuit):
         return _build(inputs, outputs, layout)[0]

@@ -64,17 +64,18 @@ def learn(
         ValueError: If the method is unknown, there is nothing to learn, or the loss is not one number.
         FloatingPointError: If the loss becomes infinite or NaN.
 
-    >>> class Mean(nn.Module):
-    ...     def __init__(self):
-    ...         super().__init__()
-    ...         self.value = nn.Parameter(torch.zeros(1))
-    ...     def forward(self, data):
-    ...         return (data - self.value).square().mean() / 2
-    >>> data = torch.full((99,), 2.0)
-    >>> schedule = Schedule(steps=1000, observations=len(data), rate=0.03)
-    >>> posterior = learn(lambda generator: Mean(), lambda rng: (data,), "bayesian", schedule)
-    >>> round(float(posterior.mean["value"]), 1), round(float(posterior.sd["value"]), 1)
-    (2.0, 0.1)
+    Examples:
+        >>> class Mean(nn.Module):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.value = nn.Parameter(torch.zeros(1))
+        ...     def forward(self, data):
+        ...         return (data - self.value).square().mean() / 2
+        >>> data = torch.full((99,), 2.0)
+        >>> schedule = Schedule(steps=1000, observations=len(data), rate=0.03)
+        >>> posterior = learn(lambda generator: Mean(), lambda rng: (data,), "bayesian", schedule)
+        >>> round(float(posterior.mean["value"]), 1), round(float(posterior.sd["value"]), 1)
+        (2.0, 0.1)
     """
     if method not in _LEARNERS:
         raise ValueError(f"unknown method {method!r}: choose from {', '.join(_LEARNERS)}")

@@ -44,11 +44,12 @@ def on_backend(
     Raises:
         InputError: If the back end is unknown, or no chosen layer can run on it.
 
-    >>> layer = VariationalCircuit(4, 2)
-    >>> with on_backend(layer, "shots", shots=100, fraction=0.5) as binding:
-    ...     _ = layer(torch.ones(6, 4))
-    >>> binding.run, binding.seen
-    (3, 6)
+    Examples:
+        >>> layer = VariationalCircuit(4, 2)
+        >>> with on_backend(layer, "shots", shots=100, fraction=0.5) as binding:
+        ...     _ = layer(torch.ones(6, 4))
+        >>> binding.run, binding.seen
+        (3, 6)
     """
     seed = int(torch.randint(2**62, (), device="cpu")) if seed is None else seed
     with bound(

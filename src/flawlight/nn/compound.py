@@ -30,9 +30,10 @@ class CompoundLinear(OrthoLayer):
     Raises:
         ValueError: If the weight is impossible, or there are more than 62 wires or 2^20 states.
 
-    >>> layer = CompoundLinear(wires=4, hamming_weight=2)
-    >>> layer.subsets[:3], layer(torch.ones(5, 6)).shape
-    ([(0, 1), (0, 2), (0, 3)], torch.Size([5, 6]))
+    Examples:
+        >>> layer = CompoundLinear(wires=4, hamming_weight=2)
+        >>> layer.subsets[:3], layer(torch.ones(5, 6)).shape
+        ([(0, 1), (0, 2), (0, 3)], torch.Size([5, 6]))
     """
 
     def __init__(

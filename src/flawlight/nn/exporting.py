@@ -66,10 +66,11 @@ def export(layer: nn.Module, x: Any, *, loader: LoaderKind = "parallel", signed:
     Raises:
         ValueError: If the layer has no circuit, or the input has the wrong size, is zero or is not finite.
 
-    >>> print(export(VariationalCircuit(1, 0), [0.0]).quil(measure=False))
-    H 0
-    RY(0.0) 0
-    <BLANKLINE>
+    Examples:
+        >>> print(export(VariationalCircuit(1, 0), [0.0]).quil(measure=False))
+        H 0
+        RY(0.0) 0
+        <BLANKLINE>
     """
     if not isinstance(layer, OrthoLayer | VariationalCircuit):
         raise ValueError(f"{type(layer).__name__} is not a circuit layer")

@@ -44,11 +44,12 @@ def simulated_noise(network: nn.Module) -> Iterator[None]:
     Raises:
         InputError: If there is no variational circuit, Qiskit is not installed, or a circuit is too wide.
 
-    >>> layer, x = VariationalCircuit(4, 8), torch.full((1, 4), 2.0)
-    >>> with simulated_noise(layer):
-    ...     noisy = layer(x)
-    >>> bool((noisy.abs() < layer(x).abs()).all())
-    True
+    Examples:
+        >>> layer, x = VariationalCircuit(4, 8), torch.full((1, 4), 2.0)
+        >>> with simulated_noise(layer):
+        ...     noisy = layer(x)
+        >>> bool((noisy.abs() < layer(x).abs()).all())
+        True
     """
     with bound([network], NoiseBinding(Exact()), variational_layers(network)):
         yield

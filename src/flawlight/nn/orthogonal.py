@@ -93,12 +93,13 @@ class OrthoLinear(OrthoLayer):
     Raises:
         ValueError: If the layout is unknown or cannot have this shape.
 
-    >>> layer = OrthoLinear(8, 4, layout="pyramid")
-    >>> layer.angles.shape, layer(torch.ones(5, 8)).shape
-    (torch.Size([22]), torch.Size([5, 4]))
-    >>> layer.weight = torch.eye(8)[:4]
-    >>> layer(torch.arange(1.0, 9)).round().tolist()
-    [1.0, 2.0, 3.0, 4.0]
+    Examples:
+        >>> layer = OrthoLinear(8, 4, layout="pyramid")
+        >>> layer.angles.shape, layer(torch.ones(5, 8)).shape
+        (torch.Size([22]), torch.Size([5, 4]))
+        >>> layer.weight = torch.eye(8)[:4]
+        >>> layer(torch.arange(1.0, 9)).round().tolist()
+        [1.0, 2.0, 3.0, 4.0]
     """
 
     def __init__(
@@ -229,8 +230,9 @@ class OrthoConv(OrthoLayer):
 class OrthoConv2d(OrthoConv):
     """An orthogonal convolution of (..., channels, y, x). `OrthoConv` describes the arguments.
 
-    >>> OrthoConv2d(3, 8, kernel_size=2, stride=2)(torch.ones(5, 3, 16, 16)).shape
-    torch.Size([5, 8, 8, 8])
+    Examples:
+        >>> OrthoConv2d(3, 8, kernel_size=2, stride=2)(torch.ones(5, 3, 16, 16)).shape
+        torch.Size([5, 8, 8, 8])
     """
 
     axes = 2
@@ -239,8 +241,9 @@ class OrthoConv2d(OrthoConv):
 class OrthoConv3d(OrthoConv):
     """An orthogonal convolution of (..., channels, z, y, x). `OrthoConv` describes the arguments.
 
-    >>> OrthoConv3d(1, 8, kernel_size=2, stride=2)(torch.ones(3, 1, 16, 16, 16)).shape
-    torch.Size([3, 8, 8, 8, 8])
+    Examples:
+        >>> OrthoConv3d(1, 8, kernel_size=2, stride=2)(torch.ones(3, 1, 16, 16, 16)).shape
+        torch.Size([3, 8, 8, 8, 8])
     """
 
     axes = 3

@@ -31,10 +31,11 @@ def to_pennylane(layer: nn.Module, device: Any = "default.qubit", **options: Any
         ValueError: If the layer is not a circuit layer, or is too wide for a state vector.
         InputError: If PennyLane is not installed.
 
-    >>> layer, x = VariationalCircuit(3, 2), torch.ones(5, 3)
-    >>> twin = to_pennylane(layer)
-    >>> twin.angles.shape, torch.allclose(twin(x), layer(x), atol=1e-5)
-    (torch.Size([2, 3]), True)
+    Examples:
+        >>> layer, x = VariationalCircuit(3, 2), torch.ones(5, 3)
+        >>> twin = to_pennylane(layer)
+        >>> twin.angles.shape, torch.allclose(twin(x), layer(x), atol=1e-5)
+        (torch.Size([2, 3]), True)
     """
     if not isinstance(layer, CircuitLayer):
         raise ValueError(f"{type(layer).__name__} is not a circuit layer")

@@ -31,9 +31,10 @@ class VariationalCircuit(CircuitLayer):
     Raises:
         ValueError: If the ansatz or one of its gates is unknown, or there are more than 30 qubits.
 
-    >>> layer = VariationalCircuit(qubits=8, depth=8, ansatz="dressed")
-    >>> layer.angles.shape, layer(torch.ones(5, 8)).shape
-    (torch.Size([8, 8]), torch.Size([5, 8]))
+    Examples:
+        >>> layer = VariationalCircuit(qubits=8, depth=8, ansatz="dressed")
+        >>> layer.angles.shape, layer(torch.ones(5, 8)).shape
+        (torch.Size([8, 8]), torch.Size([5, 8]))
     """
 
     circuit: Ansatz

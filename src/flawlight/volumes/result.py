@@ -52,12 +52,13 @@ class Inspection:
     It never changes. A loaded one takes new rules and an inspector's decisions, and each of those gives a new
     inspection, which is the next revision in its folder.
 
-    >>> from flawlight import VolumeDetector
-    >>> scan = np.random.default_rng(0).normal(100, 2, (40, 40, 40))
-    >>> scan[19:22, 9:12, 29:32] -= 50
-    >>> result = VolumeDetector(detector="contrast").inspect(scan)
-    >>> result.judge({"max_count": 0}).outcome
-    'reject'
+    Examples:
+        >>> from flawlight import VolumeDetector
+        >>> scan = np.random.default_rng(0).normal(100, 2, (40, 40, 40))
+        >>> scan[19:22, 9:12, 29:32] -= 50
+        >>> result = VolumeDetector(detector="contrast").inspect(scan)
+        >>> result.judge({"max_count": 0}).outcome
+        'reject'
     """
 
     scan: Scan

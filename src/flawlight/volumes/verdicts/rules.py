@@ -173,8 +173,9 @@ class Rules(Limits):
     Raises:
         ValueError: If a key is unknown, or an amount lacks its unit.
 
-    >>> Rules(max_diameter="0.3 mm", zones={"skin": {"depth": "1 mm", "max_count": 0}}).as_given()
-    {'max_diameter': '0.3 mm', 'zones': {'skin': {'max_count': 0, 'depth': '1 mm'}}}
+    Examples:
+        >>> Rules(max_diameter="0.3 mm", zones={"skin": {"depth": "1 mm", "max_count": 0}}).as_given()
+        {'max_diameter': '0.3 mm', 'zones': {'skin': {'max_count': 0, 'depth': '1 mm'}}}
     """
 
     part: Annotated[str | None, BeforeValidator(_name)] = None
