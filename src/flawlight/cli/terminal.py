@@ -9,6 +9,7 @@ import rich.progress
 from rich.console import Console
 
 from flawlight.progress import Progress
+from flawlight.report.wording import count, reasons
 
 _EXIT_CODES = {"error": 2, "reject": 3, "review": 4}  # for several scans, the first of these that applies
 _SHOWN: list[rich.progress.Progress] = []
@@ -20,13 +21,13 @@ def exit_code(verdicts: Collection[str | None]) -> int:
 
 
 def printable(text: object) -> str:
-    """One line, with any control character in a file's name spelt out."""
+    """Return text as one line, with any control character in it spelt out."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
 
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """One bar for each stage, on a terminal only: a log gets the result and nothing else."""
+    """Give a callback that shows a bar for each stage. A log gets no bars, only a terminal does."""
     console = Console(stderr=True)
     tasks: dict[str, rich.progress.TaskID] = {}
     with rich.progress.Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
@@ -45,7 +46,7 @@ def progress_bars() -> Iterator[Progress]:
 
 @contextmanager
 def bars_paused() -> Iterator[None]:
-    """So that a question is not drawn over."""
+    """Hide the progress bars for a block, so that they do not draw over a question."""
     for bars in _SHOWN:
         bars.stop()
     yield
@@ -53,11 +54,8 @@ def bars_paused() -> Iterator[None]:
         bars.start()
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def print_summary(summary: dict[str, Any], report: Path) -> None:
+    """Print an inspection's figures, warnings and verdict from its `summary`, and the `report`'s path."""
     kinds = ", ".join(f"{kind} {number:,}" for kind, number in summary["kinds"].items())
     print(
         f"{printable(summary['scan'])}: "
@@ -68,11 +66,14 @@ def print_summary(summary: dict[str, Any], report: Path) -> None:
     if kinds and summary["data"] == "ct":
         largest = f"{summary['largest_diameter']:.3g} {'mm' if metric else 'voxels'}"
         interval = "{:.3g} to {:.3g}".format(*summary["porosity_interval"])
-        print(f"Largest diameter {largest}; porosity {summary['porosity_percent']:.3g} % ({interval})")
+        print(
+            f"The largest is {largest} across. "
+            f"The porosity is {summary['porosity_percent']:.3g} % ({interval})."
+        )
     if summary["designed_cavities"]:
         print(f"Cavities left out because every reference scan has them: {len(summary['designed_cavities'])}")
     if summary.get("artefacts"):
-        print(f"Calls left out for being like those that inspectors dismissed: {len(summary['artefacts'])}")
+        print(f"Calls left out because inspectors dismissed others like them: {len(summary['artefacts'])}")
     if not metric:
         print("The voxel size is unknown, so lengths are in voxels. Give --voxel-size for millimetres.")
     if (pruned := summary["model"]["pruned_share"]) is not None:
@@ -94,23 +95,26 @@ def print_summary(summary: dict[str, Any], report: Path) -> None:
     if summary["verdict"]:
         print(
             f"Verdict: {summary['verdict']}",
-            *map(printable, summary["reasons"] + summary["notes"]),
+            *map(printable, reasons(summary) + summary["notes"]),
             sep="\n  ",
         )
     print(f"Report: {printable(report)}")
 
 
 def print_backend(account: dict[str, Any] | None, noun: str) -> None:
+    """Print the `account` of what ran on a back end, if anything did. `noun` is what it ran for."""
     if account:
         shots = f" with {count(account['shots'], 'shot')} each" if account["shots"] else ""
         print(
             f"On {account['name']}: {account['circuits']:,} of {count(account['of_circuits'], 'circuit')}"
-            f"{shots}, for {count(account['around'], noun)}, in the layers: "
-            f"{', '.join(account['layers'])}. The rest were exact. Calls changed: {account['changed']}."
+            f"{shots}, for {count(account['around'], noun)}, in the layers "
+            f"{', '.join(account['layers'])}. The rest were exact. "
+            f"That changed {count(account['changed'], 'call')}."
         )
 
 
 def print_block_score(score: dict[str, Any]) -> None:
+    """Print the main figures for blocks that `evaluate` gave."""
     names = {
         "precision": "precision",
         "recall": "recall",
@@ -124,6 +128,7 @@ def print_block_score(score: dict[str, Any]) -> None:
 
 
 def print_defect_score(score: dict[str, Any]) -> None:
+    """Print the figures for single defects that `evaluate` gave."""
     print(
         f"Found {score['found']:,} of {count(score['wanted'], 'labelled defect')} "
         + (f"of {score['min_voxels']} voxels or more " if score["min_voxels"] > 1 else "")

@@ -31,9 +31,10 @@ class VariationalCircuit(CircuitLayer):
     Raises:
         ValueError: If the ansatz or one of its gates is unknown, or there are more than 30 qubits.
 
-    >>> layer = VariationalCircuit(qubits=8, depth=8, ansatz="dressed")
-    >>> layer.angles.shape, layer(torch.ones(5, 8)).shape
-    (torch.Size([8, 8]), torch.Size([5, 8]))
+    Examples:
+        >>> layer = VariationalCircuit(qubits=8, depth=8, ansatz="dressed")
+        >>> layer.angles.shape, layer(torch.ones(5, 8)).shape
+        (torch.Size([8, 8]), torch.Size([5, 8]))
     """
 
     circuit: Ansatz
@@ -78,5 +79,6 @@ class VariationalCircuit(CircuitLayer):
         return self.binding.variational(self.circuit, angles, inputs, z) if self.binding else z
 
     def extra_repr(self) -> str:
+        """Return the layer's settings, for printing."""
         ansatz = f"[{len(self.circuit.own)} gates]" if self.circuit.own else repr(self.ansatz)
         return f"qubits={self.qubits}, depth={self.depth}, ansatz={ansatz}"

@@ -52,12 +52,13 @@ class Inspection:
     It never changes. A loaded one takes new rules and an inspector's decisions, and each of those gives a new
     inspection, which is the next revision in its folder.
 
-    >>> from flawlight import VolumeDetector
-    >>> scan = np.random.default_rng(0).normal(100, 2, (40, 40, 40))
-    >>> scan[19:22, 9:12, 29:32] -= 50
-    >>> result = VolumeDetector(detector="contrast").inspect(scan)
-    >>> result.judge({"max_count": 0}).outcome
-    'reject'
+    Examples:
+        >>> from flawlight import VolumeDetector
+        >>> scan = np.random.default_rng(0).normal(100, 2, (40, 40, 40))
+        >>> scan[19:22, 9:12, 29:32] -= 50
+        >>> result = VolumeDetector(detector="contrast").inspect(scan)
+        >>> result.judge({"max_count": 0}).outcome
+        'reject'
     """
 
     scan: Scan
@@ -138,6 +139,7 @@ class Inspection:
 
     @property
     def build_axis(self) -> int:
+        """The array's axis along which the part was printed."""
         return self.basis.build_axis
 
     @property
@@ -174,6 +176,7 @@ class Inspection:
 
     @cached_property
     def probability(self) -> np.ndarray:
+        """The probability that each voxel is in a defect."""
         return self.found.probabilities[self._whole][0]
 
     @cached_property
@@ -206,6 +209,7 @@ class Inspection:
 
     @property
     def unit(self) -> str:
+        """The unit of lengths: "mm", or "voxel" if the voxel size is unknown."""
         return "mm" if self.scan.volume.spacing else "voxel"
 
     @property

@@ -1,4 +1,4 @@
-"""Pieces of training scans, small enough to keep once the scans themselves are let go."""
+"""Pieces of the scans to learn from, small enough to keep once the scans themselves are let go."""
 
 import math
 from dataclasses import dataclass, replace
@@ -44,6 +44,7 @@ class Crop:
 
     @property
     def part(self) -> np.ndarray:
+        """Which of the crop's voxels are in the part."""
         return self.zones > OUTSIDE
 
     def __getitem__(self, box: Box) -> "Crop":
