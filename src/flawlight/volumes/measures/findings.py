@@ -21,7 +21,7 @@ from flawlight.volumes.nominal.search import dot
 from flawlight.volumes.scan.scan import Scan
 
 SURFACE_DOUBT = 0.3
-"""The half width of a 90 % interval for a deviation or a wall's thickness, in voxels."""
+"""The half width of a 90 % interval for where a surface lies, in voxels."""
 
 _FAINTEST = 0.1  # the least probability of a candidate that is measured
 _LONGEST_DENT = 24  # standard deviations of the roughness: a longer groove may be a crack
@@ -36,6 +36,11 @@ def with_findings(scan: Scan, calls: Candidates, comparison: Comparison | None) 
 
     A dent in rough skin is no defect, and powder is found once. A call that outlines a piece of missing
     material, as a crack through a wall does, keeps its row and gains that finding's deviation.
+
+    Args:
+        scan: The scan that they are in.
+        calls: The detector's candidates.
+        comparison: The comparison with a nominal shape. With None, the table only gains empty columns.
     """
     if not comparison:
         blank = {"shape_kind": pl.String, "deviation": pl.Float64, "through": pl.Boolean}
@@ -75,6 +80,11 @@ def on_the_nominal(table: pl.DataFrame, scan: Scan, comparison: Comparison | Non
     """Add each deviation's interval, and each defect's place in the frame of the nominal shape.
 
     What looked like a pore is missing material if it goes right through a wall or strut.
+
+    Args:
+        table: The measured candidates.
+        scan: The scan that they are in.
+        comparison: The comparison with a nominal shape. With None, the new columns are empty.
     """
     places, doubt = np.full((len(table), 3), np.nan), SURFACE_DOUBT * scan.spacing.max()
     for number, alignment in enumerate(comparison.design.alignments if comparison else (), 1):

@@ -57,6 +57,7 @@ class Alignment:
 
     @property
     def matches(self) -> bool:
+        """Whether the part has enough of the surface to be this shape, and is not its mirror image."""
         return self.share >= MATCHING and not self.is_mirrored
 
 

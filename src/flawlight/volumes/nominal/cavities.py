@@ -36,6 +36,7 @@ class Enclosed:
 
 
 def enclosed_cavities(scan: Scan, spacing: np.ndarray) -> Enclosed:
+    """Return the scan's closed cavities that are large enough to be designed, measured by `spacing`."""
     regions = join_regions(scan.work, scan.cavities.store)
     is_inside = ((regions.low > 0) & (regions.high < scan.shape)).all(axis=1)
     rows = np.flatnonzero((regions.sizes >= _SMALLEST) & is_inside)

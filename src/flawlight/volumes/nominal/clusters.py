@@ -21,6 +21,11 @@ def cluster_keys(cells: np.ndarray, slopes: np.ndarray, step: int) -> np.ndarray
     """Return a number for each cell's cluster. Points that face different ways are kept apart.
 
     That keeps both faces of a thin wall, and keeps edges sharp.
+
+    Args:
+        cells: The (z, y, x) cell of each point of the surface.
+        slopes: The direction that the surface faces at each.
+        step: The cells along a cluster's side.
     """
     axes = np.abs(slopes).argmax(axis=1)
     facings = 2 * axes + (slopes[np.arange(len(slopes)), axes] > 0)

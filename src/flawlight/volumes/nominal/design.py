@@ -86,6 +86,7 @@ class Design:
 
     @property
     def fingerprint(self) -> tuple[Any, ...]:
+        """What tells this shape and pose from any other, for naming the work that depends on them."""
         return self.nominal.checksum, [one.fitted.tolist() for one in self.alignments]
 
 

@@ -55,7 +55,7 @@ class Findings:
 
 
 def stored_mask(store: Store, name: str, box: Box) -> np.ndarray:
-    """Return one of the masks that `Deviations` packed for a tile."""
+    """Return the mask `name` that `Deviations` packed into the `store` for the tile at `box`."""
     packed = store[store.overlapping(box)[0]].get(name, np.zeros(1, np.uint8))
     return np.unpackbits(packed, count=sides(box).prod()).reshape(sides(box)).view(bool)
 
@@ -63,7 +63,17 @@ def stored_mask(store: Store, name: str, box: Box) -> np.ndarray:
 def find_findings(
     scan: Scan, design: Design, store: Store, scatter: Scatter, skin: Skin, shape: Voxelised, sign: int
 ) -> Findings:
-    """Return the missing material if `sign` is -1, and the extra material and trapped powder if it is 1."""
+    """Return the missing material, or the extra material and the trapped powder.
+
+    Args:
+        scan: The scan.
+        design: The nominal shape, and where it lies.
+        store: What `Deviations` gave for each tile.
+        scatter: The surface's own scatter, which a finding must stand out from.
+        skin: The real surface, with its deviation.
+        shape: The nominal shape on the scan's voxels.
+        sign: -1 for what is missing, and 1 for what is extra.
+    """
     work, name = scan.work, "extra" if sign > 0 else "missing"
     outlined = work.by_tile(name, partial(_outlined, store, scatter, name, sign), scan.shape, TILE)
     regions = join_regions(work, outlined)
@@ -72,7 +82,7 @@ def find_findings(
     scores = _highest(owners, pieces.ravel(), len(regions))[:, -1]
     rows = np.flatnonzero(scatter.probability(_THROUGH * scores) >= _FAINTEST)
     figures, points, starts = visit_with_points(
-        work, f"{name}-kinds", regions, rows, _SHELL + 3, scan, partial(_describe, shape, sign), 4
+        work, f"{name}-kinds", regions, rows, _SHELL + 4, scan, partial(_describe, shape, sign), 4
     )
     is_kept, is_powder, is_through, parts = figures.T
     probability = scatter.probability(scores[rows] * np.where(is_through, _THROUGH, 1)).round(3)
@@ -127,10 +137,10 @@ def _describe(shape: Voxelised, sign: int, finding: Visit) -> tuple[list[float],
     is_meant = shape[absolute(finding.box, scan.roi)] > 0.5
     is_solid = around.part & ~around.voids
     whole = dilated(mask, 2, within=mask | (is_meant != is_solid))
-    shell, beside = near(whole, _SHELL) & ~whole, near(whole, 1)
-    solids, airs = (
-        _count_pieces(shell & (is_meant == side) & (is_solid == side), beside) for side in (True, False)
-    )
+    # A sheet must be thickened to part what lies on its two sides, since voxels meet across their corners.
+    thick = near(whole, 1.5)
+    solids = _count_pieces(is_meant & is_solid, thick if sign < 0 else whole)
+    airs = _count_pieces(~is_meant & ~is_solid, whole if sign < 0 else thick)
     parts_in_two = airs > 1 or (sign < 0 and solids > 1)
     core = eroded(mask)
     is_dim = sign > 0 and core.any() and np.median(material_shares(around)[core]) < POWDER[1]
@@ -138,7 +148,7 @@ def _describe(shape: Voxelised, sign: int, finding: Visit) -> tuple[list[float],
     # Something light that is not walled in, and that was not taken for the part, is foam or tape.
     is_own = is_powder or around.part[mask].mean() > 0.5
     part = (
-        np.bincount(scan.numbers[finding.box][shell | mask], minlength=2)[1:].argmax() + 1
+        np.bincount(scan.numbers[finding.box][near(mask, _SHELL)], minlength=2)[1:].argmax() + 1
         if scan.numbers
         else 1
     )
@@ -149,10 +159,11 @@ def _describe(shape: Voxelised, sign: int, finding: Visit) -> tuple[list[float],
     return np.array(figures).tolist(), edge
 
 
-def _count_pieces(mask: np.ndarray, beside: np.ndarray) -> int:
-    """Return how many fair-sized pieces of a mask have a voxel `beside` the finding."""
-    labels = label(mask)[0]
-    return int((np.bincount(labels.ravel())[np.unique(labels[mask & beside])] >= _LEAST_PIECE).sum())
+def _count_pieces(mask: np.ndarray, finding: np.ndarray) -> int:
+    """Return in how many fair-sized pieces a mask touches a finding, going by what lies near that."""
+    labels = label(mask & near(finding, _SHELL) & ~finding)[0]
+    touching = np.unique(labels[near(finding, 1) & (labels > 0)])
+    return int((np.bincount(labels.ravel())[touching] >= _LEAST_PIECE).sum())
 
 
 def _greatest(places: np.ndarray, part: int, design: Design, skin: Skin, voxel: float) -> float:

@@ -58,7 +58,15 @@ def pair_up(these: Sequence[Outline], those: Sequence[Outline], voxel: float) ->
 def outlines_of(
     work: Work, regions: Regions, rows: np.ndarray, spacing: np.ndarray, count: int
 ) -> list[Outline]:
-    """Return the outline of each region in `rows`, with up to `count` points of its wall."""
+    """Return the size, the form and some points of the wall of each of some regions.
+
+    Args:
+        work: Where to do it.
+        regions: All the regions.
+        rows: Those that are wanted.
+        spacing: The voxel size.
+        count: The most points to keep of each wall.
+    """
     return work.map(partial(_outline, regions, spacing, count), rows.tolist())
 
 

@@ -39,7 +39,14 @@ class Scatter:
 
     @staticmethod
     def of(deviations: np.ndarray, facings: np.ndarray, cells: int, voxel: float) -> "Scatter":
-        """Estimate it from a sample of a surface that has so many `cells` in all. Flaws do not widen it."""
+        """Estimate a surface's scatter from a sample of its points. Faults of shape do not widen it.
+
+        Args:
+            deviations: The deviation at each point.
+            facings: The number of the direction that each faces.
+            cells: How many points the whole surface has.
+            voxel: The voxel size.
+        """
         centre, spread = _centre_and_spread(deviations if len(deviations) else np.zeros(1))
         centres, spreads = np.full(len(_FACINGS), centre), np.full(len(_FACINGS), np.nan)
         for facing in np.flatnonzero(np.bincount(facings) >= _FEWEST):

@@ -52,6 +52,7 @@ class Target:
         )
 
     def scores(self, poses: np.ndarray, points: Points, tolerance: float) -> np.ndarray:
+        """Return how well the `points` match the shape within `tolerance`, in each of the `poses`."""
         return self.matches(moved(poses, points), tolerance)[2].mean(axis=-1)
 
     def refined(self, poses: np.ndarray, points: Points, tolerances: np.ndarray) -> np.ndarray:
@@ -63,6 +64,7 @@ class Target:
 
 
 def dot(these: np.ndarray, those: np.ndarray) -> np.ndarray:
+    """Return the dot products of two arrays of vectors, along their last axis."""
     return np.einsum("...a,...a", these, those)
 
 

@@ -47,6 +47,7 @@ class Nominal:
 
     @cached_property
     def target(self) -> Target:
+        """The shape in the form in which a scan is aligned with it."""
         return Target(self.mesh)
 
     @cached_property
@@ -61,6 +62,7 @@ class Nominal:
 
     @staticmethod
     def from_stored(description: dict[str, Any], arrays: Arrays) -> "Nominal":
+        """Return the shape from the description and the arrays that `stored` gave."""
         fields: dict[str, Any] = description | {name: arrays[name].astype(float) for name in _TABLES}
         return Nominal(mesh=Mesh.of(arrays["vertices"], arrays["faces"]), **fields)
 

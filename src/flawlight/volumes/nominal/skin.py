@@ -37,7 +37,14 @@ class Skin:
 
     @staticmethod
     def of(tiles: Iterable[Arrays], design: Design, voxel: float, is_mirrored: bool) -> "Skin":
-        """Join what `Deviations` gave for each tile. A grid that `is_mirrored` has turned its faces over."""
+        """Join the pieces of the real surface, and measure its deviation and thickness.
+
+        Args:
+            tiles: What `Deviations` gave for each tile.
+            design: The nominal shape, and where it lies.
+            voxel: The voxel size.
+            is_mirrored: Whether the scan's grid is mirrored, which has turned the faces over.
+        """
         nothing = clustered(
             surface_net(np.zeros((2, 2, 2))), np.zeros(3, int), 1, np.zeros(0, bool), np.zeros((0, 11))
         )
@@ -61,6 +68,7 @@ class Skin:
 
     @cached_property
     def tree(self) -> KDTree:
+        """A tree of the surface's vertices, for finding the nearest."""
         return KDTree(self.mesh.vertices, balanced_tree=False)
 
 

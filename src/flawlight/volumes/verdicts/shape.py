@@ -142,7 +142,7 @@ class ShapeJudge:
             is_dismissed = np.where(skin.greatest < 0, from_missing <= 0, from_extra <= 0)
             own = self._findings(way, pl.lit(True)).with_columns(value=pl.col("deviation").abs() + doubt)
         else:
-            sign, values = -1, skin.thickness - doubt
+            sign, values = -1, skin.thickness - 2 * doubt  # a wall has two faces
             is_dismissed = from_missing <= skin.thickness  # the wall's other face too
             own = self._findings(way, pl.col("through") & (pl.col("deviation") < 0)).with_columns(value=0.0)
         inside = self.zone.holds_vertices(self.scan, skin) & ~np.isnan(values) & ~is_dismissed
