@@ -56,7 +56,7 @@ _RULES = {
         "The greatest deviation is {}",
     ),
     "min_wall": ("No wall may be thinner than {limit}", "The thinnest is {} thick"),
-    "shape": ("The part must have its nominal shape", "It deviates by {}"),
+    "shape": ("No fault of shape is allowed, unless a tolerance covers it", "One deviates by {}"),
 }
 _SETTINGS = {
     "window": "A window is a cube with a side of {}.",
@@ -230,7 +230,7 @@ def finding(check: Entry, numbers: Numbers) -> str:
         return f"That could not be measured: {reason}."
     if value is None or (rule == "forbidden" and not value):
         none = "None that counts" if "ignore_below" in check["settings"] else "None"
-        measured = f"{'No fault of shape' if rule == 'shape' else none} was found"
+        measured = f"{'No such fault' if rule == 'shape' else none} was found"
     else:
         amount = (
             count(value, "such defect") if rule == "forbidden" else numbers.measured(value, check["unit"])
