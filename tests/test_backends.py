@@ -147,7 +147,7 @@ def test_only_the_fraction_feels_the_shots_and_zero_stays_zero():
     exact = layer(x)
     with on_backend(layer, "shots", shots=1000, fraction=0.25):
         mixed = layer(x)
-    assert (mixed != exact).any(dim=1).sum() == 5
+    assert ((mixed - exact).abs() > 1e-5).any(dim=1).sum() == 5
     assert not mixed[20:].any()
     torch.testing.assert_close(mixed.norm(dim=1), x.norm(dim=1))
 

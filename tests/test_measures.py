@@ -276,7 +276,7 @@ def test_pod_with_separated_data_has_no_wald_bound():
     sizes = np.arange(1.0, 41)
     pod = Pod.fit(sizes, sizes > 15)
     assert (pod.wald_bound(0.9), 15 < pod.size_at(0.9) < pod.bound(0.9) < 22) == (None, True)
-    with pytest.raises(InputError, match="both hits and misses"):
+    with pytest.raises(InputError, match="some found and some missed"):
         Pod.fit(sizes, sizes > 0)
 
 

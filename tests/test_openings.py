@@ -37,7 +37,7 @@ def without(void, seed=0):
 
 def taught(detector, *scans):
     """The fitted network, with the references' features from these scans. They need no network."""
-    references = VolumeDetector(detector="contrast").fit(scans).model.references
+    references = VolumeDetector(detector="contrast").fit(scans, any_shape=True).model.references
     combined = VolumeDetector()
     combined.model = replace(detector.model, references=references)
     return combined

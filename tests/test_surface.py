@@ -146,7 +146,7 @@ def test_the_air_in_a_fine_lattice_is_no_void_but_a_crack_as_wide_is():
 def test_a_cavity_is_excused_only_if_every_reference_has_one_like_it():
     designed = [simulate_scan("cavity", defects=0, seed=seed).scan for seed in range(3)]
     solid = simulate_scan("block", defects=0).scan
-    result = VolumeDetector(detector="contrast").fit(designed[:2]).inspect(designed[2])
+    result = VolumeDetector(detector="contrast").fit(designed[:2], any_shape=True).inspect(designed[2])
     assert len(result.summary["designed_cavities"]) == 1
     assert result.defects["voxels"].sum() < 1500  # local contrast may call a bright rim, but not the cavity
     for detector in (
@@ -164,7 +164,7 @@ def test_a_designed_cavity_excuses_one_cavity_of_its_size_and_shape():
         return (np.abs(Z - z) < half[0]) & (np.abs(Y - y) < half[1]) & (np.abs(X - x) < half[2])
 
     detector = VolumeDetector(detector="contrast").fit(
-        [part(slot(30, 40, 40, (4, 4, 12)), seed=s) for s in (1, 2)]
+        [part(slot(30, 40, 40, (4, 4, 12)), seed=s) for s in (1, 2)], any_shape=True
     )
     turned = slot(20, 30, 45, (12, 4, 4))
     assert detector.inspect(part(turned)).defects.is_empty()
@@ -217,7 +217,7 @@ def test_a_designed_cavity_may_have_a_drain():
     detector = VolumeDetector(detector="contrast")
     assert len(detector.inspect(scanned(drained)).defects) == 1
     assert (
-        detector.fit([scanned(drained, seed=seed) for seed in (1, 2)])
+        detector.fit([scanned(drained, seed=seed) for seed in (1, 2)], any_shape=True)
         .inspect(scanned(drained))
         .defects.is_empty()
     )

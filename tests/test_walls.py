@@ -26,7 +26,7 @@ def scan(density, seed=9):
 
 @pytest.fixture(scope="module")
 def fitted():
-    return VolumeDetector(steps=700).fit([scan(BRACKET, seed) for seed in (1, 2)])
+    return VolumeDetector(steps=700).fit([scan(BRACKET, seed) for seed in (1, 2)], any_shape=True)
 
 
 def test_a_sound_part_with_thin_walls_is_accepted(fitted):
