@@ -215,3 +215,17 @@ def test_a_compound_layer_promotes_its_input_and_nan_is_not_exported():
     assert layer(x).equal(layer(x.double()))
     with pytest.raises(ValueError, match="NaN"):
         export(VariationalCircuit(2, 1), [0, math.nan])
+
+
+@pytest.mark.parametrize("build", [lambda: OrthoLinear(3, 3, "pyramid"), lambda: VariationalCircuit(3, 1)])
+@pytest.mark.parametrize("loss", [torch.sum, torch.linalg.norm])
+def test_a_second_derivative_on_a_back_end_is_refused(build, loss):
+    layer, x = build(), torch.randn(2, 3, requires_grad=True)
+    exact = torch.autograd.grad(loss(layer(x)), (x, layer.angles))
+    with on_backend(layer, "exact"):
+        value = loss(layer(x))
+    first = torch.autograd.grad(value, (x, layer.angles), create_graph=True)
+    torch.testing.assert_close(first, exact)
+    for gradient, source in itertools.product(first, (x, layer.angles)):
+        with pytest.raises(NotImplementedError, match="first derivatives only"):
+            torch.autograd.grad(value + gradient.square().sum(), source, retain_graph=True)

@@ -221,6 +221,7 @@ def test_heat_maps_share_one_scale_tied_to_the_threshold(default):
     result = default.score([cloth(50, spot=True), cloth(61)])
     flawed, sound = (heat_colours(heat - result.summary["threshold"])[..., 3] for heat in result.heat_maps)
     assert flawed.max() > heat_colours(np.array([-0.01]))[0, 3] > sound.max()
+    assert heat_colours(np.array([100.0]))[0, 3] < 0.5  # the image outweighs the hottest colour
 
 
 def test_the_study_runs_on_any_idx_data(run, monkeypatch):

@@ -222,3 +222,21 @@ def test_training_ends_early_only_once_the_held_out_loss_has_stopped_falling(tar
     )
     assert (len(steps) < 2000, told[-1][1:]) == (is_cut_short, (2000, 2000))
     assert (float(posterior.draws(1)[0]["value"]) == pytest.approx(target, abs=0.01)) == is_cut_short
+
+
+def test_the_laplace_prior_covers_parameters_of_any_name_and_saving_names_force(tmp_path):
+    class Mean(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.centre = nn.Parameter(torch.full((4,), 0.5))
+
+        def forward(self, y):
+            return (self.centre - y).square().sum() / 2
+
+    schedule = Schedule(200, 1e4, rate=0.03, sparsity=0.1)
+    posterior = learn(Mean(), [torch.tensor([0, 0.01, 1, 0])], "laplace", schedule)
+    assert posterior.draws(1)[0]["centre"].nonzero().tolist() == [[2]]
+    assert pruned_share(posterior) == 0.75
+    posterior.save(tmp_path / "posterior")
+    with pytest.raises(InputError, match="pass force=True"):
+        posterior.save(tmp_path / "posterior")

@@ -85,6 +85,13 @@ def test_a_whole_graph_compiles_and_exports(case):
     assert_close(with_gradients(loaded, x), expected)
     assert_close(loaded(x[:2]), expected[0][:2])
 
+    def call(angles, x):
+        return func.functional_call(loaded, {"angles": angles}, x)
+
+    both = layer.angles.detach(), x.detach()
+    for jacobian in (func.jacfwd, func.jacrev):
+        assert_close(jacobian(call, (0, 1))(*both), torch.autograd.functional.jacobian(call, both))
+
 
 def test_per_sample_gradients_compile():
     network, x = torch.nn.Sequential(OrthoLinear(3, 2), VariationalCircuit(2, 1)), torch.randn(2, 3)
@@ -132,3 +139,11 @@ def test_an_output_can_be_changed_in_place_and_follows_autocast():
     assert_close(*(torch.autograd.grad(y.sum(), layer.angles) for y in (layer(x).relu_(), layer(x).relu())))
     with torch.autocast("cpu"):
         assert layer(x).dtype == torch.bfloat16
+
+
+def test_a_wrong_width_or_an_empty_ansatz_is_named(case):
+    layer, x = case
+    with pytest.raises(ValueError, match=r"takes \d.*not shape \(3, 7"):
+        layer(x.new_ones(3, 7, *x.shape[2:]))
+    with pytest.raises(ValueError, match="ansatz is empty"):
+        VariationalCircuit(2, 1, [])

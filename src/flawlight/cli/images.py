@@ -175,12 +175,15 @@ def score(
 
 def _watch(detector: "ImageDetector", folder: Path, out: "OutputFolder", patience: float | None) -> None:
     """Print each decision and add it to scores.csv at once. Write the whole result when the watch ends."""
+    from flawlight.images.watching import keeping_worst_pictures
+    from flawlight.report.gallery import PICTURED
+
     table = out.path / "scores.csv"
     if table.exists() and not out.force:
         raise InputError(
             f"{table}: holds the scores of an earlier watch; choose another folder or use --force"
         )
-    arriving, results = detector.watch(folder, patience=patience), []
+    arriving, results = keeping_worst_pictures(detector.watch(folder, patience=patience), PICTURED), []
     print(f"Watching {printable(folder)}. Ctrl-C stops and writes the report.", flush=True)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         stack.callback(

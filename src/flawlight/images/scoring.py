@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.metadata import version
+from itertools import accumulate
 from typing import Any, Self
 
+import imagecodecs
 import numpy as np
 import polars as pl
 from sklearn.metrics import roc_auc_score
@@ -14,7 +16,7 @@ from flawlight.errors import InputError, readable
 from flawlight.images.heat import HeatMaps, Region, regions_of
 from flawlight.images.model import ImageModel
 from flawlight.images.reading import Reading
-from flawlight.images.tones import resized_map
+from flawlight.images.tones import preview, resized_map
 from flawlight.io.photos.masks import read_mask
 from flawlight.io.photos.sets import Item
 from flawlight.io.tables import path_cell
@@ -23,6 +25,8 @@ from flawlight.progress import Progress
 FORMAT_VERSION = 1
 
 _MASK_SIDE = 128  # masks and heat maps are compared at this size, so that every image counts alike
+_FLAGGED_SIDE, _OTHER_SIDE = 1024, 448  # pixels at most, which keeps a full gallery small enough to send
+_QUALITY = 80  # of a picture's JPEG, at which a fine scratch still shows
 _REGION_COLUMNS: dict[str, Any] = {
     "image": pl.Int64,
     "path": pl.String,
@@ -43,6 +47,7 @@ class Scored:
         unreadable: A line for each of those, with the cause.
         backend: What ran on a back end, if anything did.
         notes: Which subfolders and files were left out.
+        pictures: By row, a JPEG of each image that was kept as it was scored, since its file may change.
     """
 
     model: ImageModel
@@ -51,6 +56,7 @@ class Scored:
     unreadable: list[str]
     backend: dict[str, Any] | None = None
     notes: list[str] = field(default_factory=list)
+    pictures: dict[int, bytes] = field(default_factory=dict, repr=False)
 
     @cached_property
     def table(self) -> pl.DataFrame:
@@ -97,11 +103,17 @@ class Scored:
     def followed_by(self, others: Sequence["Scored"]) -> Self:
         """Return one result that holds these images and then those of other results of the same model."""
         parts: list[Scored] = [self, *others]
+        starts = accumulate((len(part.items) for part in parts), initial=0)
         return replace(
             self,
             items=[item for part in parts for item in part.items],
             readings=[reading for part in parts for reading in part.readings],
             unreadable=[line for part in parts for line in part.unreadable],
+            pictures={
+                start + row: picture
+                for start, part in zip(starts, parts, strict=False)
+                for row, picture in part.pictures.items()
+            },
         )
 
     def table_for_csv(self) -> pl.DataFrame:
@@ -157,24 +169,36 @@ class Scored:
         }
 
 
-def score_images(model: ImageModel, items: list[Item], progress: Progress) -> Scored:
+def score_images(model: ImageModel, items: list[Item], progress: Progress, keep: bool = False) -> Scored:
     """Score images one at a time, so that no score depends on the others.
 
     Args:
         model: The fitted model.
         items: The images. One that cannot be read is named in the result, and stops nothing.
         progress: Is told how far the work is.
+        keep: Whether to keep a picture of each image.
     """
     readings: list[Reading | None] = []
-    unreadable = []
-    for item in items:
+    unreadable, pictures = [], {}
+    for row, item in enumerate(items):
+        read_once = replace(item, read=cache(item.read))
         try:
-            readings.append(model.read(item))
+            reading = model.read(read_once)
+            if keep:
+                pictures[row] = picture_of(model, read_once, reading)
+            readings.append(reading)
         except InputError as error:
             readings.append(None)
             unreadable.append(readable(str(error)))
         progress("Scoring", len(readings), len(items))
-    return Scored(model, items, readings, unreadable)
+    return Scored(model, items, readings, unreadable, pictures=pictures)
+
+
+def picture_of(model: ImageModel, item: Item, reading: Reading) -> bytes:
+    """Return an image as a JPEG for the gallery, larger if flagged. Raises InputError if it is unreadable."""
+    image = model.tones.apply(item.read(), item.name)[0]
+    side = _FLAGGED_SIDE if reading.score > model.rule.threshold else _OTHER_SIDE
+    return bytes(imagecodecs.jpeg8_encode(preview(image, side), _QUALITY))
 
 
 def mask_of(item: Item, rows: int, columns: int) -> np.ndarray | None:

@@ -1,11 +1,13 @@
 """Score photographs as they arrive in a folder."""
 
+import heapq
 import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from flawlight.errors import InputError
 from flawlight.images.model import ImageModel
@@ -14,6 +16,8 @@ from flawlight.io.photos.arrivals import Arrival, Arrivals
 from flawlight.io.photos.reading import Photo
 from flawlight.io.photos.sets import Item, Listing
 from flawlight.progress import silent
+
+Result = TypeVar("Result", bound=Scored)
 
 _PAUSE = 0.1  # seconds between looks at the folder
 _GRACE = 5.0  # seconds for which an unreadable file is taken to be half written. A network copy can stall.
@@ -36,13 +40,28 @@ def watch_images(model: ImageModel, folder: Path, patience: float | None = None)
     return _results(model, Arrivals(folder), math.inf if patience is None else patience)
 
 
+def keeping_worst_pictures(results: Iterator[Result], most: int) -> Iterator[Result]:
+    """Pass results on, and take from them every picture but those of the `most` highest scores so far.
+
+    Of equal scores the earlier is kept, as it comes first in the gallery.
+    """
+    kept: list[tuple[float, int, int, Result]] = []
+    for order, result in enumerate(results):
+        for row in result.pictures:
+            heapq.heappush(kept, (result.table["score"][row], -order, -row, result))
+        while len(kept) > most:
+            *_, negated_row, mildest = heapq.heappop(kept)
+            del mildest.pictures[-negated_row]
+        yield result
+
+
 def _results(model: ImageModel, arrivals: Arrivals, patience: float) -> Iterator[Scored]:
     while True:
         looked, ready = time.monotonic(), arrivals.look()
         if not arrivals.waiting and looked - arrivals.changed > patience:
             return
         for arrival in ready:
-            scored = score_images(model, _items(arrival, model), silent)
+            scored = score_images(model, _items(arrival, model), silent, keep=True)
             if scored.unreadable and time.monotonic() - arrival.seen < _GRACE and arrival.path.exists():
                 continue
             arrivals.finish(arrival)

@@ -77,7 +77,7 @@ class LangevinLearner(Learner):
 
 
 class LaplaceLearner(LangevinLearner):
-    """A Laplace prior on the angles, or on the weight matrices of a network that has none.
+    """A Laplace prior on the angles, or else on the weight matrices, or else on every parameter.
 
     Proximal steps set some to exactly zero, where an RBS gate does nothing and can be left out of
     the circuit. Those stay at zero while the chain samples the rest.
@@ -105,13 +105,13 @@ class LaplaceLearner(LangevinLearner):
 
 
 def prunable(names: list[str]) -> list[str]:
-    """Return the parameters that the Laplace prior covers."""
+    """Return the parameters that the Laplace prior covers: the angles, or else the weights, or else all."""
     angles, weights = ([name for name in names if name.split(".")[-1] == end] for end in ("angles", "weight"))
-    return angles or weights
+    return angles or weights or names
 
 
 def pruned_share(posterior: Posterior) -> float:
-    """Return the share of a posterior's angles that are exactly zero, or of its weights if it has none."""
+    """Return the share of a posterior's angles that are exactly zero, or else of its weights, or of all."""
     (state,) = posterior.draws(1)
     values = [state[name].flatten() for name in prunable(list(state))]
-    return float((torch.cat(values) == 0).float().mean()) if values else 0.0
+    return float((torch.cat(values) == 0).float().mean())

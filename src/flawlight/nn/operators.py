@@ -83,11 +83,18 @@ def register_kernel(
         for_x, for_angles, for_grad = pull_back(grads)
         return None, for_x, for_angles, None, for_grad
 
-    call = _operator(name, "bool keep", run, shapes, save, backward)
+    def run_twin(code: str, x: Tensor, angles: Tensor, keep: bool) -> Pair:
+        return twin(code, x, angles), x.new_empty(x.shape[0], 0)
+
+    def run_twin_adjoint(code: str, x: Tensor, angles: Tensor, states: Tensor, grad: Tensor) -> Pair:
+        return twin_adjoint(code, x, angles, grad)
+
+    call = _operator(name, "bool keep", run, run_twin, shapes, save, backward)
     call_adjoint = _operator(
         f"{name}_adjoint",
         "Tensor states, Tensor grad",
         run_adjoint,
+        run_twin_adjoint,
         adjoint_shapes,
         save_adjoint,
         second_backward,
@@ -121,6 +128,7 @@ def _operator(
     name: str,
     more_arguments: str,
     run: Callable[..., Pair],
+    run_twin: Callable[..., Pair],
     shapes: Callable[..., Pair],
     save: Callable[..., None],
     formula: Callable[..., tuple],
@@ -132,8 +140,34 @@ def _operator(
     )
     torch.library.impl(qualified, "cpu", run)
     torch.library.register_fake(qualified, shapes)
-    torch.library.register_autograd(qualified, formula, setup_context=save)
     operator = getattr(torch.ops.flawlight, name).default
+
+    class Recorded(torch.autograd.Function):
+        """Gives the formula to a way of computing the results: the operator, or the kernel itself."""
+
+        @staticmethod
+        def forward(ctx: Any, compute: Callable[..., Pair], *arguments: Any) -> Pair:
+            results = compute(*arguments)
+            save(ctx, arguments, results)
+            return results
+
+        @staticmethod
+        def backward(ctx: Any, *grads: Tensor) -> tuple:
+            return None, *formula(ctx, *grads)
+
+    def without_autograd(*arguments: Any) -> Pair:
+        with torch._C._AutoDispatchBelowAutograd():
+            return operator(*arguments)
+
+    def with_autograd(*arguments: Any) -> tuple[Tensor, ...]:
+        """An exported program calls the operator itself, which must then know when the twin is needed."""
+        tensors = [one for one in arguments if isinstance(one, Tensor)]
+        if _in_forward_mode() or any(map(torch._C._functorch.is_gradtrackingtensor, tensors)):
+            return tuple(result.contiguous() for result in run_twin(*arguments))
+        is_learning = torch.is_grad_enabled() and any(one.requires_grad for one in tensors)
+        return Recorded.apply(without_autograd, *arguments) if is_learning else without_autograd(*arguments)
+
+    torch.library.impl(qualified, "Autograd", with_autograd)
 
     @torch.library.register_vmap(qualified)
     def _(info: Any, dims: tuple, *arguments: Any) -> tuple[tuple[Tensor, ...], tuple[int, int]]:
@@ -160,23 +194,13 @@ def _operator(
         setup_context = staticmethod(save)
         backward = staticmethod(formula)
 
-    class Direct(torch.autograd.Function):
-        """Going round the dispatcher saves a quarter of a small circuit's time."""
-
-        backward = staticmethod(formula)
-
-        @staticmethod
-        def forward(ctx: Any, *arguments: Any) -> Pair:
-            results = run(*arguments)
-            save(ctx, arguments, results)
-            return results
-
     def call(*arguments: Any) -> Pair:
         if torch._C._are_functorch_transforms_active():
             return Transformed.apply(*arguments)
         if torch.compiler.is_compiling() or not _can_read(arguments):
             return operator(*arguments)
-        return Direct.apply(*arguments) if torch.is_grad_enabled() else run(*arguments)
+        # Going round the dispatcher saves a quarter of a small circuit's time.
+        return Recorded.apply(run, *arguments) if torch.is_grad_enabled() else run(*arguments)
 
     return call
 

@@ -116,6 +116,8 @@ class OrthoLinear(OrthoLayer):
 
     def forward(self, x: Tensor) -> Tensor:
         """Map (..., in_features) to (..., out_features)."""
+        if x.shape[-1:] != (self.in_features,):
+            raise ValueError(f"the layer takes {self.in_features} features, not shape {tuple(x.shape)}")
         if self._can_skip_matrix(x) and gates_are_faster(self.circuit, x.numel() // self.in_features):
             y = apply_circuit(self.circuit, self.angles, x)
         elif self.binding:
@@ -127,12 +129,11 @@ class OrthoLinear(OrthoLayer):
         return y if self.bias is None else y + self.bias
 
     def _can_skip_matrix(self, x: Tensor) -> bool:
-        """Autocast and wrong inputs are left to `F.linear`. An exported program must serve any batch size."""
+        """Autocast and wrong types are left to `F.linear`. An exported program must serve any batch size."""
         return (
             x.is_cpu
             and x.dtype == self.angles.dtype
             and x.dtype in KERNEL_TYPES
-            and x.shape[-1:] == (self.in_features,)
             and not (torch.is_autocast_enabled("cpu") or torch.compiler.is_exporting())
         )
 
@@ -196,6 +197,11 @@ class OrthoConv(OrthoLayer):
     def forward(self, x: Tensor) -> Tensor:
         """Convolve (..., channels, *space), with any number of batch axes."""
         channel = -1 - self.axes
+        if x.dim() <= self.axes or x.shape[channel] != self.in_channels:
+            raise ValueError(
+                f"the layer takes {self.in_channels} channels before {self.axes} axes of space, "
+                f"not shape {tuple(x.shape)}"
+            )
         if x.dim() > self.axes + 2:
             return self.forward(x.flatten(0, channel - 1)).unflatten(0, x.shape[:channel])
         convolve: Any = F.conv2d if self.axes == 2 else F.conv3d

@@ -1,13 +1,13 @@
 """A layer's circuits on a back end, with gradients by the parameter-shift rules."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from flawlight.backends import Backend, ExpectationTask, UnaryTask
 from flawlight.circuits import Ansatz, Circuit
@@ -106,6 +106,29 @@ def _array(tensor: Tensor) -> np.ndarray:
     return tensor.detach().cpu().double().numpy()
 
 
+class _Gradients(torch.autograd.Function):
+    """Ties measured gradients to all that they depend on, so that differentiating them always raises.
+
+    Torch's `once_differentiable` does not: it lets them pass for constants, which gives wrong results.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, rule: Callable[..., tuple], *arguments: Any) -> tuple:
+        return rule(*arguments)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple:
+        raise NotImplementedError(
+            "a back end gives first derivatives only; take second derivatives, as for a gradient penalty "
+            "or a Hessian, from a forward pass outside on_backend"
+        )
+
+
+def _first_order(rule: Callable[..., tuple]) -> Callable[..., tuple]:
+    """Make a `backward` of a rule that also takes the saved tensors."""
+    return lambda ctx, grad: _Gradients.apply(rule, ctx, grad, *ctx.saved_tensors)
+
+
 class _Orthogonal(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, angles: Tensor, circuit: Circuit, binding: Binding) -> Tensor:
@@ -114,9 +137,9 @@ class _Orthogonal(torch.autograd.Function):
         return torch.from_numpy(binding.vectors(circuit, _array(x), _array(angles)[None])[0]).to(x)
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (x, angles), circuit, for_x, for_angles = ctx.saved_tensors, ctx.circuit, None, None
+    @_first_order
+    def backward(ctx: Any, grad: Tensor, x: Tensor, angles: Tensor) -> tuple[Tensor | None, ...]:
+        circuit, for_x, for_angles = ctx.circuit, None, None
         if ctx.needs_input_grad[0]:
             for_x = torch.from_numpy(
                 ctx.binding.vectors(circuit.transposed, _array(grad), _array(angles)[None, ::-1])[0]
@@ -140,9 +163,9 @@ class _Variational(torch.autograd.Function):
         ).to(x)
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (x, angles), for_x, for_angles = ctx.saved_tensors, None, None
+    @_first_order
+    def backward(ctx: Any, grad: Tensor, x: Tensor, angles: Tensor) -> tuple[Tensor | None, ...]:
+        for_x, for_angles = None, None
         if ctx.needs_input_grad[0]:
             inputs, weights = shifts(_array(x), _RY_RULE)
             z = ctx.backend.run(

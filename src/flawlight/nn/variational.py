@@ -52,6 +52,8 @@ class VariationalCircuit(CircuitLayer):
             raise InputError(
                 f"a state of {qubits} qubits would not fit in memory: the limit is {MOST_QUBITS}"
             )
+        if not ansatz:
+            raise ValueError("the ansatz is empty: give a name, or one or more gates such as [('ry', 0)]")
         self.circuit = Ansatz.of(ansatz, qubits, depth)
         self.qubits, self.depth, self.ansatz = qubits, depth, ansatz
         self.angles = nn.Parameter(torch.empty(self.circuit.shape, device=device, dtype=dtype))

@@ -12,8 +12,7 @@ from skimage import measure
 
 from flawlight.errors import InputError
 from flawlight.images.reading import Reading
-from flawlight.images.scoring import Scored, mask_of
-from flawlight.images.tones import preview
+from flawlight.images.scoring import Scored, mask_of, picture_of
 from flawlight.io.photos.sets import Item
 from flawlight.report.page import TEMPLATES
 from flawlight.report.pictures import data_uri, image_uri
@@ -21,10 +20,11 @@ from flawlight.report.pictures import data_uri, image_uri
 PICTURED = 300
 """The most images that a gallery shows."""
 
-_FLAGGED_SIDE, _OTHER_SIDE = 1024, 448  # pixels at most, which keeps a full gallery small enough to send
 _LABEL_SIDE = 256  # pixels, at which a mask is traced
 _REACH = 3.0  # the colours run this far below and above the threshold
 _COLOURS = colormaps["YlOrRd"]
+_REDDEST = 0.75  # of that map, whose darker end would black out the image
+_OPACITY = 0.35  # at most, so that a flaw can be seen through the hottest colour
 
 
 def gallery_page(scored: Scored) -> str:
@@ -45,7 +45,7 @@ def gallery_page(scored: Scored) -> str:
         description=scored.model.recipe.describe(),
         cards=cards,
         sound={
-            index: (name, f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}")
+            index: (name, _jpeg_uri(picture))
             for index, (name, picture) in enumerate(zip(album.names, album.pictures, strict=True))
             if index in nearest
         },
@@ -55,6 +55,7 @@ def gallery_page(scored: Scored) -> str:
             "rgba({:.0f}, {:.0f}, {:.0f}, {:.2f})".format(*colour * (255, 255, 255, 1))
             for colour in heat_colours(np.linspace(-_REACH, _REACH, 13))
         ),
+        has_heat=any(card["heat"] for card in cards),
         masks=any(item.mask for item in scored.items),
     )
 
@@ -62,8 +63,8 @@ def gallery_page(scored: Scored) -> str:
 def heat_colours(above: np.ndarray) -> np.ndarray:
     """Return RGBA for heat by how far it is above the threshold. Far below it, the image shows through."""
     share = np.clip((above + _REACH) / (2 * _REACH), 0, 1)
-    colours = _COLOURS(share)
-    colours[..., 3] = 0.6 * np.clip(2 * share, 0, 1) ** 3
+    colours = _COLOURS(_REDDEST * share)
+    colours[..., 3] = _OPACITY * np.clip(2 * share, 0, 1) ** 3
     return colours
 
 
@@ -84,16 +85,18 @@ def _card(scored: Scored, index: int, reading: Reading) -> dict[str, Any]:
         "heat": None,
     }
     try:
-        image = scored.model.tones.apply(item.read(), item.name)[0]
+        card["photo"] = _jpeg_uri(scored.pictures.get(index) or picture_of(scored.model, item, reading))
     except InputError:  # it was moved after it was scored
         return card
-    pixels = preview(image, _FLAGGED_SIDE if reading.score > threshold else _OTHER_SIDE)
-    card["photo"] = image_uri(pixels, "JPEG")
-    card["shape"] = image.shape[-2:]
+    card["shape"] = reading.shape
     if reading.heat is not None:
         card["heat"] = image_uri((255 * heat_colours(reading.heat - threshold)).round(), "PNG")
         card["labelled"] = _path(_labelled_outlines(item, reading.shape))
     return card
+
+
+def _jpeg_uri(picture: bytes) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}"
 
 
 def _labelled_outlines(item: Item, shape: tuple[int, int]) -> list[np.ndarray]:
