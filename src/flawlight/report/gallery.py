@@ -74,7 +74,7 @@ def _card(scored: Scored, index: int, reading: Reading) -> dict[str, Any]:
         scored.model.rule.threshold,
         scored.regions_by_image[index],
     )
-    card = {
+    card: dict[str, Any] = {
         "flawed": item.flawed,
         "whole": reading.whole or not regions,
         "nearest": reading.nearest,
