@@ -20,7 +20,7 @@ _EDGE_WEIGHT = 2  # the surface counts as this many defects
 def signal_of(defect: Visit) -> Signal:
     """Return the grey values of the defect that is being visited, with its neighbours left out."""
     mask, around = defect.mask, defect.surroundings
-    return Signal.of(around.residual(), mask, (defect.labels > 0) & ~mask, around.part)
+    return Signal.of(around.residual() - around.rings(), mask, (defect.labels > 0) & ~mask, around.part)
 
 
 def find_optics(work: Work, scan: Scan, regions: Regions, rows: np.ndarray) -> Optics:
