@@ -160,7 +160,9 @@ def _surroundings(missing: Painter, extra: Painter, candidate: Visit) -> tuple[l
     at_surface = is_dark and candidate.step == 1 and not around.part[dilated(mask, 2)].all()
     part = max(numbers[candidate.box].max(), 1) if numbers else 1
     # What is left of a wall that is far too thin looks dark, though it holds no void.
-    dimmed = dilated(eroded(missing[candidate.box]), _DIMMED) & ~around.voids
+    # A crack's outline lies in the missing material itself, and is kept.
+    gone = missing[candidate.box]
+    dimmed = dilated(eroded(gone), _DIMMED) & ~around.voids & (gone[mask].mean() < _SAME)
     figures = [is_dark, (dilated(extra[candidate.box], 2) | dimmed)[mask].mean(), part]
     return figures, np.argwhere(mask & at_surface) + corner(candidate.box)
 

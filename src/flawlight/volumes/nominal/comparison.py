@@ -13,7 +13,7 @@ from flawlight.tiles.windows import absolute
 from flawlight.tiles.work import TILE
 from flawlight.volumes.nominal.clusters import step_for
 from flawlight.volumes.nominal.design import Design, Voxelised
-from flawlight.volumes.nominal.deviation import Deviations
+from flawlight.volumes.nominal.deviation import LEAST_BLUR, Deviations
 from flawlight.volumes.nominal.findings import Findings, find_findings, stored_mask
 from flawlight.volumes.nominal.scatter import Scatter
 from flawlight.volumes.nominal.skin import MOST_POINTS, Skin
@@ -22,7 +22,6 @@ from flawlight.volumes.scan.blur import USUAL_BLUR, edge_blur
 from flawlight.volumes.scan.gaps import Gap, gaps_of
 from flawlight.volumes.scan.scan import Scan
 
-_LEAST_BLUR = 0.5  # voxels, which evens out the rays of a voxelised mesh
 _FARTHEST = 40  # voxels of reach: beyond this, the margins would be most of the work
 _REACH = 20  # times the whole surface's scatter, which is the most that roughness is ever allowed
 _LEAST_FEATURE = 20  # voxels of a feature that the blur hides: the tip of a sharp edge has fewer
@@ -49,8 +48,6 @@ def compare(scan: Scan, design: Design) -> Comparison:
     entire, voxel = scan.uncropped, float(scan.spacing.max())
     scan = replace(scan, work=scan.work.under("shape").titled("Comparing with the nominal shape"))
     blur = float(np.hypot(edge_blur(entire) or USUAL_BLUR, smoothing_for(entire)))
-    # A drawing is sharp, but for its voxels' own width. The mean of references is as blurred as a scan.
-    rounding = np.sqrt(max(blur**2 - 1 / 12, 0)) if design.nominal.source == "drawing" else 0
     reach = max(abs(one.offset) + _REACH * one.scatter for one in design.alignments) / voxel
     voids = find_regions(entire.work, "open-voids", partial(_voids, entire), entire.shape)
     deviations = Deviations(
@@ -58,7 +55,8 @@ def compare(scan: Scan, design: Design) -> Comparison:
         roi=scan.roi,
         grid=entire.volume.placement,
         shape=design.voxelised(entire),
-        blur=max(rounding, _LEAST_BLUR),
+        blur=max(blur**2 - 1 / 12, LEAST_BLUR**2) ** 0.5,  # a voxel's own width has blurred the shape already
+        is_sharp=design.nominal.source == "drawing",
         reach=int(np.clip(reach, MARGIN, _FARTHEST)) // 2 * 2,  # even, so that all tiles have the same cells
         step=step_for(design.cells, MOST_POINTS),
         pits=voids.painted(voids.marked > 0),

@@ -26,6 +26,9 @@ from flawlight.volumes.scan.scan import Scan, ScanView
 POWDER = 0.3, 0.8
 """The shares of solid metal between which a region is powder. Enclosed air is brightened to about 0.2."""
 
+LEAST_BLUR = 0.5
+"""Voxels, which even out the rays of a voxelised mesh."""
+
 _GROSS = 4  # voxels deep in a mismatch, from which no distance is needed to tell that it is a flaw
 _SLIGHT = 0.75  # voxels: a smaller deviation is never part of a finding
 _BESIDE = 1.0  # voxels along a surface, within which every place has a point of its net
@@ -62,7 +65,9 @@ class Deviations:
     grid: Placement
     shape: Voxelised
     blur: float
-    """In voxels, to be given to the shape so that its edges are as round as the scan's."""
+    """In voxels, to be given to the shape so that its grey values are like the scan's."""
+    is_sharp: bool
+    """Whether the shape's edges need that blur too. Those of references are as round as a scan's already."""
     reach: int
     """The voxels within which distances are measured."""
     step: int
@@ -85,7 +90,7 @@ class Deviations:
         real = real_field(view.part, shares)
         is_filled = (eroded(view.part) | view.voids) & ~dilated(self.pits[outer])
         real[(real <= 0) & is_filled] = 0.5  # a closed void is a defect, and no part of the shape
-        expected = level_set(blurred)
+        expected = level_set(blurred if self.is_sharp else smoothed(nominal, LEAST_BLUR, 3))
         is_solid, is_meant, (known, beyond) = real > 0, expected > 0, self._known(view)
         grid, voxel = self.grid.shifted(corner(outer)), float(self.grid.spacing.max())
         net, reach = surface_net(real), self.reach * float(self.grid.spacing.min())
