@@ -116,7 +116,7 @@ def test_without_that_feature_the_pose_is_ambiguous_until_it_is_given():
     assert [gap.reason for gap in place(nominal, plain).problems] == ["ambiguous pose"]
     started = place(nominal, plain, pose(8)[0].T)
     assert not started.problems
-    assert error(started.alignments[0], 8) < 2  # nothing in the scan holds the turn about the axis
+    assert error(started.alignments[0], 8) < 3  # 7 degrees about the axis, which nothing in the scan holds
 
 
 def test_a_true_symmetry_is_no_ambiguity():

@@ -50,7 +50,7 @@ def fitting_step(
     radius = np.sqrt(np.square(arms).sum(axis=-1).mean(axis=-1))[..., None]
     effects = np.concatenate([np.cross(arms, normals) / radius[..., None], normals, *others], axis=-1)
     weighted = (effects * weights[..., None]).swapaxes(-1, -2)
-    damping = (1e-4 * weights.sum(axis=-1) + 1e-9)[..., None, None] * np.eye(effects.shape[-1])
+    damping = (2e-3 * weights.sum(axis=-1) + 1e-9)[..., None, None] * np.eye(effects.shape[-1])
     amounts = -np.linalg.solve(weighted @ effects + damping, weighted @ gaps[..., None])[..., 0]
     turns = Rotation.from_rotvec(amounts[..., :3] / radius).as_matrix()
     return pose_of(turns, middle, middle + amounts[..., 3:6]), amounts[..., 6:]
