@@ -179,6 +179,10 @@ def _notes(scan: Scan, design: Design | None) -> list[str]:
             "The shape was not checked against a drawing, so a missing, blocked or misplaced feature "
             "would pass."
         )
+    elif any(one.is_symmetric for one in design.alignments):
+        notes.append(
+            "The part looks the same in several poses, and places on its drawing are for one of them."
+        )
     if scan.air_in_view and scan.uncropped.extent.cut_faces.any():
         notes.append("The part reaches the edge of the scan, and only what the scan shows was judged.")
     return notes
