@@ -16,6 +16,7 @@ from scipy.spatial.distance import cdist
 from flawlight.arrays.boxes import bounds, corner, grown
 from flawlight.tiles.regions import Regions
 from flawlight.tiles.visiting import Visit, visit
+from flawlight.volumes.calls.calibration import FAINTEST
 from flawlight.volumes.calls.candidates import Candidates
 from flawlight.volumes.calls.looks import LOOK_LENGTH, MARGIN, length_of, look_of
 from flawlight.volumes.nominal.alignment import as_placement
@@ -31,7 +32,6 @@ Anchor = Literal["part", "scan", "axis", "anywhere"]
 MAY_BE_AN_ARTEFACT = pl.col("score").is_not_null() & ~pl.col("through").fill_null(False)
 """Neither a finding of shape nor a call that cuts through something is ever taken for one."""
 
-_FAINTEST = 0.1  # the least probability of a candidate that counts in a verdict
 _ALIKE = 0.3  # the greatest distance between the looks of two dismissed calls that are one artefact
 _SAME_LOOK = (
     0.12  # noise moves a look by less; from about 0.17 on, lack of fusion looks like a piece of a ring
@@ -111,7 +111,7 @@ def without_artefacts(
     """Return the candidates that are no known artefact, and the place of each call that is one."""
     if not artefacts:
         return found, []
-    table = found.table.filter(MAY_BE_AN_ARTEFACT, pl.col("probability") >= _FAINTEST)
+    table = found.table.filter(MAY_BE_AN_ARTEFACT, pl.col("probability") >= FAINTEST)
     seen, is_known = Sightings.of(scan, design, found.regions, table), np.zeros(len(table), bool)
     for one in artefacts:
         is_known |= (

@@ -23,6 +23,9 @@ from flawlight.volumes.training.implants import Bank
 CALL = 0.5
 """A candidate is called when it is more likely real than not."""
 
+FAINTEST = 0.1
+"""The least probability that is measured: many such candidates together can hold a part back."""
+
 _IMPLANTS = 300
 # Tiles that get implants: several for variety, and a limit for when they are small.
 _FEWEST_ROUNDS, _MOST_ROUNDS = 6, 40

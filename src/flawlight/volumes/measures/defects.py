@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from flawlight.tiles.regions import Painter
+from flawlight.volumes.calls.calibration import FAINTEST
 from flawlight.volumes.calls.candidates import Candidates
 from flawlight.volumes.measures.depths import surface_distances
 from flawlight.volumes.measures.findings import on_the_nominal
@@ -39,7 +40,6 @@ COLUMNS = (
 POSSIBLE = 0.4
 """A verdict must allow for a candidate this likely being real. A weaker one counts by its probability."""
 
-_FAINTEST = 0.1  # the least probability that is measured: many such candidates together can hold a part back
 _MOST_UNCALLED = 150  # of them, which would be far more than enough to do so
 _OVERLAP = 0.85  # these doubts partly count the same errors; set on simulated scans
 _BIAS = 0.02  # in every volume, from the blur and the background
@@ -119,7 +119,7 @@ def measure(
     """
     rank = pl.col("probability").rank("ordinal", descending=True).cast(int) - pl.col("called").sum()
     wanted = calls.table.filter(
-        pl.col("probability") >= pl.when(rank <= _MOST_UNCALLED).then(_FAINTEST).otherwise(POSSIBLE)
+        pl.col("probability") >= pl.when(rank <= _MOST_UNCALLED).then(FAINTEST).otherwise(POSSIBLE)
     )
     work = scan.work.titled("Measuring defects").about(
         calls.regions.labels.store.folder.name, load_axis, build_axis

@@ -10,7 +10,7 @@ from flawlight.arrays.boxes import Box, corner
 from flawlight.arrays.morphology import dilated, eroded
 from flawlight.tiles.regions import Painter, Regions, side_by_side
 from flawlight.tiles.visiting import Visit, visit, visit_with_points
-from flawlight.volumes.calls.calibration import CALL
+from flawlight.volumes.calls.calibration import CALL, FAINTEST
 from flawlight.volumes.calls.candidates import Candidates
 from flawlight.volumes.calls.maps import Probabilities
 from flawlight.volumes.nominal.alignment import as_placement
@@ -23,7 +23,6 @@ from flawlight.volumes.scan.scan import Scan
 SURFACE_DOUBT = 0.3
 """The half width of a 90 % interval for where a surface lies, in voxels."""
 
-_FAINTEST = 0.1  # the least probability of a candidate that is measured
 _LONGEST_DENT = 24  # standard deviations of the roughness: a longer groove may be a crack
 _DENT_DEPTH = 5.0  # standard deviations, which is about the deepest dent in a sound part
 _BENEATH = 2  # of a candidate's voxels may lie deeper, since its outline takes in some of the blur
@@ -131,7 +130,7 @@ def _as_rows(findings: pl.DataFrame, first: int, comparison: Comparison) -> pl.D
 
 def _explained(scan: Scan, calls: Candidates, comparison: Comparison) -> list[int]:
     """Return the rows of the dark candidates that are dents, or that a finding explains."""
-    rows = calls.table.filter(pl.col("probability") >= _FAINTEST)["row"].to_numpy()
+    rows = calls.table.filter(pl.col("probability") >= FAINTEST)["row"].to_numpy()
     describe = partial(_surroundings, comparison.missing.mask, comparison.extra.mask)
     figures, points, starts = visit_with_points(
         scan.work, "explained", calls.regions, rows, _DIMMED + 1, scan, describe, 3
