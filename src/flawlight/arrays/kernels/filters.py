@@ -25,40 +25,44 @@ def smooth(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     `weights` are one side of a symmetric kernel, and start with half of its middle weight.
     """
     (depth, height, width), radius = values.shape, len(weights) - 1
-    result, planes = np.zeros(values.shape, np.float32), values.reshape(depth, -1)
-    plane, row = np.empty((height, width), np.float32), np.empty(width + 2 * radius, np.float32)
-    middle = row[radius : radius + width]
+    result, planes, wide = np.empty(values.shape, np.float32), values.reshape(depth, -1), width + 2 * radius
+    plane, framed = np.empty(height * width, np.float32), np.empty((height + 2 * radius) * wide, np.float32)
+    along_y, along_x = np.empty(height * wide, np.float32), np.empty(height * wide - 2 * radius, np.float32)
+    # Each pass runs over a whole plane as one line, since a loop over a short row is mostly overhead.
     for z in range(depth):
-        plane[:] = 0
+        plane[:], along_y[:], along_x[:] = 0, 0, 0
         for k, weight in enumerate(weights):
-            _add(
-                plane.reshape(-1), weight, planes[_reflected(z - k, depth)], planes[_reflected(z + k, depth)]
-            )
-        for y in range(height):
-            middle[:] = 0
-            for k, weight in enumerate(weights):
-                _add(middle, weight, plane[_reflected(y - k, height)], plane[_reflected(y + k, height)])
+            _add(plane, weight, planes[_reflected(z - k, depth)], planes[_reflected(z + k, depth)])
+        for y in range(height + 2 * radius):
+            row, source = framed[y * wide :], plane[_reflected(y - radius, height) * width :][:width]
+            _copy(row[radius:], source)
             for k in range(radius):
-                row[radius - 1 - k] = middle[_reflected(-1 - k, width)]
-                row[radius + width + k] = middle[_reflected(width + k, width)]
-            for k, weight in enumerate(weights):
-                _add(result[z, y], weight, row[radius - k :], row[radius + k :])
+                row[radius - 1 - k] = source[_reflected(-1 - k, width)]
+                row[radius + width + k] = source[_reflected(width + k, width)]
+        for k, weight in enumerate(weights):
+            _add(along_y, weight, framed[(radius - k) * wide :], framed[(radius + k) * wide :])
+        for k, weight in enumerate(weights):
+            _add(along_x, weight, along_y[radius - k :], along_y[radius + k :])
+        for y in range(height):
+            _copy(result[z, y], along_x[y * wide :][:width])
     return result
 
 
 @_kernel
 def spread_along(mask: np.ndarray, out: np.ndarray) -> None:
-    """Dilate (outer, along, inner) bytes by one step along the middle axis."""
-    step, length = mask.shape[2], mask.shape[1] * mask.shape[2]
+    """Dilate (outer, along, inner) bytes by one step along the middle axis.
+
+    The whole array is dilated as one line, and then the two ends of each run are put right.
+    """
+    step, last = mask.shape[2], mask.shape[1] - 1
+    old, new = mask.reshape(-1), out.reshape(-1)
+    middle, later, target = old[step:], old[2 * step :], new[step:]
+    for k in range(len(later)):
+        target[k] = old[k] | middle[k] | later[k]
     for outer in range(len(mask)):
-        old, new = mask[outer].reshape(-1), out[outer].reshape(-1)
-        later, earlier = old[step:], new[step:]
-        for k in range(length - step):
-            new[k] = old[k] | later[k]
-        for k in range(length - step, length):
-            new[k] = old[k]
-        for k in range(length - step):
-            earlier[k] |= old[k]
+        for k in range(step):
+            out[outer, 0, k] = mask[outer, 0, k] | mask[outer, min(1, last), k]
+            out[outer, last, k] = mask[outer, last, k] | mask[outer, max(last - 1, 0), k]
 
 
 @_kernel
