@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+import trimesh
 from phantoms import (
     BAR,
     PORE,
@@ -23,7 +24,7 @@ from phantoms import (
     sphere,
 )
 
-from flawlight import InputError, Volume, VolumeDetector
+from flawlight import InputError, Inspection, Volume, VolumeDetector
 from flawlight.io.scans.tiff import write_tiff
 from flawlight.simulate import Scanner
 
@@ -202,6 +203,32 @@ def test_each_of_several_parts_gets_its_own_rows_porosity_and_verdict(run, detec
     assert pl.read_csv("out/defects.csv")["part"].to_list() == [3] * 6
     Path("rules.toml").write_text('max_porosity = "5 %"')
     assert [run(*inspect, "--parts", count)[0] for count in (3, 4, 5)] == [4, 0, 4]
+
+
+def test_each_parts_porosity_is_a_share_of_what_was_inspected_of_it(run):
+    """Three hollow blocks with a pore each. The box holds the first, half of the second and no more."""
+    hollow, block = (
+        trimesh.creation.box(bounds=VOXEL * (np.array(ends) - 0.5))
+        for ends in (((24, 13, 13), (32, 25, 25)), ((6, 6, 6), (40, 32, 32)))
+    )
+    hollow.invert()
+    (block + hollow).export("block.stl")
+    density = np.zeros((38, 38, 46))
+    density[6:32, 6:32, 6:40] = 1
+    density[13:25, 13:25, 24:32] = density[16:21, 16:21, 12:17] = 0
+    np.save("tray.npy", scanned(np.tile(density, 3), 0.01))
+    options = "--detector", "contrast", "--voxel-size", "20um", "--cad", "block.stl", "--out", "out"
+    Path("rules.toml").write_text('max_porosity = "50 %"')
+    output = run("inspect", "tray.npy", "--parts", 3, "--roi", ":,:,:68", "--rules", "rules.toml", *options)[
+        1
+    ]
+    summary = Inspection.load("out").summary
+    voxels = np.array([26 * 26 * 34 - 12 * 12 * 8, 26 * 26 * 16, 0])
+    assert [part["volume"] for part in summary["parts"]] == pytest.approx(voxels * VOXEL**3, rel=0.025)
+    *porosities, outside = (part["porosity_percent"] for part in summary["parts"])
+    assert porosities == pytest.approx(100 * 5**3 / voxels[:2], rel=0.1)
+    assert porosities == pytest.approx([check["value"] for check in summary["rules"][:2]], rel=0.01)
+    assert (outside, "not inspected, review" in output) == (None, True)
 
 
 def test_a_box_takes_its_surface_and_its_axis_from_the_whole_scan(detector):

@@ -88,7 +88,9 @@ def print_summary(summary: dict[str, Any], report: Path) -> None:
         )
     for part in summary["parts"] if len(summary["parts"]) > 1 else ():
         place = "Part {part}, at x {x:.4g}, y {y:.4g}, z {z:.4g}".format(**part)
-        figures = f"{count(part['defects'], 'defect')}, porosity {part['porosity_percent']:.3g} %"
+        figures = "not inspected"
+        if part["volume"]:
+            figures = f"{count(part['defects'], 'defect')}, porosity {part['porosity_percent']:.3g} %"
         print(f"{place}: {', '.join(filter(None, (figures, part['verdict'])))}")
     for warning in (one for one in summary["warnings"] if one not in summary["reasons"]):
         print(f"Warning: {printable(warning)}")

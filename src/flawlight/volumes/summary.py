@@ -71,7 +71,7 @@ def figures_of(result: "Inspection") -> dict[str, Any]:
         judged = result.judgement.summary()
     else:
         judged = {"verdict": None, "part": None, "reasons": [], "notes": [], "rules": []}
-        judged["parts"] = part_figures(scan, result.found.defects)
+        judged["parts"] = part_figures(result.coverage, result.found.defects)
     return {
         "revision": result.revision,
         **judged,

@@ -268,7 +268,7 @@ def _pack_coverage(packer: Packer, coverage: Coverage) -> dict[str, Any]:
     gaps = [
         vars(gap) | {"box": as_spans(gap.box), "mask": numbers.get(id(gap.mask))} for gap in coverage.gaps
     ]
-    return {"gaps": gaps, **_picked(coverage, ("inspected", "smallest_visible"))}
+    return {"gaps": gaps, **_picked(coverage, ("inspected", "smallest_visible", "part_voxels"))}
 
 
 def _unpack_coverage(pack: Pack, entry: dict[str, Any], scan: Scan) -> Coverage:
@@ -277,7 +277,7 @@ def _unpack_coverage(pack: Pack, entry: dict[str, Any], scan: Scan) -> Coverage:
         Gap(**gap | {"box": _box(gap["box"]), "mask": masks.get(gap["mask"])}) for gap in entry["gaps"]
     )
     pack.require(all(gap.reason in REASONS for gap in gaps), "its gaps")
-    return Coverage(scan, gaps, entry["inspected"], entry["smallest_visible"])
+    return Coverage(scan, gaps, entry["inspected"], entry["smallest_visible"], tuple(entry["part_voxels"]))
 
 
 def _pack_design(packer: Packer, design: Design, comparison: Comparison | None) -> dict[str, Any]:

@@ -82,13 +82,12 @@ def read_older(folder: Path, is_revised: bool) -> Evidence:
     recipe = Recipe(**{name: stated[name] for name in Recipe.model_fields if name in stated})
     false_calls = FalseCalls(**stated["false_calls"]) if stated.get("false_calls") else None
     inspected = round(summary.get("inspected_volume", 0) / scan.spacing.prod())
+    smallest = summary.get("smallest_visible_diameter", found.smallest_visible)
     return Evidence(
         scan=scan,
         model=Model(recipe, Samples(()), References(names=stated["references"]), NOT_KEPT, false_calls),
         found=Reviewed.of(found),
-        coverage=Coverage(
-            scan, (), inspected, summary.get("smallest_visible_diameter", found.smallest_visible)
-        ),
+        coverage=Coverage(scan, (), inspected, smallest, (summary["part_voxels"],)),
         design=None,
         comparison=None,
         basis=Basis(format_version=summary["format_version"]),
@@ -109,7 +108,7 @@ def issued_verdict(evidence: Evidence) -> Verdict | None:
     doubts = [
         reason for reason in facts["reasons"] if not reason.startswith(tuple(one.rule for one in checks))
     ]
-    part = part_figures(evidence.scan, evidence.found.defects)[0]
+    part = part_figures(evidence.coverage, evidence.found.defects)[0]
     parts = [part | {"verdict": facts["verdict"], "reasons": facts["reasons"]}]
     note = f"This verdict was given by Flawlight {facts['flawlight_version']}, and has not been made again."
     return Verdict(facts["verdict"], checks, doubts, [note], facts["part"], parts, None)

@@ -4,12 +4,14 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from flawlight.arrays.boxes import Box, corner, sides
 from flawlight.tiles.windows import absolute, overlap
+from flawlight.tiles.work import TILE
 from flawlight.volumes.measures.defects import MeasuredCandidates
 from flawlight.volumes.model import Model
 from flawlight.volumes.nominal.comparison import Comparison
@@ -42,6 +44,8 @@ class Coverage:
     """The voxels that were inspected."""
     smallest_visible: float
     """The diameter of the smallest void that should be found."""
+    part_voxels: tuple[int, ...]
+    """The voxels of each part that lie in the inspected box, in the order of the parts' numbers."""
     cleared: frozenset[int] = frozenset()
     """The numbers of the gaps that an inspector has cleared. The first gap has the number 1."""
 
@@ -169,7 +173,20 @@ def coverage_of(
     inspected = max(scan.extent.buried - int(walls.marked[is_wall].sum()), 0)
     gaps.append(Gap("skin", max(voxels - inspected - int(walls.sizes[is_wall].sum()), 0)))
     gaps.sort(key=lambda gap: (list(REASONS).index(gap.reason), -gap.voxels))
-    return Coverage(scan, tuple(gaps), inspected if scan.air_in_view else 0, found.smallest_visible)
+    inspected = inspected if scan.air_in_view else 0
+    return Coverage(scan, tuple(gaps), inspected, found.smallest_visible, _part_voxels(scan))
+
+
+def _part_voxels(scan: Scan) -> tuple[int, ...]:
+    if not scan.numbers:
+        return (scan.extent.voxels,)
+    counts = scan.work.map(partial(_count_parts, scan), scan.extent.occupied(TILE))
+    return tuple(np.sum(counts, axis=0)[part_numbers(scan)].tolist())
+
+
+def _count_parts(scan: Scan, box: Box) -> np.ndarray:
+    """Return the voxels with each number. The numbers also cover designed cavities, which are not counted."""
+    return np.bincount(scan.numbers[box][scan.part[box]], minlength=scan.parts + 1)
 
 
 def _openings_in(scan: Scan, comparison: Comparison) -> tuple[Gap, ...]:

@@ -90,7 +90,7 @@ def judge(
         whole = replace(Placed.of(WHOLE_PART, rules, scan.volume, placed.memory), part=number)
         own_zones = [one[index] for one in zones if comparison]
         checks.append(ShapeJudge(found, coverage, comparison, whole).as_designed(own_zones))
-    parts, uncovered = part_figures(scan, found.defects), []
+    parts, uncovered = part_figures(coverage, found.defects), []
     for number, part in zip(numbers, parts, strict=True):
         own = [check for check in checks if check.part == number]
         unruled = [] if number in covered else [f"No rule covers part {number}."]
@@ -136,17 +136,17 @@ def _zones_of_defects(found: Reviewed, zones: list[list[Placed]]) -> list[str] |
     return joined.filter("called")["zones"].to_list()
 
 
-def part_figures(scan: Scan, defects: pl.DataFrame) -> list[dict[str, Any]]:
-    """Return each part's number, the centre of the box around it, its volume, defects and porosity."""
-    entire, figures = scan.uncropped, []
-    for number in part_numbers(scan):
-        box, voxels = entire.extent.box, scan.extent.voxels
-        if number:
-            box = entire.numbers.box_of(number)
-            voxels = replace(entire.numbers, values=entire.numbers.values == number).count()
+def part_figures(coverage: Coverage, defects: pl.DataFrame) -> list[dict[str, Any]]:
+    """Return each part's number, the centre of the box around it, its volume, defects and porosity.
+
+    The volume is that within the inspected box. A part that lies wholly outside it has no porosity.
+    """
+    scan, entire, figures = coverage.scan, coverage.scan.uncropped, []
+    for number, voxels in zip(part_numbers(scan), coverage.part_voxels, strict=True):
+        box = entire.numbers.box_of(number) if number else entire.extent.box
         own, volume = defects.filter(part=number or 1), voxels * float(scan.spacing.prod())
         centre = entire.volume.placement.position(corner(box) + (sides(box) - 1) / 2)
-        porosity = 100 * float(own.filter(IS_VOID)["volume"].sum()) / volume
+        porosity = 100 * float(own.filter(IS_VOID)["volume"].sum()) / volume if voxels else None
         place = dict(zip("xyz", centre[::-1].round(6).tolist(), strict=True))
         measured = {"volume": volume, "defects": len(own), "porosity_percent": porosity}
         figures.append({"part": number or 1, **place, **measured, "verdict": None, "reasons": []})

@@ -181,7 +181,9 @@ class Placed:
 
     def material(self, scan: Scan, box: Box) -> np.ndarray:
         """Return the part's voxels that are in the zone."""
-        inside = (scan.numbers[box] == self.part if self.part else scan[box].part) & self.bounded(box)
+        inside = scan[box].part & self.bounded(box)
+        if self.part:
+            inside &= scan.numbers[box] == self.part
         if self.depth is not None and inside.any():
             step = box[0].step or math.ceil(self.depth / self.spacing.min() / _DEPTH_SAMPLES) or 1
             outer = grown(
