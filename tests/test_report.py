@@ -341,12 +341,10 @@ def test_both_reports_show_each_overruling_without_the_scan(reviewed):
             assert words in text
         assert "Added defect 17 (crack)" in text
         assert "Clicked by mistake" not in text
-    forbidding = (
-        reviewed.summary | reviewed.judge({"forbidden": "crack", "ignore_below": "0.11 mm"}).summary()
-    )
-    assert "such defects is 1, but this rule leaves out" in wording.difference(
-        forbidding["rules"][0], forbidding
-    )
+    verdict = reviewed.judge({"forbidden": ["crack", "pore"], "ignore_below": "0.11 mm"})
+    (check,) = wording.rule_table(reviewed.summary | verdict.summary())[0]["checks"]
+    assert "such defects is 16, but this rule leaves out" in check["difference"]
+    assert (check["value"], "an inspector has vouched for" in check["conditions"][-1]) == (8, True)
 
 
 def test_the_pdf(run, folder, result):

@@ -202,6 +202,20 @@ def added(loaded, home):
     return before, before.decide("add", *WHO, kind="crack", place=(4.8, 2.4, 1.6), size=(1.5, 1.2, 1))
 
 
+def test_a_forbidden_kind_that_an_inspector_vouches_for_counts_however_small(folder):
+    def outcomes(result, kind):
+        rules = {"forbidden": kind, "max_count": 2, "ignore_below": "0.75 mm"}
+        return [(check.outcome == "reject", check.defects) for check in result.judge(rules).checks]
+
+    result, met = Inspection.load(folder), (False, [])
+    result = result.decide("add", *WHO, kind="crack", place=(8, 3, 2), size=0.2)
+    assert outcomes(result, "crack") == [met, (True, [4])]
+    assert 3 not in outcomes(result, "pore")[1][1]
+    result = result.decide("undo", *WHO, undoes=2).decide("confirm", *WHO, defects=[3])
+    assert outcomes(result, "crack") == [met, met]
+    assert outcomes(result, "pore")[1] == (True, [1, 2, 3])
+
+
 def test_a_size_that_the_inspector_measured_settles_a_doubt(folder):
     result = Inspection.load(folder)
     result = result.revise({"max_diameter": f"{result.defects['diameter'][0]:.4f} mm"})

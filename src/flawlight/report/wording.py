@@ -196,7 +196,10 @@ def requirement(check: Entry) -> str:
 def conditions(check: Entry) -> list[str]:
     """Return a sentence for each setting that shapes a check's rule."""
     settings = check["settings"]
-    return [text.format(settings[name]) for name, text in _SETTINGS.items() if name in settings]
+    sentences = [text.format(settings[name]) for name, text in _SETTINGS.items() if name in settings]
+    if check["rule"] == "forbidden" and "ignore_below" in settings:
+        sentences.append("One that an inspector has vouched for counts, however small it is.")
+    return sentences
 
 
 def scope(check: Entry) -> str:

@@ -133,9 +133,12 @@ class ZoneJudge:
 
     def _figure(self, rule: str, limit: float, way: int) -> tuple[float | None, pl.DataFrame]:
         """Return the rule's figure in one reading, and the defects that are to blame for it, worst first."""
-        defects = self.readings[way].defects.sort("diameter", descending=True)
-        if rule != "forbidden":
-            defects = defects.filter(~pl.col("is_shape"))
+        reading = self.readings[way]
+        if rule == "forbidden":
+            defects = pl.concat([reading.defects, reading.vouched_for])
+        else:
+            defects = reading.defects.filter(~pl.col("is_shape"))
+        defects = defects.sort("diameter", descending=True)
         if rule == "max_porosity":
             unseen = sum(
                 gap.voxels for gap in self.gaps if gap.reason in (*BEYOND_THE_PART, "outside the box")

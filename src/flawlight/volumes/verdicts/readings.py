@@ -8,7 +8,7 @@ import polars as pl
 from flawlight.volumes.measures.defects import POSSIBLE
 from flawlight.volumes.measures.kinds import IS_VOID, KIND_KNOWN, SHAPE_KINDS, TRACE, VOIDS
 from flawlight.volumes.verdicts.merging import groups, joint_diameters
-from flawlight.volumes.verdicts.reviewed import Reviewed
+from flawlight.volumes.verdicts.reviewed import IS_VOUCHED_FOR, Reviewed
 from flawlight.volumes.verdicts.zones import Placed
 
 LENIENT, MEASURED, HARSH = -1, 0, 1
@@ -40,6 +40,9 @@ class Reading:
     defects: pl.DataFrame
     """Those in the zone, with near ones merged: the sizes, `surface_distance`, `kinds`, `ids`, `numbers`,
     a place, and the `weight` from 0 to 1 with which each counts. Missing or extra material `is_shape`."""
+    vouched_for: pl.DataFrame
+    """Likewise, those under `ignore_below` that an inspector has added, confirmed or reclassified. Their
+    `kinds` are only the ones that were vouched for."""
 
 
 def read(found: Reviewed, zone: Placed, way: int, ignore_below: float, merge_within: float | None) -> Reading:
@@ -60,12 +63,14 @@ def read(found: Reviewed, zone: Placed, way: int, ignore_below: float, merge_wit
         MEASURED: pl.col("called"),
         HARSH: pl.when(probability >= POSSIBLE).then(1.0).otherwise(probability),
     }[way]
+    kinds = _kinds(way, found.boundaries.spacing.prod())
     sized = (
         table.select(
             *("id", "x", "y", "z", "tips"),
             *(pl.col(name + _ENDS[way]).alias(name) for name in (*SIZES, "volume")),
             surface_distance=(pl.col("surface_distance") - way * pl.col("tips") / 2).clip(0),
-            kinds=_kinds(way, found.boundaries.spacing.prod()),
+            kinds=kinds,
+            vouched_kind=pl.when(IS_VOUCHED_FOR & kinds.list.contains(pl.col("kind"))).then("kind"),
             void=IS_VOID | _MAY_BE_VOID if way == HARSH else IS_VOID,
             is_shape=pl.col("kind").is_in(SHAPE_KINDS),
             weight=weight.cast(float),
@@ -88,6 +93,7 @@ def read(found: Reviewed, zone: Placed, way: int, ignore_below: float, merge_wit
             pl.col("diameter", "added", "inside").max(),
             pl.col("surface_distance").min(),
             pl.col("kinds").explode(),
+            pl.col("vouched_kind").drop_nulls(),
             "row",
             ids="id",
             numbers=pl.col("row") + 1,
@@ -99,11 +105,13 @@ def read(found: Reviewed, zone: Placed, way: int, ignore_below: float, merge_wit
     if (several := (merged["row"].list.len() > 1).to_numpy()).any():
         joint = joint_diameters(found, zone.memory, merged["row"].filter(several))
         diameters[several] = np.maximum(diameters[several], joint + merged["added"].to_numpy()[several])
-    merged = merged.with_columns(diameter=diameters).filter(pl.col("diameter") >= ignore_below)
+    merged, counts = merged.with_columns(diameter=diameters), pl.col("diameter") >= ignore_below
+    vouched_for = merged.filter("inside", ~counts, pl.col("vouched_kind").list.len() > 0)
+    merged = merged.filter(counts)
     voids = np.zeros(len(table))
     voids[rows] = (sized["volume"] * sized["void"] * sized["weight"]).to_numpy()
     counted = np.isin(np.arange(len(table)), merged["row"].explode().drop_nulls().to_numpy())
-    return Reading(voids * counted, merged.filter("inside"))
+    return Reading(voids * counted, merged.filter("inside"), vouched_for.with_columns(kinds="vouched_kind"))
 
 
 def _kinds(way: int, voxel: float) -> pl.Expr:
