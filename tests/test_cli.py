@@ -122,9 +122,9 @@ def test_a_bad_model_gets_one_line(run, spoil, cause):
 @pytest.mark.parametrize("command", ["inspect", "fit"])
 def test_results_are_replaced_only_by_force_and_scans_never(run, command):
     np.save("scan.npy", scanned(~PORE))
-    assert [
-        run(command, "scan.npy", "--out", "out", *QUICK, *force)[0] for force in ([], [], ["--force"])
-    ] == [0, 2, 0]
+    runs = [run(command, "scan.npy", "--out", "out", *QUICK, *force) for force in ([], [], ["--force"])]
+    assert [code for code, _, _ in runs] == [0, 2, 0]
+    assert runs[1][2].endswith(" or use --force\n")
     assert run(command, "scan.npy", "--out", "scan.npy", *QUICK, "--force")[0] == 2
     np.testing.assert_array_equal(np.load("scan.npy"), scanned(~PORE))
 

@@ -382,7 +382,7 @@ def test_the_pdf_replaces_nothing_unasked(result, tmp_path):
     (old := tmp_path / "old.pdf").write_bytes(b"%PDF-1.7")
     for path, options, cause in (
         (scan, {"force": True}, "is not a PDF"),
-        (old, {}, "--force"),
+        (old, {}, "force=True"),
         (tmp_path, {}, "is a folder"),
         (old, {"force": True, "logo": scan}, "PNG"),
         (old, {"force": True, "serial": "9" * 999}, "serial number has 999 letters"),

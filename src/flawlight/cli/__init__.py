@@ -87,5 +87,5 @@ def main() -> None:
     try:
         app(prog_name="flawlight")
     except InputError as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
+        print(f"error: {printable(error.for_command())}", file=sys.stderr)
         sys.exit(2)

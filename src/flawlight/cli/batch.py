@@ -57,7 +57,7 @@ def inspect_all(
             write_file(mark, stamp.encode())
         except InputError as error:
             stale = f". The folder {name} holds an earlier run's result." if has_result else ""
-            errors[name] = error_row(scan, f"{error}{stale}")
+            errors[name] = error_row(scan, error.for_command() + stale)
     # The rows are read last, since a result may have been reviewed while the others were inspected.
     rows = [
         errors.get(name) or result_row(out / name) | {"scan": str(scan)}

@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from flawlight.cli import backends, options
 from flawlight.cli.terminal import print_backend, printable, progress_bars
-from flawlight.errors import InputError
+from flawlight.errors import InputError, OutputExistsError
 from flawlight.report.wording import count
 
 if TYPE_CHECKING:
@@ -191,9 +191,7 @@ def _watch(detector: "ImageDetector", folder: Path, out: "OutputFolder", patienc
 
     table = out.path / "scores.csv"
     if table.exists() and not out.force:
-        raise InputError(
-            f"{table}: holds the scores of an earlier watch; choose another folder or use --force"
-        )
+        raise OutputExistsError(f"{table}: holds the scores of an earlier watch; choose another folder")
     arriving, results = keeping_worst_pictures(detector.watch(folder, patience=patience), PICTURED), []
     print(f"Watching {printable(folder)}. Ctrl-C stops and writes the report.", flush=True)
     with suppress(KeyboardInterrupt), ExitStack() as stack:

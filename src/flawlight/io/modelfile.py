@@ -8,7 +8,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from flawlight.errors import InputError
+from flawlight.errors import InputError, OutputExistsError
 from flawlight.io.failures import expecting, reading
 from flawlight.io.outputs import check_writable, write_file
 
@@ -39,7 +39,7 @@ def check_model_target(path: Path, force: bool) -> None:
             if b'"flawlight"' not in file.read(1 << 20):
                 raise InputError(f"{path}: exists and is not a Flawlight model; choose another name")
         if not force:
-            raise InputError(f"{path}: already exists; choose another name or use --force")
+            raise OutputExistsError(f"{path}: already exists; choose another name")
 
 
 def write_model(path: Path, description: dict, arrays: dict[str, np.ndarray], force: bool) -> None:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from flawlight.errors import InputError
+from flawlight.errors import InputError, OutputExistsError
 from flawlight.io.locking import check_writable, locked, writing
 from flawlight.io.swapping import is_within, settle, swap
 
@@ -47,7 +47,7 @@ class OutputFolder:
             ours = self._ours()
             self._check_inputs(inputs, ours)
             if Path(self.names[-1]) in ours and not self.force:
-                raise InputError(f"{self.path}: already holds a result; choose another folder or use --force")
+                raise OutputExistsError(f"{self.path}: already holds a result; choose another folder")
             for name in set(self.names).difference(file.parts[0] for file in ours):
                 if _holds_anything(entry := self.path / name):
                     raise InputError(f"{entry}: is in the way and is not Flawlight's; choose another folder")

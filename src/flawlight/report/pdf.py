@@ -18,7 +18,7 @@ import typst
 from matplotlib.ft2font import FT2Font
 from PIL import Image, ImageOps
 
-from flawlight.errors import InputError
+from flawlight.errors import InputError, OutputExistsError
 from flawlight.io.failures import reading
 from flawlight.io.outputs import write_file
 from flawlight.report import wording
@@ -72,7 +72,7 @@ def write_pdf(
             if file.read(5) != b"%PDF-":
                 raise InputError(f"{path}: is in the way and is not a PDF; choose another name")
         if not force:
-            raise InputError(f"{path}: exists already; choose another name or use --force")
+            raise OutputExistsError(f"{path}: already exists; choose another name")
     write_file(path, pdf_bytes(result, **details))
     return path
 
