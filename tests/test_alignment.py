@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 import trimesh
 from bracket import SIDE, VOXEL, added, as_scan, ball, box, bracket, cut, density, drawing, places, pose, scan
-from phantoms import filled
+from phantoms import filled, scanned
 
 from flawlight.errors import InputError
+from flawlight.io import Volume
 from flawlight.io.meshes.mesh import Mesh
 from flawlight.tiles.work import temporary_work
-from flawlight.volumes.nominal.design import place
+from flawlight.volumes.nominal.alignment import Alignment
+from flawlight.volumes.nominal.design import Design, place, with_design
 from flawlight.volumes.nominal.shape import Nominal
 from flawlight.volumes.nominal.start import as_pose
 from flawlight.volumes.scan.prepare import prepare
@@ -56,6 +58,28 @@ def test_a_part_is_placed_from_any_pose_whatever_else_the_scan_shows(nominal, se
     found = placed(nominal, scan(design, seed))
     assert not found.problems
     assert error(found.alignments[0], seed) < 0.2
+
+
+@pytest.mark.parametrize(
+    ("spans", "is_broken"),
+    [
+        ([(6, 40), (30, 64)], True),  # overlapping
+        ([(6, 35), (35, 64)], True),  # touching
+        ([(6, 64), (68, 68.05)], True),  # with a speck beside it
+        ([(6, 30), (42, 64)], False),
+    ],
+)
+def test_a_second_body_is_excused_only_if_the_drawing_has_one_apart(spans, is_broken):
+    bars = np.zeros((28, 28, 72))
+    bars[6:22, 6:22, 6:30] = bars[6:22, 6:22, 42:64] = 1
+    shells = [
+        trimesh.creation.box(bounds=np.subtract([(low, 6 + k, 6), (high, 22 + k, 22)], 0.5))
+        for k, (low, high) in enumerate(spans)
+    ]
+    in_place = Alignment(np.eye(4), np.zeros(3), 0.1, 0)
+    design = Design(as_nominal(trimesh.util.concatenate(shells)), 1, (in_place,), 0)
+    gaps = with_design(prepare(Volume(scanned(bars)), temporary_work()), design).gaps
+    assert ("second body" in [gap.reason for gap in gaps]) == is_broken
 
 
 def test_a_scan_of_half_of_the_part_is_placed(nominal):

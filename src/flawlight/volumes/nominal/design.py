@@ -10,7 +10,7 @@ from flawlight.arrays.boxes import Box, corner, grown, sides
 from flawlight.arrays.kernels.voxelise import voxelise
 from flawlight.arrays.morphology import dilated
 from flawlight.io.placement import Placement
-from flawlight.tiles.regions import Marked, Painter, store_mask
+from flawlight.tiles.regions import Marked, Painter, find_regions, store_mask
 from flawlight.tiles.visiting import sampled
 from flawlight.tiles.work import Shared
 from flawlight.volumes.nominal.alignment import Alignment, align, as_placement
@@ -28,6 +28,8 @@ _OFFSET = 0.15  # of the mean wall, on each face: walls that are 30 % off are no
 _OPENINGS = ("crack-like opening", "void-like opening", "dark region")
 _DESIGNED = 0.75  # of such an opening must be nominal air: the rest is its rough wall
 _SKIN = 3  # voxels that the air of a designed opening may reach into the nominal shape, as rough skin
+_LEAST_BODY = 0.5  # of a scan's smallest further body: a smaller body in the drawing cannot be that one
+_TOUCHED = 1e-3  # of a voxel: more than rounding leaves, so that even the thinnest link joins two bodies
 
 
 @dataclass(frozen=True)
@@ -179,9 +181,7 @@ def with_design(scan: Scan, design: Design) -> Scan:
     work = scan.work.about(design.fingerprint).titled("Laying the nominal shape on the scan")
     shape = design.voxelised(scan)
     opened = store_mask(work, "opened", partial(_designed_air, scan, shape), scan.shape)
-    bodies = scan.parts * (design.nominal.mesh.volumes > 0).sum()
-    further = [gap for gap in scan.gaps if gap.reason == "second body"]
-    designed = further if scan.parts + len(further) <= bodies else []
+    designed = _designed_bodies(replace(scan, work=work), shape)
     return replace(
         scan,
         work=work,
@@ -194,6 +194,23 @@ def with_design(scan: Scan, design: Design) -> Scan:
             *design.problems,
         ),
     )
+
+
+def _designed_bodies(scan: Scan, shape: Voxelised) -> list[Gap]:
+    """Return the gaps for a scan's further bodies, if the shape has as many bodies that lie apart.
+
+    They are counted on the voxels, since one solid may be drawn as several shells that overlap or touch.
+    """
+    further = [gap for gap in scan.gaps if gap.reason == "second body"]
+    if not further:
+        return []
+    bodies = find_regions(scan.work, "bodies", partial(_touched, shape), scan.shape)
+    is_large = bodies.sizes >= _LEAST_BODY * min(gap.voxels for gap in further)
+    return further if scan.parts + len(further) <= is_large.sum() else []
+
+
+def _touched(shape: Voxelised, box: Box) -> Marked:
+    return shape[box] > _TOUCHED
 
 
 def _designed_air(scan: Scan, shape: Voxelised, box: Box) -> Marked:
