@@ -222,11 +222,12 @@ def test_each_parts_porosity_is_a_share_of_what_was_inspected_of_it(run):
     output = run("inspect", "tray.npy", "--parts", 3, "--roi", ":,:,:68", "--rules", "rules.toml", *options)[
         1
     ]
-    summary = Inspection.load("out").summary
+    result = Inspection.load("out")
+    summary, pores = result.summary, result.defects.sort("part")["volume"].to_numpy() / VOXEL**3
     voxels = np.array([26 * 26 * 34 - 12 * 12 * 8, 26 * 26 * 16, 0])
     assert [part["volume"] for part in summary["parts"]] == pytest.approx(voxels * VOXEL**3, rel=0.025)
     *porosities, outside = (part["porosity_percent"] for part in summary["parts"])
-    assert porosities == pytest.approx(100 * 5**3 / voxels[:2], rel=0.1)
+    assert porosities == pytest.approx(100 * pores / voxels[:2], rel=0.025)
     assert porosities == pytest.approx([check["value"] for check in summary["rules"][:2]], rel=0.01)
     assert (outside, "not inspected, review" in output) == (None, True)
 

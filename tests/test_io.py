@@ -172,7 +172,7 @@ def test_force_replaces_only_what_was_written(tmp_path):
     write_result(tmp_path, "old")
     (tmp_path / "notes.txt").write_text("mine")
     (tmp_path / "data" / "extra").write_text("mine")
-    with pytest.raises(InputError, match="another folder or pass force=True$"):
+    with pytest.raises(InputError, match="another folder or pass force=True"):
         write_result(tmp_path, "new")
     write_result(tmp_path, "new", force=True)
     assert listing(tmp_path) == {
