@@ -82,7 +82,10 @@ def test_a_certain_failure_rejects_whatever_else_is_in_doubt(detector):
     noisy = FLAWED + np.random.default_rng(0).normal(0, 1200, FLAWED.shape)
     result = detector.inspect(Volume(noisy, (VOXEL,) * 3, valid=Z != 60), rules=RULES)
     assert (result.summary["unlike_training"], bool(gaps(result, "no data"))) == (True, True)
-    assert (result.verdict, result.summary["reasons"][0][:12]) == ("reject", "max_diameter")
+    assert (result.verdict, "may be more than 0.2 mm across" in result.summary["reasons"][0]) == (
+        "reject",
+        True,
+    )
 
 
 def test_a_mask_must_hold_all_the_material_and_its_voids(detector):

@@ -21,7 +21,7 @@ from playwright.sync_api import sync_playwright
 from pypdf import PdfReader
 
 from flawlight import InputError, Inspection, Volume, VolumeDetector
-from flawlight.report import wording
+from flawlight.report import rule_words, wording
 from flawlight.report.pdf import pdf_bytes, write_pdf
 from flawlight.report.views import views_of
 from flawlight.volumes.verdicts.rules import Rules, Zone
@@ -164,11 +164,11 @@ def test_every_key_of_the_rules_has_words(result):
     }
     given |= {"depth": "0.27 mm", "ignore_below": "0.01 mm", "window": "0.5 mm", "merge_within": "0.02 mm"}
     verdict = result.judge(Rules(zones={"skin": given}))
-    (zone,) = wording.rule_table(result.summary | verdict.summary())
+    (zone,) = rule_words.rule_table(result.summary | verdict.summary())
     text = " ".join(zone["notes"] + [f"{one['requirement']} {one['conditions']}" for one in zone["checks"]])
     assert len({one["requirement"] for one in zone["checks"]}) == len(Zone(**given).names) == 10
     assert all(one in text for one in ("0.27 mm", "0.01 mm", "0.5 mm", "0.02 mm", "crack or pore", "along z"))
-    assert "_" not in text + " ".join(wording.reasons(result.summary | verdict.summary()))
+    assert "_" not in text + " ".join(verdict.reasons)
 
 
 @pytest.mark.parametrize(
@@ -192,6 +192,14 @@ def test_every_key_of_the_rules_has_words(result):
             r".* 0\.168 mm across \(.*\), but that is uncertain, and the true figure may be 0\.166 mm\.",
         ),
         (
+            {"max_sqrt_area": "1 mm", "load_axis": "x"},
+            r"No defect .*\. That could not be measured: the areas were measured with load_axis = z; .*",
+        ),
+        (
+            {"zones": {"it": {"frame": "part", "depth": "1 mm", "max_count": 0}}},
+            r"Zone “it”: .* The count is 16 \(defects .*\)\. However, the zone is in the part's frame, .*",
+        ),
+        (
             {"min_wall": "1 mm"},
             r"No wall may be thinner than 1 mm\. That could not be measured: it needs --cad.*",
         ),
@@ -202,7 +210,7 @@ def test_every_key_of_the_rules_has_words(result):
     ],
 )
 def test_reasons_are_plain_sentences(result, rules, sentence):
-    assert re.fullmatch(sentence, wording.reasons(result.summary | result.judge(rules).summary())[-1])
+    assert re.fullmatch(sentence, result.judge(rules).reasons[-1])
 
 
 def test_all_that_break_a_rule_are_named_or_counted(folder):
@@ -342,7 +350,7 @@ def test_both_reports_show_each_overruling_without_the_scan(reviewed):
         assert "Added defect 17 (crack)" in text
         assert "Clicked by mistake" not in text
     verdict = reviewed.judge({"forbidden": ["crack", "pore"], "ignore_below": "0.11 mm"})
-    (check,) = wording.rule_table(reviewed.summary | verdict.summary())[0]["checks"]
+    (check,) = rule_words.rule_table(reviewed.summary | verdict.summary())[0]["checks"]
     assert "such defects is 16, but this rule leaves out" in check["difference"]
     assert (check["value"], "an inspector has vouched for" in check["conditions"][-1]) == (8, True)
 
@@ -358,7 +366,7 @@ def test_the_pdf(run, folder, result):
     pages = pages_of(Path("out.pdf").read_bytes())
     assert len(pages) <= 4
     assert PdfReader("out.pdf").pages[0].images[0].image.size == (90, 30)
-    assert all(words in pages[0] for words in (*details.values(), *wording.reasons(result.summary)))
+    assert all(words in pages[0] for words in (*details.values(), *result.summary["reasons"]))
     assert all(f"Reject · Revision 1 · Page {n} of {len(pages)}" in text for n, text in enumerate(pages, 1))
     assert all(f"{number}. Pore" in " ".join(pages) for number in range(1, 9))
     assert result.summary["scan_sha256"] in " ".join(pages)

@@ -371,12 +371,15 @@ def test_an_older_result_can_reject_but_never_accept(version, run):
     result, table = Inspection.load(folder), pl.read_csv(folder / "defects.csv")
     assert (result.verdict, result.labels[20, 30, 50]) == ([None, "reject"][version - 1], 1)
     assert result.defects["volume"].to_list() == table["volume"].to_list()
+    for stored, reason in zip(shown(folder).get("rules", ()), result.summary["reasons"], strict=True):
+        assert reason.startswith("No defect may be more than 0.12 mm across. The largest is 0.182 mm across.")
+        assert stored["reason"] in reason
     corner = {"box": {"x": ["0.95 mm", "2 mm"], "z": ["0 mm", "0.6 mm"]}}
     for rules, outcome, cause in (
         ({"max_diameter": "0.12 mm"}, "reject", "defect 1"),
         ({"max_porosity": "0.05 %"}, "reject", "0.14"),
         ({"max_diameter": "0.4 mm", "merge_within": "1 mm"}, "reject", "defect 1+2"),
-        ({"zones": {"it": corner | {"max_count": 0}}}, "reject", "1, from defect 1"),
+        ({"zones": {"it": corner | {"max_count": 0}}}, "reject", "The count is 1 (defect 1)"),
         ({"max_diameter": "1 mm"}, "review", "holds neither the gaps"),
         ({"zones": {"it": corner | {"max_porosity": "0.01 %"}}}, "review", "where the part's material lies"),
         ({"min_surface_distance": "1 mm"}, ["review", "reject"][version - 1], ["depths", "0.2"][version - 1]),

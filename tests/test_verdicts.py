@@ -75,7 +75,7 @@ DEEP = {"box": {"x": ["3 mm", "6 mm"], "Z": ["2 mm", "4 mm"]}}
 def test_each_rule(block, rules, outcome, defects):
     verdict = judged(block, rules)
     assert (verdict.outcome, set(verdict.checks[0].defects)) == (outcome, defects)
-    assert all(f"{min(defects)}" in reason.split("from")[1] for reason in verdict.reasons)
+    assert all(f"{min(defects)}" in reason.split("(defect")[1] for reason in verdict.reasons)
 
 
 def test_a_mask_zone(block, tmp_path):

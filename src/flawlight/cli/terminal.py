@@ -9,7 +9,7 @@ import rich.progress
 from rich.console import Console
 
 from flawlight.progress import Progress
-from flawlight.report.wording import count, reasons
+from flawlight.report.wording import count
 
 _EXIT_CODES = {"error": 2, "reject": 3, "review": 4}  # for several scans, the first of these that applies
 _SHOWN: list[rich.progress.Progress] = []
@@ -97,7 +97,7 @@ def print_summary(summary: dict[str, Any], report: Path) -> None:
     if summary["verdict"]:
         print(
             f"Verdict: {summary['verdict']}",
-            *map(printable, reasons(summary) + summary["notes"]),
+            *map(printable, summary["reasons"] + summary["notes"]),
             sep="\n  ",
         )
     print(f"Report: {printable(report)}")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from flawlight.report import wording
+from flawlight.report import result_words, wording
 from flawlight.report.slices import Slice, defect_slices
 from flawlight.report.wording import Numbers
 
@@ -31,9 +31,9 @@ class Card:
     def of(result: "Inspection", number: int, numbers: Numbers) -> "Card":
         """Return the card for the row with this `number` in a `result`, with figures written by `numbers`."""
         row = result.found.table.row(number - 1, named=True)
-        facts = " ".join(wording.defect_facts(row, numbers))
+        facts = " ".join(result_words.defect_facts(row, numbers))
         slices = [] if result.lacks else defect_slices(result, number, numbers)
-        heading = wording.defect_heading(row, number)
+        heading = result_words.defect_heading(row, number)
         return Card(number, heading, facts, slices, row["called"], bool(row["uncertainty"]))
 
 

@@ -11,7 +11,7 @@ from flawlight.errors import InputError, readable
 from flawlight.io.failures import reading
 from flawlight.io.outputs import OutputFolder, locked, write_file
 from flawlight.io.tables import path_cell, text_cell
-from flawlight.report import wording
+from flawlight.report import result_words, wording
 from flawlight.report.page import TEMPLATES
 
 NAMES = ("index.csv", "index.html")
@@ -31,7 +31,7 @@ def index_folder(path: Path, force: bool) -> OutputFolder:
 def result_row(folder: Path) -> Row:
     """Return the row for the result that a folder holds now."""
     summary = json.loads((folder / "summary.json").read_bytes())
-    row = {"scan": summary["scan"], "reason": " ".join(wording.causes(summary)), "folder": folder.name}
+    row = {"scan": summary["scan"], "reason": " ".join(result_words.causes(summary)), "folder": folder.name}
     return row | {key: summary[key] for key in _FIGURES}
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from flawlight.report import wording
+from flawlight.report import result_words, rule_words, wording
 from flawlight.report.cards import Card, deciding, overrulings
 from flawlight.report.charts import defect_charts, defect_maps
 from flawlight.report.coverage import coverage_maps, gap_rows
@@ -26,7 +26,7 @@ _CHARTED = 5  # defects: a chart of fewer says less than the table
 TEMPLATES = Environment(
     loader=PackageLoader("flawlight.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
 )
-TEMPLATES.globals["words"] = wording
+TEMPLATES.globals.update(words=wording, rule_words=rule_words, result_words=result_words)
 
 
 def inspection_page(result: "Inspection", summary: dict[str, Any]) -> str:
@@ -40,7 +40,7 @@ def inspection_page(result: "Inspection", summary: dict[str, Any]) -> str:
     listed = defects.filter((pl.int_range(pl.len()) < LISTED) | pl.col("id").is_in(named[:LISTED] + pictured))
     gap_maps, gap_colours = coverage_maps(result.coverage, summary["parts"])
     return TEMPLATES.get_template("inspection.html").render(
-        title=wording.title(summary),
+        title=result_words.title(summary),
         summary=summary,
         numbers=numbers,
         description=result.model.recipe.describe(),

@@ -21,7 +21,7 @@ from PIL import Image, ImageOps
 from flawlight.errors import InputError, OutputExistsError
 from flawlight.io.failures import reading
 from flawlight.io.outputs import write_file
-from flawlight.report import wording
+from flawlight.report import result_words, rule_words, wording
 from flawlight.report.cards import Card, deciding, overrulings
 from flawlight.report.charts import defect_maps
 from flawlight.report.coverage import coverage_maps, gap_rows
@@ -132,17 +132,17 @@ def _words(result: "Inspection", summary: dict[str, Any], details: dict[str, str
     numbers = wording.Numbers.of(summary)
     names = [details[name] for name in ("Part", "Serial number") if name in details]
     return {
-        "title": ", serial number ".join(names) if "Part" in details else wording.scan_name(summary),
-        "subject": " · ".join([*names, wording.scan_name(summary)]),
-        "details": [*details.items(), ("Scan", wording.scan_name(summary))],
+        "title": ", serial number ".join(names) if "Part" in details else result_words.scan_name(summary),
+        "subject": " · ".join([*names, result_words.scan_name(summary)]),
+        "details": [*details.items(), ("Scan", result_words.scan_name(summary))],
         "issue": f"Revision {result.revision}, issued {wording.moment(datetime.now(UTC))}",
         "revision": result.revision,
         "verdict": summary["verdict"],
         "signs": wording.SIGNS,
-        "reasons": wording.verdict_sentences(summary),
-        "notes": " ".join([*wording.verdict_notes(summary), result.lacks]),
+        "reasons": result_words.verdict_sentences(summary),
+        "notes": " ".join([*result_words.verdict_notes(summary), result.lacks]),
         "warnings": [] if summary["verdict"] else summary["warnings"],
-        "figures": wording.key_figures(summary),
+        "figures": result_words.key_figures(summary),
         "parts": [
             (
                 str(one["part"]),
@@ -153,12 +153,12 @@ def _words(result: "Inspection", summary: dict[str, Any], details: dict[str, str
             )
             for one in summary["parts"]
         ],
-        "zones": wording.rule_table(summary),
+        "zones": rule_words.rule_table(summary),
         "overrulings": overrulings(result, numbers),
         "gaps": gap_rows(result.coverage, numbers),
-        "facts": [*wording.scan_facts(summary), ("Detector", result.model.recipe.describe())],
-        "checksums": wording.checksums(summary),
-        "signatures": wording.signature_sentences(summary),
+        "facts": [*result_words.scan_facts(summary), ("Detector", result.model.recipe.describe())],
+        "checksums": result_words.checksums(summary),
+        "signatures": result_words.signature_sentences(summary),
     }
 
 
@@ -183,7 +183,7 @@ def _pictures(result: "Inspection", summary: dict[str, Any]) -> dict[str, Any]:
         "more": f"The rules also name {more:,} more, which the result's report.html lists." * (more > 0),
         "shape": shape
         and {
-            "sentences": " ".join(wording.shape_sentences(summary)),
+            "sentences": " ".join(result_words.shape_sentences(summary)),
             "pictures": [*surface_pictures(shape), shape.histogram],
             "ramp": shape.ramp,
             "ends": [numbers.size(sign * shape.end, signed=True) for sign in (-1, 1)],

@@ -10,7 +10,7 @@ import polars as pl
 
 from flawlight.errors import InputError, readable
 from flawlight.io.failures import expecting
-from flawlight.report import wording
+from flawlight.report import result_words
 from flawlight.report.wording import Numbers
 from flawlight.review.recurring import outliers, recurring_places
 from flawlight.volumes.saved.folder import TABLE, read_file, read_summary
@@ -48,7 +48,7 @@ def overview(folder: Path, results: Sequence[Path]) -> dict[str, Any]:
             "index": index,
             "name": readable(results[index].name),
             "verdict": summary.get("verdict"),
-            "reason": "".join(wording.causes(summary)[:1]) if summary.get("verdict") else "",
+            "reason": "".join(result_words.causes(summary)[:1]) if summary.get("verdict") else "",
             "signed": [entry["name"] for entry in summary.get("signatures", ())],
             "figures": own,
         }

@@ -9,7 +9,6 @@ from pydantic import Base64Bytes, BaseModel, BeforeValidator, ConfigDict
 
 from flawlight.errors import InputError
 from flawlight.io.outputs import own_path, write_file
-from flawlight.report import wording
 from flawlight.report.pdf import pdf_bytes
 from flawlight.review.session import Session
 from flawlight.volumes.result import Inspection
@@ -118,7 +117,7 @@ def try_rules(session: Session, trial: Trial) -> dict[str, Any]:
     verdict = session.result.judge(_with_known_files(as_rules(trial.rules), session.result))
     return {
         "verdict": verdict.outcome,
-        "reasons": wording.reasons(session.result.summary | verdict.summary()),
+        "reasons": verdict.reasons,
     }
 
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, NonNegativeInt
 
 from flawlight.arrays.boxes import corner, sides
 from flawlight.errors import InputError
-from flawlight.report import wording
+from flawlight.report import result_words, rule_words, wording
 from flawlight.report.pictures import KINDS
 from flawlight.report.wording import Numbers
 from flawlight.review.tasks import Task, tasks_of
@@ -40,13 +40,17 @@ def review(result: Inspection) -> dict[str, Any]:
     undecided = [task for task in tasks if task.type == "gap" or not decisions[task.number - 1]]
     return {
         "revision": result.revision,
-        "title": wording.title(summary),
+        "title": result_words.title(summary),
         "verdict": result.verdict,
-        "figures": [(name, value) for value, name in wording.key_figures(summary)[:4]],
-        "reasons": wording.verdict_sentences(summary),
+        "figures": [(name, value) for value, name in result_words.key_figures(summary)[:4]],
+        "reasons": result_words.verdict_sentences(summary),
         "notes": list(filter(None, (*summary["notes"], result.lacks))),
         "checks": [
-            {"outcome": one["outcome"], "rule": _rule(one), "measured": _measured(one, summary, numbers)}
+            {
+                "outcome": one["outcome"],
+                "rule": rule_words.scoped_requirement(one),
+                "measured": _measured(one, summary),
+            }
             for one in summary["rules"]
         ],
         "queue": [_task(result, task, numbers) for task in (*undecided[:_QUEUED], *decided[:_QUEUED])],
@@ -61,24 +65,19 @@ def review(result: Inspection) -> dict[str, Any]:
     }
 
 
-def _rule(check: wording.Entry) -> str:
-    scope = wording.scope(check)
-    return wording.requirement(check) if scope == "Whole part" else f"{scope}: {wording.requirement(check)}"
-
-
-def _measured(check: wording.Entry, summary: wording.Entry, numbers: Numbers) -> str:
-    sentences = (wording.finding(check, numbers), wording.bounds(check), *wording.conditions(check))
-    return " ".join(filter(None, (*sentences, wording.difference(check, summary))))
+def _measured(check: wording.Entry, summary: wording.Entry) -> str:
+    sentences = (check["finding"], rule_words.bounds(check), *rule_words.conditions(check))
+    return " ".join(filter(None, (*sentences, rule_words.difference(check, summary))))
 
 
 def _task(result: Inspection, task: Task, numbers: Numbers) -> dict[str, Any]:
     entry: dict[str, Any] = {"type": task.type, "number": task.number}
-    rule = _rule(vars(task.check))
+    rule = rule_words.scoped_requirement(vars(task.check))
     if task.type == "gap":
         title = _gap(result, task.number)["title"]
         return entry | {"title": title, "why": f"It could hide a breach. {rule}", "outcome": "review"}
     row = row_of(result, task.number)
-    entry |= {"title": wording.defect_heading(row, task.number), "size": numbers.size(row["diameter"])}
+    entry |= {"title": result_words.defect_heading(row, task.number), "size": numbers.size(row["diameter"])}
     return entry | {"why": rule, "outcome": task.check.outcome, "decision": row["decision"]}
 
 
@@ -128,7 +127,7 @@ def defect(result: Inspection, number: int, numbers: Numbers) -> dict[str, Any]:
     return {
         "type": "defect",
         "number": number,
-        "title": wording.defect_heading(row, number),
+        "title": result_words.defect_heading(row, number),
         "kind": row["kind"],
         "note": "".join(f"{entry.name}: {entry.reason}" for entry in latest),
         "facts": [*facts, ("Place", numbers.point(row))],

@@ -7,6 +7,7 @@ from resting on that, or on anything else that is filled in here.
 import hashlib
 import io
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -20,6 +21,8 @@ from flawlight.arrays.morphology import eroded
 from flawlight.errors import InputError
 from flawlight.io.volume import UPRIGHT
 from flawlight.learn.posteriors import Samples
+from flawlight.report.rule_words import finding
+from flawlight.report.wording import Numbers
 from flawlight.tiles.regions import Regions, as_runs, join_regions
 from flawlight.tiles.store import HeldStore
 from flawlight.tiles.work import TILE, temporary_work
@@ -37,9 +40,9 @@ from flawlight.volumes.saved.scans import Whereabouts, with_extents
 from flawlight.volumes.scan.extent import Extent
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.basis import Basis
-from flawlight.volumes.verdicts.checks import Check
 from flawlight.volumes.verdicts.coverage import Coverage
 from flawlight.volumes.verdicts.judging import Verdict, part_figures
+from flawlight.volumes.verdicts.outcomes import Check
 from flawlight.volumes.verdicts.reviewed import Reviewed
 
 _SIZES = ("volume", "equivalent_diameter", "diameter", "sqrt_area")
@@ -104,14 +107,21 @@ def issued_verdict(evidence: Evidence) -> Verdict | None:
     facts = evidence.facts
     if not facts.get("verdict"):
         return None
-    checks = [Check(**entry, numbers=entry["defects"]) for entry in facts["rules"]]
+    checks = [_issued_check(entry, Numbers.of(facts)) for entry in facts["rules"]]
     doubts = [
         reason for reason in facts["reasons"] if not reason.startswith(tuple(one.rule for one in checks))
     ]
-    part = part_figures(evidence.coverage, evidence.found.defects)[0]
-    parts = [part | {"verdict": facts["verdict"], "reasons": facts["reasons"]}]
     note = f"This verdict was given by Flawlight {facts['flawlight_version']}, and has not been made again."
-    return Verdict(facts["verdict"], checks, doubts, [note], facts["part"], parts, None)
+    verdict = Verdict(facts["verdict"], checks, doubts, [note], facts["part"], [], None)
+    part = part_figures(evidence.coverage, evidence.found.defects)[0]
+    return replace(verdict, parts=[part | {"verdict": verdict.outcome, "reasons": verdict.reasons}])
+
+
+def _issued_check(entry: dict[str, Any], numbers: Numbers) -> Check:
+    """Return a stored check. Its reason was kept only as text, so that is quoted after its figure."""
+    check = Check(**{key: value for key, value in entry.items() if key != "reason"}, numbers=entry["defects"])
+    quoted = f" The reason that was recorded is “{entry['reason']}”." if entry["reason"] else ""
+    return replace(check, finding=finding(check, numbers) + quoted)
 
 
 class _Everywhere:

@@ -1,76 +1,23 @@
 """One zone's rules, each held against the three readings of the defects and against the gaps."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
 from flawlight.arrays.boxes import corner
 from flawlight.io import Volume
-from flawlight.report.wording import Numbers
 from flawlight.volumes.scan.gaps import Gap
-from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.coverage import BEYOND_THE_PART, Coverage
+from flawlight.volumes.verdicts.outcomes import HIDDEN, Breach, Check, Outcome, named
 from flawlight.volumes.verdicts.readings import HARSH, LENIENT, MEASURED, SIZES, read
 from flawlight.volumes.verdicts.reviewed import Reviewed
 from flawlight.volumes.verdicts.rules import Length, Limits, Rules
 from flawlight.volumes.verdicts.tallies import tally
 from flawlight.volumes.verdicts.zones import Placed, in_units
 
-Outcome = Literal["accept", "review", "reject"]
-
-HIDDEN = "a defect that breaks it could lie where the part was not inspected"
-
-NAMED = 5
-"""The defects that a reason names."""
-
 _TOGETHER = math.log(2)  # the sum of weak candidates' probabilities from which one is likelier real than not
 _CROWD = 2.0  # in a crowd, pores up to this many times the smallest visible diameter go uncalled
-
-
-@dataclass(frozen=True)
-class Check:
-    """The outcome of one rule in one zone."""
-
-    zone: str
-    rule: str
-    limit: str
-    outcome: Outcome
-    value: float | None
-    low: float | None
-    high: float | None
-    unit: str
-    defects: list[int]
-    """The ids of the worst that break the rule, or may."""
-    reason: str
-    part: int | None = None
-    """Which part it was checked for, in a scan of several."""
-    settings: dict[str, Any] = field(default_factory=dict)
-    """The other keys that shape the rule, as they were given."""
-    numbers: list[int] = field(default_factory=list, repr=False)
-    """The numbers of all that break the rule or may, worst first. Uncalled candidates are among them."""
-    gaps: list[int] = field(default_factory=list, repr=False)
-    """The numbers of the gaps that could hide a breach."""
-
-    @property
-    def count(self) -> int:
-        """How many break the rule, or may."""
-        return len(self.numbers)
-
-    def summary(self) -> dict[str, Any]:
-        """Return its entry under `rules` in `summary.json`."""
-        shown = {name: value for name, value in vars(self).items() if name not in ("numbers", "gaps")}
-        return shown | {"count": self.count}
-
-
-def named(blamed: pl.DataFrame | None) -> dict[str, Any]:
-    """Return a check's `defects` and `numbers`, from the rows that are to blame."""
-    if blamed is None:
-        return {"defects": []}
-    ids, numbers = (blamed[name].explode().drop_nulls() for name in ("ids", "numbers"))
-    return {"defects": ids.head(NAMED).to_list(), "numbers": numbers.to_list()}
 
 
 class ZoneJudge:
@@ -109,21 +56,24 @@ class ZoneJudge:
             value is not None and (value < limit if rule.startswith("min") else value > limit)
             for value in values
         ]
-        gaps, worst = self._hiding(rule, limit, values[-1]), None
+        gaps, doubt = self._hiding(rule, limit, values[-1]), self.zone.doubt
+        worst = breach = None
         if any(breaks):
-            is_sure = breaks[0] and not (self.zone.doubt or self.coverage.of("scaled slices"))
+            is_sure = breaks[0] and not (doubt or self.coverage.of("scaled slices"))
             outcome: Outcome = "reject" if is_sure else "review"
             worst = culprits[breaks.index(True)]
-            reason = reason_for(breaks, values, unit, self._place(rule), worst, self.scan)
+            place = self._worst_window() if rule == "max_local_porosity" else None
+            breach = Breach.of(breaks, values, worst, place)
         else:
-            reason = self.zone.doubt or self._blind(rule, limit) or (HIDDEN if gaps else "")
-            outcome = "review" if reason else "accept"
+            doubt = doubt or self._blind(rule, limit) or (HIDDEN if gaps else "")
+            outcome = "review" if doubt else "accept"
         known = [value for value in values if value is not None]
         low, high = min(known, default=None), max(known, default=None)
         return Check(
             *(self.zone.name, rule, text, outcome, values[1], low, high, unit),
             **named(worst),
-            reason=reason,
+            breach=breach,
+            doubt=doubt,
             part=self.zone.part,
             gaps=self.coverage.numbers(gaps),
         )
@@ -162,9 +112,6 @@ class ZoneJudge:
 
     def _worst_window(self) -> np.ndarray:
         return self.scan.volume.placement.position(self.tally.worst)
-
-    def _place(self, rule: str) -> str:
-        return f" around {place_of(self._worst_window(), self.scan)}" if rule == "max_local_porosity" else ""
 
     def _room(self, rule: str) -> float:
         """Return the voxels that a porosity is the share of."""
@@ -223,43 +170,3 @@ def limit_of(rule: str, limits: Limits, volume: Volume) -> tuple[float, str, str
     if rule == "max_count":
         return given, str(given), ""
     return in_units(given, volume, rule), given.text, "mm" if volume.spacing else "voxel"
-
-
-def place_of(position: Any, scan: Scan) -> str:
-    """Return a (z, y, x) position in words, to the voxel."""
-    z, y, x = map(Numbers(scan.volume.units, scan.spacing.min()).place, position)
-    return f"x {x}, y {y}, z {z}"
-
-
-def reason_for(
-    breaks: list[bool], values: tuple, unit: str, place: str, worst: pl.DataFrame, scan: Scan
-) -> str:
-    """Return why a rule is not met, from its figure in each reading and the defects that are to blame.
-
-    Args:
-        breaks: Whether the lenient, the measured and the harsh reading each break the rule.
-        values: The rule's figure in each.
-        unit: The figure's unit.
-        place: Words that say where it was found, if any.
-        worst: The rows that are to blame, worst first.
-        scan: The scan, for writing places.
-    """
-    names = []
-    for row in worst.head(NAMED).iter_rows(named=True):
-        ids = "+".join(str(one) for one in row["ids"][:NAMED] if one is not None)
-        names.append(
-            f"defect {ids}"
-            if ids
-            else f"an uncalled candidate at {place_of([row[axis] for axis in 'zyx'], scan)}"
-        )
-    blamed = ", ".join(names) + (f" and {len(worst) - NAMED:,} more" if len(worst) > NAMED else "")
-    blamed = f", from {blamed}" if blamed else ""
-    lenient, measured, harsh = (
-        "nothing" if value is None else f"{value:.3g} {unit}".strip() for value in values
-    )
-    if breaks[0]:
-        return f"{measured}{place}{blamed}"
-    if breaks[1]:
-        least = "may not be real" if values[0] is None else f"may come to only {lenient}"
-        return f"{measured}{place}{blamed}; but that is uncertain, and {least}"
-    return f"{measured} was measured, but {harsh}{place} is possible{blamed}"

@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 
 from flawlight.arrays.boxes import corner, sides
+from flawlight.report.rule_words import finding, scoped_requirement
+from flawlight.report.wording import Numbers
 from flawlight.volumes.measures.defects import MeasuredCandidates
 from flawlight.volumes.measures.kinds import IS_VOID
 from flawlight.volumes.nominal.comparison import Comparison
@@ -14,8 +16,9 @@ from flawlight.volumes.nominal.design import Design
 from flawlight.volumes.scan.bodies import part_numbers
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.basis import Basis
-from flawlight.volumes.verdicts.checks import HIDDEN, Check, Outcome, ZoneJudge, limit_of
+from flawlight.volumes.verdicts.checks import ZoneJudge, limit_of
 from flawlight.volumes.verdicts.coverage import Coverage
+from flawlight.volumes.verdicts.outcomes import HIDDEN, Check, Outcome
 from flawlight.volumes.verdicts.readings import MEASURED
 from flawlight.volumes.verdicts.reviewed import IS_VOUCHED_FOR, Reviewed
 from flawlight.volumes.verdicts.rules import SHAPE_RULES, Rules
@@ -46,7 +49,7 @@ class Verdict:
 
     @property
     def reasons(self) -> list[str]:
-        """A sentence for each thing that keeps the verdict from accept, the certain ones first."""
+        """Each thing that keeps the verdict from accept, in plain sentences, the certain ones first."""
         return _reasons(self.checks, self.doubts)
 
     def summary(self) -> dict[str, Any]:
@@ -90,6 +93,8 @@ def judge(
         whole = replace(Placed.of(WHOLE_PART, rules, scan.volume, placed.memory), part=number)
         own_zones = [one[index] for one in zones if comparison]
         checks.append(ShapeJudge(found, coverage, comparison, whole).as_designed(own_zones))
+    formats = Numbers.for_voxels(scan.volume.spacing)
+    checks = [replace(check, finding=finding(check, formats)) for check in checks]
     parts, uncovered = part_figures(coverage, found.defects), []
     for number, part in zip(numbers, parts, strict=True):
         own = [check for check in checks if check.part == number]
@@ -112,13 +117,14 @@ def judge(
 def _check(rule: str, defects: ZoneJudge, shape: ShapeJudge, rules: Rules, basis: Basis) -> Check:
     """Check one rule in one zone, as far as what was measured allows."""
     zone, volume = defects.zone, defects.scan.volume
-    if reason := basis.cannot_check(rule, zone, rules, volume.placement):
+    if doubt := basis.cannot_check(rule, zone, rules, volume.placement):
         _, limit, unit = limit_of(rule, zone.limits, volume)
-        check = Check(zone.name, rule, limit, "review", None, None, None, unit, [], reason, zone.part)
+        check = Check(zone.name, rule, limit, "review", None, None, None, unit, [], zone.part)
+        check = replace(check, doubt=doubt, is_measured=False)
     else:
         check = (shape if rule in SHAPE_RULES else defects).check(rule)
         if basis.lacks and not check.numbers:
-            check = replace(check, outcome="review", reason=basis.lacks)
+            check = replace(check, outcome="review", breach=None, doubt=basis.lacks)
     return replace(check, settings=rules.settings(zone.limits, rule))
 
 
@@ -162,13 +168,8 @@ def _reasons(checks: list[Check], doubts: list[str]) -> list[str]:
     """Return the certain failures, then the gaps, and then the rules that are only in doubt."""
     failed: dict[str, list[str]] = {"reject": [], "review": []}
     for check in checks:
-        if check.outcome != "accept" and check.reason != HIDDEN:
-            where = (
-                f"part {check.part}, {check.zone}".removesuffix(f", {WHOLE_PART}")
-                if check.part
-                else check.zone
-            )
-            failed[check.outcome].append(f"{check.rule} = {check.limit} in {where}: {check.reason}")
+        if check.outcome != "accept" and check.doubt != HIDDEN:
+            failed[check.outcome].append(f"{scoped_requirement(vars(check))} {check.finding}")
     return [*failed["reject"], *doubts, *failed["review"]]
 
 

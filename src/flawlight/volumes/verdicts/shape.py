@@ -10,8 +10,9 @@ from flawlight.volumes.measures.defects import POSSIBLE
 from flawlight.volumes.measures.findings import SURFACE_DOUBT
 from flawlight.volumes.nominal.comparison import Comparison
 from flawlight.volumes.scan.gaps import Gap
-from flawlight.volumes.verdicts.checks import HIDDEN, Check, Outcome, limit_of, named, place_of, reason_for
+from flawlight.volumes.verdicts.checks import limit_of
 from flawlight.volumes.verdicts.coverage import Coverage
+from flawlight.volumes.verdicts.outcomes import HIDDEN, Breach, Check, Outcome, named
 from flawlight.volumes.verdicts.readings import HARSH, LENIENT, MEASURED, SURE
 from flawlight.volumes.verdicts.reviewed import IS_VOUCHED_FOR, Reviewed
 from flawlight.volumes.verdicts.zones import Placed
@@ -44,10 +45,9 @@ class ShapeJudge:
         limit, text, _ = limit_of(rule, self.zone.limits, self.scan.volume)
         sign = -1 if rule == "min_wall" else 1
         if not self.comparison:
-            reason = (
-                HIDDEN if self.coverage.of("another shape") else "it needs --cad, or a model of references"
-            )
-            return self._check(rule, text, "review", (None,) * 3, reason, self.gaps)
+            is_other = self.coverage.of("another shape")
+            doubt = HIDDEN if is_other else "it needs --cad, or a model of references"
+            return self._check(rule, text, "review", (None,) * 3, doubt, self.gaps)
         figures = [self._figure(rule, limit, way) for way in (LENIENT, MEASURED, HARSH)]
         values = tuple(value for value, _, _ in figures)
         breaks = [value is not None and sign * value > sign * limit for value in values]
@@ -55,10 +55,11 @@ class ShapeJudge:
         if any(breaks):
             _, place, blamed = figures[breaks.index(True)]
             is_sure = breaks[0] and not (self.zone.doubt or self.coverage.of(*_SOFTENING))
-            reason = reason_for(breaks, values, self.unit, place, blamed, self.scan)
-            return self._check(rule, text, "reject" if is_sure else "review", values, reason, gaps, blamed)
-        reason = self.zone.doubt or self._blind(rule, values[1]) or (HIDDEN if gaps else "")
-        return self._check(rule, text, "review" if reason else "accept", values, reason, gaps)
+            outcome: Outcome = "reject" if is_sure else "review"
+            breach = Breach.of(breaks, values, blamed, place)
+            return self._check(rule, text, outcome, values, self.zone.doubt, gaps, blamed, breach)
+        doubt = self.zone.doubt or self._blind(rule, values[1]) or (HIDDEN if gaps else "")
+        return self._check(rule, text, "review" if doubt else "accept", values, doubt, gaps)
 
     def as_designed(self, zones: list[Placed]) -> Check:
         """Ask for review of each finding that no `max_deviation` in the `zones` covers.
@@ -81,8 +82,8 @@ class ShapeJudge:
         blamed, outcome = (
             (confirmed, "reject") if len(confirmed) else (readings[breaks.index(True)], "review")
         )
-        reason = reason_for(breaks, values, self.unit, f" of {blamed['kind'][0]}", blamed, self.scan)
-        return self._check(AS_DESIGNED, text, outcome, values, reason, self.gaps, blamed)
+        breach = Breach.of(breaks, values, blamed, kind=blamed["kind"][0])
+        return self._check(AS_DESIGNED, text, outcome, values, "", self.gaps, blamed, breach)
 
     def _check(
         self,
@@ -90,16 +91,19 @@ class ShapeJudge:
         limit: str,
         outcome: Outcome,
         values: tuple,
-        reason: str,
+        doubt: str,
         gaps: list[Gap],
         blamed: pl.DataFrame | None = None,
+        breach: Breach | None = None,
     ) -> Check:
         known = [value for value in values if value is not None]
         ends = min(known, default=None), max(known, default=None)
         return Check(
             *(self.zone.name, rule, limit, outcome, values[1], *ends, self.unit),
             **named(blamed),
-            reason=reason,
+            breach=breach,
+            doubt=doubt,
+            is_measured=values[1] is not None or breach is not None or rule == AS_DESIGNED,
             part=self.zone.part,
             gaps=self.coverage.numbers(gaps),
         )
@@ -132,7 +136,9 @@ class ShapeJudge:
             .sort(pl.col("deviation").abs(), descending=True)
         )
 
-    def _figure(self, rule: str, limit: float, way: int) -> tuple[float | None, str, pl.DataFrame]:
+    def _figure(
+        self, rule: str, limit: float, way: int
+    ) -> tuple[float | None, np.ndarray | None, pl.DataFrame]:
         """Return a rule's figure in one reading, its place if no finding is to blame, and those that are."""
         assert self.comparison
         skin, doubt = self.comparison.skin, way * SURFACE_DOUBT * self.voxel
@@ -149,10 +155,10 @@ class ShapeJudge:
         ranks = np.r_[np.where(inside, sign * values, -np.inf), sign * own["value"].to_numpy()]
         blamed = own.filter(sign * pl.col("value") > sign * limit)
         if not np.isfinite(ranks).any():
-            return None, "", blamed
-        place = ""
+            return None, None, blamed
+        place = None
         if not len(blamed) and ranks.argmax() < len(values):
-            place = f" around {place_of(skin.mesh.vertices[ranks.argmax()], self.scan)}"
+            place = skin.mesh.vertices[ranks.argmax()]
         return max(sign * float(ranks.max()), 0), place, blamed
 
     def _blind(self, rule: str, value: float | None) -> str:

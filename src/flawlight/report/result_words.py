@@ -1,0 +1,152 @@
+"""A result in words, for the report, the PDF and the workbench. It is all made from the result's summary."""
+
+from datetime import datetime
+from pathlib import PurePath
+
+from flawlight.report.rule_words import OF_SHAPE
+from flawlight.report.wording import Entry, Numbers, chance, count, figure, moment, percent, share
+
+
+def scan_name(summary: Entry) -> str:
+    """Return the scan's file name. A folder keeps its parent, since it is often just called "slices"."""
+    path = PurePath(summary["scan"])
+    return "/".join(path.parts[-1 if path.suffix else -2 :])
+
+
+def title(summary: Entry) -> str:
+    """Return the part's name in the rules, if it has one, and the scan's."""
+    return ": ".join(filter(None, (summary["part"], scan_name(summary))))
+
+
+def causes(summary: Entry) -> list[str]:
+    """Return just the reasons that decide a verdict. What is merely in doubt does not reject a part."""
+    failures = sum(check["outcome"] == "reject" for check in summary["rules"])
+    return summary["reasons"][: failures or None]
+
+
+def verdict_sentences(summary: Entry) -> list[str]:
+    """Return what stands under the verdict."""
+    if not summary["verdict"]:
+        return ["No rules were given, so there is no verdict."]
+    return summary["reasons"] or ["Every rule is met, even at the far end of each interval."]
+
+
+def verdict_notes(summary: Entry) -> list[str]:
+    """Return what a verdict rests on, and what it does not cover."""
+    notes = list(summary["notes"])
+    if _has_coverage(summary):
+        notes.insert(0, f"{share(summary['coverage']['inspected_share'])} of the material was inspected.")
+    if decisions := summary["decisions"]:
+        notes.append(
+            f"This result follows {count(len(decisions), 'decision')} by an inspector, listed below."
+        )
+    if not summary["spacing"]:
+        notes.append("The voxel size is unknown, so every length is in voxels.")
+    return notes
+
+
+def signature_sentences(summary: Entry) -> list[str]:
+    """Return who has signed the result as it stands, when, and with what remark."""
+    return [
+        f"Signed by {one['name']} on {moment(datetime.fromisoformat(one['time']))}"
+        + (f": {one['reason']}" if one["reason"] else ".")
+        for one in summary["signatures"]
+    ]
+
+
+def key_figures(summary: Entry) -> list[tuple[str, str]]:
+    """Return the few figures that describe a whole scan, each with its name."""
+    numbers, (low, high) = Numbers.of(summary), summary["porosity_interval"]
+    figures = [(f"{summary['defects']:,}", "defect found" if summary["defects"] == 1 else "defects found")]
+    if summary["defects"]:
+        figures.append((numbers.size(summary["largest_diameter"]), "largest diameter"))
+    interval = f" ({figure(low)} to {figure(high)})" if high else ""
+    figures.append((percent(summary["porosity_percent"]), f"porosity{interval}"))
+    if _has_coverage(summary):
+        figures.append((share(summary["coverage"]["inspected_share"]), "of the material inspected"))
+        figures.append(
+            (numbers.size(summary["smallest_visible_diameter"]), "about the smallest visible void")
+        )
+    return figures
+
+
+def _has_coverage(summary: Entry) -> bool:
+    """Return whether a result is new enough to say what was not inspected."""
+    return summary["format_version"] >= 3
+
+
+def defect_heading(row: Entry, number: int) -> str:
+    """Return the number and the kind of a row of `found.table`, and its standing if it is no plain call."""
+    standing = row["decision"] or ("" if row["called"] else "a faint candidate that was not called")
+    return f"{number}. {row['kind'].capitalize()}" + (f", {standing}" if standing else "")
+
+
+def defect_facts(row: Entry, numbers: Numbers) -> list[str]:
+    """Return a few sentences about a row of `found.table`."""
+    low, high = (numbers.length(row[f"diameter_{end}"]) for end in ("low", "high"))
+    interval = "" if low == high else f" ({low} to {high})"
+    nominal = "" if row["cad_x"] is None else f" ({numbers.point(row, 'cad_')} on the nominal shape)"
+    facts = [f"It is {numbers.size(row['diameter'])} across{interval}, at {numbers.point(row)}{nominal}."]
+    if row["deviation"] is not None:
+        facts.append(f"It deviates by {numbers.size(row['deviation'], signed=True)}.")
+    if not row["decision"]:
+        facts.append(f"Its probability is {chance(row['probability'])}.")
+    return facts
+
+
+def shape_sentences(summary: Entry) -> list[str]:
+    """Return what the part's shape was compared with, and how it differs."""
+    numbers, nominal, surface = Numbers.of(summary), summary["nominal"], summary["surface"]
+    source = f"the drawing {nominal['name']}"
+    if nominal["source"] != "drawing":
+        source = "the mean shape of the reference scans"
+    least, greatest = (
+        numbers.size(surface[f"{end}_deviation"], signed=True) for end in ("least", "greatest")
+    )
+    sentences = [
+        f"The part was compared with {source}.",
+        f"Its surface deviates by {least} to {greatest}, with a root mean square of "
+        f"{numbers.size(surface['rms_deviation'])}. Above 0 there is too much material.",
+    ]
+    if {*OF_SHAPE, "trapped powder"} & set(summary["kinds"]):
+        sentences.append(
+            "A defect's own deviation can be greater, since it is also measured from where the surface "
+            "should have been."
+        )
+    return sentences
+
+
+def scan_facts(summary: Entry) -> list[tuple[str, str]]:
+    """Return what was scanned and what it was held against, each fact with its name."""
+    voxels = " × ".join(map(str, summary["shape"])) + (", a box within the scan" if summary["roi"] else "")
+    spacing = " × ".join(f"{step:g}" for step in summary["spacing"] or ())
+    return [
+        ("Scan", summary["scan"]),
+        ("Voxels (z, y, x)", voxels),
+        ("Voxel size", f"{spacing} mm" if spacing else "unknown"),
+        *(_coverage_facts(summary) if _has_coverage(summary) else ()),
+        ("Learnt from", ", ".join(summary["model"]["references"]) or "this scan"),
+        ("Flawlight", summary["flawlight_version"]),
+    ]
+
+
+def _coverage_facts(summary: Entry) -> list[tuple[str, str]]:
+    surface = "in view" if summary["air_in_view"] else "none in view: the whole scan counts as the part"
+    surface = "from the mask that was given" if summary["masked"] else surface
+    if summary["leaves_scan"]:
+        surface += ". The part goes on beyond the scan, and only what the scan shows is judged."
+    inspected, rest = (
+        f"{figure(summary[f'{name}_volume'])} {Numbers.of(summary).cubic}"
+        for name in ("inspected", "uninspected")
+    )
+    return [("Surface", surface), ("Inspected", f"{inspected}, which leaves {rest}")]
+
+
+def checksums(summary: Entry) -> list[tuple[str, str]]:
+    """Return the SHA-256 of each input that has one, with its name."""
+    sums = {
+        "Scan's voxels": summary["scan_sha256"],
+        "Model": summary["model"].get("sha256"),
+        "Nominal shape": (summary["nominal"] or {}).get("sha256"),
+    }
+    return [(name, value) for name, value in sums.items() if value]
