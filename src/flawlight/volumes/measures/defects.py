@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from flawlight.stats.calling import FAINTEST
 from flawlight.tiles.regions import Painter
-from flawlight.volumes.calls.calibration import FAINTEST
 from flawlight.volumes.calls.candidates import Candidates
 from flawlight.volumes.measures.depths import surface_distances
 from flawlight.volumes.measures.findings import on_the_nominal
@@ -17,6 +17,7 @@ from flawlight.volumes.measures.optics import find_optics
 from flawlight.volumes.measures.sizing import Z90, Optics
 from flawlight.volumes.measures.table import tabulate
 from flawlight.volumes.nominal.comparison import Comparison
+from flawlight.volumes.scan.blur import edge_blur
 from flawlight.volumes.scan.scan import Scan
 
 COLUMNS = (
@@ -125,7 +126,8 @@ def measure(
         calls.regions.labels.store.folder.name, load_axis, build_axis
     )
     witnesses = wanted.filter("called", pl.col("shape_kind").is_null())["row"].to_numpy()
-    optics = find_optics(work, scan, calls.regions, witnesses)
+    edge = comparison.edge_blur if comparison and not scan.source else edge_blur(scan)
+    optics = find_optics(work, scan, calls.regions, witnesses, edge)
     table, boundaries = tabulate(work, scan, calls.regions, wanted, optics, load_axis, build_axis)
     order = np.lexsort((-table["volume"].to_numpy().astype(np.float32), ~table["called"].to_numpy()))
     table, boundaries = table[order], boundaries.chosen(order)

@@ -8,12 +8,11 @@ import polars as pl
 
 from flawlight.arrays.boxes import Box, corner
 from flawlight.arrays.morphology import dilated, eroded
+from flawlight.stats.calling import CALL, FAINTEST
 from flawlight.tiles.regions import Painter, Regions, side_by_side
 from flawlight.tiles.visiting import Visit, visit, visit_with_points
-from flawlight.volumes.calls.calibration import CALL, FAINTEST
 from flawlight.volumes.calls.candidates import Candidates
 from flawlight.volumes.calls.maps import Probabilities
-from flawlight.volumes.nominal.alignment import as_placement
 from flawlight.volumes.nominal.comparison import Comparison
 from flawlight.volumes.nominal.findings import MISSING
 from flawlight.volumes.nominal.scatter import facing_of
@@ -88,9 +87,7 @@ def on_the_nominal(table: pl.DataFrame, scan: Scan, comparison: Comparison | Non
     places, doubt = np.full((len(table), 3), np.nan), SURFACE_DOUBT * scan.spacing.max()
     for number, alignment in enumerate(comparison.design.alignments if comparison else (), 1):
         is_own = table["part"].eq_missing(number).to_numpy()
-        places[is_own] = as_placement(alignment.matrix).position(
-            table.select("z", "y", "x").to_numpy()[is_own]
-        )
+        places[is_own] = alignment.motion.position(table.select("z", "y", "x").to_numpy()[is_own])
     return table.with_columns(
         *(
             pl.Series(f"cad_{name}", along, nan_to_null=True)

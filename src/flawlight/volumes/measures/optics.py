@@ -7,7 +7,7 @@ from flawlight.tiles.visiting import Visit, visit
 from flawlight.tiles.work import Work
 from flawlight.volumes.measures.occupancy import MARGIN, Signal, lowest
 from flawlight.volumes.measures.sizing import Optics
-from flawlight.volumes.scan.blur import USUAL_BLUR, edge_blur
+from flawlight.volumes.scan.blur import USUAL_BLUR
 from flawlight.volumes.scan.scan import Scan
 
 _BLURS = np.array([0.05, 0.4, 0.55, 0.7, 0.85, 1.0, 1.2, 1.5, 1.9, 2.4])
@@ -23,7 +23,7 @@ def signal_of(defect: Visit) -> Signal:
     return Signal.of(around.residual() - around.rings(), mask, (defect.labels > 0) & ~mask, around.part)
 
 
-def find_optics(work: Work, scan: Scan, regions: Regions, rows: np.ndarray) -> Optics:
+def find_optics(work: Work, scan: Scan, regions: Regions, rows: np.ndarray, edge: float | None) -> Optics:
     """Measure the scan's blur and a void's contrast, on the surface and on the most compact defects.
 
     Args:
@@ -31,6 +31,7 @@ def find_optics(work: Work, scan: Scan, regions: Regions, rows: np.ndarray) -> O
         scan: The scan.
         regions: The candidates' outlines.
         rows: Those of them that may be used.
+        edge: The blur that the scan's surface shows, as `edge_blur` gives it.
     """
     sides, sizes = regions.high[rows] - regions.low[rows], regions.sizes[rows]
     longest = sides.max(axis=1, initial=0)
@@ -42,7 +43,6 @@ def find_optics(work: Work, scan: Scan, regions: Regions, rows: np.ndarray) -> O
     fits = visit(work, "witnesses", regions, chosen, MARGIN, scan, _fits, 3 * len(_BLURS))
     fits = fits.reshape(-1, len(_BLURS), 3)
 
-    edge = edge_blur(scan)
     blur = edge or (_best_blur(fits[:3]) if len(fits) else USUAL_BLUR)
     _, peaks, _ = _at_blur(fits, blur)
     if len(wide := fits[(peaks > 0.93) & (fits[:, :, 2].min(axis=1) < 0.3)]):

@@ -55,6 +55,15 @@ class Alignment:
         turn = self.fitted[:3, :3]
         return pose_of(turn * self.scale, self.middle, turn @ self.middle + self.fitted[:3, 3])
 
+    def on_nominal(self, grid: Placement) -> Placement:
+        """Return the map from a scan's voxels to the nominal shape's places, given the one to the table's."""
+        return grid.seen_from(self.motion.inverse)
+
+    @property
+    def motion(self) -> Placement:
+        """The `matrix` as a map, whose `position` takes the table's places to the shape's."""
+        return as_placement(self.matrix)
+
     @property
     def matches(self) -> bool:
         """Whether the part has enough of the surface to be this shape, and is not its mirror image."""

@@ -41,13 +41,16 @@ class Comparison:
     gaps: tuple[Gap, ...]
     blur: float
     """The scan's, in voxels, as its surface was found."""
+    edge_blur: float | None
+    """That of the uncropped scan's surface before any smoothing, if the surface shows one."""
 
 
 def compare(scan: Scan, design: Design) -> Comparison:
     """Measure the surface's deviation and wall thickness, and find the missing and extra material."""
     entire, voxel = scan.uncropped, float(scan.spacing.max())
     scan = replace(scan, work=scan.work.under("shape").titled("Comparing with the nominal shape"))
-    blur = float(np.hypot(edge_blur(entire) or USUAL_BLUR, smoothing_for(entire)))
+    edge = edge_blur(entire)
+    blur = float(np.hypot(edge or USUAL_BLUR, smoothing_for(entire)))
     reach = max(abs(one.offset) + _REACH * one.scatter for one in design.alignments) / voxel
     voids = find_regions(entire.work, "open-voids", partial(_voids, entire), entire.shape)
     deviations = Deviations(
@@ -65,17 +68,21 @@ def compare(scan: Scan, design: Design) -> Comparison:
         spread=scan.work.shared("spread", partial(_in_table, design, design.nominal.spread)),
     )
     store = scan.work.by_tile("deviations", deviations, scan.shape, TILE)
-    filled = [index for index in range(len(store)) if store[index]]
-    sample = np.concatenate([np.zeros((0, 2)), *(store[index]["sample"] for index in filled)])
-    scatter = Scatter.of(sample[:, 0], sample[:, 1].astype(int), design.cells, voxel)
-    is_mirrored = np.linalg.det(entire.volume.placement.steps) < 0
-    skin = Skin.of((store[index] for index in filled), design, voxel, is_mirrored)
+    scatter, skin, names = _joined(store, design, entire)
     missing, extra = (
         find_findings(scan, design, store, scatter, skin, deviations.shape, sign) for sign in (-1, 1)
     )
-    return Comparison(
-        design, deviations.shape, skin, scatter, missing, extra, _gaps(scan, design, store), blur
-    )
+    gaps = _gaps(scan, design, store, names)
+    return Comparison(design, deviations.shape, skin, scatter, missing, extra, gaps, blur, edge)
+
+
+def _joined(store: Store, design: Design, entire: Scan) -> tuple[Scatter, Skin, set[str]]:
+    """Read each tile once, and return the surface's scatter, the surface, and the names of what they hold."""
+    tiles = [found for index in range(len(store)) if (found := store[index])]
+    sample = np.concatenate([np.zeros((0, 2)), *(tile["sample"] for tile in tiles)])
+    voxel, is_mirrored = float(entire.spacing.max()), np.linalg.det(entire.volume.placement.steps) < 0
+    scatter = Scatter.of(sample[:, 0], sample[:, 1].astype(int), design.cells, voxel)
+    return scatter, Skin.of(tiles, design, voxel, is_mirrored), set().union(*tiles)
 
 
 def _voids(scan: Scan, box: Box) -> Marked:
@@ -101,11 +108,11 @@ def _limits(design: Design, scan: Scan) -> np.ndarray:
     return planes / np.linalg.norm(slopes, axis=1, keepdims=True)
 
 
-def _gaps(scan: Scan, design: Design, store: Store) -> tuple[Gap, ...]:
-    """Return the places whose shape could not be judged."""
+def _gaps(scan: Scan, design: Design, store: Store, names: set[str]) -> tuple[Gap, ...]:
+    """Return the places whose shape could not be judged. `names` are those of the masks in the `store`."""
     gaps = []
     for reason, name in (("fine feature", "fine"), ("beyond the references", "beyond")):
-        if any(name in store[index] for index in range(len(store))):
+        if name in names:
             work = replace(scan.work, tile=TILE)
             regions = find_regions(work, name, partial(stored_mask, store, name), scan.shape)
             for gap in gaps_of(reason, regions, regions.sizes >= _LEAST_FEATURE):

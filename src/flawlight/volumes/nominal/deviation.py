@@ -1,6 +1,7 @@
 """Measure, tile by tile, how far the real surface lies from the one that the nominal shape would show."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.spatial import KDTree
 from flawlight.arrays.boxes import Box, corner, grown
 from flawlight.arrays.filters import smoothed
 from flawlight.arrays.morphology import dilated, eroded
-from flawlight.arrays.surfaces import surface_net
+from flawlight.arrays.surfaces import Net, surface_net
 from flawlight.io.placement import Placement
 from flawlight.tiles.regions import Painter
 from flawlight.tiles.store import Arrays
@@ -56,6 +57,50 @@ class _Surface:
 
 
 @dataclass(frozen=True)
+class _Fields:
+    """The real and the nominal material in a tile and its margin."""
+
+    shares: np.ndarray
+    """The share of each voxel that the scan shows to be material."""
+    real: np.ndarray
+    """Positive inside the real surface."""
+    nominal: np.ndarray
+    """The share of each voxel that lies in the nominal shape."""
+    blurred: np.ndarray
+    """Those shares as this scan would show them."""
+    expected: np.ndarray
+    """Positive inside the surface that the nominal shape would show."""
+    known: np.ndarray
+    """Where both the scan and the shape are known."""
+    beyond: np.ndarray
+    """What lies well beyond the known shape."""
+
+    @cached_property
+    def differs(self) -> np.ndarray:
+        """The voxels that lie between the two surfaces."""
+        return ((self.real > 0) != (self.expected > 0)) & self.known
+
+    @cached_property
+    def gross(self) -> np.ndarray:
+        """Those that lie so deep in a mismatch that they need no distance."""
+        return dilated(eroded(self.differs, _GROSS), _GROSS // 2)
+
+    def masks(self) -> dict[str, np.ndarray]:
+        """Return by name what is plainly or faintly missing or extra, and what cannot be judged."""
+        is_solid, is_meant = self.real > 0, self.expected > 0
+        material, air = is_meant & self.known, ~is_meant & self.known
+        hidden = np.where(self.nominal > 0.5, ~dilated(is_meant, _FADING), ~dilated(~is_meant, _FADING))
+        return {
+            "missing": self.gross & is_meant,
+            "extra": self.gross & is_solid | _powder(self.shares, air),
+            "fine": hidden & self.known,
+            "beyond": self.beyond & is_solid,
+            "faintly missing": _faint(self.shares, self.blurred, material, is_solid),
+            "faintly extra": _faint(1 - self.shares, 1 - self.blurred, air, ~is_solid),
+        }
+
+
+@dataclass(frozen=True)
 class Deviations:
     """Compares one tile of an inspected box with the nominal shape."""
 
@@ -86,37 +131,40 @@ class Deviations:
         nominal, view = self.shape[outer], self.scan[outer]
         if nominal.min() == view.part.min() == nominal.max() == view.part.max():
             return {}
+        fields = self._fields(nominal, view)
+        grid, voxel = self.grid.shifted(corner(outer)), float(self.grid.spacing.max())
+        net, reach = surface_net(fields.real), self.reach * float(self.grid.spacing.min())
+        actual, meant = (
+            _Surface(Points.of(one, grid), voxel, reach) for one in (net, surface_net(fields.expected))
+        )
+        chosen = owned(net, inner) & fields.known[tuple(net.cells.T)]
+        found = self._real_surface(view, net, chosen, actual, meant)
+        found |= {
+            name: np.packbits(mask[inner]) for name, mask in fields.masks().items() if mask[inner].any()
+        }
+        voxels = np.argwhere((fields.differs & ~fields.gross)[inner])
+        signs = np.where(fields.real[inner][tuple(voxels.T)] > 0, 1, -1)
+        return found | self._strays(voxels, signs, grid.position(voxels + corner(inner)), meant, actual)
+
+    def _fields(self, nominal: np.ndarray, view: ScanView) -> _Fields:
         shares, blurred = material_shares(view), smoothed(nominal, self.blur, 3)
         real = real_field(view.part, shares)
-        is_filled = (eroded(view.part) | view.voids) & ~dilated(self.pits[outer])
+        is_filled = (eroded(view.part) | view.voids) & ~dilated(self.pits[view.box])
         real[(real <= 0) & is_filled] = 0.5  # a closed void is a defect, and no part of the shape
         expected = level_set(blurred if self.is_sharp else smoothed(nominal, LEAST_BLUR, 3))
-        is_solid, is_meant, (known, beyond) = real > 0, expected > 0, self._known(view)
-        grid, voxel = self.grid.shifted(corner(outer)), float(self.grid.spacing.max())
-        net, reach = surface_net(real), self.reach * float(self.grid.spacing.min())
-        actual, meant = (_Surface(Points.of(one, grid), voxel, reach) for one in (net, surface_net(expected)))
+        return _Fields(shares, real, nominal, blurred, expected, *self._known(view))
 
-        chosen = owned(net, inner) & known[tuple(net.cells.T)]
-        own = actual.points[chosen]
+    def _real_surface(
+        self, view: ScanView, net: Net, chosen: np.ndarray, actual: _Surface, meant: _Surface
+    ) -> Arrays:
+        """Return the chosen points of the real surface with their heights, and a sample for the scatter."""
+        own, numbers = actual.points[chosen], self.scan.numbers
         heights, normals = meant.heights(own.places)
-        parts = ndi.maximum_filter(self.scan.numbers[outer], 5) if self.scan.numbers else is_solid | True
+        parts = ndi.maximum_filter(numbers[view.box], 5) if numbers else np.ones(view.shape, bool)
         values = np.c_[own.places, own.normals, normals, parts[tuple(net.cells[chosen].T)], heights]
-        found = clustered(net, corner(outer), self.step, chosen, values)
         is_sampled = np.isfinite(heights) & (np.arange(len(heights)) % (_SAMPLED * self.step**2) == 0)
-        found["sample"] = np.c_[heights[is_sampled], facing_of(normals[is_sampled])]
-
-        differs = (is_solid != is_meant) & known
-        gross = dilated(eroded(differs, _GROSS), _GROSS // 2)
-        powder = _powder(shares, ~is_meant & known)
-        fine = np.where(nominal > 0.5, ~dilated(is_meant, _FADING), ~dilated(~is_meant, _FADING)) & known
-        masks = {"missing": gross & is_meant, "extra": gross & is_solid | powder, "fine": fine}
-        masks["beyond"] = beyond & is_solid
-        masks["faintly missing"] = _faint(shares, blurred, is_meant & known, is_solid)
-        masks["faintly extra"] = _faint(1 - shares, 1 - blurred, ~is_meant & known, ~is_solid)
-        found |= {name: np.packbits(mask[inner]) for name, mask in masks.items() if mask[inner].any()}
-        voxels = np.argwhere((differs & ~gross)[inner])
-        signs = np.where(is_solid[inner][tuple(voxels.T)], 1, -1)
-        return found | self._strays(voxels, signs, grid.position(voxels + corner(inner)), meant, actual)
+        sample = np.c_[heights[is_sampled], facing_of(normals[is_sampled])]
+        return clustered(net, corner(view.box), self.step, chosen, values) | {"sample": sample}
 
     def _known(self, view: ScanView) -> tuple[np.ndarray, np.ndarray]:
         """Return where both the scan and the shape are known, and what lies well beyond the known shape."""

@@ -9,6 +9,7 @@ import polars as pl
 from flawlight.arrays.boxes import Box, corner, sides
 from flawlight.arrays.morphology import dilated, eroded, label, near
 from flawlight.io.meshes.mesh import unit
+from flawlight.stats.calling import CALL, FAINTEST
 from flawlight.tiles.regions import Painter, Regions, as_runs, join_regions
 from flawlight.tiles.store import Arrays, Store
 from flawlight.tiles.visiting import Visit, visit_with_points
@@ -27,7 +28,6 @@ _OUTLINE = 3.0  # standard deviations, out to which a finding is outlined
 _TELLING = 8  # voxels must stray as far as a finding is said to: in a sharp corner, one or two always do
 _THROUGH = 1.6  # times its score, if a finding cuts or blocks something: roughness hardly ever does
 _FAINT = 4.8  # the score of a dimmed place, which makes it a finding only if it cuts or blocks something
-_FAINTEST = 0.1  # the least probability that is kept
 _SHELL = 3  # voxels around a finding, in which its surroundings are read
 _LEAST_PIECE = 6  # voxels of those surroundings that count as a side
 _WALLED = 0.4  # of powder's surroundings are the part: a plug as long as it is wide has 0.6
@@ -46,7 +46,7 @@ class Findings:
     @property
     def called(self) -> np.ndarray:
         """The rows of those that are likelier real than not."""
-        return self.table.filter(pl.col("probability") >= 0.5)["row"].to_numpy()
+        return self.table.filter(pl.col("probability") >= CALL)["row"].to_numpy()
 
     @property
     def mask(self) -> Painter:
@@ -56,7 +56,11 @@ class Findings:
 
 def stored_mask(store: Store, name: str, box: Box) -> np.ndarray:
     """Return the mask `name` that `Deviations` packed into the `store` for the tile at `box`."""
-    packed = store[store.overlapping(box)[0]].get(name, np.zeros(1, np.uint8))
+    return _unpacked(store[store.overlapping(box)[0]], name, box)
+
+
+def _unpacked(tile: Arrays, name: str, box: Box) -> np.ndarray:
+    packed = tile.get(name, np.zeros(1, np.uint8))
     return np.unpackbits(packed, count=sides(box).prod()).reshape(sides(box)).view(bool)
 
 
@@ -80,7 +84,7 @@ def find_findings(
     pieces = np.concatenate([outlined[index]["highest"] for index in range(len(outlined))])
     owners = np.repeat(regions.labels.values - 1, _TELLING)
     scores = _highest(owners, pieces.ravel(), len(regions))[:, -1]
-    rows = np.flatnonzero(scatter.probability(_THROUGH * scores) >= _FAINTEST)
+    rows = np.flatnonzero(scatter.probability(_THROUGH * scores) >= FAINTEST)
     figures, points, starts = visit_with_points(
         work, f"{name}-kinds", regions, rows, _SHELL + 4, scan, partial(_describe, shape, sign), 4
     )
@@ -103,15 +107,15 @@ def find_findings(
             "through": is_through > 0,
         }
     )
-    return Findings(regions, table.filter((is_kept > 0) & (probability >= _FAINTEST)))
+    return Findings(regions, table.filter((is_kept > 0) & (probability >= FAINTEST)))
 
 
 def _outlined(store: Store, scatter: Scatter, name: str, sign: int, box: Box) -> Arrays:
     """Return a tile's regions, and the highest scores in each."""
     if not (found := store[store.overlapping(box)[0]]):
         return as_runs(None, box) | {"highest": np.zeros((0, _TELLING))}
-    scores = stored_mask(store, f"faintly {name}", box) * np.float32(_FAINT)
-    scores[stored_mask(store, name, box)] = np.inf
+    scores = _unpacked(found, f"faintly {name}", box) * np.float32(_FAINT)
+    scores[_unpacked(found, name, box)] = np.inf
     own = sign * found["deviations"] > 0
     strays = scatter.scores(*(found[key][own] for key in ("deviations", "facings", "least")))
     np.maximum.at(scores, tuple(found["voxels"][own].T), strays)

@@ -74,9 +74,12 @@ def _outline(regions: Regions, spacing: np.ndarray, count: int, row: int) -> Out
     box = sampled(regions.box(row))
     mask, steps = np.pad(regions.labels[box] == row + 1, 1), spacing * (box[0].step or 1)
     points = np.argwhere(mask) * steps if mask.any() else np.zeros((1, 3))
+    outline = Outline.of(points, steps.prod())
+    if not count:
+        return outline
     wall = np.random.default_rng(0).permutation(np.argwhere(mask & ~eroded(mask)))[:count] * steps
     wall = tuple(map(tuple, (wall - points.mean(axis=0)).round(4).tolist()))
-    return Outline.of(points, steps.prod()).model_copy(update={"wall": wall})
+    return outline.model_copy(update={"wall": wall})
 
 
 def laid_over(wall: np.ndarray, points: np.ndarray) -> np.ndarray:

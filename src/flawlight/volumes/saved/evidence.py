@@ -306,4 +306,4 @@ def _unpack_design(pack: Pack, entry: dict[str, Any], scan: Scan) -> tuple[Desig
     mesh, values = pack.mesh("skin"), pack.arrays("skin-values")
     skin = Skin(mesh, **{name: values[name].reshape(len(mesh.vertices)) for name in _OF_SKIN})
     shape = design.voxelised(scan.uncropped)
-    return design, Comparison(design, shape, skin, NOT_KEPT, NOT_KEPT, NOT_KEPT, (), entry["blur"])
+    return design, Comparison(design, shape, skin, NOT_KEPT, NOT_KEPT, NOT_KEPT, (), entry["blur"], NOT_KEPT)

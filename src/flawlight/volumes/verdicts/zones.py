@@ -27,7 +27,6 @@ from flawlight.tiles.visiting import sampled
 from flawlight.tiles.windows import overlap
 from flawlight.tiles.work import TILE, Work
 from flawlight.volumes.measures.neighbours import Boundaries
-from flawlight.volumes.nominal.alignment import as_placement
 from flawlight.volumes.nominal.design import Design, Voxelised
 from flawlight.volumes.nominal.skin import Skin
 from flawlight.volumes.scan.gaps import Gap
@@ -143,7 +142,7 @@ class Placed:
             if not design:
                 return replace(zone, box=_EVERYWHERE, doubt=_NO_FRAME)
             alignment, size = design.alignments[(number or 1) - 1], design.size
-            placement = self.placement.seen_from(as_placement(alignment.matrix).inverse)
+            placement = alignment.on_nominal(self.placement)
             is_unsure = alignment.is_symmetric or alignment.is_ambiguous
             zone = replace(zone, placement=placement, doubt=_SEVERAL_PLACES if is_unsure else "")
         if not self.mesh:
