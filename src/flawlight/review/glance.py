@@ -1,21 +1,20 @@
 """As much of a result as its first slice needs. Loading all of it imports torch, which takes seconds."""
 
 import json
-import os
 import zipfile
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from flawlight.errors import InputError
-from flawlight.io import open_volume
 from flawlight.io.failures import expecting
 from flawlight.io.outputs import own_path
 from flawlight.io.volume import UPRIGHT, Volume, triple
 from flawlight.report.wording import Numbers
+from flawlight.volumes.saved.whereabouts import Whereabouts
 
 
 @dataclass(frozen=True)
@@ -24,8 +23,7 @@ class Glance:
 
     layout: Volume
     """It is placed as the scan is, and holds no grey values."""
-    whereabouts: dict[str, Any]
-    """As the result stores them."""
+    whereabouts: Whereabouts
     numbers: Numbers
 
     @staticmethod
@@ -57,21 +55,12 @@ class Glance:
             origin=triple(placed["origin"], 17),
             direction=(z, y, x),
         )
-        return Glance(layout, whereabouts, Numbers.of(placed))
+        return Glance(layout, Whereabouts(**whereabouts), Numbers.of(placed))
 
     def scan(self, folder: Path) -> Volume | None:
         """Return the scan if it opens where it was. If it does not, `Inspection.open_scan` says why."""
-        layout, hints = self.layout, self.whereabouts
         with suppress(InputError), expecting(folder, "where its scan lay"):
-            path = next(filter(os.path.exists, (folder / one for one in reversed(hints["paths"]))), None)
-            raw = hints.get("raw") and {
-                "shape": layout.shape,
-                "dtype": hints["raw"][0],
-                "offset": hints["raw"][1],
-            }
-            scan = path and open_volume(path, layout.spacing, dataset=hints.get("dataset"), **raw or {})
-            if scan and scan.shape == layout.shape:
-                return replace(layout, data=scan.data, valid=scan.valid, name=scan.name, sources=scan.sources)
+            return self.whereabouts.opened(None, folder, self.layout)
         return None
 
     def grid(self) -> dict[str, Any]:

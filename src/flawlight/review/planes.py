@@ -60,9 +60,9 @@ def _voxels(session: Session) -> Any:
     """Return the grey values, with material brighter than air as in the report."""
     if not (copies := session.copies):
         return session.result.scan.uncropped.voxels
-    if not session.glance.whereabouts.get("is_inverted"):
+    if not session.glance.whereabouts.is_inverted:
         return copies
-    from flawlight.volumes.saved.scans import Inverted  # which is slow to import
+    from flawlight.volumes.scan.prepare import Inverted  # which is slow to import
 
     return Inverted(copies)
 

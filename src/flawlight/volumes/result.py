@@ -31,8 +31,9 @@ from flawlight.volumes.saved.folder import (
     REPORT,
     inspection_folder,
 )
-from flawlight.volumes.saved.scans import GivenScan
+from flawlight.volumes.saved.scans import attached
 from flawlight.volumes.saved.source import Source
+from flawlight.volumes.saved.whereabouts import GivenScan
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.summary import facts_of, figures_of
 from flawlight.volumes.verdicts.basis import Basis
@@ -352,8 +353,8 @@ class Inspection:
         """
         if not self.scan.checksum:
             raise InputError(f"{self.folder}: is too old to hold its scan's checksum; inspect the scan again")
-        whereabouts = history.source_of(self).evidence.whereabouts
-        return replace(self, scan=whereabouts.attached(self.scan, self.open_scan(scan), progress))
+        is_inverted = history.source_of(self).evidence.whereabouts.is_inverted
+        return replace(self, scan=attached(self.scan, self.open_scan(scan), is_inverted, progress))
 
     def save(
         self, folder: str | os.PathLike[str], *, force: bool = False, export: str | Sequence[str] = ()

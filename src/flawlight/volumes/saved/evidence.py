@@ -32,7 +32,8 @@ from flawlight.volumes.nominal.skin import Skin
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.saved.closeups import CloseUps, coarse_copy
 from flawlight.volumes.saved.folder import StoredVolume
-from flawlight.volumes.saved.scans import Whereabouts, with_extents
+from flawlight.volumes.saved.scans import with_extents
+from flawlight.volumes.saved.whereabouts import Whereabouts
 from flawlight.volumes.scan.extent import Extent
 from flawlight.volumes.scan.gaps import REASONS, Gap
 from flawlight.volumes.scan.scan import Scan

@@ -27,7 +27,7 @@ from flawlight.volumes.saved.folder import (
 from flawlight.volumes.saved.older import issued_verdict
 from flawlight.volumes.saved.record import Record
 from flawlight.volumes.saved.rules import pack_rules
-from flawlight.volumes.saved.scans import Whereabouts
+from flawlight.volumes.saved.scans import whereabouts_of
 from flawlight.volumes.saved.source import Source
 from flawlight.volumes.verdicts.decisions import Decision
 from flawlight.volumes.verdicts.judging import judge
@@ -53,7 +53,7 @@ def write_first(result: "Inspection", facts: dict[str, Any], staging: Path, fold
         basis=result.basis,
         facts=facts,
         rules=result.rules.as_given() if result.rules else None,
-        whereabouts=Whereabouts.of(result.scan.uncropped, folder),
+        whereabouts=whereabouts_of(result.scan.uncropped, folder),
     )
     (staging / EVIDENCE).write_bytes(content := pack_evidence(evidence))
     numbers = [*_blamed(result), *range(1, len(result.found.table) + 1)]

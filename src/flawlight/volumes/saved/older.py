@@ -36,7 +36,8 @@ from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.saved.closeups import CloseUps
 from flawlight.volumes.saved.evidence import NOT_KEPT, Evidence, StoredProbabilities, volume_of
 from flawlight.volumes.saved.folder import SUMMARY, TABLE, StoredVolume, in_revision, read_file
-from flawlight.volumes.saved.scans import Whereabouts, with_extents
+from flawlight.volumes.saved.scans import with_extents
+from flawlight.volumes.saved.whereabouts import Whereabouts
 from flawlight.volumes.scan.extent import Extent
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.basis import Basis
