@@ -195,7 +195,7 @@ def test_a_later_tiff_is_refused_by_its_claim(tag):
         tifffile.imwrite(f"in/layer_{number}.tif", LAYERS[number], tile=(16, 16), compression="zlib")
     with tifffile.TiffFile("in/layer_2.tif", mode="r+b") as file:
         file.pages.first.tags[tag].overwrite(200_000)
-    with pytest.raises(InputError, match=r"layer_2.tif: claims 200,000 x 16 pixels"):
+    with pytest.raises(InputError, match=r"layer_2.tif: claims 200000 x 16 pixels"):
         gridded("in", voxel_size="100um")
 
 

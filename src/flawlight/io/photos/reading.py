@@ -1,9 +1,5 @@
 """One photograph, from a file or an array, as floats."""
 
-import math
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,12 +11,16 @@ from PIL import ExifTags, Image
 from flawlight.errors import InputError
 from flawlight.io.failures import expecting, reading
 from flawlight.io.orientation import oriented
+from flawlight.io.sizes import SizeLimit
 
 _MOST_PIXELS = 8192**2  # enough for a 65-megapixel camera; in colour, their floats take 0.8 GB
 _LONGEST_SIDE = 65_535  # as in JPEG
-_LIMIT = (
+_LIMIT = SizeLimit(
     f"the limits are {_MOST_PIXELS:,} pixels (8192 x 8192) of up to 4 channels, and {_LONGEST_SIDE:,} "
-    "along a side; crop it or scale it down"
+    "along a side; crop it or scale it down",
+    _MOST_PIXELS,
+    channels=4,
+    side=_LONGEST_SIDE,
 )
 _FULL_SCALE = {"b1": 1, "u1": 255, "u2": 65535}
 _PNG_EXIF = (b"eXIf", b"Raw profile type", b"XML:com.adobe.xmp")  # the chunks that may hold an orientation
@@ -53,7 +53,7 @@ def as_photo(array: np.ndarray, name: str) -> Photo:
     array = array[..., None] if array.ndim == 2 else array
     if array.ndim != 3 or array.shape[2] > 4 or not array.size or array.dtype.kind not in "buif":
         raise InputError(f"{name}: {array.dtype} of shape {array.shape} is not a grey or colour image")
-    _check_size(name, array.shape[:2])
+    _LIMIT.check(name, array.shape[:2])
     full = _FULL_SCALE.get(array.dtype.str[1:])
     if array.shape[2] == 3 and _is_grey(array):  # so that grey never takes colour's memory
         array = array[..., :1]
@@ -83,26 +83,8 @@ def _is_grey(array: np.ndarray) -> bool:
     return all((part == part[..., :1]).all() for part in (array[len(array) // 2], array))
 
 
-def _check_size(name: object, sides: Sequence[int], channels: int = 1) -> None:
-    if math.prod(sides) * max(channels, 4) > 4 * _MOST_PIXELS or max(sides) > _LONGEST_SIDE:
-        raise InputError(f"{name}: claims {' x '.join(map(str, sides[::-1]))} pixels, and {_LIMIT}")
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
-    """Open an image with Pillow, and check the size that it claims before anything is decoded."""
-    try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(path)
-    except Image.DecompressionBombError as error:
-        raise InputError(f"{path}: claims too many pixels, and {_LIMIT}") from error
-    with image:
-        _check_size(path, image.size[::-1])
-        yield image
-
-
 def _read_other(path: Path) -> tuple[np.ndarray, int]:
-    with _opened(path) as image:
+    with _LIMIT.opened(path) as image:
         orientation = _orientation(image, path)
         if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":  # whose others are previews
             raise InputError(f"{path}: {_SEVERAL}")
@@ -128,10 +110,10 @@ def _read_tiff(path: Path) -> tuple[np.ndarray, int]:
         if pages > 1 or series.size > page.size:
             raise InputError(f"{path}: {_SEVERAL}")
         for sides in ((page.imagelength, page.imagewidth), (page.tilelength, page.tilewidth)):
-            _check_size(path, sides, page.samplesperpixel * page.imagedepth)
+            _LIMIT.check(path, sides, page.samplesperpixel * page.imagedepth)
         if page.bitspersample > 8 or (page.bitspersample == 8 and page.photometric.name == "MINISBLACK"):
             return _samples(page, path), int(page.tags.valueof("Orientation", 1))
-    with _opened(path) as image:  # palettes, CMYK and the like; Pillow turns a TIFF upright itself
+    with _LIMIT.opened(path) as image:  # palettes, CMYK and the like; Pillow turns a TIFF upright itself
         return np.asarray(image.convert("RGBA")), 1
 
 

@@ -1,6 +1,5 @@
 """Folders that hold one TIFF, PNG, BMP or JPEG file for each slice."""
 
-import math
 import re
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -20,12 +19,14 @@ from flawlight.io.orientation import oriented
 from flawlight.io.scans.lazy import by_planes
 from flawlight.io.scans.masks import visible
 from flawlight.io.scans.tiff import INVERTED, TIFF_SUFFIXES, black_level, orientation_of
+from flawlight.io.sizes import SizeLimit
 from flawlight.io.volume import LARGEST_SLICE, Volume
 
 JPEG_SUFFIXES = (".jpg", ".jpeg")
 _PICTURES = {".png": PngImageFile, ".bmp": BmpImageFile} | dict.fromkeys(JPEG_SUFFIXES, JpegImageFile)
 SLICE_SUFFIXES = (*TIFF_SUFFIXES, *_PICTURES)
 
+_LIMIT = SizeLimit("the limit for a slice is 16384^2 grey ones; check the file, or crop it", LARGEST_SLICE)
 _SMALL = re.compile("thumb|preview", re.IGNORECASE)
 _NUMBER = re.compile(r"\d+")
 
@@ -132,7 +133,9 @@ def _read_slice(path: Path) -> np.ndarray:
             with tifffile.TiffFile(path) as tiff:
                 if not tiff.series:
                     raise InputError(f"{path}: holds no image; copy or export it again")
-                _check_size(path, tiff.series[0].shape)
+                series = tiff.series[0]
+                sides = [side for axis, side in zip(series.axes, series.shape, strict=True) if axis != "S"]
+                _LIMIT.check(path, sides, series.keyframe.samplesperpixel)
                 image, orientation = tiff.asarray().squeeze(), orientation_of(tiff.pages.first)
                 if (black := black_level(tiff.pages.first)) is not None:
                     image = black - image
@@ -153,21 +156,13 @@ def _read_slice(path: Path) -> np.ndarray:
 def _read_picture(path: Path) -> np.ndarray:
     """Return a picture's values. With a palette of colours, they are its indices, as labels are."""
     with _PICTURES[path.suffix.lower()](path) as file:
-        _check_size(path, (file.height, file.width, len(file.getbands())))
+        _LIMIT.check(path, (file.height, file.width), len(file.getbands()))
         if file.mode == "P":
             colours = np.reshape(file.getpalette() or [], (-1, 3))
             return np.asarray(file.convert("L") if (colours == colours[:, :1]).all() else file)
         if file.format == "PNG":  # Pillow would cut 16-bit grey saved as RGB down to 8 bits
             return imagecodecs.png_decode(path.read_bytes())
         return np.asarray(file if file.mode == "L" else file.convert("RGB"))
-
-
-def _check_size(path: Path, shape: tuple[int, ...]) -> None:
-    if math.prod(shape) > LARGEST_SLICE:
-        raise InputError(
-            f"{path}: claims {' x '.join(str(side) for side in shape if side > 1)} values, and the limit "
-            "for a slice is 16384^2; check the file, or crop it"
-        )
 
 
 def _read_like(path: Path, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

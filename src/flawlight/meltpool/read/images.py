@@ -15,11 +15,18 @@ from flawlight.io import open_volume
 from flawlight.io.failures import reading
 from flawlight.io.photos.reading import read_photo
 from flawlight.io.scans.tiff import TIFF_SUFFIXES
+from flawlight.io.sizes import SizeLimit
 from flawlight.io.volume import slab_depth
 from flawlight.meltpool.read.naming import Key, named_layers
 
 LONGEST_SIDE = 8192
 """The most cells or pixels that a layer may span."""
+
+_LIMIT = SizeLimit(
+    f"a layer may have {LONGEST_SIDE} x {LONGEST_SIDE} grey ones; check the file, or crop the layers",
+    LONGEST_SIDE**2,
+    side=LONGEST_SIDE,
+)
 
 
 def image_layers(paths: list[Path]) -> dict[Key, Callable[[], np.ndarray]]:
@@ -34,7 +41,7 @@ def image_layers(paths: list[Path]) -> dict[Key, Callable[[], np.ndarray]]:
     if len(paths) > 1 or not _is_stack(paths[0]):
         return {key: partial(read_image, files) for key, files in named_layers(paths).items()}
     stack, lock = open_volume(paths[0]), threading.Lock()
-    _check_size(paths[0], stack.shape[1:])
+    _LIMIT.check(paths[0], stack.shape[1:])
     depth = slab_depth(stack.shape)
 
     @lru_cache(maxsize=2)
@@ -75,15 +82,12 @@ def claimed_values(path: Path) -> int:
         if path.suffix.lower() in TIFF_SUFFIXES:
             with tifffile.TiffFile(path) as file:
                 page = file.pages.first
-                _check_size(path, (page.tilelength, page.tilewidth))
                 shape = (page.imagelength, page.imagewidth, page.samplesperpixel)
+                _LIMIT.check(path, (page.tilelength, page.tilewidth))
+                _LIMIT.check(path, shape[:2], shape[2])
         else:
-            try:
-                with Image.open(path) as image:
-                    shape = (image.height, image.width, Image.getmodebands(image.mode))
-            except Image.DecompressionBombError as error:
-                raise _too_large(path, "too many pixels") from error
-    _check_size(path, shape)
+            with _LIMIT.opened(path) as image:
+                shape = (image.height, image.width, Image.getmodebands(image.mode))
     return math.prod(shape)
 
 
@@ -93,16 +97,3 @@ def _is_stack(path: Path) -> bool:
     with reading(path, "the image"), tifffile.TiffFile(path) as file:
         pages = (page for page in file.pages if not page.aspage().is_reduced)
         return bool(next(pages, None) and next(pages, None)) or file.series[0].size > file.pages.first.size
-
-
-def _check_size(path: Path, shape: tuple[int, ...]) -> None:
-    if max(shape) > LONGEST_SIDE or math.prod(shape) > LONGEST_SIDE**2:
-        channels = f" in {shape[2]} channels" if math.prod(shape[2:]) > 1 else ""
-        raise _too_large(path, f"{shape[1]:,} x {shape[0]:,} pixels{channels}")
-
-
-def _too_large(path: Path, claim: str) -> InputError:
-    return InputError(
-        f"{path}: claims {claim}, and a layer may have {LONGEST_SIDE:,} x {LONGEST_SIDE:,} grey ones; "
-        "check the file, or crop the layers"
-    )
