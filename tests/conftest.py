@@ -1,10 +1,13 @@
 import locale
+import os
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 from flawlight import VolumeDetector
 from flawlight.cli import main
@@ -30,6 +33,15 @@ def _own_locale():
 def detector():
     """The default detector as fitted on 8 sound simulated parts. Tests of learning itself fit their own."""
     return VolumeDetector.load(Path(__file__).parent / "data" / "model-1.safetensors")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (shutil.which("chromium") or os.environ.get("CI")):
+        pytest.skip("needs chromium on the PATH")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
 
 
 @pytest.fixture

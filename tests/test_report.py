@@ -3,7 +3,6 @@
 import base64
 import io
 import itertools
-import os
 import re
 import shutil
 from pathlib import Path
@@ -12,12 +11,12 @@ import numpy as np
 import polars as pl
 import pytest
 import trimesh
+from documents import pages_of
 from hypothesis import given
 from hypothesis import strategies as st
 from lxml import html
 from phantoms import ball, scanned
 from PIL import Image
-from playwright.sync_api import sync_playwright
 from pypdf import PdfReader
 
 from flawlight import InputError, Inspection, Volume, VolumeDetector
@@ -94,15 +93,6 @@ def plate(tmp_path_factory):
     return Inspection.load(result.save(drawing.with_name("out")).parent)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (shutil.which("chromium") or os.environ.get("CI")):
-        pytest.skip("needs chromium on the PATH")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
-
-
 @pytest.fixture
 def opened(browser):
     """Open a page on a telephone's screen. Afterwards, check that it had no error and fetched nothing."""
@@ -128,10 +118,6 @@ def parsed(folder, name="report.html"):
 def text_of(element, path="//body"):
     words = (text for one in element.xpath(path) for text in one.xpath(".//text()[not(ancestor::script)]"))
     return " ".join(" ".join(words).split())
-
-
-def pages_of(pdf):
-    return [" ".join(page.extract_text().split()) for page in PdfReader(io.BytesIO(pdf)).pages]
 
 
 def picture_in(figure):

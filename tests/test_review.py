@@ -21,10 +21,10 @@ import pytest
 import safetensors.numpy
 import tifffile
 from bracket import SIDE, VOXEL, added, as_scan, ball, box, density, drawing, pose
+from documents import pages_of
 from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
-from test_report import browser, pages_of  # noqa: F401
 
 from flawlight import InputError, Inspection, Volume, VolumeDetector, open_volume
 from flawlight.review.app import Workbench
@@ -33,8 +33,6 @@ from flawlight.review.guards import MOST_BYTES
 from flawlight.review.recurring import recurring_places
 from flawlight.review.serving import Server
 from flawlight.volumes import result as result_module
-
-# ruff: noqa: F811
 
 NAME = "Zoë <img src=x onerror=alert(1)>"
 RULES = {"part": "<b>Bracket</b>", "max_diameter": "0.25 mm", "ignore_below": "0.2 mm"}

@@ -1,6 +1,4 @@
 import json
-import os
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +6,6 @@ import numpy as np
 import polars as pl
 import pytest
 from phantoms import scanned
-from playwright.sync_api import sync_playwright
 
 from flawlight import InputError, Volume
 from flawlight.io.scans.tiff import write_tiff
@@ -212,22 +209,12 @@ def test_exit_codes_and_an_index_that_one_bad_file_does_not_stop(run, detector):
     )
 
 
-@pytest.mark.skipif(
-    not (shutil.which("chromium") or os.environ.get("CI")), reason="needs chromium on the PATH"
-)
-def test_the_report_in_a_browser(block, tmp_path):
+def test_the_report_in_a_browser(block, tmp_path, browser):
     report = replace(block, judgement=judged(block, {"max_diameter": "1.2 mm", "part": "</script><i>"})).save(
         tmp_path
     )
     problems, requests = [], []
-    with sync_playwright() as playwright:
-        quiet = [
-            "--disable-background-networking",
-            "--disable-component-update",
-            "--disable-sync",
-            "--disable-quic",
-        ]
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
+    with browser.new_page() as page:
         page.on("console", lambda message: problems.append(message.text) if message.type == "error" else None)
         page.on("pageerror", lambda error: problems.append(error))
         page.on("request", lambda request: requests.append(request.url))
