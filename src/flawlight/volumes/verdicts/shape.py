@@ -73,7 +73,7 @@ class ShapeJudge:
             np.any([np.zeros(len(table)), *tolerant], axis=0)
         )
         readings = [self._findings(way, is_free | pl.col("through")) for way in (LENIENT, MEASURED, HARSH)]
-        values = tuple(one["deviation"].abs().max() for one in readings)
+        values = tuple(one.select(pl.col("deviation").abs().max()).item() for one in readings)
         breaks, text = [value is not None for value in values], "as designed"
         if not any(breaks):
             outcome: Outcome = "review" if self.gaps else "accept"
