@@ -49,6 +49,17 @@ def test_each_format_gives_the_same_solid(tmp_path, name, options, unit):
     assert stated == unit
 
 
+@pytest.mark.parametrize(("name", "form"), [("part.obj", "obj"), ("part.stl", "stl_ascii")])
+@pytest.mark.parametrize(
+    ("old", "new"), [("\n", "\r"), ("\n", "\n  "), (" ", "\t"), (".", ","), ("\n", " # Träger\n")]
+)
+def test_text_gives_the_same_solid_however_it_is_typed(tmp_path, name, form, old, new):
+    lines = block(high=(4, 6, 10.5)).export(file_type=form).splitlines(keepends=True)
+    text = "".join(line for line in lines if not line.startswith("#"))
+    (tmp_path / name).write_bytes(text.replace(old, new).encode("utf-8-sig"))
+    assert read_mesh(tmp_path / name)[0].volumes == pytest.approx([252])
+
+
 def step_of_a_tetrahedron():
     """A faceted STEP solid in inches, with three edges of 1 inch that meet square."""
     corners, faces = (

@@ -1,5 +1,6 @@
 """Read a drawing as a solid, and write a coloured surface."""
 
+import io
 import math
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,6 +19,7 @@ _STEP = (".step", ".stp")
 _FORMATS = (".stl", ".obj", ".ply", ".3mf", *_STEP)
 _MOST_BYTES = 300 * MOST_FACES  # a facet of an STL in text takes up to this
 _DIGITS = 6  # of the mesh's size, to which corners must agree to be one: STL holds only 7
+_STL_HEADER = 84  # bytes. A binary file's ends in its count of faces, whose highest byte is zero.
 
 
 def read_mesh(path: Path) -> tuple[Mesh, float | None]:
@@ -42,7 +44,7 @@ def read_mesh(path: Path) -> tuple[Mesh, float | None]:
     with reading(path, "the drawing"):
         # A STEP file's curves are cut into steps of 0.1 radians, which stray by a thousandth of their radius.
         options = {"tol_angular": 0.1} if suffix in _STEP else {"skip_materials": True}
-        scene = trimesh.load_scene(path, process=False, **options)
+        scene = trimesh.load_scene(_source(path), suffix[1:], process=False, **options)
         whole = scene.to_mesh()
         stated = scene.units if suffix in (".3mf", *_STEP) else None
         millimetres = trimesh.units.unit_conversion(stated, "mm") if stated else None
@@ -58,6 +60,21 @@ def read_mesh(path: Path) -> tuple[Mesh, float | None]:
     if not len(faces):
         raise InputError(f"{path}: holds no surface, because none of its triangles has an area")
     return as_solid(Mesh.of(whole.vertices[:, ::-1], faces[:, ::-1]), path), millimetres
+
+
+def _source(path: Path) -> Path | io.BytesIO:
+    """Return what trimesh is to read: the file, or the tidied text of an OBJ or of an STL in text.
+
+    It overlooks a vertex that follows a byte-order mark or an indent, and then joins the wrong corners. Nor
+    does it take tabs, comments after a number, lone carriage returns or decimal commas.
+    """
+    with path.open("rb") as file:
+        suffix, is_binary = path.suffix.lower(), b"\0" in file.read(_STL_HEADER)
+    if suffix != ".obj" and (suffix != ".stl" or is_binary):
+        return path
+    text = trimesh.util.decode_text(path.read_bytes()).removeprefix("\ufeff").replace(",", ".")
+    lines = (" ".join(line.partition("#")[0].split()) for line in io.StringIO(text, newline=None))
+    return io.BytesIO("\n".join(lines).encode())
 
 
 def write_mesh(path: Path, mesh: Mesh, colours: np.ndarray | None = None, **values: np.ndarray) -> None:
