@@ -202,6 +202,20 @@ def added(loaded, home):
     return before, before.decide("add", *WHO, kind="crack", place=(4.8, 2.4, 1.6), size=(1.5, 1.2, 1))
 
 
+def test_a_forbidden_kind_that_an_inspector_vouches_for_counts_however_small(folder):
+    def outcomes(result, kind):
+        rules = {"forbidden": kind, "max_count": 2, "ignore_below": "0.75 mm"}
+        return [(check.outcome == "reject", check.defects) for check in result.judge(rules).checks]
+
+    result, met = Inspection.load(folder), (False, [])
+    result = result.decide("add", *WHO, kind="crack", place=(8, 3, 2), size=0.2)
+    assert outcomes(result, "crack") == [met, (True, [4])]
+    assert 3 not in outcomes(result, "pore")[1][1]
+    result = result.decide("undo", *WHO, undoes=2).decide("confirm", *WHO, defects=[3])
+    assert outcomes(result, "crack") == [met, met]
+    assert outcomes(result, "pore")[1] == (True, [1, 2, 3])
+
+
 def test_a_size_that_the_inspector_measured_settles_a_doubt(folder):
     result = Inspection.load(folder)
     result = result.revise({"max_diameter": f"{result.defects['diameter'][0]:.4f} mm"})
@@ -357,12 +371,15 @@ def test_an_older_result_can_reject_but_never_accept(version, run):
     result, table = Inspection.load(folder), pl.read_csv(folder / "defects.csv")
     assert (result.verdict, result.labels[20, 30, 50]) == ([None, "reject"][version - 1], 1)
     assert result.defects["volume"].to_list() == table["volume"].to_list()
+    for stored, reason in zip(shown(folder).get("rules", ()), result.summary["reasons"], strict=True):
+        assert reason.startswith("No defect may be more than 0.12 mm across. The largest is 0.182 mm across.")
+        assert stored["reason"] in reason
     corner = {"box": {"x": ["0.95 mm", "2 mm"], "z": ["0 mm", "0.6 mm"]}}
     for rules, outcome, cause in (
         ({"max_diameter": "0.12 mm"}, "reject", "defect 1"),
         ({"max_porosity": "0.05 %"}, "reject", "0.14"),
         ({"max_diameter": "0.4 mm", "merge_within": "1 mm"}, "reject", "defect 1+2"),
-        ({"zones": {"it": corner | {"max_count": 0}}}, "reject", "1, from defect 1"),
+        ({"zones": {"it": corner | {"max_count": 0}}}, "reject", "The count is 1 (defect 1)"),
         ({"max_diameter": "1 mm"}, "review", "holds neither the gaps"),
         ({"zones": {"it": corner | {"max_porosity": "0.01 %"}}}, "review", "where the part's material lies"),
         ({"min_surface_distance": "1 mm"}, ["review", "reject"][version - 1], ["depths", "0.2"][version - 1]),

@@ -9,7 +9,7 @@ import rich.progress
 from rich.console import Console
 
 from flawlight.progress import Progress
-from flawlight.report.wording import count, reasons
+from flawlight.report.wording import count
 
 _EXIT_CODES = {"error": 2, "reject": 3, "review": 4}  # for several scans, the first of these that applies
 _SHOWN: list[rich.progress.Progress] = []
@@ -88,14 +88,16 @@ def print_summary(summary: dict[str, Any], report: Path) -> None:
         )
     for part in summary["parts"] if len(summary["parts"]) > 1 else ():
         place = "Part {part}, at x {x:.4g}, y {y:.4g}, z {z:.4g}".format(**part)
-        figures = f"{count(part['defects'], 'defect')}, porosity {part['porosity_percent']:.3g} %"
+        figures = "not inspected"
+        if part["volume"]:
+            figures = f"{count(part['defects'], 'defect')}, porosity {part['porosity_percent']:.3g} %"
         print(f"{place}: {', '.join(filter(None, (figures, part['verdict'])))}")
     for warning in (one for one in summary["warnings"] if one not in summary["reasons"]):
         print(f"Warning: {printable(warning)}")
     if summary["verdict"]:
         print(
             f"Verdict: {summary['verdict']}",
-            *map(printable, reasons(summary) + summary["notes"]),
+            *map(printable, summary["reasons"] + summary["notes"]),
             sep="\n  ",
         )
     print(f"Report: {printable(report)}")

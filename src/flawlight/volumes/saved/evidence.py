@@ -32,7 +32,8 @@ from flawlight.volumes.nominal.skin import Skin
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.saved.closeups import CloseUps, coarse_copy
 from flawlight.volumes.saved.folder import StoredVolume
-from flawlight.volumes.saved.scans import Whereabouts, with_extents
+from flawlight.volumes.saved.scans import with_extents
+from flawlight.volumes.saved.whereabouts import Whereabouts
 from flawlight.volumes.scan.extent import Extent
 from flawlight.volumes.scan.gaps import REASONS, Gap
 from flawlight.volumes.scan.scan import Scan
@@ -268,7 +269,7 @@ def _pack_coverage(packer: Packer, coverage: Coverage) -> dict[str, Any]:
     gaps = [
         vars(gap) | {"box": as_spans(gap.box), "mask": numbers.get(id(gap.mask))} for gap in coverage.gaps
     ]
-    return {"gaps": gaps, **_picked(coverage, ("inspected", "smallest_visible"))}
+    return {"gaps": gaps, **_picked(coverage, ("inspected", "smallest_visible", "part_voxels"))}
 
 
 def _unpack_coverage(pack: Pack, entry: dict[str, Any], scan: Scan) -> Coverage:
@@ -277,7 +278,7 @@ def _unpack_coverage(pack: Pack, entry: dict[str, Any], scan: Scan) -> Coverage:
         Gap(**gap | {"box": _box(gap["box"]), "mask": masks.get(gap["mask"])}) for gap in entry["gaps"]
     )
     pack.require(all(gap.reason in REASONS for gap in gaps), "its gaps")
-    return Coverage(scan, gaps, entry["inspected"], entry["smallest_visible"])
+    return Coverage(scan, gaps, entry["inspected"], entry["smallest_visible"], tuple(entry["part_voxels"]))
 
 
 def _pack_design(packer: Packer, design: Design, comparison: Comparison | None) -> dict[str, Any]:
@@ -306,4 +307,4 @@ def _unpack_design(pack: Pack, entry: dict[str, Any], scan: Scan) -> tuple[Desig
     mesh, values = pack.mesh("skin"), pack.arrays("skin-values")
     skin = Skin(mesh, **{name: values[name].reshape(len(mesh.vertices)) for name in _OF_SKIN})
     shape = design.voxelised(scan.uncropped)
-    return design, Comparison(design, shape, skin, NOT_KEPT, NOT_KEPT, NOT_KEPT, (), entry["blur"])
+    return design, Comparison(design, shape, skin, NOT_KEPT, NOT_KEPT, NOT_KEPT, (), entry["blur"], NOT_KEPT)

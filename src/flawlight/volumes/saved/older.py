@@ -7,6 +7,7 @@ from resting on that, or on anything else that is filled in here.
 import hashlib
 import io
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -20,6 +21,8 @@ from flawlight.arrays.morphology import eroded
 from flawlight.errors import InputError
 from flawlight.io.volume import UPRIGHT
 from flawlight.learn.posteriors import Samples
+from flawlight.report.rule_words import finding
+from flawlight.report.wording import Numbers
 from flawlight.tiles.regions import Regions, as_runs, join_regions
 from flawlight.tiles.store import HeldStore
 from flawlight.tiles.work import TILE, temporary_work
@@ -33,13 +36,14 @@ from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.saved.closeups import CloseUps
 from flawlight.volumes.saved.evidence import NOT_KEPT, Evidence, StoredProbabilities, volume_of
 from flawlight.volumes.saved.folder import SUMMARY, TABLE, StoredVolume, in_revision, read_file
-from flawlight.volumes.saved.scans import Whereabouts, with_extents
+from flawlight.volumes.saved.scans import with_extents
+from flawlight.volumes.saved.whereabouts import Whereabouts
 from flawlight.volumes.scan.extent import Extent
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.basis import Basis
-from flawlight.volumes.verdicts.checks import Check
 from flawlight.volumes.verdicts.coverage import Coverage
 from flawlight.volumes.verdicts.judging import Verdict, part_figures
+from flawlight.volumes.verdicts.outcomes import Check
 from flawlight.volumes.verdicts.reviewed import Reviewed
 
 _SIZES = ("volume", "equivalent_diameter", "diameter", "sqrt_area")
@@ -82,13 +86,12 @@ def read_older(folder: Path, is_revised: bool) -> Evidence:
     recipe = Recipe(**{name: stated[name] for name in Recipe.model_fields if name in stated})
     false_calls = FalseCalls(**stated["false_calls"]) if stated.get("false_calls") else None
     inspected = round(summary.get("inspected_volume", 0) / scan.spacing.prod())
+    smallest = summary.get("smallest_visible_diameter", found.smallest_visible)
     return Evidence(
         scan=scan,
         model=Model(recipe, Samples(()), References(names=stated["references"]), NOT_KEPT, false_calls),
         found=Reviewed.of(found),
-        coverage=Coverage(
-            scan, (), inspected, summary.get("smallest_visible_diameter", found.smallest_visible)
-        ),
+        coverage=Coverage(scan, (), inspected, smallest, (summary["part_voxels"],)),
         design=None,
         comparison=None,
         basis=Basis(format_version=summary["format_version"]),
@@ -105,14 +108,21 @@ def issued_verdict(evidence: Evidence) -> Verdict | None:
     facts = evidence.facts
     if not facts.get("verdict"):
         return None
-    checks = [Check(**entry, numbers=entry["defects"]) for entry in facts["rules"]]
+    checks = [_issued_check(entry, Numbers.of(facts)) for entry in facts["rules"]]
     doubts = [
         reason for reason in facts["reasons"] if not reason.startswith(tuple(one.rule for one in checks))
     ]
-    part = part_figures(evidence.scan, evidence.found.defects)[0]
-    parts = [part | {"verdict": facts["verdict"], "reasons": facts["reasons"]}]
     note = f"This verdict was given by Flawlight {facts['flawlight_version']}, and has not been made again."
-    return Verdict(facts["verdict"], checks, doubts, [note], facts["part"], parts, None)
+    verdict = Verdict(facts["verdict"], checks, doubts, [note], facts["part"], [], None)
+    part = part_figures(evidence.coverage, evidence.found.defects)[0]
+    return replace(verdict, parts=[part | {"verdict": verdict.outcome, "reasons": verdict.reasons}])
+
+
+def _issued_check(entry: dict[str, Any], numbers: Numbers) -> Check:
+    """Return a stored check. Its reason was kept only as text, so that is quoted after its figure."""
+    check = Check(**{key: value for key, value in entry.items() if key != "reason"}, numbers=entry["defects"])
+    quoted = f" The reason that was recorded is “{entry['reason']}”." if entry["reason"] else ""
+    return replace(check, finding=finding(check, numbers) + quoted)
 
 
 class _Everywhere:
