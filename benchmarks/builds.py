@@ -8,7 +8,6 @@ Usage: builds.py FOLDER accuracy [NAME=VALUE...]
 `layers` compares the time for each layer in builds of several heights.
 """
 
-import os
 import sys
 import time
 from pathlib import Path
@@ -77,7 +76,7 @@ def speed(folder: Path, millions: str = "100", rounds: str = "11", other: str = 
     commands = {"Gridding": ours, "Polars' reading": (sys.executable, "-c", READ, layers)}
     if other:
         commands["The other version"] = ("env", f"PYTHONPATH={other}", *ours)
-    costs = np.array([[cost(*command) for command in commands.values()] for _ in range(int(rounds))])
+    costs = np.array([[measured(*command) for command in commands.values()] for _ in range(int(rounds))])
     for index, name in enumerate(commands):
         wall, cpu, memory = np.median(costs[:, index], axis=0)
         print(f"{name}: {wall:.1f} s, {cpu:.1f} s of CPU, {memory:.2f} GB")
@@ -87,15 +86,6 @@ def speed(folder: Path, millions: str = "100", rounds: str = "11", other: str = 
                     f"  gridding takes {np.median(ratios):.2f}x its {clock} time, "
                     f"from {ratios.min():.2f}x to {ratios.max():.2f}x"
                 )
-
-
-def cost(*command: object) -> tuple[float, float, float]:
-    """Return a command's wall seconds, CPU seconds and peak gigabytes."""
-    before = os.times()
-    wall, memory = measured(*command)
-    after = os.times()
-    cpu = after.children_user + after.children_system - before.children_user - before.children_system
-    return wall, cpu, memory
 
 
 def small_layers(folder: Path, count: int) -> dict[str, Path]:

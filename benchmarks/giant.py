@@ -32,7 +32,7 @@ def main(model: str, folder: str) -> None:
     scan, out = Path(folder) / f"rod_{SIDE}x{SIDE}x{SIDE}_uint16_le.raw", Path(folder) / "result"
     scan.parent.mkdir(parents=True, exist_ok=True)
     pores = write_rod(scan)
-    seconds, memory = measured(
+    seconds, _, memory = measured(
         sys.executable, "-m", "flawlight", "inspect", scan, "--model", model, "--out", out, "--force"
     )
     defects, page = (
