@@ -11,9 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from flawlight.errors import InputError
 from flawlight.io.failures import expecting
-from flawlight.io.modelfile import check_model_target, read_model, write_model
+from flawlight.io.modelfile import read_model, write_model
 
 State = dict[str, Tensor]
 Module = TypeVar("Module", bound=nn.Module)
@@ -33,9 +32,6 @@ class _Stored:
             InputError: If the file exists or cannot be written.
         """
         assert isinstance(self, MeanField | Samples)
-        if Path(path).exists() and not force:
-            check_model_target(Path(path), force=True)  # first, what force would not help with
-            raise InputError(f"{path}: already exists; choose another name or pass force=True")
         write_model(Path(path), {"kind": "posterior"}, to_arrays(self), force)
 
 

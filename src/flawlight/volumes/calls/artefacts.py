@@ -14,12 +14,11 @@ from pydantic import BaseModel, ConfigDict, Field
 from scipy.spatial.distance import cdist
 
 from flawlight.arrays.boxes import bounds, corner, grown
+from flawlight.stats.calling import FAINTEST
 from flawlight.tiles.regions import Regions
 from flawlight.tiles.visiting import Visit, visit
-from flawlight.volumes.calls.calibration import FAINTEST
 from flawlight.volumes.calls.candidates import Candidates
 from flawlight.volumes.calls.looks import LOOK_LENGTH, MARGIN, length_of, look_of
-from flawlight.volumes.nominal.alignment import as_placement
 from flawlight.volumes.nominal.design import Design
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.training.crops import Crop
@@ -81,7 +80,7 @@ class Sightings:
         indices, (lengths, parts) = figures[:, -5:-2], figures[:, -2:].T
         on_part, voxel = np.full_like(indices, np.nan), scan.spacing.max()
         for number, alignment in enumerate(design.alignments if design and design.matches else (), 1):
-            frame = scan.volume.placement.seen_from(as_placement(alignment.matrix).inverse)
+            frame = alignment.on_nominal(scan.volume.placement)
             on_part[parts == number] = frame.position(indices[parts == number]) / voxel
         nowhere = np.where((table["source"] == "void").to_numpy()[:, None], np.nan, np.zeros_like(indices))
         from_axis = np.linalg.norm(indices[:, 1:] - scan.axis, axis=1)
