@@ -112,6 +112,14 @@ def test_rings_are_removed_about_their_own_axis(axis):
     np.testing.assert_allclose(view.scan.cropped(box)[whole((16, 30, 30))].levelled(), view.levelled()[box])
 
 
+def test_one_strong_half_ring_does_not_pull_the_axis_towards_it():
+    radius = from_axis(SHAPE)
+    rings = np.cos(1.3 * radius) + 14 * (np.abs(radius - 27) < 0.8) * (X > 40)
+    assert view_of(scanned(np.ones(SHAPE), 0.01) + 250 * rings).scan.axis == pytest.approx(
+        (39.5, 39.5), abs=0.3
+    )
+
+
 @pytest.mark.parametrize(
     "line",
     [

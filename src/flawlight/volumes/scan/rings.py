@@ -9,9 +9,10 @@ from functools import partial
 
 import numpy as np
 from scipy import ndimage as ndi
+from scipy.optimize import minimize
 from scipy.signal import oaconvolve
 
-from flawlight.arrays.boxes import Box, grown, tiles, whole
+from flawlight.arrays.boxes import Box, between, grown, tiles, whole
 from flawlight.arrays.filters import smoothed
 from flawlight.arrays.morphology import eroded
 from flawlight.volumes.scan.scan import Scan
@@ -79,10 +80,12 @@ def _axis_of(image: np.ndarray) -> np.ndarray:
     """Return the (y, x) that the image's slopes face, or an empty array if they face no one place.
 
     As complex numbers, the square of a slope turns twice as fast as the slope, so that both sides of a ring
-    count alike. Matching those squares to every centre is one convolution.
+    count alike. Matching those squares to every centre is one convolution. Each is scaled back to the size of
+    its slope, or one strong ring would outvote all the others.
     """
     rising, falling = image[1:, 1:] - image[:-1, :-1], image[1:, :-1] - image[:-1, 1:]
-    squares = (rising - falling + 1j * (rising + falling)) ** 2
+    slopes = rising - falling + 1j * (rising + falling)
+    squares = slopes * np.sign(slopes)
     y, x = np.ogrid[-_REACH : _REACH + 1, -_REACH : _REACH + 1]
     radius = np.hypot(y, x)
     weights = ((radius > 0) & (radius <= _REACH)) / np.sqrt(radius + 1)  # the nearest place it best
@@ -91,10 +94,26 @@ def _axis_of(image: np.ndarray) -> np.ndarray:
     window = tuple(slice(at, at + 2 * _REACH + 1) for at in peak)
     if votes[peak] <= _CIRCULAR * np.abs(weights * np.pad(squares, _REACH)[window]).sum():
         return np.zeros(0)
-    around = np.pad(votes, 1, "reflect")[tuple(slice(at, at + 3) for at in peak)]
-    before, middle, after = np.stack([around[:, 1], around[1]], axis=1)
-    between_samples = (after - before) / (4 * middle - 2 * before - 2 * after + 1e-9)  # a parabola's top
-    return np.add(peak, 0.5) + between_samples
+    return _refined(squares, np.array(peak)) + 0.5
+
+
+def _refined(squares: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Return the place near `start` that the slopes face best.
+
+    Here each slope keeps its weight as the place moves. The votes lean towards a ring that goes half round.
+    """
+    box = grown(between(start, start + 1), 2 * _REACH, squares.shape)[0]
+    y, x = np.ogrid[box]
+    near = squares[box] * (np.hypot(y - start[0], x - start[1]) > 2)  # nearer ones make the misfit jagged
+
+    def misfit(place: np.ndarray) -> float:
+        return -float(
+            (near * np.exp(-2j * np.arctan2(y - place[0], x - place[1]))).real.sum() / np.abs(near).sum()
+        )
+
+    options = {"initial_simplex": start + np.array([[0, 0], [1, 0], [0, 1]]), "xatol": 0.02}
+    bounds = [(at - _REACH, at + _REACH) for at in start]
+    return minimize(misfit, start, method="Nelder-Mead", bounds=bounds, options=options).x
 
 
 def _around(image: np.ndarray, axis: np.ndarray) -> np.ndarray:
