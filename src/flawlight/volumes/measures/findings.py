@@ -15,7 +15,7 @@ from flawlight.volumes.calls.candidates import Candidates
 from flawlight.volumes.calls.maps import Probabilities
 from flawlight.volumes.nominal.comparison import Comparison
 from flawlight.volumes.nominal.findings import MISSING
-from flawlight.volumes.nominal.scatter import facing_of
+from flawlight.volumes.nominal.scatter import DEEPEST_DENT, facing_of
 from flawlight.volumes.nominal.search import dot
 from flawlight.volumes.scan.scan import Scan
 
@@ -23,7 +23,6 @@ SURFACE_DOUBT = 0.3
 """The half width of a 90 % interval for where a surface lies, in voxels."""
 
 _LONGEST_DENT = 24  # standard deviations of the roughness: a longer groove may be a crack
-_DENT_DEPTH = 5.0  # standard deviations, which is about the deepest dent in a sound part
 _BENEATH = 2  # of a candidate's voxels may lie deeper, since its outline takes in some of the blur
 _DIMMED = 4  # voxels from the core of missing material, within which the blur darkens what is left
 _SAME = 0.5  # of its voxels must lie in or beside another, for two outlines to be of one flaw
@@ -140,7 +139,7 @@ def _explained(scan: Scan, calls: Candidates, comparison: Comparison) -> list[in
         facings = facing_of(normals)
         depths, spreads = scatter.centres[facings] - dot(places - nearest, normals), scatter.spreads[facings]
         is_short = np.linalg.norm(np.ptp(places, axis=0)) < _LONGEST_DENT * spreads.max()
-        explained[index] |= is_short and (depths > _DENT_DEPTH * spreads).sum() <= _BENEATH
+        explained[index] |= is_short and (depths > DEEPEST_DENT * spreads).sum() <= _BENEATH
     return rows[explained].tolist()
 
 

@@ -214,6 +214,10 @@ def _faint(
 
 
 def _powder(shares: np.ndarray, air: np.ndarray) -> np.ndarray:
-    """Return the designed air that is between air and metal in density, over more than an edge's blur."""
+    """Return the designed air that is between air and metal in density, over 5 voxels or more each way.
+
+    The haze that a cone beam leaves on a flat face is thinner. So is powder in a narrow channel, which is
+    found as something faint that blocks it.
+    """
     filled = air & (shares > POWDER[0])
-    return dilated(eroded(filled & (shares < POWDER[1])), 2, within=filled)
+    return dilated(eroded(filled & (shares < POWDER[1]), 2), 3, within=filled)

@@ -5,10 +5,14 @@ from functools import partial
 
 import numpy as np
 import polars as pl
+from scipy.spatial.distance import cdist
 
 from flawlight.arrays.boxes import Box, corner, sides
+from flawlight.arrays.filters import smoothed
 from flawlight.arrays.morphology import dilated, eroded, label, near
+from flawlight.arrays.surfaces import surface_net
 from flawlight.io.meshes.mesh import unit
+from flawlight.io.placement import Placement
 from flawlight.stats.calling import CALL, FAINTEST
 from flawlight.tiles.regions import Painter, Regions, as_runs, join_regions
 from flawlight.tiles.store import Arrays, Store
@@ -16,18 +20,19 @@ from flawlight.tiles.visiting import Visit, visit_with_points
 from flawlight.tiles.windows import absolute
 from flawlight.tiles.work import TILE
 from flawlight.volumes.nominal.design import Design, Voxelised
-from flawlight.volumes.nominal.deviation import POWDER
-from flawlight.volumes.nominal.scatter import Scatter
+from flawlight.volumes.nominal.deviation import LEAST_BLUR, POWDER
+from flawlight.volumes.nominal.scatter import DEEPEST_DENT, Scatter, facing_of
 from flawlight.volumes.nominal.skin import Skin
-from flawlight.volumes.nominal.surface import material_shares
+from flawlight.volumes.nominal.surface import Points, material_shares
 from flawlight.volumes.scan.scan import Scan
 
 MISSING, EXTRA = "missing material", "extra material"
 
 _OUTLINE = 3.0  # standard deviations, out to which a finding is outlined
 _TELLING = 8  # voxels must stray as far as a finding is said to: in a sharp corner, one or two always do
-_THROUGH = 1.6  # times its score, if a finding cuts or blocks something: roughness hardly ever does
+_THROUGH = 1.6  # times its score, if a finding cuts or blocks something: only a rough face's dents ever do
 _FAINT = 4.8  # the score of a dimmed place, which makes it a finding only if it cuts or blocks something
+_LARGEST_NECK = 500  # voxels that roughness might take from one joint
 _SHELL = 3  # voxels around a finding, in which its surroundings are read
 _LEAST_PIECE = 6  # voxels of those surroundings that count as a side
 _WALLED = 0.4  # of powder's surroundings are the part: a plug as long as it is wide has 0.6
@@ -86,10 +91,10 @@ def find_findings(
     scores = _highest(owners, pieces.ravel(), len(regions))[:, -1]
     rows = np.flatnonzero(scatter.probability(_THROUGH * scores) >= FAINTEST)
     figures, points, starts = visit_with_points(
-        work, f"{name}-kinds", regions, rows, _SHELL + 4, scan, partial(_describe, shape, sign), 4
+        work, f"{name}-kinds", regions, rows, _SHELL + 4, scan, partial(_describe, shape, scatter, sign), 5
     )
-    is_kept, is_powder, is_through, parts = figures.T
-    probability = scatter.probability(scores[rows] * np.where(is_through, _THROUGH, 1)).round(3)
+    is_kept, is_powder, is_through, is_telling, parts = figures.T
+    probability = scatter.probability(scores[rows] * np.where(is_telling, _THROUGH, 1)).round(3)
     places = np.split(scan.volume.placement.position(points), starts[1:-1])
     depths = [
         _greatest(one, int(part), design, skin, scan.spacing.max())
@@ -133,13 +138,19 @@ def _highest(owners: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
     return highest
 
 
-def _describe(shape: Voxelised, sign: int, finding: Visit) -> tuple[list[float], np.ndarray]:
-    """Return whether a region is a finding, is powder and goes through, its part, and its outer voxels."""
+def _describe(
+    shape: Voxelised, scatter: Scatter, sign: int, finding: Visit
+) -> tuple[list[float], np.ndarray]:
+    """Return a region's figures and its outer voxels.
+
+    The figures say whether it is a finding, is powder, goes through and does so clear of rough faces,
+    and give its part.
+    """
     mask, around, scan = finding.mask, finding.surroundings, finding.surroundings.scan
     if not mask.any():  # it is so large and thin that it fell between the voxels that were read
-        return [1, 0, 1, 1], corner(finding.box)[None]
-    is_meant = shape[absolute(finding.box, scan.roi)] > 0.5
-    is_solid = around.part & ~around.voids
+        return [1, 0, 1, 1, 1], corner(finding.box)[None]
+    nominal = shape[absolute(finding.box, scan.roi)]
+    is_meant, is_solid = nominal > 0.5, around.part & ~around.voids
     whole = dilated(mask, 2, within=mask | (is_meant != is_solid))
     # A sheet must be thickened to part what lies on its two sides, since voxels meet across their corners.
     thick = near(whole, 1.5)
@@ -159,8 +170,25 @@ def _describe(shape: Voxelised, sign: int, finding: Visit) -> tuple[list[float],
     edge = np.argwhere(mask & ~core)
     edge = edge[:: len(edge) // _PROBES + 1] * finding.step + corner(finding.box)
     is_lump = sign > 0 and is_own and core.any() and (solids, airs) != (1, 1)  # loose, bridging or filling
-    figures = [sign < 0 or is_own or parts_in_two, is_powder, parts_in_two or is_lump, part]
+    is_through = parts_in_two or is_lump
+    is_telling = is_through and _is_clear_of_rough_faces(mask, nominal, scatter, scan.volume.placement)
+    figures = [sign < 0 or is_own or parts_in_two, is_powder, is_through, is_telling, part]
     return np.array(figures).tolist(), edge
+
+
+def _is_clear_of_rough_faces(
+    mask: np.ndarray, nominal: np.ndarray, scatter: Scatter, grid: Placement
+) -> bool:
+    """Return whether enough of a finding lies beyond the dents of the rougher faces around it.
+
+    Where a strut meets down-skin, those dents alone can all but part the two.
+    """
+    if mask.sum() > _LARGEST_NECK:
+        return True
+    surface = Points.of(surface_net(smoothed(nominal, LEAST_BLUR) - 0.5), grid)
+    reach = DEEPEST_DENT * (scatter.spreads[facing_of(surface.normals)] - scatter.spreads.min())
+    is_beyond = (cdist(grid.position(np.argwhere(mask)), surface.places) > reach).all(axis=1)
+    return bool(is_beyond.sum() >= _TELLING)
 
 
 def _count_pieces(mask: np.ndarray, finding: np.ndarray) -> int:

@@ -9,6 +9,9 @@ from scipy.special import ndtr
 from flawlight.arrays.robust import robust_sd
 from flawlight.io.meshes.mesh import unit
 
+DEEPEST_DENT = 5.0
+"""Standard deviations, which is about the deepest dent in a sound part."""
+
 _FACINGS = unit(np.array([one for one in itertools.product((-1.0, 0, 1), repeat=3) if any(one)]))
 _FEWEST = 150  # points, from which a facing has a scatter of its own
 _LEAST = 0.25  # voxels: streaks and beam hardening move a smooth surface by up to five times this
