@@ -27,7 +27,7 @@ from flawlight.volumes.calls.on_backend import check_mix
 from flawlight.volumes.fit import fit, with_nominal
 from flawlight.volumes.inspect import inspect
 from flawlight.volumes.lessons import Lesson
-from flawlight.volumes.machines import machine_for
+from flawlight.volumes.machines import chosen_device, machine_for
 from flawlight.volumes.model import Model
 from flawlight.volumes.nominal.designed import as_designed
 from flawlight.volumes.nominal.mean_shape import mean_shape
@@ -113,6 +113,7 @@ class VolumeDetector(Detector):
         cad: str | os.PathLike[str] | None = None,
         any_shape: bool = False,
         false_calls: float | None = None,
+        device: str = "cpu",
         progress: Progress = silent,
     ) -> Self:
         """Learn from reference scans. They need no labels, and may hold a few defects.
@@ -130,6 +131,7 @@ class VolumeDetector(Detector):
             cad: The part's drawing, for the model to keep in place of the scans' mean shape.
             any_shape: Keep no shape, so that a model of coupons can inspect other parts of their material.
             false_calls: The rate to allow in each sound part.
+            device: Where the default network learns: cpu, cuda or auto. The model runs on any of them.
             progress: Told each stage's name, and how much of it is done.
 
         Raises:
@@ -153,12 +155,12 @@ class VolumeDetector(Detector):
         truths = [
             None if mask is None else open_mask(mask, one) for one, mask in zip(volumes, masks, strict=True)
         ]
+        work = temporary_work(device=chosen_device(device), progress=progress)
         drawing, prepared = _drawing(cad, volumes), []
         for index, one in enumerate(given):
             progress("Finding the part", index, len(volumes))
             prepared.append(_prepared(one))
         progress("Finding the part", len(volumes), len(volumes))
-        work = temporary_work(progress=progress)
         prepared, nominal, designs = with_nominal(
             prepared, None if any_shape else drawing or mean_shape(prepared, work)
         )
@@ -205,7 +207,7 @@ class VolumeDetector(Detector):
             work: A folder for finished tiles, from which an interrupted call resumes. One call at a time
                 may use it.
             scheduler: The address or client of a Dask cluster.
-            device: Where the network runs: cpu, cuda or auto.
+            device: Where the default network learns and runs: cpu, cuda or auto.
             backend: A back end for the circuits around the calls. `shots`, `fraction`, `circuits` and
                 `on_layers` say how many of them run there, and how.
             progress: Told each stage's name, and how much of it is done.

@@ -49,7 +49,7 @@ def inspect(
     scheduler: Annotated[
         str | None, _machine("ADDRESS", "The address of a Dask cluster whose workers see --out.")
     ] = None,
-    device: Annotated[str, _machine("NAME", "Where the network runs: cpu, cuda or auto.")] = "cpu",
+    device: options.Device = "cpu",
     tile: Annotated[
         int, _machine("N", "The voxels along a tile's side. It does not change the result.")
     ] = 128,

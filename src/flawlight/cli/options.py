@@ -74,6 +74,7 @@ Steps = Annotated[
     _learning("N", "The number of training steps. By default it follows the amount of material.", 10**7),
 ]
 Seed = Annotated[int | None, _learning("N", "The seed for implants, starting angles and draws (default 0).")]
+Device = Annotated[str, _learning("NAME", "Where the default network learns and runs: cpu, cuda or auto.")]
 
 
 def given(**options: Any) -> dict[str, Any]:

@@ -46,6 +46,7 @@ def fit(
     variational: options.Variational = None,
     steps: options.Steps = None,
     seed: options.Seed = None,
+    device: options.Device = "cpu",
 ) -> None:
     """Learn sound material from reference scans, and from an inspector's decisions."""
     given = dict(locals())
@@ -64,7 +65,13 @@ def fit(
     learner = VolumeDetector(**options.recipe(given))
     with progress_bars() as progress:
         learner.fit(
-            volumes, masks, cad=cad, any_shape=any_shape, false_calls=false_calls, progress=progress
+            volumes,
+            masks,
+            cad=cad,
+            any_shape=any_shape,
+            false_calls=false_calls,
+            device=device,
+            progress=progress,
         ).save(out, force=force)
     source = f"the labels of {count(sum(map(bool, masks)), 'scan')}" if masks else "implanted defects"
     print(f"Learnt from {count(len(volumes), 'scan')}, and calibrated on {source}.")

@@ -14,6 +14,10 @@ Arrays = tuple[np.ndarray, np.ndarray]
 
 KERNEL_TYPES = (torch.float32, torch.float64)
 
+_WORTH_A_GPU = (
+    1 << 20
+)  # amplitudes: with fewer, starting each layer of gates there takes longer than the kernel
+
 
 def register_kernel(
     name: str,
@@ -112,6 +116,8 @@ def register_kernel(
         needs_twin = not angles.is_cpu or _in_forward_mode()
         if torch.compiler.is_compiling() and (needs_twin or torch._C._are_functorch_transforms_active()):
             return twin_operator(code, x, angles)
+        if angles.is_cuda and len(x) * state_size(code, x.shape[1]) < _WORTH_A_GPU and _may_copy():
+            return fastest(code, x.cpu(), angles.cpu()).to(x.device)
         if needs_twin:
             return twin(code, x, angles)
         return call(code, x, angles, torch.is_grad_enabled() and (x.requires_grad or angles.requires_grad))[0]
@@ -122,6 +128,13 @@ def register_kernel(
 def _in_forward_mode() -> bool:
     """An operator cannot be given a forward-mode rule, and torch would take its derivative to be zero."""
     return forward_ad._current_level >= 0
+
+
+def _may_copy() -> bool:
+    """A copy to the CPU and back cannot be part of a compiled or captured graph."""
+    return not (
+        _in_forward_mode() or torch.compiler.is_compiling() or torch.cuda.is_current_stream_capturing()
+    )
 
 
 def _operator(

@@ -41,7 +41,7 @@ class Scorer(Protocol):
 
 
 def train(
-    crops: list[Crop], recipe: Recipe, progress: Progress, is_kept: bool = False
+    crops: list[Crop], recipe: Recipe, progress: Progress, is_kept: bool = False, device: str = "cpu"
 ) -> tuple[Recipe, Posterior]:
     """Return the recipe with its open choices filled in, and the posterior that it learns from the crops."""
     if recipe.detector == "contrast":
@@ -49,7 +49,10 @@ def train(
     design = None if recipe.is_autoencoder else design_for(crops)
     recipe = recipe.model_copy(update={"layers": recipe.layer_kind, "network": design})
     steps = recipe.steps or (AUTOENCODER_STEPS if recipe.is_autoencoder else most_steps(crops, is_kept))
-    posterior = (train_autoencoder if recipe.is_autoencoder else teach)(crops, recipe, steps, progress)
+    if recipe.is_autoencoder:
+        posterior = train_autoencoder(crops, recipe, steps, progress)
+    else:
+        posterior = teach(crops, recipe, steps, progress, device)
     return recipe.model_copy(update={"steps": steps}), posterior
 
 
