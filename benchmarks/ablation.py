@@ -34,6 +34,7 @@ RULES = {
     "ring removal": (Scan, "rings", property(lambda scan: None, lambda scan, rings: None)),
     "tight outlines": (candidates, "tighten", lambda *_: None),
     "voids and densities": (ScanView, "cavities", property(lambda view: np.zeros(view.shape, bool))),
+    "coarser copy": (candidates, "score_cells", lambda *_: None),
     "summed evidence": (candidates, "score_of", unpooled),
     "discount for faintness": (candidates, "heights", lambda *given: np.full(len(given[-1]), np.inf)),
 }

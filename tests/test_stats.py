@@ -8,7 +8,7 @@ from sklearn.calibration import calibration_curve
 from flawlight.stats.matching import score_defects
 from flawlight.stats.metrics import balanced_calibration_error, block_metrics, calibration_error
 from flawlight.volumes.calls.block_map import BlockMap
-from flawlight.volumes.calls.call_map import CallMap
+from flawlight.volumes.calls.call_map import UNDER_THE_SKIN, CallMap
 
 
 def test_per_defect_score_on_a_worked_example():
@@ -27,14 +27,14 @@ def test_per_defect_score_on_a_worked_example():
 def test_call_probabilities_match_a_known_mixture(real):
     rng, voxels = np.random.default_rng(0), 10**8
     scores = np.r_[rng.exponential(1 / 1.3, 20_000), rng.uniform(0, 12, real)]
-    calls = CallMap.fit(scores, voxels, known=rng.uniform(0, 12, 2000), skin=2)
+    calls = CallMap.fit(scores, voxels, known=rng.uniform(0, 12, 2000), tail=UNDER_THE_SKIN)
     grid = np.array([3.0, 4, 5, 6, 7, 9])
     expected = (real / 12) / (real / 12 + 20_000 * 1.3 * np.exp(-1.3 * grid))
     assert calls.for_scan(scores, voxels)(grid) == pytest.approx(expected, abs=0.15)
 
 
 def test_a_flood_of_weak_candidates_is_not_taken_for_defects():
-    calls = CallMap.fit(np.array([0.1, 0.4]), 10**6, known=np.linspace(0, 12, 200), skin=2)
+    calls = CallMap.fit(np.array([0.1, 0.4]), 10**6, known=np.linspace(0, 12, 200), tail=UNDER_THE_SKIN)
     flood = np.random.default_rng(0).uniform(0, 0.7, 5000)
     assert calls.for_scan(flood, 10**6)(flood).max() < 0.3
 

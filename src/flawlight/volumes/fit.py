@@ -84,7 +84,9 @@ def fit(
     del crops, taught
     scorer = make_scorer(posterior, recipe, work.device)
     if not hold_out:
-        return Model(recipe, posterior, References(), _calibrated_on(scan, scorer, tiles, recipe))
+        return Model(
+            recipe, posterior, References(), _calibrated_on(scan, scorer, tiles, recipe, is_taught=True)
+        )
     references, designed = References.shared_by([reference for reference, _ in seen if reference])
     for boxes, (_, some) in zip(designed, seen, strict=True):
         _leave_out(some, boxes)
@@ -133,7 +135,7 @@ def adapted(model: Model, scan: Scan) -> Model:
     tiles = _cut(scan, None, None, (0, HELD_TILES), np.random.default_rng(model.recipe.seed))[1]
     if not tiles:
         raise InputError(f"{scan.volume.name}: holds too little sound material to calibrate on")
-    calibration = _calibrated_on(scan, model.scorer(scan.work.device), tiles, model.recipe)
+    calibration = _calibrated_on(scan, model.scorer(scan.work.device), tiles, model.recipe, is_taught=False)
     return replace(model, calibration=calibration, differences=tuple(unlike), file_checksum=model.checksum)
 
 
@@ -171,7 +173,7 @@ def _held_share(has_mask: bool, labelled: int, count: int) -> float:
 
 def _trained(crops: list[Crop], recipe: Recipe, work: Work, is_kept: bool) -> tuple[Recipe, Posterior]:
     def learn() -> Arrays:
-        complete, posterior = train(crops, recipe, work.progress, is_kept)
+        complete, posterior = train(crops, recipe, work.progress, is_kept, work.device)
         return to_arrays(posterior) | {"recipe": np.frombuffer(complete.model_dump_json().encode(), np.uint8)}
 
     arrays = work.once("posterior", learn)
@@ -179,9 +181,12 @@ def _trained(crops: list[Crop], recipe: Recipe, work: Work, is_kept: bool) -> tu
     return complete.model_copy(update={"module": recipe.module}), from_arrays(arrays)
 
 
-def _calibrated_on(scan: Scan, scorer: Scorer, tiles: list[Tile], recipe: Recipe) -> Calibration:
+def _calibrated_on(
+    scan: Scan, scorer: Scorer, tiles: list[Tile], recipe: Recipe, is_taught: bool
+) -> Calibration:
     found = find_candidates(scan, scorer)  # its tiles are kept, so the inspection does not repeat them
-    return calibrate_by_implants(scorer, tiles, (found.scores, found.voxels), recipe.seed, scan.work.progress)
+    unlabelled = found.scores, found.voxels
+    return calibrate_by_implants(scorer, tiles, unlabelled, recipe.seed, scan.work.progress, is_taught)
 
 
 def _leave_out(tiles: list[Tile], designed: list[Box]) -> None:

@@ -36,6 +36,8 @@ class NetworkDesign(BaseModel):
     """How much a candidate's extent adds to the score of its best voxel."""
     plain_height: float = Field(0.0, ge=0)
     """In units of the noise. A candidate that stands out from its surroundings by less loses score."""
+    coarse: bool = False
+    """Whether it also looks at a coarser copy of the scan, for wide and soft defects."""
 
 
 class Recipe(BaseModel):

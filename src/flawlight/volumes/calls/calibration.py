@@ -9,9 +9,16 @@ from pydantic import BaseModel, ConfigDict
 from flawlight.arrays.blocks import block_counts, by_block
 from flawlight.arrays.boxes import whole
 from flawlight.progress import Progress
+from flawlight.stats.calling import CALL
 from flawlight.stats.matching import real_calls
 from flawlight.volumes.calls.block_map import BlockMap
-from flawlight.volumes.calls.call_map import CallMap
+from flawlight.volumes.calls.call_map import (
+    UNDER_THE_SKIN,
+    WITH_THE_SKIN,
+    WITH_THE_TAUGHT_SKIN,
+    CallMap,
+    Tail,
+)
 from flawlight.volumes.calls.candidates import Candidates, find_candidates
 from flawlight.volumes.calls.maps import FAINT, Probabilities
 from flawlight.volumes.calls.scores import OUTLINE, to_score
@@ -19,12 +26,6 @@ from flawlight.volumes.detectors.choosing import Scorer
 from flawlight.volumes.training.crops import INSIDE, Tile
 from flawlight.volumes.training.implanting import implant
 from flawlight.volumes.training.implants import Bank
-
-CALL = 0.5
-"""A candidate is called when it is more likely real than not."""
-
-FAINTEST = 0.1
-"""The least probability that is measured: many such candidates together can hold a part back."""
 
 _IMPLANTS = 300
 # Tiles that get implants: several for variety, and a limit for when they are small.
@@ -64,7 +65,12 @@ class Calibration(BaseModel):
 
 
 def calibrate_by_implants(
-    scorer: Scorer, tiles: Sequence[Tile], unlabelled: tuple[np.ndarray, int], seed: int, progress: Progress
+    scorer: Scorer,
+    tiles: Sequence[Tile],
+    unlabelled: tuple[np.ndarray, int],
+    seed: int,
+    progress: Progress,
+    is_taught: bool = False,
 ) -> Calibration:
     """Calibrate a detector on new implants.
 
@@ -74,6 +80,7 @@ def calibrate_by_implants(
         unlabelled: The scores of the candidates in untouched material, and how many voxels that was.
         seed: Decides the implants.
         progress: Told how much is done.
+        is_taught: Whether the detector learnt from that very material.
     """
     rng = np.random.default_rng([seed, 1])
     bank, known, blocks, count = Bank.drawn(rng, compact=200), [], [], 0
@@ -91,7 +98,7 @@ def calibrate_by_implants(
         if count >= _IMPLANTS and index + 1 >= _FEWEST_ROUNDS:
             break
     progress("Calibrating", _IMPLANTS, _IMPLANTS)
-    calls = CallMap.fit(*unlabelled, np.concatenate(known), scorer.design.skin)
+    calls = CallMap.fit(*unlabelled, np.concatenate(known), _tail(scorer, is_taught))
     return Calibration(calls=calls, blocks=BlockMap.fit(*_joined(blocks), "implants"))
 
 
@@ -127,8 +134,14 @@ def calibrate_on_held_out(
     (scores, real), voxels = _joined(candidates), sum(int(tile.counted.sum()) for tile in tiles)
     if not blocks:
         return calibrate_by_implants(scorer, tiles, (scores, voxels), seed, progress), scores, voxels
-    calls = CallMap.fit(scores[~real], voxels, scores[real], scorer.design.skin, all_false=True)
+    calls = CallMap.fit(scores[~real], voxels, scores[real], _tail(scorer, is_taught=False), all_false=True)
     return Calibration(calls=calls, blocks=BlockMap.fit(*_joined(blocks), "labels")), scores[~real], voxels
+
+
+def _tail(scorer: Scorer, is_taught: bool) -> Tail:
+    if scorer.design.skin:
+        return UNDER_THE_SKIN
+    return WITH_THE_TAUGHT_SKIN if is_taught else WITH_THE_SKIN
 
 
 def _blocks(

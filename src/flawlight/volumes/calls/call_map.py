@@ -24,7 +24,7 @@ _FALSE_COUNT = 2.0
 _TILT_SD = 0.1
 
 
-class _Tail(NamedTuple):
+class Tail(NamedTuple):
     """The prior of how the false candidates thin out as their score rises."""
 
     slope: float
@@ -36,11 +36,18 @@ class _Tail(NamedTuple):
     real_count: float
 
 
-# Where rough skin is searched, the tail is long, and the few candidates in held-out material cannot show it.
-# It is held to the slope that whole scans have, and the false rate varies from one skin to the next.
-# Faint candidates have lost score by then, so a low one can be real. A lone one is most often a deep dent.
-_UNDER_THE_SKIN = _Tail(1.4, 0.4, 0.1, 0.0, 1.85, 0.3)
-_WITH_THE_SKIN = _Tail(1.35, 0.05, 0.002, 0.5, 1.3, 0.1)
+UNDER_THE_SKIN = Tail(1.4, 0.4, 0.1, 0.0, 1.85, 0.3)
+"""For a detector that does not search the skin."""
+
+WITH_THE_SKIN = Tail(1.35, 0.05, 0.002, 0.5, 1.3, 0.1)
+"""Rough skin has a long tail, which the few candidates in held-out material cannot show.
+
+So it is held to the slope that whole scans have, and the false rate varies from one skin to the next. Faint
+candidates have lost score by then, so a low one can be real. A lone one is most often a deep dent.
+"""
+
+WITH_THE_TAUGHT_SKIN = WITH_THE_SKIN._replace(slope=1.9)
+"""The tail is shorter in the scan that the network learnt from, whose deepest dents were taught as sound."""
 
 _TILTS = (-0.6, 0.6)  # the range that is searched
 
@@ -86,25 +93,23 @@ class CallMap(BaseModel):
     scatter: float = Field(0.0, ge=0, exclude_if=lambda value: not value)
     """The standard deviation of the log of the false rate, from one scan to the next."""
     even_at_best: float = Field(
-        _UNDER_THE_SKIN.even_at_best, exclude_if=lambda value: value == _UNDER_THE_SKIN.even_at_best
+        UNDER_THE_SKIN.even_at_best, exclude_if=lambda value: value == UNDER_THE_SKIN.even_at_best
     )
     """However common defects seem, a lower score is never more likely real than not. Without this bound, a
     scan with unusually many false candidates would take them for proof that defects are common."""
     real_count: float = Field(
-        _UNDER_THE_SKIN.real_count, gt=0, exclude_if=lambda value: value == _UNDER_THE_SKIN.real_count
+        UNDER_THE_SKIN.real_count, gt=0, exclude_if=lambda value: value == UNDER_THE_SKIN.real_count
     )
     """How many doubtful candidates are expected to be real in a scan that shows no sign of any."""
 
     @classmethod
     def fit(
-        cls, unlabelled: np.ndarray, voxels: int, known: np.ndarray, skin: int, all_false: bool = False
+        cls, unlabelled: np.ndarray, voxels: int, known: np.ndarray, tail: Tail, all_false: bool = False
     ) -> "CallMap":
         """Fit to the candidates in `voxels` of material, and to the scores of known defects.
 
         The candidates may have real defects among them, unless labels have shown that they are `all_false`.
-        `skin` is the depth that the detector does not search.
         """
-        tail = _UNDER_THE_SKIN if skin else _WITH_THE_SKIN
         known = known[(known > 0) & (known < SURE_SCORE)]
         tilt = float(max(np.linspace(*_TILTS, 121), key=lambda t: _log_density(known, -t).sum() - 5 * t**2))
 

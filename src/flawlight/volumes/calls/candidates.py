@@ -19,6 +19,7 @@ from flawlight.tiles.regions import Painter, Regions, as_runs, join_regions
 from flawlight.tiles.store import Arrays
 from flawlight.tiles.windows import overlap
 from flawlight.volumes.calls.block_scores import error_scores
+from flawlight.volumes.calls.coarse import CoarseMaps, score_cells
 from flawlight.volumes.calls.maps import FAINT, Maps, Probabilities, score_scan, sparse
 from flawlight.volumes.calls.outlines import dark_specks, tighten
 from flawlight.volumes.calls.scores import OUTLINE, evidence, heights, score_of, to_score
@@ -86,7 +87,9 @@ def find_candidates(scan: Scan, scorer: Scorer, changes: Sequence[Change] = ()) 
     """
     raw, work = score_scan(scan, scorer), scan.work.titled("Finding candidates")
     stage = uuid.uuid4().hex if changes else "candidates"  # shots differ from run to run, so none is resumed
-    store = work.by_tile(stage, partial(_in_tile, scan, raw, scorer.design.skin, changes), scan.shape, _TILE)
+    coarse = score_cells(scan, scorer, raw) if scorer.design.coarse else None
+    in_tile = partial(_in_tile, scan, raw, coarse, scorer.design.skin, changes)
+    store = work.by_tile(stage, in_tile, scan.shape, _TILE)
     regions, pieces = join_regions(work, store), []
     blocks = np.zeros([span.stop for span in coarser(whole(scan.shape), BLOCK)], np.float32)
     for found in filter(None, (raw.store[index] for index in range(len(raw.store)))):
@@ -116,7 +119,9 @@ def find_candidates(scan: Scan, scorer: Scorer, changes: Sequence[Change] = ()) 
     return Candidates(regions, table, Maps(store), block_scores, scan.extent.voxels)
 
 
-def _in_tile(scan: Scan, raw: Maps, skin: int, changes: Sequence[Change], box: Box) -> Arrays:
+def _in_tile(
+    scan: Scan, raw: Maps, coarse: CoarseMaps | None, skin: int, changes: Sequence[Change], box: Box
+) -> Arrays:
     outer, inner = grown(box, _MARGIN, scan.shape)
     around, (mean, spread) = scan[outer], raw[outer]
     for where, *both in changes:
@@ -124,6 +129,8 @@ def _in_tile(scan: Scan, raw: Maps, skin: int, changes: Sequence[Change], box: B
             here, there = within(common, outer), within(common, where)
             for values, change in zip((mean, spread), both, strict=True):
                 values[here] = (values[here] + change[there]).clip(0, 1) * around.part[here]
+    if coarse:
+        coarse.add_to(mean, spread, outer)
     residual = around.levelled() if around.part.any() else np.zeros(mean.shape, np.float32)
     sources = _add_grey_evidence(around, residual, mean, spread)
     found = sparse(mean[inner], spread[inner], box, 0) | as_runs(mean[inner] > OUTLINE, box)

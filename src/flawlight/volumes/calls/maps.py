@@ -7,6 +7,8 @@ import numpy as np
 
 from flawlight.arrays.blocks import BLOCK, by_block
 from flawlight.arrays.boxes import Box, bounds, coarser, corner, finer, grown, sides
+from flawlight.arrays.filters import cell_mean
+from flawlight.arrays.morphology import cell_all, eroded
 from flawlight.tiles.regions import Painter
 from flawlight.tiles.store import Arrays, Store
 from flawlight.tiles.windows import absolute
@@ -16,6 +18,14 @@ from flawlight.volumes.training.crops import HALO, searched
 
 FAINT = 0.1
 """An uncalibrated probability below this cannot become a call, and is not kept."""
+
+SURE = 0.95
+"""An uncalibrated probability that the shading and texture of sound material seldom reach."""
+
+CELL = 4
+"""The voxels along a side of the cells in which the network looks for wide defects."""
+
+_BLUR = 3  # voxels into which a surface darkens the material
 
 
 @dataclass(frozen=True)
@@ -61,19 +71,28 @@ def score_scan(scan: Scan, scorer: Scorer) -> Maps:
 
 
 def _score(scan: Scan, scorer: Scorer, tile: Box) -> Arrays:
-    """Score the blocks that hold some of the part. `blocks` has each one's peak beneath the skin."""
+    """Score the blocks that hold some of the part. `blocks` has each one's peak beneath the skin.
+
+    `cells` has the mean grey values that are left to look at, with NaN near the surface and the defects.
+    """
     if not (part := scan[tile].part).any():
         return {}
     local = finer(coarser(bounds(part), BLOCK), BLOCK, part.shape)
     box = absolute(local, tile)
     outer, inner = grown(box, HALO, scan.shape)
     around = scan[outer]
-    mean, spread = scorer.maps(around.levelled(), around.part, inner)
+    residual = around.levelled()
+    mean, spread = scorer.maps(residual, around.part, inner)
     counted = searched(around.part, scorer.design.skin)[inner]
     mean *= around.part[inner] | counted
     if not np.isfinite(mean.max()):
         raise FloatingPointError("the detector gave a score that is not a number")
-    return sparse(mean, spread, box, FAINT) | {"blocks": by_block(mean * counted, np.max)}
+    found = sparse(mean, spread, box, FAINT) | {"blocks": by_block(mean * counted, np.max)}
+    if scorer.design.coarse:
+        left = eroded(around.part & ~around.cavities, _BLUR)[inner] & (mean <= SURE)
+        cells = np.where(cell_all(cell_all(left)), cell_mean(cell_mean(residual[inner])), np.nan)
+        found["cells"] = cells.clip(-1000, 1000).astype(np.float16)
+    return found
 
 
 @dataclass(frozen=True)

@@ -17,13 +17,14 @@ from flawlight.nn.layers import Layers
 from flawlight.progress import Progress
 from flawlight.volumes.detectors.segmenter import Segmenter
 from flawlight.volumes.recipe import NetworkDesign, Recipe
-from flawlight.volumes.training.batches import Batches
+from flawlight.volumes.training.batches import Batch, Batches
 from flawlight.volumes.training.crops import Crop
 
 _BATCH, _HELD_OUT = 4, 6  # crops in a batch, and batches that show whether learning still helps
 _RATE = 6e-3
-_FEWEST_STEPS = 1400  # with half as many, a tenth more of the defects go unfound in a small scan
-_MOST_STEPS = 4400  # about five minutes on one core
+_FEWEST_STEPS = 700  # with twice as many, a thick part of 96 voxels a side gains about 0.01 of F1
+_ENOUGH_STEPS = 1400  # for the one scan that is learnt from: the real ones gain nothing from more
+_MOST_STEPS = 4400  # about four minutes on one core
 _OWN_CALL = math.log(0.995 / 0.005)  # sound material that looks this much like an implant is a real defect
 _NEARLY_CALLED = -1.0  # the log odds from which sound material counts as a mistake
 _WARM_UP = 0.25  # of the steps, after which the network's own calls replace the suspects at the surface
@@ -35,16 +36,20 @@ def design_for(crops: list[Crop]) -> NetworkDesign:
     # A pooling of 0.1 lets a broken strut score as a clear pore does.
     design = NetworkDesign(normalised=True, high_pass=0.92, pooling=0.1)
     # Twice the faintest implant is plain. The texture and streaks of real scans stay below that.
-    return design.model_copy(update={"skin": 0, "plain_height": 4.0}) if has_surface else design
+    return (
+        design.model_copy(update={"skin": 0, "plain_height": 4.0, "coarse": True}) if has_surface else design
+    )
 
 
 def most_steps(crops: list[Crop], is_kept: bool) -> int:
     """Return how long training may go on.
 
-    A model that `is_kept` for other scans trains for longer on more material, since cracks in struts are the
-    last thing to be learnt. One that learns from the inspected scan finds no more there by training longer.
+    More material takes longer, and so do thin walls, whose cracks are the last thing to be learnt. A model
+    that `is_kept` for other scans trains for longer still.
     """
-    return min(max(round(800 + 17.5 * len(crops)), _FEWEST_STEPS), _MOST_STEPS) if is_kept else _FEWEST_STEPS
+    if is_kept:
+        return min(max(round(800 + 17.5 * len(crops)), _ENOUGH_STEPS), _MOST_STEPS)
+    return min(max(round(sum(24 + 48 * crop.thinness for crop in crops)), _FEWEST_STEPS), _ENOUGH_STEPS)
 
 
 class ImplantObjective(nn.Module):
@@ -82,15 +87,15 @@ class ImplantObjective(nn.Module):
                 f"input, not {tuple(logits.shape)}"
             )
         own = logits.detach().sub(_NEARLY_CALLED).relu_().mul_(untouched)
-        if (sure := (own[:, 0] > _OWN_CALL - _NEARLY_CALLED).numpy()).any():
-            around = torch.from_numpy(np.stack([dilated(one, 2) for one in sure]))[:, None]
+        if (sure := (own[:, 0] > _OWN_CALL - _NEARLY_CALLED).numpy(force=True)).any():
+            around = torch.from_numpy(np.stack([dilated(one, 2) for one in sure]))[:, None].to(own)
             weight = weight * (1 - untouched * around)
         if self.heed and self.training:
             self.heed(int(own.square_().mul_(weight).flatten(1).sum(dim=1).argmax()))
         return F.binary_cross_entropy_with_logits(logits, target, weight)
 
 
-def teach(crops: list[Crop], recipe: Recipe, steps: int, progress: Progress) -> Posterior:
+def teach(crops: list[Crop], recipe: Recipe, steps: int, progress: Progress, device: str) -> Posterior:
     """Train the network to find defects implanted in the crops, and return its posterior.
 
     Unless the recipe itself gives the steps, training ends early once held-out implants stop improving.
@@ -101,15 +106,18 @@ def teach(crops: list[Crop], recipe: Recipe, steps: int, progress: Progress) -> 
     def build(generator: torch.Generator) -> ImplantObjective:
         nonlocal shown
         shown = 0  # each member of an ensemble starts afresh
-        batches.hard.clear()
-        return ImplantObjective(recipe, generator, batches.remember)
+        batches.start_afresh()
+        return ImplantObjective(recipe, generator, batches.remember).to(device)
 
     def next_batch(rng: np.random.Generator) -> tuple[Tensor, ...]:
         nonlocal shown
         shown += 1
-        return tuple(map(torch.from_numpy, batches(rng, with_suspects=shown > _WARM_UP * steps)))
+        return on_device(batches(rng, with_suspects=shown > _WARM_UP * steps))
 
-    held_out = [tuple(map(torch.from_numpy, batches(rng))) for _ in range(0 if recipe.steps else _HELD_OUT)]
+    def on_device(batch: Batch) -> tuple[Tensor, ...]:
+        return tuple(torch.from_numpy(array).to(device) for array in batch)
+
+    held_out = [on_device(batches(rng)) for _ in range(0 if recipe.steps else _HELD_OUT)]
     # Every crop has fresh implants, so each voxel shown is a new observation.
     voxels = steps * _BATCH * math.prod(batches.shape.tolist())
     schedule = Schedule(steps, voxels, rate=_RATE, samples=recipe.draws, sparsity=1e-5)

@@ -1,7 +1,6 @@
 """Training batches: crops of sound material with defects implanted in them."""
 
 from collections import deque
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +13,13 @@ from flawlight.volumes.training.implanting import implant
 from flawlight.volumes.training.implants import Bank
 
 _IMPLANTS = 26  # tried in a crop that is all material
-_THIN_ROOM = 2000  # voxels of wall or strut, from which a crop comes up twice as often
 _REMEMBERED = 150  # batches, each of which leaves its hardest crop to be shown again
+_ECHO = 2  # crops in a batch are recent ones, mirrored anew: making a crop costs as much as learning from it
+_RECENT = 60  # crops, among which those are chosen
 _SHIFT = 0.3  # of the room that a crop has in its source, by which it moves when it is shown again
+
+_Place = tuple[int, np.ndarray]
+"""A crop's source, and how far along each axis of that it was cut."""
 
 
 def network_input(residual: np.ndarray, design: NetworkDesign) -> np.ndarray:
@@ -49,48 +52,53 @@ class Batches:
         filled = np.array([crop.part.mean() for crop in crops])
         # Nearly all false calls are made at the surface, so crops that hold some come up more often.
         odds = np.where(filled == 1, 1, 3 * np.minimum(0.1 + 4 * filled, 1))
-        odds *= [1 + min(crop.thin.sum() / _THIN_ROOM, 1) for crop in crops]
+        odds *= [1 + crop.thinness for crop in crops]
         self.odds = odds / odds.sum()
         smallest = np.min([crop.zones.shape for crop in crops], axis=0)
         self.shape = np.minimum(CROP, -(-smallest // STRIDE) * STRIDE)
         self.bank = Bank.drawn(rng, compact=1100, extended=300)
-        self.places: list[tuple[int, np.ndarray]] = []
-        """For each crop of the last batch: its source, and how far along each axis of that it was cut."""
-        self.hard: deque[tuple[int, np.ndarray]] = deque(maxlen=_REMEMBERED)
+        self.places: list[_Place] = []
+        """Those of the last batch."""
+        self.hard: deque[_Place] = deque(maxlen=_REMEMBERED)
+        self.recent: deque[tuple[_Place, np.ndarray]] = deque(maxlen=_RECENT)
 
     def __call__(self, rng: np.random.Generator, with_suspects: bool = False) -> Batch:
         """Return the next batch. The suspects at the surface are taught as sound only `with_suspects`."""
-        chosen = rng.choice(len(self.crops), self.size, p=self.odds)
-        self.places = [(index, rng.random(3)) for index in chosen]
+        repeats = _ECHO if len(self.recent) == _RECENT else 0
+        again = [self.recent[index] for index in rng.integers(_RECENT, size=repeats)]
+        chosen = rng.choice(len(self.crops), self.size - repeats, p=self.odds)
+        places = [(index, rng.random(3)) for index in chosen]
         if len(self.hard) == _REMEMBERED:
             index, where = self.hard[rng.integers(_REMEMBERED)]
-            self.places[0] = index, (where + rng.uniform(-_SHIFT, _SHIFT, 3)).clip(0, 0.999)
-        examples = [
-            self._example(self.crops[index], where, with_suspects, rng) for index, where in self.places
-        ]
-        return Batch(*(np.stack(arrays)[:, None] for arrays in zip(*examples, strict=True)))
+            places[0] = index, (where + rng.uniform(-_SHIFT, _SHIFT, 3)).clip(0, 0.999)
+        fresh = [(place, self._example(place, with_suspects, rng)) for place in places]
+        self.recent.extend(fresh)
+        self.places = [place for place, _ in fresh + again]
+        turned = [self._turned(example, rng) for _, example in fresh + again]
+        return Batch(*np.stack(turned, axis=1)[:, :, None])
+
+    def _turned(self, example: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Mirror an example at random. Noise and artefacts differ along z, so only y and x are swapped."""
+        flipped = np.flip(example, tuple(1 + np.flatnonzero(rng.random(3) < 0.5)))
+        return flipped.swapaxes(2, 3) if self.shape[1] == self.shape[2] and rng.random() < 0.5 else flipped
+
+    def start_afresh(self) -> None:
+        """Forget the batches so far."""
+        self.hard.clear()
+        self.recent.clear()
 
     def remember(self, hardest: int) -> None:
         """Note which crop of the last batch had the worst false calls."""
         self.hard.append(self.places[hardest])
 
-    def _example(
-        self, source: Crop, where: np.ndarray, with_suspects: bool, rng: np.random.Generator
-    ) -> tuple[np.ndarray, ...]:
-        """Cut a crop from `source`, implant defects, and return its arrays of a `Batch`."""
+    def _example(self, place: _Place, with_suspects: bool, rng: np.random.Generator) -> np.ndarray:
+        """Cut a crop, implant defects, and return its arrays of a `Batch`."""
+        source, where = self.crops[place[0]], place[1]
         # Now and then a crop ends short and is mirrored out, as the far faces of a scan are.
         shortfall = rng.integers(STRIDE, size=3) * (rng.random(3) < 0.15)
         size = np.minimum(self.shape - shortfall, source.zones.shape)
         start = (where * (source.zones.shape - size + 1)).astype(int)
         crop = source[tuple(map(slice, start, start + size))]
-        # Noise and artefacts differ along the axis of rotation, so z is only ever flipped.
-        flips = tuple(np.flatnonzero(rng.random(3) < 0.5).tolist())
-        order = (0, 2, 1) if self.shape[1] == self.shape[2] and rng.random() < 0.5 else (0, 1, 2)
-        turned = {
-            name: np.flip(getattr(crop, name), flips).transpose(order).copy()
-            for name in ("residual", "zones", "thin")
-        }
-        crop = replace(crop, **turned)
         # A crop of lattice has little material, and as much to teach as a solid one.
         attempts = rng.poisson(
             _IMPLANTS * (np.count_nonzero((crop.zones == INSIDE) | crop.thin) / CROP**3) ** 0.25
@@ -107,4 +115,4 @@ class Batches:
         target |= crop.zones == DEFECT
         residual = implanted.residual * np.float32(rng.uniform(0.8, 1.25))
         rest = (padded(array, STRIDE).astype(np.float32) for array in (target, weight, ~dilated(target, 2)))
-        return network_input(padded(residual, STRIDE), self.design), *rest
+        return np.stack([network_input(padded(residual, STRIDE), self.design), *rest])

@@ -25,6 +25,7 @@ ASSUMED_CONTRAST = 60.0
 """In units of the noise, where no air shows the real one."""
 
 _THICK, _CORNER = 4, 8  # voxels: the depth of thick material, and how far its corners stick out beyond that
+_PLENTY_THIN = 2000  # voxels of wall or strut in a crop
 _ROUGH = 4  # voxels under the surface, within which a dent or the root of a thread looks like a pore
 
 
@@ -46,6 +47,11 @@ class Crop:
     def part(self) -> np.ndarray:
         """Which of the crop's voxels are in the part."""
         return self.zones > OUTSIDE
+
+    @property
+    def thinness(self) -> float:
+        """From 0 for a crop with no wall or strut to 1 for one that has plenty."""
+        return min(int(self.thin.sum()) / _PLENTY_THIN, 1)
 
     def __getitem__(self, box: Box) -> "Crop":
         return replace(self, residual=self.residual[box], zones=self.zones[box], thin=self.thin[box])

@@ -37,7 +37,7 @@ class _Place:
     """The share of its implants that are sheets, lines and large voids."""
 
 
-_ANYWHERE, _SHALLOW, _THIN = _Place(2.5, 8000, 0.05), _Place(1.2, 1500, 0.15), _Place(1.6, 500, 0.25)
+_ANYWHERE, _SHALLOW, _THIN = _Place(2.5, 8000, 0.05), _Place(3.5, 1500, 0.05), _Place(1.6, 500, 0.25)
 _ACROSS = _Place(1.8, 800, 1)  # cracks that are drawn to cut across a wall or strut
 
 
