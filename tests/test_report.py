@@ -359,6 +359,16 @@ def test_the_pdf(run, folder, result):
     assert all(words in pages[-1] for words in ("Signature", "This report is about Bracket 114 · 0042"))
 
 
+def test_a_signature_is_never_printed_under_another_serial_number(folder, tmp_path):
+    shutil.copytree(folder, tmp_path / "copy")
+    signed = Inspection.load(tmp_path / "copy").decide("sign", "A. Inspector", serial=" 0042")
+    assert "Bracket 114 · 0042" in pages_of(pdf_bytes(Inspection.load(tmp_path / "copy")))[-1]
+    with pytest.raises(InputError, match="for serial number 0042, not 9999"):
+        pdf_bytes(signed, serial="9999")
+    undone = signed.decide("undo", "A. Inspector", "wrong part", undoes=signed.revision)
+    assert "Bracket 114 · 9999" in pages_of(pdf_bytes(undone, serial="9999"))[-1]
+
+
 def test_the_pdf_shows_the_shape_and_loses_no_letter(plate):
     text = "".join(pages_of(pdf_bytes(plate, operator="张\u202e\ue000", paper="Letter")))
     assert all(words in text for words in ("the drawing plate.stl", "The thinnest walls", "[U+202E][U+E000]"))

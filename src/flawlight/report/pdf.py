@@ -93,7 +93,7 @@ def pdf_bytes(
     Args:
         result: A fresh or a loaded inspection. A loaded one needs no scan.
         part: The part's name, in place of the one in the rules.
-        serial: Its serial number.
+        serial: Its serial number. By default, the one that it was signed for, and never another.
         build: The build that it came from.
         material: What it is made of.
         operator: Who scanned it.
@@ -110,7 +110,7 @@ def pdf_bytes(
     b'%PDF-'
     """
     summary = result.summary | ({"part": part.strip()} if part.strip() else {})
-    given = {"Part": summary["part"], "Serial number": serial, "Build": build}
+    given = {"Part": summary["part"], "Serial number": _as_signed(result, serial.strip()), "Build": build}
     given |= {"Material": material, "Operator": operator}
     details = {name: text.strip() for name, text in given.items() if text and text.strip()}
     if summary["data"] != "ct":
@@ -126,6 +126,18 @@ def pdf_bytes(
             _logo(logo).save(folder / "logo.png")
         data = _words(result, summary, details) | _pictures(result, summary)
         return _typeset(folder, data | {"logo": logo is not None, "paper": PAPERS[paper.lower()]})
+
+
+def _as_signed(result: "Inspection", serial: str) -> str:
+    """Return the serial number, so that one part's signature is never printed under another's number."""
+    for signed in (one for one in result.signatures if one.serial):
+        if serial not in ("", signed.serial):
+            raise InputError(
+                f"{signed.name} signed this result for serial number {signed.serial}, not {serial}; if that "
+                f"was a mistake, undo revision {signed.revision} and sign again"
+            )
+        serial = signed.serial
+    return serial
 
 
 def _words(result: "Inspection", summary: dict[str, Any], details: dict[str, str]) -> dict[str, Any]:

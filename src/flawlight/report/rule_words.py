@@ -74,7 +74,7 @@ def conditions(check: Entry) -> list[str]:
     settings = check["settings"]
     sentences = [text.format(settings[name]) for name, text in _SETTINGS.items() if name in settings]
     if check["rule"] == "forbidden" and "ignore_below" in settings:
-        sentences.append("One that an inspector has vouched for counts, however small it is.")
+        sentences.append("A defect counts however small it is if an inspector has vouched for its kind.")
     return sentences
 
 

@@ -159,7 +159,9 @@ def issue_pdf(session: Session, issue: Issue) -> bytes:
     content = _pdf(session.result, issue)  # so that a bad detail is refused before anything is signed
     if not issue.sign:
         return content
-    result = session.change(lambda latest: latest.decide("sign", issue.name, issue.reason), issue.revision)
+    result = session.change(
+        lambda latest: latest.decide("sign", issue.name, issue.reason, serial=issue.serial), issue.revision
+    )
     content = _pdf(result, issue)
     write_file(own_path(session.folder, f"signed-revision-{result.revision}.pdf"), content)
     session.write_report()

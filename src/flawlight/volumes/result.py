@@ -265,6 +265,7 @@ class Inspection:
         place: Sequence[float] | None = None,
         size: float | Sequence[float] | None = None,
         undoes: int | None = None,
+        serial: str = "",
     ) -> "Inspection":
         """Record an inspector's decision in a loaded result, and return the revision that follows from it.
 
@@ -280,6 +281,7 @@ class Inspection:
             place: The (x, y, z) of an added defect, in the table's coordinates.
             size: The diameter of an added or confirmed defect, or an added one's extents along x, y and z.
             undoes: The revision that an earlier decision or signature made.
+            serial: The serial number of the part that is signed for. Every later PDF then has that one.
 
         Raises:
             InputError: If the decision is incomplete or names what is not there, if the result has changed
@@ -295,7 +297,14 @@ class Inspection:
                     f"{self.folder}: is too old to hold its rules; give them to `flawlight judge` first"
                 )
             numbers = [len(latest.found.table) + 1] if action == "add" else defects
-            details = {"gaps": gaps, "kind": kind, "place": place, "size": size, "undoes": undoes}
+            details = {
+                "gaps": gaps,
+                "kind": kind,
+                "place": place,
+                "size": size,
+                "undoes": undoes,
+                "serial": serial,
+            }
             return history.extended(
                 latest, latest.placed, action=action, name=name, reason=reason, defects=numbers, **details
             )

@@ -54,6 +54,8 @@ class Decision(BaseModel):
     """A diameter that the inspector measured, or the extents of an added defect along x, y and z."""
     undoes: Number | None = None
     rules: dict[str, Any] | None = None
+    serial: Text = ""
+    """The serial number of the part that a signature is for."""
     verdict: Literal["accept", "review", "reject"] | None = None
     """The verdict just after it."""
 
@@ -62,6 +64,8 @@ class Decision(BaseModel):
         given = {name for name in set().union(*_NEEDS.values()) if getattr(self, name)}
         if self.action == "confirm" and isinstance(self.size, float):
             given.remove("size")
+        if self.serial and self.action != "sign":
+            given.add("serial")
         if lacking := _NEEDS[self.action] - given:
             raise ValueError(f"{self.action} needs {' and '.join(sorted(lacking))}")
         if spare := given - _NEEDS[self.action]:
@@ -82,7 +86,9 @@ class Decision(BaseModel):
             "add": f"Added {defects} ({self.kind})",
             "clear": f"Cleared {_listed('gap', self.gaps)} in the coverage",
             "undo": f"Undid revision {self.undoes}",
-            "sign": "Signed the result" + (f", whose verdict is {self.verdict}" if self.verdict else ""),
+            "sign": "Signed the result"
+            + f" for serial number {self.serial}" * bool(self.serial)
+            + (f", whose verdict is {self.verdict}" if self.verdict else ""),
             "judge": "Judged by new rules",
         }[self.action]
 
