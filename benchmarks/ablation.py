@@ -31,6 +31,7 @@ def unpooled(*given: Any) -> np.ndarray:
 
 RULES = {
     "dark specks": (candidates, "dark_specks", lambda *_: NOWHERE),
+    "bright spots": (candidates, "bright_spots", lambda *_: NOWHERE),
     "ring removal": (Scan, "rings", property(lambda scan: None, lambda scan, rings: None)),
     "tight outlines": (candidates, "tighten", lambda *_: None),
     "voids and densities": (ScanView, "cavities", property(lambda view: np.zeros(view.shape, bool))),

@@ -77,6 +77,15 @@ def test_a_crack_across_a_strut_is_square_to_it(way):
     assert abs(normal @ way) > np.cos(np.radians(12))  # a thin strut's voxels show its way no better
 
 
+def test_a_hesitant_sheet_adds_up_in_thick_metal_and_not_in_the_skin():
+    deep, shallow = (
+        evidence(np.full(380, 0.55), np.full(380, 11), 45, is_deep).sum() for is_deep in (True, False)
+    )
+    scores = score_of(np.full(2, 0.6), np.array([deep, shallow]), False, 45, NetworkDesign(pooling=0.1))
+    assert scores[0] > 7  # a lone candidate in a clean part is called from about 6.5
+    assert scores[1] < 1.1
+
+
 def test_a_long_faint_crack_outscores_a_dent_with_a_likelier_voxel():
     design, is_open = NetworkDesign(pooling=0.1), np.ones(2, bool)
     crack, dent = (

@@ -14,9 +14,8 @@ Arrays = tuple[np.ndarray, np.ndarray]
 
 KERNEL_TYPES = (torch.float32, torch.float64)
 
-_WORTH_A_GPU = (
-    1 << 20
-)  # amplitudes: with fewer, starting each layer of gates there takes longer than the kernel
+# Amplitudes in a batch. With fewer, a GPU takes longer to start each layer of gates than the kernel takes.
+_WORTH_A_GPU = 1 << 20
 
 
 def register_kernel(

@@ -38,6 +38,8 @@ class NetworkDesign(BaseModel):
     """In units of the noise. A candidate that stands out from its surroundings by less loses score."""
     coarse: bool = False
     """Whether it also looks at a coarser copy of the scan, for wide and soft defects."""
+    glare: float | None = Field(None, gt=0)
+    """As a share of the contrast, by how much a voxel must be too bright to be an inclusion in any case."""
 
 
 class Recipe(BaseModel):

@@ -20,10 +20,11 @@ from flawlight.tiles.store import Arrays
 from flawlight.tiles.windows import overlap
 from flawlight.volumes.calls.block_scores import error_scores
 from flawlight.volumes.calls.coarse import CoarseMaps, score_cells
-from flawlight.volumes.calls.maps import FAINT, Maps, Probabilities, score_scan, sparse
-from flawlight.volumes.calls.outlines import dark_specks, tighten
-from flawlight.volumes.calls.scores import OUTLINE, evidence, heights, score_of, to_score
+from flawlight.volumes.calls.maps import FAINT, SURE, Maps, Probabilities, score_scan, sparse
+from flawlight.volumes.calls.outlines import bright_spots, dark_specks, tighten
+from flawlight.volumes.calls.scores import DEEP, OUTLINE, evidence, heights, score_of, to_score
 from flawlight.volumes.detectors.choosing import Scorer
+from flawlight.volumes.recipe import NetworkDesign
 from flawlight.volumes.scan.scan import Scan, ScanView
 from flawlight.volumes.training.crops import searched
 
@@ -88,7 +89,7 @@ def find_candidates(scan: Scan, scorer: Scorer, changes: Sequence[Change] = ()) 
     raw, work = score_scan(scan, scorer), scan.work.titled("Finding candidates")
     stage = uuid.uuid4().hex if changes else "candidates"  # shots differ from run to run, so none is resumed
     coarse = score_cells(scan, scorer, raw) if scorer.design.coarse else None
-    in_tile = partial(_in_tile, scan, raw, coarse, scorer.design.skin, changes)
+    in_tile = partial(_in_tile, scan, raw, coarse, scorer.design, changes)
     store = work.by_tile(stage, in_tile, scan.shape, _TILE)
     regions, pieces = join_regions(work, store), []
     blocks = np.zeros([span.stop for span in coarser(whole(scan.shape), BLOCK)], np.float32)
@@ -120,7 +121,12 @@ def find_candidates(scan: Scan, scorer: Scorer, changes: Sequence[Change] = ()) 
 
 
 def _in_tile(
-    scan: Scan, raw: Maps, coarse: CoarseMaps | None, skin: int, changes: Sequence[Change], box: Box
+    scan: Scan,
+    raw: Maps,
+    coarse: CoarseMaps | None,
+    design: NetworkDesign,
+    changes: Sequence[Change],
+    box: Box,
 ) -> Arrays:
     outer, inner = grown(box, _MARGIN, scan.shape)
     around, (mean, spread) = scan[outer], raw[outer]
@@ -132,15 +138,19 @@ def _in_tile(
     if coarse:
         coarse.add_to(mean, spread, outer)
     residual = around.levelled() if around.part.any() else np.zeros(mean.shape, np.float32)
-    sources = _add_grey_evidence(around, residual, mean, spread)
+    sources = _add_grey_evidence(around, residual, mean, spread, design.glare)
     found = sparse(mean[inner], spread[inner], box, 0) | as_runs(mean[inner] > OUTLINE, box)
     where = tuple(found["places"].T)
-    buried, inside = (
-        (searched(around.part, skin), eroded(around.part)) if len(found["places"]) else (around.part,) * 2
-    )
+    buried = inside = deep = around.part
+    if len(found["places"]):
+        buried, inside, deep = (
+            searched(around.part, design.skin),
+            eroded(around.part),
+            eroded(around.part, DEEP),
+        )
     summed = [
         found["values"][:, 1],
-        evidence(found["values"][:, 0], residual[inner][where], scan.contrast_to_noise),
+        evidence(found["values"][:, 0], residual[inner][where], scan.contrast_to_noise, deep[inner][where]),
         ~inside[inner][where],
     ]
 
@@ -151,7 +161,7 @@ def _in_tile(
 
 
 def _add_grey_evidence(
-    around: ScanView, residual: np.ndarray, mean: np.ndarray, spread: np.ndarray
+    around: ScanView, residual: np.ndarray, mean: np.ndarray, spread: np.ndarray, glare: float | None
 ) -> np.ndarray:
     """Correct the detector's maps by the grey values. Return 0 for each voxel, or its number in `SOURCES`."""
     scan, sources = around.scan, np.zeros(mean.shape, np.uint8)
@@ -162,6 +172,9 @@ def _add_grey_evidence(
     specks = dark_specks(residual + np.abs(around.rings()), one_material, scan.contrast_to_noise)
     sources[specks] = mean[specks] <= OUTLINE
     mean[specks] = np.maximum(mean[specks], expit(-residual[specks] - _EVEN_ODDS))
+    if glare and scan.contrast_to_noise:
+        spots = bright_spots(residual - np.abs(around.rings()), one_material, glare * scan.contrast_to_noise)
+        sources[spots], mean[spots] = 2 * (mean[spots] <= SURE), 1
     cavities = np.unravel_index(np.flatnonzero(around.cavities), mean.shape)
     mean[cavities] = 1
     if mean.max() > OUTLINE:

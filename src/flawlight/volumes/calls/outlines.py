@@ -1,4 +1,4 @@
-"""Pull a detector's outlines in to where the grey values put them."""
+"""Correct a detector's outlines by the grey values: pull them in, and add what is glaring."""
 
 import numpy as np
 from scipy import ndimage as ndi
@@ -59,6 +59,11 @@ def dark_specks(residual: np.ndarray, part: np.ndarray, contrast: float | None) 
     for some in np.array_split(lines, len(lines) // _AT_ONCE + 1):
         ends[some] = _ends_abruptly(residual, deep, places[some])
     return tuple(places[ends].T)
+
+
+def bright_spots(residual: np.ndarray, part: np.ndarray, level: float) -> np.ndarray:
+    """Return the voxels of the part that are brighter than a `level`, and than any noise."""
+    return (residual > max(_GLARING, level)) & part
 
 
 def _ends_abruptly(residual: np.ndarray, deep: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -10,7 +10,13 @@ from flawlight.volumes.training.crops import ASSUMED_CONTRAST
 OUTLINE = 0.35
 """A voxel belongs to a candidate above this uncalibrated probability."""
 
-_HESITANT = 1.0  # a voxel of a lower score is no evidence: the groove of a thread is a long line of those
+DEEP = 3
+"""The voxels beneath the surface from which rough skin no longer looks like a defect."""
+
+_HESITANT = 1.0  # a lower score in the skin is no evidence: the groove of a thread is a long line of those
+_DEEP_WEIGHT = (
+    2.0  # a faint sheet 20 voxels wide then gets a call's score, and a ring's remains a fifth of it
+)
 _DENSEST = 3.0  # contrasts, beyond which the streaks around an inclusion would count for more than it does
 _CLEAR = 35.0  # times the noise: with less contrast, mere shading is a fair share of it, and adds up
 _BACKING = 3.0  # a pore 3.5 voxels wide in a thin wall keeps its score, and most dents lose half of theirs
@@ -25,14 +31,18 @@ def to_score(probability: np.ndarray) -> np.ndarray:
     return logit(np.clip(probability, 1e-6, 1 - 1e-6).astype(float)) - logit(OUTLINE)
 
 
-def evidence(probability: np.ndarray, residual: np.ndarray, contrast: float | None) -> np.ndarray:
-    """Return each voxel's score beyond a hesitant one, times the share of material missing or added.
+def evidence(
+    probability: np.ndarray, residual: np.ndarray, contrast: float | None, is_deep: np.ndarray | bool = False
+) -> np.ndarray:
+    """Return each voxel's score, times the share of material missing or added.
 
     Without that factor, the wide and faint blobs of a real scan's texture would add up to as much as a crack.
-    The residual and the contrast are in units of the noise.
+    A voxel that `is_deep` beneath the skin counts for more, and only such a one counts if it is hesitant. The
+    residual and the contrast are in units of the noise.
     """
     change = np.abs(np.clip(residual / (contrast or ASSUMED_CONTRAST), -1, _DENSEST))
-    return (to_score(probability) - _HESITANT).clip(0) * change
+    scores = to_score(probability)
+    return np.where(is_deep, _DEEP_WEIGHT * scores, scores - _HESITANT).clip(0) * change
 
 
 def heights(residual: np.ndarray, outlined: np.ndarray, peaks: np.ndarray) -> np.ndarray:

@@ -105,11 +105,10 @@ def _refined(squares: np.ndarray, start: np.ndarray) -> np.ndarray:
     box = grown(between(start, start + 1), 2 * _REACH, squares.shape)[0]
     y, x = np.ogrid[box]
     near = squares[box] * (np.hypot(y - start[0], x - start[1]) > 2)  # nearer ones make the misfit jagged
+    total = np.abs(near).sum() or 1
 
     def misfit(place: np.ndarray) -> float:
-        return -float(
-            (near * np.exp(-2j * np.arctan2(y - place[0], x - place[1]))).real.sum() / np.abs(near).sum()
-        )
+        return -float((near * np.exp(-2j * np.arctan2(y - place[0], x - place[1]))).real.sum() / total)
 
     options = {"initial_simplex": start + np.array([[0, 0], [1, 0], [0, 1]]), "xatol": 0.02}
     bounds = [(at - _REACH, at + _REACH) for at in start]
