@@ -67,7 +67,7 @@ def print_summary(summary: dict[str, Any], report: Path) -> None:
         largest = f"{summary['largest_diameter']:.3g} {'mm' if metric else 'voxels'}"
         interval = "{:.3g} to {:.3g}".format(*summary["porosity_interval"])
         print(
-            f"The largest is {largest} across. "
+            f"The largest of any kind is {largest} across. "
             f"The porosity is {summary['porosity_percent']:.3g} % ({interval})."
         )
     if summary["designed_cavities"]:
@@ -122,8 +122,8 @@ def print_block_score(score: dict[str, Any]) -> None:
         "recall": "recall",
         "f1": "F1",
         "ece": "ECE",
-        "sda": "SDA",
-        "luda": "LuDA",
+        "sda": "voxels in the smallest found",
+        "luda": "in the largest missed",
     }
     figures = (f"{name} {score[key]:.3g}" for key, name in names.items() if score[key] is not None)
     print(f"In {count(score['count'], 'block')} of 16 voxels a side: {', '.join(figures)}")

@@ -82,7 +82,8 @@ export function sign() {
     const response = await post("pdf", body);
     const href = URL.createObjectURL(await response.blob());
     await refresh();
-    make("a", { href, download: `${grid.name} revision ${state.review?.revision}.pdf` }).click();
+    const name = [grid.name, values.serial, `revision ${state.review?.revision}.pdf`].filter(Boolean).join(" ");
+    make("a", { href, download: name }).click();
     announce(body.sign ? "Signed. The result's folder keeps a copy of the PDF." : "The PDF is ready.");
   });
 }

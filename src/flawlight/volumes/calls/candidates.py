@@ -8,6 +8,7 @@ from typing import cast
 
 import numpy as np
 import polars as pl
+from scipy import ndimage as ndi
 from scipy.special import expit
 
 from flawlight.arrays.blocks import BLOCK
@@ -143,11 +144,8 @@ def _in_tile(
     where = tuple(found["places"].T)
     buried = inside = deep = around.part
     if len(found["places"]):
-        buried, inside, deep = (
-            searched(around.part, design.skin),
-            eroded(around.part),
-            eroded(around.part, DEEP),
-        )
+        buried, inside = searched(around.part, design.skin), eroded(around.part)
+        deep = _clear_of_skin_and_rings(around, residual)
     summed = [
         found["values"][:, 1],
         evidence(found["values"][:, 0], residual[inner][where], scan.contrast_to_noise, deep[inner][where]),
@@ -158,6 +156,11 @@ def _in_tile(
         return heights(residual, mean > OUTLINE, places - corner(outer))
 
     return found | _pieces(found, box, buried[inner], sources[inner], summed, height_at)
+
+
+def _clear_of_skin_and_rings(around: ScanView, residual: np.ndarray) -> np.ndarray:
+    """Return the voxels beneath the skin that stand out by more than any ring that was taken off nearby."""
+    return eroded(around.part, DEEP) & (np.abs(residual) > ndi.maximum_filter(np.abs(around.rings()), 5))
 
 
 def _add_grey_evidence(
