@@ -9,7 +9,8 @@ SKIN = 4
 """The depth in voxels to which the surface's blur and bright rim can hide a defect from a detector."""
 
 _WIDTHS = (0.8, 1.6)  # voxels: a mixture of these two blurs can stand for any that a scan has
-_SAMPLES = 4000  # voxels are enough to fit six numbers
+_RIM = 3.0  # voxels, over which beam hardening brightens the material under the surface
+_SAMPLES = 4000  # voxels are enough to fit seven numbers
 _MOUTH = 2  # voxels: half the width of a notch that the blur of a tight crack makes
 _OWN = 0.5  # of a defect's height is left at its boundary
 _OUTERMOST = 1.5  # voxels: one that shares a face or an edge with the air is under a voxel deep
@@ -26,15 +27,15 @@ def sound_skin(residual: np.ndarray, part: np.ndarray, sound: np.ndarray) -> np.
     """Return the residual that the `part` would have with no defect, as its `sound` voxels show it.
 
     The fit finds the air's contrast, the width of the blur, how far the surface lies from the mask's,
-    and a linear trend.
+    the bright rim, and a linear trend.
     """
-    sharp, wide = (smoothed((~part).astype(np.float32), width) for width in _WIDTHS)
-    terms = np.stack([sharp, wide, sharp * (1 - sharp), *np.indices(part.shape, np.float32)]).reshape(6, -1)
+    sharp, *wide = (smoothed((~part).astype(np.float32), width) for width in (*_WIDTHS, _RIM))
+    terms = np.stack([sharp, *wide, sharp * (1 - sharp), *np.indices(part.shape, np.float32)]).reshape(7, -1)
     chosen = np.flatnonzero(sound)
     chosen = chosen[:: len(chosen) // _SAMPLES + 1]
     terms -= terms[:, chosen].mean(axis=1, keepdims=True)
     known, values = terms[:, chosen].astype(float), residual.ravel()[chosen]
-    ridge = 0.01 * np.eye(6)  # leaves a term out if no sound voxel shows it
+    ridge = 0.01 * np.eye(7)  # leaves a term out if no sound voxel shows it
     weights = np.linalg.solve(known @ known.T + ridge, known @ values)
     return (weights.astype(np.float32) @ terms + values.mean()).reshape(part.shape)
 
