@@ -14,9 +14,7 @@ DEEP = 3
 """The voxels beneath the surface from which rough skin no longer looks like a defect."""
 
 _HESITANT = 1.0  # a lower score in the skin is no evidence: the groove of a thread is a long line of those
-_DEEP_WEIGHT = (
-    2.0  # a faint sheet 20 voxels wide then gets a call's score, and a ring's remains a fifth of it
-)
+_DEEP_WEIGHT = 2.0  # a faint sheet 20 voxels wide then gets a call's score
 _DENSEST = 3.0  # contrasts, beyond which the streaks around an inclusion would count for more than it does
 _CLEAR = 35.0  # times the noise: with less contrast, mere shading is a fair share of it, and adds up
 _BACKING = 3.0  # a pore 3.5 voxels wide in a thin wall keeps its score, and most dents lose half of theirs

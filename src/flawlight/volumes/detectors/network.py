@@ -22,7 +22,7 @@ from flawlight.volumes.training.crops import INSIDE, SKIN, Crop
 
 _BATCH, _HELD_OUT = 4, 6  # crops in a batch, and batches that show whether learning still helps
 _RATE = 6e-3
-_FEWEST_STEPS = 700  # with twice as many, a thick part of 96 voxels a side gains about 0.01 of F1
+_FEWEST_STEPS = 700  # a thick part of 96 voxels a side has then learnt all but its faintest defects
 _ENOUGH_STEPS = 1400  # for the one scan that is learnt from: the real ones gain nothing from more
 _MOST_STEPS = 4400  # about four minutes on one core
 _OWN_CALL = math.log(0.995 / 0.005)  # sound material that looks this much like an implant is a real defect
