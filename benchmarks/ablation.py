@@ -17,7 +17,7 @@ from flawlight.arrays.boxes import whole
 from flawlight.simulate import simulate_scan
 from flawlight.stats.matching import score_defects
 from flawlight.tiles.work import temporary_work
-from flawlight.volumes.calls import candidates, scores
+from flawlight.volumes.propose import candidates, scores
 from flawlight.volumes.scan.prepare import prepare
 from flawlight.volumes.scan.scan import Scan, ScanView
 

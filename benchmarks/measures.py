@@ -2,7 +2,7 @@
 
 Usage: measures.py MODEL [balls|shapes|skin|parts] [FIRST_SEED] [COUNT]
 
-The constants in `flawlight.volumes.measures` were set on seeds below 1000, and from 15000 to 15023.
+The constants in `flawlight.volumes.explain` were set on seeds below 1000, and from 15000 to 15023.
 """
 
 import itertools
@@ -17,7 +17,7 @@ from scipy.spatial.transform import Rotation
 
 from flawlight import Inspection, VolumeDetector
 from flawlight.simulate import Scanner, Simulation, simulate_scan
-from flawlight.volumes.measures.kinds import IS_VOID
+from flawlight.volumes.explain.kinds import IS_VOID
 
 SIDE, CELL, FINE = 96, 28, 4
 """A scan's side, the side of the cell that each solid has to itself, and the samples along a voxel."""

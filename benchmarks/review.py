@@ -95,7 +95,7 @@ def write_result(folder: Path, block: np.ndarray, path: Path) -> None:
     from flawlight.tiles.regions import find_regions, store_mask
     from flawlight.tiles.staging import stage_scan
     from flawlight.tiles.work import temporary_work
-    from flawlight.volumes.measures.neighbours import Boundaries
+    from flawlight.volumes.explain.neighbours import Boundaries
     from flawlight.volumes.verdicts.rules import as_rules
     from flawlight.volumes.verdicts.zones import place_rules
 

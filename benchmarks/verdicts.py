@@ -11,7 +11,7 @@ import numpy as np
 from flawlight import VolumeDetector
 from flawlight.arrays.morphology import label
 from flawlight.simulate import simulate_scan
-from flawlight.volumes.measures.shape import shape_of
+from flawlight.volumes.explain.shape import shape_of
 from flawlight.volumes.verdicts.judging import judge
 from flawlight.volumes.verdicts.rules import as_rules
 from flawlight.volumes.verdicts.zones import place_rules

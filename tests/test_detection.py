@@ -15,7 +15,7 @@ from flawlight.arrays.blocks import block_counts
 from flawlight.simulate import simulate_scan
 from flawlight.stats.matching import score_defects
 from flawlight.stats.metrics import block_metrics
-from flawlight.volumes.calls.scores import heights, score_of
+from flawlight.volumes.propose.scores import heights, score_of
 from flawlight.volumes.recipe import NetworkDesign
 from flawlight.volumes.training.implants import powder_plug
 

@@ -8,11 +8,11 @@ from phantoms import ball, scanned
 
 from flawlight import InputError, Inspection, VolumeDetector
 from flawlight.arrays.boxes import whole
+from flawlight.results import inspection as result_module
 from flawlight.volumes import fit as fitting
-from flawlight.volumes import result as result_module
-from flawlight.volumes.calls import artefacts
-from flawlight.volumes.calls.looks import look_of
 from flawlight.volumes.lessons import Lesson
+from flawlight.volumes.propose import artefacts
+from flawlight.volumes.propose.looks import look_of
 from flawlight.volumes.recipe import NetworkDesign
 from flawlight.volumes.training.batches import Batches
 from flawlight.volumes.training.crops import DEFECT, INSIDE

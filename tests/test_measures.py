@@ -14,13 +14,13 @@ from flawlight.arrays.kernels.geometry import enclosing_sphere
 from flawlight.report.charts import porosity_by_height
 from flawlight.simulate import simulate_scan
 from flawlight.stats.pod import Pod
-from flawlight.volumes.calls.call_map import CallMap
-from flawlight.volumes.calls.false_calls import FalseCalls
-from flawlight.volumes.measures.kinds import KINDS
-from flawlight.volumes.measures.neighbours import Boundaries
-from flawlight.volumes.measures.occupancy import Signal
-from flawlight.volumes.measures.shape import shape_of, surface_area
-from flawlight.volumes.measures.sizing import Optics, size_of
+from flawlight.volumes.explain.kinds import KINDS
+from flawlight.volumes.explain.neighbours import Boundaries
+from flawlight.volumes.explain.occupancy import Signal
+from flawlight.volumes.explain.shape import shape_of, surface_area
+from flawlight.volumes.explain.sizing import Optics, size_of
+from flawlight.volumes.propose.call_map import CallMap
+from flawlight.volumes.propose.false_calls import FalseCalls
 from flawlight.volumes.verdicts.judging import judge
 from flawlight.volumes.verdicts.rules import as_rules
 from flawlight.volumes.verdicts.zones import place_rules

@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 
 from flawlight import InputError, Volume, VolumeDetector, open_volume
 from flawlight.io.scans.opening import open_mask
-from flawlight.volumes.validation.evaluate import evaluate
+from flawlight.results.evaluate import evaluate
 
 SHAPE, CENTRE = (20, 24, 28), (7, 9, 19)
 PORE = ball(SHAPE, CENTRE, 3)

@@ -27,12 +27,12 @@ from hypothesis import strategies as st
 from playwright.sync_api import expect
 
 from flawlight import InputError, Inspection, Volume, VolumeDetector, open_volume
+from flawlight.results import inspection as result_module
 from flawlight.review.app import Workbench
 from flawlight.review.copies import ScanCopies
 from flawlight.review.guards import MOST_BYTES
 from flawlight.review.recurring import recurring_places
 from flawlight.review.serving import Server
-from flawlight.volumes import result as result_module
 
 NAME = "Zoë <img src=x onerror=alert(1)>"
 RULES = {"part": "<b>Bracket</b>", "max_diameter": "0.25 mm", "ignore_below": "0.2 mm"}

@@ -19,8 +19,8 @@ from phantoms import scanned
 import flawlight
 from flawlight import InputError, Inspection, Rules, Verdict, Volume, VolumeDetector, open_volume
 from flawlight.arrays.boxes import whole
-from flawlight.volumes import result as result_module
-from flawlight.volumes.saved import closeups, revisions
+from flawlight.results import closeups, revisions
+from flawlight.results import inspection as result_module
 
 DATA = Path(__file__).parent / "data"
 SHAPE, VOXEL = (48, 56, 140), 0.1

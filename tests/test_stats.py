@@ -7,8 +7,8 @@ from sklearn.calibration import calibration_curve
 
 from flawlight.stats.matching import score_defects
 from flawlight.stats.metrics import balanced_calibration_error, block_metrics, calibration_error
-from flawlight.volumes.calls.block_map import BlockMap
-from flawlight.volumes.calls.call_map import UNDER_THE_SKIN, CallMap
+from flawlight.volumes.propose.block_map import BlockMap
+from flawlight.volumes.propose.call_map import UNDER_THE_SKIN, CallMap
 
 
 def test_per_defect_score_on_a_worked_example():

@@ -28,9 +28,9 @@ from flawlight.learn import Samples
 from flawlight.tiles import store, visiting
 from flawlight.tiles.regions import find_regions
 from flawlight.tiles.work import temporary_work
-from flawlight.volumes.calls import maps as scoring
 from flawlight.volumes.detectors import network_scorer
 from flawlight.volumes.detectors.network import ImplantObjective
+from flawlight.volumes.propose import maps as scoring
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.scan import background as fields
 from flawlight.volumes.scan import overview

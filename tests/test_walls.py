@@ -10,9 +10,9 @@ from phantoms import RULES, X, Y, Z, brick, centres, filled, gaps, projected, si
 from scipy.special import logit
 
 from flawlight import VolumeDetector
-from flawlight.volumes.calls.scores import OUTLINE, evidence, score_of
 from flawlight.volumes.detectors.network_scorer import NetworkScorer
 from flawlight.volumes.nominal.references import References
+from flawlight.volumes.propose.scores import OUTLINE, evidence, score_of
 from flawlight.volumes.recipe import NetworkDesign
 from flawlight.volumes.training.implants import crack_across
 

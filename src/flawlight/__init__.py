@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from flawlight.api.images import ImageDetector, ImageScores
     from flawlight.io import Volume, open_volume
     from flawlight.meltpool.watch import grid_meltpool
-    from flawlight.volumes.result import Inspection
+    from flawlight.results.inspection import Inspection
     from flawlight.volumes.verdicts.judging import Verdict
     from flawlight.volumes.verdicts.rules import Rules
 
@@ -34,7 +34,7 @@ __all__ = [
 _HOMES = {
     "ImageDetector": "api.images",
     "ImageScores": "api.images",
-    "Inspection": "volumes.result",
+    "Inspection": "results.inspection",
     "Rules": "volumes.verdicts.rules",
     "Verdict": "volumes.verdicts.judging",
     "Volume": "io",

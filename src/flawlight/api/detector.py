@@ -21,9 +21,10 @@ from flawlight.io.scans.opening import as_volume, open_mask
 from flawlight.meltpool.indications import BuildInspection, cannot_judge, prepare_build
 from flawlight.nn.own import fitting_weights, module_digest
 from flawlight.progress import Progress, silent
+from flawlight.results.folder import is_result
+from flawlight.results.inspection import Inspection
 from flawlight.settings import checked
 from flawlight.tiles.work import temporary_work
-from flawlight.volumes.calls.on_backend import check_mix
 from flawlight.volumes.fit import fit, with_nominal
 from flawlight.volumes.inspect import inspect
 from flawlight.volumes.lessons import Lesson
@@ -34,9 +35,8 @@ from flawlight.volumes.nominal.mean_shape import mean_shape
 from flawlight.volumes.nominal.references import References
 from flawlight.volumes.nominal.shape import Nominal
 from flawlight.volumes.nominal.start import GivenPose, as_pose
+from flawlight.volumes.propose.on_backend import check_mix
 from flawlight.volumes.recipe import Recipe
-from flawlight.volumes.result import Inspection
-from flawlight.volumes.saved.folder import is_result
 from flawlight.volumes.scan.prepare import prepare
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.validation.pod import PodResult, measure_pod
@@ -245,7 +245,7 @@ class VolumeDetector(Detector):
             prepared, design = as_designed(prepared, references, nominal, start)
             inspected = prepared.cropped(box) if box else prepared
             result = inspect(inspected, self.model, self.recipe, placed, mix, design)
-        return BuildInspection(**vars(result)) if is_build else result
+        return (BuildInspection if is_build else Inspection)(**vars(result))
 
     def pod(
         self,

@@ -123,7 +123,7 @@ def _watch(
     from flawlight.api.detector import VolumeDetector
     from flawlight.io.outputs import locked
     from flawlight.meltpool.watch import build_folder, gridding, watch_meltpool
-    from flawlight.volumes.saved.folder import inspection_folder
+    from flawlight.results.folder import inspection_folder
 
     def tell(row: dict[str, Any]) -> None:
         print(

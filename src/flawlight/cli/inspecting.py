@@ -89,8 +89,8 @@ def _inspect_each(given: dict[str, Any]) -> list[str | None]:
 
     from flawlight.cli.batch import file_stamps, inspect_all
     from flawlight.io.outputs import locked
+    from flawlight.results.folder import inspection_folder
     from flawlight.volumes.machines import working_in
-    from flawlight.volumes.saved.folder import inspection_folder
     from flawlight.volumes.verdicts.rules import as_rules
 
     inspector = _inspector(given["model"], options.recipe(given))

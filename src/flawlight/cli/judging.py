@@ -20,8 +20,8 @@ def judge(
     reason: Annotated[str, Option(metavar="TEXT", help="Why they were changed.")] = "",
 ) -> None:
     """Judge a saved result by other rules, without its scan. Exits 3 for reject and 4 for review."""
-    from flawlight.volumes.result import Inspection
-    from flawlight.volumes.saved.folder import REPORT, is_result
+    from flawlight.results.folder import REPORT, is_result
+    from flawlight.results.inspection import Inspection
     from flawlight.volumes.verdicts.rules import as_rules
 
     limits, verdicts = as_rules(rules), []

@@ -31,7 +31,7 @@ def report(
         raise InputError("the part's details and the logo are for the PDF; give --pdf FILE too")
 
     from flawlight.report.pdf import write_pdf
-    from flawlight.volumes.result import Inspection
+    from flawlight.results.inspection import Inspection
 
     result = Inspection.load(folder)
     if pdf:

@@ -140,7 +140,7 @@ def evaluate(
 ) -> None:
     """Score an inspection against labels."""
     from flawlight.io import open_volume
-    from flawlight.volumes.validation import evaluate as evaluation
+    from flawlight.results import evaluate as evaluation
 
     scores = evaluation.evaluate(folder, open_volume(truth), min_voxels)
     if as_json:

@@ -26,10 +26,10 @@ def demo(
     from flawlight.io import open_volume
     from flawlight.io.meshes.files import write_mesh
     from flawlight.io.outputs import locked
+    from flawlight.results.evaluate import evaluate
+    from flawlight.results.folder import inspection_folder
     from flawlight.simulate import part_drawing, simulate_scan
     from flawlight.simulate.dataset import write_dataset
-    from flawlight.volumes.saved.folder import inspection_folder
-    from flawlight.volumes.validation.evaluate import evaluate
 
     with locked(out), terminal.progress_bars() as progress:
         inspection_folder(out, force).check()

@@ -17,8 +17,8 @@ from flawlight.io import Volume
 from flawlight.io.scans.lazy import by_planes
 from flawlight.meltpool.grid.cells import melted
 from flawlight.meltpool.page import build_page
+from flawlight.results.inspection import Inspection
 from flawlight.tiles.work import Work
-from flawlight.volumes.result import Inspection
 from flawlight.volumes.scan.prepare import prepare
 from flawlight.volumes.scan.scan import Scan, ScanView
 from flawlight.volumes.verdicts.judging import Verdict

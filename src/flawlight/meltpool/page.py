@@ -14,7 +14,7 @@ from flawlight.report.views import View, shadow_step, views_of
 from flawlight.report.wording import Numbers
 
 if TYPE_CHECKING:
-    from flawlight.volumes.result import Inspection
+    from flawlight.results.inspection import Inspection
 
 _SHOWN = 500  # indications, whose close-ups come to about 3 MB
 _NUMBERED = 30  # on the maps, where more would cover each other

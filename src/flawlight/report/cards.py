@@ -10,7 +10,7 @@ from flawlight.report.slices import Slice, defect_slices
 from flawlight.report.wording import Numbers
 
 if TYPE_CHECKING:
-    from flawlight.volumes.result import Inspection
+    from flawlight.results.inspection import Inspection
 
 _DESCRIBED = 3  # of the defects that one decision names
 

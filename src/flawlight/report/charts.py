@@ -11,7 +11,7 @@ from flawlight.report.plots import Plot, histogram
 from flawlight.report.views import views_of
 
 if TYPE_CHECKING:
-    from flawlight.volumes.result import Inspection
+    from flawlight.results.inspection import Inspection
 
 DRAWN = 5000
 """The most defects that a picture marks, largest first."""

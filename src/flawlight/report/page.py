@@ -16,7 +16,7 @@ from flawlight.report.shape import Shape
 from flawlight.report.slices import MOST_UNCERTAIN, slice_key
 
 if TYPE_CHECKING:
-    from flawlight.volumes.result import Inspection
+    from flawlight.results.inspection import Inspection
 
 PICTURED = 12
 LISTED = 2000

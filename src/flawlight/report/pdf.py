@@ -32,7 +32,7 @@ from flawlight.report.shape import Shape
 from flawlight.report.slices import slice_key
 
 if TYPE_CHECKING:
-    from flawlight.volumes.result import Inspection
+    from flawlight.results.inspection import Inspection
 
 PAPERS = {"a4": "a4", "letter": "us-letter"}
 

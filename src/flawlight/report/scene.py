@@ -13,8 +13,8 @@ from flawlight.report.shape import COLOURS, Shape, vertex_normals
 from flawlight.report.views import views_of
 
 if TYPE_CHECKING:
+    from flawlight.results.inspection import Inspection
     from flawlight.volumes.nominal.skin import Skin
-    from flawlight.volumes.result import Inspection
 
 _STEPS = 2000  # whole numbers along the scan's diagonal, which is finer than any screen shows it
 _DOTS = 9000

@@ -18,9 +18,9 @@ from flawlight.report.wording import Numbers
 from flawlight.tiles.windows import absolute
 
 if TYPE_CHECKING:
+    from flawlight.results.inspection import Inspection
     from flawlight.volumes.nominal.comparison import Comparison
     from flawlight.volumes.nominal.skin import Skin
-    from flawlight.volumes.result import Inspection
 
 COLOURS = colormaps["coolwarm"]
 

@@ -13,7 +13,7 @@ from flawlight.report.wording import Numbers
 from flawlight.tiles.windows import absolute
 
 if TYPE_CHECKING:
-    from flawlight.volumes.result import Inspection
+    from flawlight.results.inspection import Inspection
 
 MOST_UNCERTAIN = 0.25
 """The spread between the model's draws that is drawn brightest."""

@@ -12,8 +12,8 @@ from flawlight.errors import InputError, readable
 from flawlight.io.failures import expecting
 from flawlight.report import result_words
 from flawlight.report.wording import Numbers
+from flawlight.results.folder import TABLE, read_file, read_summary
 from flawlight.review.recurring import outliers, recurring_places
-from flawlight.volumes.saved.folder import TABLE, read_file, read_summary
 
 _FIGURES = {"porosity_percent": "Porosity", "largest_diameter": "Largest defect", "defects": "Defects"}
 _LARGEST = 2000  # defects of each part that are compared with the other parts'

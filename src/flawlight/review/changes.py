@@ -10,8 +10,8 @@ from pydantic import Base64Bytes, BaseModel, BeforeValidator, ConfigDict
 from flawlight.errors import InputError
 from flawlight.io.outputs import own_path, write_file
 from flawlight.report.pdf import pdf_bytes
+from flawlight.results.inspection import Inspection
 from flawlight.review.session import Session
-from flawlight.volumes.result import Inspection
 from flawlight.volumes.verdicts.rules import Rules, as_rules, read_rules
 
 _DETAILS = {"part", "serial", "build", "material", "operator", "paper"}

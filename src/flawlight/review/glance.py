@@ -14,7 +14,7 @@ from flawlight.io.failures import expecting
 from flawlight.io.outputs import own_path
 from flawlight.io.volume import UPRIGHT, Volume, triple
 from flawlight.report.wording import Numbers
-from flawlight.volumes.saved.whereabouts import Whereabouts
+from flawlight.results.whereabouts import Whereabouts
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ import zarr
 
 from flawlight.arrays.boxes import Box, corner, sides, whole
 from flawlight.report.slices import MOST_UNCERTAIN
+from flawlight.results.folder import StoredVolume
+from flawlight.results.inspection import Inspection
 from flawlight.tiles.regions import Painter
 from flawlight.tiles.store import Arrays
-from flawlight.volumes.result import Inspection
-from flawlight.volumes.saved.folder import StoredVolume
 
 _FULL_SCALE = {"probability": 1.0, "uncertainty": MOST_UNCERTAIN}
 _SLAB = 1 << 22  # voxels of probability that are kept around each view's slice

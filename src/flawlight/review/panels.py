@@ -11,8 +11,8 @@ from flawlight.errors import InputError
 from flawlight.report import result_words, rule_words, wording
 from flawlight.report.pictures import KINDS
 from flawlight.report.wording import Numbers
+from flawlight.results.inspection import Inspection
 from flawlight.review.tasks import Task, tasks_of
-from flawlight.volumes.result import Inspection
 from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.verdicts.rules import Limits
 

@@ -12,8 +12,8 @@ from flawlight.review.copies import ScanCopies
 from flawlight.review.glance import Glance
 
 if TYPE_CHECKING:
+    from flawlight.results.inspection import Inspection
     from flawlight.review.overlays import Overlays
-    from flawlight.volumes.result import Inspection
 
 Value = TypeVar("Value")
 
@@ -149,8 +149,8 @@ class Session:
         self.copies = None
 
     def _load(self) -> None:
+        from flawlight.results.inspection import Inspection
         from flawlight.review.overlays import Overlays
-        from flawlight.volumes.result import Inspection
 
         with self._reading:
             self._result = Inspection.load(self.folder)

@@ -10,8 +10,8 @@ from flawlight.arrays.boxes import corner
 from flawlight.arrays.surfaces import surface_net
 from flawlight.report.pictures import KINDS
 from flawlight.report.shape import deviation_colours
+from flawlight.results.inspection import Inspection
 from flawlight.tiles.store import Arrays
-from flawlight.volumes.result import Inspection
 
 _SAMPLES = 128  # along the longest side of a part or a defect
 _MOST_SHAPES = 1000  # a smaller defect is a pixel or two, and is drawn as a ball until it is selected

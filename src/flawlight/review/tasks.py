@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from flawlight.volumes.result import Inspection
+from flawlight.results.inspection import Inspection
 from flawlight.volumes.verdicts.outcomes import Check
 
 _TOTALS = ("max_porosity", "max_count")  # the rules that many defects break together

@@ -9,7 +9,7 @@ from sklearn.metrics import precision_recall_curve
 
 from flawlight.stats.metrics import balanced_calibration_error, block_metrics, calibration_error
 from flawlight.studies.keeping import Run
-from flawlight.volumes.calls.block_map import BlockMap
+from flawlight.volumes.propose.block_map import BlockMap
 
 
 @dataclass(frozen=True)

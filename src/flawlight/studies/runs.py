@@ -12,15 +12,16 @@ from flawlight.arrays.blocks import BLOCK, block_counts
 from flawlight.arrays.boxes import coarser, tiles, whole
 from flawlight.learn import Posterior, pruned_share
 from flawlight.progress import Progress
+from flawlight.results.inspection import Inspection
 from flawlight.stats.matching import real_calls
 from flawlight.studies.keeping import Run
 from flawlight.studies.splits import Example, Split
 from flawlight.tiles.work import temporary_work
-from flawlight.volumes.calls.block_scores import peak_scores
 from flawlight.volumes.detectors.autoencoder import AutoencoderScorer
 from flawlight.volumes.detectors.choosing import train
 from flawlight.volumes.fit import fit
 from flawlight.volumes.inspect import inspect
+from flawlight.volumes.propose.block_scores import peak_scores
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.scan.prepare import prepare
 from flawlight.volumes.training.crops import Crop, cut_crops
@@ -58,7 +59,7 @@ def run_detector(recipe: Recipe, split: Split, progress: Progress) -> Run:
     facts = _facts(recipe, model.posterior, start)
 
     def score(example: Example) -> Run:
-        found = inspect(prepare(example.volume, temporary_work()), model, recipe)
+        found = Inspection(**vars(inspect(prepare(example.volume, temporary_work()), model, recipe)))
         return {
             "peak": found.found.block_scores,
             "probability": found.block_probability,

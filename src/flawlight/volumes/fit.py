@@ -18,15 +18,15 @@ from flawlight.learn.posteriors import from_arrays, to_arrays
 from flawlight.tiles.store import Arrays
 from flawlight.tiles.windows import overlap
 from flawlight.tiles.work import Work
-from flawlight.volumes.calls.calibration import Calibration, calibrate_by_implants, calibrate_on_held_out
-from flawlight.volumes.calls.candidates import find_candidates
-from flawlight.volumes.calls.false_calls import FalseCalls
 from flawlight.volumes.detectors.choosing import Scorer, make_scorer, train
 from flawlight.volumes.lessons import Lesson, artefacts_in
 from flawlight.volumes.model import Model
 from flawlight.volumes.nominal.design import Design, place, with_design
 from flawlight.volumes.nominal.references import Reference, References
 from flawlight.volumes.nominal.shape import Nominal
+from flawlight.volumes.propose.calibration import Calibration, calibrate_by_implants, calibrate_on_held_out
+from flawlight.volumes.propose.candidates import find_candidates
+from flawlight.volumes.propose.false_calls import FalseCalls
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.training.crops import Crop, Tile, cut_crops, cut_tiles, held_out_bricks

@@ -1,23 +1,49 @@
 """One inspection, from a prepared scan to its verdict."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
 from flawlight.backends.mixing import Mix
-from flawlight.volumes.calls.artefacts import without_artefacts
-from flawlight.volumes.calls.candidates import find_candidates
-from flawlight.volumes.calls.on_backend import on_backend
+from flawlight.volumes.explain.defects import measure
+from flawlight.volumes.explain.findings import with_findings
 from flawlight.volumes.fit import adapted, fit
-from flawlight.volumes.measures.defects import measure
-from flawlight.volumes.measures.findings import with_findings
 from flawlight.volumes.model import Model
-from flawlight.volumes.nominal.comparison import compare
+from flawlight.volumes.nominal.comparison import Comparison, compare
 from flawlight.volumes.nominal.design import Design
+from flawlight.volumes.propose.artefacts import without_artefacts
+from flawlight.volumes.propose.candidates import find_candidates
+from flawlight.volumes.propose.on_backend import on_backend
 from flawlight.volumes.recipe import Recipe
-from flawlight.volumes.result import Inspection
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.basis import Basis
-from flawlight.volumes.verdicts.coverage import coverage_of
-from flawlight.volumes.verdicts.judging import judge
+from flawlight.volumes.verdicts.coverage import Coverage, coverage_of
+from flawlight.volumes.verdicts.judging import Verdict, judge
 from flawlight.volumes.verdicts.reviewed import Reviewed
 from flawlight.volumes.verdicts.zones import PlacedRules
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Inspected:
+    """All that was found in one scan, before it has a folder or a report."""
+
+    scan: Scan
+    model: Model
+    found: Reviewed
+    """The calls and the uncalled candidates, after any decisions. Row k has the number k + 1."""
+    coverage: Coverage
+    judgement: Verdict | None = None
+    """The outcome of each rule, if there were any."""
+    basis: Basis = field(default_factory=Basis)
+    backend: dict[str, Any] | None = None
+    """What ran on a back end, if anything did."""
+    design: Design | None = None
+    """The nominal shape and where it lies, if there was one."""
+    comparison: Comparison | None = None
+    """How the part differs from that shape, if it is that part."""
+    placed: PlacedRules | None = None
+    artefacts: Sequence[dict[str, float]] = ()
+    """The place of each call that was left out for being like those that inspectors had dismissed."""
 
 
 def inspect(
@@ -27,7 +53,7 @@ def inspect(
     rules: PlacedRules | None = None,
     mix: Mix | None = None,
     design: Design | None = None,
-) -> Inspection:
+) -> Inspected:
     """Find, measure and judge the defects in a scan.
 
     Args:
@@ -49,6 +75,6 @@ def inspect(
     defects = Reviewed.of(measure(scan, calls, basis.load_axis, basis.build_axis, comparison))
     coverage = coverage_of(scan, model, defects, comparison)
     verdict = judge(defects, coverage, rules, comparison) if rules else None
-    return Inspection(
+    return Inspected(
         scan, model, defects, coverage, verdict, basis, account, design, comparison, rules, excused
     )

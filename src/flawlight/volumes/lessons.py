@@ -8,15 +8,15 @@ import polars as pl
 
 from flawlight.arrays.morphology import dilated
 from flawlight.tiles.regions import Painter
-from flawlight.volumes.calls.artefacts import (
+from flawlight.volumes.nominal.design import Design
+from flawlight.volumes.propose.artefacts import (
     MAY_BE_AN_ARTEFACT,
     Artefact,
     Sightings,
     implanted_looks,
     recurring,
 )
-from flawlight.volumes.calls.candidates import Candidates
-from flawlight.volumes.nominal.design import Design
+from flawlight.volumes.propose.candidates import Candidates
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.scan.scan import Scan, ScanView
 from flawlight.volumes.training.crops import Crop

@@ -8,13 +8,13 @@ from flawlight.io.failures import expecting
 from flawlight.io.modelfile import model_checksum, read_model, write_model
 from flawlight.learn import Posterior
 from flawlight.learn.posteriors import from_arrays, to_arrays
-from flawlight.volumes.calls.artefacts import Artefact
-from flawlight.volumes.calls.calibration import Calibration
-from flawlight.volumes.calls.candidates import Candidates
-from flawlight.volumes.calls.false_calls import FalseCalls
 from flawlight.volumes.detectors.choosing import Scorer, make_scorer
 from flawlight.volumes.nominal.references import References
 from flawlight.volumes.nominal.shape import Nominal
+from flawlight.volumes.propose.artefacts import Artefact
+from flawlight.volumes.propose.calibration import Calibration
+from flawlight.volumes.propose.candidates import Candidates
+from flawlight.volumes.propose.false_calls import FalseCalls
 from flawlight.volumes.recipe import Recipe
 
 _NOMINAL = "nominal/"  # the start of its arrays' names in the file

@@ -111,7 +111,7 @@ def measure_pod(
             "with a one-sided 95 % profile-likelihood bound"
         ),
         "model_assisted": not truths,
-        "unit": result.unit,
+        "unit": "mm" if volume.spacing else "voxel",
         "a50": pod.size_at(0.5),
         "a90": pod.size_at(0.9),
         "a90_95": pod.bound(0.9),

@@ -3,14 +3,14 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from flawlight.arrays.boxes import between
+from flawlight.arrays.boxes import between, whole
 from flawlight.arrays.morphology import dilated, eroded, label
 from flawlight.io import Volume
 from flawlight.io.scans.masks import load_truth
 from flawlight.tiles.work import temporary_work
-from flawlight.volumes.calls.candidates import find_candidates
-from flawlight.volumes.measures.occupancy import blurred
-from flawlight.volumes.result import Inspection
+from flawlight.volumes.explain.occupancy import blurred
+from flawlight.volumes.inspect import Inspected
+from flawlight.volumes.propose.candidates import find_candidates
 from flawlight.volumes.scan.prepare import prepare
 from flawlight.volumes.scan.scan import ScanView
 
@@ -24,16 +24,19 @@ _SIZES = (0.35, 1.9)  # times the smallest void that should be visible
 _FINE = 3  # samples along a voxel's side
 
 
-def labelled_trials(result: Inspection, truth: Volume) -> Trials:
+def labelled_trials(result: Inspected, truth: Volume) -> Trials:
     """Return the size of each defect in the mask `truth`, and whether a call in `result` touches it."""
     labels, _ = label(load_truth(truth, result.scan.volume, result.scan.extent.voxels))
     marked = labels[labels > 0]
-    sizes, touched = np.bincount(marked)[1:], np.bincount(marked, result.labels[labels > 0] > 0)[1:]
+    sizes, touched = (
+        np.bincount(marked)[1:],
+        np.bincount(marked, result.found.ids[whole(labels.shape)][labels > 0] > 0)[1:],
+    )
     diameters = np.cbrt(6 * sizes * np.prod(result.scan.spacing) / np.pi)
     return list(zip(diameters.tolist(), (touched > 0).tolist(), strict=True))
 
 
-def implanted_trials(result: Inspection, rng: np.random.Generator) -> Trials:
+def implanted_trials(result: Inspected, rng: np.random.Generator) -> Trials:
     """Implant voids in one piece of the scan, and search it again.
 
     They are smooth ellipsoids at the scan's own blur and void contrast, so they share nothing with the
@@ -78,7 +81,7 @@ def implanted_trials(result: Inspection, rng: np.random.Generator) -> Trials:
     return [(size, bool(clear[box][core].any())) for size, box, core in placed]
 
 
-def _contrast(result: Inspection, around: ScanView) -> float:
+def _contrast(result: Inspected, around: ScanView) -> float:
     return result.found.void_contrast * around.local_contrast() * around.scan.noise
 
 

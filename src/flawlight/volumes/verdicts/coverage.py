@@ -12,7 +12,7 @@ import numpy as np
 from flawlight.arrays.boxes import Box, corner, sides
 from flawlight.tiles.windows import absolute, overlap
 from flawlight.tiles.work import TILE
-from flawlight.volumes.measures.defects import MeasuredCandidates
+from flawlight.volumes.explain.defects import MeasuredCandidates
 from flawlight.volumes.model import Model
 from flawlight.volumes.nominal.comparison import Comparison
 from flawlight.volumes.nominal.openings import find_openings

@@ -9,8 +9,8 @@ import polars as pl
 from flawlight.arrays.boxes import corner, sides
 from flawlight.report.rule_words import finding, scoped_requirement
 from flawlight.report.wording import Numbers
-from flawlight.volumes.measures.defects import MeasuredCandidates
-from flawlight.volumes.measures.kinds import IS_VOID
+from flawlight.volumes.explain.defects import MeasuredCandidates
+from flawlight.volumes.explain.kinds import IS_VOID
 from flawlight.volumes.nominal.comparison import Comparison
 from flawlight.volumes.nominal.design import Design
 from flawlight.volumes.scan.bodies import part_numbers

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from flawlight.volumes.measures.defects import POSSIBLE
-from flawlight.volumes.measures.kinds import IS_VOID, KIND_KNOWN, SHAPE_KINDS, TRACE, VOIDS
+from flawlight.volumes.explain.defects import POSSIBLE
+from flawlight.volumes.explain.kinds import IS_VOID, KIND_KNOWN, SHAPE_KINDS, TRACE, VOIDS
 from flawlight.volumes.verdicts.merging import groups, joint_diameters
 from flawlight.volumes.verdicts.reviewed import IS_VOUCHED_FOR, Reviewed
 from flawlight.volumes.verdicts.zones import Placed

@@ -15,9 +15,9 @@ import polars as pl
 
 from flawlight.arrays.boxes import corner, sides
 from flawlight.tiles.regions import Painter
-from flawlight.volumes.measures.defects import MeasuredCandidates
-from flawlight.volumes.measures.kinds import SHAPE_KINDS
-from flawlight.volumes.measures.neighbours import Boundaries
+from flawlight.volumes.explain.defects import MeasuredCandidates
+from flawlight.volumes.explain.kinds import SHAPE_KINDS
+from flawlight.volumes.explain.neighbours import Boundaries
 from flawlight.volumes.nominal.findings import MISSING
 from flawlight.volumes.verdicts.added import Added, WithAdded
 from flawlight.volumes.verdicts.decisions import Decision, in_force

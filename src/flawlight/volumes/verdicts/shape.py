@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from scipy.spatial import KDTree
 
-from flawlight.volumes.measures.defects import POSSIBLE
-from flawlight.volumes.measures.findings import SURFACE_DOUBT
+from flawlight.volumes.explain.defects import POSSIBLE
+from flawlight.volumes.explain.findings import SURFACE_DOUBT
 from flawlight.volumes.nominal.comparison import Comparison
 from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.verdicts.checks import limit_of

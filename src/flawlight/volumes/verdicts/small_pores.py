@@ -13,7 +13,7 @@ from flawlight.arrays.filters import smoothed
 from flawlight.arrays.morphology import dilated, eroded
 from flawlight.tiles.regions import Painter
 from flawlight.tiles.windows import overlap
-from flawlight.volumes.measures.defects import MeasuredCandidates
+from flawlight.volumes.explain.defects import MeasuredCandidates
 from flawlight.volumes.scan.scan import Scan
 
 _BOXES, _SIDE = 32, 48

@@ -9,11 +9,11 @@ from flawlight.arrays.boxes import Box, between, corner, grown
 from flawlight.arrays.morphology import eroded, near
 from flawlight.tiles.regions import Marked, Regions, find_regions
 from flawlight.tiles.visiting import sampled
-from flawlight.volumes.calls.scores import evidence, score_of
 from flawlight.volumes.detectors.choosing import Scorer
-from flawlight.volumes.measures.defects import MeasuredCandidates
+from flawlight.volumes.explain.defects import MeasuredCandidates
 from flawlight.volumes.model import Model
 from flawlight.volumes.nominal.comparison import Comparison
+from flawlight.volumes.propose.scores import evidence, score_of
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.training.crops import HALO, STRIDE
 from flawlight.volumes.training.implanting import material_share, placed

@@ -1,0 +1,396 @@
+"""An inspection: all that it found, its verdict, and its folder."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from flawlight.arrays.boxes import Box, whole
+from flawlight.errors import InputError
+from flawlight.io import Volume
+from flawlight.io.failures import expecting
+from flawlight.io.volume import check_fits
+from flawlight.progress import Progress, silent
+from flawlight.report.index import refresh_index
+from flawlight.report.page import inspection_page
+from flawlight.results import history, revisions
+from flawlight.results.closeups import CloseUps, cuts_through
+from flawlight.results.folder import (
+    REPORT,
+    inspection_folder,
+)
+from flawlight.results.scans import attached
+from flawlight.results.source import Source
+from flawlight.results.summary import facts_of, figures_of
+from flawlight.results.whereabouts import GivenScan
+from flawlight.results.writing import write_volumes
+from flawlight.tiles.store import Store
+from flawlight.tiles.windows import absolute
+from flawlight.volumes.explain.depths import surface_points
+from flawlight.volumes.inspect import Inspected
+from flawlight.volumes.nominal.outputs import SURFACE, write_surface
+from flawlight.volumes.verdicts.decisions import Action, Decision, in_force, signatures
+from flawlight.volumes.verdicts.judging import Verdict, judge
+from flawlight.volumes.verdicts.reviewed import Reviewed
+from flawlight.volumes.verdicts.rules import GivenRules, Rules, as_rules
+from flawlight.volumes.verdicts.zones import PlacedRules, place_rules
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Inspection(Inspected):
+    """What `VolumeDetector.inspect` and `Inspection.load` return.
+
+    It never changes. A loaded one takes new rules and an inspector's decisions, and each of those gives a new
+    inspection, which is the next revision in its folder.
+
+    Examples:
+        >>> from flawlight import VolumeDetector
+        >>> scan = np.random.default_rng(0).normal(100, 2, (40, 40, 40))
+        >>> scan[19:22, 9:12, 29:32] -= 50
+        >>> result = VolumeDetector(detector="contrast").inspect(scan)
+        >>> result.judge({"max_count": 0}).outcome
+        'reject'
+    """
+
+    record: tuple[Decision, ...] = ()
+    """What made each revision after the first."""
+    source: Source | None = None
+
+    @staticmethod
+    def load(folder: str | os.PathLike[str]) -> "Inspection":
+        """Open the latest revision of a saved result. It needs neither the scan nor the model.
+
+        Raises:
+            InputError: If the folder holds no inspection of a scan, or is damaged.
+        """
+        # All of this has been judged once already, so what fails now is the fault of the files.
+        with expecting(folder, "the inspection"):
+            source = Source.open(Path(folder).absolute())
+            kept = source.evidence
+            first = Inspection(
+                *(kept.scan, kept.model, kept.found, kept.coverage, None, kept.basis, kept.facts["backend"]),
+                design=kept.design,
+                comparison=kept.comparison,
+                artefacts=kept.facts.get("artefacts", ()),
+                source=source,
+            )
+            return history.opened(first)
+
+    @property
+    def folder(self) -> Path | None:
+        """Where it was loaded from."""
+        return self.source.folder if self.source else None
+
+    @property
+    def revision(self) -> int:
+        """1 as it was inspected, and one more for each entry in the record."""
+        return 1 + len(self.record)
+
+    @property
+    def rules(self) -> Rules | None:
+        """The rules in force."""
+        return self.placed.rules if self.placed else None
+
+    @property
+    def decisions(self) -> tuple[Decision, ...]:
+        """The decisions about defects and gaps that have not been undone."""
+        return in_force(self.record)
+
+    @property
+    def signatures(self) -> tuple[Decision, ...]:
+        """Those after which the result has not changed."""
+        return signatures(self.record)
+
+    @property
+    def detected(self) -> Reviewed:
+        """The detector's own output, before any decision."""
+        return self.source.evidence.found if self.source else self.found
+
+    @property
+    def lacks(self) -> str:
+        """What a result of an older format is missing, if it is one."""
+        return self.basis.lacks
+
+    @property
+    def build_axis(self) -> int:
+        """The array's axis along which the part was printed."""
+        return self.basis.build_axis
+
+    @property
+    def verdict(self) -> str | None:
+        """accept, reject or review, if there were rules."""
+        return self.judgement.outcome if self.judgement else None
+
+    @property
+    def defects(self) -> pl.DataFrame:
+        """A row for each defect, largest first. Those that an inspector has brought in come last."""
+        table, zones = self.found.defects, self.judgement.zones if self.judgement else None
+        if zones is not None:
+            table = table.with_columns(zones=pl.Series(zones, dtype=pl.String))
+        if self.decisions:
+            table = table.with_columns(self.found.table.filter("called")["decision"])
+        return table
+
+    @property
+    def warnings(self) -> list[str]:
+        """A sentence for each kind of gap, besides those that every scan has."""
+        if self.lacks:
+            return history.source_of(self).evidence.facts["warnings"]
+        return list(self.coverage.describe(self.coverage.unusual).values())
+
+    @cached_property
+    def part(self) -> np.ndarray:
+        """True in the part, its defects included. This and the next three are whole volumes in memory."""
+        return self.scan[self._whole].part
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """0, or the `id` of the defect that holds the voxel."""
+        return self.found.ids[self._whole]
+
+    @cached_property
+    def probability(self) -> np.ndarray:
+        """The probability that each voxel is in a defect."""
+        return self.found.probabilities[self._whole][0]
+
+    @cached_property
+    def uncertainty(self) -> np.ndarray:
+        """The standard deviation of the probability between posterior draws."""
+        return self.found.probabilities[self._whole][1]
+
+    @cached_property
+    def block_prevalence(self) -> float:
+        """The share of anomalous blocks, among those in the part, that `block_probability` assumes."""
+        if self.lacks:
+            raise InputError(
+                f"{self.folder}: is too old to hold its blocks' scores; read block_probability.npy"
+            )
+        return self.model.calibration.blocks.prevalence_in(
+            self.found.block_scores[self.scan.extent.blocks > 0]
+        )
+
+    @cached_property
+    def block_probability(self) -> np.ndarray:
+        """That a block of 16x16x16 voxels holds any of a defect. It is 0 outside the part."""
+        prevalence = self.block_prevalence
+        probability = self.model.calibration.blocks.probability(self.found.block_scores, prevalence)
+        return (probability * (self.scan.extent.blocks > 0)).astype(np.float32)
+
+    @property
+    def surface(self) -> Store:
+        """The part's outermost voxels, tile by tile. A loaded result has only a sample of them."""
+        return (self.source and self.source.evidence.surface) or surface_points(self.scan)
+
+    @property
+    def unit(self) -> str:
+        """The unit of lengths: "mm", or "voxel" if the voxel size is unknown."""
+        return "mm" if self.scan.volume.spacing else "voxel"
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `summary.json` holds."""
+        return (self.source.evidence.facts if self.source else facts_of(self)) | figures_of(self)
+
+    def page(self, summary: dict[str, Any]) -> str:
+        """Return the report as HTML."""
+        return revisions.short_page(summary) if self.lacks else inspection_page(self, summary)
+
+    def judge(self, rules: GivenRules) -> Verdict:
+        """Return the verdict by other rules, with the decisions so far. Nothing is written.
+
+        Args:
+            rules: A TOML file, its contents as a dict, or `Rules`.
+
+        Raises:
+            InputError: If the rules cannot be read, or cannot be checked in this scan.
+        """
+        return self._judged(self._place(rules))
+
+    def revise(self, rules: GivenRules, name: str = "", reason: str = "") -> "Inspection":
+        """Put other rules in force in a loaded result, as a new revision with its full report.
+
+        Args:
+            rules: As for `judge`. The masks and meshes of their zones are kept with the result.
+            name: Who changed the rules.
+            reason: Why.
+
+        Raises:
+            InputError: If the rules cannot be used, or the folder cannot be written.
+        """
+        placed = self._place(rules)
+        self._judged(placed)  # new zones take time, during which the folder need not be locked
+        with history.writing(self) as latest:
+            result = history.extended(
+                latest, placed, action="judge", name=name, reason=reason, rules=placed.rules.as_given()
+            )
+        result.write_report()
+        return result
+
+    def decide(
+        self,
+        action: Action,
+        name: str,
+        reason: str = "",
+        *,
+        defects: Sequence[int] = (),
+        gaps: Sequence[int] = (),
+        kind: str | None = None,
+        place: Sequence[float] | None = None,
+        size: float | Sequence[float] | None = None,
+        undoes: int | None = None,
+        serial: str = "",
+    ) -> "Inspection":
+        """Record an inspector's decision in a loaded result, and return the revision that follows from it.
+
+        The summary and the table are rewritten at once. The report has no pictures until `write_report`.
+
+        Args:
+            action: confirm, dismiss or reclassify `defects`; add one; clear `gaps`; undo; or sign.
+            name: The inspector's.
+            reason: Why. Only a signature needs none.
+            defects: The numbers of rows of `found.table`, from 1. A defect's number is its `id`.
+            gaps: The numbers of `coverage.gaps`, from 1.
+            kind: That of a reclassified or added defect.
+            place: The (x, y, z) of an added defect, in the table's coordinates.
+            size: The diameter of an added or confirmed defect, or an added one's extents along x, y and z.
+            undoes: The revision that an earlier decision or signature made.
+            serial: The serial number of the part that is signed for. Every later PDF then has that one.
+
+        Raises:
+            InputError: If the decision is incomplete or names what is not there, if the result has changed
+                before it is signed, or if the folder cannot be written. Nothing is then recorded.
+        """
+        with history.writing(self) as latest:
+            if action == "sign" and any(one.action != "sign" for one in latest.record[len(self.record) :]):
+                raise InputError(
+                    f"{self.folder}: has changed since revision {self.revision}; look at it again"
+                )
+            if latest.lacks and not latest.placed:
+                raise InputError(
+                    f"{self.folder}: is too old to hold its rules; give them to `flawlight judge` first"
+                )
+            numbers = [len(latest.found.table) + 1] if action == "add" else defects
+            details = {
+                "gaps": gaps,
+                "kind": kind,
+                "place": place,
+                "size": size,
+                "undoes": undoes,
+                "serial": serial,
+            }
+            return history.extended(
+                latest, latest.placed, action=action, name=name, reason=reason, defects=numbers, **details
+            )
+
+    def latest(self) -> "Inspection":
+        """Return a loaded result's latest revision, which is this one unless another has been written."""
+        return history.latest(self)
+
+    def write_report(self) -> Path:
+        """Draw the full report of a loaded result's latest revision, and return its path."""
+        drawn, folder = self.latest(), history.source_of(self).folder
+        if drawn.lacks and not drawn.record:  # its own report has pictures that could not be drawn again
+            return folder / REPORT
+        page = drawn.page(drawn.summary)
+        with history.writing(drawn) as latest:
+            if latest is drawn:
+                with inspection_folder(folder, False).amending() as staging:
+                    revisions.write_page(staging, page)
+                return folder / REPORT
+        return latest.write_report()
+
+    def cuts(self, number: int) -> list[Box]:
+        """Return three boxes through a row of `found.table`, one voxel thick along z, y and x."""
+        return cuts_through(self.found, number, self.scan)
+
+    @property
+    def has_scan(self) -> bool:
+        """Whether `scan.voxels` gives the scan's own grey values everywhere."""
+        return not isinstance(self.scan.uncropped.voxels, CloseUps)
+
+    def shows(self, box: Box) -> bool:
+        """Return whether `scan.voxels` gives a box as it was scanned, and none of it from a coarse copy."""
+        return self.has_scan or self.scan.uncropped.voxels.shows(absolute(box, self.scan.roi))
+
+    @property
+    def scan_path(self) -> Path | None:
+        """Where the scan of a loaded result lay when it was inspected."""
+        paths = self.source.evidence.whereabouts.paths if self.source else ()
+        return Path(paths[0]) if paths else None
+
+    def open_scan(self, scan: GivenScan | None = None) -> Volume:
+        """Open the scan of a loaded result as `with_scan` does, but check only its shape."""
+        source = history.source_of(self)
+        return source.evidence.whereabouts.opened(scan, source.folder, self.scan.uncropped.volume)
+
+    def with_scan(self, scan: GivenScan | None = None, progress: Progress = silent) -> "Inspection":
+        """Return a loaded result with its scan's grey values, which are read once for their checksum.
+
+        Args:
+            scan: Its path, or a `Volume`. By default it is sought where it was.
+            progress: Told how much of it has been read.
+
+        Raises:
+            InputError: If the scan is not found, or is not the one that was inspected.
+        """
+        if not self.scan.checksum:
+            raise InputError(f"{self.folder}: is too old to hold its scan's checksum; inspect the scan again")
+        is_inverted = history.source_of(self).evidence.whereabouts.is_inverted
+        return replace(self, scan=attached(self.scan, self.open_scan(scan), is_inverted, progress))
+
+    def save(
+        self, folder: str | os.PathLike[str], *, force: bool = False, export: str | Sequence[str] = ()
+    ) -> Path:
+        """Write the report, the table, the summary and the volumes.
+
+        Args:
+            folder: Where to write them.
+            force: Whether to replace an earlier result there. One that holds the scan is never replaced.
+            export: tiff, nrrd or both, for the volumes in those formats too.
+
+        Returns:
+            The report's path.
+
+        Raises:
+            InputError: If the folder cannot be written, or holds an inspector's decisions. A loaded result is
+                saved already: to move it, copy its folder.
+        """
+        if self.source:
+            raise InputError(f"{self.folder}: is saved already; to have it elsewhere too, copy that folder")
+        exports, summary = [export] if isinstance(export, str) else list(export), self.summary
+        with inspection_folder(folder, force, exports).writing([self.scan.volume.name]) as staging:
+            write_volumes(staging, self.scan, self.found, exports)
+            if self.comparison:
+                write_surface(staging / SURFACE, self.comparison.skin)
+            np.save(staging / "block_probability.npy", self.block_probability)
+            self._keep_evidence(staging, Path(folder))
+            revisions.write_current(staging, summary, self.defects, self.page(summary))
+        refresh_index(Path(folder))
+        return Path(folder) / REPORT
+
+    def _keep_evidence(self, staging: Path, folder: Path) -> None:
+        """Write what `load` reads."""
+        history.write_first(self, facts_of(self), staging, folder)
+
+    def _place(self, rules: GivenRules) -> PlacedRules:
+        scan, memory = self.scan, self.placed.memory if self.placed else None
+        roi = scan.roi if scan.source else None
+        return place_rules(
+            replace(scan.work, client=None), as_rules(rules), scan.uncropped.volume, roi, memory
+        )
+
+    def _judged(self, placed: PlacedRules) -> Verdict:
+        return judge(self.found, self.coverage, placed, self.comparison, self.basis)
+
+    @property
+    def _whole(self) -> Box:
+        check_fits(self.scan.volume.name, self.scan.shape)
+        return whole(self.scan.shape)
+
+    def __repr__(self) -> str:
+        return f"<Inspection of {self.scan.volume.name}: {len(self.defects)} defects>"

@@ -1,0 +1,110 @@
+"""The three files that show a result's latest revision, and the earlier ones that they replace."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from jinja2 import Template
+
+from flawlight.io.outputs import writing
+from flawlight.io.tables import text_cell, write_csv
+from flawlight.report.index import refresh_index
+from flawlight.results.folder import (
+    RECORD,
+    REPORT,
+    SUMMARY,
+    TABLE,
+    in_revision,
+    inspection_folder,
+    read_file,
+    read_summary,
+)
+
+_UNIT_COLUMN = 11  # where format 1 had it, at the end
+_SHORT = '<meta name="flawlight" content="short">'
+_SHORT_PAGE = Template(
+    """<!doctype html>
+<html lang="en"><head><meta charset="utf-8">{{ mark | safe }}
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>{{ scan }} · Flawlight</title>
+<style>
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 48em; margin: 2em auto; padding: 0 1em; }
+h1, p, li { overflow-wrap: anywhere; }
+</style></head><body>
+<p>Flawlight inspection, revision {{ revision }}</p>
+<h1>{{ part ~ ": " if part }}{{ scan }}</h1>
+<h2>{{ "Verdict: " ~ verdict if verdict else "No rules were given, so there is no verdict" }}</h2>
+<ul>{% for sentence in reasons + notes %}<li>{{ sentence }}</li>{% endfor %}</ul>
+<p>Defects: {{ defects }}. Each is listed in defects.csv.</p>
+{% if decisions or signatures %}<h2>Decisions</h2><ul>
+{% for one in decisions + signatures %}
+<li>{{ one.description }}, by {{ one.name }} on {{ one.time[:10] }}{{ ": " ~ one.reason if one.reason }}</li>
+{% endfor %}</ul>{% endif %}
+{% if format_version < 3 %}
+<p>This result holds no grey values to draw. Its first report is revisions/1/report.html.</p>
+{% else %}
+<p>This page has no pictures yet. Run <code>flawlight report</code> on its folder to draw the full report.</p>
+{% endif %}
+</body></html>
+""",
+    autoescape=True,
+)
+
+
+def short_page(summary: dict[str, Any]) -> str:
+    """Return a report without pictures, which is quick enough to write after each decision."""
+    return _SHORT_PAGE.render(summary, mark=_SHORT)
+
+
+def write_current(staging: Path, summary: dict[str, Any], table: pl.DataFrame, page: str) -> None:
+    """Write the summary, the table and the report."""
+    if "zones" in table.columns:
+        cells = {zones: text_cell(zones) for zones in table["zones"].unique()}
+        table = table.with_columns(pl.col("zones").replace(cells))
+    unit = pl.lit(summary["unit"]).alias("unit")
+    write_csv(
+        staging / TABLE, table.select(*table.columns[:_UNIT_COLUMN], unit, *table.columns[_UNIT_COLUMN:])
+    )
+    write_page(staging, page)
+    (staging / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+
+
+def write_page(staging: Path, page: str) -> None:
+    """Write the report's `page` into a `staging` folder."""
+    (staging / REPORT).write_text(page, encoding="utf-8", errors="replace")
+
+
+def shown_revision(folder: Path) -> int:
+    """Return the revision that a result's summary, table and report show."""
+    revision = read_summary(folder).get("revision", 1)
+    return revision if isinstance(revision, int) else 1
+
+
+def show(folder: Path, summary: dict[str, Any], table: pl.DataFrame, more: Mapping[str, bytes]) -> None:
+    """Put a new revision in place, with a short report, and keep the one that it replaces.
+
+    A revision whose full report was never drawn keeps its summary alone, so that each decision does not cost
+    a copy of the table. `more` has further files for the new revision's own folder.
+    """
+    with inspection_folder(folder, False).amending(adopted=[RECORD]) as staging:
+        old = shown_revision(folder)
+        kept = {
+            name: read_file(folder, name) for name in (SUMMARY, REPORT, TABLE) if (folder / name).exists()
+        }
+        if _SHORT.encode() in kept.get(REPORT, b""):
+            kept = {SUMMARY: kept[SUMMARY]}
+        for revision, files in ((old, kept), (summary["revision"], more)):
+            write_in_revision(staging, revision, files)
+        write_current(staging, summary, table, short_page(summary))
+    refresh_index(folder)
+
+
+def write_in_revision(staging: Path, revision: int, files: Mapping[str, bytes]) -> None:
+    """Write `files`, by their names, as those of a `revision` in a `staging` folder."""
+    for name, content in files.items():
+        with writing(path := staging / in_revision(revision, name)):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)

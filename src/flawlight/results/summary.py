@@ -1,0 +1,90 @@
+"""What `summary.json` holds: the facts of an inspection, and the figures that rules and decisions change."""
+
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from flawlight.learn import pruned_share
+from flawlight.tiles.packs import as_spans
+from flawlight.volumes.nominal.outputs import shape_summary
+from flawlight.volumes.verdicts.basis import FORMAT_VERSION
+from flawlight.volumes.verdicts.judging import part_figures
+
+if TYPE_CHECKING:
+    from flawlight.results.inspection import Inspection
+
+
+def facts_of(result: "Inspection") -> dict[str, Any]:
+    """Return the keys that the scan and the detector settle, from a fresh inspection."""
+    scan, model, coverage = result.scan, result.model, result.coverage
+    volume, entire, voxel = scan.volume, scan.uncropped.volume, float(scan.spacing.prod())
+    return {
+        "format_version": FORMAT_VERSION,
+        "flawlight_version": version("flawlight"),
+        "scan": volume.name,
+        "data": "ct",
+        "scan_sha256": scan.checksum,
+        "shape": list(scan.shape),
+        "spacing": volume.spacing and [float(step) for step in volume.spacing],
+        "origin": [float(start) for start in volume.origin],
+        "direction": np.array(volume.direction, float).tolist(),
+        "scan_shape": list(entire.shape),
+        "scan_header": entire.header and entire.header.as_json(),
+        "roi": scan.source and as_spans(scan.roi),
+        "unit": result.unit,
+        **shape_summary(result.design, result.comparison),
+        "part_voxels": scan.extent.voxels,
+        "part_volume": scan.extent.voxels * voxel,
+        "leaves_scan": bool(scan.extent.cut_faces.any()),
+        "inspected_volume": coverage.inspected * voxel,
+        "uninspected_volume": (coverage.material - coverage.inspected) * voxel,
+        "blur_voxels": round(result.found.optics.blur, 3),
+        "smallest_visible_diameter": coverage.smallest_visible,
+        "air_in_view": scan.air_in_view,
+        "masked": scan.masked,
+        "designed_cavities": list(scan.designed),
+        "artefacts": list(result.artefacts),
+        "calibration": {
+            "source": model.calibration.blocks.source,
+            "expected_defects": round(result.found.expected_defects, 1),
+            "block_prevalence": round(result.block_prevalence, 6),
+        },
+        "model": {
+            **model.recipe.model_dump(),
+            "references": list(model.references.names),
+            "pruned_share": pruned_share(model.posterior) if model.recipe.method == "laplace" else None,
+            "sha256": model.checksum if model.references.names else None,
+            "false_calls": model.false_calls and model.false_calls.model_dump(),
+        },
+        "backend": result.backend,
+        "unlike_training": bool(model.differences),
+    }
+
+
+def figures_of(result: "Inspection") -> dict[str, Any]:
+    """Return the keys that follow the rules and the decisions."""
+    scan, defects = result.scan, result.defects
+    material = scan.extent.voxels * float(scan.spacing.prod())
+    porosity, *interval = (100 * void / material for void in result.found.void_volume())
+    if result.judgement:
+        judged = result.judgement.summary()
+    else:
+        judged = {"verdict": None, "part": None, "reasons": [], "notes": [], "rules": []}
+        judged["parts"] = part_figures(result.coverage, result.found.defects)
+    return {
+        "revision": result.revision,
+        **judged,
+        "rules_as_given": result.rules and result.rules.as_given(),
+        "decisions": [entry.summary() for entry in result.decisions],
+        "signatures": [entry.summary() for entry in result.signatures],
+        "coverage": result.coverage.summary(),
+        "largest_diameter": defects["diameter"].max(),
+        "defects": len(defects),
+        "kinds": dict(defects["kind"].value_counts().sort("kind").iter_rows()),
+        "largest_equivalent_diameter": defects["equivalent_diameter"].max(),
+        "defect_volume": float(defects["volume"].sum()),
+        "porosity_percent": porosity,
+        "porosity_interval": interval,
+        "warnings": result.warnings,
+    }
