@@ -25,7 +25,7 @@ from flawlight.arrays.kernels.voxelise import voxelise
 from flawlight.io.meshes.mesh import Mesh
 from flawlight.simulate import Scanner
 from flawlight.tiles.work import temporary_work
-from flawlight.volumes.nominal.comparison import compare
+from flawlight.volumes.expected.comparison import compare
 from flawlight.volumes.nominal.design import place, with_design
 from flawlight.volumes.nominal.poses import fitting_step, pose_of
 from flawlight.volumes.nominal.shape import Nominal

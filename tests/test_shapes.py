@@ -15,8 +15,8 @@ from flawlight import Volume, VolumeDetector
 from flawlight.errors import InputError
 from flawlight.tiles.work import temporary_work
 from flawlight.volumes.nominal.deviation import _powder
-from flawlight.volumes.nominal.findings import _is_clear_of_rough_faces
-from flawlight.volumes.nominal.mean_shape import mean_shape
+from flawlight.volumes.expected.findings import _is_clear_of_rough_faces
+from flawlight.volumes.expected.mean_shape import mean_shape
 from flawlight.volumes.nominal.references import References
 from flawlight.volumes.nominal.scatter import Scatter, facing_of
 from flawlight.volumes.scan.prepare import prepare

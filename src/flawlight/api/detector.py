@@ -25,13 +25,13 @@ from flawlight.results.folder import is_result
 from flawlight.results.inspection import Inspection
 from flawlight.settings import checked
 from flawlight.tiles.work import temporary_work
+from flawlight.volumes.expected.mean_shape import mean_shape
 from flawlight.volumes.fit import fit, with_nominal
 from flawlight.volumes.inspect import inspect
 from flawlight.volumes.lessons import Lesson
 from flawlight.volumes.machines import chosen_device, machine_for
 from flawlight.volumes.model import Model
 from flawlight.volumes.nominal.designed import as_designed
-from flawlight.volumes.nominal.mean_shape import mean_shape
 from flawlight.volumes.nominal.references import References
 from flawlight.volumes.nominal.shape import Nominal
 from flawlight.volumes.nominal.start import GivenPose, as_pose
@@ -243,8 +243,7 @@ class VolumeDetector(Detector):
             )
             references = self.model.references if self.model else References()
             prepared, design = as_designed(prepared, references, nominal, start)
-            inspected = prepared.cropped(box) if box else prepared
-            result = inspect(inspected, self.model, self.recipe, placed, mix, design)
+            result = inspect(prepared, self.model, self.recipe, placed, mix, design, box)
         return (BuildInspection if is_build else Inspection)(**vars(result))
 
     def pod(

@@ -7,10 +7,10 @@ import numpy as np
 BLOCK = 16
 
 
-def by_block(volume: np.ndarray, reduce: Callable) -> np.ndarray:
+def by_block(volume: np.ndarray, reduce: Callable, side: int = BLOCK) -> np.ndarray:
     """Return one value for each block, by a reduction such as `np.max` that works one axis at a time."""
     for axis in range(3):
-        pieces = np.split(volume, range(BLOCK, volume.shape[axis], BLOCK), axis)
+        pieces = np.split(volume, range(side, volume.shape[axis], side), axis)
         volume = np.stack([reduce(piece, axis) for piece in pieces], axis)
     return volume
 

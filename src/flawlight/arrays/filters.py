@@ -1,6 +1,8 @@
 """Smoothing and resampling of grey values."""
 
 import math
+from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -22,18 +24,23 @@ def cell_mean(array: np.ndarray) -> np.ndarray:
     return filters.halve(np.ascontiguousarray(array, dtype))
 
 
-def smoothed(array: np.ndarray, sigma: float, truncate: float = 4) -> np.ndarray:
+def smoothed(array: np.ndarray, sigma: float | Sequence[float], truncate: float = 4) -> np.ndarray:
     """Return a Gaussian blur in float32, like SciPy's `gaussian_filter` but about ten times as fast.
 
     Args:
         array: A three-dimensional array.
-        sigma: The blur's standard deviation, in voxels.
+        sigma: The blur's standard deviation in voxels, or one for each axis.
         truncate: How many standard deviations the kernel reaches.
     """
-    weights = np.exp(-((np.arange(int(truncate * sigma + 0.5) + 1) / sigma) ** 2) / 2)
+    kernels = (_half_kernel(one, truncate) for one in np.broadcast_to(sigma, 3).tolist())
+    return filters.smooth(np.ascontiguousarray(array, np.float32), *kernels)
+
+
+@lru_cache(maxsize=64)
+def _half_kernel(sigma: float, truncate: float) -> np.ndarray:
+    weights = np.exp(-((np.arange(int(truncate * sigma + 0.5) + 1) / (sigma or 1)) ** 2) / 2)
     weights[0] /= 2
-    half_kernel = (weights / 2 / weights.sum()).astype(np.float32)
-    return filters.smooth(np.ascontiguousarray(array, np.float32), half_kernel)
+    return (weights / 2 / weights.sum()).astype(np.float32)
 
 
 def interpolated(coarse: np.ndarray, step: int, box: Box) -> np.ndarray:

@@ -12,7 +12,7 @@ from flawlight.errors import InputError, OutputExistsError
 from flawlight.io.failures import expecting, reading
 from flawlight.io.outputs import check_writable, write_file
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 _KINDS = {
     "image": "is a model of photographs; use it with `flawlight images score`",

@@ -54,6 +54,11 @@ class BuildInspection(Inspection):
         )
 
     @property
+    def indications(self) -> pl.DataFrame:
+        """All that stood out, with its status and its place."""
+        return super().indications.select("number", "status", "reason", "id", *"xyz", "voxels", "probability")
+
+    @property
     def warnings(self) -> list[str]:
         """What gridding left out or could not judge, and whether the build is unlike the references."""
         unlike = self.coverage.describe(self.coverage.of("unlike the references"))

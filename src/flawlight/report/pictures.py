@@ -18,6 +18,7 @@ KINDS = {
     "trapped powder": ("#E69F00", "▲"),
     "missing material": ("#56B4E9", "▼"),
     "extra material": ("#a05cb5", "✚"),
+    "cloud": ("#7f7f2a", "✱"),
 }
 """Each kind's colour, after Okabe and Ito, and its symbol, so that kinds differ without colour too."""
 

@@ -14,7 +14,7 @@ from flawlight.report.views import views_of
 
 if TYPE_CHECKING:
     from flawlight.results.inspection import Inspection
-    from flawlight.volumes.nominal.skin import Skin
+    from flawlight.volumes.expected.skin import Skin
 
 _STEPS = 2000  # whole numbers along the scan's diagonal, which is finer than any screen shows it
 _DOTS = 9000

@@ -19,8 +19,8 @@ from flawlight.tiles.windows import absolute
 
 if TYPE_CHECKING:
     from flawlight.results.inspection import Inspection
-    from flawlight.volumes.nominal.comparison import Comparison
-    from flawlight.volumes.nominal.skin import Skin
+    from flawlight.volumes.expected.comparison import Comparison
+    from flawlight.volumes.expected.skin import Skin
 
 COLOURS = colormaps["coolwarm"]
 
@@ -148,7 +148,7 @@ def _worst_place(findings: pl.DataFrame, skin: "Skin") -> np.ndarray:
     """Return the centre of the finding that deviates most, or else the surface's farthest point."""
     if len(findings):
         return findings.select("z", "y", "x").to_numpy()[findings["deviation"].abs().arg_max()]
-    return skin.mesh.vertices[np.abs(skin.greatest).argmax()]
+    return skin.mesh.vertices[np.abs(skin.deviation).argmax()]
 
 
 def _crossings(skin: "Skin", heights: np.ndarray) -> np.ndarray:

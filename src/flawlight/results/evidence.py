@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
-from flawlight.arrays.boxes import Box, between
+from flawlight.arrays.boxes import Box, between, sides
 from flawlight.io import Volume
 from flawlight.io.placement import Placement
 from flawlight.io.scans.lazy import by_planes
@@ -21,22 +21,23 @@ from flawlight.tiles.packs import Pack, Packer, all_below, are_starts, as_spans
 from flawlight.tiles.regions import Painter, Regions
 from flawlight.tiles.store import HeldStore, Store
 from flawlight.tiles.work import temporary_work
+from flawlight.volumes.expected.comparison import Comparison
+from flawlight.volumes.expected.skin import Skin
 from flawlight.volumes.explain.depths import surface_points
+from flawlight.volumes.explain.kinds import VOIDS
 from flawlight.volumes.explain.neighbours import Boundaries
-from flawlight.volumes.explain.sizing import Optics
 from flawlight.volumes.model import Model
 from flawlight.volumes.nominal.alignment import Alignment
-from flawlight.volumes.nominal.comparison import Comparison
 from flawlight.volumes.nominal.design import Design
 from flawlight.volumes.nominal.references import References
 from flawlight.volumes.nominal.shape import Nominal
-from flawlight.volumes.nominal.skin import Skin
 from flawlight.volumes.propose.calibration import Calibration
 from flawlight.volumes.propose.false_calls import FalseCalls
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.scan.extent import Extent
 from flawlight.volumes.scan.gaps import REASONS, Gap
 from flawlight.volumes.scan.scan import Scan
+from flawlight.volumes.sensitivity.limits import Sensitivity
 from flawlight.volumes.verdicts.basis import Basis
 from flawlight.volumes.verdicts.coverage import Coverage
 from flawlight.volumes.verdicts.reviewed import Reviewed
@@ -49,8 +50,8 @@ _OF_SCAN = ("noise", "contrast", "air_level", "parts", "air_in_view", "masked", 
 _OF_VOLUME = ("spacing", "name", "origin", "direction")
 _OF_FOUND = ("voxels", "least_score", "expected_defects")
 _OF_REGIONS = ("low", "high", "sizes", "marked")
-_OF_SKIN = ("deviation", "greatest", "thickness", "parts")
-_OF_NOMINAL = ("spread", "limits", "disputed")
+_OF_SKIN = ("deviation", "thickness", "parts")
+_OF_NOMINAL = ("limits", "disputed")
 
 
 @dataclass(frozen=True)
@@ -227,7 +228,7 @@ def _pack_found(packer: Packer, found: Reviewed) -> dict[str, Any]:
     boundaries = _picked(found.boundaries, ("starts", "centres", "radii"))
     steps = np.diff(found.boundaries.points, axis=0, prepend=np.int32(0)).T
     packer.add_arrays("boundaries", boundaries | {"steps": steps})
-    return _picked(found, _OF_FOUND) | {"optics": asdict(found.optics)}
+    return _picked(found, _OF_FOUND)
 
 
 def _unpack_found(pack: Pack, entry: dict[str, Any], scan: Scan) -> Reviewed:
@@ -241,14 +242,29 @@ def _unpack_found(pack: Pack, entry: dict[str, Any], scan: Scan) -> Reviewed:
     centres, radii = edges["centres"].reshape(len(table), 3), edges["radii"].reshape(len(table))
     return Reviewed(
         regions=regions,
-        table=table,
+        table=table if "sheet" in table.columns else with_todays_columns(table, scan.spacing.prod()),
         maps=NOT_KEPT,
         block_scores=arrays["block_scores"],
         probabilities=cast(Any, StoredProbabilities(pack.path.parent, scan.shape)),
         boundaries=Boundaries(points, starts, centres, radii, scan.spacing),
-        optics=Optics(**entry["optics"]),
         **{name: entry[name] for name in _OF_FOUND},
     )
+
+
+def with_todays_columns(table: pl.DataFrame, voxel: float) -> pl.DataFrame:
+    """Return a table of format 3 or older with the columns that were added since, so that its verdict stands.
+
+    Those formats took the kind of any void under 50 voxels for a guess, unless it was round or a mere trace.
+    """
+    is_flat, voxels = pl.col("kind").is_in(VOIDS[1:]), pl.col("volume") / voxel
+    is_guess = (
+        (voxels < 50)
+        & (is_flat | (pl.col("elongation") > 1.7))
+        & ((voxels >= 8) | (pl.col("probability") >= 0.99))
+    )
+    may_crack = pl.col("crack_likeness") > 0.8
+    sheet = pl.when(is_guess | (~is_flat & may_crack)).then(0.5).otherwise(is_flat.cast(float))
+    return table.with_columns(sheet=sheet, excuse=pl.lit(None, pl.String))
 
 
 class StoredProbabilities:
@@ -269,7 +285,14 @@ def _pack_coverage(packer: Packer, coverage: Coverage) -> dict[str, Any]:
     gaps = [
         vars(gap) | {"box": as_spans(gap.box), "mask": numbers.get(id(gap.mask))} for gap in coverage.gaps
     ]
-    return {"gaps": gaps, **_picked(coverage, ("inspected", "smallest_visible", "part_voxels"))}
+    assert coverage.sensitivity
+    packer.add_arrays("sensitivity", {"slack": coverage.sensitivity.slack})
+    seen = {one.name: getattr(coverage.sensitivity, one.name) for one in fields(Sensitivity)[1:]}
+    return {
+        "gaps": gaps,
+        "sensitivity": seen,
+        **_picked(coverage, ("inspected", "smallest_visible", "part_voxels")),
+    }
 
 
 def _unpack_coverage(pack: Pack, entry: dict[str, Any], scan: Scan) -> Coverage:
@@ -278,7 +301,12 @@ def _unpack_coverage(pack: Pack, entry: dict[str, Any], scan: Scan) -> Coverage:
         Gap(**gap | {"box": _box(gap["box"]), "mask": masks.get(gap["mask"])}) for gap in entry["gaps"]
     )
     pack.require(all(gap.reason in REASONS for gap in gaps), "its gaps")
-    return Coverage(scan, gaps, entry["inspected"], entry["smallest_visible"], tuple(entry["part_voxels"]))
+    if seen := entry.get("sensitivity"):
+        seen = Sensitivity(pack.arrays("sensitivity")["slack"], **seen)
+        is_whole = seen.slack.shape == tuple(sides(seen.voxels(scan.shape)))
+        pack.require(is_whole and all_below(seen.slack + 1, 102), "its sensitivity")
+    figures = entry["inspected"], entry["smallest_visible"], tuple(entry["part_voxels"])
+    return Coverage(scan, gaps, *figures, sensitivity=seen)
 
 
 def _pack_design(packer: Packer, design: Design, comparison: Comparison | None) -> dict[str, Any]:
@@ -296,7 +324,10 @@ def _pack_design(packer: Packer, design: Design, comparison: Comparison | None) 
 
 
 def _unpack_design(pack: Pack, entry: dict[str, Any], scan: Scan) -> tuple[Design, Comparison | None]:
-    nominal = Nominal(mesh=pack.mesh("nominal"), **entry["nominal"] | pack.arrays("nominal-tables"))
+    tables = pack.arrays("nominal-tables")
+    nominal = Nominal(
+        mesh=pack.mesh("nominal"), **entry["nominal"] | {name: tables[name] for name in _OF_NOMINAL}
+    )
     alignments = tuple(
         replace(one, fitted=np.reshape(one.fitted, (4, 4)), middle=np.reshape(one.middle, 3))
         for one in (Alignment(**values) for values in entry["alignments"])
@@ -305,6 +336,7 @@ def _unpack_design(pack: Pack, entry: dict[str, Any], scan: Scan) -> tuple[Desig
     if entry["blur"] is None:
         return design, None
     mesh, values = pack.mesh("skin"), pack.arrays("skin-values")
+    values["deviation"] = values.get("greatest", values["deviation"])  # format 3 was judged by that
     skin = Skin(mesh, **{name: values[name].reshape(len(mesh.vertices)) for name in _OF_SKIN})
     shape = design.voxelised(scan.uncropped)
-    return design, Comparison(design, shape, skin, NOT_KEPT, NOT_KEPT, NOT_KEPT, (), entry["blur"], NOT_KEPT)
+    return design, Comparison(design, shape, skin, entry["blur"])

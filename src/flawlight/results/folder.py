@@ -15,13 +15,14 @@ from flawlight.errors import InputError
 from flawlight.io.failures import expecting, reading
 from flawlight.io.outputs import Inputs, OutputFolder, own_path
 from flawlight.io.scans.exports import EXPORTS
+from flawlight.results.shape import SURFACE
 from flawlight.results.writing import VOLUMES
 from flawlight.tiles.packs import Pack
-from flawlight.volumes.nominal.outputs import SURFACE
 from flawlight.volumes.verdicts.basis import FORMAT_VERSION
 
 SUMMARY, TABLE, REPORT = "summary.json", "defects.csv", "report.html"
 EVIDENCE, RECORD, REVISIONS = "evidence.zip", "decisions.jsonl", "revisions"
+INDICATIONS = "indications.csv"
 RULES, CLOSE_UPS = "rules.zip", "closeups.zip"
 
 PATIENCE = 30.0
@@ -29,7 +30,7 @@ PATIENCE = 30.0
 
 _FILES = (
     *(f"{name}.ome.zarr" for name in VOLUMES),
-    *("block_probability.npy", EVIDENCE, RECORD, REVISIONS, TABLE, REPORT, SUMMARY),
+    *("block_probability.npy", EVIDENCE, RECORD, REVISIONS, TABLE, INDICATIONS, REPORT, SUMMARY),
 )
 _LARGEST_CHUNK = 256  # voxels along a side
 

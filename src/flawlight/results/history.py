@@ -94,7 +94,7 @@ def writing(result: "Inspection") -> Iterator["Inspection"]:
         current, shown = latest(result), revisions.shown_revision(source.folder)
         _check_shown(current, shown)
         if shown < current.revision:
-            revisions.show(source.folder, current.summary, current.defects, {})
+            revisions.show(source.folder, current.summary, (current.defects, current.indications), {})
         yield current
 
 
@@ -111,7 +111,7 @@ def extended(current: "Inspection", placed: PlacedRules | None, **details: Any) 
         write_file(own_path(source.folder, in_revision(entry.revision, RULES)), files[RULES])
     summary = result.summary
     with _record_of(source).adding(source.folder, entry):
-        revisions.show(source.folder, summary, result.defects, files)
+        revisions.show(source.folder, summary, (result.defects, result.indications), files)
     return result
 
 

@@ -25,15 +25,18 @@ from flawlight.results.folder import (
     inspection_folder,
 )
 from flawlight.results.scans import attached
+from flawlight.results.shape import SURFACE, write_surface
 from flawlight.results.source import Source
 from flawlight.results.summary import facts_of, figures_of
 from flawlight.results.whereabouts import GivenScan
 from flawlight.results.writing import write_volumes
 from flawlight.tiles.store import Store
 from flawlight.tiles.windows import absolute
+from flawlight.volumes.explain.defects import COLUMNS
 from flawlight.volumes.explain.depths import surface_points
+from flawlight.volumes.explain.indications import status_and_reason
 from flawlight.volumes.inspect import Inspected
-from flawlight.volumes.nominal.outputs import SURFACE, write_surface
+from flawlight.volumes.sensitivity.limits import Sensitivity
 from flawlight.volumes.verdicts.decisions import Action, Decision, in_force, signatures
 from flawlight.volumes.verdicts.judging import Verdict, judge
 from flawlight.volumes.verdicts.reviewed import Reviewed
@@ -135,6 +138,19 @@ class Inspection(Inspected):
         if self.decisions:
             table = table.with_columns(self.found.table.filter("called")["decision"])
         return table
+
+    @property
+    def indications(self) -> pl.DataFrame:
+        """A row for all that stood out, defects first, with its `number`, its `status` and the `reason`."""
+        table = self.found.table.with_row_index("number", 1)
+        return table.select("number", *status_and_reason(), *COLUMNS).with_columns(
+            pl.col(pl.Float64).round_sig_figs(6)
+        )
+
+    @property
+    def sensitivity(self) -> Sensitivity | None:
+        """Maps of the least that would be called at each place. A result of format 3 or older has none."""
+        return self.coverage.sensitivity
 
     @property
     def warnings(self) -> list[str]:
@@ -369,7 +385,7 @@ class Inspection(Inspected):
                 write_surface(staging / SURFACE, self.comparison.skin)
             np.save(staging / "block_probability.npy", self.block_probability)
             self._keep_evidence(staging, Path(folder))
-            revisions.write_current(staging, summary, self.defects, self.page(summary))
+            revisions.write_current(staging, summary, (self.defects, self.indications), self.page(summary))
         refresh_index(Path(folder))
         return Path(folder) / REPORT
 

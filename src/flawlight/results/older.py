@@ -24,16 +24,16 @@ from flawlight.learn.posteriors import Samples
 from flawlight.report.rule_words import finding
 from flawlight.report.wording import Numbers
 from flawlight.results.closeups import CloseUps
-from flawlight.results.evidence import NOT_KEPT, Evidence, StoredProbabilities, volume_of
+from flawlight.results.evidence import NOT_KEPT, Evidence, StoredProbabilities, volume_of, with_todays_columns
 from flawlight.results.folder import SUMMARY, TABLE, StoredVolume, in_revision, read_file
 from flawlight.results.scans import with_extents
 from flawlight.results.whereabouts import Whereabouts
 from flawlight.tiles.regions import Regions, as_runs, join_regions
 from flawlight.tiles.store import HeldStore
 from flawlight.tiles.work import TILE, temporary_work
-from flawlight.volumes.explain.defects import MeasuredCandidates
+from flawlight.volumes.explain.defects import Indications
 from flawlight.volumes.explain.neighbours import Boundaries
-from flawlight.volumes.explain.sizing import Z90, Optics
+from flawlight.volumes.explain.sizing import Z90
 from flawlight.volumes.model import Model
 from flawlight.volumes.nominal.references import References
 from flawlight.volumes.propose.false_calls import FalseCalls
@@ -41,7 +41,7 @@ from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.scan.extent import Extent
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.basis import Basis
-from flawlight.volumes.verdicts.coverage import Coverage
+from flawlight.volumes.verdicts.coverage import UNSIZED, Coverage
 from flawlight.volumes.verdicts.judging import Verdict, part_figures
 from flawlight.volumes.verdicts.outcomes import Check
 from flawlight.volumes.verdicts.reviewed import Reviewed
@@ -60,7 +60,6 @@ _COLUMNS: dict[str, Any] = (
     | dict.fromkeys(("kind", "exposure", "source", "shape_kind"), pl.String)
     | {"through": pl.Boolean}
 )
-_USUAL_BLUR = 0.7  # voxels, for format 1, which did not measure it
 _SINCE_ADDED = {"data": "ct", "scan_sha256": None, "origin": [0.0] * 3, "backend": None, "roi": None}
 _SINCE_ADDED |= dict.fromkeys(("nominal", "alignment", "surface"))
 
@@ -72,21 +71,20 @@ def read_older(folder: Path, is_revised: bool) -> Evidence:
     scan, stated = _scan(folder, summary), summary["model"]
     table = _table(pl.read_csv(io.BytesIO(texts[1]), infer_schema=False), scan.spacing.max())
     regions, rows, boundaries = _outlines(StoredVolume(folder, "labels", scan.shape), scan, table)
-    found = MeasuredCandidates(
+    found = Indications(
         regions=regions,
-        table=table.with_columns(row=rows),
+        table=with_todays_columns(table.with_columns(row=rows), scan.spacing.prod()),
         maps=NOT_KEPT,
         block_scores=NOT_KEPT,
         voxels=summary["part_voxels"],
         probabilities=cast(Any, StoredProbabilities(folder, scan.shape)),
         boundaries=boundaries,
-        optics=Optics(summary.get("blur_voxels", _USUAL_BLUR), None, 0.0),
         expected_defects=summary["calibration"]["expected_defects"],
     )
     recipe = Recipe(**{name: stated[name] for name in Recipe.model_fields if name in stated})
     false_calls = FalseCalls(**stated["false_calls"]) if stated.get("false_calls") else None
     inspected = round(summary.get("inspected_volume", 0) / scan.spacing.prod())
-    smallest = summary.get("smallest_visible_diameter", found.smallest_visible)
+    smallest = summary.get("smallest_visible_diameter", UNSIZED * scan.spacing.max())
     return Evidence(
         scan=scan,
         model=Model(recipe, Samples(()), References(names=stated["references"]), NOT_KEPT, false_calls),

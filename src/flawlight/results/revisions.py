@@ -1,7 +1,7 @@
 """The three files that show a result's latest revision, and the earlier ones that they replace."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from flawlight.io.outputs import writing
 from flawlight.io.tables import text_cell, write_csv
 from flawlight.report.index import refresh_index
 from flawlight.results.folder import (
+    INDICATIONS,
     RECORD,
     REPORT,
     SUMMARY,
@@ -59,8 +60,9 @@ def short_page(summary: dict[str, Any]) -> str:
     return _SHORT_PAGE.render(summary, mark=_SHORT)
 
 
-def write_current(staging: Path, summary: dict[str, Any], table: pl.DataFrame, page: str) -> None:
-    """Write the summary, the table and the report."""
+def write_current(staging: Path, summary: dict[str, Any], tables: Sequence[pl.DataFrame], page: str) -> None:
+    """Write the summary, the `tables` of defects and of indications, and the report."""
+    table, indications = tables
     if "zones" in table.columns:
         cells = {zones: text_cell(zones) for zones in table["zones"].unique()}
         table = table.with_columns(pl.col("zones").replace(cells))
@@ -68,6 +70,7 @@ def write_current(staging: Path, summary: dict[str, Any], table: pl.DataFrame, p
     write_csv(
         staging / TABLE, table.select(*table.columns[:_UNIT_COLUMN], unit, *table.columns[_UNIT_COLUMN:])
     )
+    write_csv(staging / INDICATIONS, indications.with_columns(unit))
     write_page(staging, page)
     (staging / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
 
@@ -83,13 +86,15 @@ def shown_revision(folder: Path) -> int:
     return revision if isinstance(revision, int) else 1
 
 
-def show(folder: Path, summary: dict[str, Any], table: pl.DataFrame, more: Mapping[str, bytes]) -> None:
+def show(
+    folder: Path, summary: dict[str, Any], tables: Sequence[pl.DataFrame], more: Mapping[str, bytes]
+) -> None:
     """Put a new revision in place, with a short report, and keep the one that it replaces.
 
     A revision whose full report was never drawn keeps its summary alone, so that each decision does not cost
     a copy of the table. `more` has further files for the new revision's own folder.
     """
-    with inspection_folder(folder, False).amending(adopted=[RECORD]) as staging:
+    with inspection_folder(folder, False).amending(adopted=[RECORD, INDICATIONS]) as staging:
         old = shown_revision(folder)
         kept = {
             name: read_file(folder, name) for name in (SUMMARY, REPORT, TABLE) if (folder / name).exists()
@@ -98,7 +103,7 @@ def show(folder: Path, summary: dict[str, Any], table: pl.DataFrame, more: Mappi
             kept = {SUMMARY: kept[SUMMARY]}
         for revision, files in ((old, kept), (summary["revision"], more)):
             write_in_revision(staging, revision, files)
-        write_current(staging, summary, table, short_page(summary))
+        write_current(staging, summary, tables, short_page(summary))
     refresh_index(folder)
 
 

@@ -10,7 +10,7 @@ from flawlight.results.folder import EVIDENCE, RULES, in_revision, read_pack, re
 from flawlight.results.older import read_older
 from flawlight.results.rules import unpack_rules
 from flawlight.volumes.verdicts.added import Added
-from flawlight.volumes.verdicts.basis import FORMAT_VERSION
+from flawlight.volumes.verdicts.basis import WHOLE_SINCE
 from flawlight.volumes.verdicts.coverage import Coverage
 from flawlight.volumes.verdicts.decisions import Decision, check_entries, in_force
 from flawlight.volumes.verdicts.reviewed import Reviewed
@@ -40,7 +40,7 @@ class Source:
                 f"{folder}: is a result on melt-pool data, whose indications are not defects that can be "
                 "judged or reviewed; open its report.html"
             )
-        if summary["format_version"] < FORMAT_VERSION:
+        if summary["format_version"] < WHOLE_SINCE:
             return Source(folder, read_older(folder, "revision" in summary), stamp)
         return Source(folder, unpack_evidence(read_pack(folder, EVIDENCE)), stamp)
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from flawlight.learn import pruned_share
+from flawlight.results.shape import shape_summary
 from flawlight.tiles.packs import as_spans
-from flawlight.volumes.nominal.outputs import shape_summary
 from flawlight.volumes.verdicts.basis import FORMAT_VERSION
 from flawlight.volumes.verdicts.judging import part_figures
 
@@ -39,8 +39,9 @@ def facts_of(result: "Inspection") -> dict[str, Any]:
         "leaves_scan": bool(scan.extent.cut_faces.any()),
         "inspected_volume": coverage.inspected * voxel,
         "uninspected_volume": (coverage.material - coverage.inspected) * voxel,
-        "blur_voxels": round(result.found.optics.blur, 3),
+        "blur_voxels": round(float(np.mean(scan.blur)), 3),
         "smallest_visible_diameter": coverage.smallest_visible,
+        "sensitivity": coverage.sensitivity and coverage.sensitivity.summary(),
         "air_in_view": scan.air_in_view,
         "masked": scan.masked,
         "designed_cavities": list(scan.designed),

@@ -13,7 +13,7 @@ from flawlight.io.scans.exports import EXPORTS
 from flawlight.io.scans.omezarr import create_ome_zarr
 from flawlight.io.volume import slab_depth
 from flawlight.tiles.regions import Painter
-from flawlight.volumes.explain.defects import MeasuredCandidates
+from flawlight.volumes.explain.defects import Indications
 from flawlight.volumes.propose.maps import Probabilities
 from flawlight.volumes.scan.scan import Scan
 
@@ -24,7 +24,7 @@ _COARSEST = 256  # voxels along the longest side, once a level is small enough t
 _MOST_LEVELS = 5
 
 
-def write_volumes(folder: Path, scan: Scan, found: MeasuredCandidates, exports: Sequence[str]) -> None:
+def write_volumes(folder: Path, scan: Scan, found: Indications, exports: Sequence[str]) -> None:
     """Write the labels, the probability and the uncertainty as OME-Zarr volumes.
 
     Args:
@@ -74,7 +74,7 @@ def _write_tile(ids: Painter, probabilities: Probabilities, pyramids: list[list[
             array[coarser(box, 2**level)] = coarse
 
 
-def _slices(scan: Scan, found: MeasuredCandidates, index: int) -> Iterator[np.ndarray]:
+def _slices(scan: Scan, found: Indications, index: int) -> Iterator[np.ndarray]:
     shape = scan.shape
     for start in range(0, shape[0], depth := slab_depth(shape)):
         scan.work.progress(f"Exporting the {VOLUMES[index]}", start, shape[0])

@@ -8,7 +8,7 @@ from flawlight.arrays.blocks import BLOCK
 from flawlight.arrays.boxes import Box
 from flawlight.arrays.morphology import eroded
 from flawlight.simulate import Simulation, simulate_scan
-from flawlight.volumes.scan.prepare import load
+from flawlight.volumes.expected.expect import load
 from flawlight.volumes.scan.scan import ScanView
 
 SLICE = 8

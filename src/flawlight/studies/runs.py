@@ -23,7 +23,6 @@ from flawlight.volumes.fit import fit
 from flawlight.volumes.inspect import inspect
 from flawlight.volumes.propose.block_scores import peak_scores
 from flawlight.volumes.recipe import Recipe
-from flawlight.volumes.scan.prepare import prepare
 from flawlight.volumes.training.crops import Crop, cut_crops
 from flawlight.volumes.training.pieces import TAUGHT_CROPS
 from flawlight.volumes.training.suspects import find_suspects
@@ -45,7 +44,9 @@ def run_autoencoder(recipe: Recipe, split: Split, progress: Progress) -> Run:
         mean, errors = np.empty(scan.shape, np.float32), np.empty(block_counts(scan.part).shape)
         for box in tiles(scan.shape, _TILE):
             view = scan[box]
-            mean[box] = scorer.maps(view.residual(), view.part, whole(view.shape))[0] * view.part
+            mean[box] = (
+                scorer.maps(view.residual(), view.floor(), view.part, whole(view.shape))[0] * view.part
+            )
             errors[coarser(box, BLOCK)] = scorer.block_errors(view.residual())
         return {"peak": peak_scores(mean, scan.part), "error": errors}
 
@@ -59,7 +60,7 @@ def run_detector(recipe: Recipe, split: Split, progress: Progress) -> Run:
     facts = _facts(recipe, model.posterior, start)
 
     def score(example: Example) -> Run:
-        found = Inspection(**vars(inspect(prepare(example.volume, temporary_work()), model, recipe)))
+        found = Inspection(**vars(inspect(example.view.scan, model, recipe)))
         return {
             "peak": found.found.block_scores,
             "probability": found.block_probability,

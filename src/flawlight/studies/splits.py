@@ -12,7 +12,7 @@ from flawlight.io import Volume, open_volume
 from flawlight.io.scans.masks import load_truth, match_masks, visible
 from flawlight.io.volume import MAX_VOXELS
 from flawlight.simulate import simulate_scan
-from flawlight.volumes.scan.prepare import load
+from flawlight.volumes.expected.expect import load
 from flawlight.volumes.scan.scan import ScanView
 
 

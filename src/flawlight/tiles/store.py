@@ -47,15 +47,16 @@ class Store:
         return self[index]["table"]
 
     def __len__(self) -> int:
-        return int(np.prod(self._grid))
+        return int(np.prod(self.grid))
 
     @property
-    def _grid(self) -> list[int]:
+    def grid(self) -> list[int]:
+        """The number of tiles along each axis."""
         return [-(-side // self.tile) for side in self.shape]
 
     def overlapping(self, box: Box) -> list[int]:
         """Return the indices of the tiles that hold some of the box."""
-        _, rows, columns = self._grid
+        _, rows, columns = self.grid
         spans = (range(span.start // self.tile, -(-span.stop // self.tile)) for span in box)
         return [(z * rows + y) * columns + x for z, y, x in itertools.product(*spans)]
 

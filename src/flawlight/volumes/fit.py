@@ -19,16 +19,24 @@ from flawlight.tiles.store import Arrays
 from flawlight.tiles.windows import overlap
 from flawlight.tiles.work import Work
 from flawlight.volumes.detectors.choosing import Scorer, make_scorer, train
+from flawlight.volumes.expected.expect import expect
 from flawlight.volumes.lessons import Lesson, artefacts_in
 from flawlight.volumes.model import Model
 from flawlight.volumes.nominal.design import Design, place, with_design
 from flawlight.volumes.nominal.references import Reference, References
 from flawlight.volumes.nominal.shape import Nominal
-from flawlight.volumes.propose.calibration import Calibration, calibrate_by_implants, calibrate_on_held_out
+from flawlight.volumes.propose.calibration import (
+    Calibration,
+    calibrate_by_implants,
+    calibrate_on_held_out,
+    called_score,
+)
 from flawlight.volumes.propose.candidates import find_candidates
 from flawlight.volumes.propose.false_calls import FalseCalls
+from flawlight.volumes.propose.maps import excess_for
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.scan.scan import Scan
+from flawlight.volumes.sensitivity.trials import called_from
 from flawlight.volumes.training.crops import Crop, Tile, cut_crops, cut_tiles, held_out_bricks
 from flawlight.volumes.training.pieces import HELD_TILES, TAUGHT_CROPS, pieces
 from flawlight.volumes.training.suspects import find_suspects
@@ -84,8 +92,9 @@ def fit(
     del crops, taught
     scorer = make_scorer(posterior, recipe, work.device)
     if not hold_out:
-        return Model(
-            recipe, posterior, References(), _calibrated_on(scan, scorer, tiles, recipe, is_taught=True)
+        calibration = _calibrated_on(scan, scorer, tiles, recipe, is_taught=True)
+        return _with_trials(
+            Model(recipe, posterior, References(), calibration), scorer, tiles, scan.extent.voxels
         )
     references, designed = References.shared_by([reference for reference, _ in seen if reference])
     for boxes, (_, some) in zip(designed, seen, strict=True):
@@ -94,13 +103,14 @@ def fit(
     voxel = math.prod(references.spacing) if references.spacing else None
     sizes = [reference.voxels for reference, _ in seen if reference]
     rate = FalseCalls.of(calibration.calls, false_scores, voxels, sizes, voxel, false_calls)
-    return Model(recipe, posterior, references, calibration, rate, nominal=nominal, artefacts=artefacts)
+    model = Model(recipe, posterior, references, calibration, rate, nominal=nominal, artefacts=artefacts)
+    return _with_trials(model, scorer, tiles, round(np.mean(sizes)))
 
 
 def with_nominal(
     scans: Sequence[Scan], nominal: Nominal | None
 ) -> tuple[list[Scan], Nominal | None, list[Design | None]]:
-    """Return reference scans without their designed openings, their nominal shape, and its place in each.
+    """Return reference scans with what is expected of each, their nominal shape, and its place in each.
 
     A drawing that states no unit gets the one in which it fits the first scan.
 
@@ -110,7 +120,7 @@ def with_nominal(
     designed: list[Scan] = []
     designs: list[Design | None] = []
     if not nominal:
-        return list(scans), None, [None] * len(scans)
+        return [expect(scan)[0] for scan in scans], None, [None] * len(scans)
     for scan in scans:
         design = place(nominal, scan)
         if nominal.source == "drawing" and not design.matches:
@@ -119,7 +129,7 @@ def with_nominal(
             )
         if not nominal.unit:
             nominal = replace(nominal, unit=design.size)
-        designed.append(with_design(scan, design))
+        designed.append(expect(with_design(scan, design), design)[0])
         designs.append(design)
     return designed, nominal, designs
 
@@ -127,16 +137,26 @@ def with_nominal(
 def adapted(model: Model, scan: Scan) -> Model:
     """Return the model, calibrated anew if the scan is so unlike its references that it would mislead.
 
+    A model of an older format is always calibrated anew, since it was not calibrated with the expected band.
+
     Raises:
         InputError: If the scan holds too little sound material to calibrate on.
     """
-    if not (unlike := model.references.differences(scan)):
+    if not (unlike := model.references.differences(scan)) and model.sigmas:
         return model
     tiles = _cut(scan, None, None, (0, HELD_TILES), np.random.default_rng(model.recipe.seed))[1]
     if not tiles:
         raise InputError(f"{scan.volume.name}: holds too little sound material to calibrate on")
-    calibration = _calibrated_on(scan, model.scorer(scan.work.device), tiles, model.recipe, is_taught=False)
-    return replace(model, calibration=calibration, differences=tuple(unlike), file_checksum=model.checksum)
+    scorer = model.scorer(scan.work.device)
+    calibration = _calibrated_on(scan, scorer, tiles, model.recipe, is_taught=False)
+    model = replace(model, calibration=calibration, differences=tuple(unlike), file_checksum=model.checksum)
+    return _with_trials(model, scorer, tiles, scan.extent.voxels)
+
+
+def _with_trials(model: Model, scorer: Scorer, tiles: list[Tile], voxels: int) -> Model:
+    """Return the model with the excess from which it calls a lone flaw in a part of so many `voxels`."""
+    score = max(called_score(model.calibration.calls.for_scan(np.zeros(0), voxels)), model.least_score)
+    return replace(model, sigmas=called_from(scorer, tiles, score, excess_for(score), model.recipe.seed))
 
 
 def _cut(

@@ -4,18 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from flawlight.arrays.boxes import Box
 from flawlight.backends.mixing import Mix
-from flawlight.volumes.explain.defects import measure
-from flawlight.volumes.explain.findings import with_findings
+from flawlight.volumes.expected.comparison import Comparison
+from flawlight.volumes.expected.expect import expect
+from flawlight.volumes.explain.defects import explain
+from flawlight.volumes.explain.indications import gathered
 from flawlight.volumes.fit import adapted, fit
 from flawlight.volumes.model import Model
-from flawlight.volumes.nominal.comparison import Comparison, compare
 from flawlight.volumes.nominal.design import Design
-from flawlight.volumes.propose.artefacts import without_artefacts
+from flawlight.volumes.propose.artefacts import with_artefacts_excused
 from flawlight.volumes.propose.candidates import find_candidates
+from flawlight.volumes.propose.maps import excess_for, score_scan
 from flawlight.volumes.propose.on_backend import on_backend
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.scan.scan import Scan
+from flawlight.volumes.sensitivity.limits import Sensitivity
 from flawlight.volumes.verdicts.basis import Basis
 from flawlight.volumes.verdicts.coverage import Coverage, coverage_of
 from flawlight.volumes.verdicts.judging import Verdict, judge
@@ -53,6 +57,7 @@ def inspect(
     rules: PlacedRules | None = None,
     mix: Mix | None = None,
     design: Design | None = None,
+    roi: Box | None = None,
 ) -> Inspected:
     """Find, measure and judge the defects in a scan.
 
@@ -63,18 +68,23 @@ def inspect(
         rules: The limits for a verdict.
         mix: Which circuits to run on a back end.
         design: The nominal shape as it lies in the scan, if there is one.
+        roi: The box to inspect, if not the whole scan.
     """
     basis, account = Basis.of(rules.rules if rules else None, scan.volume.placement), None
+    scan, comparison = expect(scan, design, roi, compared=True)
     model = adapted(model, scan) if model else fit([scan], recipe, scan.work, hold_out=False)
-    calls = model.call(find_candidates(scan, model.scorer(scan.work.device)))
+    scorer = model.scorer(scan.work.device)
+    calls = model.call(find_candidates(scan, scorer))
     if mix:
-        calls, account = on_backend(scan, model.scorer(scan.work.device), calls, model.call, mix)
-    comparison = compare(scan, design) if design and design.matches else None
+        calls, account = on_backend(scan, scorer, calls, model.call, mix)
     artefacts = () if model.differences else model.artefacts  # they would not look the same in such a scan
-    calls, excused = without_artefacts(scan, design, with_findings(scan, calls, comparison), artefacts)
-    defects = Reviewed.of(measure(scan, calls, basis.load_axis, basis.build_axis, comparison))
-    coverage = coverage_of(scan, model, defects, comparison)
-    verdict = judge(defects, coverage, rules, comparison) if rules else None
+    calls, excused = with_artefacts_excused(scan, design, calls, artefacts)
+    found = Reviewed.of(
+        explain(scan, gathered(scan, calls, comparison), basis.directions(scan, design), comparison)
+    )
+    sensitivity = Sensitivity.of(scan, score_scan(scan, scorer), model.sigmas, excess_for(calls.least_score))
+    coverage = coverage_of(scan, model, found, sensitivity, comparison)
+    verdict = judge(found, coverage, rules, comparison) if rules else None
     return Inspected(
-        scan, model, defects, coverage, verdict, basis, account, design, comparison, rules, excused
+        scan, model, found, coverage, verdict, basis, account, design, comparison, rules, excused
     )

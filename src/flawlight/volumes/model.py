@@ -7,8 +7,9 @@ from pathlib import Path
 from flawlight.io.failures import expecting
 from flawlight.io.modelfile import model_checksum, read_model, write_model
 from flawlight.learn import Posterior
-from flawlight.learn.posteriors import from_arrays, to_arrays
+from flawlight.learn.posteriors import from_arrays, to_arrays, updated
 from flawlight.volumes.detectors.choosing import Scorer, make_scorer
+from flawlight.volumes.detectors.segmenter import blind_to_the_band
 from flawlight.volumes.nominal.references import References
 from flawlight.volumes.nominal.shape import Nominal
 from flawlight.volumes.propose.artefacts import Artefact
@@ -38,6 +39,8 @@ class Model:
     """The part's drawing, or the mean shape of references that show one part."""
     artefacts: tuple[Artefact, ...] = ()
     """What inspectors dismissed in more than one of its references."""
+    sigmas: tuple[float, ...] = ()
+    """From `called_from`. A model of format 3 or older has none."""
     _scorers: dict[str, Scorer] = field(default_factory=dict, repr=False, compare=False)
 
     @cached_property
@@ -47,7 +50,12 @@ class Model:
 
     def call(self, candidates: Candidates) -> Candidates:
         """Give the candidates their probabilities, and call those that the rate of false calls allows."""
-        return self.calibration.apply(candidates, self.false_calls.least_score if self.false_calls else 0)
+        return self.calibration.apply(candidates, self.least_score)
+
+    @property
+    def least_score(self) -> float:
+        """What a call needs, besides being likelier than not, for the rate of false calls."""
+        return self.false_calls.least_score if self.false_calls else 0.0
 
     def scorer(self, device: str = "cpu") -> Scorer:
         """Return the trained detector, ready to score on the `device`."""
@@ -71,7 +79,7 @@ class Model:
         if self.nominal:
             parts["nominal"], shape = self.nominal.stored()
             arrays |= {_NOMINAL + name: array for name, array in shape.items()}
-        return {"kind": "volume", **parts}, arrays
+        return {"kind": "volume", "sigmas": list(self.sigmas), **parts}, arrays
 
     @staticmethod
     def load(path: Path) -> "Model":
@@ -89,7 +97,18 @@ class Model:
             shape = {name.removeprefix(_NOMINAL): arrays.pop(name) for name in names}
             nominal = Nominal.from_stored(parts["nominal"], shape) if shape else None
             artefacts = tuple(Artefact(**one) for one in parts.get("artefacts", ()))
-            posterior = from_arrays(arrays)
+            posterior, sigmas = from_arrays(arrays), tuple(map(float, parts.get("sigmas", ())))
+            if "sigmas" not in parts and recipe.detector == "network" and not recipe.own_network:
+                posterior = updated(posterior, lambda _: blind_to_the_band())
             return Model(
-                recipe, posterior, references, calibration, false_calls, (), checksum, nominal, artefacts
+                recipe,
+                posterior,
+                references,
+                calibration,
+                false_calls,
+                (),
+                checksum,
+                nominal,
+                artefacts,
+                sigmas,
             )

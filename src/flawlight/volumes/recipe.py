@@ -24,7 +24,9 @@ _METHODS = {
 class NetworkDesign(BaseModel):
     """How a network was built and what it was taught, which is how it must be run."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(
+        frozen=True, extra="ignore"
+    )  # format 3 also held settings for rules that are gone
 
     normalised: bool = False
     """Whether its stages have batch normalisation."""
@@ -32,14 +34,6 @@ class NetworkDesign(BaseModel):
     """The share of the surrounding grey value that is taken off its input."""
     skin: int = Field(2, ge=0, le=2)
     """How many voxels of skin it was not taught to see into."""
-    pooling: float = Field(0.0, ge=0)
-    """How much a candidate's extent adds to the score of its best voxel."""
-    plain_height: float = Field(0.0, ge=0)
-    """In units of the noise. A candidate that stands out from its surroundings by less loses score."""
-    coarse: bool = False
-    """Whether it also looks at a coarser copy of the scan, for wide and soft defects."""
-    glare: float | None = Field(None, gt=0)
-    """As a share of the contrast, by how much a voxel must be too bright to be an inclusion in any case."""
 
 
 class Recipe(BaseModel):

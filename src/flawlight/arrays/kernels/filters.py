@@ -19,19 +19,19 @@ def _add(total: np.ndarray, weight: np.float32, first: np.ndarray, second: np.nd
 
 
 @_kernel
-def smooth(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def smooth(values: np.ndarray, by_z: np.ndarray, by_y: np.ndarray, by_x: np.ndarray) -> np.ndarray:
     """Return `values` filtered along each axis, with mirrored faces.
 
-    `weights` are one side of a symmetric kernel, and start with half of its middle weight.
+    Each axis has one side of a symmetric kernel, which starts with half of its middle weight.
     """
-    (depth, height, width), radius = values.shape, len(weights) - 1
+    (depth, height, width), radius = values.shape, max(len(by_y), len(by_x)) - 1
     result, planes, wide = np.empty(values.shape, np.float32), values.reshape(depth, -1), width + 2 * radius
     plane, framed = np.empty(height * width, np.float32), np.empty((height + 2 * radius) * wide, np.float32)
     along_y, along_x = np.empty(height * wide, np.float32), np.empty(height * wide - 2 * radius, np.float32)
     # Each pass runs over a whole plane as one line, since a loop over a short row is mostly overhead.
     for z in range(depth):
         plane[:], along_y[:], along_x[:] = 0, 0, 0
-        for k, weight in enumerate(weights):
+        for k, weight in enumerate(by_z):
             _add(plane, weight, planes[_reflected(z - k, depth)], planes[_reflected(z + k, depth)])
         for y in range(height + 2 * radius):
             row, source = framed[y * wide :], plane[_reflected(y - radius, height) * width :][:width]
@@ -39,9 +39,9 @@ def smooth(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
             for k in range(radius):
                 row[radius - 1 - k] = source[_reflected(-1 - k, width)]
                 row[radius + width + k] = source[_reflected(width + k, width)]
-        for k, weight in enumerate(weights):
+        for k, weight in enumerate(by_y):
             _add(along_y, weight, framed[(radius - k) * wide :], framed[(radius + k) * wide :])
-        for k, weight in enumerate(weights):
+        for k, weight in enumerate(by_x):
             _add(along_x, weight, along_y[radius - k :], along_y[radius + k :])
         for y in range(height):
             _copy(result[z, y], along_x[y * wide :][:width])

@@ -113,13 +113,15 @@ class AutoencoderScorer:
         self.networks = [draw.network for draw in self.objectives]
         self.name, self.by_error = recipe.detector, recipe.score == "error"
 
-    def maps(self, residual: np.ndarray, part: np.ndarray, inner: Box) -> tuple[np.ndarray, np.ndarray]:
+    def maps(
+        self, residual: np.ndarray, floor: np.ndarray, part: np.ndarray, inner: Box
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean and standard deviation of the draws' probabilities in `inner`."""
         draws = self.draws(whole_blocks(residual, inner))[:, *map(slice, sides(inner))]
         return draws.mean(axis=0), draws.std(axis=0)
 
-    def draws(self, residual: np.ndarray) -> np.ndarray:
-        """Return each draw's probabilities, from its smoothed error over its learnt scale."""
+    def draws(self, residual: np.ndarray, floor: np.ndarray | None = None) -> np.ndarray:
+        """Return each draw's probabilities, from its smoothed error over its learnt scale. It needs no band."""
         blocks, grid = _split(residual)
         maps = []
         for draw in self.objectives:

@@ -31,12 +31,14 @@ class Scorer(Protocol):
 
     @property
     def design(self) -> NetworkDesign:
-        """How deep its evidence must lie, and how it is pooled."""
+        """How it was built, and how deep its evidence must lie."""
 
-    def maps(self, residual: np.ndarray, part: np.ndarray, inner: Box) -> tuple[np.ndarray, np.ndarray]:
+    def maps(
+        self, residual: np.ndarray, floor: np.ndarray, part: np.ndarray, inner: Box
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean and the standard deviation of the draws' uncalibrated probabilities in `inner`.
 
-        The arrays reach HALO beyond it, except where the scan ends.
+        The `floor` is the lowest `residual` that a sound part would show. The arrays reach HALO beyond it, except where the scan ends.
         """
 
 

@@ -47,7 +47,9 @@ class ContrastScorer:
         spread = np.quantile(np.abs(values[values != 0]), _COVERED) if values.any() else 0
         return cls(max(float(spread / ndtri((1 + _COVERED) / 2)), 0.1))
 
-    def maps(self, residual: np.ndarray, part: np.ndarray, inner: Box) -> tuple[np.ndarray, np.ndarray]:
+    def maps(
+        self, residual: np.ndarray, floor: np.ndarray, part: np.ndarray, inner: Box
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return the probabilities in `inner`, and their spread between draws, which is zero."""
         contrast = np.abs(local_contrast(residual, part))
         half_height = contrast >= 0.5 * ndi.maximum_filter(contrast, 5)  # or strong defects would swell

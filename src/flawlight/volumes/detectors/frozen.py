@@ -50,6 +50,7 @@ class FrozenSegmenter:
         weights[3] = deep_site(weights[3])
         self.weights = [weight.contiguous(memory_format=torch.channels_last_3d) for weight in weights]
         self.biases: list[Tensor] = [bias.detach() for bias in biases]
+        self.band, self.band_bias = network.band.weight.flip(mirror).flatten(1), network.band.bias.detach()
         order = torch.arange(8).view(1, 1, 2, 2, 2).flip(mirror).flatten()
         self.head = head_site(head.weight).flatten(1)[order]
         self.head_bias = head.bias[order] - LOGIT_OFFSET  # type: ignore[index]
@@ -60,10 +61,11 @@ class FrozenSegmenter:
         moved.weights = [weight.to(device) for weight in self.weights]
         moved.biases = [bias.to(device) for bias in self.biases]
         moved.head, moved.head_bias = self.head.to(device), self.head_bias.to(device)
+        moved.band, moved.band_bias = self.band.to(device), self.band_bias.to(device)
         return moved
 
     def __call__(self, cells: Tensor, beyond: Tensor) -> Tensor:
-        """Return the logits of (batch, z, y, x, 8) cells, in the same layout but without the margin.
+        """Return the logits of (batch, z, y, x, 24) cells, as cells of 8 without the margin.
 
         `beyond` (batch, axis, side) counts the cells of the margin that lie outside the scan, where the
         network pads every layer with zeros.
@@ -77,7 +79,8 @@ class FrozenSegmenter:
                     x[item].narrow(axis + 1, -count if side else 0, count).zero_()
             return x
 
-        skip = cleared(self._conv(0, cells.movedim(-1, 1)), 6, 1)
+        band = F.linear(cells[:, 1:-1, 1:-1, 1:-1, 8:], self.band, self.band_bias).relu_()
+        skip = cleared(self._conv(0, cells[..., :8].movedim(-1, 1)).add_(band.movedim(-1, 1)), 6, 1)
         deep = cleared(self._conv(1, skip, stride=2), 3, 2)
         deep = self._conv(3, cleared(self._conv(2, deep), 2, 2))
         merged = F.interpolate(deep, scale_factor=2)[..., 1:-1, 1:-1, 1:-1] + skip[..., 5:-5, 5:-5, 5:-5]

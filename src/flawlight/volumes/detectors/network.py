@@ -18,7 +18,7 @@ from flawlight.progress import Progress
 from flawlight.volumes.detectors.segmenter import Segmenter
 from flawlight.volumes.recipe import NetworkDesign, Recipe
 from flawlight.volumes.training.batches import Batch, Batches
-from flawlight.volumes.training.crops import INSIDE, SKIN, Crop
+from flawlight.volumes.training.crops import Crop
 
 _BATCH, _HELD_OUT = 4, 6  # crops in a batch, and batches that show whether learning still helps
 _RATE = 6e-3
@@ -27,32 +27,13 @@ _ENOUGH_STEPS = 1400  # for the one scan that is learnt from: the real ones gain
 _MOST_STEPS = 4400  # about four minutes on one core
 _OWN_CALL = math.log(0.995 / 0.005)  # sound material that looks this much like an implant is a real defect
 _NEARLY_CALLED = -1.0  # the log odds from which sound material counts as a mistake
-_LEAST_GLARE = 0.5  # of the contrast: beam hardening brightens a strut on a steel block by half as much
-_BEYOND_SOUND = 1.5  # times the brightest sound material, which varies with the pose
 _WARM_UP = 0.25  # of the steps, after which the network's own calls replace the suspects at the surface
 
 
 def design_for(crops: list[Crop]) -> NetworkDesign:
     """Return the design of a new network. It learns to see into the skin only if it is shown a surface."""
     has_surface = any(crop.contrast and not crop.part.all() for crop in crops)
-    # A pooling of 0.1 lets a broken strut score as a clear pore does.
-    design = NetworkDesign(normalised=True, high_pass=0.92, pooling=0.1)
-    if not has_surface:
-        return design
-    # Twice the faintest implant is plain. The texture and streaks of real scans stay below that.
-    return design.model_copy(update={"skin": 0, "plain_height": 4.0, "coarse": True, "glare": _glare(crops)})
-
-
-def _glare(crops: list[Crop]) -> float:
-    """Return a brightness well beyond that of the sound corners, struts and pins, as a share of the contrast.
-
-    An inclusion that fills a strut or a wall has no edge but the surface, so the network hardly sees it.
-    """
-    sparse = [crop[(slice(None, None, 2),) * 3] for crop in crops if crop.contrast]
-    shares = np.concatenate(
-        [one.residual[np.isin(one.zones, (SKIN, INSIDE))] / one.contrast for one in sparse]
-    )
-    return max(_LEAST_GLARE, _BEYOND_SOUND * float(np.quantile(np.append(shares, 0), 0.9999)))
+    return NetworkDesign(normalised=True, high_pass=0.92, skin=0 if has_surface else 2)
 
 
 def most_steps(crops: list[Crop], is_kept: bool) -> int:
@@ -83,7 +64,7 @@ class ImplantObjective(nn.Module):
             self.network = Segmenter(layers, recipe.method == "dropout", recipe.design.normalised)
         else:
             self.network = copy.deepcopy(recipe.module).float().cpu()
-        self.heed = heed
+        self.heed, self.channels = heed, 3 if recipe.module is None else 1
 
     def forward(self, inputs: Tensor, target: Tensor, weight: Tensor, untouched: Tensor) -> Tensor:
         """Return the loss for a batch of crops.
@@ -94,10 +75,10 @@ class ImplantObjective(nn.Module):
             weight: How much each voxel counts.
             untouched: Which voxels are the scan's own. What the network is sure of there is left out.
         """
-        logits = self.network(inputs)
-        if logits.shape != inputs.shape:
+        logits = self.network(inputs[:, : self.channels])
+        if logits.shape != target.shape:
             raise InputError(
-                f"your network must give a logit for each voxel, with the shape {tuple(inputs.shape)} of its "
+                f"your network must give a logit for each voxel, with the shape {tuple(target.shape)} of its "
                 f"input, not {tuple(logits.shape)}"
             )
         own = logits.detach().sub(_NEARLY_CALLED).relu_().mul_(untouched)

@@ -7,7 +7,6 @@ from torch import Tensor
 
 from flawlight.arrays.blocks import BLOCK
 from flawlight.arrays.boxes import Box, corner, sides
-from flawlight.arrays.filters import padded
 from flawlight.learn import Posterior, frozen_copies
 from flawlight.volumes.detectors.frozen import MARGIN, FrozenSegmenter, as_cells, as_voxels
 from flawlight.volumes.detectors.network import ImplantObjective
@@ -38,21 +37,23 @@ class ModuleScorer:
         objective = ImplantObjective(recipe, torch.Generator())
         draws = frozen_copies(objective, posterior.draws(recipe.draws, recipe.seed))
         self.networks = [draw.network for draw in draws]
-        self.design = recipe.design
+        self.design, self.channels = recipe.design, objective.channels
         self.mirrors = [_MIRRORS[index % len(_MIRRORS) :: len(draws)] for index in range(len(draws))]
 
-    def draws(self, residual: np.ndarray) -> np.ndarray:
+    def draws(self, residual: np.ndarray, floor: np.ndarray) -> np.ndarray:
         """Return each draw's probabilities, from the original modules, whose layers can use a back end."""
-        x = torch.from_numpy(network_input(padded(residual, STRIDE), self.design))[None, None]
+        x = torch.from_numpy(network_input(residual, floor, self.design))[None, : self.channels]
         draws = [
             torch.stack([network(x.flip(axes)).flip(axes)[0, 0] for axes in mirrors]).sigmoid_().mean(dim=0)
             for network, mirrors in zip(self.networks, self.mirrors, strict=True)
         ]
         return torch.stack(draws).numpy()[:, *map(slice, residual.shape)]
 
-    def maps(self, residual: np.ndarray, part: np.ndarray, inner: Box) -> tuple[np.ndarray, np.ndarray]:
+    def maps(
+        self, residual: np.ndarray, floor: np.ndarray, part: np.ndarray, inner: Box
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean and standard deviation of the draws' probabilities in `inner`."""
-        draws = self.draws(residual)[:, *inner]
+        draws = self.draws(residual, floor)[:, *inner]
         return draws.mean(axis=0), draws.std(axis=0)
 
 
@@ -67,15 +68,16 @@ class NetworkScorer(ModuleScorer):
             for network, mirrors in zip(self.networks, self.mirrors, strict=True)
         ]
 
-    def maps(self, residual: np.ndarray, part: np.ndarray, inner: Box) -> tuple[np.ndarray, np.ndarray]:
+    def maps(
+        self, residual: np.ndarray, floor: np.ndarray, part: np.ndarray, inner: Box
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean and standard deviation of the draws' probabilities in `inner`.
 
         A block gets a second pass if the first finds a candidate under the skin, and the rest if both do.
         """
         start, size = corner(inner) // 2, -(-sides(inner) // BLOCK) * _BRICK
-        cells = as_cells(
-            torch.from_numpy(network_input(padded(residual, STRIDE), self.design)).to(self.device)
-        )
+        channels = torch.from_numpy(network_input(residual, floor, self.design)).to(self.device)
+        cells = torch.cat([as_cells(one) for one in channels], dim=-1)
         beyond = np.stack([MARGIN - start, start + size + MARGIN - cells.shape[:3]], axis=1)
         cells = F.pad(cells, [0, 0, *beyond[::-1].ravel().tolist()])  # a negative amount crops
         buried = np.pad(

@@ -6,18 +6,14 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from flawlight.stats.calling import FAINTEST
 from flawlight.tiles.regions import Painter
+from flawlight.volumes.expected.comparison import Comparison
 from flawlight.volumes.explain.depths import surface_distances
-from flawlight.volumes.explain.findings import on_the_nominal
 from flawlight.volumes.explain.kinds import IS_VOID
 from flawlight.volumes.explain.neighbours import Boundaries
-from flawlight.volumes.explain.optics import find_optics
-from flawlight.volumes.explain.sizing import Z90, Optics
+from flawlight.volumes.explain.sizing import Z90
 from flawlight.volumes.explain.table import tabulate
-from flawlight.volumes.nominal.comparison import Comparison
 from flawlight.volumes.propose.candidates import Candidates
-from flawlight.volumes.scan.blur import edge_blur
 from flawlight.volumes.scan.scan import Scan
 
 COLUMNS = (
@@ -41,19 +37,17 @@ COLUMNS = (
 POSSIBLE = 0.4
 """A verdict must allow for a candidate this likely being real. A weaker one counts by its probability."""
 
-_MOST_UNCALLED = 150  # of them, which would be far more than enough to do so
+SURFACE_DOUBT = 0.3
+"""The half width of a 90 % interval for where a surface lies, in voxels."""
 _OVERLAP = 0.85  # these doubts partly count the same errors; set on simulated scans
 _BIAS = 0.02  # in every volume, from the blur and the background
-_VISIBLE = 30.0  # signal over noise
-_ASSUMED_CONTRAST = 20.0  # over the noise, where neither air nor a void shows the real one
 
 
 @dataclass(frozen=True, kw_only=True)
-class MeasuredCandidates(Candidates):
-    """The table has the calls by `id`, and after them the uncalled candidates that could still be real."""
+class Indications(Candidates):
+    """The table has the calls by `id`, and after them all that is doubtful or excused."""
 
     boundaries: Boundaries
-    optics: Optics
     expected_defects: float
     """The sum of every candidate's probability: the prevalence that those probabilities assume."""
 
@@ -72,20 +66,6 @@ class MeasuredCandidates(Candidates):
         """The labels volume: each call's `id` in its voxels, and 0 elsewhere."""
         return self.painted(self.defects["id"].to_numpy().astype(np.uint32))
 
-    @property
-    def void_contrast(self) -> float:
-        """An empty void's contrast over the noise, which is assumed if nothing shows it."""
-        return self.optics.void or _ASSUMED_CONTRAST
-
-    @property
-    def smallest_visible(self) -> float:
-        """The diameter of the smallest void that should be found, going by the blur, noise and voxel size."""
-        spread = np.sqrt(
-            8 * np.pi**1.5 * max(self.optics.blur, 0.5) ** 3
-        )  # of a point, under a matched filter
-        voxels = max(_VISIBLE * spread / self.void_contrast, (_VISIBLE / self.void_contrast) ** 2)
-        return float(max(np.cbrt(6 * voxels / np.pi), 2.5) * self.boundaries.spacing.max())
-
     def void_volume(self) -> tuple[float, float, float]:
         """Return the volume of the calls that are porosity, and its 90 % interval.
 
@@ -101,45 +81,52 @@ class MeasuredCandidates(Candidates):
         return total, max(min(total, expected) - reach, 0), max(total, expected) + reach
 
 
-def measure(
-    scan: Scan,
-    calls: Candidates,
-    load_axis: int = 0,
-    build_axis: int = 0,
-    comparison: Comparison | None = None,
-) -> MeasuredCandidates:
-    """Measure the candidates that could be real, and number the calls, largest first.
+def explain(
+    scan: Scan, calls: Candidates, directions: np.ndarray, comparison: Comparison | None = None
+) -> Indications:
+    """Say what each candidate is and how large, and number the calls, largest first.
 
     Args:
         scan: The scan that they are in.
-        calls: The candidates, with their probabilities.
-        load_axis: The array's axis along which `sqrt_area` is projected.
-        build_axis: The array's axis along which the part was printed.
-        comparison: The comparison with a nominal shape, if there is one. Its findings then join the table,
-            and each row gets its place on that shape.
+        calls: From `gathered`.
+        directions: For each part, the unit vectors of its load and of its build, along the array's axes.
+        comparison: The comparison with a nominal shape, if there is one. Each row then gets its place on that.
     """
-    rank = pl.col("probability").rank("ordinal", descending=True).cast(int) - pl.col("called").sum()
-    wanted = calls.table.filter(
-        pl.col("probability") >= pl.when(rank <= _MOST_UNCALLED).then(FAINTEST).otherwise(POSSIBLE)
-    )
     work = scan.work.titled("Measuring defects").about(
-        calls.regions.labels.store.folder.name, load_axis, build_axis
+        calls.regions.labels.store.folder, calls.table["row"].to_list(), directions.tolist()
     )
-    witnesses = wanted.filter("called", pl.col("shape_kind").is_null())["row"].to_numpy()
-    edge = comparison.edge_blur if comparison and not scan.source else edge_blur(scan)
-    optics = find_optics(work, scan, calls.regions, witnesses, edge)
-    table, boundaries = tabulate(work, scan, calls.regions, wanted, optics, load_axis, build_axis)
-    order = np.lexsort((-table["volume"].to_numpy().astype(np.float32), ~table["called"].to_numpy()))
+    table, boundaries = tabulate(work, scan, calls.regions, calls.table, directions)
+    order = np.lexsort(
+        (
+            -table["volume"].to_numpy().astype(np.float32),
+            table["excuse"].is_not_null().to_numpy(),
+            ~table["called"].to_numpy(),
+        )
+    )
     table, boundaries = table[order], boundaries.chosen(order)
     depths = pl.Series(surface_distances(scan, boundaries), nan_to_null=True).clip(scan.spacing.min())
     placed = _placed(table.filter("called"), boundaries)
     table = table.hstack(placed.vstack(placed.clear(len(table) - len(placed)))).with_columns(
         surface_distance=pl.when(exposure="open").then(0.0).otherwise(depths)
     )
-    table = on_the_nominal(table, scan, comparison)
+    table = _on_the_nominal(table, scan, comparison)
     expected = float(calls.table["probability"].sum())
-    return MeasuredCandidates(
-        **vars(replace(calls, table=table)), boundaries=boundaries, optics=optics, expected_defects=expected
+    return Indications(**vars(replace(calls, table=table)), boundaries=boundaries, expected_defects=expected)
+
+
+def _on_the_nominal(table: pl.DataFrame, scan: Scan, comparison: Comparison | None) -> pl.DataFrame:
+    """Add each deviation's interval, and each place in the frame of the nominal shape."""
+    places, doubt = np.full((len(table), 3), np.nan), SURFACE_DOUBT * scan.spacing.max()
+    for number, alignment in enumerate(comparison.design.alignments if comparison else (), 1):
+        is_own = table["part"].eq_missing(number).to_numpy()
+        places[is_own] = alignment.motion.position(table.select("z", "y", "x").to_numpy()[is_own])
+    return table.with_columns(
+        *(
+            pl.Series(f"cad_{name}", along, nan_to_null=True)
+            for name, along in zip("zyx", places.T, strict=True)
+        ),
+        deviation_low=pl.col("deviation") - doubt,
+        deviation_high=pl.col("deviation") + doubt,
     )
 
 

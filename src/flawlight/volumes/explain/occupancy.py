@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy import ndimage as ndi
 
 from flawlight.arrays.morphology import dilated, eroded
 from flawlight.volumes.explain.skin import SKIN, bridged, followed, sound_skin
@@ -18,8 +17,7 @@ _REFITS = 2  # the first leaves the faint edge of whatever it drops
 _ROUNDS = 16
 _PRICE = 0.4  # the penalty on partly filled voxels, in units of the scatter
 _LEVELLING = 0.8  # the share of an even misfit that is put down to the background
-_CONTOURS = np.linspace(0.35, 0.85, 6)  # the levels tried as a solid's outline, as shares of the peak
-_SOFTNESS = 0.06  # the width of that outline, as a share of the peak
+_FAINT = 0.1  # if no voxel is this full, the penalty has erased the defect, so it is fitted without one
 _BUDGET = 3e9  # multiplications for one defect; a very large one gets fewer rounds
 
 
@@ -52,6 +50,8 @@ class Signal:
     """Where the defect can be."""
     trusted: np.ndarray
     """1 where the height shows this defect alone, and 0 where the surface or a neighbour affects it."""
+    known: np.ndarray
+    """Likewise, and a voxel further out, for fitting a shape."""
     scatter: float
     """The spread of the height in the sound material around."""
 
@@ -77,7 +77,8 @@ class Signal:
         bright = bool(height[outline].sum() > 0)
         height = height * np.float32(1 if bright else -1)
         trusted = (((buried & apart) | outline) & dilated(near)).astype(np.float32)
-        return Signal(height, bright, outline, is_open, near & part & ~others, trusted, scatter)
+        known = (buried & apart & dilated(near, 2)) | outline
+        return Signal(height, bright, outline, is_open, near & part & ~others, trusted, known, scatter)
 
     def occupancy(self, amplitude: float, sigma: float, sparing: bool = True) -> np.ndarray:
         """Return the share of each voxel, from 0 to 1, that the defect fills at full contrast `amplitude`.
@@ -99,41 +100,7 @@ class Signal:
             gradient += penalty * (1 - filled)
             before, filled = filled, np.minimum(np.maximum(ahead - gradient, 0), limit)
             ahead = filled + np.float32(step / (step + 3)) * (filled - before)
-        return filled
-
-    def own_amplitude(self, sigma: float) -> tuple[float, float, float]:
-        """Fit a blurred, sharp-edged solid to the height, choosing the best contour as its outline.
-
-        Return its full contrast, the share of that which survives the blur at the peak, and the share of
-        the height's power that is left unexplained.
-        """
-        trusted = self.trusted > 0
-        smooth = blurred(self.height, 0.3) * self.reach
-        smooth /= max(smooth.max(), 1e-3)
-        heights = self.height[trusted] - np.float32(_LEVELLING) * self.height[trusted].mean()
-
-        def fit(level: float) -> tuple[float, float, float]:
-            solid = blurred(np.clip(0.5 + (smooth - np.float32(level)) / _SOFTNESS, 0, 1), sigma)
-            shape = solid[trusted] - np.float32(_LEVELLING) * solid[trusted].mean()
-            overlap = float(shape @ heights)
-            power = max(float(shape @ shape), 1e-9)
-            misfit = 1 - overlap**2 / power / max(float(heights @ heights), 1e-9)
-            return max(overlap / power, 1e-3), float(solid.max()), misfit
-
-        amplitude, peak, misfit = fit(lowest(_CONTOURS, np.array([fit(level)[2] for level in _CONTOURS])))
-        # A blurred sheet of a voxel or two looks the same whether it is thin and empty or thicker and faint.
-        is_sheet = peak > 0.9 and sigma >= 0.35 and not ndi.binary_erosion(smooth > 0.55).any()
-        return amplitude, 0.9 if is_sheet else peak, misfit
-
-
-def lowest(places: np.ndarray, values: np.ndarray) -> float:
-    """Return where the parabola through the least value and its neighbours has its minimum."""
-    best = int(values.argmin())
-    if best in (0, len(places) - 1) or values[best] == values[best + 1]:
-        return float(places[best])
-    steps = np.diff(places[best - 1 : best + 2])
-    slopes = np.diff(values[best - 1 : best + 2]) / steps
-    return float(places[best] - steps[0] / 2 - slopes[0] / (slopes[1] - slopes[0]) * steps.sum() / 2)
+        return self.occupancy(amplitude, sigma, False) if sparing and filled.max() < _FAINT else filled
 
 
 def _levelled(residual: np.ndarray, sound: np.ndarray) -> tuple[np.ndarray, float]:

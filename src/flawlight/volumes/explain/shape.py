@@ -5,17 +5,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from scipy import ndimage as ndi
 from scipy.spatial import SphericalVoronoi
 
+from flawlight.arrays.boxes import bounds
 from flawlight.arrays.kernels.geometry import crossings, enclosing_sphere
 from flawlight.arrays.morphology import eroded
-from flawlight.volumes.explain.boundary import (
-    heights_over_ellipsoid,
-    pointedness,
-    smooth_boundary,
-    without_crumbs,
-    without_ripple,
-)
 
 SHAPELESS = 27
 """A defect of fewer voxels has no shape worth reporting."""
@@ -23,14 +18,12 @@ SHAPELESS = 27
 DIRECTIONS = np.array([step for step in itertools.product((-1, 0, 1), repeat=3) if any(step)])
 
 _CORNERS = DIRECTIONS[np.abs(DIRECTIONS).all(axis=1)]
-_EXACT = (
-    12**-0.5
-)  # voxels: averaging over a voxel blurs this much, so a sharper scan is a mask of whole voxels
+_SQUARE_ON = 0.999  # the cosine from which a direction is taken for an axis of the array
 
 
 @dataclass(frozen=True)
 class Form:
-    """The proportions of a defect, or of one lobe of it. Lengths are in the spacing's unit."""
+    """The proportions of a defect. Lengths are in the spacing's unit."""
 
     centre: np.ndarray
     """Counted from the first voxel's centre."""
@@ -53,53 +46,48 @@ class Shape:
     """Lengths are in the spacing's unit, and positions are counted from the first voxel's centre."""
 
     form: Form
-    solid: np.ndarray
-    """Its voxels, with the noise smoothed out of their outline."""
+    mask: np.ndarray
     points: np.ndarray
     """The voxels that reach farthest along each of the 26 `DIRECTIONS`, and then all on its boundary."""
-    pointedness: float
-    """0 if it was measured on a smooth boundary, as a ball is, and 1 if to the corners of its voxels."""
     sphere_centre: np.ndarray
     diameter: float
     extents: np.ndarray
-    shadows: np.ndarray
-    """Its area seen along z, y and x."""
+    is_ellipsoid: bool = False
+    """Whether its form gives it exactly."""
+
+    def shadow(self, direction: np.ndarray, spacing: np.ndarray) -> float:
+        """Return its area, seen along a unit vector."""
+        if self.is_ellipsoid:
+            return float(
+                np.pi
+                / 4
+                * self.form.axes.prod()
+                * np.linalg.norm(self.form.directions @ direction / self.form.axes)
+            )
+        if abs(direction[axis := int(np.abs(direction).argmax())]) > _SQUARE_ON:
+            return float(np.count_nonzero(self.mask.any(axis=axis)) * spacing.prod() / spacing[axis])
+        mask, step = np.pad(self.mask[bounds(self.mask)], 1).astype(np.float32), spacing.min()
+        side = int(np.linalg.norm(mask.shape * spacing) / step)
+        turn = np.linalg.svd(direction[None])[2].T * step / spacing[:, None]
+        offset = (np.array(mask.shape) - 1) / 2 - turn @ np.full(3, (side - 1) / 2)
+        turned = ndi.affine_transform(mask, turn, offset, (side,) * 3, order=1)
+        return float(max(np.count_nonzero(turned.max(axis=0) > 0.5), 1) * step**2)
 
 
-def shape_of(occupancy: np.ndarray, spacing: np.ndarray, blur: float = 0.0) -> Shape:
-    """Measure a defect from the share of each voxel that it fills, in a scan with this `blur` in voxels.
-
-    The corners of a round defect's voxels stick out of it, so it is measured on a smooth boundary. A pointed
-    defect does reach into such corners, and so does an exact mask, which has no blur.
-    """
+def shape_of(occupancy: np.ndarray, spacing: np.ndarray) -> Shape:
+    """Measure a defect from the share of each voxel that it fills. A full voxel counts to its corners."""
     filled = np.sort(occupancy[occupancy > 0])[::-1]
     level = min(filled[int(np.clip(round(filled.sum()), 1, len(filled))) - 1], 0.5)
-    mask = occupancy >= max(level, filled[0] / 3)
+    mask = occupancy >= max(level if filled[0] > 0.75 else 0, filled[0] / 3)
     form, weights = form_of(occupancy, mask, spacing), occupancy[mask].astype(float)
     on_edge = ~eroded(np.pad(mask, 1))[1:-1, 1:-1, 1:-1][mask]
     edge = np.argwhere(mask)[on_edge]
-    offsets = edge * spacing - form.centre
-    # A full voxel reaches to its corners, and a half-full one to its centre.
     reach = np.clip(weights[on_edge] / min(np.median(weights), 0.9) - 0.5, 0, 0.5)[:, None]
-    outward = _CORNERS[None] if len(edge) < 200 else np.sign(offsets + 1e-9)[:, None]
-    span = _span(((edge[:, None] + reach[:, None] * outward) * spacing).reshape(-1, 3))
-    solid, pointed = without_crumbs(occupancy), 1.0
-    if blur >= _EXACT:
-        voxels = float(filled.sum() / filled[len(weights) // 4])  # as if its fullest quarter were full
-        pointed, smooth = _rounded(occupancy, voxels, form, offsets[solid[mask][on_edge]], spacing)
-        span = span if smooth is None else pointed * span + (1 - pointed) * smooth
-    return Shape(
-        form=form,
-        solid=solid,
-        points=np.concatenate([edge[(edge * spacing @ DIRECTIONS.T).argmax(axis=0)], edge]),
-        pointedness=pointed,
-        diameter=span[0],
-        sphere_centre=span[1:4],
-        extents=span[4:],
-        shadows=np.array([np.count_nonzero(mask.any(axis=axis)) for axis in range(3)])
-        * spacing.prod()
-        / spacing,
-    )
+    outward = _CORNERS[None] if len(edge) < 200 else np.sign(edge * spacing - form.centre + 1e-9)[:, None]
+    tips = ((edge[:, None] + reach[:, None] * outward) * spacing).reshape(-1, 3)
+    centre, radius = enclosing_sphere(tips)
+    points = np.concatenate([edge[(edge * spacing @ DIRECTIONS.T).argmax(axis=0)], edge])
+    return Shape(form, mask, points, centre, 2 * radius, np.ptp(tips, axis=0))
 
 
 def form_of(occupancy: np.ndarray, mask: np.ndarray, spacing: np.ndarray) -> Form:
@@ -118,33 +106,6 @@ def form_of(occupancy: np.ndarray, mask: np.ndarray, spacing: np.ndarray) -> For
         sphericity=min(np.cbrt(36 * np.pi * (len(voxels) * spacing.prod()) ** 2) / area, 1),
         thickness=2 * float(occupancy.sum()) * spacing.prod() / area,
     )
-
-
-def _rounded(
-    occupancy: np.ndarray, voxels: float, form: Form, offsets: np.ndarray, spacing: np.ndarray
-) -> tuple[float, np.ndarray | None]:
-    """Return a defect's pointedness, and the `_span` of its smooth boundary unless it is plainly pointed.
-
-    The `offsets` are of its outermost voxels from its centre.
-    """
-    volume, elongation = voxels * spacing.prod(), form.axes[0] / form.axes[2]
-
-    def heights(offsets: np.ndarray) -> np.ndarray:
-        return heights_over_ellipsoid(offsets @ form.directions.T, form.axes, volume) / spacing.max()
-
-    if pointedness(elongation, prominence := heights(offsets).max(initial=0)) == 1:
-        return 1.0, None
-    boundary = smooth_boundary(occupancy, voxels) * spacing
-    span = _span(boundary)
-    span[0] = without_ripple(span[0], volume, spacing.min())
-    unevenness = heights(boundary - form.centre).std() if voxels >= SHAPELESS else 0
-    return pointedness(elongation, prominence, unevenness), span
-
-
-def _span(points: np.ndarray) -> np.ndarray:
-    """Return the diameter and the centre of the sphere around some points, and then their extents."""
-    centre, radius = enclosing_sphere(points)
-    return np.concatenate([[2 * radius], centre, np.ptp(points, axis=0)])
 
 
 def surface_area(mask: np.ndarray, spacing: np.ndarray) -> float:

@@ -1,132 +1,163 @@
-"""One defect's measures, and their uncertainty."""
+"""One defect's kind and size, from the shape that fits its grey values or else from its outline."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from flawlight.arrays.morphology import eroded
-from flawlight.volumes.explain.kinds import KINDS, kind_of_void, powder_contrast
+from flawlight.arrays.filters import local_mean
+from flawlight.arrays.morphology import eroded, near
+from flawlight.volumes.expected.blur import VOXEL_BLUR
+from flawlight.volumes.explain.fitting import Fit, best_fit
+from flawlight.volumes.explain.kinds import CLOUD, POWDER, kind_by_density, kind_of_void, sheet_odds
 from flawlight.volumes.explain.occupancy import Signal, blurred
 from flawlight.volumes.explain.shape import Shape, shape_of
 
 Z90 = 1.645
 """Standard deviations on each side of a 90 % interval."""
-
-_FAINT = 0.1  # if no voxel is this full, the penalty has erased the defect, so it is fitted without one
+VOID_DOUBT = 0.03
+"""The standard deviation of the logarithm of an empty void's contrast, as the shading predicts it."""
+_WIDE = 0.68  # of its power survives a smoothing over 2.5 voxels: a crack keeps 0.5, and a cloud 0.8
 _EDGE = 0.25  # voxels: the standard deviation of where an outline between two surfaces lies
-_VANISHED = 0.02  # if none is even this full, the grey values show nothing, so the outline must do
-
-
-@dataclass(frozen=True)
-class Optics:
-    """The scan's blur, and the contrast that a void has in it."""
-
-    blur: float
-    """The standard deviation, in voxels."""
-    void: float | None
-    """An empty void's full contrast, in units of the noise. Beam hardening makes it less than air's."""
-    void_doubt: float
-    """The standard deviation of its logarithm."""
+_SAMPLING = 0.15  # voxels squared: a voxel grid leaves this over its diameter unknown of a ball's diameter
+_LOST_TIPS = 1.4  # blurs, by which a crack or a sharp corner can outreach what is measured of it
 
 
 @dataclass(frozen=True)
 class Size:
-    """One defect's measured volume, shape and kind, with the doubt in them."""
+    """One defect's measured volume, shape and kind, with the doubt in them. Doubts are standard deviations."""
 
     shape: Shape
-    kind: int
-    crack_likeness: float
+    kind: str
     voxels: float
-    """The volume, in voxels."""
-    own_doubt: float
-    """The standard deviation of the volume's logarithm that is this defect's alone."""
-    shared_doubt: float
-    """The same, for the error that all the scan's small voids have in common."""
+    """The volume, in voxels. That of a cloud is the void in it."""
+    volume_doubt: float
+    """In the volume's logarithm."""
     edge_doubt: float
-    """The standard deviation of where its tips are, in voxels."""
+    """In where its tips are, in voxels."""
+    lost: float = 0.0
+    """The voxels by which it may outreach what was measured of it."""
+    sheet: float = 0.0
+    """The probability that it is a crack or lack of fusion, and not a pore."""
+    crack_likeness: float = 0.0
 
 
-def resolved_share(peak: float) -> float:
-    """Return the weight, 0 to 1, of a defect's own contrast, if the share `peak` of it survives the blur."""
-    return float(np.clip((peak - 0.94) / 0.055, 0, 1))
+@dataclass(frozen=True)
+class Optics:
+    """How a scan shows a defect."""
+
+    blur: np.ndarray
+    """The standard deviation along each axis, in voxels."""
+    void: float | None
+    """An empty void's full contrast, in units of the noise."""
+    spacing: np.ndarray
 
 
-def size_as_outlined(outline: np.ndarray, kind: int, spacing: np.ndarray) -> Size:
-    """Measure missing or extra material, which is all that lies between two surfaces.
-
-    Args:
-        outline: Its voxels.
-        kind: Its index in `KINDS`.
-        spacing: The voxel size.
-    """
+def size_as_outlined(outline: np.ndarray, kind: str, spacing: np.ndarray) -> Size:
+    """Measure something of this `kind` that fills its whole `outline`, as missing or extra material does."""
     voxels = float(outline.sum())
     doubt = _EDGE * np.count_nonzero(outline & ~eroded(outline)) / voxels
-    return Size(shape_of(outline.astype(np.float32), spacing), kind, 0.0, voxels, doubt, 0.0, 2 * _EDGE)
+    return Size(shape_of(outline.astype(np.float32), spacing), kind, voxels, doubt, 2 * _EDGE)
 
 
-def size_of(
-    signal: Signal,
-    draw_spread: float,
-    optics: Optics,
-    spacing: np.ndarray,
-    build_axis: int,
-) -> Size:
-    """Measure a defect's volume, shape and kind by deconvolving its grey values at its full contrast.
-
-    A defect much wider than the blur shows its own contrast. A thinner void is taken to be empty. The volume
-    of trapped powder is that of the space which it fills.
+def size_of_cloud(residual: np.ndarray, outline: np.ndarray, even: np.ndarray, optics: Optics) -> Size | None:
+    """Measure a candidate that is wide and faint, or return None for any other.
 
     Args:
-        signal: The grey values in and around the defect.
-        draw_spread: The share of the outline on which the posterior's draws disagree.
-        optics: The blur and the contrast of a void at that place.
-        spacing: The voxel size.
-        build_axis: The array's axis along which the part was printed.
+        residual: The levelled grey values around it. A cloud is too wide to be measured against those beside it.
+        outline: Its voxels.
+        even: The voxels that lie beneath the skin, and in no other defect.
+        optics: How the scan shows it.
     """
-    outline = signal.outline
-    powder = powder_contrast(signal, optics.blur, optics.void) if optics.void and not signal.bright else None
-    if optics.void and not signal.bright and outline.sum() < 50 * optics.blur**3:
-        own, peak, misfit = optics.void, 0.0, 0.0  # too small to show its own contrast
+    inside = outline & even
+    if not optics.void or not eroded(outline, 2).any() or not inside.any():
+        return None
+    around = near(outline, 4)
+    fine, wide = (local_mean(residual, even, scale)[around & even] for scale in (1.0, 2.5))
+    if (
+        wide @ wide < _WIDE * (fine @ fine)
+        or kind_by_density(-residual[inside].mean() / optics.void) != CLOUD
+    ):
+        return None
+    voxels = -float(residual[around & even].sum() * outline.sum() / inside.sum()) / optics.void
+    doubt = np.hypot(0.15, np.sqrt(len(fine)) / optics.void / max(voxels, 1))
+    return replace(
+        size_as_outlined(outline, CLOUD, optics.spacing),
+        voxels=max(voxels, 1),
+        volume_doubt=doubt,
+        edge_doubt=2,
+    )
+
+
+def size_of(signal: Signal, optics: Optics, build: np.ndarray) -> Size:
+    """Measure a defect and name its kind. `build` is the direction in which the part was printed."""
+    blur, void = np.sqrt((optics.blur**2 - VOXEL_BLUR**2).clip(0)), None if signal.bright else optics.void
+    peak = max(float(blurred(signal.height, 0.7)[signal.outline].max()), 1)
+    prior = (void, VOID_DOUBT) if void else (1.5 * peak, 0.5)
+    if not signal.is_open and (fit := best_fit(signal, blur, optics.spacing, prior)):
+        size, amplitude = _as_fitted(fit, optics.spacing), fit.amplitude
+        is_resolved = fit.axes[2] > 6 * optics.blur.max() * optics.spacing.max() / optics.spacing.min()
     else:
-        own, peak, misfit = signal.own_amplitude(optics.blur)
-    resolved = resolved_share(peak)
-    if optics.void and own < optics.void / 2 and not signal.bright and not eroded(outline, 2).any():
-        resolved = 0  # only a wide void can show that it is dim, and not thin or a piece of a ring
-    if powder:
-        amplitude, resolved = powder, 1
-        shared_doubt = 0.0
-        model_doubt = 0.1
-    elif signal.bright or not optics.void:
-        amplitude = own
-        shared_doubt = 0.0
-        model_doubt = 0.05 + 0.5 * (1 - peak) + 1.5 * (1 - peak) ** 2
-    else:
-        amplitude = own**resolved * optics.void ** (1 - resolved)
-        shared_doubt = optics.void_doubt * (1 - resolved)
-        model_doubt = 0.04 + 0.5 * resolved * (1 - resolved) * abs(np.log(own / optics.void))
-    if powder:  # the background sinks into the middle of a wide region, which is therefore filled in
-        occupancy = np.maximum(signal.occupancy(amplitude, optics.blur), eroded(outline))
-    elif misfit > 0.05 and eroded(outline, 4).any():  # wide and dim, so that the background sinks into it
-        occupancy = outline.astype(np.float32)
-        model_doubt = 0.1
-    else:
-        occupancy = signal.occupancy(amplitude, optics.blur)
-        if occupancy.max() < _FAINT:
-            occupancy = signal.occupancy(amplitude, optics.blur, sparing=False)
-            model_doubt = 0.7
-        if occupancy.max() < _VANISHED:
-            occupancy = outline.astype(np.float32)
-            model_doubt = 1.0
-    seen = blurred(occupancy, optics.blur)
-    voxels = float(occupancy.sum())
+        core = _core_contrast(signal, float(optics.blur.mean()))
+        amplitude, is_resolved = (
+            core or void or max(peak, float(signal.height[signal.outline].max())),
+            bool(core),
+        )
+        size = _as_deconvolved(signal, amplitude, optics, is_resolved)
+    if signal.bright:
+        return replace(size, kind="inclusion", sheet=0.0)
+    emptiness = min(amplitude / void, 1) if void else 1.0
+    if is_resolved and (kind := kind_by_density(emptiness)):
+        return replace(size, kind=kind, sheet=0.0, voxels=size.voxels * (1 if kind == POWDER else emptiness))
+    kind, likeness = kind_of_void(size.shape.form, size.sheet, build)
+    return replace(
+        size, kind=kind, crack_likeness=likeness, voxels=size.voxels * (1 if is_resolved else emptiness)
+    )
+
+
+def _as_fitted(fit: Fit, spacing: np.ndarray) -> Size:
+    """A round defect has the proportions of its fit and the volume of its grey values."""
+    voxels, shape = float(fit.shares.sum()), shape_of(fit.shares, spacing)
+    axes = fit.axes * spacing.min()
+    if fit.sheet > 0.5:
+        form = replace(shape.form, thickness=min(axes[2], shape.form.thickness))
+        shape = replace(shape, form=form, diameter=float(np.hypot(axes[0], axes[2])))
+        return Size(shape, "", voxels, max(fit.doubt, 0.1), 0.5, 0.5, fit.sheet)
+    axes *= np.cbrt(6 / np.pi * voxels * spacing.prod() / axes.prod())
+    width, form = axes[0] / spacing.min(), replace(shape.form, axes=axes)
+    shape = replace(
+        shape, form=form, diameter=axes[0], extents=np.sqrt(axes**2 @ form.directions**2), is_ellipsoid=True
+    )
+    doubt = float(np.hypot(fit.doubt * width, _SAMPLING / width))
+    return Size(shape, "", voxels, 3 * doubt / width, doubt, 0.0, fit.sheet)
+
+
+def _core_contrast(signal: Signal, blur: float) -> float | None:
+    """Return a defect's own contrast, if it is thick enough to have a core that the blur does not reach.
+
+    That depth is taken from the grey values, because a thin crack in a wide outline is as faint as powder.
+    """
+    height = blurred(signal.height, 0.7)
+    body = signal.reach & (height > np.quantile(height[signal.outline], 0.75) / 2)
+    core = ~near(~body, 1 + 2 * blur)
+    return max(float(np.median(signal.height[core])), 1) if core.sum() >= 8 else None
+
+
+def _as_deconvolved(signal: Signal, amplitude: float, optics: Optics, is_resolved: bool) -> Size:
+    blur = float(optics.blur.mean())
+    shares = signal.occupancy(amplitude, blur if blur > 1.2 * VOXEL_BLUR else 0)
+    if is_resolved:  # the background sinks into the middle of a wide region, which is therefore filled in
+        shares = np.maximum(shares, eroded(signal.outline, 3))
+    if not shares.any():
+        shares = signal.outline * np.float32(max(signal.height[signal.outline].mean(), 1) / amplitude)
+    seen, voxels = blurred(shares, blur), float(shares.sum())
     hidden_share = 1 - float(np.vdot(seen, signal.trusted) / seen.sum())
     noise = 3 * max(signal.scatter, 0.5) * np.sqrt(signal.trusted.sum()) / (amplitude * voxels)
-    own_doubt = float(np.linalg.norm([min(noise, 0.7), model_doubt, 0.3 * hidden_share, 0.1 * draw_spread]))
-    shape = shape_of(occupancy, spacing, optics.blur)
-    if signal.bright or powder:
-        kind, likeness = "trapped powder" if powder else "inclusion", 0.0
-    else:
-        kind, likeness = kind_of_void(shape, voxels, spacing, build_axis)
+    doubt = float(
+        np.linalg.norm(
+            [min(noise, 0.7), 0.05 if is_resolved or not signal.bright else 0.5, 0.3 * hidden_share]
+        )
+    )
     faintness = signal.scatter / (amplitude * max(float(seen.max()), 0.05))
-    edge_doubt = 0.3 + 0.15 * (1 - resolved) + min(2 * faintness, 1)
-    return Size(shape, KINDS.index(kind), likeness, voxels, own_doubt, shared_doubt, edge_doubt)
+    shape = shape_of(shares, optics.spacing)
+    sheet = sheet_odds(shape.form, optics.spacing)
+    return Size(shape, "", voxels, doubt, 0.35 + min(2 * faintness, 1), _LOST_TIPS * blur, sheet)

@@ -45,27 +45,22 @@ def clustered(net: Net, start: np.ndarray, step: int, chosen: np.ndarray, values
     keys = cluster_keys(net.cells + start, net.slopes, step)
     faces = keys[net.triangles(chosen)]
     own, rows = np.unique(keys[chosen], return_inverse=True)
-    extremes = np.full((len(own), 2), [np.inf, -np.inf]).T
-    np.minimum.at(extremes[0], rows, values[:, -1])
-    np.maximum.at(extremes[1], rows, values[:, -1])
     return {
         "keys": own,
         "sums": np.transpose([np.bincount(rows), *(np.bincount(rows, column) for column in values.T)]),
-        "extremes": extremes.T,
         "faces": faces[(faces != faces[:, [1, 2, 0]]).all(axis=1)],
     }
 
 
-def joined_mesh(tiles: Iterable[Arrays]) -> tuple[Mesh, np.ndarray, np.ndarray]:
-    """Return the mesh, the means of each vertex's other values, and the range of the last of them."""
-    names = ("keys", "sums", "extremes", "faces")
-    keys, sums, extremes, faces = map(
-        np.concatenate, zip(*([one[name] for name in names] for one in tiles), strict=True)
-    )
+def joined_mesh(tiles: Iterable[Arrays]) -> tuple[Mesh, np.ndarray]:
+    """Return the mesh of what `clustered` gave for some tiles, and the means of each vertex's other values."""
+    names = ("keys", "sums", "faces")
+    pieces = [[one[name] for name in names] for one in tiles]
+    if not any(len(keys) for keys, _, _ in pieces):
+        return Mesh.of(np.zeros((0, 3)), np.zeros((0, 3))), np.zeros((0, 4))
+    keys, sums, faces = map(np.concatenate, zip(*pieces, strict=True))
     order = keys.argsort(kind="stable")
     keys, firsts = np.unique(keys[order], return_index=True)
-    sums, extremes = np.add.reduceat(sums[order], firsts), extremes[order]
-    ranges = np.c_[np.minimum.reduceat(extremes[:, 0], firsts), np.maximum.reduceat(extremes[:, 1], firsts)]
-    corners = keys.searchsorted(faces).clip(0, len(keys) - 1)
+    sums, corners = np.add.reduceat(sums[order], firsts), keys.searchsorted(faces).clip(0, len(keys) - 1)
     means = sums[:, 1:] / sums[:, :1]
-    return Mesh.of(means[:, :3], corners[(keys[corners] == faces).all(axis=1)]), means[:, 3:], ranges
+    return Mesh.of(means[:, :3], corners[(keys[corners] == faces).all(axis=1)]), means[:, 3:]

@@ -11,7 +11,7 @@ from flawlight.arrays.kernels.voxelise import voxelise
 from flawlight.arrays.morphology import dilated
 from flawlight.io.placement import Placement
 from flawlight.tiles.regions import Marked, Painter, find_regions, store_mask
-from flawlight.tiles.visiting import sampled
+from flawlight.tiles.visiting import Visit, visit
 from flawlight.tiles.work import Shared
 from flawlight.volumes.nominal.alignment import Alignment, align, as_placement
 from flawlight.volumes.nominal.poses import pose_of
@@ -25,8 +25,8 @@ _FEWEST_POINTS = 200  # of a part's surface
 _WHOLE_SIZES, _CUT_SIZES = (0.5, 3.0), (0.02, 3.0)
 _SHRINKAGE = 0.03  # printed and sintered parts are made to within this share of their size
 _OFFSET = 0.15  # of the mean wall, on each face: walls that are 30 % off are not merely rough or shrunk
-_OPENINGS = ("crack-like opening", "void-like opening", "dark region")
-_DESIGNED = 0.75  # of such an opening must be nominal air: the rest is its rough wall
+_OPENINGS = ("crack-like opening", "void-like opening")  # the comparison settles what these are
+_IN_A_PAD = 0.25  # of what lies around a void is extra material: half is, if a pad only covers it
 _SKIN = 3  # voxels that the air of a designed opening may reach into the nominal shape, as rough skin
 _LEAST_BODY = 0.5  # of a scan's smallest further body: a smaller body in the drawing cannot be that one
 _TOUCHED = 1e-3  # of a voxel: more than rounding leaves, so that even the thinnest link joins two bodies
@@ -180,7 +180,9 @@ def with_design(scan: Scan, design: Design) -> Scan:
         return replace(scan, gaps=scan.gaps + design.problems)
     work = scan.work.about(design.fingerprint).titled("Laying the nominal shape on the scan")
     shape = design.voxelised(scan)
-    opened = store_mask(work, "opened", partial(_designed_air, scan, shape), scan.shape)
+    voids = find_regions(work, "opened", partial(_designed_air, scan, shape), scan.shape)
+    in_pads = visit(work, "pads", voids, np.arange(len(voids)), 4, scan, partial(_is_in_a_pad, shape), 1)
+    opened = voids.painted(in_pads[:, 0] == 0)
     designed = _designed_bodies(replace(scan, work=work), shape)
     return replace(
         scan,
@@ -190,7 +192,7 @@ def with_design(scan: Scan, design: Design) -> Scan:
             work, "cavities", partial(_less, scan.cavities, opened, 1, scan.shape), scan.shape
         ),
         gaps=(
-            *(gap for gap in scan.gaps if gap not in designed and not _is_designed(gap, shape, opened)),
+            *(gap for gap in scan.gaps if gap not in designed and gap.reason not in _OPENINGS),
             *design.problems,
         ),
     )
@@ -225,9 +227,8 @@ def _less(mask: Painter, opened: Painter, margin: int, shape: tuple[int, ...], b
     return mask[box] & ~dilated(opened[outer], margin)[inner] if mask.may_hold(box) else None
 
 
-def _is_designed(gap: Gap, shape: Voxelised, opened: Painter) -> bool:
-    """Return whether a gap is a doubtful opening that turns out to be designed air."""
-    if not (gap.reason in _OPENINGS and gap.box and gap.mask):
-        return False
-    box = sampled(gap.box)
-    return bool((opened[box] | (shape[box] < 0.5))[gap.mask[box]].mean() > _DESIGNED)
+def _is_in_a_pad(shape: Voxelised, void: Visit) -> list[bool]:
+    """Return whether a void in the nominal shape's air lies in extra material, and so is a defect in that."""
+    around, shell = void.surroundings, dilated(void.mask, 4) & ~dilated(void.mask, 2)
+    is_extra = around.part & ~around.voids & (shape[void.box] < 0.5)
+    return [is_extra[shell].sum() > _IN_A_PAD * shell.sum()]

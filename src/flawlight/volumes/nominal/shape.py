@@ -17,7 +17,7 @@ from flawlight.volumes.nominal.search import Target
 UNITS = {"mm": 1.0, "inches": 25.4, "metres": 1000.0, "centimetres": 10.0}
 """Those that a drawing which states no unit is tried in."""
 
-_TABLES = ("spread", "limits", "disputed")
+_TABLES = ("limits", "disputed")
 
 
 def _no_rows() -> np.ndarray:
@@ -33,8 +33,6 @@ class Nominal:
     mesh: Mesh
     unit: float | None
     """The millimetres in its unit, or None if only a scan can tell."""
-    spread: np.ndarray = field(default_factory=_no_rows)
-    """Places (z, y, x) on the surface, each with the standard deviation between the references there."""
     limits: np.ndarray = field(default_factory=_no_rows)
     """Planes beyond which a reference scan showed nothing: (z, y, x, 1) times each is negative there."""
     disputed: np.ndarray = field(default_factory=_no_rows)

@@ -53,9 +53,7 @@ def smoothing_for(scan: Scan) -> float:
 
 def material_shares(view: ScanView) -> np.ndarray:
     """Return the grey values on a scale from 0 in air to 1 in material, with their noise smoothed."""
-    scan = view.scan
-    contrast = np.maximum(view.background() - np.float32(scan.air_level), (scan.contrast or 1) / 4)
-    return smoothed(1 + view.levelled() * np.float32(scan.noise) / contrast, smoothing_for(scan), 2)
+    return smoothed(view.shares(), smoothing_for(view.scan), 2)
 
 
 def level_set(shares: np.ndarray) -> np.ndarray:

@@ -28,8 +28,8 @@ from flawlight.volumes.training.implants import Bank
 Anchor = Literal["part", "scan", "axis", "anywhere"]
 """What an artefact keeps to: a place on the part or in the scan, a distance from the axis, or nothing."""
 
-MAY_BE_AN_ARTEFACT = pl.col("score").is_not_null() & ~pl.col("through").fill_null(False)
-"""Neither a finding of shape nor a call that cuts through something is ever taken for one."""
+MAY_BE_AN_ARTEFACT = pl.col("score").is_not_null()
+"""A finding of shape is never taken for one."""
 
 _ALIKE = 0.3  # the greatest distance between the looks of two dismissed calls that are one artefact
 _SAME_LOOK = (
@@ -104,10 +104,10 @@ def _sighting(region: Visit) -> list[float]:
     return [*look, *(place + corner(region.box)), length, numbers[region.box].max() if numbers else 1]
 
 
-def without_artefacts(
+def with_artefacts_excused(
     scan: Scan, design: Design | None, found: Candidates, artefacts: Sequence[Artefact]
 ) -> tuple[Candidates, list[dict[str, float]]]:
-    """Return the candidates that are no known artefact, and the place of each call that is one."""
+    """Return the candidates with an excuse for each that is a known artefact, and the place of each such call."""
     if not artefacts:
         return found, []
     table = found.table.filter(MAY_BE_AN_ARTEFACT, pl.col("probability") >= FAINTEST)
@@ -119,7 +119,8 @@ def without_artefacts(
             & (np.abs(seen.lengths - one.length) <= _STRETCH * one.length + _SLACK)
         )
     known = replace(found, table=table.filter(pl.Series(is_known)))
-    kept = replace(found, table=found.table.filter(~pl.col("row").is_in(known.table["row"].to_list())))
+    excuse = pl.when(pl.col("row").is_in(known.table["row"].to_list())).then(pl.lit("recurring"))
+    kept = replace(found, table=found.table.with_columns(excuse=pl.coalesce(excuse, "excuse")))
     peaks = known.peaks[known.table["called"].to_numpy()]
     places = scan.volume.placement.position(peaks)[:, ::-1].round(6).tolist()
     return kept, [dict(zip("xyz", place, strict=True)) for place in places]

@@ -10,7 +10,7 @@ from flawlight.arrays.boxes import Box, coarser, grown, tiles, whole
 from flawlight.arrays.morphology import eroded
 from flawlight.tiles.store import Arrays
 from flawlight.volumes.detectors.autoencoder import AutoencoderScorer, whole_blocks
-from flawlight.volumes.propose.scores import to_score
+from flawlight.volumes.propose.maps import to_score
 from flawlight.volumes.scan.scan import Scan
 
 

@@ -1,15 +1,16 @@
 """What a detector's scores mean: measured on defects that it was not trained on, and applied to a scan."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 from pydantic import BaseModel, ConfigDict
 
 from flawlight.arrays.blocks import block_counts, by_block
 from flawlight.arrays.boxes import whole
 from flawlight.progress import Progress
-from flawlight.stats.calling import CALL
+from flawlight.stats.calling import CALL, FAINTEST
 from flawlight.stats.matching import real_calls
 from flawlight.volumes.detectors.choosing import Scorer
 from flawlight.volumes.propose.block_map import BlockMap
@@ -21,8 +22,7 @@ from flawlight.volumes.propose.call_map import (
     Tail,
 )
 from flawlight.volumes.propose.candidates import Candidates, find_candidates
-from flawlight.volumes.propose.maps import FAINT, Probabilities
-from flawlight.volumes.propose.scores import OUTLINE, to_score
+from flawlight.volumes.propose.maps import FAINT, OUTLINE, Probabilities, to_score
 from flawlight.volumes.training.crops import INSIDE, Tile
 from flawlight.volumes.training.implanting import implant
 from flawlight.volumes.training.implants import Bank
@@ -50,18 +50,26 @@ class Calibration(BaseModel):
         peak, spread = found.table["peak"].to_numpy(), found.table["peak_spread"].to_numpy()
         from_evidence = found.scores - to_score(peak)
         low, probability, high = (curve(to_score(peak + k * spread) + from_evidence) for k in (-1, 0, 1))
+        is_held = (probability < FAINTEST) & (curve(to_score(peak)) >= FAINTEST)
         table = found.table.with_columns(
+            excuse=pl.when(pl.Series(is_held)).then(pl.lit("band")),
             probability=probability.round(3),
             uncertainty=((high - low) / 2).round(3),
             called=(probability.round(3) >= CALL) & (found.scores >= least_score),
         )
-        factors, scores = found.painted((probability / peak).astype(np.float32)), np.linspace(0, 15, 1501)
+        factors = found.painted((probability / peak).astype(np.float32))
         return replace(
             found,
             table=table,
-            probabilities=Probabilities(found.maps, factors, min(float(curve(scores[:1])[0]) / OUTLINE, 1)),
-            least_score=max(float(scores[(curve(scores) >= CALL).argmax()]), least_score),
+            probabilities=Probabilities(found.maps, factors, min(float(curve(np.zeros(1))[0]) / OUTLINE, 1)),
+            least_score=max(called_score(curve), least_score),
         )
+
+
+def called_score(curve: Callable[[np.ndarray], np.ndarray]) -> float:
+    """Return the least score that a `curve` from scores to probabilities calls."""
+    scores = np.linspace(0, 15, 1501)
+    return float(scores[(curve(scores) >= CALL).argmax()])
 
 
 def calibrate_by_implants(

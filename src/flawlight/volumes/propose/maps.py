@@ -1,42 +1,67 @@
 """Run a detector over a scan, tile by tile."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy import ndimage as ndi
+from scipy.special import expit, logit, ndtri
 
 from flawlight.arrays.blocks import BLOCK, by_block
 from flawlight.arrays.boxes import Box, bounds, coarser, corner, finer, grown, sides
 from flawlight.arrays.filters import cell_mean
-from flawlight.arrays.morphology import cell_all, eroded
+from flawlight.arrays.morphology import dilated, label
 from flawlight.tiles.regions import Painter
 from flawlight.tiles.store import Arrays, Store
 from flawlight.tiles.windows import absolute
 from flawlight.volumes.detectors.choosing import Scorer
+from flawlight.volumes.expected.excess import EVEN, Excess, excesses
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.training.crops import HALO, searched
 
 FAINT = 0.1
 """An uncalibrated probability below this cannot become a call, and is not kept."""
 
-SURE = 0.95
-"""An uncalibrated probability that the shading and texture of sound material seldom reach."""
-
+OUTLINE = 0.35
+"""A voxel belongs to a candidate above this uncalibrated probability."""
 CELL = 4
-"""The voxels along a side of the cells in which the network looks for wide defects."""
+"""The voxels along a side of the cells in which clouds are sought."""
+SOURCES = ("density", "detector", "void")
+"""What can mark a voxel. A candidate that has several is put down to the last."""
+_NOISE_PEAK = 4.5  # standard deviations, which noise reaches about once in a small part
+_PER_SIGMA = 4.0  # in log odds, so that a lone candidate is called at 6 standard deviations
+_WHOLE = 2 * _NOISE_PEAK  # from this, the finest scale outlines a defect all the way to half its height
+_HALF = 0.45  # of the highest excess nearby is left at an outline
 
-_BLUR = 3  # voxels into which a surface darkens the material
+
+def to_score(probability: np.ndarray) -> np.ndarray:
+    """Return the log odds, counted from those of the outline."""
+    return logit(np.clip(probability, 1e-6, 1 - 1e-6).astype(float)) - logit(OUTLINE)
+
+
+def excess_for(score: float) -> float:
+    """Return the excess from which 9 in 10 flaws reach a `score` by that alone, whatever the noise adds."""
+    return _NOISE_PEAK + score / _PER_SIGMA + float(ndtri(0.9))
+
+
+def by_excess(sigmas: np.ndarray) -> np.ndarray:
+    """Return the uncalibrated probability that an excess of so many standard deviations gives by itself."""
+    return expit(_PER_SIGMA * (sigmas - _NOISE_PEAK) + np.float32(logit(OUTLINE)))
 
 
 @dataclass(frozen=True)
 class Maps:
-    """The mean and the spread, kept only for the few voxels where the mean is not faint."""
+    """Four values for each of the few voxels that may be in a defect.
+
+    They are the mean and the spread of its probability, its excess in standard deviations, and its source.
+    """
 
     store: Store
 
     def points(self, box: Box) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
-        """Return where those voxels are in the box, and their two values."""
-        places, values = [np.zeros((0, 3), np.int32)], [np.zeros((0, 2), np.float32)]
+        """Return where those voxels are in the box, and their values."""
+        places, values = [np.zeros((0, 3), np.int32)], [np.zeros((0, 4), np.float32)]
         for found in filter(None, (self.store[index] for index in self.store.overlapping(box))):
             local = found["places"] + (found["corner"] - corner(box)).astype(np.int32)
             inside = ((local >= 0) & (local < sides(box))).all(axis=1)
@@ -44,55 +69,78 @@ class Maps:
             values.append(found["values"][inside])
         return tuple(np.concatenate(places).T), np.concatenate(values)
 
-    def __getitem__(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
-        places, values = self.points(box)
-        mean, spread = np.zeros((2, *sides(box)), np.float32)
-        mean[places], spread[places] = values.T
-        return mean, spread
+    def __getitem__(self, box: Box) -> np.ndarray:
+        (places, values), maps = self.points(box), np.zeros((4, *sides(box)), np.float32)
+        maps[:, *places] = values.T
+        return maps
 
 
-def sparse(mean: np.ndarray, spread: np.ndarray, box: Box, least: float) -> Arrays:
-    """Return what a tile of `Maps` stores.
-
-    Args:
-        mean: The detector's probabilities in the tile.
-        spread: Their spread between draws.
-        box: Where the tile lies.
-        least: The probability that a voxel must pass to be kept.
-    """
-    places = np.unravel_index(np.flatnonzero(mean > least), mean.shape)
-    values = np.stack([mean[places], spread[places]], axis=1).astype(np.float32)
+def sparse(maps: Sequence[np.ndarray] | np.ndarray, box: Box) -> Arrays:
+    """Return what the tile at `box` stores of the four `maps`."""
+    places = np.unravel_index(np.flatnonzero(maps[0] > FAINT), maps[0].shape)
+    values = np.stack([one[places] for one in maps], axis=1).astype(np.float32)
     return {"corner": corner(box), "places": np.stack(places, axis=1).astype(np.int16), "values": values}
 
 
 def score_scan(scan: Scan, scorer: Scorer) -> Maps:
-    """Return the detector's own maps of the whole scan."""
+    """Return the maps of the whole scan, before any cloud is added."""
     return Maps(scan.work.titled("Inspecting").by_tile("scores", partial(_score, scan, scorer), scan.shape))
 
 
 def _score(scan: Scan, scorer: Scorer, tile: Box) -> Arrays:
-    """Score the blocks that hold some of the part. `blocks` has each one's peak beneath the skin.
+    """Score the blocks that hold some of the part, by the detector and by their excess.
 
-    `cells` has the mean grey values that are left to look at, with NaN near the surface and the defects.
+    `blocks` has each one's peak. `cells` has the grey values that are left for the search for clouds, how much
+    of each cell they stand for, and the highest that the band's floor comes there.
     """
-    if not (part := scan[tile].part).any():
+    if not (part := dilated(scan.part[(rim := grown(tile, 2, scan.shape))[0]], 2)[rim[1]]).any():
         return {}
     local = finer(coarser(bounds(part), BLOCK), BLOCK, part.shape)
-    box = absolute(local, tile)
+    box, part = absolute(local, tile), part[local]
     outer, inner = grown(box, HALO, scan.shape)
-    around = scan[outer]
-    residual = around.levelled()
-    mean, spread = scorer.maps(residual, around.part, inner)
-    counted = searched(around.part, scorer.design.skin)[inner]
-    mean *= around.part[inner] | counted
-    if not np.isfinite(mean.max()):
+    view = scan[outer]
+    residual = view.levelled()
+    own, spread = scorer.maps(residual, view.floor(), view.part, inner)
+    if not np.isfinite(own.max()):
         raise FloatingPointError("the detector gave a score that is not a number")
-    found = sparse(mean, spread, box, FAINT) | {"blocks": by_block(mean * counted, np.max)}
-    if scorer.design.coarse:
-        left = eroded(around.part & ~around.cavities, _BLUR)[inner] & (mean <= SURE)
-        cells = np.where(cell_all(cell_all(left)), cell_mean(cell_mean(residual[inner])), np.nan)
-        found["cells"] = cells.clip(-1000, 1000).astype(np.float16)
-    return found
+    own *= searched(view.part, scorer.design.skin)[inner]
+    scales = excesses(view, residual)
+    mean, sigmas = _with_excess(own, scales, inner)
+    mean *= part
+    sources = np.where(view.voids[inner], 2, own > OUTLINE)
+    is_left = (view.low > EVEN) & view.part & ~dilated(scales[0].sigmas > _WHOLE / 1.5, 3)
+    cells = [cell_mean(cell_mean(one[inner])) for one in (residual * is_left, is_left)]
+    fullest = by_block(view.low[inner].clip(0.01) * view.part[inner], np.max, CELL)
+    found = {
+        "blocks": by_block(mean, np.max),
+        "cells": np.array([*cells, fullest]).clip(-1000, 1000).astype(np.float16),
+    }
+    return found | sparse([mean, spread, sigmas, sources], box)
+
+
+def _with_excess(own: np.ndarray, scales: list[Excess], inner: Box) -> tuple[np.ndarray, np.ndarray]:
+    """Return the detector's probabilities, raised to what the excess gives, and that excess.
+
+    Both would outline a strong defect's whole blur, which joins it to its neighbours. So outlines end at half
+    the height nearby.
+    """
+    fine, wide = scales
+    sigmas, marked = np.maximum(fine.sigmas, wide.sigmas), np.zeros(fine.sigmas.shape, bool)
+    marked[inner] = (own > FAINT) | (sigmas[inner] > _NOISE_PEAK - 1 / 2)
+    mean = np.zeros_like(sigmas)
+    mean[inner] = own
+    labels, boxes = label(marked)
+    for number, tight in enumerate(boxes, 1):
+        box = grown(tight, 3, labels.shape)[0]
+        is_whole = ndi.maximum_filter(fine.sigmas[box], 7) > _WHOLE
+        in_fine, in_wide = (
+            one.height[box] > _HALF * ndi.maximum_filter(one.height[box], 7) for one in scales
+        )
+        given = by_excess(np.maximum(fine.sigmas[box] * in_fine, wide.sigmas[box] * (in_wide & ~is_whole)))
+        np.copyto(
+            mean[box], np.maximum(mean[box] * (in_fine | ~is_whole), given), where=labels[box] == number
+        )
+    return mean[inner], sigmas[inner]
 
 
 @dataclass(frozen=True)
@@ -107,7 +155,7 @@ class Probabilities:
         """Return where the probability may not be zero, and it and its uncertainty there, to three digits."""
         places, values = self.maps.points(box)
         factors = self.factors[box][places] if len(values) else np.zeros(0)
-        scaled = np.minimum(values.T * np.where(factors > 0, factors, self.elsewhere), 1)
+        scaled = np.minimum(values.T[:2] * np.where(factors > 0, factors, self.elsewhere), 1)
         return places, scaled.round(3).astype(np.float32)
 
     def __getitem__(self, box: Box) -> np.ndarray:

@@ -93,7 +93,7 @@ def _rescore(
         (peaks - (_CORE - scorer.stride) // 2).clip(0) // scorer.stride * scorer.stride, axis=0
     )
     groups = [starts[first : first + _AT_ONCE] for first in range(0, len(starts), _AT_ONCE)]
-    stacks = [np.concatenate([_crop(scan, start, halo) for start in group]) for group in groups]
+    stacks = [np.concatenate([_crop(scan, start, halo) for start in group], axis=1) for group in groups]
     networks: list[nn.Module] = scorer.networks
     counting, binding = (_Central(mix.backend, 0, core_share=_CORE / (_CORE + 2 * halo)) for _ in range(2))
     with bound(networks, counting, mix.layers):
@@ -116,12 +116,13 @@ def _rescore(
 def _crop(scan: Scan, start: np.ndarray, halo: int) -> np.ndarray:
     low, high = start - halo, start + _CORE + halo
     box = tuple(map(slice, low.clip(0), np.minimum(high, scan.shape)))
-    return np.pad(scan[box].levelled(), np.stack([-low, high - scan.shape], axis=1).clip(0))
+    view, beyond = scan[box], np.stack([-low, high - scan.shape], axis=1).clip(0)
+    return np.array([np.pad(one, beyond) for one in (view.levelled(), view.floor())])
 
 
 def _cores(scorer: Any, stack: np.ndarray, halo: int) -> np.ndarray:
     """Return the middle of each crop, as (crop, mean or spread, z, y, x)."""
-    side, core = stack.shape[1], slice(halo, halo + _CORE)
-    draws = scorer.draws(stack)
+    side, core = stack.shape[-1], slice(halo, halo + _CORE)
+    draws = scorer.draws(*stack)
     draws = draws.reshape(len(draws), -1, side, side, side)[:, :, core, core, core]
     return np.stack([draws.mean(axis=0), draws.std(axis=0)], axis=1)

@@ -18,6 +18,8 @@ REASONS = {
     "the scan again with one range for all slices",
     "saturated": "The material is clipped to the brightest grey value, which hides all but open voids. "
     "Export the scan again with its whole grey range",
+    "motion": "The air beside the part has dark streaks, so the part may have moved during the scan, and no "
+    "call can be trusted. Mount it firmly and scan it again",
     "another shape": "The part does not match its nominal shape. Check that this is the right part, with "
     "the right drawing or model and the right voxel size. A model for parts of several shapes needs "
     "--any-shape",

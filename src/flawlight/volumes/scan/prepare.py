@@ -7,25 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from flawlight.arrays.boxes import Box, grown, whole
+from flawlight.arrays.boxes import Box, grown
 from flawlight.arrays.filters import interpolated, smoothed
 from flawlight.errors import InputError
 from flawlight.io import Volume
-from flawlight.io.volume import check_fits
-from flawlight.tiles.regions import Marked, Regions, find_regions, store_mask
+from flawlight.tiles.regions import Marked, Painter, Regions, find_regions, store_mask
 from flawlight.tiles.staging import Staged, stage_mask, stage_scan
-from flawlight.tiles.work import Shared, Work, temporary_work
+from flawlight.tiles.work import Shared, Work
 from flawlight.volumes.scan.background import Fields, find_fields
 from flawlight.volumes.scan.blanks import find_blanks, has_scaled_slices
 from flawlight.volumes.scan.bodies import number_parts
-from flawlight.volumes.scan.cavities import with_cavities
 from flawlight.volumes.scan.gaps import Gap, gaps_of
 from flawlight.volumes.scan.inserts import find_inserts
 from flawlight.volumes.scan.noise import CLEANEST
 from flawlight.volumes.scan.overview import take_overview
 from flawlight.volumes.scan.part import find_part, part_in_mask
 from flawlight.volumes.scan.rings import with_rings
-from flawlight.volumes.scan.scan import FIELD_STEP, Scan, ScanView
+from flawlight.volumes.scan.scan import FIELD_STEP, Scan
+from flawlight.volumes.scan.shading import with_shading
 
 _STRONG = 0.3  # of the contrast: a ring drifts along z to twice this, which is past the threshold of air
 _THINNEST = 4  # voxels along a side of a scan
@@ -59,12 +58,10 @@ def prepare(
     if airless:
         return scan
     ringed = with_rings(scan)
-    if not (ringed.rings and np.abs(ringed.rings.array).max() > _STRONG * (scan.contrast_to_noise or np.inf)):
-        return ringed
-    # Rings this strong pass for voids in the material and for threads in the air, so the part is found again.
-    return replace(
-        _completed(*find(ringed.rings), parts, valid, airless), axis=ringed.axis, rings=ringed.rings
-    )
+    if ringed.rings and np.abs(ringed.rings.array).max() > _STRONG * (scan.contrast_to_noise or np.inf):
+        # Rings this strong pass for voids in the material and for threads in the air, so the part is found again.
+        scan = _completed(*find(ringed.rings), parts, valid, airless)
+    return with_shading(replace(scan, axis=ringed.axis, rings=ringed.rings))
 
 
 def _completed(scan: Scan, dense: Shared | None, parts: int, valid: Staged | None, airless: bool) -> Scan:
@@ -82,13 +79,14 @@ def _completed(scan: Scan, dense: Shared | None, parts: int, valid: Staged | Non
     if dense:
         inserts, inclusions, gaps = find_inserts(scan, dense)
         scan = replace(scan, inserts=inserts, gaps=scan.gaps + gaps)
-    return with_cavities(scan, inclusions)
+    return replace(
+        scan, cavities=store_mask(scan.work, "cavities", partial(_cavities, scan, inclusions), scan.shape)
+    )
 
 
-def load(volume: Volume) -> ScanView:
-    """Return the whole of a scan that fits in memory."""
-    check_fits(volume.name, volume.shape)
-    return prepare(volume, temporary_work())[whole(volume.shape)]
+def _cavities(scan: Scan, inclusions: Painter | None, box: Box) -> Marked:
+    voids = scan[box].voids
+    return voids | inclusions[box] if inclusions else voids
 
 
 def _levelled(
@@ -135,6 +133,7 @@ def _levelled(
         hull=part,
         noise=fields.noise,
         contrast=fields.contrast,
+        void=fields.contrast and fields.contrast / fields.noise,
         air_level=fields.air,
         grey_step=fields.grey_step,
         padding=overview.padding,

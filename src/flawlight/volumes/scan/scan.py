@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -20,7 +20,11 @@ from flawlight.volumes.scan.extent import Extent, find_extent
 from flawlight.volumes.scan.gaps import Gap
 
 FIELD_STEP = 8
-"""The background has one sample for this many voxels along each axis."""
+"""The first estimate of the background has one sample for this many voxels along each axis."""
+ASSUMED_CONTRAST = 60.0
+"""In units of the noise, where no air shows the real one."""
+USUAL_BLUR = 0.9
+"""The standard deviation in voxels that is taken where nothing shows the blur."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,18 @@ class Inserts:
     interface: Any
     """The blur between the two materials, which is neither."""
     background: Shared
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a sound part would show in a scan, as a band of grey values for each voxel."""
+
+    low: Any
+    """Gives the least share of material in any box. The most is 1, or in the skin 1 and the `rim`."""
+    spreads: tuple[float, ...]
+    """For each of the fine scales, how far sound material strays, in units of the noise."""
+    rim: float = 0.0
+    """How much brighter than the rest the skin can be, as a share of material."""
 
 
 @dataclass(frozen=True)
@@ -62,12 +78,22 @@ class Scan:
     """The grey value with which the reconstruction padded its corners."""
     background: Shared | None = None
     """The grey value of sound material, which follows cupping but not defects. None is 0 everywhere."""
+    gain: Shared | None = None
+    """The contrast of a void at each place, as a share of the usual one. None is 1 everywhere."""
+    field_step: int = FIELD_STEP
+    """The voxels between the samples of those two."""
+    void: float | None = None
+    """The usual contrast of a void, in units of the noise. Beam hardening makes it less than air's."""
+    blur: tuple[float, ...] = (USUAL_BLUR,) * 3
+    """The standard deviation along each axis, in voxels. It includes a voxel's own width."""
+    expected: Expected = field(default=cast(Expected, None))
+    """`expect` fills it in."""
     axis: tuple[float, float] = (0.0, 0.0)
     """The (y, x) of the rotation axis, in voxels. With no rings to show it, it is the middle of a slice."""
     rings: Shared | None = None
     """The (y, x) image of the ring artefacts in every slice of the uncropped scan, in units of the noise."""
     cavities: Any = None
-    """Voids and large inclusions, which need no network to be seen."""
+    """The voids and the enclosed denser bodies that the grey values show plainly."""
     inserts: Inserts | None = None
     parts: int = 1
     """How many parts the user said that the scan holds."""
@@ -101,6 +127,11 @@ class Scan:
     def contrast_to_noise(self) -> float | None:
         """The contrast between air and material over the noise, or None if it is unknown."""
         return self.contrast and self.contrast / self.noise
+
+    @property
+    def full_contrast(self) -> float:
+        """What an empty void takes off `levelled` grey values, which is assumed if nothing shows it."""
+        return self.void or ASSUMED_CONTRAST
 
     @property
     def uncropped(self) -> "Scan":
@@ -138,6 +169,7 @@ class Scan:
             work=self.work.about(box),
             axis=(self.axis[0] - box[1].start, self.axis[1] - box[2].start),
             inserts=inserts,
+            expected=self.expected and replace(self.expected, low=Window(self.expected.low, box)),
             source=(self, box),
         )
 
@@ -190,15 +222,18 @@ class ScanView:
         """Which of the box's voxels are in a void or a dense region that needs no detector."""
         return self._read("cavities", self.scan.cavities)
 
-    def local_contrast(self) -> float:
-        """Return the contrast to air here, as a share of the scan's own. Cupping makes it vary."""
-        middle = tuple(slice(side // 2, side // 2 + 1) for side in self.shape)
-        scan, level = self.scan, self[middle]._level(self.scan.background).item()
-        return float(np.clip((level - scan.air_level) / scan.contrast, 0.5, 2)) if scan.contrast else 1.0
+    @cached_property
+    def low(self) -> np.ndarray:
+        """The least share of material that a sound part would show in each voxel."""
+        return self._read("low", self.scan.expected.low)
+
+    def floor(self) -> np.ndarray:
+        """Return the least `levelled` value that a sound part would show."""
+        return (self.low - 1) * np.float32(self.scan.full_contrast)
 
     def background(self) -> np.ndarray:
         """Return the grey value that sound material would have."""
-        return self._level(self.scan.background)
+        return self._level(self.scan.background, self.scan.field_step)
 
     def residual(self) -> np.ndarray:
         """Return the departure from sound material, in units of the noise."""
@@ -207,16 +242,21 @@ class ScanView:
         return np.divide(values, np.float32(self.scan.noise), out=values)
 
     def levelled(self) -> np.ndarray:
-        """Return what a detector is shown: the residual less rings, with a denser material levelled."""
-        values = self.residual()
-        if inserts := self.scan.inserts:
-            dense, air = inserts.mask[self.box], self.scan.air_level
-            level = self._level(inserts.background)[dense]
-            values[dense] = (
-                (self.grey[dense] - level) / (level - air) * (self.scan.contrast or 0) / self.scan.noise
-            )
+        """Return what a detector is shown: the residual less rings, with air equally dark everywhere."""
+        scan, values = self.scan, self.residual()
+        values -= self.rings()
+        if scan.gain:
+            values /= self._level(scan.gain, scan.field_step)
+        if inserts := scan.inserts:
+            dense = inserts.mask[self.box]
+            level = self._level(inserts.background, FIELD_STEP)[dense]
+            values[dense] = (self.grey[dense] - level) / (level - scan.air_level) * scan.full_contrast
             values[inserts.interface[self.box]] = 0
-        return np.subtract(values, self.rings(), out=values)
+        return values
+
+    def shares(self) -> np.ndarray:
+        """Return the share of each voxel that is material, from 0 in air to 1, with the scan's noise."""
+        return 1 + self.levelled() / np.float32(self.scan.full_contrast)
 
     def rings(self) -> np.ndarray:
         """Return the (y, x) image of the ring artefacts, in units of the noise."""
@@ -224,7 +264,7 @@ class ScanView:
             return np.zeros(self.shape[1:], np.float32)
         return self.scan.rings.array[absolute(self.box, self.scan.roi)[1:]]
 
-    def _level(self, field: Shared | None) -> np.ndarray:
-        if field is None:
+    def _level(self, samples: Shared | None, step: int) -> np.ndarray:
+        if samples is None:
             return np.zeros(self.shape, np.float32)
-        return interpolated(field.array, FIELD_STEP, absolute(self.box, self.scan.roi))
+        return interpolated(samples.array, step, absolute(self.box, self.scan.roi))

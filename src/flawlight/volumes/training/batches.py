@@ -4,6 +4,7 @@ from collections import deque
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from flawlight.arrays.filters import padded, smoothed
 from flawlight.arrays.morphology import dilated
@@ -22,20 +23,25 @@ _Place = tuple[int, np.ndarray]
 """A crop's source, and how far along each axis of that it was cut."""
 
 
-def network_input(residual: np.ndarray, design: NetworkDesign) -> np.ndarray:
-    """Compress the residual, linearly near the noise and logarithmically beyond, so that pores and air fit.
+def network_input(residual: np.ndarray, floor: np.ndarray, design: NetworkDesign) -> np.ndarray:
+    """Return the network's three channels, with each side mirrored out to a multiple of its stride.
 
-    Then take off most of the grey value that the 5x5x5 voxels around lead one to expect. Otherwise the step
-    from air to material outweighs all else, and a crack in a thin wall is learnt far more slowly.
+    The first is the residual, less most of what the 5x5x5 voxels around lead one to expect. Otherwise the step
+    from air to material outweighs all else, and a crack in a thin wall is learnt far more slowly. The second is
+    how far the residual lies outside the expected band, and the third is that band's `floor`. Each is
+    compressed, linearly near the noise and logarithmically beyond, so that pores and air fit.
     """
-    values = 2 * np.arcsinh(np.clip(residual, -1000, 1000) / 4, dtype=np.float32)
+    channels = np.array(
+        [padded(one, STRIDE) for one in (residual, residual - residual.clip(floor, 0), floor)], np.float32
+    )
+    values = torch.from_numpy(channels).clamp_(-1000, 1000).div_(4).asinh_().mul_(2).numpy()
     if design.high_pass:
-        values -= np.float32(design.high_pass) * smoothed(values, 2.0, truncate=1)
+        values[0] -= np.float32(design.high_pass) * smoothed(values[0], 2.0, truncate=1)
     return values
 
 
 class Batch(NamedTuple):
-    """Each array has the shape (batch, 1, z, y, x)."""
+    """Each array has the shape (batch, channel, z, y, x). Only the inputs have more than one channel."""
 
     inputs: np.ndarray
     target: np.ndarray
@@ -75,7 +81,7 @@ class Batches:
         self.recent.extend(fresh)
         self.places = [place for place, _ in fresh + again]
         turned = [self._turned(example, rng) for _, example in fresh + again]
-        return Batch(*np.stack(turned, axis=1)[:, :, None])
+        return Batch(*np.split(np.stack(turned), [-3, -2, -1], axis=1))
 
     def _turned(self, example: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Mirror an example at random. Noise and artefacts differ along z, so only y and x are swapped."""
@@ -113,6 +119,6 @@ class Batches:
         owners = implanted.labels[target]  # a small defect matters nearly as much as a large one
         weight[target] = np.clip(np.sqrt(60 / np.bincount(owners)[owners]), 0.3, 4)
         target |= crop.zones == DEFECT
-        residual = implanted.residual * np.float32(rng.uniform(0.8, 1.25))
+        gain = np.float32(rng.uniform(0.8, 1.25))
         rest = (padded(array, STRIDE).astype(np.float32) for array in (target, weight, ~dilated(target, 2)))
-        return np.stack([network_input(padded(residual, STRIDE), self.design), *rest])
+        return np.stack([*network_input(gain * implanted.residual, gain * crop.floor, self.design), *rest])

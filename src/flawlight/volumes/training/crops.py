@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from flawlight.arrays.boxes import Box, grown, sides, tiles
+from flawlight.arrays.boxes import Box, grown, sides, tiles, whole
 from flawlight.arrays.morphology import dilated, eroded
 from flawlight.io import Volume
 from flawlight.tiles.regions import store_mask
 from flawlight.tiles.work import temporary_work
-from flawlight.volumes.scan.scan import Scan, ScanView
+from flawlight.volumes.scan.scan import ASSUMED_CONTRAST, Expected, Scan, ScanView
 
 STRIDE = 4
 """Each side of the network's input must be a multiple of this."""
@@ -21,8 +21,6 @@ HALO = 16
 CROP = 32
 HELD_AIR, OUTSIDE, SKIN, INSIDE, IGNORED, SUSPECT, DEFECT = range(-1, 6)
 
-ASSUMED_CONTRAST = 60.0
-"""In units of the noise, where no air shows the real one."""
 
 _THICK, _CORNER = 4, 8  # voxels: the depth of thick material, and how far its corners stick out beyond that
 _PLENTY_THIN = 2000  # voxels of wall or strut in a crop
@@ -42,6 +40,13 @@ class Crop:
     """True in walls and struts that are under about 9 voxels thick."""
     contrast: float | None
     grey_step: float
+    expected: Expected
+    """Its `low` is an array like the others."""
+
+    @property
+    def floor(self) -> np.ndarray:
+        """The lowest residual that a sound part would show."""
+        return (self.expected.low.astype(np.float32) - 1) * (self.contrast or ASSUMED_CONTRAST)
 
     @property
     def part(self) -> np.ndarray:
@@ -54,7 +59,10 @@ class Crop:
         return min(int(self.thin.sum()) / _PLENTY_THIN, 1)
 
     def __getitem__(self, box: Box) -> "Crop":
-        return replace(self, residual=self.residual[box], zones=self.zones[box], thin=self.thin[box])
+        expected = replace(self.expected, low=self.expected.low[box])
+        return replace(
+            self, residual=self.residual[box], zones=self.zones[box], thin=self.thin[box], expected=expected
+        )
 
 
 @dataclass(frozen=True)
@@ -69,6 +77,7 @@ class Tile:
     voids: np.ndarray
     cavities: np.ndarray
     truth: np.ndarray | None
+    blur: tuple[float, ...]
 
     @property
     def sound(self) -> np.ndarray:
@@ -86,7 +95,8 @@ class Tile:
             values,
             part,
             self.voids,
-            contrast=self.crop.contrast,
+            void=self.crop.contrast,
+            expected=replace(self.crop.expected, low=self.crop.expected.low.astype(np.float32)),
             cavities=self.cavities,
         )
 
@@ -137,8 +147,14 @@ def cut_tiles(
         local[inner] = zones[tile]
         masks = (counted, view.voids.copy(), view.cavities.copy())
         labels = None if truth is None else truth[box].copy()
-        found.append(Tile(_crop(scan, box, local), view.box, *masks, labels))
+        found.append(Tile(_crop(scan, box, local), view.box, *masks, labels, scan.scan.blur))
     return found
+
+
+def tile_of(view: ScanView) -> Tile:
+    """Return all of a box as one tile."""
+    crop = _crop(view, whole(view.shape), _zones(view, view.cavities))
+    return Tile(crop, view.box, view.part, view.voids, view.cavities, None, view.scan.blur)
 
 
 def _zones(scan: ScanView, ignored: np.ndarray) -> np.ndarray:
@@ -158,7 +174,10 @@ def _crop(scan: ScanView, box: Box, zones: np.ndarray) -> Crop:
     part = scan[outer].part
     thin = (part & ~dilated(eroded(part, _THICK), _CORNER))[inner]
     thin = thin.copy() if thin.any() else np.broadcast_to(False, thin.shape)
-    return Crop(residual, zones, thin, scan.scan.contrast_to_noise, scan.scan.grey_step / scan.scan.noise)
+    low = scan[box].low
+    low = low.astype(np.float16) if low.min() < 1 else np.broadcast_to(np.float16(1), low.shape)
+    expected = replace(scan.scan.expected, low=low)
+    return Crop(residual, zones, thin, scan.scan.void, scan.scan.grey_step / scan.scan.noise, expected)
 
 
 def held_out_bricks(part: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:

@@ -7,8 +7,9 @@ import numpy as np
 from flawlight.arrays.boxes import Box
 from flawlight.arrays.filters import smoothed
 from flawlight.arrays.morphology import closed, dilated, eroded
-from flawlight.volumes.training.crops import ASSUMED_CONTRAST, INSIDE, OUTSIDE, SKIN, Crop
-from flawlight.volumes.training.implants import OUTLINE, Bank, Implant, powder_plug, random_crack_across
+from flawlight.volumes.scan.scan import ASSUMED_CONTRAST
+from flawlight.volumes.training.crops import INSIDE, OUTSIDE, SKIN, Crop
+from flawlight.volumes.training.implants import OUTLINE, Bank, Implant, random_crack_across
 
 # The faintest implant meets all three. The texture of real scans makes fainter blobs by itself.
 _LEAST_SIGNAL = 11.0  # signal-to-noise ratio under a matched filter
@@ -22,8 +23,6 @@ _MOST_IMPLANTS = 255  # labels are 8-bit
 _FRINGE = 0.3  # from this level of the profile up to the outline's, a voxel could be called either way
 _LEAST_CRACK = 20  # voxels within the part: rough skin has smaller notches
 _WIDEST_CRACK = 6  # voxels across a blurred outline
-_PLUGGED = 0.12  # of the crops get powder if they have room for it: one plug outweighs ten other implants
-_POWDER = (0.45, 0.7)  # of solid metal. The part does not take in anything looser.
 
 
 @dataclass(frozen=True)
@@ -68,11 +67,6 @@ def implant(crop: Crop, bank: Bank, attempts: int, rng: np.random.Generator, at_
     material, change = material_share(residual, part, crop.contrast), np.zeros(part.shape, np.float32)
     labels, count = np.zeros(part.shape, np.uint8), 0
     fringe, cores = np.zeros(part.shape, bool), np.zeros(part.shape, bool)
-    if at_surface and crop.contrast and bank.extended and rng.random() < _PLUGGED:
-        cores, grains = powder_plug(part, crop.zones == OUTSIDE, rng)
-        change += grains * (1 - material) * np.float32(rng.uniform(*_POWDER) * crop.contrast)
-        count = int(cores.any())
-        labels[cores], fringe = count, grains > _FRINGE
     for shape, centre in _choices(crop, material, bank, min(attempts, _MOST_IMPLANTS), rng, at_surface):
         box, profile = placed(shape.profile, centre, part.shape)
         drawn, zones = profile > OUTLINE, crop.zones[box]

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from flawlight.arrays.boxes import between, corner
 from flawlight.arrays.filters import smoothed
-from flawlight.arrays.morphology import closed, dilated, eroded
+from flawlight.arrays.kernels.solids import plate
 
 OUTLINE = 0.45
 """An implant's outline is where its profile passes this."""
@@ -17,7 +17,6 @@ OUTLINE = 0.45
 _BLURS = (0.4, 1.5)  # voxels
 _SPECKS = 0.42  # of the compact implants: the smallest defects are the hardest to learn
 _NEAR = 6  # voxels, within which a strut or a wall runs straight
-_WIDEST_PLUG = 12  # voxels: the network sees no further, and the grey values alone show a wider plug
 _SHARPENED = 0.3  # of the implants have the halo that a sharpening filter in the reconstruction leaves
 
 
@@ -77,53 +76,21 @@ def _draw(rng: np.random.Generator, extended: bool) -> Implant:
     return Implant(profile, peak, core, extended, bright=rng.random() < (0.15 if extended else 0.35))
 
 
-def crack_across(
-    part: np.ndarray, centre: np.ndarray, width: float, radius: int, blur: float, tilt: np.ndarray
-) -> Implant:
-    """Return a flat, round crack that lies across the wall or strut at `centre`.
-
-    Args:
-        part: True in the material.
-        centre: The (z, y, x) of the crack's middle.
-        width: How far it is open, in voxels.
-        radius: Its radius in voxels.
-        blur: The scan's blur in voxels.
-        tilt: What is added to the unit vector along the wall or strut, to give the crack's normal.
-    """
+def along_wall(part: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Return the direction in which the wall or strut at the voxel `centre` of a `part` runs."""
     box = between((centre - _NEAR).clip(0), centre + _NEAR + 1)
     nearby = np.argwhere(part[box]) + corner(box) - centre
     nearby = nearby[(nearby**2).sum(axis=1) <= _NEAR**2]
-    normal = np.linalg.eigh(nearby.T @ nearby)[1][:, -1] + tilt
-    z, y, x = (np.float32(axis) for axis in np.ogrid[(slice(-radius - 2, radius + 3),) * 3])
-    a, b, c = (normal / np.linalg.norm(normal)).astype(np.float32)
-    sheet = np.clip(width / 2 + 0.5 - np.abs(a * z + b * y + c * x), 0, min(width, 1))
-    profile = smoothed(sheet * (z**2 + y**2 + x**2 <= radius**2), max(blur, 0.1), 3)
-    peak = float(profile.max())
-    return Implant(profile / peak, peak, core=0.5, extended=True, bright=False, cuts_across=True)
+    return np.linalg.eigh(nearby.T @ nearby)[1][:, -1].copy()
 
 
 def random_crack_across(part: np.ndarray, centre: np.ndarray, rng: np.random.Generator) -> Implant:
-    """Return a crack of random width, length and tilt across the wall or strut at `centre`."""
-    width, blur = _log_uniform(rng, 0.8, 4.5), _log_uniform(rng, *_BLURS)
-    return crack_across(part, centre, width, int(rng.integers(5, 13)), blur, rng.normal(0, 0.25, 3))
-
-
-def powder_plug(part: np.ndarray, air: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Plug a stretch of a channel or slot in the part, if the `air` has one.
-
-    Returns:
-        The plug's voxels, and its blurred and grainy density, which is about 1 inside it.
-    """
-    reach = _WIDEST_PLUG // 2  # the padding keeps the crop's faces from counting as walls
-    room = closed(np.pad(part, reach), reach)[(slice(reach, -reach),) * 3] & air
-    sites = np.argwhere(eroded(room))
-    if not len(sites):
-        return np.zeros_like(part), np.zeros(part.shape, np.float32)
-    offsets = np.indices(part.shape) - sites[rng.integers(len(sites)), :, None, None, None]
-    ball = (offsets**2).sum(axis=0) < rng.uniform(0.5, 1) * _WIDEST_PLUG**2
-    grains = 1 + rng.uniform(0, 0.5) * rng.standard_normal(part.shape, np.float32)
-    poured = ball & (room | part) & dilated(room, 2)
-    return ball & room, smoothed(poured * grains, _log_uniform(rng, *_BLURS))
+    """Return a flat, round crack of random width, length and tilt across the wall or strut at `centre`."""
+    width, blur, radius = _log_uniform(rng, 0.8, 4.5), _log_uniform(rng, *_BLURS), int(rng.integers(5, 13))
+    normal, middle = along_wall(part, centre) + rng.normal(0, 0.25, 3), np.full(3, radius + 2.0)
+    sheet = plate((2 * radius + 5,) * 3, middle, np.ones(3), normal / np.linalg.norm(normal), radius, width)
+    peak = float((profile := smoothed(sheet, blur, 3)).max())
+    return Implant(profile / peak, peak, core=0.5, extended=True, bright=False, cuts_across=True)
 
 
 def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:

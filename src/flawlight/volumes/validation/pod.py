@@ -85,16 +85,16 @@ def measure_pod(
 
     for index, volume in enumerate(volumes):
         progress("Scans", index, len(volumes))
-        scan, wanted = (
-            as_designed(prepare(volume, temporary_work()), model.references, model.nominal)[0],
-            _IMPLANTS * (index + 1) // len(volumes),
-        )
+        scan, design = as_designed(prepare(volume, temporary_work()), model.references, model.nominal)
         if unlike := model.references.differences(scan):
             raise InputError(
                 f"{volume.name}: is unlike the model's reference scans ({'; '.join(unlike)}); fit on "
                 "scans like it"
             )
-        result = inspect(scan, model, model.recipe)
+        result, wanted = (
+            inspect(scan, model, model.recipe, design=design),
+            _IMPLANTS * (index + 1) // len(volumes),
+        )
         if truths:
             trials += labelled_trials(result, truths[index])
         for _ in range(0 if truths else _MOST_ROUNDS):

@@ -7,12 +7,10 @@ from flawlight.arrays.boxes import between, whole
 from flawlight.arrays.morphology import dilated, eroded, label
 from flawlight.io import Volume
 from flawlight.io.scans.masks import load_truth
-from flawlight.tiles.work import temporary_work
 from flawlight.volumes.explain.occupancy import blurred
 from flawlight.volumes.inspect import Inspected
 from flawlight.volumes.propose.candidates import find_candidates
-from flawlight.volumes.scan.prepare import prepare
-from flawlight.volumes.scan.scan import ScanView
+from flawlight.volumes.training.crops import tile_of
 
 Trials = list[tuple[float, bool]]
 """The equivalent diameter of each defect, and whether it was found."""
@@ -20,7 +18,7 @@ Trials = list[tuple[float, bool]]
 _PIECE = 128
 _ROOM = 9000  # voxels of material for each implant
 _AT_ONCE = 100
-_SIZES = (0.35, 1.9)  # times the smallest void that should be visible
+_SIZES = (0.5, 2.5)  # times the smallest void that should be visible
 _FINE = 3  # samples along a voxel's side
 
 
@@ -50,39 +48,34 @@ def implanted_trials(result: Inspected, rng: np.random.Generator) -> Trials:
     Returns:
         The size of each void, and whether it was found. There are none if the piece has no room.
     """
-    boxes, spacing = result.scan.extent.occupied(_PIECE), result.scan.spacing
+    boxes, spacing, blur = (
+        result.scan.extent.occupied(_PIECE),
+        result.scan.spacing,
+        float(np.mean(result.scan.blur)),
+    )
     piece = result.scan[boxes[rng.integers(len(boxes))]]
     piece = piece.scan[
         between([max(span.stop - _PIECE, 0) for span in piece.box], [span.stop for span in piece.box])
     ]
     free = eroded(piece.part, 2) & ~dilated(result.found.probabilities[piece.box][0] > 0.05, 3)
-    grey, sites, placed = piece.grey.astype(np.float32), np.argwhere(free), []
+    grey, sites, placed = piece.levelled(), np.argwhere(free), []
     for site in rng.permutation(sites[rng.integers(len(sites), size=3 * _AT_ONCE)]) if len(sites) else ():
-        diameter = result.found.smallest_visible * np.exp(rng.uniform(*np.log(_SIZES)))
-        void = _ellipsoid(diameter, spacing, result.found.optics.blur, rng)
+        diameter = result.coverage.smallest_visible * np.exp(rng.uniform(*np.log(_SIZES)))
+        void = _ellipsoid(diameter, spacing, blur, rng)
         low, core = site - np.array(void.shape) // 2, void >= void.max() / 2
         box = between(low, low + void.shape)
         if low.min() < 0 or free[box].shape != void.shape or not free[box][void > 0].all():
             continue
-        grey[box] -= blurred(void, result.found.optics.blur) * _contrast(result, piece[box]) * piece.part[box]
+        grey[box] -= blurred(void, blur) * result.scan.full_contrast * piece.part[box]
         free[box] &= ~dilated(void > 0, 5)
         placed.append((float(np.cbrt(6 * void.sum() * spacing.prod() / np.pi)), box, core))
         if len(placed) >= min(len(sites) // _ROOM + 1, _AT_ONCE):
             break
     if not placed:
         return []
-    if piece.scan.grey_step:
-        grey = piece.grey + np.round((grey - piece.grey) / piece.scan.grey_step) * np.float32(
-            piece.scan.grey_step
-        )
-    scan = prepare(Volume(grey), temporary_work(), Volume(piece.part))
-    again = find_candidates(scan, result.model.scorer())
+    again = find_candidates(tile_of(piece).as_scan(grey), result.model.scorer())
     clear = again.painted(again.scores >= result.found.least_score)
     return [(size, bool(clear[box][core].any())) for size, box, core in placed]
-
-
-def _contrast(result: Inspected, around: ScanView) -> float:
-    return result.found.void_contrast * around.local_contrast() * around.scan.noise
 
 
 def _ellipsoid(diameter: float, spacing: np.ndarray, blur: float, rng: np.random.Generator) -> np.ndarray:

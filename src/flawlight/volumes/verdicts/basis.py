@@ -2,13 +2,19 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from flawlight.io.placement import Placement
+from flawlight.volumes.nominal.design import Design
+from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.rules import SHAPE_RULES, Rules
 from flawlight.volumes.verdicts.zones import Placed
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 """That of the result folders which are written today."""
 
+WHOLE_SINCE = 3
+"""From this version on, a result holds all that a verdict is made from."""
 _AGAIN = "inspect the scan again"
 
 
@@ -28,10 +34,20 @@ class Basis:
         load, build = (rules.load_axis, rules.build_direction) if rules else ("z", "z")
         return Basis(placement.names.index(load), placement.names.index(build))
 
+    def directions(self, scan: Scan, design: Design | None) -> np.ndarray:
+        """Return each part's load and build as unit vectors along the array's axes. A drawing has its own axes."""
+        axes, placement = [self.load_axis, self.build_axis], scan.volume.placement
+        if not (design and design.matches and design.nominal.source == "drawing"):
+            return np.tile(np.eye(3)[axes], (scan.parts, 1, 1))
+        parts = range(1, scan.parts + 1)
+        return np.array(
+            [[design.direction(placement.names[axis], placement, part) for axis in axes] for part in parts]
+        )
+
     @property
     def lacks(self) -> str:
         """Why the result can reject a part but never accept one, if it is too old to."""
-        if self.format_version == FORMAT_VERSION:
+        if self.format_version >= WHOLE_SINCE:
             return ""
         return (
             f"a result of format {self.format_version} holds neither the gaps in its inspection nor the "

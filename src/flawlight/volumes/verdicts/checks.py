@@ -8,7 +8,8 @@ import polars as pl
 from flawlight.arrays.boxes import corner
 from flawlight.io import Volume
 from flawlight.volumes.scan.gaps import Gap
-from flawlight.volumes.verdicts.coverage import BEYOND_THE_PART, Coverage
+from flawlight.volumes.sensitivity.limits import WIDTHS
+from flawlight.volumes.verdicts.coverage import BEYOND_THE_PART, UNSIZED, Coverage
 from flawlight.volumes.verdicts.outcomes import HIDDEN, Breach, Check, Outcome, named
 from flawlight.volumes.verdicts.readings import HARSH, LENIENT, MEASURED, SIZES, read
 from flawlight.volumes.verdicts.reviewed import Reviewed
@@ -42,7 +43,10 @@ class ZoneJudge:
         outlines = found.table["voxels"].to_numpy() * zone.spacing.prod()
         voids = np.array([reading.voids / outlines for reading in self.readings], np.float32)
         self.tally = tally(self.scan, zone, found, voids, self._length(zone.limits.window))
-        self.gaps = zone.reached(coverage.unusual, coverage)
+        self.gaps, self.opening = (
+            zone.reached(coverage.unusual, coverage),
+            zone.limits.crack_opening or rules.crack_opening,
+        )
 
     def check(self, rule: str) -> Check:
         """Return a rule's outcome.
@@ -59,7 +63,7 @@ class ZoneJudge:
         gaps, doubt = self._hiding(rule, limit, values[-1]), self.zone.doubt
         worst = breach = None
         if any(breaks):
-            is_sure = breaks[0] and not (doubt or self.coverage.of("scaled slices"))
+            is_sure = breaks[0] and not (doubt or self.coverage.of("scaled slices", "motion"))
             outcome: Outcome = "reject" if is_sure else "review"
             worst = culprits[breaks.index(True)]
             place = self._worst_window() if rule == "max_local_porosity" else None
@@ -106,7 +110,9 @@ class ZoneJudge:
             counted = defects.filter(above if rule == "max_count" else banned)
             return math.floor(float(counted["weight"].sum()) + 1 - _TOGETHER), counted
         column, is_least = pl.col(rule[4:]), rule.startswith("min")
-        ranked = defects.drop_nulls(rule[4:]).sort(column, descending=not is_least)
+        ranked = (
+            defects.filter(~pl.col("is_cloud")).drop_nulls(rule[4:]).sort(column, descending=not is_least)
+        )
         worst = ranked.filter(pl.col("weight").cum_sum() >= _TOGETHER).select(column.first()).item()
         return worst, ranked.filter(column < limit if is_least else column > limit)
 
@@ -154,10 +160,34 @@ class ZoneJudge:
             return "the scan shows none of the zone's material"
         if is_sized and max(self._least_breach(rule, limit), self.ignored) < smallest:
             return f"the limit is below what this scan can show, about {smallest:.3g} {self.unit} across"
+        if doubt := self._insensitive(rule, limit, bool(is_sized)):
+            return f"{doubt}; scan it again with less noise or smaller voxels"
         # The whole part is mostly skin only if its walls are thin, and those are a gap unless they are seen.
         if not self.zone.is_everywhere and count.material > (4 if self.zone.depth else 2) * count.buried:
             return "most of the zone lies within 2 voxels of the surface, where defects cannot be seen"
         return "the zone goes on beyond the scan" if (beyond & entire.extent.cut_faces).any() else ""
+
+    def _insensitive(self, rule: str, limit: float, is_sized: bool) -> str:
+        """Return what would break a rule and not be called, going by the sensitivity in the zone.
+
+        A size that the rules state must show everywhere. Without one, the usual sizes must show in thick metal,
+        and thin walls are gaps unless a cut through them shows.
+        """
+        if not (seen := self.coverage.sensitivity):
+            return ""
+        slack = seen.slack[self.zone.bounded(seen.voxels(self.scan.shape))]
+        pores, cracks = seen.widths("pore"), seen.widths("crack")
+        thinnest = slack[cracks[slack] <= UNSIZED * seen.voxel].max(initial=0)
+        least = max(self._least_breach(rule, limit), self.ignored, 0 if is_sized else UNSIZED * seen.voxel)
+        if (pore := pores[thinnest if is_sized else 0]) > least:
+            return f"this scan may hide a pore of {min(pore, WIDTHS[-1] * seen.voxel):.2g} {self.unit} there"
+        if rule == "forbidden" and "crack" in self.limits.forbidden:
+            opening = self._length(self.opening) or seen.voxel / 2
+            if (crack := cracks[thinnest if self.opening else 0]) > opening:
+                return f"this scan may hide a crack that is open by {crack:.2g} {self.unit} there"
+        if rule == "max_local_porosity" and (slack == 0).any() and seen.faintest > limit:
+            return f"this scan may hide a cloud of fine pores with {seen.faintest:.2g} % of void"
+        return ""
 
 
 def limit_of(rule: str, limits: Limits, volume: Volume) -> tuple[float, str, str]:

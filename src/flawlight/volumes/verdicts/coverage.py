@@ -3,31 +3,35 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from flawlight.arrays.boxes import Box, corner, sides
+from flawlight.arrays.boxes import Box, finer, sides
+from flawlight.tiles.regions import find_regions
 from flawlight.tiles.windows import absolute, overlap
 from flawlight.tiles.work import TILE
-from flawlight.volumes.explain.defects import MeasuredCandidates
+from flawlight.volumes.expected.comparison import Comparison
+from flawlight.volumes.explain.defects import Indications
 from flawlight.volumes.model import Model
-from flawlight.volumes.nominal.comparison import Comparison
 from flawlight.volumes.nominal.openings import find_openings
 from flawlight.volumes.nominal.outline import pair_up
 from flawlight.volumes.nominal.references import References
 from flawlight.volumes.scan.bodies import part_numbers
 from flawlight.volumes.scan.gaps import REASONS, Gap, distinct, gaps_of
 from flawlight.volumes.scan.scan import Scan
+from flawlight.volumes.sensitivity.limits import WIDTHS, Sensitivity
 from flawlight.volumes.verdicts.small_pores import hidden_porosity
 from flawlight.volumes.verdicts.unseen import beyond_the_mask, edges_in_the_air
-from flawlight.volumes.verdicts.walls import unseen_walls
 
 BEYOND_THE_PART = ("no data", "masked out", "not in the part")
 """The gaps whose material is not counted in the part."""
 
+UNSIZED = 3
+"""Voxels. A rule that names no size is held to this, and no wall is inspected unless so wide a cut shows."""
+_LEAST_WALL = 8  # cells: the tip of a sharp edge has fewer
 _ORDINARY = ("skin", "small pores")
 _LISTED = 20  # gaps of one reason in a summary
 _NAMED = 3  # gaps of one reason in a sentence
@@ -48,6 +52,8 @@ class Coverage:
     """The voxels of each part that lie in the inspected box, in the order of the parts' numbers."""
     cleared: frozenset[int] = frozenset()
     """The numbers of the gaps that an inspector has cleared. The first gap has the number 1."""
+    sensitivity: Sensitivity | None = None
+    """The least that would be called at each place. A result of format 3 or older has none."""
 
     @property
     def material(self) -> float:
@@ -137,44 +143,62 @@ class Coverage:
 
 
 def coverage_of(
-    scan: Scan, model: Model, found: MeasuredCandidates, comparison: Comparison | None
+    scan: Scan, model: Model, found: Indications, sensitivity: Sensitivity, comparison: Comparison | None
 ) -> Coverage:
     """Gather all that an inspection cannot vouch for.
 
     Args:
         scan: The scan, with the gaps that finding its part has left.
-        model: The model, which decides whether thin walls are seen into and which openings are designed.
+        model: The model, which decides which openings are designed.
         found: The measured candidates.
+        sensitivity: The least that would be called at each place.
         comparison: The comparison with a nominal shape, if there is one.
     """
     entire, references, voxels = scan.uncropped, model.references, scan.extent.voxels
+    smallest = min(float(sensitivity.widths("pore")[0]), WIDTHS[-1] * sensitivity.voxel)
     gaps = [*scan.gaps, *(comparison.gaps if comparison else ())]
     if scan.contrast:  # without one, nothing tells air from material
-        gaps += _openings_in(scan, comparison) if comparison else _undesigned_openings(entire, references)
+        gaps += () if comparison else _undesigned_openings(entire, references)
         holes = math.inf if comparison else len(references.designed_cavities)  # a comparison finds any others
         gaps += beyond_the_mask(entire, holes) if scan.masked else edges_in_the_air(entire)
-    walls, is_wall = unseen_walls(scan, model, found, comparison)
-    is_wall &= ((walls.low < corner(scan.roi) + scan.shape) & (walls.high > corner(scan.roi))).all(axis=1)
-    gaps += gaps_of("thin wall", walls, is_wall)
+    walls = _thin_walls(scan, sensitivity)
+    gaps += walls
     gaps = [gap for gap in gaps if not (gap.box and gap.is_local) or overlap(gap.box, scan.roi)]
     if model.differences:
         gaps.append(Gap("unlike the references", voxels, detail="; ".join(model.differences)))
     if voxels < entire.extent.voxels:
         gaps.append(Gap("outside the box", entire.extent.voxels - voxels))
     for part in part_numbers(scan):
-        share = hidden_porosity(scan, found, part)
-        detail = f"they are under {found.smallest_visible:.2g} {scan.volume.units} across"
+        share = hidden_porosity(scan, found, part, smallest)
+        detail = f"they are under {smallest:.2g} {scan.volume.units} across"
         detail += (
             f", and the grey values suggest that they fill {100 * share:.2g} % of the material"
             if share
             else ""
         )
         gaps.append(Gap("small pores", share * voxels / scan.parts, detail=detail, part=part or 1))
-    inspected = max(scan.extent.buried - int(walls.marked[is_wall].sum()), 0)
-    gaps.append(Gap("skin", max(voxels - inspected - int(walls.sizes[is_wall].sum()), 0)))
+    inspected = max(min(scan.extent.buried, voxels - round(sum(gap.voxels for gap in walls))), 0)
+    gaps.append(Gap("skin", max(voxels - inspected - sum(gap.voxels for gap in walls), 0)))
     gaps.sort(key=lambda gap: (list(REASONS).index(gap.reason), -gap.voxels))
     inspected = inspected if scan.air_in_view else 0
-    return Coverage(scan, tuple(gaps), inspected, found.smallest_visible, _part_voxels(scan))
+    return Coverage(scan, tuple(gaps), inspected, smallest, _part_voxels(scan), sensitivity=sensitivity)
+
+
+def _thin_walls(scan: Scan, sensitivity: Sensitivity) -> list[Gap]:
+    """Return the walls and struts that are too thin to show even a wide cut."""
+    is_blind, step = (
+        (sensitivity.slack > 0) & (sensitivity.crack > UNSIZED * sensitivity.voxel),
+        sensitivity.step,
+    )
+    regions = find_regions(scan.work.about(sensitivity.sigmas), "thin", is_blind.__getitem__, is_blind.shape)
+    gaps = []
+    for gap in gaps_of("thin wall", regions, regions.sizes >= _LEAST_WALL):
+        box = finer(gap.box or (), step, scan.shape)
+        voxels = gap.voxels * step**3 / 2  # a thin wall fills about half of each cell that it runs through
+        gaps.append(
+            replace(gap, voxels=voxels, box=absolute(box, scan.roi), mask=None if scan.source else gap.mask)
+        )
+    return gaps
 
 
 def _part_voxels(scan: Scan) -> tuple[int, ...]:
@@ -187,14 +211,6 @@ def _part_voxels(scan: Scan) -> tuple[int, ...]:
 def _count_parts(scan: Scan, box: Box) -> np.ndarray:
     """Return the voxels with each number. The numbers also cover designed cavities, which are not counted."""
     return np.bincount(scan.numbers[box][scan.part[box]], minlength=scan.parts + 1)
-
-
-def _openings_in(scan: Scan, comparison: Comparison) -> tuple[Gap, ...]:
-    """Return the doubtful openings that lie where material is missing. The nominal shape has the others."""
-    missing = comparison.missing
-    boxes = [absolute(missing.regions.box(row), scan.roi) for row in missing.called]
-    openings = find_openings(scan.uncropped, scan.spacing) if boxes else []
-    return distinct([gap for gap, _ in openings if gap.box and any(overlap(gap.box, box) for box in boxes)])
 
 
 def _undesigned_openings(scan: Scan, references: References) -> tuple[Gap, ...]:

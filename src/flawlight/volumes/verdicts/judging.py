@@ -9,9 +9,9 @@ import polars as pl
 from flawlight.arrays.boxes import corner, sides
 from flawlight.report.rule_words import finding, scoped_requirement
 from flawlight.report.wording import Numbers
-from flawlight.volumes.explain.defects import MeasuredCandidates
+from flawlight.volumes.expected.comparison import Comparison
+from flawlight.volumes.explain.defects import Indications
 from flawlight.volumes.explain.kinds import IS_VOID
-from flawlight.volumes.nominal.comparison import Comparison
 from flawlight.volumes.nominal.design import Design
 from flawlight.volumes.scan.bodies import part_numbers
 from flawlight.volumes.scan.scan import Scan
@@ -60,7 +60,7 @@ class Verdict:
 
 
 def judge(
-    found: MeasuredCandidates,
+    found: Indications,
     coverage: Coverage,
     placed: PlacedRules,
     comparison: Comparison | None = None,

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from flawlight.volumes.explain.defects import POSSIBLE
-from flawlight.volumes.explain.kinds import IS_VOID, KIND_KNOWN, SHAPE_KINDS, TRACE, VOIDS
+from flawlight.volumes.explain.kinds import CLOUD, IS_VOID, SHAPE_KINDS, VOIDS
 from flawlight.volumes.verdicts.merging import groups, joint_diameters
 from flawlight.volumes.verdicts.reviewed import IS_VOUCHED_FOR, Reviewed
 from flawlight.volumes.verdicts.zones import Placed
@@ -20,10 +20,6 @@ SURE = 0.9
 SIZES = ("diameter", "equivalent_diameter", "sqrt_area")
 
 _ENDS = {LENIENT: "_low", MEASURED: "", HARSH: "_high"}
-_BEYOND_DOUBT = 0.99  # a mere trace of void that is less likely is a streak far more often than a crack
-_ROUND = (
-    1.7  # its longest axis over its shortest: a small crack comes out longer, and most small pores do not
-)
 # Scatter and beam hardening can leave a closed void as bright as powder.
 _MAY_BE_VOID = (
     (pl.col("kind") == "trapped powder") & (pl.col("exposure") != "open") & ~pl.col("kind_is_stated")
@@ -39,7 +35,8 @@ class Reading:
     """For each measured candidate, the void volume that counts."""
     defects: pl.DataFrame
     """Those in the zone, with near ones merged: the sizes, `surface_distance`, `kinds`, `ids`, `numbers`,
-    a place, and the `weight` from 0 to 1 with which each counts. Missing or extra material `is_shape`."""
+    a place, and the `weight` from 0 to 1 with which each counts. Missing or extra material `is_shape`. A
+    cloud is not one void, so it `is_cloud` and has no size, except in the harsh reading."""
     vouched_for: pl.DataFrame
     """Likewise, those under `ignore_below` that an inspector has added, confirmed or reclassified. Their
     `kinds` are only the ones that were vouched for."""
@@ -63,7 +60,7 @@ def read(found: Reviewed, zone: Placed, way: int, ignore_below: float, merge_wit
         MEASURED: pl.col("called"),
         HARSH: pl.when(probability >= POSSIBLE).then(1.0).otherwise(probability),
     }[way]
-    kinds = _kinds(way, found.boundaries.spacing.prod())
+    kinds = _kinds(way)
     sized = (
         table.select(
             *("id", "x", "y", "z", "tips"),
@@ -73,6 +70,7 @@ def read(found: Reviewed, zone: Placed, way: int, ignore_below: float, merge_wit
             vouched_kind=pl.when(IS_VOUCHED_FOR & kinds.list.contains(pl.col("kind"))).then("kind"),
             void=IS_VOID | _MAY_BE_VOID if way == HARSH else IS_VOID,
             is_shape=pl.col("kind").is_in(SHAPE_KINDS),
+            is_cloud=(pl.col("kind") == CLOUD) & (way != HARSH),
             weight=weight.cast(float),
             added=pl.col("diameter" + _ENDS[way]) - pl.col("diameter"),
             inside=zone.holds(found, way),
@@ -83,13 +81,13 @@ def read(found: Reviewed, zone: Placed, way: int, ignore_below: float, merge_wit
     rows = sized["row"].to_numpy().astype(int)
     together = rows
     if merge_within is not None:
-        joining = rows[((sized["weight"] == 1) & ~sized["is_shape"]).to_numpy()]
+        joining = rows[((sized["weight"] == 1) & ~sized["is_shape"] & ~sized["is_cloud"]).to_numpy()]
         together = groups(found, zone.memory, merge_within, way, joining)[rows]
     merged = (
         sized.with_columns(group=together)
         .group_by("group", maintain_order=True)
         .agg(
-            pl.col("x", "y", "z", "weight", "is_shape").first(),
+            pl.col("x", "y", "z", "weight", "is_shape", "is_cloud").first(),
             pl.col("diameter", "added", "inside").max(),
             pl.col("surface_distance").min(),
             pl.col("kinds").explode(),
@@ -114,24 +112,17 @@ def read(found: Reviewed, zone: Placed, way: int, ignore_below: float, merge_wit
     return Reading(voids * counted, merged.filter("inside"), vouched_for.with_columns(kinds="vouched_kind"))
 
 
-def _kinds(way: int, voxel: float) -> pl.Expr:
+def _kinds(way: int) -> pl.Expr:
     """Return each defect's kinds. A guessed kind counts as none when lenient, and as any when harsh."""
-    kind, is_told = pl.col("kind"), IS_VOID & ~pl.col("kind_is_stated")
-    guessed = (
-        is_told
-        & (pl.col("volume") < KIND_KNOWN * voxel)
-        & ((kind != "pore") | (pl.col("elongation") > _ROUND))
-    )
+    kind, is_told = pl.col("kind"), pl.col("kind").is_in(VOIDS) & ~pl.col("kind_is_stated")
+    guessed = is_told & pl.col("sheet").is_between(POSSIBLE / 2, SURE, "none")
     if way == HARSH:
-        could_crack = pl.when(is_told & ~guessed & (pl.col("crack_likeness") > _NEARLY_A_CRACK)).then(
-            pl.lit("crack")
-        )
-        has_substance = (pl.col("volume") >= TRACE * voxel) | (pl.col("probability") >= _BEYOND_DOUBT)
+        could_crack = pl.when(is_told & (kind != "pore") & (pl.col("crack_likeness") > _NEARLY_A_CRACK))
         return (
-            pl.when(guessed & has_substance)
+            pl.when(guessed)
             .then(pl.lit(list(VOIDS)))
             .when(_MAY_BE_VOID)
             .then(pl.concat_list(kind, pl.lit("pore"), pl.lit("lack of fusion")))
-            .otherwise(pl.concat_list(kind, could_crack))
+            .otherwise(pl.concat_list(kind, could_crack.then(pl.lit("crack"))))
         )
     return pl.concat_list(pl.when(~guessed | (way == MEASURED)).then(kind))

@@ -15,10 +15,10 @@ import polars as pl
 
 from flawlight.arrays.boxes import corner, sides
 from flawlight.tiles.regions import Painter
-from flawlight.volumes.explain.defects import MeasuredCandidates
+from flawlight.volumes.expected.findings import MISSING
+from flawlight.volumes.explain.defects import Indications
 from flawlight.volumes.explain.kinds import SHAPE_KINDS
 from flawlight.volumes.explain.neighbours import Boundaries
-from flawlight.volumes.nominal.findings import MISSING
 from flawlight.volumes.verdicts.added import Added, WithAdded
 from flawlight.volumes.verdicts.decisions import Decision, in_force
 
@@ -31,7 +31,7 @@ _REAL: dict[str, Any] = {"called": True, "probability": 1.0, "uncertainty": 0.0}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reviewed(MeasuredCandidates):
+class Reviewed(Indications):
     """The table has the detector's rows, and then those that were added.
 
     It gains `decision`, and `kind_is_stated` for a row whose kind the inspector gave.
@@ -40,7 +40,7 @@ class Reviewed(MeasuredCandidates):
     added: tuple[Added, ...] = ()
 
     @staticmethod
-    def of(found: MeasuredCandidates) -> "Reviewed":
+    def of(found: Indications) -> "Reviewed":
         """Return the candidates with no decision made, unless they have been reviewed already."""
         if isinstance(found, Reviewed):
             return found

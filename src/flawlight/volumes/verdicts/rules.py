@@ -59,7 +59,14 @@ Percent = Annotated[float, BeforeValidator(_percent)]
 Axis = Annotated[Literal["z", "y", "x"], BeforeValidator(_word)]
 Kind = Annotated[
     Literal[
-        "pore", "lack of fusion", "crack", "inclusion", "trapped powder", "missing material", "extra material"
+        "pore",
+        "lack of fusion",
+        "crack",
+        "inclusion",
+        "trapped powder",
+        "missing material",
+        "extra material",
+        "cloud",
     ],
     BeforeValidator(_word),
 ]
@@ -70,6 +77,7 @@ SHAPE_RULES = ("max_deviation", "min_wall")
 _COMPANIONS = {
     "max_local_porosity": ("window",),
     "max_count": ("count_above",),
+    "forbidden": ("crack_opening",),
     "max_sqrt_area": ("load_axis",),
 }
 
@@ -95,6 +103,7 @@ class Limits(BaseModel):
     ] = ()
     ignore_below: Size | None = None
     merge_within: Size | None = None
+    crack_opening: Size | None = None
 
     @model_validator(mode="after")
     def _go_together(self) -> Self:

@@ -6,9 +6,8 @@ import numpy as np
 import polars as pl
 from scipy.spatial import KDTree
 
-from flawlight.volumes.explain.defects import POSSIBLE
-from flawlight.volumes.explain.findings import SURFACE_DOUBT
-from flawlight.volumes.nominal.comparison import Comparison
+from flawlight.volumes.expected.comparison import Comparison
+from flawlight.volumes.explain.defects import POSSIBLE, SURFACE_DOUBT
 from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.verdicts.checks import limit_of
 from flawlight.volumes.verdicts.coverage import Coverage
@@ -144,8 +143,8 @@ class ShapeJudge:
         skin, doubt = self.comparison.skin, way * SURFACE_DOUBT * self.voxel
         from_missing, from_extra = self._from_dismissed
         if rule == "max_deviation":
-            sign, values = 1, np.abs(skin.greatest) + doubt
-            is_dismissed = np.where(skin.greatest < 0, from_missing <= 0, from_extra <= 0)
+            sign, values = 1, np.abs(skin.deviation) + doubt
+            is_dismissed = np.where(skin.deviation < 0, from_missing <= 0, from_extra <= 0)
             own = self._findings(way, pl.lit(True)).with_columns(value=pl.col("deviation").abs() + doubt)
         else:
             sign, values = -1, skin.thickness - 2 * doubt  # a wall has two faces

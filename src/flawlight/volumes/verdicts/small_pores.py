@@ -13,7 +13,7 @@ from flawlight.arrays.filters import smoothed
 from flawlight.arrays.morphology import dilated, eroded
 from flawlight.tiles.regions import Painter
 from flawlight.tiles.windows import overlap
-from flawlight.volumes.explain.defects import MeasuredCandidates
+from flawlight.volumes.explain.defects import Indications
 from flawlight.volumes.scan.scan import Scan
 
 _BOXES, _SIDE = 32, 48
@@ -24,8 +24,11 @@ _FINEST = 0.25  # of a voxel: finer pores only dim the material evenly
 _GRAIN = 25  # voxels for each independent sample of the smoothed noise
 
 
-def hidden_porosity(scan: Scan, found: MeasuredCandidates, part: int | None) -> float:
-    """Return the share of a part that is void in uncalled pores, as far as the noise cannot explain it."""
+def hidden_porosity(scan: Scan, found: Indications, part: int | None, smallest: float) -> float:
+    """Return the share of a part that is void in uncalled pores, as far as the noise cannot explain it.
+
+    `smallest` is the diameter from which pores are called.
+    """
     boxes = scan.extent.occupied(_SIDE)
     if part:
         own = within(scan.uncropped.numbers.box_of(part), scan.roi)
@@ -43,11 +46,11 @@ def hidden_porosity(scan: Scan, found: MeasuredCandidates, part: int | None) -> 
     # Taking off the mean of two other voxels scales the cumulants by 3/4 and 9/8.
     skew, peakedness = -third / 0.75, (fourth - 3 * second**2) / 1.125
     least, most = (peakedness + sign * chance * np.sqrt(24) * second**2 for sign in (-1, 1))
-    one_voxel = found.void_contrast / (2 * np.pi * (found.optics.blur**2 + _SMOOTHING**2)) ** 1.5
+    one_voxel = scan.full_contrast / (2 * np.pi * (np.mean(scan.blur) ** 2 + _SMOOTHING**2)) ** 1.5
     # The smaller the pores, the more void the same skew takes. Each fills a voxel, if the data allow.
     voxels = np.clip(1, *(np.array([least, most]) / skew * (4 / 3) ** 1.5 / one_voxel))
-    voxels = np.clip(voxels, _FINEST, np.pi / 12 * found.smallest_visible**3 / scan.spacing.prod())
-    return float(min(skew * 3**1.5 / ((voxels * one_voxel) ** 2 * found.void_contrast), 1))
+    voxels = np.clip(voxels, _FINEST, np.pi / 12 * smallest**3 / scan.spacing.prod())
+    return float(min(skew * 3**1.5 / ((voxels * one_voxel) ** 2 * scan.full_contrast), 1))
 
 
 def _powers(scan: Scan, called: Painter, part: int | None, box: Box) -> np.ndarray:

@@ -26,9 +26,9 @@ from flawlight.tiles.staging import stage_mask
 from flawlight.tiles.visiting import sampled
 from flawlight.tiles.windows import overlap
 from flawlight.tiles.work import TILE, Work
+from flawlight.volumes.expected.skin import Skin
 from flawlight.volumes.explain.neighbours import Boundaries
 from flawlight.volumes.nominal.design import Design, Voxelised
-from flawlight.volumes.nominal.skin import Skin
 from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.coverage import Coverage

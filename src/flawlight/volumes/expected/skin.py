@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from flawlight.arrays.surfaces import surface_net
 from flawlight.io.meshes.mesh import Mesh, unit
 from flawlight.tiles.store import Arrays
-from flawlight.volumes.nominal.clusters import clustered, joined_mesh
+from flawlight.volumes.nominal.clusters import joined_mesh
 from flawlight.volumes.nominal.design import Design
 from flawlight.volumes.nominal.search import dot
+from flawlight.volumes.scan.scan import Scan
 
 MOST_POINTS = 300_000
 """A larger surface is kept with its points merged, so that memory does not grow with the scan."""
@@ -29,42 +29,31 @@ class Skin:
     mesh: Mesh
     deviation: np.ndarray
     """From the nominal shape at its full size. It is positive where there is too much material."""
-    greatest: np.ndarray
-    """The deviation of greatest size among the points that were merged into the vertex."""
     thickness: np.ndarray
     """Of the wall behind it, or NaN if no face lies opposite."""
     parts: np.ndarray
 
     @staticmethod
-    def of(tiles: Iterable[Arrays], design: Design, voxel: float, is_mirrored: bool) -> "Skin":
+    def of(tiles: Iterable[Arrays], design: Design, scan: Scan) -> "Skin":
         """Join the pieces of the real surface, and measure its deviation and thickness.
 
         Args:
-            tiles: What `Deviations` gave for each tile.
+            tiles: Each tile's piece, with the normal and the part's number at each point.
             design: The nominal shape, and where it lies.
-            voxel: The voxel size.
-            is_mirrored: Whether the scan's grid is mirrored, which has turned the faces over.
+            scan: The uncropped scan.
         """
-        nothing = clustered(
-            surface_net(np.zeros((2, 2, 2))), np.zeros(3, int), 1, np.zeros(0, bool), np.zeros((0, 11))
-        )
-        mesh, values, ranges = joined_mesh([nothing, *tiles])  # a box inside the part has no surface
-        mesh = Mesh.of(mesh.vertices, mesh.faces[:, ::-1]) if is_mirrored else mesh
-        normals, meant, parts = unit(values[:, :3]), unit(values[:, 3:6]), values[:, 6].round().astype(int)
-        deviations = np.c_[values[:, 7], ranges]
+        mesh, values = joined_mesh(tiles)
+        if np.linalg.det(scan.volume.placement.steps) < 0:  # a mirrored grid has turned the faces over
+            mesh = Mesh.of(mesh.vertices, mesh.faces[:, ::-1])
+        parts, meant = values[:, 3].round().astype(int).clip(1), np.zeros_like(mesh.vertices)
+        deviation = np.zeros(len(parts), np.float32)
         for number, alignment in enumerate(design.alignments, 1):
-            is_own = parts.clip(1) == number
-            is_far = is_own & ~np.isfinite(deviations).all(axis=1)
-            places, meant[is_far] = design.nearest(mesh.vertices[is_far], number)
-            offsets = mesh.vertices[is_far] - places
-            deviations[is_far] = np.copysign(np.linalg.norm(offsets, axis=1), dot(offsets, meant[is_far]))[
-                :, None
-            ]
-            arms = mesh.vertices[is_own] - alignment.middle
-            deviations[is_own] += (1 - 1 / alignment.scale) * dot(arms, meant[is_own])[:, None]
-        mean, low, high = deviations.T.astype(np.float32)
-        thickness = _thickness(mesh, normals, meant, voxel)
-        return Skin(mesh, mean, np.where(high > -low, high, low), thickness, parts.clip(1))
+            own = mesh.vertices[parts == number]
+            places, normals = design.nearest(own, number)
+            heights = np.copysign(np.linalg.norm(own - places, axis=1), dot(own - places, normals))
+            shrinkage = (1 - 1 / alignment.scale) * dot(own - alignment.middle, normals)
+            deviation[parts == number], meant[parts == number] = heights + shrinkage, normals
+        return Skin(mesh, deviation, _thickness(mesh, unit(values[:, :3]), meant, scan.spacing.max()), parts)
 
     @cached_property
     def tree(self) -> KDTree:

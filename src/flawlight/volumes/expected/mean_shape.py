@@ -1,23 +1,24 @@
-"""The mean shape of reference scans that show the same part, and the spread between them."""
+"""The mean shape of reference scans that show the same part."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import polars as pl
 from scipy import ndimage as ndi
 
 from flawlight.arrays.boxes import Box, between, corner, grown, sides, whole
-from flawlight.arrays.filters import smoothed
-from flawlight.arrays.morphology import dilated, eroded, steepness
+from flawlight.arrays.morphology import dilated, eroded
 from flawlight.arrays.surfaces import surface_net
 from flawlight.io.meshes.mesh import Mesh
 from flawlight.io.placement import Placement
+from flawlight.stats.calling import CALL
 from flawlight.tiles.store import Arrays
 from flawlight.tiles.windows import overlap
 from flawlight.tiles.work import TILE, Work
+from flawlight.volumes.expected.expect import expect
 from flawlight.volumes.nominal.clusters import clustered, joined_mesh, step_for
-from flawlight.volumes.nominal.comparison import compare
 from flawlight.volumes.nominal.design import Design, place, with_design
 from flawlight.volumes.nominal.shape import Nominal
 from flawlight.volumes.nominal.surface import MARGIN, material_shares, owned, real_field, sample_surface
@@ -28,10 +29,6 @@ _MOST_SCANS = 9  # that are averaged: more would leave the mean's roughness hard
 _SAME = 0.9  # of the first scan's surface must be in each other scan, which leaves room for a flaw
 _SAME_VOLUME = 1.2  # the greatest ratio between two whole parts that are tried as the same
 _PAD = 2  # voxels of air around the first scan, which close the mesh where the part is cut
-_NEARBY = 5.0  # voxels over which the spread is averaged, since a few scans give it only roughly at a point
-_SPREAD_STEP = 4  # voxels between the places at which it is kept
-_SD_PER_GAP = 1.6  # the standard deviation of three scans over the mean gap from the median to the nearer
-
 _Source = tuple[Scan, Placement]
 """A scan, and the map from the indices of the common grid to its own."""
 
@@ -65,10 +62,13 @@ def mean_shape(scans: Sequence[Scan], work: Work) -> Nominal | None:
 
 def _disputes(scan: Scan, design: Design) -> np.ndarray:
     """Return as `Nominal.disputed` where the second of two references differs from the first."""
-    comparison, to_first = compare(with_design(scan, design), design), design.frames()[0]
+    comparison, to_first = expect(with_design(scan, design), design, compared=True)[1], design.frames()[0]
     rows = []
-    for found in (comparison.missing, comparison.extra):
-        low, high = found.regions.low[found.called], found.regions.high[found.called]
+    for found in comparison.findings if comparison else ():
+        called = found.table.filter(pl.col("probability") >= CALL, pl.col("excuse").is_null())[
+            "row"
+        ].to_numpy()
+        low, high = found.regions.low[called], found.regions.high[called]
         middles = to_first.index(scan.volume.placement.position((low + high - 1) / 2))
         rows.append(np.c_[middles, np.linalg.norm((high - low) * scan.spacing, axis=1) / 2])
     return np.concatenate(rows)
@@ -85,15 +85,13 @@ def _shape_of(sources: list[_Source], grid: Placement, work: Work) -> Nominal | 
     filled = [index for index in range(len(store)) if store[index]]
     if not filled:
         return None
-    mesh, voxel = joined_mesh(store[index] for index in filled)[0], grid.spacing.max()
+    mesh = joined_mesh(store[index] for index in filled)[0]
     faces = mesh.faces if np.linalg.det(grid.steps) > 0 else mesh.faces[:, ::-1]
-    rows = np.concatenate([store[index]["spread"] for index in filled])
-    spread = np.c_[grid.position(rows[:, :3]), voxel * rows[:, 3]]
     limits = np.concatenate(
         [_cut_planes(scan, grid.inverse.seen_from(to_own.inverse)) for scan, to_own in sources]
     )
     mesh = Mesh.of(grid.position(mesh.vertices).astype(np.float32), faces)
-    return Nominal("the references", "references", mesh, 1.0, spread, limits)
+    return Nominal("the references", "references", mesh, 1.0, limits)
 
 
 def _cut_planes(scan: Scan, to_own: Placement) -> np.ndarray:
@@ -110,15 +108,11 @@ def _tile(sources: list[_Source], shape: tuple[int, ...], step: int, box: Box) -
     fields[voids & (fields.max(axis=0) > 0) & eroded(np.any(voids, axis=0) | np.all(fields > 0, axis=0))] = (
         0.5
     )
-    middle = np.median(fields, axis=0)
-    net = surface_net(middle)
+    net = surface_net(np.median(fields, axis=0))
     chosen = owned(net, inner)
     if not chosen.any():
         return {}
-    start, cells = corner(outer), net.cells[chosen]
-    found = clustered(net, start, step, chosen, net.points[chosen] + start)
-    cells = cells[np.unique(cells // (_SPREAD_STEP * step), axis=0, return_index=True)[1]]
-    return found | {"spread": np.c_[cells + start, _spread(fields, middle)[tuple(cells.T)]]}
+    return clustered(net, corner(outer), step, chosen, net.points[chosen] + corner(outer))
 
 
 def _resampled(scan: Scan, to_own: Placement, box: Box) -> tuple[np.ndarray, np.ndarray]:
@@ -139,18 +133,4 @@ def _resampled(scan: Scan, to_own: Placement, box: Box) -> tuple[np.ndarray, np.
     voids = dilated(view.voids) & view.part
     return resample(field, order=1, cval=-0.5), resample(voids, order=0) if voids.any() else np.zeros(
         sides(box), bool
-    )
-
-
-def _spread(fields: np.ndarray, middle: np.ndarray) -> np.ndarray:
-    """Return the standard deviation of the surface's place between the scans, in voxels.
-
-    The scan that differs most at a place is left out, so that one flawed reference excuses nothing.
-    """
-    if len(fields) < 3:
-        return np.zeros_like(middle)
-    gaps = np.sort(np.abs(fields - middle), axis=0)[-2]
-    # Across an edge, the gap between two fields adds up to the distance between their surfaces.
-    return (
-        _SD_PER_GAP * smoothed(gaps, _NEARBY, 2) / np.maximum(smoothed(steepness(middle), _NEARBY, 2), 1e-3)
     )

@@ -7,11 +7,11 @@ import numpy as np
 
 from flawlight.io.meshes.files import write_mesh
 from flawlight.report.shape import deviation_colours
+from flawlight.volumes.expected.comparison import Comparison
+from flawlight.volumes.expected.skin import Skin
 from flawlight.volumes.nominal.alignment import Alignment
-from flawlight.volumes.nominal.comparison import Comparison
 from flawlight.volumes.nominal.design import Design
 from flawlight.volumes.nominal.shape import UNITS
-from flawlight.volumes.nominal.skin import Skin
 from flawlight.volumes.nominal.start import XYZ
 
 SURFACE = "deviation.ply"
@@ -30,8 +30,8 @@ def shape_summary(design: Design | None, comparison: Comparison | None) -> dict[
     if comparison and len((skin := comparison.skin).deviation):
         walls = skin.thickness[~np.isnan(skin.thickness)]
         figures = {
-            "least_deviation": skin.greatest.min(),
-            "greatest_deviation": skin.greatest.max(),
+            "least_deviation": skin.deviation.min(),
+            "greatest_deviation": skin.deviation.max(),
             "median_deviation": np.median(skin.deviation),
             "rms_deviation": np.sqrt(np.square(skin.deviation).mean()),
             "thinnest_wall": walls.min() if len(walls) else None,

@@ -1,0 +1,55 @@
+"""The least and the most material that a sound part would show in each voxel."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from flawlight.arrays.boxes import Box, grown, sides
+from flawlight.arrays.filters import smoothed
+from flawlight.arrays.kernels.edges import receded
+from flawlight.volumes.expected.blur import VOXEL_BLUR
+from flawlight.volumes.expected.roughness import SMOOTH
+from flawlight.volumes.scan.scan import Scan
+
+MARGIN = 12
+"""The voxels around a box on which its band depends."""
+
+
+@dataclass(frozen=True)
+class Band:
+    """A shape with the roughness of its faces and the blur of a scan. A box of it gives the least share."""
+
+    scan: Scan
+    """The uncropped scan."""
+    shape: Any = None
+    """Gives the nominal shape's share of each voxel. With None, the part's own smoothed surface serves."""
+    reaches: np.ndarray = field(default_factory=lambda: np.full((2, 27), SMOOTH))
+    """As `find_roughness` gives them."""
+    changed: Any = None
+    """Where material is missing or extra. The part's own surface serves there, so that defects still show."""
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        if not self.scan.contrast or (box[0].step or 1) > 1:
+            return self.scan.part[box].astype(np.float32)
+        outer, inner = grown(box, MARGIN, self.scan.shape)
+        if (part := self.scan.part[outer]).all() and not self.shape:
+            return np.ones(sides(box), np.float32)
+        shares = self.shape[outer] if self.shape else None
+        changed = self.changed[outer] if self.changed else np.False_
+        if shares is None or changed.any():
+            own = (0.5 + 2.5 * (smoothed(part, 1.0, 3) - 0.5)).clip(0, 1)  # its edge is one voxel wide again
+            shares = own if shares is None else np.where(changed, own, shares)
+        return self.low(shares)[inner]
+
+    def low(self, shares: np.ndarray) -> np.ndarray:
+        """Return the least that a sound part shows of a shape that has these `shares`."""
+        return self.blurred(receded(shares, self.reaches[0]))
+
+    def high(self, shares: np.ndarray) -> np.ndarray:
+        """Return the most that it shows."""
+        return 1 - self.blurred(receded(1 - shares, self.reaches[1, ::-1].copy()))
+
+    def blurred(self, shares: np.ndarray) -> np.ndarray:
+        """Return shares as the scan would show them. A voxel's own width has blurred them already."""
+        return smoothed(shares, np.sqrt((np.square(self.scan.blur) - VOXEL_BLUR**2).clip(0)), 3)

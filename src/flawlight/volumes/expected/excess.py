@@ -1,0 +1,93 @@
+"""How far a scan leaves the expected band, in standard deviations of what sound material does."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import ndimage as ndi
+
+from flawlight.arrays.boxes import Box, grown
+from flawlight.arrays.filters import smoothed
+from flawlight.arrays.morphology import dilated
+from flawlight.volumes.scan.scan import Expected, Scan, ScanView
+
+SCALES = (0.75, 1.4)
+"""The smoothings, in voxels, that suit the smallest pores and the tightest cracks. Clouds have wider ones."""
+EVEN = 0.98
+"""A voxel whose least share is above this lies beneath the skin."""
+REACH = 12
+"""The voxels around a place on which its excess depends."""
+_AROUND = 3.0  # voxels of smoothing, which give the level of the material around a place
+_TAIL, _TAIL_SDS = 0.999, 3.09  # real texture has longer tails than noise, so its spread is read far out
+_STRONG = 0.25  # of the contrast: neither shading nor a cloud reaches this
+_SKIN_REACH = 5.0  # which carries the skin's doubt about a voxel beyond the band's end
+_DRIFT = 0.15  # of a ring that was taken off: it changes along z by up to four times this
+SKIN_DOUBT = 0.04  # of the contrast: the roughest dents leave the band by about four times this
+_LEAST_RIM = 0.1  # of the contrast: beam hardening brightens a sharp corner by this, beyond what is predicted
+_BOXES, _SIDE = 16, 48
+
+
+def with_texture(scan: Scan, low: Any) -> Expected:
+    """Return what is expected of a scan that has this band, with the texture of a sample of its material.
+
+    Defects are nearly all dark, so the bright side shows what sound material does, however porous the part.
+    """
+    boxes = scan.extent.occupied(_SIDE)
+    chosen = np.random.default_rng(0).permutation(len(boxes))[:_BOXES]
+    *details, skin = map(
+        np.concatenate,
+        zip(*scan.work.map(partial(_sample, scan, low), [boxes[k] for k in chosen]), strict=True),
+    )
+    spreads = []
+    for scale, detail in zip(SCALES, details, strict=True):
+        white = (8 * np.pi**1.5 * scale**3) ** -0.5  # what this smoothing leaves of white noise
+        middle, near, far = np.quantile(detail, [0.5, 0.841, _TAIL]) if len(detail) else (0, white, white)
+        # Bright inclusions, however many, must not pass for texture.
+        spreads.append(float(max(np.clip((far - middle) / _TAIL_SDS, 0, 2 * (near - middle)), white / 2)))
+    brightest = np.quantile(skin, 0.99) - 2 * spreads[0] if len(skin) else 0
+    return Expected(low, tuple(spreads), max(1.5 * float(brightest) / scan.full_contrast, _LEAST_RIM))
+
+
+def _sample(scan: Scan, low: Any, box: Box) -> list[np.ndarray]:
+    """Return each scale's detail beneath the skin, and the finest scale's grey values in the skin."""
+    outer, inner = grown(box, 4, scan.shape)
+    view, is_even = scan[outer], low[outer] > EVEN
+    residual, skin = view.levelled(), view.part & dilated(~is_even, 2)
+    is_even &= ~dilated(view.cavities, 2)
+    around, deep = _around(residual, is_even, scan.full_contrast), (is_even & ~skin)[inner]
+    smooth = [smoothed(residual, scale, 3) for scale in SCALES]
+    return [*((one - around)[inner][deep][::3] for one in smooth), smooth[0][inner][skin[inner]][::3]]
+
+
+def _around(residual: np.ndarray, is_even: np.ndarray, contrast: float) -> np.ndarray:
+    """Return the level of the material around each voxel. It is 0 where there is none."""
+    is_plain = is_even & (np.abs(smoothed(residual, SCALES[0], 3)) < _STRONG * contrast)
+    return smoothed(residual * is_plain, _AROUND, 2.5) / (smoothed(is_plain, _AROUND, 2.5) + np.float32(0.01))
+
+
+class Excess(NamedTuple):
+    """How far each voxel of a box lies outside the band, at one scale."""
+
+    height: np.ndarray
+    """By how much it is too dark or too bright, in units of the noise. It is negative within the band."""
+    sigmas: np.ndarray
+    """The same, in standard deviations of what sound material does there."""
+
+
+def excesses(view: ScanView, residual: np.ndarray) -> list[Excess]:
+    """Return the excess of a box's levelled `residual` at each of the `SCALES`.
+
+    A voxel must stand out from the material around it too, unless it is too strong to be shading or a cloud.
+    """
+    expected, full, is_even = view.scan.expected, np.float32(view.scan.full_contrast), view.low > EVEN
+    around, found = _around(residual, is_even, float(full)), []
+    skin = np.float32(0) if is_even.all() else np.minimum(_SKIN_REACH * smoothed(~is_even, 1.5, 3), 1)
+    drift = np.float32(_DRIFT) * ndi.maximum_filter(np.abs(view.rings()), 3)
+    for scale, spread in zip(SCALES, expected.spreads, strict=True):
+        smooth, slack = smoothed(residual, scale, 3), 1 - smoothed(view.low, scale, 3) if skin.any() else 0
+        dark = np.minimum(around, 0) - smooth - slack * full
+        height = np.maximum(dark, smooth - np.maximum(around, 0) - skin * np.float32(expected.rim) * full)
+        found.append(
+            Excess(height, height / (np.float32(spread) + drift + skin * np.float32(SKIN_DOUBT) * full))
+        )
+    return found

@@ -1,0 +1,122 @@
+"""The places where a part has too little or too much material, and what each one is."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from flawlight.arrays.boxes import Box, corner
+from flawlight.arrays.morphology import dilated, eroded, label, near
+from flawlight.io.meshes.mesh import unit
+from flawlight.tiles.regions import Marked, Regions, find_regions
+from flawlight.tiles.visiting import Visit, visit_with_points
+from flawlight.tiles.windows import absolute
+from flawlight.volumes.expected.skin import Skin
+from flawlight.volumes.nominal.design import Design, Voxelised
+from flawlight.volumes.nominal.surface import material_shares
+from flawlight.volumes.scan.scan import Scan
+
+MISSING, EXTRA = "missing material", "extra material"
+SOLID = 0.8
+"""The share of metal from which extra material is solid. Powder has 0.4 to 0.65."""
+_TELLING = (
+    6  # voxels that are clearly beyond the band make a finding likely: in a sharp corner, one or two are
+)
+_SHELL = 3  # voxels around a flaw, in which its surroundings are read
+_LEAST_PIECE = 6  # voxels of those surroundings that count as a side
+_WALLED = 0.4  # of powder's surroundings are the part: a plug as long as it is wide has 0.6
+_PROBES = 4000  # points of a finding at which its depth is tried
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The missing or the extra material."""
+
+    regions: Regions
+    table: pl.DataFrame
+    """Each one's `row` among the regions, `shape_kind`, `probability`, signed greatest `deviation`, and any
+    `excuse`. It goes `through` if it cuts, holes or blocks something, or lies loose."""
+
+
+def find_findings(
+    scan: Scan, design: Design, outlined: Any, clear: Any, skin: Skin, shape: Voxelised, kind: str
+) -> Findings:
+    """Return the missing material, or the extra material and the trapped powder.
+
+    Args:
+        scan: The scan.
+        design: The nominal shape, and where it lies.
+        outlined: Gives the voxels that are of this kind.
+        clear: Gives those that are clearly beyond the expected band.
+        skin: The real surface, with its deviation.
+        shape: The nominal shape on the scan's voxels.
+        kind: `MISSING` or `EXTRA`.
+    """
+    regions = find_regions(scan.work, kind, partial(_marked, outlined, clear), scan.shape)
+    rows, sign = np.flatnonzero(regions.sizes >= 2 * _TELLING), 1 if kind == EXTRA else -1
+    figures, points, starts = visit_with_points(
+        scan.work, f"{kind}-kinds", regions, rows, _SHELL + 4, scan, partial(_describe, shape, sign), 4
+    )
+    is_foreign, is_powder, is_through, parts = figures.T
+    places = np.split(scan.volume.placement.position(points), starts[1:-1])
+    depths = [
+        _greatest(one, int(part), design, skin, scan.spacing.max())
+        for one, part in zip(places, parts, strict=False)
+    ]
+    table = {
+        "row": rows,
+        "shape_kind": pl.Series(np.where(is_powder, "trapped powder", kind), dtype=pl.String),
+        "probability": (-np.expm1(-((regions.marked[rows] / _TELLING) ** 2))).round(3),
+        "deviation": sign * np.array(depths, float),
+        "through": is_through > 0,
+        "excuse": pl.Series(["mount" if one else None for one in is_foreign], dtype=pl.String),
+    }
+    return Findings(regions, pl.DataFrame(table))
+
+
+def _marked(outlined: Any, clear: Any, box: Box) -> Marked:
+    return outlined[box], clear[box]
+
+
+def sides_of(flaw: np.ndarray, solid: np.ndarray, air: np.ndarray) -> tuple[int, int]:
+    """Return how many separate pieces of `solid` and of `air` a `flaw` lies between, going by what is near."""
+    counts = []
+    for mask in (solid, air):
+        labels = label(mask & near(flaw, _SHELL) & ~flaw)[0]
+        touching = np.unique(labels[near(flaw, 1) & (labels > 0)])
+        counts.append(int((np.bincount(labels.ravel())[touching] >= _LEAST_PIECE).sum()))
+    return counts[0], counts[1]
+
+
+def _describe(shape: Voxelised, sign: int, finding: Visit) -> tuple[list[float], np.ndarray]:
+    """Return whether a region is foreign to the part, is powder and goes through; its part; and its edge."""
+    mask, around, scan = finding.mask, finding.surroundings, finding.surroundings.scan
+    if not mask.any():  # it is so large and thin that it fell between the voxels that were read
+        return [0, 0, 1, 1], corner(finding.box)[None]
+    is_meant, is_solid = shape[absolute(finding.box, scan.roi)] > 0.5, around.part & ~around.voids
+    # A sheet must be thickened to part what lies on its two sides, since voxels meet across their corners.
+    solids, airs = sides_of(near(mask, 1.5), is_meant & is_solid, ~is_meant & ~is_solid)
+    parts_in_two = airs > 1 or (sign < 0 and solids > 1)
+    core = eroded(mask)
+    is_dim = sign > 0 and core.any() and np.median(material_shares(around)[core]) < SOLID
+    is_powder = is_dim and is_meant[dilated(mask, 2) & ~mask].mean() > _WALLED
+    is_own = is_powder or around.part[mask].mean() > 0.5
+    is_lump = sign > 0 and is_own and core.any() and (solids, airs) != (1, 1)  # loose, bridging or filling
+    numbers = scan.numbers[finding.box][near(mask, _SHELL)] if scan.numbers else [1]
+    part = np.bincount(numbers, minlength=2)[1:].argmax() + 1
+    figures = [sign > 0 and not (is_own or parts_in_two), is_powder, parts_in_two or is_lump, part]
+    edge = np.argwhere(mask & ~core)
+    return np.array(figures).tolist(), edge[:: len(edge) // _PROBES + 1] * finding.step + corner(finding.box)
+
+
+def _greatest(places: np.ndarray, part: int, design: Design, skin: Skin, voxel: float) -> float:
+    """Return the greatest distance from either surface to the other, around a finding's outermost voxels."""
+    if not len(skin.mesh.faces):
+        return float(np.linalg.norm(places - design.nearest(places, part)[0], axis=1).max())
+    real = skin.mesh.vertices[skin.tree.query(places)[1]]
+    # The blur rounds a sharp corner, which only a place beyond the finding has for its nearest.
+    meant = design.nearest(np.r_[places, places + _SHELL * voxel * unit(places - real)], part)[0]
+    to_real = np.linalg.norm(meant - skin.mesh.nearest(meant)[0], axis=1)
+    return float(max(to_real.max(), np.linalg.norm(real - design.nearest(real, part)[0], axis=1).max()))

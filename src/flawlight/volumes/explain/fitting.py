@@ -1,0 +1,166 @@
+"""Fit a blurred ball, ellipsoid and plate to a defect's grey values, and say which explains them best."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import leastsq
+from scipy.special import expit
+
+from flawlight.arrays.boxes import Box, bounds
+from flawlight.arrays.filters import smoothed
+from flawlight.arrays.kernels.solids import ellipsoid, plate
+from flawlight.volumes.explain.occupancy import Signal, blurred
+
+_LARGEST = 48  # voxels along a side: a larger defect's outline measures it as well
+_BLUR_DOUBT = 0.07  # voxels, by which the blur here may differ from the surface's
+_MODEL_ERROR = 0.012  # of a defect's height: no real blur is Gaussian, and no real pore is a ball
+_SKEWED = 9.0  # in chi-squared, which five free numbers reach by chance once in ten
+_PLATE_ODDS = -3.5  # in log odds: most small voids are pores, and a plate has three more numbers to fit with
+_NARROWEST, _THICKEST = 1.5, 0.8  # a plate's least radius in voxels, and its greatest opening over its radius
+_STRAY, _MISFIT = (
+    5.0,
+    0.13,
+)  # a shape fits if nothing is left over by so many sigmas and this share of its height
+_PAIRS = np.triu_indices(3)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One shape as it fits best."""
+
+    shares: np.ndarray
+    """Of each voxel in the signal's box, without the blur."""
+    amplitude: float
+    """Its full contrast, in units of the noise."""
+    axes: np.ndarray
+    """Its length, width and thickness, in voxels of the finest spacing."""
+    doubt: float
+    """The standard deviation of the logarithm of its length."""
+    cost: float
+    """Its chi-squared."""
+    misfit: np.ndarray
+    """What it leaves of the grey values, in standard deviations."""
+    sheet: float = 0.0
+    """The probability that the defect is a plate, and not round."""
+
+
+class _Fitter:
+    """Fits shapes to one signal. Each has a centre, a contrast, a blur and a level, and then its own numbers."""
+
+    def __init__(
+        self, signal: Signal, blur: np.ndarray, steps: np.ndarray, prior: tuple[float, float]
+    ) -> None:
+        self.box: Box = bounds(signal.known)
+        self.signal, self.blur, self.steps, self.prior = signal, blur, steps, prior
+        self.known, self.height = signal.known[self.box], signal.height[self.box]
+        self.values, smooth = self.height[self.known], blurred(self.height * self.known, 0.7)
+        self.weights = smooth.clip(0) * signal.reach[self.box] + 1e-9 * self.known
+        self.peak = float(self.weights.max())
+        self.noise = float(np.hypot(max(signal.scatter, 1), _MODEL_ERROR * self.peak))
+        self.places = np.argwhere(self.known)
+        self.centre = np.average(self.places, axis=0, weights=self.weights[self.known] ** 2)
+        self.voxels = max(float(self.weights.sum()) / prior[0], 0.5)
+
+    def ball(self) -> Fit:
+        start = np.log(np.cbrt(self.voxels * self.steps.prod() * 3 / 4 / np.pi))
+        return self._fitted(lambda own: self._ellipsoid(np.r_[own, np.zeros(5)]), [start])
+
+    def ellipsoid(self, radius: float) -> Fit:
+        return self._fitted(self._ellipsoid, [np.log(radius), *[0.01] * 5])
+
+    def plate(self, frame: np.ndarray, radius: float) -> Fit:
+        def shape(own: np.ndarray) -> tuple[Callable, np.ndarray]:
+            normal, radius = frame @ [1, *own[2:]], _NARROWEST + np.exp(min(own[0], 4))
+            sizes = normal / np.linalg.norm(normal), radius, _THICKEST * radius * expit(own[1])
+            return lambda centre: plate(self.known.shape, centre, self.steps, *sizes), np.array(
+                [2 * radius] * 2 + [sizes[2]]
+            )
+
+        share = np.clip(self.voxels * self.steps.prod() / (np.pi * _THICKEST * radius**3), 0.02, 0.8)
+        return self._fitted(shape, [np.log(radius - _NARROWEST), np.log(share / (1 - share)), 0.01, 0.01])
+
+    def _ellipsoid(self, own: np.ndarray) -> tuple[Callable, np.ndarray]:
+        """The numbers are the logarithm of its mean radius, and five that stretch it."""
+        size, a, b, c, d, e = own.clip(-3, 4)
+        logs, turn = (
+            np.linalg.eigh([[a, c, d], [c, b, e], [d, e, -a - b]])
+            if own[1:].any()
+            else (np.zeros(3), np.eye(3))
+        )
+        radii, turn = np.exp(size + logs), turn * self.steps[:, None]
+        return lambda centre: ellipsoid(self.known.shape, centre, turn / radii**2 @ turn.T), 2 * radii[::-1]
+
+    def _fitted(self, shape: Callable, start: list[float]) -> Fit:
+        def misfit(numbers: np.ndarray) -> np.ndarray:
+            numbers = numbers - 1  # MINPACK's steps are shares of each number, so none may be 0
+            seen = smoothed(
+                shape(numbers[8:])[0](self.centre + numbers[:3]),
+                np.abs(self.blur + numbers[4:7].clip(-1, 1)),
+                3,
+            )
+            left = (
+                self.prior[0] * np.exp(numbers[3].clip(-5, 5)) * seen[self.known] + numbers[7] - self.values
+            )
+            dimming = numbers[3] / self.prior[1]  # its prior has long tails, for a void that is not empty
+            priors = [np.sign(dimming) * np.sqrt(6 * np.log1p(dimming**2 / 6)), *numbers[4:7] / _BLUR_DOUBT]
+            return np.concatenate([left / self.noise, priors, numbers[:3] / 4, numbers[8:] / 4])
+
+        best, spread, found, *_ = leastsq(
+            misfit, np.r_[np.zeros(8), start] + 1, full_output=True, ftol=1e-3, epsfcn=1e-6, maxfev=150
+        )
+        (render, axes), shares = shape(best[8:] - 1), np.zeros(self.signal.height.shape, np.float32)
+        shares[self.box], left = render(self.centre + best[:3] - 1), found["fvec"]
+        doubt = 0.5 if spread is None else min(np.sqrt(abs(spread[8, 8])), 0.5)
+        amplitude = self.prior[0] * np.exp(np.clip(best[3] - 1, -5, 5))
+        return Fit(shares, amplitude, axes, doubt, float(left @ left), -left[: len(self.values)])
+
+    def stretching(self, ball: Fit) -> tuple[float, np.ndarray]:
+        """Return how much of a ball's misfit stretching would explain, and the directions, flattest first."""
+        offsets, seen = (
+            (self.places - self.centre) * self.steps,
+            smoothed(ball.shares[self.box], self.blur + 0.5, 3),
+        )
+        terms = seen[self.known, None] * offsets[:, _PAIRS[0]] * offsets[:, _PAIRS[1]]
+        factors, form = np.linalg.lstsq(terms, ball.misfit)[0], np.zeros((3, 3))
+        form[_PAIRS] = factors
+        return float(np.square(terms @ factors).sum()), np.linalg.eigh(form + form.T)[1]
+
+    def explains(self, fit: Fit) -> bool:
+        """Return whether a shape leaves no corner, tip or neighbour over."""
+        left = np.zeros(self.known.shape, np.float32)
+        left[self.known] = fit.misfit * self.noise
+        noise = max(self.signal.scatter, 1) / 4  # what this smoothing leaves of it
+        return bool(np.abs(blurred(left, 0.7)).max() < max(_STRAY * noise, _MISFIT * self.peak))
+
+
+def best_fit(signal: Signal, blur: np.ndarray, spacing: np.ndarray, prior: tuple[float, float]) -> Fit | None:
+    """Return the shape that explains a closed defect best, or None if it is too large or none does.
+
+    Args:
+        signal: The grey values in and around the defect.
+        blur: The scan's along each axis, in voxels, without a voxel's own width.
+        spacing: The voxel size.
+        prior: The defect's likely full contrast, and the standard deviation of that one's logarithm.
+    """
+    if max(signal.height.shape) > _LARGEST or signal.known.sum() < 30:
+        return None
+    fitter = _Fitter(signal, blur, spacing / spacing.min(), prior)
+    best = fitter.ball()
+    gain, frame = fitter.stretching(best)
+    if gain > _SKEWED:
+        oval = fitter.ellipsoid(best.axes[0] / 2)
+        flat = fitter.plate(frame, max(oval.axes[:2].mean() / 2, _NARROWEST + 0.5))
+        # Each shape's evidence pays for its free numbers, and a misfit that is not noise weakens it all.
+        misfit = max(min(oval.cost, flat.cost) / len(best.misfit), 1)
+        is_flat = oval.axes[1] > 2 * oval.axes[2] and oval.axes[1] > 2 * _NARROWEST
+        rounded, flattened = [(best.cost, best)], [(flat.cost, flat)]
+        (flattened if is_flat else rounded).append(
+            (oval.cost + (2 * _SKEWED + 2 * _PLATE_ODDS * is_flat) * misfit, oval)
+        )
+        (round_cost, round_fit), (flat_cost, flat_fit) = (
+            min(some, key=lambda one: one[0]) for some in (rounded, flattened)
+        )
+        sheet = float(expit((round_cost - flat_cost) / 2 / misfit + _PLATE_ODDS))
+        best = Fit(**vars(flat_fit if sheet > 0.5 else round_fit) | {"sheet": sheet})
+    return best if fitter.explains(best) else None

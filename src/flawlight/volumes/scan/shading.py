@@ -1,0 +1,160 @@
+"""The cupping, streaks and cone-beam haze that a part casts on its own scan.
+
+Beam hardening and scatter bend the relation between a ray's length in the part and what the detector reads.
+So a coarse copy of the part is projected, a few functions of those lengths are reconstructed, and the scan is
+fitted as their sum. None of these terms can take the form of a defect, so even a wide, faint one is left.
+"""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy import fft
+from scipy import ndimage as ndi
+
+from flawlight.arrays.boxes import Box, coarser, grown, sides, tiles, whole
+from flawlight.arrays.filters import cell_mean, local_mean, smoothed
+from flawlight.arrays.kernels.projection import back_project, project
+from flawlight.arrays.morphology import dilated, eroded
+from flawlight.arrays.robust import robust_sd
+from flawlight.tiles.store import Arrays
+from flawlight.tiles.work import TILE
+from flawlight.volumes.scan.gaps import Gap
+from flawlight.volumes.scan.scan import Scan
+
+_MOST_CELLS, _WIDEST = (
+    700_000,
+    160,
+)  # in the coarse copy, and along a slice: the fit then takes a second or two
+_ANGLES = np.arange(75) * 2 * np.pi / 75  # an odd number, so that no view mirrors another
+_CONES = np.tan(
+    np.radians([5, 10])
+)  # at the scan's edge. Their sum stands for any cone up to about 12 degrees.
+_PLAIN = 0.35  # a share within this of 0 or 1 is air or metal under shading. Powder is further from both.
+_NEARBY = 5  # cells of air around the part, which are fitted too
+_FEWEST = 200  # cells of metal, for a dozen terms
+_MISFIT = 0.01  # of the contrast: a part that is whole in its scan leaves a third of this
+_DARK_AIR = -0.1  # no sound scan's air is so much darker than predicted, and a slip of 2 voxels makes it so
+
+
+def with_shading(scan: Scan) -> Scan:
+    """Return the scan with the background and the gain that its part explains, and a gap if it moved."""
+    if not scan.contrast:
+        return scan
+    step = 2
+    while (
+        math.prod(cells := sides(coarser(whole(scan.shape), step))) > _MOST_CELLS or max(cells[1:]) > _WIDEST
+    ):
+        step *= 2
+    work = scan.work.titled("Predicting the shading")
+    fitted = work.once("shading", partial(_fitted, scan, step))
+    if not fitted:
+        return scan
+    usual, darkest = fitted["figures"].tolist()
+    scan = replace(
+        scan,
+        background=work.shared("metal", lambda: scan.air_level + scan.contrast * fitted["metal"]),
+        gain=work.shared("gain", lambda: fitted["gain"] / np.float32(usual)),
+        field_step=step,
+        void=usual * scan.contrast / scan.noise,
+    )
+    gaps = (Gap("motion", scan.extent.voxels),) if darkest < _DARK_AIR else ()
+    return replace(scan, gaps=scan.gaps + gaps)
+
+
+def _cells(scan: Scan, step: int, tile: Box) -> np.ndarray:
+    """Return the cells' density, their grey value, its first background, and how plain they are."""
+    outer, inner = grown(tile, 4, scan.shape)
+    view, contrast = scan[outer], np.float32(scan.contrast or 1)
+    metal = (view.background() - np.float32(scan.air_level)) / contrast
+    grey = metal + (view.residual() - view.rings()) * np.float32(scan.noise) / contrast
+    shares = smoothed(grey / np.maximum(metal, 1 / 4), 0.5)
+    solid = view.part & ~view.voids
+    is_plain = (eroded(solid, 2) | eroded(~solid, 2)) & (np.abs(shares - solid) < _PLAIN)
+    density = np.where(is_plain, solid, shares.clip(0) * dilated(view.part, 2))
+    if scan.inserts:
+        density, is_plain = (
+            np.maximum(density, grey * scan.inserts.mask[outer]),
+            is_plain & ~scan.inserts.mask[outer],
+        )
+    cells = [one[inner] for one in (density, grey, metal, is_plain & (view.grey != scan.padding))]
+    for _ in range(step.bit_length() - 1):
+        cells = [cell_mean(one) for one in cells]
+    return np.array(cells)
+
+
+def _fitted(scan: Scan, step: int) -> Arrays:
+    boxes, cells = (
+        tiles(scan.shape, TILE),
+        np.zeros((4, *sides(coarser(whole(scan.shape), step))), np.float32),
+    )
+    for box, piece in zip(boxes, scan.work.map(partial(_cells, scan, step), boxes), strict=True):
+        cells[:, *coarser(box, step)] = piece
+    density, grey, blind, plain = cells
+    solid = density > 0.5
+    plain = (plain > 0.9) & dilated(solid, _NEARBY)
+    metal, air = plain & solid, plain & ~solid
+    if metal.sum() < _FEWEST or not air.any():
+        return {}
+    terms = _terms(density)
+    offset, gain = _fit(terms, density, grey, plain)
+    left, left_blind = (local_mean(grey - one * density, metal, 1.5)[metal] for one in (offset + gain, blind))
+    if robust_sd(left) > max(_MISFIT, 1.5 * robust_sd(left_blind)):
+        # Some of the part lies outside the scan, so the lengths are wrong. The scan's own medians fill in.
+        offset, gain = _fit([*terms, (blind, 0 * blind), (0 * blind, blind)], density, grey, plain)
+    usual = float(np.median(gain[metal]))
+    if usual < 1 / 4:  # the air in view has not told a void's contrast
+        return {}
+    dark = local_mean(grey - offset, air, 0.7)[air] / usual
+    darkest = (
+        np.quantile(dark, 0.01) + 3 * robust_sd(dark) if density.max() < 1.5 else 0
+    )  # dense specks streak too
+    figures = np.array([usual, darkest])
+    return {
+        "metal": smoothed(offset + gain, 0.5),
+        "gain": gain.clip(usual / 2, 2 * usual),
+        "figures": figures,
+    }
+
+
+def _terms(density: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return the offset that each term adds to the grey values, and the gain that it gives the density."""
+    columns = np.ascontiguousarray(np.moveaxis(density, 0, 2))
+    wanted, pixels = dilated(density > 0.5, 2 * _NEARBY).any(axis=0), int(np.hypot(*columns.shape[:2])) + 4
+    length = 2 * fft.next_fast_len(pixels)
+    offsets = np.minimum(np.arange(length), length - np.arange(length))
+    ramp = np.pi * fft.rfft(np.where(offsets, -(offsets % 2) / (np.pi * offsets.clip(1)) ** 2, 1 / 4)).real
+
+    def smeared(views: np.ndarray, cone: float = 0.0) -> np.ndarray:
+        return np.moveaxis(back_project(np.ascontiguousarray(views, np.float32), _ANGLES, wanted, cone), 2, 0)
+
+    def reconstructed(views: np.ndarray, cone: float = 0.0) -> np.ndarray:
+        return smeared(fft.irfft(fft.rfft(views, length, 1) * ramp[:, None], length, 1)[:, :pixels], cone)
+
+    lengths = project(columns, _ANGLES, pixels, 0.0)
+    ideal, shares, none = reconstructed(lengths), lengths / lengths.max(), np.zeros_like(density)
+    scatter = ndi.uniform_filter(shares, (0, pixels // 5, pixels // 5)) * np.exp(shares)
+    terms = [(none + 1, none), (none, none + 1)]
+    for bent, slope in ((shares**2, 2 * shares), (shares**3, 3 * shares**2), (scatter, scatter)):
+        gain = smeared(slope)
+        terms.append((reconstructed(lengths.max() * bent) - gain * ideal, gain))
+    for cone in _CONES * 2 / max(density.shape):
+        terms.append((reconstructed(project(columns, _ANGLES, pixels, cone), cone) - ideal, none))
+    return [*terms, (none, none + np.linspace(-1, 1, len(density))[:, None, None])]  # the tube's heel effect
+
+
+def _fit(terms: list, density: np.ndarray, grey: np.ndarray, plain: np.ndarray) -> np.ndarray:
+    """Return the offset and the gain that fit the plain cells best, leaving out the places that stray."""
+    columns = np.stack([(offset + gain * density)[plain] for offset, gain in terms], axis=1).astype(float)
+    weights, left = np.ones(len(columns)), np.zeros_like(grey)
+    for _ in range(6):
+        weighted = columns.T * weights
+        ridge = 1e-6 * weights.sum() * np.eye(len(terms))  # leaves out a term that the cells do not show
+        factors = np.linalg.solve(weighted @ columns + ridge, weighted @ grey[plain])
+        left[plain] = grey[plain] - columns @ factors
+        broad = local_mean(left, plain, 1.5)[plain]
+        weights = 1 / (1 + (broad / (3 * robust_sd(broad) + 1e-3)) ** 4) ** 2
+    return sum(
+        np.float32(factor) * np.array(term, np.float32) for factor, term in zip(factors, terms, strict=True)
+    )
