@@ -22,7 +22,7 @@ from flawlight.arrays.boxes import whole
 from flawlight.results import closeups, revisions
 from flawlight.results import inspection as result_module
 
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parents[1] / "data"
 SHAPE, VOXEL = (48, 56, 140), 0.1
 RULES = {"max_diameter": "1 mm", "max_porosity": "1 %", "ignore_below": "0.3 mm", "part": "<i>7</i>"}
 WHO = ("A. Inspector", "Seen in three slices")

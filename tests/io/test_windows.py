@@ -19,7 +19,7 @@ import flawlight
 from flawlight.cli.batch import folder_names
 
 SCAN = scanned(~ball((32, 32, 32), (10, 16, 20), 3))
-OLD_RESULT = Path(__file__).parent / "data" / "inspection-2"
+OLD_RESULT = Path(__file__).parents[1] / "data" / "inspection-2"
 QUICK = ("--detector", "contrast")
 
 

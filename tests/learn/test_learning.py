@@ -179,7 +179,7 @@ def test_a_posterior_and_a_detector_are_not_taken_for_each_other(problem, tmp_pa
     with pytest.raises(InputError, match="is a posterior"):
         VolumeDetector.load(tmp_path / "posterior")
     with pytest.raises(InputError, match="is a model of scans"):
-        load_posterior(Path(__file__).parent / "data" / "model-1.safetensors")
+        load_posterior(Path(__file__).parents[1] / "data" / "model-1.safetensors")
 
 
 def test_what_cannot_be_learnt_is_refused(problem):

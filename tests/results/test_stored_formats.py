@@ -15,7 +15,7 @@ from test_images import shapes
 from flawlight import ImageDetector, VolumeDetector
 from flawlight.io import Volume
 
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parents[1] / "data"
 
 
 def flawed_cylinder():

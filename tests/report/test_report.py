@@ -377,7 +377,7 @@ def test_the_pdf_shows_the_shape_and_loses_no_letter(plate):
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_released_result_gets_a_pdf_that_says_what_it_lacks(version):
-    result = Inspection.load(Path(__file__).parent / "data" / f"inspection-{version}")
+    result = Inspection.load(Path(__file__).parents[1] / "data" / f"inspection-{version}")
     assert result.lacks in " ".join(pages_of(pdf_bytes(result)))
 
 

@@ -16,7 +16,7 @@ from flawlight.images.backbone import Backbone
 from flawlight.images.bank import Bank
 from flawlight.images.products import attention, quickest_type
 
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parents[1] / "data"
 needs_bfloat16 = pytest.mark.skipif(quickest_type("cpu") != torch.bfloat16, reason="no bfloat16 here")
 
 

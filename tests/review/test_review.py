@@ -300,7 +300,7 @@ def test_another_scan_in_its_place_is_withdrawn_before_any_decision(folder, insp
 
 @pytest.mark.parametrize("name", ["inspection-1", "inspection-2"])
 def test_a_result_of_an_earlier_release_opens(name, tmp_path):
-    with serving(shutil.copytree(Path(__file__).parent / "data" / name, tmp_path / name)) as client:
+    with serving(shutil.copytree(Path(__file__).parents[1] / "data" / name, tmp_path / name)) as client:
         assert "inspect the scan again" in " ".join(client.json("review")["notes"])
         place = client.json("defect", number=1)["place"]
         _, rows, columns = client.json("grid")["shape"]

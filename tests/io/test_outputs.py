@@ -20,7 +20,7 @@ from phantoms import ball, scanned
 from flawlight import InputError, VolumeDetector, open_volume
 from flawlight.io.outputs import OutputFolder, locked
 
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parents[1] / "data"
 SCAN = scanned(~ball((32, 32, 32), (10, 16, 20), 3))
 QUICK = ("--detector", "contrast")
 BUSY = "another Flawlight run is writing this folder"

@@ -84,7 +84,7 @@ def test_results_that_cannot_teach_are_refused(reviewed):
     with pytest.raises(InputError, match="decisions are their labels"):
         VolumeDetector().fit(reviewed, [None, None])
     with pytest.raises(InputError, match="too old"):
-        VolumeDetector().fit(__file__.replace("test_lessons.py", "data/inspection-2"))
+        VolumeDetector().fit(__file__.replace("test_lessons.py", "../data/inspection-2"))
 
 
 def test_a_look_does_not_change_when_it_is_turned():
