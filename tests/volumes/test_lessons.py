@@ -1,6 +1,7 @@
 """`fit` learns from an inspector's decisions."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -84,7 +85,7 @@ def test_results_that_cannot_teach_are_refused(reviewed):
     with pytest.raises(InputError, match="decisions are their labels"):
         VolumeDetector().fit(reviewed, [None, None])
     with pytest.raises(InputError, match="too old"):
-        VolumeDetector().fit(__file__.replace("test_lessons.py", "../data/inspection-2"))
+        VolumeDetector().fit(Path(__file__).parents[1] / "data" / "inspection-2")
 
 
 def test_a_look_does_not_change_when_it_is_turned():
