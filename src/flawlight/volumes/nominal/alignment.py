@@ -15,12 +15,17 @@ from flawlight.volumes.nominal.surface import Points
 MATCHING = 0.6
 """A part is taken for its nominal shape if it has this share of that surface. A flaw takes far less."""
 
+FACING = 0.5
+"""The least cosine between the normals of two points that match."""
+
 _BEYOND_DOUBT = 0.93  # a part that has less of the surface is tried as a mirror image too
 _MOST_SHRINKAGE = 0.12  # a part that is further from its size is another part
 _QUICK, _COMPARED, _FINAL = 1000, 8000, 20_000  # points
-_FACING = 0.5  # the least cosine between the normals of two points that match
 _DECISIVE = 4.0  # standard errors by which one pose must fit better than another
 _ELSEWHERE = 6  # tolerances: a nearer rival is the same pose, turned about an axis that little holds
+_DISTINCT = (
+    1 / 3
+)  # of an offset must be unlike shrinkage, or the faces' own errors grow over threefold in both
 _MIRROR = np.diag([1.0, 1, -1, 1])
 
 
@@ -133,13 +138,13 @@ def _align(
     )
 
 
-def _gaps(mesh: Mesh, scanned: Points, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def gaps_to(mesh: Mesh, scanned: Points, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the points under a pose, the mesh's normals, and their heights. One that faces away has inf."""
     placed = moved(fitted, scanned)
     places, normals = mesh.nearest(placed.places)
     offsets = placed.places - places
     gaps = np.copysign(np.linalg.norm(offsets, axis=1), dot(offsets, normals))
-    return placed.places, normals, np.where(dot(unit(placed.normals), normals) > _FACING, gaps, np.inf)
+    return placed.places, normals, np.where(dot(unit(placed.normals), normals) > FACING, gaps, np.inf)
 
 
 def _fitted(
@@ -148,27 +153,29 @@ def _fitted(
     """Fit the pose, the shrinkage and the offset. Points beyond `reach`, which narrows, have no say."""
     fit = Alignment(pose, scanned.places.mean(axis=0), reach / 4, 0.0)
     for _ in range(rounds):
-        places, normals, gaps = _gaps(mesh, scanned, fit.fitted)
+        places, normals, gaps = gaps_to(mesh, scanned, fit.fitted)
         if (is_near := np.abs(gaps - fit.offset) < reach).sum() < 20:
             break
-        places, normals, gaps = places[is_near], normals[is_near], gaps[is_near] - fit.offset
+        places, normals, gaps = places[is_near], normals[is_near], gaps[is_near]
         middle = places.mean(axis=0)
         radius = np.sqrt(places.var(axis=0).sum())
-        # On a ball or a cube, shrinkage and offset are one. Shrinkage is the cheaper, and so takes it all.
-        others = dot(places - middle, normals)[:, None] / radius, np.full((len(gaps), 1), -0.3)
+        swelling, ones = dot(places - middle, normals)[:, None] / radius, np.ones((len(gaps), 1))
+        # On a ball or a block, an offset is all but the same as shrinkage, which then takes it all.
+        alike = np.c_[swelling, normals]
+        has_offset = np.mean((alike @ np.linalg.lstsq(alike, ones)[0] - 1) ** 2) > _DISTINCT**2
+        offset = fit.offset * has_offset
+        gaps, others = gaps - offset, (swelling, -ones * has_offset)
         step, (growth, rise) = fitting_step(places, normals, gaps, (1 - (gaps / reach) ** 2) ** 2, *others)
         scale = np.clip(fit.scale / (1 + growth / radius), 1 - _MOST_SHRINKAGE, 1 + _MOST_SHRINKAGE)
         fitted = step @ pose_of(np.eye(3) * fit.scale / scale, middle, middle) @ fit.fitted
-        fit = Alignment(
-            fitted, scanned.places[is_near].mean(axis=0), robust_sd(gaps), fit.offset + 0.3 * rise
-        )
+        fit = Alignment(fitted, scanned.places[is_near].mean(axis=0), robust_sd(gaps), offset + rise)
         reach = max(min(5 * fit.scatter, reach), reach / 2, voxel / 2)
     return fit
 
 
 def _closeness(mesh: Mesh, scanned: Points, fit: Alignment, tolerance: float) -> np.ndarray:
     """Return for each point 1 if it lies well within the tolerance of the mesh, and 0 if well beyond it."""
-    return (1.5 - np.abs(_gaps(mesh, scanned, fit.fitted)[2] - fit.offset) / tolerance).clip(0, 1)
+    return (1.5 - np.abs(gaps_to(mesh, scanned, fit.fitted)[2] - fit.offset) / tolerance).clip(0, 1)
 
 
 def _is_same_shape(target: Target, one: Alignment, other: Alignment, tolerance: float) -> bool:
