@@ -26,6 +26,12 @@ IS_VOUCHED_FOR = pl.col("decision").is_not_null() & pl.col("called")
 """Whether an inspector has said that a row is a real defect."""
 
 _DIAMETERS = ("diameter", "diameter_low", "diameter_high")
+_OTHER_SIZES = (
+    ("equivalent_diameter", 1, 1.0),
+    ("sqrt_area", 1, np.sqrt(np.pi) / 2),
+    ("volume", 3, np.pi / 6),
+)
+"""Each with the power of the diameter that it goes by, and its value for a ball of diameter 1."""
 _NOT_REAL = {"decision": "dismissed", "called": False, "probability": 0.0, "uncertainty": 0.0}
 _REAL: dict[str, Any] = {"called": True, "probability": 1.0, "uncertainty": 0.0}
 
@@ -96,7 +102,7 @@ class Reviewed(MeasuredCandidates):
             rows = sorted(values)
             column = pl.Series([values[row] for row in rows], dtype=table[name].dtype)
             table = table.with_columns(table[name].clone().scatter(rows, column))
-        return replace(found, table=_with_stated_shapes(table))
+        return replace(found, table=_with_stated_shapes(_with_stated_sizes(table, found.table["diameter"])))
 
     def _with(self, added: Sequence[Added]) -> "Reviewed":
         old, first = self.boundaries, len(self.regions)
@@ -124,6 +130,20 @@ def _change(decision: Decision, number: int, earlier: dict[str, Any]) -> dict[st
     if decision.action == "confirm" and decision.size:
         change |= dict.fromkeys(_DIAMETERS, decision.size)
     return change
+
+
+def _with_stated_sizes(table: pl.DataFrame, detected: pl.Series) -> pl.DataFrame:
+    """Scale the other sizes of a defect whose diameter an inspector has measured, as if it kept its shape.
+
+    It may differ only in length, so each interval still takes in the detector's. None exceeds a ball's.
+    """
+    diameter = pl.col("diameter")
+    ratio, columns = diameter / detected, []
+    for name, power, of_ball in _OTHER_SIZES:
+        for end, factor in (("", ratio), ("_low", ratio.clip(None, 1)), ("_high", ratio.clip(1))):
+            scaled = (pl.col(name + end) * factor**power).clip(None, of_ball * diameter**power)
+            columns.append(pl.when(diameter != detected).then(scaled).otherwise(name + end))
+    return table.with_columns(columns)
 
 
 def _with_stated_shapes(table: pl.DataFrame) -> pl.DataFrame:
