@@ -144,10 +144,16 @@ def measure(
 
 
 def _placed(called: pl.DataFrame, boundaries: Boundaries) -> pl.DataFrame:
-    """Return the calls' ids and neighbours. A cluster's are nearer than the smaller's equivalent diameter."""
-    boundaries = boundaries.chosen(np.arange(len(called)))
-    ligaments, gaps = boundaries.nearest()
-    groups = boundaries.groups(called["equivalent_diameter"].to_numpy())
-    first = np.unique(groups, return_index=True)[1][groups]
+    """Return the calls' ids, and their neighbours in the same part.
+
+    Those of a cluster are nearer than the smaller one's equivalent diameter.
+    """
+    (ligaments, gaps), first = np.empty((2, len(called))), np.empty(len(called), int)
+    parts, sizes = called["part"].fill_null(0).to_numpy(), called["equivalent_diameter"].to_numpy()
+    for rows in (np.flatnonzero(parts == part) for part in np.unique(parts)):
+        own = boundaries.chosen(rows)
+        ligaments[rows], gaps[rows] = own.nearest()
+        groups = own.groups(sizes[rows])
+        first[rows] = rows[np.unique(groups, return_index=True)[1][groups]]
     columns = {"id": np.arange(1, len(called) + 1), "ligament": ligaments, "gap": gaps, "cluster": first + 1}
     return pl.DataFrame(columns, nan_to_null=True)

@@ -1,7 +1,7 @@
 """How near the defects are to each other."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import chain
 
 import numpy as np
@@ -32,6 +32,14 @@ class Boundaries:
     def __getitem__(self, index: int) -> np.ndarray:
         return self.points[self.starts[index] : self.starts[index + 1]]
 
+    @cached_property
+    def _bounds(self) -> np.ndarray:
+        """The radius that holds each one's sphere and all of its voxels, which can jut out of that."""
+        owners, bounds = np.arange(len(self)).repeat(np.diff(self.starts)), self.radii.astype(float)
+        apart = np.linalg.norm(self.points * self.spacing - self.centres[owners], axis=1)
+        np.maximum.at(bounds, owners, apart + np.linalg.norm(self.spacing) / 2)
+        return bounds
+
     def chosen(self, indices: np.ndarray) -> "Boundaries":
         """Return the boundaries that have these `indices`, in that order."""
         counts = np.diff(self.starts)[indices]
@@ -59,7 +67,7 @@ class Boundaries:
         found, classes = [np.zeros((0, 2), int)], np.log2(self.radii + self.spacing.min()).astype(int)
         for size in np.unique(classes):  # by size, or one huge defect would widen every search
             members = np.flatnonzero(classes == size)
-            radius = reach + self.radii + self.radii[members].max() + self.spacing.max()
+            radius = reach + self._bounds + self._bounds[members].max() + self.spacing.max()
             near = KDTree(self.centres[members]).query_ball_point(self.centres, radius)
             others = members[np.fromiter(chain.from_iterable(near), int)]
             found.append(np.c_[np.arange(len(self)).repeat(list(map(len, near))), others])
