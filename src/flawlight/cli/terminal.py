@@ -65,11 +65,14 @@ def print_summary(summary: dict[str, Any], report: Path) -> None:
     metric = summary["unit"] == "mm"
     if kinds and summary["data"] == "ct":
         largest = f"{summary['largest_diameter']:.3g} {'mm' if metric else 'voxels'}"
-        interval = "{:.3g} to {:.3g}".format(*summary["porosity_interval"])
-        print(
-            f"The largest of any kind is {largest} across. "
-            f"The porosity is {summary['porosity_percent']:.3g} % ({interval})."
-        )
+        porosity = ""
+        if interval := summary["porosity_interval"]:
+            porosity = " The porosity is {:.3g} % ({:.3g} to {:.3g}).".format(
+                summary["porosity_percent"], *interval
+            )
+        print(f"The largest of any kind is {largest} across.{porosity}")
+    if summary["data"] == "ct" and summary["porosity_percent"] is None:
+        print("The porosity could not be measured.")
     if summary["designed_cavities"]:
         print(f"Cavities left out because every reference scan has them: {len(summary['designed_cavities'])}")
     if summary.get("artefacts"):
@@ -89,7 +92,7 @@ def print_summary(summary: dict[str, Any], report: Path) -> None:
     for part in summary["parts"] if len(summary["parts"]) > 1 else ():
         place = "Part {part}, at x {x:.4g}, y {y:.4g}, z {z:.4g}".format(**part)
         figures = "not inspected"
-        if part["volume"]:
+        if part["porosity_percent"] is not None:
             figures = f"{count(part['defects'], 'defect')}, porosity {part['porosity_percent']:.3g} %"
         print(f"{place}: {', '.join(filter(None, (figures, part['verdict'])))}")
     for warning in (one for one in summary["warnings"] if one not in summary["reasons"]):

@@ -56,12 +56,13 @@ def signature_sentences(summary: Entry) -> list[str]:
 
 def key_figures(summary: Entry) -> list[tuple[str, str]]:
     """Return the few figures that describe a whole scan, each with its name."""
-    numbers, (low, high) = Numbers.of(summary), summary["porosity_interval"]
+    numbers, (low, high) = Numbers.of(summary), summary["porosity_interval"] or (0, 0)
     figures = [(f"{summary['defects']:,}", "defect found" if summary["defects"] == 1 else "defects found")]
     if summary["defects"]:
         figures.append((numbers.size(summary["largest_diameter"]), "largest diameter"))
     interval = f" ({figure(low)} to {figure(high)})" if high else ""
-    figures.append((percent(summary["porosity_percent"]), f"porosity{interval}"))
+    name = f"porosity{interval}" if summary["porosity_interval"] else "porosity could not be measured"
+    figures.append((percent(summary["porosity_percent"]), name))
     if _has_coverage(summary):
         figures.append((share(summary["coverage"]["inspected_share"]), "of the material inspected"))
         figures.append(

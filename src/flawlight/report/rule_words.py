@@ -180,7 +180,11 @@ def difference(check: Entry, summary: Entry) -> str:
         why.insert(0, f"covers only this {'part' if check['zone'] == _WHOLE_PART else 'zone'}")
     if rule in ("max_diameter", "max_count") and OF_SHAPE & set(kinds):
         why.append("leaves missing and extra material to the rules of shape")
-    return f"The whole scan's {name} is {whole}, but this rule {listed(why)}." if why and own != whole else ""
+    return (
+        f"The whole scan's {name} is {whole}, but this rule {listed(why)}."
+        if why and value is not None and own != whole
+        else ""
+    )
 
 
 def rule_table(summary: Entry) -> list[dict[str, Any]]:

@@ -72,6 +72,9 @@ def figures_of(result: "Inspection") -> dict[str, Any]:
     else:
         judged = {"verdict": None, "part": None, "reasons": [], "notes": [], "rules": []}
         judged["parts"] = part_figures(result.coverage, result.found.defects)
+    is_measured = _shows_porosity(result)
+    if not is_measured:
+        judged["parts"] = [part | {"porosity_percent": None} for part in judged["parts"]]
     return {
         "revision": result.revision,
         **judged,
@@ -84,7 +87,19 @@ def figures_of(result: "Inspection") -> dict[str, Any]:
         "kinds": dict(defects["kind"].value_counts().sort("kind").iter_rows()),
         "largest_equivalent_diameter": defects["equivalent_diameter"].max(),
         "defect_volume": float(defects["volume"].sum()),
-        "porosity_percent": porosity,
-        "porosity_interval": interval,
+        "porosity_percent": porosity if is_measured else None,
+        "porosity_interval": interval if is_measured else None,
         "warnings": result.warnings,
     }
+
+
+def _shows_porosity(result: "Inspection") -> bool:
+    """Return whether there is a porosity to give.
+
+    If no material counts as inspected, it takes voids that were called, and more in them than in those that
+    were too small to call.
+    """
+    if result.lacks or result.coverage.inspected:
+        return True
+    uncalled = sum(gap.voxels for gap in result.coverage.of("small pores")) * result.scan.spacing.prod()
+    return bool(result.found.void_volume()[0] > uncalled)

@@ -133,7 +133,7 @@ class Coverage:
         digits = max(-math.floor(math.log10(self.scan.spacing.min())), 0)
         z, y, x = (f"{place:.{digits}f}" for place in ends.mean(axis=0))
         size = " x ".join(f"{length:.{digits}f}" for length in np.ptp(ends, axis=0)[::-1])
-        return f"{size} {unit} around x {x}, y {y}, z {z}"
+        return f"{size} {unit} around x {x}, y {y}, z {z}" + f", where {gap.detail}" * bool(gap.detail)
 
 
 def coverage_of(
@@ -166,7 +166,7 @@ def coverage_of(
         detail = f"they are under {found.smallest_visible:.2g} {scan.volume.units} across"
         detail += (
             f", and the grey values suggest that they fill {100 * share:.2g} % of the material"
-            if share
+            if 0 < share < 1
             else ""
         )
         gaps.append(Gap("small pores", share * voxels / scan.parts, detail=detail, part=part or 1))
