@@ -63,7 +63,8 @@ class Source:
 
     def _laid(self, entry: Decision) -> Added:
         if (key := (entry.place, entry.size)) not in self._added:
-            self._added[key] = Added.of(entry, self.evidence.scan, self.evidence.basis.load_axis)
+            kept = self.evidence
+            self._added[key] = Added.of(entry, kept.scan, kept.basis.load_axis, kept.design)
         return self._added[key]
 
     def rules_of(self, record: Sequence[Decision]) -> PlacedRules | None:

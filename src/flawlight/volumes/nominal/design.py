@@ -1,12 +1,13 @@
 """A nominal shape laid into one scan: once for each part, and on the scan's own voxels."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy.stats import qmc
 
-from flawlight.arrays.boxes import Box, corner, grown, sides
+from flawlight.arrays.boxes import Box, between, corner, grown, sides
 from flawlight.arrays.kernels.voxelise import voxelise
 from flawlight.arrays.morphology import dilated
 from flawlight.io.placement import Placement
@@ -14,7 +15,8 @@ from flawlight.tiles.regions import Marked, Painter, find_regions, store_mask
 from flawlight.tiles.visiting import sampled
 from flawlight.tiles.work import Shared
 from flawlight.volumes.nominal.alignment import Alignment, align, as_placement
-from flawlight.volumes.nominal.poses import pose_of
+from flawlight.volumes.nominal.layer_shift import find_layer_shift
+from flawlight.volumes.nominal.poses import moved, pose_of
 from flawlight.volumes.nominal.shape import UNITS, Nominal
 from flawlight.volumes.nominal.surface import Points, sample_surface
 from flawlight.volumes.scan.gaps import Gap
@@ -25,6 +27,8 @@ _FEWEST_POINTS = 200  # of a part's surface
 _WHOLE_SIZES, _CUT_SIZES = (0.5, 3.0), (0.02, 3.0)
 _SHRINKAGE = 0.03  # printed and sintered parts are made to within this share of their size
 _OFFSET = 0.15  # of the mean wall, on each face: walls that are 30 % off are not merely rough or shrunk
+_FILLING = 1 << 16  # places in the box around a shape, which give a share of its volume to about a percent
+_RIM = 2  # voxels of the shape may lie beyond the scan, since a skin so thick is not inspected in any case
 _OPENINGS = ("crack-like opening", "void-like opening", "dark region")
 _DESIGNED = 0.75  # of such an opening must be nominal air: the rest is its rough wall
 _SKIN = 3  # voxels that the air of a designed opening may reach into the nominal shape, as rough skin
@@ -63,6 +67,40 @@ class Design:
     def matches(self) -> bool:
         """Whether every part is the nominal shape, so that the two can be compared."""
         return bool(self.alignments) and all(one.matches for one in self.alignments)
+
+    @property
+    def has_frame(self) -> bool:
+        """Whether the parts lie on a drawing, whose axes are then those of the build and of the load."""
+        return self.nominal.source == "drawing" and self.matches
+
+    def direction(self, axis: str, placement: Placement, part: int = 1) -> np.ndarray:
+        """Return the unit vector, along the array's (z, y, x) axes, of the drawing's axis "x", "y" or "z"."""
+        return placement.direction @ self.frames()[part - 1].direction["zyx".index(axis)]
+
+    @cached_property
+    def filling(self) -> np.ndarray:
+        """Places that are spread evenly through the shape's material, in the mesh's own frame."""
+        low, high = self.nominal.mesh.ends
+        places = low + (high - low) * qmc.Sobol(3, scramble=False).random(_FILLING)
+        return places[self.nominal.mesh.windings(places) > 0]
+
+    def out_of_view(self, scan: Scan, part: int = 1) -> tuple[np.ndarray, float]:
+        """Return places of a part's shape that lie beyond the scan, and the share of its volume that does.
+
+        The places are in the table's coordinates. What a reference scan did not show is left out.
+        """
+        frame, entire, limits = self.frames()[part - 1], scan.uncropped, self.nominal.limits
+        to_scan, half = frame.seen_from(entire.volume.placement), np.divide(entire.shape, 2)
+
+        def beyond(places: np.ndarray) -> np.ndarray:
+            """Return by how many voxels each place lies beyond the scan."""
+            was_shown = (places @ limits[:, :3].T + limits[:, 3] >= 0).all(axis=1)
+            return (np.abs(to_scan.position(places) + 0.5 - half) - half).max(axis=1) * was_shown
+
+        if beyond(self.nominal.mesh.vertices).max() <= _RIM:
+            return np.zeros((0, 3)), 0.0
+        places = np.r_[self.nominal.mesh.vertices, self.filling]
+        return frame.position(places[beyond(places) > 0]), float(np.mean(beyond(self.filling) > 0))
 
     def nearest(self, places: np.ndarray, part: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the nearest place on a part's nominal shape to each of the table's, and the normal there."""
@@ -127,7 +165,7 @@ def place(nominal: Nominal, scan: Scan, start: np.ndarray | None = None, unit: f
         )
         return _unlike(Design(nominal, unit, (), 0), scan, f"the shape measures {lengths}{far}")
     design = max(tried, key=lambda one: min(part.share for part in one.alignments))
-    return replace(design, problems=tuple(_problems(design, scan)))
+    return replace(design, problems=tuple(_problems(design, scan, parts)))
 
 
 def _likely_sizes(nominal: Nominal, scan: Scan, points: Points, unit: float) -> list[float]:
@@ -149,7 +187,7 @@ def _unlike(design: Design, scan: Scan, detail: str) -> Design:
     return replace(design, problems=(Gap("another shape", scan.extent.voxels, detail=detail),))
 
 
-def _problems(design: Design, scan: Scan) -> list[Gap]:
+def _problems(design: Design, scan: Scan, parts: list[Points]) -> list[Gap]:
     gaps, voxels, name = [], scan.extent.voxels / scan.parts, design.nominal.name
     mesh = design.nominal.mesh
     wall = design.size * 2 * mesh.volumes.sum() / mesh.areas.sum()  # the mean thickness
@@ -160,6 +198,8 @@ def _problems(design: Design, scan: Scan) -> list[Gap]:
         elif not one.matches:
             detail = f"{which} has only {100 * one.share:.0f} % of the surface of {name}"
             gaps.append(Gap("another shape", voxels, detail=detail))
+        elif design.has_frame and (shift := _layer_shift(design, scan, number, parts[number - 1])):
+            gaps.append(shift)
         elif abs(one.scale - 1) > _SHRINKAGE:
             detail = f"{which} is {100 * one.scale:.1f} % of the size of {name}"
             gaps.append(Gap("another shape", voxels, detail=detail))
@@ -168,7 +208,29 @@ def _problems(design: Design, scan: Scan) -> list[Gap]:
             gaps.append(Gap("another shape", voxels, detail=detail))
         elif one.is_ambiguous:
             gaps.append(Gap("ambiguous pose", voxels, detail=which if scan.parts > 1 else ""))
+        if design.matches and len((unseen := design.out_of_view(scan, number))[0]):
+            volume = mesh.volumes.sum() * (design.size * one.scale) ** 3 / scan.spacing.prod()
+            detail = f"about {max(100 * unseen[1], 1):.0f} % of {which} was not seen"
+            gaps.append(Gap("out of view", float(unseen[1] * volume), detail=detail, part=number))
     return gaps
+
+
+def _layer_shift(design: Design, scan: Scan, part: int, points: Points) -> Gap | None:
+    """Return the gap for a part's layer shift, if it has one. Its box is that around the shifted layer."""
+    one, size, voxel = design.alignments[part - 1], design.size, float(scan.spacing.max())
+    places = moved(one.fitted, points).places / size
+    laid = Points(places, moved(one.matrix, points).normals)
+    if not (found := find_layer_shift(design.nominal.mesh, laid, voxel / size)):
+        return None
+    height, (_, y, x) = size * found[0], size * found[1]
+    layer = scan.volume.placement.index(points.places[np.abs(size * places[:, 0] - height) <= voxel])
+    box = between(layer.min(axis=0).clip(0), np.minimum(layer.max(axis=0) + 2, scan.shape))
+    detail = (
+        f"above z {height:.2f} mm on the drawing it is moved by {np.hypot(x, y):.2g} mm, "
+        f"which is {x:+z.2f} along x and {y:+z.2f} along y"
+    )
+    area = abs(design.nominal.mesh.volumes.sum()) / np.ptp(design.nominal.mesh.ends[:, 0]) * size**2
+    return Gap("layer shift", float(area * voxel / scan.spacing.prod()), box, detail)
 
 
 def with_design(scan: Scan, design: Design) -> Scan:

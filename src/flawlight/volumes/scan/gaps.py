@@ -23,6 +23,9 @@ REASONS = {
     "--any-shape",
     "ambiguous pose": "The part fits its nominal shape equally well in poses that put its features in "
     "different places. Give --pose, or scan the features that tell them apart",
+    "layer shift": "The part has a layer shift",
+    "out of view": "The nominal shape goes on beyond the scan. Scan all of the part, or give rules only for "
+    "zones that are in view",
     "unlike the references": "The scan is unlike the reference scans. Defects may be missed or called "
     "falsely, so fit on scans like this one, or inspect it with no model",
     "outside the box": "The part goes on beyond the inspected box",

@@ -11,6 +11,7 @@ from flawlight.arrays.morphology import eroded
 from flawlight.errors import InputError
 from flawlight.tiles.regions import Painter
 from flawlight.tiles.windows import absolute, overlap
+from flawlight.volumes.nominal.design import Design
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.decisions import Decision
 
@@ -33,8 +34,8 @@ class Added:
     """Its measures, by the table's columns."""
 
     @staticmethod
-    def of(decision: Decision, scan: Scan, load_axis: int) -> "Added":
-        """Lay a decision's defect on a scan.
+    def of(decision: Decision, scan: Scan, load_axis: int, design: Design | None = None) -> "Added":
+        """Lay a decision's defect on a scan. With a drawing, the load is along its axis of the same name.
 
         Raises:
             InputError: If it does not lie on an inspected part, or is too large.
@@ -58,11 +59,14 @@ class Added:
             np.int32
         )
         depth = _depth(scan.uncropped, absolute(box, scan.roi), points + corner(scan.roi))
+        part, load = int(np.bincount(parts[parts > 0]).argmax()), np.eye(3)[load_axis]
+        if design and design.has_frame:
+            load = design.direction(placement.names[load_axis], placement, part)
         sizes = {
             "volume": np.pi / 6 * lengths.prod(),
             "diameter": lengths.max(),
             "equivalent_diameter": np.cbrt(lengths.prod()),
-            "sqrt_area": np.sqrt(np.pi / 4 * np.delete(lengths, load_axis).prod()),
+            "sqrt_area": np.sqrt(np.pi / 4 * lengths.prod() * np.linalg.norm(load / lengths)),
         }
         row = {
             **place,
@@ -72,7 +76,7 @@ class Added:
             "voxels": int(mask.sum()),
             "exposure": "open" if depth == 0 else "closed",
             "surface_distance": depth,
-            "part": int(np.bincount(parts[parts > 0]).argmax()),
+            "part": part,
             "source": "inspector",
         }
         return Added(centre, radii, box, points, row)

@@ -24,7 +24,7 @@ _FLANK = 3.0  # voxels around a finding's outline, over which its blurred deviat
 _THINNEST = 3.5  # blurs: a thinner wall looks thicker than it is
 _UNSEEN_SHAPE = (
     *("no data", "outside the box", "masked out", "another shape", "ambiguous pose"),
-    *("references disagree", "beyond the references", "fine feature"),
+    *("references disagree", "beyond the references", "fine feature", "layer shift", "out of view"),
 )
 _SOFTENING = ("second body", "ambiguous pose")  # a deviation may then be a fixture's, or the pose's
 

@@ -123,6 +123,8 @@ class Placed:
     doubt: str = ""
     """Why the zone's place is not known, if it is not."""
     mask_checksum: str = ""
+    is_out_of_view: bool = False
+    """Whether it takes in some of the nominal shape that lies beyond the scan. `for_part` finds that out."""
     memory: Memory = field(default_factory=Memory, repr=False)
 
     @staticmethod
@@ -137,6 +139,15 @@ class Placed:
 
     def for_part(self, number: int | None, scan: Scan, design: Design | None) -> "Placed":
         """Return the zone for one of a scan's parts. One in the part's frame is moved to where that lies."""
+        zone = self._moved(number, scan, design)
+        if not design:
+            return zone
+        unseen = design.out_of_view(scan, number or 1)[0]
+        places = zone.placement.position(scan.volume.placement.index(unseen))
+        is_inside = ((places >= zone.box[0]) & (places <= zone.box[1])).all(axis=1)
+        return replace(zone, is_out_of_view=bool(is_inside.any()))
+
+    def _moved(self, number: int | None, scan: Scan, design: Design | None) -> "Placed":
         zone, size = replace(self, part=number), 1.0
         if isinstance(self.limits, Zone) and self.limits.moves_with_the_part:
             if not design:
@@ -234,6 +245,9 @@ class Placed:
         inside = self._recalled(
             lambda: np.array([self._reaches(gap, coverage.scan) for gap in every], bool), "gaps", len(every)
         )
+        is_unseen = np.array([gap.reason == "out of view" for gap in every], bool)
+        is_own = np.array([gap.part == (self.part or 1) for gap in every], bool)
+        inside = np.where(is_unseen, is_own & self.is_out_of_view, inside)
         return [every[number - 1] for number in coverage.numbers(gaps) if inside[number - 1]]
 
     def _reaches(self, gap: Gap, scan: Scan) -> bool:
