@@ -43,7 +43,7 @@ def most_steps(crops: list[Crop], is_kept: bool) -> int:
     that `is_kept` for other scans trains for longer still.
     """
     if is_kept:
-        return min(max(round(800 + 17.5 * len(crops)), _ENOUGH_STEPS), _MOST_STEPS)
+        return min(max(500 + 7 * len(crops), _FEWEST_STEPS), _MOST_STEPS)
     return min(max(round(sum(24 + 48 * crop.thinness for crop in crops)), _FEWEST_STEPS), _ENOUGH_STEPS)
 
 

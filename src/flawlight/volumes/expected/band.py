@@ -8,12 +8,21 @@ import numpy as np
 from flawlight.arrays.boxes import Box, grown, sides
 from flawlight.arrays.filters import smoothed
 from flawlight.arrays.kernels.edges import receded
+from flawlight.arrays.morphology import squared_distances
 from flawlight.volumes.expected.blur import VOXEL_BLUR
 from flawlight.volumes.expected.roughness import SMOOTH
 from flawlight.volumes.scan.scan import Scan
 
-MARGIN = 12
+MARGIN = 16
 """The voxels around a box on which its band depends."""
+_CLOSING, _SLIVER = (
+    0.78,
+    0.06,
+)  # the metal around a sliver of air, and its dip. A square corner has too little of one.
+_WEDGE, _WEDGE_SLACK = (
+    12,
+    0.4,
+)  # voxels by which a wedge of 8 degrees can run on, and the share that it takes at first
 
 
 @dataclass(frozen=True)
@@ -43,8 +52,19 @@ class Band:
         return self.low(shares)[inner]
 
     def low(self, shares: np.ndarray) -> np.ndarray:
-        """Return the least that a sound part shows of a shape that has these `shares`."""
-        return self.blurred(receded(shares, self.reaches[0]))
+        """Return the least that a sound part shows of a shape that has these `shares`.
+
+        Where two faces meet at a sharp angle, a little roughness moves the tip of the wedge between them a long way.
+        """
+        low = self.blurred(receded(shares, self.reaches[0]))
+        wide = smoothed(shares, 1.4, 3)
+        if (
+            self.shape
+            and (is_sliver := (wide > _CLOSING) & (wide - smoothed(shares, 0.7, 3) > _SLIVER)).any()
+        ):
+            beyond = np.sqrt(squared_distances(is_sliver, _WEDGE), dtype=np.float32) / _WEDGE
+            np.minimum(low, 1 - _WEDGE_SLACK * (1 - beyond), out=low)
+        return low
 
     def high(self, shares: np.ndarray) -> np.ndarray:
         """Return the most that it shows."""

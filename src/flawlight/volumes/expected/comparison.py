@@ -104,7 +104,7 @@ class _Comparer:
         scan = self.band.scan
         if not overlap(grown(tile, MARGIN, scan.shape)[0], self.roi):
             return {}
-        outer, inner = grown(tile, MARGIN + _EDGE, scan.shape)
+        outer, inner = grown(tile, MARGIN, scan.shape)
         nominal, view = self.band.shape[outer], scan[outer]
         if nominal.min() == view.part.min() == nominal.max() == view.part.max():
             return {}

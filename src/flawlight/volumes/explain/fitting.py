@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.optimize import leastsq
@@ -13,15 +14,13 @@ from flawlight.arrays.kernels.solids import ellipsoid, plate
 from flawlight.volumes.explain.occupancy import Signal, blurred
 
 _LARGEST = 48  # voxels along a side: a larger defect's outline measures it as well
-_BLUR_DOUBT = 0.07  # voxels, by which the blur here may differ from the surface's
+_BLUR_DOUBT = 0.1  # voxels, by which the blur here may differ from the surface's
 _MODEL_ERROR = 0.012  # of a defect's height: no real blur is Gaussian, and no real pore is a ball
+_STRETCH = 0.15  # the logarithm of a pore's axes over their mean, as a rule
 _SKEWED = 9.0  # in chi-squared, which five free numbers reach by chance once in ten
-_PLATE_ODDS = -3.5  # in log odds: most small voids are pores, and a plate has three more numbers to fit with
+_PLATE_ODDS = -5.0  # in log odds: most small voids are pores, and a plate has three more numbers to fit with
 _NARROWEST, _THICKEST = 1.5, 0.8  # a plate's least radius in voxels, and its greatest opening over its radius
-_STRAY, _MISFIT = (
-    5.0,
-    0.13,
-)  # a shape fits if nothing is left over by so many sigmas and this share of its height
+_STRAY, _MISFIT = 7.0, 0.13  # a shape that fits leaves less over than so many sigmas, or this of its height
 _PAIRS = np.triu_indices(3)
 
 
@@ -67,7 +66,7 @@ class _Fitter:
         return self._fitted(lambda own: self._ellipsoid(np.r_[own, np.zeros(5)]), [start])
 
     def ellipsoid(self, radius: float) -> Fit:
-        return self._fitted(self._ellipsoid, [np.log(radius), *[0.01] * 5])
+        return self._fitted(self._ellipsoid, [np.log(radius), *[0.01] * 5], np.r_[4, [_STRETCH] * 5])
 
     def plate(self, frame: np.ndarray, radius: float) -> Fit:
         def shape(own: np.ndarray) -> tuple[Callable, np.ndarray]:
@@ -91,7 +90,7 @@ class _Fitter:
         radii, turn = np.exp(size + logs), turn * self.steps[:, None]
         return lambda centre: ellipsoid(self.known.shape, centre, turn / radii**2 @ turn.T), 2 * radii[::-1]
 
-    def _fitted(self, shape: Callable, start: list[float]) -> Fit:
+    def _fitted(self, shape: Callable, start: list[float], doubts: Any = 4) -> Fit:
         def misfit(numbers: np.ndarray) -> np.ndarray:
             numbers = numbers - 1  # MINPACK's steps are shares of each number, so none may be 0
             seen = smoothed(
@@ -104,7 +103,7 @@ class _Fitter:
             )
             dimming = numbers[3] / self.prior[1]  # its prior has long tails, for a void that is not empty
             priors = [np.sign(dimming) * np.sqrt(6 * np.log1p(dimming**2 / 6)), *numbers[4:7] / _BLUR_DOUBT]
-            return np.concatenate([left / self.noise, priors, numbers[:3] / 4, numbers[8:] / 4])
+            return np.concatenate([left / self.noise, priors, numbers[:3] / 4, numbers[8:] / doubts])
 
         best, spread, found, *_ = leastsq(
             misfit, np.r_[np.zeros(8), start] + 1, full_output=True, ftol=1e-3, epsfcn=1e-6, maxfev=150
@@ -131,7 +130,10 @@ class _Fitter:
         left = np.zeros(self.known.shape, np.float32)
         left[self.known] = fit.misfit * self.noise
         noise = max(self.signal.scatter, 1) / 4  # what this smoothing leaves of it
-        return bool(np.abs(blurred(left, 0.7)).max() < max(_STRAY * noise, _MISFIT * self.peak))
+        return bool(
+            np.abs(smoothed(left, 0.7))[self.signal.trusted[self.box] > 0].max()
+            < max(_STRAY * noise, _MISFIT * self.peak)
+        )
 
 
 def best_fit(signal: Signal, blur: np.ndarray, spacing: np.ndarray, prior: tuple[float, float]) -> Fit | None:

@@ -59,7 +59,8 @@ class Signal:
     def of(residual: np.ndarray, outline: np.ndarray, others: np.ndarray, part: np.ndarray) -> "Signal":
         """Subtract the surface's blur and the local background around `outline`, avoiding `others`."""
         near, apart = dilated(outline), ~dilated(others)
-        height, scatter, is_open = residual, 1.0, False
+        bright = bool(residual[outline].sum() > 0)
+        height, scatter, is_open = residual * np.float32(1 if bright else -1), 1.0, False
         sound = part & apart & ~dilated(near)
         at_surface = not part.all() and not part[dilated(near, SKIN)].all()
         if at_surface:
@@ -74,8 +75,6 @@ class Signal:
         sound &= buried
         if sound.sum() >= _FEWEST:
             height, scatter = _levelled(height, sound)
-        bright = bool(height[outline].sum() > 0)
-        height = height * np.float32(1 if bright else -1)
         trusted = (((buried & apart) | outline) & dilated(near)).astype(np.float32)
         known = (buried & apart & dilated(near, 2)) | outline
         return Signal(height, bright, outline, is_open, near & part & ~others, trusted, known, scatter)
@@ -132,5 +131,5 @@ def _background(residual: np.ndarray, sound: np.ndarray) -> np.ndarray:
         for slope, axis, middle in zip(slopes, axes, centre, strict=True)
     )
     plane = plane + values.mean()
-    # The extra 1 draws a line that has few sound voxels towards the plane.
-    return plane + (((residual - plane) * sound).sum(axis=0) / (sound.sum(axis=0) + 1)).astype(np.float32)
+    # The extra voxels draw a line that has few sound voxels towards the plane.
+    return plane + (((residual - plane) * sound).sum(axis=0) / (sound.sum(axis=0) + 12)).astype(np.float32)

@@ -18,7 +18,6 @@ VOID_DOUBT = 0.03
 """The standard deviation of the logarithm of an empty void's contrast, as the shading predicts it."""
 _WIDE = 0.68  # of its power survives a smoothing over 2.5 voxels: a crack keeps 0.5, and a cloud 0.8
 _EDGE = 0.25  # voxels: the standard deviation of where an outline between two surfaces lies
-_SAMPLING = 0.15  # voxels squared: a voxel grid leaves this over its diameter unknown of a ball's diameter
 _LOST_TIPS = 1.4  # blurs, by which a crack or a sharp corner can outreach what is measured of it
 
 
@@ -115,19 +114,21 @@ def size_of(signal: Signal, optics: Optics, build: np.ndarray) -> Size:
 
 
 def _as_fitted(fit: Fit, spacing: np.ndarray) -> Size:
-    """A round defect has the proportions of its fit and the volume of its grey values."""
+    """Return the size of the shape that was fitted."""
     voxels, shape = float(fit.shares.sum()), shape_of(fit.shares, spacing)
     axes = fit.axes * spacing.min()
     if fit.sheet > 0.5:
         form = replace(shape.form, thickness=min(axes[2], shape.form.thickness))
         shape = replace(shape, form=form, diameter=float(np.hypot(axes[0], axes[2])))
         return Size(shape, "", voxels, max(fit.doubt, 0.1), 0.5, 0.5, fit.sheet)
-    axes *= np.cbrt(6 / np.pi * voxels * spacing.prod() / axes.prod())
+    # A ball of a few voxels fills them by more than its own volume. The truth lies between the two.
+    excess = 6 / np.pi * voxels * spacing.prod() / axes.prod()
+    axes, voxels = axes * excess ** (1 / 6), voxels / np.sqrt(excess)
     width, form = axes[0] / spacing.min(), replace(shape.form, axes=axes)
     shape = replace(
         shape, form=form, diameter=axes[0], extents=np.sqrt(axes**2 @ form.directions**2), is_ellipsoid=True
     )
-    doubt = float(np.hypot(fit.doubt * width, _SAMPLING / width))
+    doubt = float(np.hypot(fit.doubt * width, width * np.log(excess) / 6))
     return Size(shape, "", voxels, 3 * doubt / width, doubt, 0.0, fit.sheet)
 
 

@@ -49,13 +49,12 @@ def followed(
     interrupts that, even where the detector has outlined it.
 
     Args:
-        height: The departure from the `sound_skin`.
+        height: The departure from the `sound_skin`, which is positive in the defect.
         outline: The detector's.
         part: The part, with its voids filled in.
         free: The voxels that belong to no other defect.
         sound: The voxels that are far from every defect.
     """
-    height = height if height[outline].sum() > 0 else -height
     outermost, skin = near(~part, _OUTERMOST), part & ~eroded(part, SKIN + 1)
     own = part & (height > _OWN * _strongest(height[outline]))
     plain = height[sound & skin & ~outermost]

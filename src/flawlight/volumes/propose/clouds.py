@@ -15,7 +15,10 @@ from flawlight.volumes.scan.scan import Scan
 
 _TILE, _MARGIN = 128, 12  # cells. The grid never follows the tile size, so nor do the results.
 _SCALES = (0.7, 1.4)  # cells of smoothing, which suit a lens 8 voxels thick and a ball 25 wide
-_SHADING = 0.004  # of the contrast: what is left of the shading in a sound part stays under four times this
+_SHADING = 0.003  # of the contrast: what is left of the shading in a sound part stays under four times this
+FEWER = 1.5
+"""Standard deviations that a cloud is spared, since a part has a thousand times fewer places for one than for a pore."""
+_BRIGHT = 4  # times the excess that a dark cloud needs: dense ones are rare, and bright shading is not
 _HALF = 0.4  # of the darkest nearby is left at a cloud's outline
 
 
@@ -58,8 +61,8 @@ def cloud_scales(cells: np.ndarray, contrast: float) -> list[tuple[np.ndarray, n
         held = np.maximum(smoothed(weights, scale, 3), 1e-3)
         means = smoothed(sums, scale, 3) / held
         known = (means * np.sqrt(held))[weights > 0.5]
-        middle, high = np.quantile(known, [0.5, 0.841]) if len(known) else (0, contrast)
-        scales.append((means, np.hypot((high - middle) / np.sqrt(held), _SHADING * contrast / held)))
+        spread = np.diff(np.quantile(known, [0.159, 0.5, 0.841])).min() if len(known) else contrast
+        scales.append((means, np.hypot(spread / np.sqrt(held), _SHADING * contrast / held)))
     return scales
 
 
@@ -67,11 +70,12 @@ def _search(fine: Maps, shape: list[int], contrast: float, tile: Box) -> Arrays:
     outer, inner = grown(tile, _MARGIN, shape)
     cells, sigmas = cells_of(fine, outer), np.zeros(sides(outer), np.float32)
     for means, spread in cloud_scales(cells, contrast):
-        height = np.abs(means) * (cells[1] > 0)
-        is_inside = height > _HALF * ndi.maximum_filter(height * (height > 4 * spread), 2 * _MARGIN // 3 + 1)
+        height = np.maximum(-means, means / _BRIGHT) * (cells[1] > 0)
+        is_inside = height > _HALF * ndi.maximum_filter(height * (height > 3 * spread), 2 * _MARGIN // 3 + 1)
         np.maximum(sigmas, is_inside * height / spread, out=sigmas)
     # A cloud's flanks are outlined with its middle, as long as they stand out at all.
-    sigmas = np.where(sigmas > 2.5, ndi.maximum_filter(sigmas, 5), 0) * (ndi.maximum_filter(sigmas, 5) > 4)
+    highest = ndi.maximum_filter(sigmas, 5)
+    sigmas = (highest + FEWER) * (sigmas > 2) * (highest > 3)
     return (
         {"corner": corner(tile), "cells": sigmas[inner][None].astype(np.float16)}
         if sigmas[inner].any()

@@ -29,13 +29,13 @@ _MOST_CELLS, _WIDEST = (
 )  # in the coarse copy, and along a slice: the fit then takes a second or two
 _ANGLES = np.arange(75) * 2 * np.pi / 75  # an odd number, so that no view mirrors another
 _CONES = np.tan(
-    np.radians([5, 10])
+    np.radians([3.5, 7, 10.5])
 )  # at the scan's edge. Their sum stands for any cone up to about 12 degrees.
 _PLAIN = 0.35  # a share within this of 0 or 1 is air or metal under shading. Powder is further from both.
 _NEARBY = 5  # cells of air around the part, which are fitted too
 _FEWEST = 200  # cells of metal, for a dozen terms
 _MISFIT = 0.01  # of the contrast: a part that is whole in its scan leaves a third of this
-_DARK_AIR = -0.1  # no sound scan's air is so much darker than predicted, and a slip of 2 voxels makes it so
+_SLIPPED = 0.035  # of the contrast, in a tenth of the air: sound scans stay under 0.015, and a slip of 3 voxels gives 0.07
 
 
 def with_shading(scan: Scan) -> Scan:
@@ -51,7 +51,7 @@ def with_shading(scan: Scan) -> Scan:
     fitted = work.once("shading", partial(_fitted, scan, step))
     if not fitted:
         return scan
-    usual, darkest = fitted["figures"].tolist()
+    usual, lopsided = fitted["figures"].tolist()
     scan = replace(
         scan,
         background=work.shared("metal", lambda: scan.air_level + scan.contrast * fitted["metal"]),
@@ -59,7 +59,7 @@ def with_shading(scan: Scan) -> Scan:
         field_step=step,
         void=usual * scan.contrast / scan.noise,
     )
-    gaps = (Gap("motion", scan.extent.voxels),) if darkest < _DARK_AIR else ()
+    gaps = (Gap("motion", scan.extent.voxels),) if lopsided > _SLIPPED else ()
     return replace(scan, gaps=scan.gaps + gaps)
 
 
@@ -69,7 +69,7 @@ def _cells(scan: Scan, step: int, tile: Box) -> np.ndarray:
     view, contrast = scan[outer], np.float32(scan.contrast or 1)
     metal = (view.background() - np.float32(scan.air_level)) / contrast
     grey = metal + (view.residual() - view.rings()) * np.float32(scan.noise) / contrast
-    shares = smoothed(grey / np.maximum(metal, 1 / 4), 0.5)
+    shares = smoothed(grey / np.maximum(metal, 1 / 4), np.clip(6 * scan.noise / contrast, 0.5, 1.5), 2.5)
     solid = view.part & ~view.voids
     is_plain = (eroded(solid, 2) | eroded(~solid, 2)) & (np.abs(shares - solid) < _PLAIN)
     density = np.where(is_plain, solid, shares.clip(0) * dilated(view.part, 2))
@@ -106,16 +106,27 @@ def _fitted(scan: Scan, step: int) -> Arrays:
     usual = float(np.median(gain[metal]))
     if usual < 1 / 4:  # the air in view has not told a void's contrast
         return {}
-    dark = local_mean(grey - offset, air, 0.7)[air] / usual
-    darkest = (
-        np.quantile(dark, 0.01) + 3 * robust_sd(dark) if density.max() < 1.5 else 0
-    )  # dense specks streak too
-    figures = np.array([usual, darkest])
+    figures = np.array([usual, _lopsidedness((grey - offset) / usual, air, solid)])
     return {
         "metal": smoothed(offset + gain, 0.5),
         "gain": gain.clip(usual / 2, 2 * usual),
         "figures": figures,
     }
+
+
+def _lopsidedness(left: np.ndarray, air: np.ndarray, solid: np.ndarray) -> float:
+    """Return how much darker than predicted the air is on one side of the part, while brighter on the other.
+
+    The streaks of a part that has moved are so. Those of beam hardening are alike on both sides.
+    """
+    left, places = local_mean(left, air, 1.0) * air, np.argwhere(air)
+    across = places.copy()
+    across[:, 1:] = (
+        (2 * np.argwhere(solid)[:, 1:].mean(axis=0) - places[:, 1:])
+        .round()
+        .clip(0, np.subtract(air.shape[1:], 1))
+    )
+    return float(np.quantile(np.minimum(-left[*places.T], left[*across.T]), 0.9))
 
 
 def _terms(density: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -134,7 +145,9 @@ def _terms(density: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
 
     lengths = project(columns, _ANGLES, pixels, 0.0)
     ideal, shares, none = reconstructed(lengths), lengths / lengths.max(), np.zeros_like(density)
-    scatter = ndi.uniform_filter(shares, (0, pixels // 5, pixels // 5)) * np.exp(shares)
+    scatter = ndi.uniform_filter(shares * np.exp(-2 * shares), (0, pixels // 5, pixels // 5)) * np.exp(
+        2 * shares
+    )
     terms = [(none + 1, none), (none, none + 1)]
     for bent, slope in ((shares**2, 2 * shares), (shares**3, 3 * shares**2), (scatter, scatter)):
         gain = smeared(slope)
@@ -154,7 +167,10 @@ def _fit(terms: list, density: np.ndarray, grey: np.ndarray, plain: np.ndarray) 
         factors = np.linalg.solve(weighted @ columns + ridge, weighted @ grey[plain])
         left[plain] = grey[plain] - columns @ factors
         broad = local_mean(left, plain, 1.5)[plain]
-        weights = 1 / (1 + (broad / (3 * robust_sd(broad) + 1e-3)) ** 4) ** 2
+        usual = (3 * robust_sd(broad) + 1e-3) * np.where(
+            broad * density[plain] > 0, 2, 1
+        )  # wide defects are nearly all dark
+        weights = 1 / (1 + (broad / usual) ** 4) ** 2
     return sum(
         np.float32(factor) * np.array(term, np.float32) for factor, term in zip(factors, terms, strict=True)
     )

@@ -17,7 +17,7 @@ from scipy.special import gammainc
 from flawlight.arrays.blocks import by_block
 from flawlight.arrays.boxes import Box, coarser, grown, sides, tiles, whole
 from flawlight.volumes.expected.excess import SCALES, SKIN_DOUBT
-from flawlight.volumes.propose.clouds import cells_of, cloud_scales
+from flawlight.volumes.propose.clouds import FEWER, cells_of, cloud_scales
 from flawlight.volumes.propose.maps import CELL, Maps
 from flawlight.volumes.scan.scan import Scan
 
@@ -81,7 +81,7 @@ class Sensitivity:
                     np.median(cloud_scales(cells, scan.full_contrast)[-1][1][is_even]) / scan.full_contrast
                 )
         spreads = tuple(one / scan.full_contrast for one in scan.expected.spreads)
-        faintest = 100 * least_sigmas * float(np.median(clouds)) / _CLOUD_PEAK if clouds else 100.0
+        faintest = 100 * (least_sigmas - FEWER) * float(np.median(clouds)) / _CLOUD_PEAK if clouds else 100.0
         return Sensitivity(
             slack, CELL * pooled, float(scan.spacing.max()), max(scan.blur), spreads, sigmas, faintest
         )

@@ -41,7 +41,8 @@ def called_from(
     ranked = sorted(tiles, key=lambda tile: -tile.crop.part.sum())
     for tile in (ranked * _ROUNDS)[:_ROUNDS]:
         residual, made = _implanted(tile, rng)
-        found = find_candidates(tile.as_scan(residual), scorer)
+        scan = tile.as_scan(residual)  # its folder lasts only as long as it does
+        found = find_candidates(scan, scorer)
         called = dilated(found.painted(found.scores >= least_score)[whole(residual.shape)], 2)
         for flaw, sigmas, site in made:
             trials[flaw].append((sigmas, called[site]))

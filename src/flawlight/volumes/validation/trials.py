@@ -73,7 +73,8 @@ def implanted_trials(result: Inspected, rng: np.random.Generator) -> Trials:
             break
     if not placed:
         return []
-    again = find_candidates(tile_of(piece).as_scan(grey), result.model.scorer())
+    scan = tile_of(piece).as_scan(grey)
+    again = find_candidates(scan, result.model.scorer())
     clear = again.painted(again.scores >= result.found.least_score)
     return [(size, bool(clear[box][core].any())) for size, box, core in placed]
 
