@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+_FARTHEST = 4.0  # voxels
 _FULL = 0.99  # a fuller voxel differs from 1 by rounding, and holds no surface
 _ASKEW = 2**0.5 - 1  # the tangent of 22.5 degrees, which is halfway from an axis to a diagonal
 
@@ -36,10 +37,11 @@ def edge_sums(values: np.ndarray) -> np.ndarray:
 
 
 @njit(nogil=True, cache=True)
-def receded(shares: np.ndarray, reaches: np.ndarray) -> np.ndarray:
+def receded(shares: np.ndarray, reaches: np.ndarray, around: np.ndarray) -> np.ndarray:
     """Return a shape's share of each voxel, once its surface has moved in by some fraction of a voxel.
 
-    `reaches` has that distance for each way that a surface can face, in the order of `facing_of`.
+    `reaches` has that distance for each way that a surface can face, in the order of `facing_of`. Where two
+    faces make a groove its root moves further, by the sharpness that the share of material `around` it shows.
     """
     result = shares.copy()
     depth, height, width = shares.shape
@@ -51,7 +53,8 @@ def receded(shares: np.ndarray, reaches: np.ndarray) -> np.ndarray:
                 left, right = row[max(x - 1, 0)], row[min(x + 1, width - 1)]
                 if row[x] < _FULL and row[x] + below[x] + above[x] + behind[x] + ahead[x] + left + right > 0:
                     facing = facing_of(below[x] - above[x], behind[x] - ahead[x], left - right)
-                    _carve(result, z, y, x, row[x] - reaches[facing])
+                    sine = np.sin(np.pi * max(around[z, y, x], 0.5))  # of half the groove's angle
+                    _carve(result, z, y, x, row[x] - min(reaches[facing] / max(sine, 0.01), _FARTHEST))
     return result
 
 

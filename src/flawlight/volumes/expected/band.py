@@ -42,22 +42,22 @@ class Band:
         if not self.scan.contrast or (box[0].step or 1) > 1:
             return self.scan.part[box].astype(np.float32)
         outer, inner = grown(box, MARGIN, self.scan.shape)
-        if (part := self.scan.part[outer]).all() and not self.shape:
+        if (part := self.scan.part[outer]).all() and not (self.shape or self.scan.haze):
             return np.ones(sides(box), np.float32)
         shares = self.shape[outer] if self.shape else None
         changed = self.changed[outer] if self.changed else np.False_
         if shares is None or changed.any():
             own = (0.5 + 2.5 * (smoothed(part, 1.0, 3) - 0.5)).clip(0, 1)  # its edge is one voxel wide again
             shares = own if shares is None else np.where(changed, own, shares)
-        return self.low(shares)[inner]
+        return (self.low(shares)[inner] - self.scan[box].haze()).clip(0)
 
     def low(self, shares: np.ndarray) -> np.ndarray:
         """Return the least that a sound part shows of a shape that has these `shares`.
 
         Where two faces meet at a sharp angle, a little roughness moves the tip of the wedge between them a long way.
         """
-        low = self.blurred(receded(shares, self.reaches[0]))
         wide = smoothed(shares, 1.4, 3)
+        low = self.blurred(receded(shares, self.reaches[0], wide))
         if (
             self.shape
             and (is_sliver := (wide > _CLOSING) & (wide - smoothed(shares, 0.7, 3) > _SLIVER)).any()
@@ -68,7 +68,7 @@ class Band:
 
     def high(self, shares: np.ndarray) -> np.ndarray:
         """Return the most that it shows."""
-        return 1 - self.blurred(receded(1 - shares, self.reaches[1, ::-1].copy()))
+        return 1 - self.blurred(receded(1 - shares, self.reaches[1, ::-1].copy(), 1 - smoothed(shares, 1.4, 3)))
 
     def blurred(self, shares: np.ndarray) -> np.ndarray:
         """Return shares as the scan would show them. A voxel's own width has blurred them already."""

@@ -126,6 +126,7 @@ class _Comparer:
         low, middle, high = (
             smoothed(one(nominal), smoothing, 2) for one in (band.low, band.blurred, band.high)
         )
+        low, high = low - view.haze(), high + view.haze()
         wide = near(~near(view.part, _NARROW), _NARROW + 1) & ~view.part
         wide &= ~dilated(~wide & ~view.part & (low - shares > _CLEAR), 3)  # a crack's mouth goes with it
         too_little = np.maximum(low - shares, (middle > 0.6) & ~near(view.part, ROUGHEST)) * wide

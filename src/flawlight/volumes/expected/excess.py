@@ -85,7 +85,7 @@ def excesses(view: ScanView, residual: np.ndarray) -> list[Excess]:
     drift = np.float32(_DRIFT) * ndi.maximum_filter(np.abs(view.rings()), 3)
     for scale, spread in zip(SCALES, expected.spreads, strict=True):
         smooth, slack = smoothed(residual, scale, 3), 1 - smoothed(view.low, scale, 3) if skin.any() else 0
-        dark = np.minimum(around, 0) - smooth - slack * full
+        dark = np.minimum(around, 0) - np.maximum(smooth, -full) - slack * full  # air can be no emptier
         height = np.maximum(dark, smooth - np.maximum(around, 0) - skin * np.float32(expected.rim) * full)
         found.append(
             Excess(height, height / (np.float32(spread) + drift + skin * np.float32(SKIN_DOUBT) * full))

@@ -56,7 +56,9 @@ class Signal:
     """The spread of the height in the sound material around."""
 
     @staticmethod
-    def of(residual: np.ndarray, outline: np.ndarray, others: np.ndarray, part: np.ndarray) -> "Signal":
+    def of(
+        residual: np.ndarray, outline: np.ndarray, others: np.ndarray, part: np.ndarray, contrast: float
+    ) -> "Signal":
         """Subtract the surface's blur and the local background around `outline`, avoiding `others`."""
         near, apart = dilated(outline), ~dilated(others)
         bright = bool(residual[outline].sum() > 0)
@@ -68,7 +70,7 @@ class Signal:
             if sound.sum() >= _FEWEST:
                 height = height - sound_skin(height, part, sound)
             # This comes first, because the background would take up what is not outlined of a crack along z.
-            outline, is_open = followed(height, outline, part, apart, sound)
+            outline, is_open = followed(height, outline, part, apart, sound, contrast)
             near = dilated(outline)
             sound &= ~dilated(near)
         buried = eroded(part, 1 if at_surface else SKIN)

@@ -17,6 +17,7 @@ Z90 = 1.645
 VOID_DOUBT = 0.03
 """The standard deviation of the logarithm of an empty void's contrast, as the shading predicts it."""
 _WIDE = 0.68  # of its power survives a smoothing over 2.5 voxels: a crack keeps 0.5, and a cloud 0.8
+_FINE_NOISE = 1 / (8 * np.pi**1.5)  # the variance that a smoothing over one voxel leaves of the noise
 _EDGE = 0.25  # voxels: the standard deviation of where an outline between two surfaces lies
 _LOST_TIPS = 1.4  # blurs, by which a crack or a sharp corner can outreach what is measured of it
 
@@ -73,7 +74,7 @@ def size_of_cloud(residual: np.ndarray, outline: np.ndarray, even: np.ndarray, o
     around = near(outline, 4)
     fine, wide = (local_mean(residual, even, scale)[around & even] for scale in (1.0, 2.5))
     if (
-        wide @ wide < _WIDE * (fine @ fine)
+        wide @ wide < _WIDE * (fine @ fine - _FINE_NOISE * len(fine))
         or kind_by_density(-residual[inside].mean() / optics.void) != CLOUD
     ):
         return None
@@ -91,7 +92,7 @@ def size_of(signal: Signal, optics: Optics, build: np.ndarray) -> Size:
     """Measure a defect and name its kind. `build` is the direction in which the part was printed."""
     blur, void = np.sqrt((optics.blur**2 - VOXEL_BLUR**2).clip(0)), None if signal.bright else optics.void
     peak = max(float(blurred(signal.height, 0.7)[signal.outline].max()), 1)
-    prior = (void, VOID_DOUBT) if void else (1.5 * peak, 0.5)
+    prior = (void, VOID_DOUBT) if void else (max(1.5 * peak, (optics.void or 0) / 2), 0.5)
     if not signal.is_open and (fit := best_fit(signal, blur, optics.spacing, prior)):
         size, amplitude = _as_fitted(fit, optics.spacing), fit.amplitude
         is_resolved = fit.axes[2] > 6 * optics.blur.max() * optics.spacing.max() / optics.spacing.min()

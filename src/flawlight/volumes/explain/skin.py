@@ -15,6 +15,7 @@ _MOUTH = 2  # voxels: half the width of a notch that the blur of a tight crack m
 _OWN = 0.5  # of a defect's height is left at its boundary
 _OUTERMOST = 1.5  # voxels: one that shares a face or an edge with the air is under a voxel deep
 _ROBUST = 1.48  # standard deviations in a median absolute deviation
+_FAINTEST = 0.12  # of the contrast: the haze and the rim of a sound skin stray by less
 _SURE = 3  # standard deviations of the sound skin
 
 
@@ -41,7 +42,12 @@ def sound_skin(residual: np.ndarray, part: np.ndarray, sound: np.ndarray) -> np.
 
 
 def followed(
-    height: np.ndarray, outline: np.ndarray, part: np.ndarray, free: np.ndarray, sound: np.ndarray
+    height: np.ndarray,
+    outline: np.ndarray,
+    part: np.ndarray,
+    free: np.ndarray,
+    sound: np.ndarray,
+    contrast: float,
 ) -> tuple[np.ndarray, bool]:
     """Return an outline with what it has left out in the skin, and whether the defect reaches the surface.
 
@@ -54,12 +60,13 @@ def followed(
         part: The part, with its voids filled in.
         free: The voxels that belong to no other defect.
         sound: The voxels that are far from every defect.
+        contrast: That of an empty void.
     """
     outermost, skin = near(~part, _OUTERMOST), part & ~eroded(part, SKIN + 1)
     own = part & (height > _OWN * _strongest(height[outline]))
     plain = height[sound & skin & ~outermost]
     roughness = _ROBUST * np.median(np.abs(plain)) if len(plain) else 1
-    clear = own & skin & free & (height > _SURE * roughness)
+    clear = own & skin & free & (height > max(_SURE * roughness, _FAINTEST * contrast))
     outline = dilated(outline, SKIN + 1, within=outline | clear)
     return outline, bool((outline & own & outermost).any())
 

@@ -125,7 +125,7 @@ def _measure(
     ):
         size, is_open = cloud, False
     else:
-        signal = Signal.of(residual, mask, others, around.part)
+        signal = Signal.of(residual, mask, others, around.part, scan.full_contrast)
         size, is_open = size_of(signal, optics, build), signal.is_open
         contrast = float(signal.height[mask].max()) * (1 if signal.bright else -1)
         if is_open and size.kind in VOIDS:

@@ -22,7 +22,7 @@ from flawlight.volumes.propose.call_map import (
     Tail,
 )
 from flawlight.volumes.propose.candidates import Candidates, find_candidates
-from flawlight.volumes.propose.maps import FAINT, OUTLINE, Probabilities, to_score
+from flawlight.volumes.propose.maps import FAINT, OUTLINE, Probabilities, score_of, to_score
 from flawlight.volumes.training.crops import INSIDE, Tile
 from flawlight.volumes.training.implanting import implant
 from flawlight.volumes.training.implants import Bank
@@ -46,11 +46,17 @@ class Calibration(BaseModel):
 
         A model that was fitted for a rate of false calls has a `least_score` that a call needs too.
         """
-        curve = self.calls.for_scan(found.scores.round(2), found.voxels)
-        peak, spread = found.table["peak"].to_numpy(), found.table["peak_spread"].to_numpy()
-        from_evidence = found.scores - to_score(peak)
-        low, probability, high = (curve(to_score(peak + k * spread) + from_evidence) for k in (-1, 0, 1))
-        is_held = (probability < FAINTEST) & (curve(to_score(peak)) >= FAINTEST)
+        # Pores in thick metal are no sign that a dent in the skin is real, so each group has its own curve.
+        peak, spread, excess, lows = (
+            found.table.select("peak", "peak_spread", "excess", "peak_low").to_numpy().T
+        )
+        in_skin = lows < 1
+        curve, of_skin = (
+            self.calls.for_scan(found.scores[group].round(2), found.voxels) for group in (~in_skin, in_skin)
+        )
+        scores = [score_of(peak + k * spread, excess, lows) for k in (-1, 0, 1)] + [to_score(peak)]
+        low, probability, high, alone = (np.where(in_skin, of_skin(one), curve(one)) for one in scores)
+        is_held = (probability < FAINTEST) & (alone >= FAINTEST)
         table = found.table.with_columns(
             excuse=pl.when(pl.Series(is_held)).then(pl.lit("band")),
             probability=probability.round(3),

@@ -26,6 +26,7 @@ from flawlight.volumes.propose.maps import (
     Maps,
     Probabilities,
     by_excess,
+    score_of,
     score_scan,
     sparse,
     to_score,
@@ -35,12 +36,8 @@ from flawlight.volumes.scan.scan import Scan
 Change = tuple[Box, np.ndarray, np.ndarray]
 """What a back end adds to the mean and to the spread in a box."""
 
-_WITHIN_BAND, _PER_SIGMA = (
-    0.7,
-    3.0,
-)  # a candidate's score is held to its excess: a call needs 3 standard deviations
 # The columns that describe each tile's piece of a region: those of its best voxel, its greatest, and its sum.
-_PEAK = ("peak_z", "peak_y", "peak_x", "peak", "peak_spread")
+_PEAK = ("peak_z", "peak_y", "peak_x", "peak", "peak_spread", "peak_low")
 _OTHERS = ("excess", "source", "draw_spread")
 
 
@@ -52,7 +49,7 @@ class Candidates:
     table: pl.DataFrame
     """`row` among the regions, `source`, `score`, the greatest `excess` and the mean `draw_spread`. The most
     suspicious voxel is at `peak_z`, `peak_y` and `peak_x`, where the draws have the mean `peak` and the spread
-    `peak_spread`. Calibration adds `probability`, `uncertainty` and `called`, and `explain` the sizes."""
+    `peak_spread`, and the band has `peak_low`. Calibration adds `probability`, `uncertainty` and `called`, and `explain` the sizes."""
     maps: Maps
     block_scores: np.ndarray
     """The uncalibrated score of each block of 16x16x16 voxels."""
@@ -108,8 +105,7 @@ def find_candidates(scan: Scan, scorer: Scorer, changes: Sequence[Change] = ()) 
             pl.col("source").cast(int).replace_strict(names, return_dtype=pl.String),
         )
     )
-    peaks, excess = table.select("peak", "excess").to_numpy().T
-    table = table.with_columns(score=np.minimum(to_score(peaks), _PER_SIGMA * (excess - _WITHIN_BAND)))
+    table = table.with_columns(score=score_of(*table.select("peak", "excess", "peak_low").to_numpy().T))
     block_scores = error_scores(scan, scorer) if getattr(scorer, "by_error", False) else to_score(blocks)
     return Candidates(regions, table, Maps(store), block_scores, scan.extent.voxels)
 
@@ -123,6 +119,7 @@ def _in_tile(scan: Scan, raw: Maps, clouds: Clouds, changes: Sequence[Change], b
             maps[:2, *here] = (maps[:2, *here] + np.array(both)[:, *there]).clip(0, 1) * scan.part[common]
     if (sigmas := clouds[box]) is not None:
         sigmas *= scan.part[box]
+        maps[4, sigmas > maps[2]] = 1
         maps[0], maps[2] = np.maximum(maps[0], by_excess(sigmas)), np.maximum(maps[2], sigmas)
     found = sparse(maps, box) | as_runs(maps[0] > OUTLINE, box)
     labels, count = np.zeros(maps[0].shape, np.int32), len(found["table"])
@@ -131,7 +128,7 @@ def _in_tile(scan: Scan, raw: Maps, clouds: Clouds, changes: Sequence[Change], b
     places, values = found["places"][order], found["values"][order]
     owners, pieces = labels[tuple(places.T)], np.full((count + 1, len(_PEAK) + len(_OTHERS)), -np.inf)
     own, first = np.unique(owners, return_index=True)
-    pieces[own, : len(_PEAK)] = np.c_[places[first] + corner(box), values[first, :2]]
-    np.maximum.at(pieces[:, len(_PEAK) : -1], owners, values[:, 2:])
+    pieces[own, : len(_PEAK)] = np.c_[places[first] + corner(box), values[first][:, [0, 1, 4]]]
+    np.maximum.at(pieces[:, len(_PEAK) : -1], owners, values[:, 2:4])
     pieces[:, -1] = np.bincount(owners, values[:, 1], count + 1)
     return found | {"pieces": pieces[1:]}

@@ -30,7 +30,11 @@ CELL = 4
 SOURCES = ("density", "detector", "void")
 """What can mark a voxel. A candidate that has several is put down to the last."""
 _NOISE_PEAK = 4.5  # standard deviations, which noise reaches about once in a small part
-_PER_SIGMA = 4.0  # in log odds, so that a lone candidate is called at 6 standard deviations
+_PER_SIGMA = 4.0  # in log odds. A lone candidate is then called from about 6 standard deviations.
+_USUAL_DENT, _BACKING = (
+    3.5,
+    1.5,
+)  # the excess that dents reach, and the score for each standard deviation more
 _WHOLE = 2 * _NOISE_PEAK  # from this, the finest scale outlines a defect all the way to half its height
 _HALF = 0.45  # of the highest excess nearby is left at an outline
 
@@ -40,9 +44,19 @@ def to_score(probability: np.ndarray) -> np.ndarray:
     return logit(np.clip(probability, 1e-6, 1 - 1e-6).astype(float)) - logit(OUTLINE)
 
 
+def score_of(peaks: np.ndarray, excess: np.ndarray, lows: np.ndarray) -> np.ndarray:
+    """Return candidates' scores from their highest probabilities and their greatest excess. Both must agree.
+
+    The excess counts from what sound material reaches: in the skin, where the band's `lows` are under 1, by
+    its dents, and beneath that by noise.
+    """
+    beyond = excess - np.where(lows < 1, _USUAL_DENT, _NOISE_PEAK)
+    return np.minimum(to_score(peaks) / 2 + _BACKING * beyond, to_score(np.ones(1)))
+
+
 def excess_for(score: float) -> float:
     """Return the excess from which 9 in 10 flaws reach a `score` by that alone, whatever the noise adds."""
-    return _NOISE_PEAK + score / _PER_SIGMA + float(ndtri(0.9))
+    return _NOISE_PEAK + score / (_PER_SIGMA / 2 + _BACKING) + float(ndtri(0.9))
 
 
 def by_excess(sigmas: np.ndarray) -> np.ndarray:
@@ -52,16 +66,17 @@ def by_excess(sigmas: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Maps:
-    """Four values for each of the few voxels that may be in a defect.
+    """Five values for each of the few voxels that may be in a defect.
 
-    They are the mean and the spread of its probability, its excess in standard deviations, and its source.
+    They are the mean and the spread of its probability, its excess in standard deviations, its source, and
+    the least share of material that the band allows there.
     """
 
     store: Store
 
     def points(self, box: Box) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
         """Return where those voxels are in the box, and their values."""
-        places, values = [np.zeros((0, 3), np.int32)], [np.zeros((0, 4), np.float32)]
+        places, values = [np.zeros((0, 3), np.int32)], [np.zeros((0, 5), np.float32)]
         for found in filter(None, (self.store[index] for index in self.store.overlapping(box))):
             local = found["places"] + (found["corner"] - corner(box)).astype(np.int32)
             inside = ((local >= 0) & (local < sides(box))).all(axis=1)
@@ -70,13 +85,13 @@ class Maps:
         return tuple(np.concatenate(places).T), np.concatenate(values)
 
     def __getitem__(self, box: Box) -> np.ndarray:
-        (places, values), maps = self.points(box), np.zeros((4, *sides(box)), np.float32)
+        (places, values), maps = self.points(box), np.zeros((5, *sides(box)), np.float32)
         maps[:, *places] = values.T
         return maps
 
 
 def sparse(maps: Sequence[np.ndarray] | np.ndarray, box: Box) -> Arrays:
-    """Return what the tile at `box` stores of the four `maps`."""
+    """Return what the tile at `box` stores of the five `maps`."""
     places = np.unravel_index(np.flatnonzero(maps[0] > FAINT), maps[0].shape)
     values = np.stack([one[places] for one in maps], axis=1).astype(np.float32)
     return {"corner": corner(box), "places": np.stack(places, axis=1).astype(np.int16), "values": values}
@@ -99,8 +114,8 @@ def _score(scan: Scan, scorer: Scorer, tile: Box) -> Arrays:
     box, part = absolute(local, tile), part[local]
     outer, inner = grown(box, HALO, scan.shape)
     view = scan[outer]
-    residual = view.levelled()
-    own, spread = scorer.maps(residual, view.floor(), view.part, inner)
+    residual, floor = view.levelled(), view.floor()
+    own, spread = scorer.maps(residual, floor, view.part, inner)
     if not np.isfinite(own.max()):
         raise FloatingPointError("the detector gave a score that is not a number")
     own *= searched(view.part, scorer.design.skin)[inner]
@@ -109,13 +124,13 @@ def _score(scan: Scan, scorer: Scorer, tile: Box) -> Arrays:
     mean *= part
     sources = np.where(view.voids[inner], 2, own > OUTLINE)
     is_left = (view.low > EVEN) & view.part & ~dilated(scales[0].sigmas > _WHOLE / 1.5, 3)
-    cells = [cell_mean(cell_mean(one[inner])) for one in (residual * is_left, is_left)]
+    cells = [cell_mean(cell_mean(one[inner])) for one in ((residual - floor) * is_left, is_left)]
     fullest = by_block(view.low[inner].clip(0.01) * view.part[inner], np.max, CELL)
     found = {
         "blocks": by_block(mean, np.max),
         "cells": np.array([*cells, fullest]).clip(-1000, 1000).astype(np.float16),
     }
-    return found | sparse([mean, spread, sigmas, sources], box)
+    return found | sparse([mean, spread, sigmas, sources, view.low[inner]], box)
 
 
 def _with_excess(own: np.ndarray, scales: list[Excess], inner: Box) -> tuple[np.ndarray, np.ndarray]:

@@ -80,8 +80,10 @@ class Scan:
     """The grey value of sound material, which follows cupping but not defects. None is 0 everywhere."""
     gain: Shared | None = None
     """The contrast of a void at each place, as a share of the usual one. None is 1 everywhere."""
+    haze: Shared | None = None
+    """The share of material by which a cone beam's haze may differ from its prediction."""
     field_step: int = FIELD_STEP
-    """The voxels between the samples of those two."""
+    """The voxels between the samples of those three."""
     void: float | None = None
     """The usual contrast of a void, in units of the noise. Beam hardening makes it less than air's."""
     blur: tuple[float, ...] = (USUAL_BLUR,) * 3
@@ -226,6 +228,10 @@ class ScanView:
     def low(self) -> np.ndarray:
         """The least share of material that a sound part would show in each voxel."""
         return self._read("low", self.scan.expected.low)
+
+    def haze(self) -> np.ndarray:
+        """Return the share of material by which the haze may differ from its prediction."""
+        return self._level(self.scan.haze, self.scan.field_step)
 
     def floor(self) -> np.ndarray:
         """Return the least `levelled` value that a sound part would show."""

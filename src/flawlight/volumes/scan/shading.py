@@ -35,6 +35,7 @@ _PLAIN = 0.35  # a share within this of 0 or 1 is air or metal under shading. Po
 _NEARBY = 5  # cells of air around the part, which are fitted too
 _FEWEST = 200  # cells of metal, for a dozen terms
 _MISFIT = 0.01  # of the contrast: a part that is whole in its scan leaves a third of this
+_HAZE_DOUBT = 0.3  # of the haze is mispredicted, by an outside simulator's cone beam
 _SLIPPED = 0.035  # of the contrast, in a tenth of the air: sound scans stay under 0.015, and a slip of 3 voxels gives 0.07
 
 
@@ -56,6 +57,7 @@ def with_shading(scan: Scan) -> Scan:
         scan,
         background=work.shared("metal", lambda: scan.air_level + scan.contrast * fitted["metal"]),
         gain=work.shared("gain", lambda: fitted["gain"] / np.float32(usual)),
+        haze=work.shared("haze", lambda: fitted["haze"]) if fitted["haze"].any() else None,
         field_step=step,
         void=usual * scan.contrast / scan.noise,
     )
@@ -98,11 +100,11 @@ def _fitted(scan: Scan, step: int) -> Arrays:
     if metal.sum() < _FEWEST or not air.any():
         return {}
     terms = _terms(density)
-    offset, gain = _fit(terms, density, grey, plain)
+    offset, gain, haze = _fit(terms, density, grey, plain)
     left, left_blind = (local_mean(grey - one * density, metal, 1.5)[metal] for one in (offset + gain, blind))
     if robust_sd(left) > max(_MISFIT, 1.5 * robust_sd(left_blind)):
         # Some of the part lies outside the scan, so the lengths are wrong. The scan's own medians fill in.
-        offset, gain = _fit([*terms, (blind, 0 * blind), (0 * blind, blind)], density, grey, plain)
+        offset, gain, haze = _fit([*terms, (blind, 0 * blind), (0 * blind, blind)], density, grey, plain)
     usual = float(np.median(gain[metal]))
     if usual < 1 / 4:  # the air in view has not told a void's contrast
         return {}
@@ -110,6 +112,7 @@ def _fitted(scan: Scan, step: int) -> Arrays:
     return {
         "metal": smoothed(offset + gain, 0.5),
         "gain": gain.clip(usual / 2, 2 * usual),
+        "haze": (_HAZE_DOUBT * ndi.maximum_filter(np.abs(haze), (5, 7, 7)) / usual - _MISFIT / 2).clip(0),
         "figures": figures,
     }
 
@@ -148,17 +151,19 @@ def _terms(density: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     scatter = ndi.uniform_filter(shares * np.exp(-2 * shares), (0, pixels // 5, pixels // 5)) * np.exp(
         2 * shares
     )
-    terms = [(none + 1, none), (none, none + 1)]
+    terms = [
+        (reconstructed(project(columns, _ANGLES, pixels, cone), cone) - ideal, none)
+        for cone in _CONES * 2 / max(density.shape)
+    ]
+    terms += [(none + 1, none), (none, none + 1)]
     for bent, slope in ((shares**2, 2 * shares), (shares**3, 3 * shares**2), (scatter, scatter)):
         gain = smeared(slope)
         terms.append((reconstructed(lengths.max() * bent) - gain * ideal, gain))
-    for cone in _CONES * 2 / max(density.shape):
-        terms.append((reconstructed(project(columns, _ANGLES, pixels, cone), cone) - ideal, none))
     return [*terms, (none, none + np.linspace(-1, 1, len(density))[:, None, None])]  # the tube's heel effect
 
 
-def _fit(terms: list, density: np.ndarray, grey: np.ndarray, plain: np.ndarray) -> np.ndarray:
-    """Return the offset and the gain that fit the plain cells best, leaving out the places that stray."""
+def _fit(terms: list, density: np.ndarray, grey: np.ndarray, plain: np.ndarray) -> list[np.ndarray]:
+    """Return the offset and the gain that fit the plain cells best, and the cones' share of that offset."""
     columns = np.stack([(offset + gain * density)[plain] for offset, gain in terms], axis=1).astype(float)
     weights, left = np.ones(len(columns)), np.zeros_like(grey)
     for _ in range(6):
@@ -171,6 +176,5 @@ def _fit(terms: list, density: np.ndarray, grey: np.ndarray, plain: np.ndarray) 
             broad * density[plain] > 0, 2, 1
         )  # wide defects are nearly all dark
         weights = 1 / (1 + (broad / usual) ** 4) ** 2
-    return sum(
-        np.float32(factor) * np.array(term, np.float32) for factor, term in zip(factors, terms, strict=True)
-    )
+    scaled = factors.astype(np.float32)[:, None, None, None, None] * np.array(terms, np.float32)
+    return [*scaled.sum(axis=0), scaled[: len(_CONES), 0].sum(axis=0)]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import ndimage as ndi
+from scipy.special import ndtri
 
 from flawlight.arrays.boxes import between, grown, whole
 from flawlight.arrays.filters import smoothed
@@ -22,7 +23,7 @@ _ROUNDS, _AT_ONCE = 4, 25  # tiles, and implants of each kind in one
 _RADIUS = 8  # voxels of a trial crack
 _SIDE = 2 * _RADIUS + 7
 _FEWEST = 20  # trials, under which only the band itself is relied on
-_TRIED = ((3.0, 9.0), (-3.0, 9.0))  # the excess of the pores in thick metal, and of the cracks across walls
+_TRIED = ((3.0, 9.0), (0.0, 8.0))  # the excess of the pores in thick metal, and of the cracks across walls
 
 
 def called_from(
@@ -52,10 +53,10 @@ def called_from(
 
 
 def _threshold(sigmas: np.ndarray, hits: np.ndarray) -> float:
-    """Return the excess that parts the hits from the misses best, where a miss above it costs nine hits."""
+    """Return the excess that parts the hits from the misses best, and what noise takes off one flaw in ten."""
     order = sigmas.argsort()
-    costs = np.r_[0, np.cumsum(np.where(hits[order], 1, -9))]
-    return float(np.r_[sigmas[order], sigmas.max() + 1][costs.argmin()])
+    costs = np.r_[0, np.cumsum(np.where(hits[order], 1, -1))]
+    return float(np.r_[sigmas[order], sigmas.max()][costs <= costs.min() + 1].mean() + ndtri(0.9))
 
 
 def _implanted(tile: Tile, rng: np.random.Generator) -> tuple[np.ndarray, list[tuple[str, float, tuple]]]:
