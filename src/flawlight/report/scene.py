@@ -85,8 +85,8 @@ def _thinned(skin: "Skin", end: float) -> tuple[np.ndarray, np.ndarray, np.ndarr
     keys = np.ravel_multi_index((*cubes.T, facings), (*cubes.max(axis=0) + 1, 6))
     _, owners, counts = np.unique(keys, return_inverse=True, return_counts=True)
     means = np.transpose([np.bincount(owners, one) / counts for one in (*mesh.vertices.T, skin.deviation)])
-    is_beyond = np.abs(skin.greatest) > end
-    means[owners[is_beyond], 3] = skin.greatest[is_beyond]
+    is_beyond = np.abs(skin.deviation) > end
+    means[owners[is_beyond], 3] = skin.deviation[is_beyond]
     faces = owners[mesh.faces]
     faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
     shades = ((means[:, 3] / end).clip(-1, 1) + 1) / 2 * (_SHADES - 1)
