@@ -149,11 +149,13 @@ def test_every_key_of_the_rules_has_words(result):
         "forbidden": ["crack", "pore"],
     }
     given |= {"depth": "0.27 mm", "ignore_below": "0.01 mm", "window": "0.5 mm", "merge_within": "0.02 mm"}
+    given |= {"crack_opening": "25 um"}
     verdict = result.judge(Rules(zones={"skin": given}))
     (zone,) = rule_words.rule_table(result.summary | verdict.summary())
     text = " ".join(zone["notes"] + [f"{one['requirement']} {one['conditions']}" for one in zone["checks"]])
     assert len({one["requirement"] for one in zone["checks"]}) == len(Zone(**given).names) == 10
     assert all(one in text for one in ("0.27 mm", "0.01 mm", "0.5 mm", "0.02 mm", "crack or pore", "along z"))
+    assert "a crack that is open by 25 um" in text
     assert "_" not in text + " ".join(verdict.reasons)
 
 

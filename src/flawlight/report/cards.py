@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import polars as pl
+
 from flawlight.report import result_words, wording
 from flawlight.report.slices import Slice, defect_slices
 from flawlight.report.wording import Numbers
@@ -13,6 +15,9 @@ if TYPE_CHECKING:
     from flawlight.results.inspection import Inspection
 
 _DESCRIBED = 3  # of the defects that one decision names
+
+IS_EXCUSED = pl.col("excuse").is_not_null() & pl.col("decision").is_null()
+"""Whether the detector has excused a row of `found.table`, and no inspector has decided on it since."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,14 @@ def deciding(result: "Inspection") -> list[int]:
     return list(dict.fromkeys(numbers))
 
 
+def excused_sentence(result: "Inspection") -> str:
+    """Return how many indications were excused, by status, or nothing if none was."""
+    statuses = result.indications["status"].filter(result.found.table.select(IS_EXCUSED).to_series())
+    counts = [f"{count:,} as {status}" for status, count in sorted(statuses.value_counts().rows())]
+    excused = wording.count(len(statuses), "indication")
+    return f"The detector excused {excused}: {wording.listed(counts)}." if counts else ""
+
+
 def overrulings(result: "Inspection", numbers: Numbers) -> list[dict[str, Any]]:
     """Return the decisions in force and the changes of rules, in words and in their order."""
     return [
@@ -73,6 +86,7 @@ def _concerned(result: "Inspection", defects: Sequence[int], gaps: Sequence[int]
     for number in defects[:_DESCRIBED]:
         is_detected = number <= len(result.detected.table)
         row = (result.detected if is_detected else result.found).table.row(number - 1, named=True)
-        start = f"The detector took number {number} for “{row['kind']}”," if is_detected else "It is"
+        verb = f"excused number {number} as" if row["excuse"] else f"took number {number} for"
+        start = f"The detector {verb} “{result_words.kind_of(row)}”," if is_detected else "It is"
         sentences.append(f"{start} {numbers.size(row['diameter'])} across, at {numbers.point(row)}.")
     return " ".join(sentences)

@@ -7,11 +7,12 @@ import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from flawlight.report import result_words, rule_words, wording
-from flawlight.report.cards import Card, deciding, overrulings
+from flawlight.report.cards import Card, deciding, excused_sentence, overrulings
 from flawlight.report.charts import defect_charts, defect_maps
 from flawlight.report.coverage import coverage_maps, gap_rows
 from flawlight.report.pictures import KINDS
 from flawlight.report.scene import scene
+from flawlight.report.sensitivity import sensitivity_section
 from flawlight.report.shape import Shape
 from flawlight.report.slices import MOST_UNCERTAIN, slice_key
 
@@ -48,6 +49,8 @@ def inspection_page(result: "Inspection", summary: dict[str, Any]) -> str:
         date=wording.moment(datetime.now(UTC)),
         kinds=KINDS,
         overrulings=overrulings(result, numbers),
+        excused=excused_sentence(result),
+        sensitivity=sensitivity_section(result, summary),
         shape=shape,
         gaps=gap_rows(result.coverage, numbers),
         gap_maps=gap_maps,

@@ -22,12 +22,13 @@ from flawlight.errors import InputError, OutputExistsError
 from flawlight.io.failures import reading
 from flawlight.io.outputs import write_file
 from flawlight.report import result_words, rule_words, wording
-from flawlight.report.cards import Card, deciding, overrulings
+from flawlight.report.cards import Card, deciding, excused_sentence, overrulings
 from flawlight.report.charts import defect_maps
 from flawlight.report.coverage import coverage_maps, gap_rows
 from flawlight.report.pictures import KINDS
 from flawlight.report.plots import Drawing
 from flawlight.report.rendering import surface_pictures
+from flawlight.report.sensitivity import sensitivity_section
 from flawlight.report.shape import Shape
 from flawlight.report.slices import slice_key
 
@@ -152,7 +153,7 @@ def _words(result: "Inspection", summary: dict[str, Any], details: dict[str, str
         "verdict": summary["verdict"],
         "signs": wording.SIGNS,
         "reasons": result_words.verdict_sentences(summary),
-        "notes": " ".join([*result_words.verdict_notes(summary), result.lacks]),
+        "notes": " ".join([*result_words.verdict_notes(summary), excused_sentence(result), result.lacks]),
         "warnings": [] if summary["verdict"] else summary["warnings"],
         "figures": result_words.key_figures(summary),
         "parts": [
@@ -182,6 +183,7 @@ def _pictures(result: "Inspection", summary: dict[str, Any]) -> dict[str, Any]:
     gap_maps, gap_colours = coverage_maps(result.coverage, summary["parts"]) if is_drawn else ([], {})
     more = len(blamed) - len(pictured)
     return {
+        "sensitivity": sensitivity_section(result, summary),
         "gap_maps": gap_maps,
         "gap_key": [("■", colour, reason) for reason, colour in gap_colours.items()],
         "maps": defect_maps(result, pictured) if is_drawn and summary["defects"] else [],

@@ -3,8 +3,15 @@
 from datetime import datetime
 from pathlib import PurePath
 
-from flawlight.report.rule_words import OF_SHAPE
-from flawlight.report.wording import Entry, Numbers, chance, count, figure, moment, percent, share
+from flawlight.report.rule_words import OF_SHAPE, kind_words
+from flawlight.report.wording import Entry, Numbers, chance, count, figure, listed, moment, percent, share
+
+FLAWS = {
+    "pore": ("Smallest pore", "smallest_pore", "length", "a pore {} across"),
+    "crack": ("Tightest crack", "tightest_crack", "length", "a crack that is open by {}"),
+    "cloud": ("Faintest cloud", "faintest_cloud_percent", "%", "a cloud of fine pores with {} of void"),
+}
+"""The name of each map of sensitivity, its key in the summary, its unit, and its figure in words."""
 
 
 def scan_name(summary: Entry) -> str:
@@ -76,10 +83,39 @@ def _has_coverage(summary: Entry) -> bool:
     return summary["format_version"] >= 3
 
 
+def sensitivity_sentences(summary: Entry) -> list[str]:
+    """Return the least that the scan would show in thick metal and in thin walls, if that is known."""
+    if not (seen := summary.get("sensitivity")):
+        return []
+
+    def shown(figures: Entry) -> str:
+        known = [
+            words.format(Numbers.of(summary).measured(figures[key], unit))
+            for _, key, unit, words in FLAWS.values()
+            if figures[key] is not None
+        ]
+        unseen = [flaw for flaw, (_, key, *_) in FLAWS.items() if figures[key] is None]
+        none = f"no {listed(unseen, 'or')}" if unseen else ""
+        return ", but ".join(filter(None, (listed(known), none)))
+
+    sentences = [f"In thick metal, this scan would show {shown(seen['thick'])}."]
+    if thin := seen["thin_share"]:
+        sentences.append(
+            f"Thin walls are about {share(max(thin, 0.01))} of the map, and in nine tenths of them it would show "
+            f"{shown(seen['thin'])}."
+        )
+    return [*sentences, "Anything smaller may be missed."]
+
+
+def kind_of(row: Entry) -> str:
+    """Return what a row of `found.table` is taken for."""
+    return "designed space" if row["excuse"] == "designed" and not row["called"] else row["kind"]
+
+
 def defect_heading(row: Entry, number: int) -> str:
     """Return the number and the kind of a row of `found.table`, and its standing if it is no plain call."""
-    standing = row["decision"] or ("" if row["called"] else "a faint candidate that was not called")
-    return f"{number}. {row['kind'].capitalize()}" + (f", {standing}" if standing else "")
+    standing = row["decision"] or ("" if row["called"] else "excused" if row["excuse"] else "doubtful")
+    return f"{number}. {kind_words(kind_of(row)).capitalize()}" + (f", {standing}" if standing else "")
 
 
 def defect_facts(row: Entry, numbers: Numbers) -> list[str]:
@@ -90,6 +126,8 @@ def defect_facts(row: Entry, numbers: Numbers) -> list[str]:
     facts = [f"It is {numbers.size(row['diameter'])} across{interval}, at {numbers.point(row)}{nominal}."]
     if row["deviation"] is not None:
         facts.append(f"It deviates by {numbers.size(row['deviation'], signed=True)}.")
+    if row["kind"] == "cloud":
+        facts.append(f"It holds {figure(row['volume'])} {numbers.cubic} of void.")
     if not row["decision"]:
         facts.append(f"Its probability is {chance(row['probability'])}.")
     return facts

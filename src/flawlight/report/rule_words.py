@@ -18,7 +18,7 @@ OF_SHAPE = {"missing material", "extra material"}
 """The kinds that the rules of shape judge."""
 
 _WHOLE_PART = "whole part"
-_WITH_ARTICLE = {"pore": "a pore", "crack": "a crack", "inclusion": "an inclusion"}
+_WITH_ARTICLE = {"pore": "a pore", "crack": "a crack", "inclusion": "an inclusion", "cloud": "a cloud"}
 
 # What each rule asks for, and how its figure is told.
 _RULES = {
@@ -51,6 +51,7 @@ _SETTINGS = {
     "count_above": "Only those more than {} across are counted.",
     "load_axis": "The area is that of its shadow along {}, the axis of the load.",
     "merge_within": "Defects within {} of each other are judged as one.",
+    "crack_opening": "The scan must be able to show a crack that is open by {}.",
     "ignore_below": "Defects under {} across are left out.",
 }
 _BOUNDS = {"depth": "within {} of the surface", "mask": "in the mask {}", "mesh": "inside the mesh {}"}
@@ -63,9 +64,14 @@ _CAUSES = {
 }
 
 
+def kind_words(kind: str) -> str:
+    """Return a kind as a sentence names it."""
+    return kind.replace("cloud", "cloud of fine pores")
+
+
 def requirement(check: Entry) -> str:
     """Return what a check's rule asks for."""
-    kinds = listed(check["limit"].split(", "), "or")
+    kinds = kind_words(listed(check["limit"].split(", "), "or"))
     return _RULES[check["rule"]][0].format(limit=check["limit"], kinds=kinds) + "."
 
 
@@ -129,7 +135,7 @@ def _with_breach(check: "Check", breach: "Breach", numbers: Numbers) -> str:
     measured = _measured(check, numbers)
     cause = f" around {_place(breach.place, numbers)}" if breach.place else ""
     if breach.kind:
-        cause += f" because of {_WITH_ARTICLE.get(breach.kind, breach.kind)}"
+        cause += f" because of {kind_words(_WITH_ARTICLE.get(breach.kind, breach.kind))}"
     if breach.culprits:
         cause += f" ({_culprits(breach, numbers)})"
     if breach.standing == "certain":
@@ -180,6 +186,8 @@ def difference(check: Entry, summary: Entry) -> str:
         why.insert(0, f"covers only this {'part' if check['zone'] == _WHOLE_PART else 'zone'}")
     if rule in ("max_diameter", "max_count") and OF_SHAPE & set(kinds):
         why.append("leaves missing and extra material to the rules of shape")
+    if rule == "max_diameter" and "cloud" in kinds:
+        why.append("leaves clouds of fine pores to the rules of porosity")
     return (
         f"The whole scan's {name} is {whole}, but this rule {listed(why)}."
         if why and value is not None and own != whole

@@ -1,4 +1,4 @@
-"""What a result lays over a slice: outlines, probability, uncertainty, gaps and the nominal outline."""
+"""What a result lays over a slice: outlines, probability, uncertainty, sensitivity and gaps."""
 
 import threading
 from collections.abc import Sequence
@@ -8,6 +8,9 @@ import numpy as np
 import zarr
 
 from flawlight.arrays.boxes import Box, corner, sides, whole
+from flawlight.report.cards import IS_EXCUSED
+from flawlight.report.result_words import FLAWS
+from flawlight.report.sensitivity import PALETTE, bands_of
 from flawlight.report.slices import MOST_UNCERTAIN
 from flawlight.results.folder import StoredVolume
 from flawlight.results.inspection import Inspection
@@ -28,20 +31,33 @@ class Overlays:
     def __init__(self, folder: Path, result: Inspection) -> None:
         self._volumes = {name: StoredVolume(folder, name, result.scan.shape) for name in _FULL_SCALE}
         self._slabs: dict[int, tuple[object, np.ndarray]] = {}
+        self._bands: dict[str, np.ndarray] = {}
         self._unpacking = threading.Lock()  # three views at once would take three times the memory
 
-    def of(self, result: Inspection, box: Box, axis: int, layers: Sequence[str]) -> Arrays:
-        """Return the arrays of some layers, in a box of the uncropped scan that is one voxel thick."""
+    def of(self, result: Inspection, box: Box, axis: int, layers: Sequence[str], chosen: int) -> Arrays:
+        """Return the arrays of some layers, in a box of the uncropped scan that is one voxel thick.
+
+        Of the excused indications, only the one whose number is `chosen` is outlined.
+        """
         arrays: Arrays = {}
         here, there = _shared(box, result.scan.roi)
         is_inspected = sides(here).all()
         if "outlines" in layers and is_inspected:
             numbers = _laid(result.found.numbers[there], here, box).ravel()
+            is_hidden = result.found.table.select(IS_EXCUSED).to_series().to_numpy()
             indices = np.flatnonzero(numbers)
+            indices = indices[~is_hidden[numbers[indices] - 1] | (numbers[indices] == chosen)]
             arrays |= {"indices": indices.astype(np.uint32), "numbers": numbers[indices]}
         for name in _FULL_SCALE:
             if name in layers and is_inspected:
                 arrays[name] = _laid(self._heat(name, there, axis), here, box).squeeze(axis)
+        for flaw in FLAWS:
+            if flaw in layers and is_inspected and (seen := result.sensitivity):
+                if flaw not in self._bands:
+                    self._bands[flaw] = bands_of(getattr(seen, flaw))
+                cells = np.ix_(*(np.arange(span.start, span.stop, span.step) // seen.step for span in there))
+                bands = _laid(self._bands[flaw][cells], here, box).squeeze(axis)
+                arrays |= {"bands": bands, "palette": PALETTE}
         if "gaps" in layers and (gaps := _gaps(result, box)).any():
             arrays["gaps"] = gaps.squeeze(axis).view(np.uint8)
         if "nominal" in layers and result.comparison:

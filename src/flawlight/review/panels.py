@@ -9,10 +9,13 @@ from pydantic import BaseModel, NonNegativeInt
 from flawlight.arrays.boxes import corner, sides
 from flawlight.errors import InputError
 from flawlight.report import result_words, rule_words, wording
+from flawlight.report.cards import IS_EXCUSED, excused_sentence
 from flawlight.report.pictures import KINDS
+from flawlight.report.sensitivity import bands_of, colour_bar
 from flawlight.report.wording import Numbers
 from flawlight.results.inspection import Inspection
 from flawlight.review.tasks import Task, tasks_of
+from flawlight.volumes.explain.indications import status_and_reason
 from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.verdicts.rules import Limits
 
@@ -26,9 +29,12 @@ _COLUMNS = {
     "probability": "Probability",
 }
 _SHOWN = {
-    "called": pl.col("called"),
-    "uncalled": ~pl.col("called"),
-    "decided": pl.col("decision").is_not_null(),
+    "defect": "Defects",
+    "doubtful": "Doubtful",
+    "designed": "Designed spaces",
+    "roughness": "Roughness",
+    "artefact": "Artefacts",
+    "decided": "Decided",
 }
 
 
@@ -44,7 +50,12 @@ def review(result: Inspection) -> dict[str, Any]:
         "verdict": result.verdict,
         "figures": [(name, value) for value, name in result_words.key_figures(summary)[:4]],
         "reasons": result_words.verdict_sentences(summary),
-        "notes": list(filter(None, (*summary["notes"], result.lacks))),
+        "notes": list(filter(None, (*summary["notes"], excused_sentence(result), result.lacks))),
+        "sensitivity": result_words.sensitivity_sentences(summary),
+        "bars": {
+            flaw: colour_bar(result, flaw, bands_of(getattr(result.sensitivity, flaw)), numbers)
+            for flaw in (result_words.FLAWS if result.sensitivity else ())
+        },
         "checks": [
             {
                 "outcome": one["outcome"],
@@ -102,7 +113,11 @@ def row_of(result: Inspection, number: int) -> dict[str, Any]:
     """Return a row of the table, or raise an `InputError` if there is none."""
     if not 1 <= number <= len(result.found.table):
         raise InputError(f"there is no defect {number}")
-    return result.found.table.row(number - 1, named=True)
+    return _with_status(result.found.table[number - 1]).row(0, named=True)
+
+
+def _with_status(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.with_columns(*status_and_reason(), is_excused=IS_EXCUSED)
 
 
 def defect(result: Inspection, number: int, numbers: Numbers) -> dict[str, Any]:
@@ -116,8 +131,13 @@ def defect(result: Inspection, number: int, numbers: Numbers) -> dict[str, Any]:
             "Depth",
             "open to the surface" if row["exposure"] == "open" else numbers.size(row["surface_distance"]),
         ),
-        ("Probability", wording.chance(row["probability"])),
-        ("Volume", f"{wording.figure(row['volume'])} {numbers.cubic}"),
+        ("Status", row["status"])
+        if row["is_excused"]
+        else ("Probability", wording.chance(row["probability"])),
+        (
+            "Void in it" if row["kind"] == "cloud" else "Volume",
+            f"{wording.figure(row['volume'])} {numbers.cubic}",
+        ),
         ("Sphericity", wording.figure(row["sphericity"])),
     ]
     if row["deviation"] is not None:
@@ -129,7 +149,8 @@ def defect(result: Inspection, number: int, numbers: Numbers) -> dict[str, Any]:
         "number": number,
         "title": result_words.defect_heading(row, number),
         "kind": row["kind"],
-        "note": "".join(f"{entry.name}: {entry.reason}" for entry in latest),
+        "note": "".join(f"{entry.name}: {entry.reason}" for entry in latest) or row["reason"],
+        "excused": row["is_excused"],
         "facts": [*facts, ("Place", numbers.point(row))],
         "place": middle.tolist(),
         "size": row["diameter"] or row["equivalent_diameter"],
@@ -167,7 +188,7 @@ def gap(result: Inspection, number: int, numbers: Numbers) -> dict[str, Any]:
 class TablePage(BaseModel):
     """Which rows of the table to list."""
 
-    show: Literal["called", "uncalled", "decided"] = "called"
+    show: Literal["defect", "doubtful", "designed", "roughness", "artefact", "decided"] = "defect"
     sort: Literal["number", "kind", "diameter", "surface_distance", "probability"] = "number"
     descending: bool = False
     page: NonNegativeInt = 0
@@ -177,28 +198,31 @@ class TablePage(BaseModel):
 
 def table(result: Inspection, wanted: TablePage, numbers: Numbers) -> dict[str, Any]:
     """Return one page of the table, with blanks sorted last."""
-    rows = (
-        result.found.table.with_row_index("number", 1)
-        .filter(_SHOWN[wanted.show])
-        .select(*_COLUMNS, "decision")
-    )
+    rows = _with_status(result.found.table.with_row_index("number", 1))
+    filters = {name: pl.col("status") == name for name in _SHOWN} | {
+        "decided": pl.col("decision").is_not_null()
+    }
+    counts = rows.select(**filters).sum().row(0, named=True)
+    rows = rows.filter(filters[wanted.show]).select(*_COLUMNS, "decision", "excuse", "called")
     rows = rows.sort(wanted.sort, descending=wanted.descending, nulls_last=True, maintain_order=True)
     pages, found = max(-(-len(rows) // _PAGE), 1), np.flatnonzero(rows["number"].to_numpy() == wanted.around)
     page = int(found[0]) // _PAGE if len(found) else min(wanted.page, pages - 1)
-    listed = rows.slice(page * _PAGE, _PAGE).rows()
+    listed = rows.slice(page * _PAGE, _PAGE).to_dicts()
     return {
         "columns": list(_COLUMNS.items()),
+        "filters": [(name, f"{title} ({counts[name]:,})") for name, title in _SHOWN.items()],
         "rows": [
             {
-                "number": number,
+                "number": row["number"],
                 "cells": [
-                    str(number),
-                    kind,
-                    *map(numbers.length, lengths),
-                    decision or wording.chance(chance),
+                    str(row["number"]),
+                    result_words.kind_of(row),
+                    numbers.length(row["diameter"]),
+                    numbers.length(row["surface_distance"]),
+                    row["decision"] or ("excused" if row["excuse"] else wording.chance(row["probability"])),
                 ],
             }
-            for number, kind, *lengths, chance, decision in listed
+            for row in listed
         ],
         "page": page,
         "pages": pages,

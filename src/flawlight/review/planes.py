@@ -29,6 +29,8 @@ class Plane(BaseModel):
     step: Annotated[int, Field(ge=1, le=1 << 20)] = 1
     layers: str = ""
     """The overlays that are wanted, with commas between them."""
+    chosen: NonNegativeInt = 0
+    """The one excused indication that is to have an outline."""
 
     def box(self, shape: tuple[int, ...]) -> Box:
         """Return the plane as a box of a scan, or raise an `InputError` if it is not in it."""
@@ -52,7 +54,7 @@ def plane_arrays(session: Session, plane: Plane) -> Arrays:
         arrays["coarse"] = np.ones(1, np.uint8)
     if plane.layers:
         result = session.result
-        arrays |= session.overlays.of(result, box, plane.axis, plane.layers.split(","))
+        arrays |= session.overlays.of(result, box, plane.axis, plane.layers.split(","), plane.chosen)
     return arrays
 
 

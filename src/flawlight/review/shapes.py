@@ -38,7 +38,8 @@ def part_surface(result: Inspection) -> Arrays:
 
 def largest_shapes(result: Inspection) -> Arrays:
     """Return `defect_shapes` for the first rows of the table, which are the largest defects."""
-    return defect_shapes(result, range(1, min(len(result.found.table), _MOST_SHAPES) + 1))
+    rows = result.found.table["excuse"].is_null().arg_true()
+    return defect_shapes(result, rows.head(_MOST_SHAPES) + 1)
 
 
 def defect_shapes(result: Inspection, numbers: Iterable[int]) -> Arrays:

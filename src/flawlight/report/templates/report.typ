@@ -88,6 +88,20 @@
   ).map(table.cell.with(breakable: true))))
 ]
 
+#if data.sensitivity != none {
+  let (sentences, maps, bars) = data.sensitivity
+  block(breakable: false, above: 1.7em)[
+    = What this scan can show
+    #sentences
+    #threes(maps.map(drawing))
+    #let colours = bars.first().steps.map(step => grid.cell(fill: rgb(step.first()))[])
+    #grid(
+      columns: (auto,) + (1fr,) * colours.len(), inset: 3pt, align: center, [], ..colours,
+      ..bars.map(bar => (align(left, note(bar.name)), bar.steps.map(array.last))).flatten(),
+    )
+  ]
+}
+
 #if data.gaps.len() > 0 [= What was not inspected]
 #if data.gap_maps.len() > 0 { key(data.gap_key) + threes(data.gap_maps.map(drawing)) }
 #if data.gaps.len() > 0 {

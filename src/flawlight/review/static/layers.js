@@ -48,12 +48,13 @@ export function heatPicture(plane) {
   });
 }
 
-/** @param {Plane} plane */
-export function gapPicture(plane) {
-  const WASH = [255, 176, 32, 80];
+/** @param {Plane} plane @param {ArrayLike<number>} palette The RGBA for each value. @param {number} opacity */
+export function washPicture(plane, palette, opacity) {
   return picture(plane, (pixels) => {
     plane.values.forEach((value, at) => {
-      if (value) pixels.set(WASH, 4 * at);
+      if (!value) return;
+      for (let band = 0; band < 3; band++) pixels[4 * at + band] = palette[4 * value + band];
+      pixels[4 * at + 3] = opacity;
     });
   });
 }

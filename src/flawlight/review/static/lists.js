@@ -10,7 +10,7 @@ export const TABS = ["queue", "defects", "verdict", "record"];
 let openTab = TABS[0];
 
 const table = {
-  query: { sort: "number", descending: false, show: "called", page: 0 },
+  query: { sort: "number", descending: false, show: "defect", page: 0 },
   /** The defect whose page is to be shown next, or 0 to keep to `page`. */
   around: 0,
   pages: 1,
@@ -84,10 +84,15 @@ const loadTable = oneAtATime(async () => {
   if (openTab !== "defects" || !state.review) return;
   const { query, around } = table;
   table.around = 0;
-  /** @type {{ columns: string[][], rows: { number: number, cells: string[] }[], page: number, pages: number, span: string }} */
-  const { columns, rows, page, pages, span } = await getJson("table", { ...query, around });
+  /** @type {{ columns: string[][], filters: string[][], rows: { number: number, cells: string[] }[],
+   *   page: number, pages: number, span: string }} */
+  const { columns, filters, rows, page, pages, span } = await getJson("table", { ...query, around });
   Object.assign(table, { pages, numbers: rows.map(({ number }) => number) });
   query.page = page;
+  fill(
+    byId("show"),
+    ...filters.map(([value, text]) => make("option", { value, selected: value === query.show }, text)),
+  );
   const head = find("#defects thead tr", HTMLElement);
   if (!head.children.length) fill(head, ...columns.map(([key, title]) => heading(key, title)));
   columns.forEach(([key], at) => {
@@ -139,7 +144,7 @@ function showQueue({ queue, undecided, verdict }) {
 }
 
 /** @param {import("./state.js").Review} review */
-function showVerdict({ checks, reasons, notes, gaps }) {
+function showVerdict({ checks, reasons, notes, sensitivity, gaps }) {
   /** @param {string} title @param {HTMLElement[]} items */
   const section = (title, items) => (items.length ? [make("h2", {}, title), make("ul", {}, ...items)] : []);
   /** @param {string} text */
@@ -157,6 +162,7 @@ function showVerdict({ checks, reasons, notes, gaps }) {
     byId("verdict"),
     ...section("Rules", rules),
     ...section("Reasons", reasons.map(line)),
+    ...section("What this scan can show", sensitivity.map(line)),
     ...section("Not inspected", unseen),
     ...section("Notes", notes.map(line)),
   );

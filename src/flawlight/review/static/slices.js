@@ -2,13 +2,14 @@
 
 import { AXIS_COLOURS, drawRuler, drawScaleBar, nameAxes } from "./annotations.js";
 import { cleared, find, make, onNextFrame, onPointer } from "./dom.js";
-import { gapPicture, greyPicture, heatPicture, linesPath, Outlines } from "./layers.js";
+import { greyPicture, heatPicture, linesPath, Outlines, washPicture } from "./layers.js";
 import { getArrays, oneAtATime } from "./server.js";
 import { change, clamp, colourOf, grid, isSame, MOST_ZOOM, on, SELECTED, select, state, voxelAt } from "./state.js";
 
 const BLOCK = 128; // pixels that a request is rounded out to, so that a small pan needs no new one
 const NOMINAL = "#4de3e8";
 const GAP = "#ffb020";
+const GAP_PALETTE = [0, 0, 0, 0, 255, 176, 32, 255];
 
 /** @type {SliceView[]} */
 export const views = [];
@@ -204,21 +205,23 @@ export class SliceView {
       ...{ axis: this.axis, index: state.cursor[this.axis], step },
       ...{ row, column, row_end: rowEnd, column_end: columnEnd },
       layers: state.review ? [...state.layers].join() : "",
+      chosen: state.selected?.excused ? state.selected.number : 0,
       version: [state.scan.copy, this.axis && state.scan.prepared, state.review?.revision].join(),
     };
   }
 
   /** @param {NonNullable<ReturnType<SliceView["query"]>>} query */
   async fetchPlane(query) {
-    const { grey, contrast, coarse, indices, numbers, probability, uncertainty, gaps, nominal } = await getArrays(
-      "plane",
-      query,
-    );
+    const { grey, contrast, coarse, indices, numbers, probability, uncertainty, bands, palette, gaps, nominal } =
+      await getArrays("plane", query);
     suggestContrast({ level: contrast.values[0], width: contrast.values[1] });
     const heat = probability ?? uncertainty;
     return {
       ...{ query, grey, isCoarse: Boolean(coarse) },
-      washes: [gaps && gapPicture(gaps), heat && heatPicture(heat)].filter(Boolean),
+      washes: [
+        bands ? washPicture(bands, palette.values, 150) : gaps && washPicture(gaps, GAP_PALETTE, 80),
+        heat && heatPicture(heat),
+      ].filter(Boolean),
       outlines: indices ? new Outlines(indices.values, numbers.values, grey.shape[1]) : null,
       nominal: nominal ? linesPath(nominal.values) : null,
     };

@@ -5,7 +5,7 @@ import { getJson } from "./server.js";
 /** @typedef {{ type: "defect" | "gap", number: number }} Item */
 /** @typedef {Item & { title: string, why: string, outcome: string, size?: string, decision?: string | null }} Task */
 /** @typedef {Item & { title: string, note: string, kind: string | null, facts: string[][],
- *   place: number[] | null, size: number }} Selected */
+ *   place: number[] | null, size: number, excused?: boolean }} Selected */
 /** @typedef {{ revision: number, what: string, who: string, reason: string, verdict: string | null,
  *   standing: boolean, undone: boolean, action: string }} Entry */
 /** @typedef {{ number: number, title: string, ends: number[][] | null, cleared: boolean }} Gap */
@@ -17,6 +17,8 @@ import { getJson } from "./server.js";
  * @property {string[][]} figures
  * @property {string[]} reasons
  * @property {string[]} notes
+ * @property {string[]} sensitivity
+ * @property {Record<string, { name: string, steps: string[][] }>} bars The colours and the figures of each map.
  * @property {{ outcome: string, rule: string, measured: string }[]} checks
  * @property {Task[]} queue
  * @property {number} undecided How many tasks are open, those that the queue leaves off included.

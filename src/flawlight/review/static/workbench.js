@@ -28,12 +28,36 @@ function activate(pane) {
   for (const one of panes) one.element.classList.toggle("active", one === pane);
 }
 
+const FLAWS = ["pore", "crack", "cloud"];
+/** The layers that colour a whole slice, and so show one at a time. */
+const WASHES = ["probability", "uncertainty", ...FLAWS];
+const shownFlaw = () => FLAWS.find((flaw) => state.layers.has(flaw)) ?? "";
+
 /** @param {string} layer */
 function toggleLayer(layer) {
-  if (!state.layers.delete(layer)) state.layers.add(layer);
-  if (layer === "probability") state.layers.delete("uncertainty");
-  if (layer === "uncertainty") state.layers.delete("probability");
+  if (!state.layers.delete(layer)) {
+    for (const other of WASHES.includes(layer) ? WASHES : []) state.layers.delete(other);
+    state.layers.add(layer);
+  }
   change("view");
+}
+
+/** Go from pores to cracks, to clouds, and then to no map of sensitivity. */
+const nextFlaw = () => state.review?.bars.pore && toggleLayer(FLAWS[FLAWS.indexOf(shownFlaw()) + 1] ?? shownFlaw());
+
+function startSensitivity() {
+  const choice = find("#flaw", HTMLSelectElement);
+  choice.onchange = () => toggleLayer(choice.value || shownFlaw());
+  on(["view", "review"], () => {
+    Object.assign(choice, { value: shownFlaw(), hidden: !state.review?.bars.pore });
+    const { name, steps = [] } = state.review?.bars[choice.value] ?? {};
+    const cells = steps.map(([colour, value]) => {
+      const cell = make("span", {}, value);
+      cell.style.borderColor = colour;
+      return cell;
+    });
+    fill(byId("bar"), name, ...cells);
+  });
 }
 
 /** Start the ruler at the crosshair, then fix its other end there, then put it away. */
@@ -85,6 +109,7 @@ const COMMANDS = {
     ["o", "Outlines", () => toggleLayer("outlines")],
     ["p", "Probability", () => toggleLayer("probability")],
     ["u", "Uncertainty", () => toggleLayer("uncertainty")],
+    ["e", "Sensitivity to pores, cracks or clouds", nextFlaw],
     ["g", "Coverage gaps", () => toggleLayer("gaps")],
     ["n", "Nominal outline", () => toggleLayer("nominal")],
     ["v", "Deviation in 3D", () => state.review?.compared && toggleLayer("deviation")],
@@ -172,6 +197,7 @@ byId("batch").hidden = !grid.in_batch;
 byId("locate").onclick = locateScan;
 startKeys();
 startToolbar();
+startSensitivity();
 startLists(undo);
 startSelection();
 follow();
