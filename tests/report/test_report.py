@@ -12,6 +12,7 @@ import polars as pl
 import pytest
 import trimesh
 from documents import pages_of
+from finned import finned_block
 from hypothesis import given
 from hypothesis import strategies as st
 from lxml import html
@@ -20,8 +21,9 @@ from PIL import Image
 from pypdf import PdfReader
 
 from flawlight import InputError, Inspection, Volume, VolumeDetector
-from flawlight.report import rule_words, wording
+from flawlight.report import result_words, rule_words, wording
 from flawlight.report.pdf import pdf_bytes, write_pdf
+from flawlight.report.sensitivity import PALETTE
 from flawlight.report.views import views_of
 from flawlight.volumes.verdicts.rules import Rules, Zone
 
@@ -172,14 +174,6 @@ def test_every_key_of_the_rules_has_words(result):
         ),
         ({"max_count": 15}, r"The number of defects may be at most 15\. The count is 16 \(.*"),
         (
-            {"max_diameter": "0.169 mm"},
-            r".* across\. The largest is 0\.168 mm across, but 0\.170 mm is possible \(defects .*\)\.",
-        ),
-        (
-            {"max_diameter": "0.167 mm"},
-            r".* 0\.168 mm across \(.*\), but that is uncertain, and the true figure may be 0\.166 mm\.",
-        ),
-        (
             {"max_sqrt_area": "1 mm", "load_axis": "x"},
             r"No defect .*\. That could not be measured: the areas were measured with load_axis = z; .*",
         ),
@@ -199,6 +193,42 @@ def test_every_key_of_the_rules_has_words(result):
 )
 def test_reasons_are_plain_sentences(result, rules, sentence):
     assert re.fullmatch(sentence, result.judge(rules).reasons[-1])
+
+
+@pytest.mark.parametrize(
+    ("end", "sentence"),
+    [
+        ("high", r".* The largest is 0\.1\d\d mm across, but 0\.1\d\d mm is possible \(defects? .*\)\."),
+        ("low", r".* mm across \(.*\), but that is uncertain, and the true figure may be 0\.1\d\d mm\."),
+    ],
+)
+def test_a_limit_within_a_sizes_interval_says_what_is_in_doubt(result, end, sentence):
+    limit = (result.defects["diameter"].max() + result.defects[f"diameter_{end}"].max()) / 2
+    assert re.fullmatch(sentence, result.judge({"max_diameter": f"{limit} mm"}).reasons[-1])
+
+
+def test_a_cloud_is_put_into_words(result):
+    assert rule_words.requirement({"rule": "forbidden", "limit": "crack, cloud"}) == (
+        "No crack or cloud of fine pores is allowed."
+    )
+    row = result.found.table.row(0, named=True) | {"kind": "cloud", "volume": 0.25}
+    assert result_words.defect_heading(row, 1) == "1. Cloud of fine pores"
+    assert "It holds 0.250 mm³ of void." in result_words.defect_facts(row, wording.Numbers.of(result.summary))
+
+
+def test_both_reports_give_the_sensitivity_and_count_what_was_excused(tmp_path):
+    result = finned_block(tmp_path)
+    page, seen = parsed(result.folder), result.summary["sensitivity"]
+    assert result.indications["status"].to_list() == ["defect", "designed"]
+    for text in (text_of(page), " ".join(pages_of(pdf_bytes(result)))):
+        assert "The detector excused 1 indication (designed 1)" in text
+        assert "1 defect found" in text
+        assert f"thick metal, this scan would show a pore {seen['thick']['smallest_pore']:.3f} mm across" in text
+        assert f"open by {seen['thin']['tightest_crack']:.3f} mm, but no cloud" in text
+        assert re.search(rf"Tightest crack( \S+ mm)* {np.nanmax(result.sensitivity.crack):.3f} mm", text)
+    side = picture_in(page.xpath("//*[@id='sensitivity']//figure")[2])
+    is_thick = (side == PALETTE[1]).all(axis=2)[side[..., 3].any(axis=1)].any(axis=1)
+    assert (is_thick[0], is_thick[-3]) == (False, True)  # the fin is on top, and the block below
 
 
 def test_all_that_break_a_rule_are_named_or_counted(folder):
@@ -383,6 +413,13 @@ def test_a_released_result_gets_a_pdf_that_says_what_it_lacks(version):
     assert result.lacks in " ".join(pages_of(pdf_bytes(result)))
 
 
+def test_a_result_with_no_sensitivity_gets_both_reports():
+    result = Inspection.load(Path(__file__).parents[1] / "data" / "inspection-3")
+    for text in (result.page(result.summary), " ".join(pages_of(pdf_bytes(result)))):
+        assert "What was not inspected" in text
+        assert "What this scan can show" not in text
+
+
 def test_the_pdf_replaces_nothing_unasked(result, tmp_path):
     (scan := tmp_path / "scan.tif").write_bytes(b"II*\0")
     (old := tmp_path / "old.pdf").write_bytes(b"%PDF-1.7")
@@ -402,7 +439,8 @@ def test_the_pdf_replaces_nothing_unasked(result, tmp_path):
 def test_the_index_gives_the_cause_and_follows_each_result(run, opened):
     for name, radius in (("near", 4.2), ("bad", 6)):
         np.save(name, block([((16, 17, 16), radius)])[:32, :32, :32])
-    Path("rules.toml").write_text('max_diameter = "0.168 mm"')
+    limit = CONTRAST.inspect(Volume(np.load("near.npy"), (VOXEL,) * 3)).summary["largest_diameter"]
+    Path("rules.toml").write_text(f'max_diameter = "{limit} mm"')
     options = "--detector", "contrast", "--voxel-size", "20um", "--rules", "rules.toml"
     assert run("inspect", "near.npy", "lost.npy", "bad.npy", "--out", "out", *options)[0] == 2
 
@@ -413,7 +451,7 @@ def test_the_index_gives_the_cause_and_follows_each_result(run, opened):
         return listed
 
     assert verdicts() == ["review", "error", "reject"]
-    assert re.search(r"more than 0.168 mm across\. .*\(defect 1\)", pl.read_csv("out/index.csv")["reason"][0])
+    assert re.search(rf"more than {limit} mm across\. .*\(defect 1\)", pl.read_csv("out/index.csv")["reason"][0])
     page = opened("out/index.html")
     page.get_by_role("button", name="Verdict").click()
     assert [text[2:] for text in page.locator("td .outcome").all_inner_texts()] == [

@@ -22,6 +22,7 @@ import safetensors.numpy
 import tifffile
 from bracket import SIDE, VOXEL, added, as_scan, ball, box, density, drawing, pose
 from documents import pages_of
+from finned import finned_block
 from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
@@ -298,15 +299,17 @@ def test_another_scan_in_its_place_is_withdrawn_before_any_decision(folder, insp
     assert not (folder / "decisions.jsonl").exists()
 
 
-@pytest.mark.parametrize("name", ["inspection-1", "inspection-2"])
+@pytest.mark.parametrize("name", ["inspection-1", "inspection-2", "inspection-3"])
 def test_a_result_of_an_earlier_release_opens(name, tmp_path):
     with serving(shutil.copytree(Path(__file__).parents[1] / "data" / name, tmp_path / name)) as client:
-        assert "inspect the scan again" in " ".join(client.json("review")["notes"])
+        review = client.json("review")
+        assert ("inspect the scan again" in " ".join(review["notes"])) == (name != "inspection-3")
+        assert not review["bars"]
         place = client.json("defect", number=1)["place"]
         _, rows, columns = client.json("grid")["shape"]
         assert (
             1
-            in client.plane(0, place[0], row_end=rows, column_end=columns, layers="outlines,gaps")["numbers"]
+            in client.plane(0, place[0], row_end=rows, column_end=columns, layers="outlines,gaps,pore")["numbers"]
         )
         assert {client.get(one).status for one in ("surface", "shapes", "marks", "table")} == {200}
 
@@ -435,6 +438,37 @@ def test_a_review_by_keyboard_ends_in_a_signed_pdf_and_survives_a_restart(folder
         expect(page.locator("#outcome")).to_have_text(f"acceptsigned by {NAME}")
         expect(page.locator("#record li")).to_have_count(len(actions))
         assert page.locator("#record").text_content() == record
+        page.close()
+
+
+def test_an_excused_indication_and_the_sensitivity_show_only_when_asked_for(tmp_path, tabs):
+    result = finned_block(tmp_path)
+    with serving(result.folder) as client:
+        level, whole = client.json("defect", number=2)["place"][0], {"row_end": 48, "column_end": 48}
+        assert 2 not in client.plane(0, level, layers="outlines", **whole)["numbers"]
+        assert set(safetensors.numpy.load(client.get("shapes").body)["numbers"]) == {1}
+        bands = client.plane(2, 24, layers="crack", **whole)["bands"]
+        assert bands[0, 0] == 0 < bands[12, 24] < bands[42, 24]  # air, the block and the fin
+
+        page = tabs(client)
+        page.get_by_role("tab", name="Defects").click()
+        kinds = page.locator("#defects td:nth-child(2)")
+        expect(kinds).to_have_text(["pore"])
+        page.select_option("#show", label="Designed spaces (1)")
+        expect(kinds).to_have_text(["designed space"])
+        with page.expect_response(lambda one: "plane?axis=0" in one.url and "chosen=2" in one.url) as plane:
+            kinds.click()
+        assert 2 in safetensors.numpy.load(plane.value.body())["numbers"]
+        expect(page.locator("#details")).to_contain_text(result.indications["reason"][1])
+        decide(page, "c", "A. Inspector", "", "It is larger than was drawn")
+        expect(page.locator("#show option").first).to_have_text("Defects (2)")
+
+        page.get_by_label("Sensitivity").select_option("crack")
+        expect(page.locator("#bar span").first).to_have_text(f"{np.nanmin(result.sensitivity.crack):.3f} mm")
+        page.keyboard.press("e")
+        expect(page.locator("#bar")).to_contain_text("Faintest cloud")
+        page.keyboard.press("p")
+        expect(page.locator("#bar")).to_be_hidden()
         page.close()
 
 

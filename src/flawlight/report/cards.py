@@ -57,9 +57,9 @@ def deciding(result: "Inspection") -> list[int]:
 def excused_sentence(result: "Inspection") -> str:
     """Return how many indications were excused, by status, or nothing if none was."""
     statuses = result.indications["status"].filter(result.found.table.select(IS_EXCUSED).to_series())
-    counts = [f"{count:,} as {status}" for status, count in sorted(statuses.value_counts().rows())]
+    counts = [f"{status} {count:,}" for status, count in sorted(statuses.value_counts().rows())]
     excused = wording.count(len(statuses), "indication")
-    return f"The detector excused {excused}: {wording.listed(counts)}." if counts else ""
+    return f"The detector excused {excused} ({', '.join(counts)}), which no rule counts." if counts else ""
 
 
 def overrulings(result: "Inspection", numbers: Numbers) -> list[dict[str, Any]]:

@@ -33,7 +33,7 @@ def colour_bar(result: "Inspection", flaw: str, bands: np.ndarray, numbers: Numb
     return {
         "name": name,
         "steps": [
-            (colour, numbers.measured(value, unit) if np.isfinite(value) else "none shows")
+            (colour, numbers.measured(value, unit) if np.isfinite(value) else "none")
             for colour, value in worst.items()
         ],
     }
