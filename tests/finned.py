@@ -8,7 +8,7 @@ from flawlight import Inspection, Volume, VolumeDetector
 
 
 def finned_block(folder):
-    """Inspect a block with a pore, a closed cavity that its drawing has too, and a fin 3 voxels thick on top."""
+    """Inspect a block with a pore, a cavity that its drawing has too, and a fin 3 voxels thick on top."""
     density, boxes = np.zeros((52, 48, 48)), []
     for box, value in (
         (np.s_[6:30, 6:42, 8:40], 1),

@@ -223,7 +223,9 @@ def test_both_reports_give_the_sensitivity_and_count_what_was_excused(tmp_path):
     for text in (text_of(page), " ".join(pages_of(pdf_bytes(result)))):
         assert "The detector excused 1 indication (designed 1)" in text
         assert "1 defect found" in text
-        assert f"thick metal, this scan would show a pore {seen['thick']['smallest_pore']:.3f} mm across" in text
+        assert (
+            f"thick metal, this scan would show a pore {seen['thick']['smallest_pore']:.3f} mm across" in text
+        )
         assert f"open by {seen['thin']['tightest_crack']:.3f} mm, but no cloud" in text
         assert re.search(rf"Tightest crack( \S+ mm)* {np.nanmax(result.sensitivity.crack):.3f} mm", text)
     side = picture_in(page.xpath("//*[@id='sensitivity']//figure")[2])
@@ -451,7 +453,9 @@ def test_the_index_gives_the_cause_and_follows_each_result(run, opened):
         return listed
 
     assert verdicts() == ["review", "error", "reject"]
-    assert re.search(rf"more than {limit} mm across\. .*\(defect 1\)", pl.read_csv("out/index.csv")["reason"][0])
+    assert re.search(
+        rf"more than {limit} mm across\. .*\(defect 1\)", pl.read_csv("out/index.csv")["reason"][0]
+    )
     page = opened("out/index.html")
     page.get_by_role("button", name="Verdict").click()
     assert [text[2:] for text in page.locator("td .outcome").all_inner_texts()] == [

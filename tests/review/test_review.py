@@ -309,7 +309,9 @@ def test_a_result_of_an_earlier_release_opens(name, tmp_path):
         _, rows, columns = client.json("grid")["shape"]
         assert (
             1
-            in client.plane(0, place[0], row_end=rows, column_end=columns, layers="outlines,gaps,pore")["numbers"]
+            in client.plane(0, place[0], row_end=rows, column_end=columns, layers="outlines,gaps,pore")[
+                "numbers"
+            ]
         )
         assert {client.get(one).status for one in ("surface", "shapes", "marks", "table")} == {200}
 

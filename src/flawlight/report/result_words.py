@@ -101,10 +101,10 @@ def sensitivity_sentences(summary: Entry) -> list[str]:
     sentences = [f"In thick metal, this scan would show {shown(seen['thick'])}."]
     if thin := seen["thin_share"]:
         sentences.append(
-            f"Thin walls are about {share(max(thin, 0.01))} of the map, and in nine tenths of them it would show "
-            f"{shown(seen['thin'])}."
+            f"Thin walls are about {share(max(thin, 0.01))} of the map, and in nine tenths of them "
+            f"it would show {shown(seen['thin'])}."
         )
-    return [*sentences, "Anything smaller may be missed."]
+    return [*sentences, "Anything smaller may be missed, and so may anything in what was not inspected."]
 
 
 def kind_of(row: Entry) -> str:

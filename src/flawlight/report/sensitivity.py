@@ -21,7 +21,8 @@ PALETTE = np.array([getrgb(colour) for colour in _COLOURS], np.uint8)
 def bands_of(values: np.ndarray) -> np.ndarray:
     """Return the band of each cell of a map. The best value has one to itself, and the others rise evenly."""
     known = values[np.isfinite(values)]
-    edges = np.linspace(*(np.quantile(known, [0, 1]) if known.size else (0, 0)), len(PALETTE) - 2)
+    best, worst = (known.min(), known.max()) if known.size else (0, 0)
+    edges = np.linspace(best, worst, len(PALETTE) - 2)
     return np.where(np.isnan(values), 0, 1 + np.searchsorted(edges, values)).astype(np.uint8)
 
 
