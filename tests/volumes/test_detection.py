@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 import tifffile
+from flawlight.volumes.propose.scores import heights, score_of
 from phantoms import ball, centres, from_axis, rough_cylinder, scanned
 from polars.testing import assert_frame_equal
 
@@ -15,7 +16,6 @@ from flawlight.arrays.blocks import block_counts
 from flawlight.simulate import simulate_scan
 from flawlight.stats.matching import score_defects
 from flawlight.stats.metrics import block_metrics
-from flawlight.volumes.propose.scores import heights, score_of
 from flawlight.volumes.recipe import NetworkDesign
 from flawlight.volumes.training.implants import powder_plug
 

@@ -8,17 +8,17 @@ import pytest
 import trimesh
 from bracket import SIDE, VOXEL, added, as_scan, ball, box, bracket, cut, density, drawing, places, pose, scan
 from distributed import LocalCluster
+from flawlight.volumes.nominal.deviation import _powder
+from flawlight.volumes.nominal.scatter import Scatter, facing_of
 from phantoms import filled
 from polars.testing import assert_frame_equal
 
 from flawlight import Volume, VolumeDetector
 from flawlight.errors import InputError
 from flawlight.tiles.work import temporary_work
-from flawlight.volumes.nominal.deviation import _powder
 from flawlight.volumes.expected.findings import _is_clear_of_rough_faces
 from flawlight.volumes.expected.mean_shape import mean_shape
 from flawlight.volumes.nominal.references import References
-from flawlight.volumes.nominal.scatter import Scatter, facing_of
 from flawlight.volumes.scan.prepare import prepare
 from flawlight.volumes.verdicts.judging import judge
 from flawlight.volumes.verdicts.rules import as_rules

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from flawlight.volumes.propose.scores import OUTLINE, evidence, score_of
 from hypothesis import given
 from hypothesis import strategies as st
 from phantoms import RULES, X, Y, Z, brick, centres, filled, gaps, projected, sized, sphere
@@ -12,7 +13,6 @@ from scipy.special import logit
 from flawlight import VolumeDetector
 from flawlight.volumes.detectors.network_scorer import NetworkScorer
 from flawlight.volumes.nominal.references import References
-from flawlight.volumes.propose.scores import OUTLINE, evidence, score_of
 from flawlight.volumes.recipe import NetworkDesign
 from flawlight.volumes.training.implants import crack_across
 

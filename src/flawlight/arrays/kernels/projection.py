@@ -63,6 +63,6 @@ def _stretch(out: np.ndarray, line: np.ndarray, step: float) -> None:
             out[z] = line[z]
         return
     for z in range(len(line)):
-        place = min(max(np.float32(last / 2) + np.float32(z - last / 2) * np.float32(step), 0), last)
+        place = min(max(last / 2 + (z - last / 2) * step, 0.0), last)
         below = int(place)
         out[z] = line[below] + np.float32(place - below) * (line[min(below + 1, last)] - line[below])

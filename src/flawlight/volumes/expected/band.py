@@ -68,7 +68,9 @@ class Band:
 
     def high(self, shares: np.ndarray) -> np.ndarray:
         """Return the most that it shows."""
-        return 1 - self.blurred(receded(1 - shares, self.reaches[1, ::-1].copy(), 1 - smoothed(shares, 1.4, 3)))
+        return 1 - self.blurred(
+            receded(1 - shares, self.reaches[1, ::-1].copy(), 1 - smoothed(shares, 1.4, 3))
+        )
 
     def blurred(self, shares: np.ndarray) -> np.ndarray:
         """Return shares as the scan would show them. A voxel's own width has blurred them already."""

@@ -31,6 +31,7 @@ _OUTLINE, _CLEAR = (
     0.33,
 )  # shares of material beyond the band: dents and haze reach the first, not the second
 _HIDDEN_METAL, _HIDDEN_AIR = 3, 12  # voxels that the blur may take off a sharp edge, and close of a wedge
+_GROSS = 0.4  # of the voxels around are clear of the band where the shape has surely changed. A finding needs fewer.
 _NARROW = 2.5  # voxels from its walls: narrower air is a crack, and is left to the search for defects
 _LEAST_FEATURE = 20  # voxels of a feature that the blur hides
 _EDGE = 4  # voxels beside missing data or beyond the references, whose blur is not known
@@ -138,7 +139,9 @@ class _Comparer:
         hidden = np.where(
             nominal > 0.5, ~near(middle > 0.5, _HIDDEN_METAL), ~near(middle <= 0.5, _HIDDEN_AIR)
         )
-        changed = dilated(clear & (missing | (shares > SOLID) & view.part), 5) | ~known
+        changed = (
+            dilated(smoothed(clear & (missing | (shares > SOLID) & view.part), 1.5, 2) > _GROSS, 6) | ~known
+        )
         return {
             MISSING: missing & known,
             EXTRA: extra & known,

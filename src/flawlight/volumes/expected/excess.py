@@ -21,6 +21,7 @@ _AROUND = 3.0  # voxels of smoothing, which give the level of the material aroun
 _TAIL, _TAIL_SDS = 0.999, 3.09  # real texture has longer tails than noise, so its spread is read far out
 _STRONG = 0.25  # of the contrast: neither shading nor a cloud reaches this
 _SKIN_REACH = 5.0  # which carries the skin's doubt about a voxel beyond the band's end
+_ON_AXIS = 0.6  # more noise on the rotation axis, which the same few pixels see in every view
 _DRIFT = 0.15  # of a ring that was taken off: it changes along z by up to four times this
 SKIN_DOUBT = 0.04  # of the contrast: the roughest dents leave the band by about four times this
 _LEAST_RIM = 0.1  # of the contrast: beam hardening brightens a sharp corner by this, beyond what is predicted
@@ -83,11 +84,15 @@ def excesses(view: ScanView, residual: np.ndarray) -> list[Excess]:
     around, found = _around(residual, is_even, float(full)), []
     skin = np.float32(0) if is_even.all() else np.minimum(_SKIN_REACH * smoothed(~is_even, 1.5, 3), 1)
     drift = np.float32(_DRIFT) * ndi.maximum_filter(np.abs(view.rings()), 3)
+    _, rows, columns = np.ogrid[view.box]
+    noisier = np.float32(
+        1 + _ON_AXIS / (1 + ((rows - view.scan.axis[0]) ** 2 + (columns - view.scan.axis[1]) ** 2) / 16)
+    )
     for scale, spread in zip(SCALES, expected.spreads, strict=True):
         smooth, slack = smoothed(residual, scale, 3), 1 - smoothed(view.low, scale, 3) if skin.any() else 0
         dark = np.minimum(around, 0) - np.maximum(smooth, -full) - slack * full  # air can be no emptier
         height = np.maximum(dark, smooth - np.maximum(around, 0) - skin * np.float32(expected.rim) * full)
         found.append(
-            Excess(height, height / (np.float32(spread) + drift + skin * np.float32(SKIN_DOUBT) * full))
+            Excess(height, height / (spread * noisier + drift + skin * np.float32(SKIN_DOUBT) * full))
         )
     return found

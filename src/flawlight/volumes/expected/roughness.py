@@ -38,7 +38,7 @@ def find_roughness(scan: Scan, design: Design) -> np.ndarray:
         own, spreads[facing] = _centre_and_spread(heights[facings == facing])
         centres[facing] += np.clip(own - centre, -spreads[facing], spreads[facing])
     # A rare facing is on edges and in slivers, and is taken to be as rough as the roughest next to it.
-    is_beside = (_FACINGS @ _FACINGS.T > 0.5) | ~_FACINGS.any(axis=1)[:, None]
+    is_beside = (_FACINGS @ _FACINGS.T > 0.5) | (np.abs(_FACINGS).sum(axis=1, keepdims=True) == 0)
     beside = np.where(is_beside, np.nan_to_num(spreads, nan=spread), 0).max(axis=1)
     reach = _STRAY * np.minimum(np.where(np.isnan(spreads), beside, spreads), _DAMAGED * spread)
     return np.array([reach - centres, reach + centres]).clip(SMOOTH, ROUGHEST)

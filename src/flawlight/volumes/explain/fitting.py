@@ -1,7 +1,7 @@
 """Fit a blurred ball, ellipsoid and plate to a defect's grey values, and say which explains them best."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,10 @@ _BLUR_DOUBT = 0.1  # voxels, by which the blur here may differ from the surface'
 _MODEL_ERROR = 0.012  # of a defect's height: no real blur is Gaussian, and no real pore is a ball
 _STRETCH = 0.15  # the logarithm of a pore's axes over their mean, as a rule
 _SKEWED = 9.0  # in chi-squared, which five free numbers reach by chance once in ten
-_PLATE_ODDS = -5.0  # in log odds: most small voids are pores, and a plate has three more numbers to fit with
+_PLATE_ODDS = (
+    (3.5, 5.0),
+    (-9.0, -4.0),
+)  # in log odds, by its width: noise flattens a small pore to under 4 voxels
 _NARROWEST, _THICKEST = 1.5, 0.8  # a plate's least radius in voxels, and its greatest opening over its radius
 _STRAY, _MISFIT = 7.0, 0.13  # a shape that fits leaves less over than so many sigmas, or this of its height
 _PAIRS = np.triu_indices(3)
@@ -158,11 +161,13 @@ def best_fit(signal: Signal, blur: np.ndarray, spacing: np.ndarray, prior: tuple
         is_flat = oval.axes[1] > 2 * oval.axes[2] and oval.axes[1] > 2 * _NARROWEST
         rounded, flattened = [(best.cost, best)], [(flat.cost, flat)]
         (flattened if is_flat else rounded).append(
-            (oval.cost + (2 * _SKEWED + 2 * _PLATE_ODDS * is_flat) * misfit, oval)
+            (oval.cost + (1 if is_flat else 2) * _SKEWED * misfit, oval)
         )
         (round_cost, round_fit), (flat_cost, flat_fit) = (
             min(some, key=lambda one: one[0]) for some in (rounded, flattened)
         )
-        sheet = float(expit((round_cost - flat_cost) / 2 / misfit + _PLATE_ODDS))
-        best = Fit(**vars(flat_fit if sheet > 0.5 else round_fit) | {"sheet": sheet})
+        sheet = float(
+            expit((round_cost - flat_cost) / 2 / misfit + np.interp(flat_fit.axes[1], *_PLATE_ODDS))
+        )
+        best = replace(flat_fit if sheet > 0.5 else round_fit, sheet=sheet)
     return best if fitter.explains(best) else None

@@ -18,6 +18,7 @@ VOID_DOUBT = 0.03
 """The standard deviation of the logarithm of an empty void's contrast, as the shading predicts it."""
 _WIDE = 0.68  # of its power survives a smoothing over 2.5 voxels: a crack keeps 0.5, and a cloud 0.8
 _FINE_NOISE = 1 / (8 * np.pi**1.5)  # the variance that a smoothing over one voxel leaves of the noise
+_FAINT = 0.04  # of the contrast: a crack that is fainter is open by under a seventh of a voxel
 _EDGE = 0.25  # voxels: the standard deviation of where an outline between two surfaces lies
 _LOST_TIPS = 1.4  # blurs, by which a crack or a sharp corner can outreach what is measured of it
 
@@ -73,10 +74,10 @@ def size_of_cloud(residual: np.ndarray, outline: np.ndarray, even: np.ndarray, o
         return None
     around = near(outline, 4)
     fine, wide = (local_mean(residual, even, scale)[around & even] for scale in (1.0, 2.5))
-    if (
-        wide @ wide < _WIDE * (fine @ fine - _FINE_NOISE * len(fine))
-        or kind_by_density(-residual[inside].mean() / optics.void) != CLOUD
-    ):
+    is_wide = wide @ wide > _WIDE * (fine @ fine - _FINE_NOISE * len(fine))
+    if not (is_wide or np.quantile(np.abs(fine), 0.99) < _FAINT * optics.void + 3 * _FINE_NOISE**0.5):
+        return None
+    if (emptiness := -residual[inside].mean() / optics.void) < 0 or kind_by_density(emptiness) != CLOUD:
         return None
     voxels = -float(residual[around & even].sum() * outline.sum() / inside.sum()) / optics.void
     doubt = np.hypot(0.15, np.sqrt(len(fine)) / optics.void / max(voxels, 1))

@@ -16,7 +16,7 @@ from flawlight.volumes.scan.scan import Scan
 _TILE, _MARGIN = 128, 12  # cells. The grid never follows the tile size, so nor do the results.
 _SCALES = (0.7, 1.4)  # cells of smoothing, which suit a lens 8 voxels thick and a ball 25 wide
 _SHADING = 0.003  # of the contrast: what is left of the shading in a sound part stays under four times this
-FEWER = 1.5
+FEWER = 1.0
 """Standard deviations that a cloud is spared, since a part has a thousand times fewer places for one than for a pore."""
 _BRIGHT = 4  # times the excess that a dark cloud needs: dense ones are rare, and bright shading is not
 _HALF = 0.4  # of the darkest nearby is left at a cloud's outline

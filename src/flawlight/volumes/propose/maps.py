@@ -86,7 +86,7 @@ class Maps:
 
     def __getitem__(self, box: Box) -> np.ndarray:
         (places, values), maps = self.points(box), np.zeros((5, *sides(box)), np.float32)
-        maps[:, *places] = values.T
+        maps[:, places[0], places[1], places[2]] = values.T
         return maps
 
 

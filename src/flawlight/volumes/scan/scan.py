@@ -229,6 +229,11 @@ class ScanView:
         """The least share of material that a sound part would show in each voxel."""
         return self._read("low", self.scan.expected.low)
 
+    @property
+    def axis(self) -> tuple[float, float]:
+        """The (y, x) of the rotation axis, counted from the box's corner."""
+        return self.scan.axis[0] - self.box[1].start, self.scan.axis[1] - self.box[2].start
+
     def haze(self) -> np.ndarray:
         """Return the share of material by which the haze may differ from its prediction."""
         return self._level(self.scan.haze, self.scan.field_step)

@@ -71,7 +71,9 @@ def _cells(scan: Scan, step: int, tile: Box) -> np.ndarray:
     view, contrast = scan[outer], np.float32(scan.contrast or 1)
     metal = (view.background() - np.float32(scan.air_level)) / contrast
     grey = metal + (view.residual() - view.rings()) * np.float32(scan.noise) / contrast
-    shares = smoothed(grey / np.maximum(metal, 1 / 4), np.clip(6 * scan.noise / contrast, 0.5, 1.5), 2.5)
+    shares = smoothed(
+        grey / np.maximum(metal, 1 / 4), float(np.clip(6 * scan.noise / contrast, 0.5, 1.5)), 2.5
+    )
     solid = view.part & ~view.voids
     is_plain = (eroded(solid, 2) | eroded(~solid, 2)) & (np.abs(shares - solid) < _PLAIN)
     density = np.where(is_plain, solid, shares.clip(0) * dilated(view.part, 2))

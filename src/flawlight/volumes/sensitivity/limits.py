@@ -26,7 +26,7 @@ FLAWS = {"pore": 3, "crack": 1}
 WIDTHS = np.geomspace(0.05, 12, 200)
 """The diameters and openings that are tried, in voxels."""
 _MOST_CELLS = 2_000_000
-_CLOUD_PEAK = 0.8  # of its porosity is left of a cloud 25 voxels wide, at the widest scale
+_CLOUD_PEAK = 0.85  # of its porosity is left of a cloud 25 voxels wide, at the widest scale
 
 
 def excess_of(flaw: str, widths: Any, slack: Any, blur: float, spreads: tuple[float, ...]) -> np.ndarray:
@@ -66,7 +66,10 @@ class Sensitivity:
 
     @staticmethod
     def of(scan: Scan, maps: Maps, sigmas: tuple[float, ...], least_sigmas: float) -> "Sensitivity":
-        """Return the maps of a scan, from the cells in its `maps`. A cloud is called from `least_sigmas`."""
+        """Return the maps of a scan, from the cells in its `maps`. A cloud is called from `least_sigmas`.
+
+        Noise is so small a part of a cloud's spread that it needs a standard deviation less than a pore does.
+        """
         shape, pooled = sides(coarser(whole(scan.shape), CELL)).tolist(), 1
         while math.prod(shape) > _MOST_CELLS * pooled**3:
             pooled *= 2
@@ -81,7 +84,9 @@ class Sensitivity:
                     np.median(cloud_scales(cells, scan.full_contrast)[-1][1][is_even]) / scan.full_contrast
                 )
         spreads = tuple(one / scan.full_contrast for one in scan.expected.spreads)
-        faintest = 100 * (least_sigmas - FEWER) * float(np.median(clouds)) / _CLOUD_PEAK if clouds else 100.0
+        faintest = (
+            100 * (least_sigmas - FEWER - 1) * float(np.median(clouds)) / _CLOUD_PEAK if clouds else 100.0
+        )
         return Sensitivity(
             slack, CELL * pooled, float(scan.spacing.max()), max(scan.blur), spreads, sigmas, faintest
         )
@@ -124,4 +129,4 @@ class Sensitivity:
             names = ("smallest_pore", "tightest_crack", "faintest_cloud_percent")
             known = (float(f"{one:.3g}") if np.isfinite(one) else None for one in values)
             figures[name] = dict(zip(names, known, strict=True))
-        return figures | {"thin_share": round(len(thin) / max(np.count_nonzero(self.slack >= 0), 1), 3)}
+        return figures | {"thin_share": round(len(thin) / max(int((self.slack >= 0).sum()), 1), 3)}

@@ -78,6 +78,7 @@ class Tile:
     cavities: np.ndarray
     truth: np.ndarray | None
     blur: tuple[float, ...]
+    axis: tuple[float, float]
 
     @property
     def sound(self) -> np.ndarray:
@@ -98,6 +99,7 @@ class Tile:
             void=self.crop.contrast,
             expected=replace(self.crop.expected, low=self.crop.expected.low.astype(np.float32)),
             cavities=self.cavities,
+            axis=self.axis,
         )
 
 
@@ -147,14 +149,14 @@ def cut_tiles(
         local[inner] = zones[tile]
         masks = (counted, view.voids.copy(), view.cavities.copy())
         labels = None if truth is None else truth[box].copy()
-        found.append(Tile(_crop(scan, box, local), view.box, *masks, labels, scan.scan.blur))
+        found.append(Tile(_crop(scan, box, local), view.box, *masks, labels, scan.scan.blur, view.axis))
     return found
 
 
 def tile_of(view: ScanView) -> Tile:
     """Return all of a box as one tile."""
     crop = _crop(view, whole(view.shape), _zones(view, view.cavities))
-    return Tile(crop, view.box, view.part, view.voids, view.cavities, None, view.scan.blur)
+    return Tile(crop, view.box, view.part, view.voids, view.cavities, None, view.scan.blur, view.axis)
 
 
 def _zones(scan: ScanView, ignored: np.ndarray) -> np.ndarray:

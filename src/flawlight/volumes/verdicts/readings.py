@@ -115,7 +115,7 @@ def read(found: Reviewed, zone: Placed, way: int, ignore_below: float, merge_wit
 def _kinds(way: int) -> pl.Expr:
     """Return each defect's kinds. A guessed kind counts as none when lenient, and as any when harsh."""
     kind, is_told = pl.col("kind"), pl.col("kind").is_in(VOIDS) & ~pl.col("kind_is_stated")
-    guessed = is_told & pl.col("sheet").is_between(POSSIBLE / 2, SURE, "none")
+    guessed = is_told & pl.col("sheet").is_between(POSSIBLE, SURE, "none")
     if way == HARSH:
         could_crack = pl.when(is_told & (kind != "pore") & (pl.col("crack_likeness") > _NEARLY_A_CRACK))
         return (

@@ -198,6 +198,7 @@ class Rules(Limits):
         given = {"load_axis": self.load_axis} | {
             name: _as_given(getattr(self, name)) for name in shared if getattr(self, name)
         }
+        given |= {"crack_opening": self.crack_opening.text} if self.crack_opening else {}
         given |= limits.as_given()
         names = (*shared, *_COMPANIONS.get(rule, ()), "box", "depth", "mask", "mesh", "frame")
         return {name: given[name] for name in names if name in given}
