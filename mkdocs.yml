@@ -78,9 +78,11 @@ nav:
   - Explanations:
       - explanations/inspection.md
       - explanations/verdict.md
+      - explanations/band.md
       - explanations/network.md
       - explanations/probabilities.md
       - explanations/measuring.md
+      - explanations/sensitivity.md
       - explanations/coverage.md
       - explanations/shape.md
       - explanations/workbench.md
