@@ -170,4 +170,4 @@ def best_fit(signal: Signal, blur: np.ndarray, spacing: np.ndarray, prior: tuple
             expit((round_cost - flat_cost) / 2 / misfit + np.interp(flat_fit.axes[1], *_PLATE_ODDS))
         )
         best = replace(flat_fit if sheet > 0.5 else round_fit, sheet=sheet)
-    return best if fitter.explains(best) else None
+    return best if best.shares.any() and fitter.explains(best) else None

@@ -50,11 +50,11 @@ class Calibration(BaseModel):
         peak, spread, excess, lows = (
             found.table.select("peak", "peak_spread", "excess", "peak_low").to_numpy().T
         )
-        in_skin = lows < 1
+        in_skin, sizes = lows < 1, found.regions.sizes[found.table["row"].to_numpy()]
         curve, of_skin = (
             self.calls.for_scan(found.scores[group].round(2), found.voxels) for group in (~in_skin, in_skin)
         )
-        scores = [score_of(peak + k * spread, excess, lows) for k in (-1, 0, 1)] + [to_score(peak)]
+        scores = [score_of(peak + k * spread, excess, lows, sizes) for k in (-1, 0, 1)] + [to_score(peak)]
         low, probability, high, alone = (np.where(in_skin, of_skin(one), curve(one)) for one in scores)
         is_held = (probability < FAINTEST) & (alone >= FAINTEST)
         table = found.table.with_columns(

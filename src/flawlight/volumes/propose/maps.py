@@ -31,10 +31,8 @@ SOURCES = ("density", "detector", "void")
 """What can mark a voxel. A candidate that has several is put down to the last."""
 _NOISE_PEAK = 4.5  # standard deviations, which noise reaches about once in a small part
 _PER_SIGMA = 4.0  # in log odds. A lone candidate is then called from about 6 standard deviations.
-_USUAL_DENT, _BACKING = (
-    3.5,
-    1.5,
-)  # the excess that dents reach, and the score for each standard deviation more
+_USUAL_DENT, _DENT_VOXELS = 3.5, 40  # the excess that sound dents reach, and the size of their outlines
+_BACKING = 1.5  # the score for each standard deviation more
 _WHOLE = 2 * _NOISE_PEAK  # from this, the finest scale outlines a defect all the way to half its height
 _HALF = 0.45  # of the highest excess nearby is left at an outline
 
@@ -44,13 +42,15 @@ def to_score(probability: np.ndarray) -> np.ndarray:
     return logit(np.clip(probability, 1e-6, 1 - 1e-6).astype(float)) - logit(OUTLINE)
 
 
-def score_of(peaks: np.ndarray, excess: np.ndarray, lows: np.ndarray) -> np.ndarray:
+def score_of(peaks: np.ndarray, excess: np.ndarray, lows: np.ndarray, voxels: np.ndarray) -> np.ndarray:
     """Return candidates' scores from their highest probabilities and their greatest excess. Both must agree.
 
     The excess counts from what sound material reaches: in the skin, where the band's `lows` are under 1, by
-    its dents, and beneath that by noise.
+    its dents, and beneath that by noise. A tight cut through a strut leaves the band little further than a
+    dent does, but over many more `voxels`, so those count too.
     """
-    beyond = excess - np.where(lows < 1, _USUAL_DENT, _NOISE_PEAK)
+    in_skin = _USUAL_DENT - 2 * np.log(np.maximum(voxels / _DENT_VOXELS, 1))
+    beyond = excess - np.where(lows < 1, in_skin, _NOISE_PEAK)
     return np.minimum(to_score(peaks) / 2 + _BACKING * beyond, to_score(np.ones(1)))
 
 

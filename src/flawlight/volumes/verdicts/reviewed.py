@@ -133,14 +133,14 @@ def _change(decision: Decision, number: int, earlier: dict[str, Any]) -> dict[st
 
 
 def _with_stated_sizes(table: pl.DataFrame, detected: pl.Series) -> pl.DataFrame:
-    """Scale the other sizes of a defect whose diameter an inspector has measured, as if it kept its shape.
+    """Widen the intervals of a defect's other sizes, where an inspector has measured its diameter.
 
-    It may differ only in length, so each interval still takes in the detector's. None exceeds a ball's.
+    It may differ only in length, or in every direction alike. No size exceeds that of a ball.
     """
     diameter = pl.col("diameter")
     ratio, columns = diameter / detected, []
     for name, power, of_ball in _OTHER_SIZES:
-        for end, factor in (("", ratio), ("_low", ratio.clip(None, 1)), ("_high", ratio.clip(1))):
+        for end, factor in (("", pl.lit(1)), ("_low", ratio.clip(None, 1)), ("_high", ratio.clip(1))):
             scaled = (pl.col(name + end) * factor**power).clip(None, of_ball * diameter**power)
             columns.append(pl.when(diameter != detected).then(scaled).otherwise(name + end))
     return table.with_columns(columns)
@@ -156,5 +156,5 @@ def _with_stated_shapes(table: pl.DataFrame) -> pl.DataFrame:
     deviation = sign * pl.col("deviation").abs().fill_null(pl.col("diameter"))
     return table.with_columns(
         shape_kind=pl.when(is_stated).then(pl.when(is_shape).then("kind")).otherwise("shape_kind"),
-        deviation=pl.when(is_stated & is_shape).then(deviation).otherwise("deviation"),
+        deviation=pl.when(IS_VOUCHED_FOR & is_shape).then(deviation).otherwise("deviation"),
     )
