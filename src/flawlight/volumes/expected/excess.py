@@ -22,7 +22,8 @@ _TAIL, _TAIL_SDS = 0.999, 3.09  # real texture has longer tails than noise, so i
 _STRONG = 0.25  # of the contrast: neither shading nor a cloud reaches this
 _SKIN_REACH = 5.0  # which carries the skin's doubt about a voxel beyond the band's end
 _ON_AXIS = 0.6  # more noise on the rotation axis, which the same few pixels see in every view
-_DRIFT = 0.15  # of a ring that was taken off: it changes along z by up to four times this
+_AT_A_FACE = 0.5  # more noise, since smoothing repeats the last voxel there
+_DRIFT = 0.25  # of a ring that was taken off: as much again as that can be left of it
 SKIN_DOUBT = 0.04  # of the contrast: the roughest dents leave the band by about four times this
 _LEAST_RIM = 0.1  # of the contrast: beam hardening brightens a sharp corner by this, beyond what is predicted
 _BOXES, _SIDE = 16, 48
@@ -84,10 +85,7 @@ def excesses(view: ScanView, residual: np.ndarray) -> list[Excess]:
     around, found = _around(residual, is_even, float(full)), []
     skin = np.float32(0) if is_even.all() else np.minimum(_SKIN_REACH * smoothed(~is_even, 1.5, 3), 1)
     drift = np.float32(_DRIFT) * ndi.maximum_filter(np.abs(view.rings()), 3)
-    _, rows, columns = np.ogrid[view.box]
-    noisier = np.float32(
-        1 + _ON_AXIS / (1 + ((rows - view.scan.axis[0]) ** 2 + (columns - view.scan.axis[1]) ** 2) / 16)
-    )
+    noisier = _noisier(view)
     for scale, spread in zip(SCALES, expected.spreads, strict=True):
         smooth, slack = smoothed(residual, scale, 3), 1 - smoothed(view.low, scale, 3) if skin.any() else 0
         dark = np.minimum(around, 0) - np.maximum(smooth, -full) - slack * full  # air can be no emptier
@@ -96,3 +94,12 @@ def excesses(view: ScanView, residual: np.ndarray) -> list[Excess]:
             Excess(height, height / (spread * noisier + drift + skin * np.float32(SKIN_DOUBT) * full))
         )
     return found
+
+
+def _noisier(view: ScanView) -> np.ndarray:
+    """Return how much more noise smoothing leaves than usual: on the rotation axis, and at the scan's faces."""
+    (_, rows, columns), (row, column) = (places := np.ogrid[view.box]), view.scan.axis
+    factor = np.float32(1 + _ON_AXIS / (1 + ((rows - row) ** 2 + (columns - column) ** 2) / 16))
+    for place, side in zip(places, view.scan.shape, strict=True):
+        factor = factor * np.float32(1 + _AT_A_FACE * np.exp(-np.minimum(place, side - 1 - place)))
+    return factor

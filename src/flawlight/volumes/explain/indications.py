@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from flawlight.arrays.boxes import Box
+from flawlight.arrays.boxes import Box, between
 from flawlight.stats.calling import CALL, FAINTEST
 from flawlight.tiles.regions import Marked, Painter, find_regions, side_by_side
 from flawlight.tiles.windows import absolute
@@ -25,6 +25,7 @@ EXCUSES = {
     "recurring": ("artefact", "Inspectors have dismissed others like it in the reference scans."),
 }
 """Each `excuse` for not counting an indication, with its status and its reason."""
+_OWN_PART = 1 / 4  # of all the material: an insert is a smaller share of the part that holds it
 _DOUBTFUL = ("doubtful", "It is more likely sound material than a defect, so it can only ask for review.")
 _DISMISSED = ("artefact", "An inspector has dismissed it.")
 
@@ -49,12 +50,8 @@ def status_and_reason() -> list[pl.Expr]:
 def gathered(scan: Scan, calls: Candidates, comparison: Comparison | None) -> Candidates:
     """Return the detector's candidates, the missing and extra material, and the designed spaces, as one table."""
     work = replace(scan.work, tile=TILE).about(calls.regions.labels.store.folder.name)
-    lists = [
-        (
-            calls.regions,
-            calls.table.filter((pl.col("probability") >= FAINTEST) | pl.col("excuse").is_not_null()),
-        )
-    ]
+    listed = (pl.col("probability") >= FAINTEST) | pl.col("excuse").is_not_null()
+    lists = [(calls.regions, _beside_a_mount(scan, calls.table.filter(listed)))]
     for found in comparison.findings if comparison else ():
         is_rough = pl.when(pl.col("probability") < FAINTEST).then(pl.lit("band"))
         source = pl.lit(comparison.design.nominal.source if comparison else None)
@@ -101,6 +98,16 @@ def excused(table: pl.DataFrame, excuse: pl.Expr) -> pl.DataFrame:
     return table.with_columns(excuse=pl.coalesce("excuse", excuse)).with_columns(
         called=counts & pl.col("called"), probability=pl.when(counts).then("probability").otherwise(0.0)
     )
+
+
+def _beside_a_mount(scan: Scan, table: pl.DataFrame) -> pl.DataFrame:
+    """Make no sure call in a lighter material that may be the mount of a denser part, and not its body."""
+    exposed = sum(gap.voxels for gap in scan.gaps if gap.reason == "second material")
+    if not scan.inserts or exposed < _OWN_PART * scan.uncropped.extent.voxels:
+        return table
+    peaks = table.select("peak_z", "peak_y", "peak_x").to_numpy().astype(int)
+    is_dense = pl.Series([scan.inserts.mask[between(peak, peak + 1)].item() for peak in peaks], dtype=pl.Boolean)
+    return table.with_columns(pl.col("probability").clip(None, pl.when(is_dense).then(1.0).otherwise(CALL)))
 
 
 def _designed(scan: Scan, box: Box) -> Marked:

@@ -77,7 +77,7 @@ def size_of_cloud(residual: np.ndarray, outline: np.ndarray, even: np.ndarray, o
     is_wide = wide @ wide > _WIDE * (fine @ fine - _FINE_NOISE * len(fine))
     if not (is_wide or np.quantile(np.abs(fine), 0.99) < _FAINT * optics.void + 3 * _FINE_NOISE**0.5):
         return None
-    if (emptiness := -residual[inside].mean() / optics.void) < 0 or kind_by_density(emptiness) != CLOUD:
+    if (emptiness := -np.median(residual[inside]) / optics.void) < 0 or kind_by_density(emptiness) != CLOUD:
         return None
     voxels = -float(residual[around & even].sum() * outline.sum() / inside.sum()) / optics.void
     doubt = np.hypot(0.15, np.sqrt(len(fine)) / optics.void / max(voxels, 1))
@@ -110,6 +110,8 @@ def size_of(signal: Signal, optics: Optics, build: np.ndarray) -> Size:
     if is_resolved and (kind := kind_by_density(emptiness)):
         return replace(size, kind=kind, sheet=0.0, voxels=size.voxels * (1 if kind == POWDER else emptiness))
     kind, likeness = kind_of_void(size.shape.form, size.sheet, build)
+    if size.shape.form.thickness < 2 * optics.blur.max() * optics.spacing.min():
+        likeness = max(likeness, 1)  # its opening is lost in the blur, so it may be as tight as a crack
     return replace(
         size, kind=kind, crack_likeness=likeness, voxels=size.voxels * (1 if is_resolved else emptiness)
     )

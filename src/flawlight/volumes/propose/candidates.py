@@ -10,8 +10,9 @@ import numpy as np
 import polars as pl
 
 from flawlight.arrays.blocks import BLOCK
-from flawlight.arrays.boxes import Box, between, coarser, corner, whole, within
+from flawlight.arrays.boxes import Box, between, coarser, corner, grown, whole, within
 from flawlight.arrays.kernels.runs import paint
+from flawlight.arrays.morphology import dilated
 from flawlight.tiles.regions import Painter, Regions, as_runs, join_regions
 from flawlight.tiles.store import Arrays
 from flawlight.tiles.windows import overlap
@@ -23,6 +24,7 @@ from flawlight.volumes.propose.maps import (
     FAINT,
     OUTLINE,
     SOURCES,
+    WHOLE,
     Maps,
     Probabilities,
     by_excess,
@@ -118,7 +120,8 @@ def _in_tile(scan: Scan, raw: Maps, clouds: Clouds, changes: Sequence[Change], b
             here, there = within(common, box), within(common, where)
             maps[:2, *here] = (maps[:2, *here] + np.array(both)[:, *there]).clip(0, 1) * scan.part[common]
     if (sigmas := clouds[box]) is not None:
-        sigmas *= scan.part[box]
+        outer, inner = grown(box, 2, scan.shape)
+        sigmas *= scan.part[box] & ~dilated(raw[outer][2] > WHOLE, 2)[inner]  # a plain pore stays its own row
         maps[4, sigmas > maps[2]] = 1
         maps[0], maps[2] = np.maximum(maps[0], by_excess(sigmas)), np.maximum(maps[2], sigmas)
     found = sparse(maps, box) | as_runs(maps[0] > OUTLINE, box)

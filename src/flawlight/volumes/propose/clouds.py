@@ -16,6 +16,7 @@ from flawlight.volumes.scan.scan import Scan
 _TILE, _MARGIN = 128, 12  # cells. The grid never follows the tile size, so nor do the results.
 _SCALES = (0.7, 1.4)  # cells of smoothing, which suit a lens 8 voxels thick and a ball 25 wide
 _SHADING = 0.003  # of the contrast: what is left of the shading in a sound part stays under four times this
+_WIDE_RINGS = 0.25  # of the narrow rings, which are taken off, is the strength of the wide ones, which stay
 FEWER = 1.0
 """Standard deviations that a cloud is spared, since a part has a thousand times fewer places for one than for a pore."""
 _BRIGHT = 4  # times the excess that a dark cloud needs: dense ones are rare, and bright shading is not
@@ -50,8 +51,8 @@ def find_clouds(scan: Scan, fine: Maps) -> Clouds:
 
 
 def cells_of(fine: Maps, box: Box) -> np.ndarray:
-    """Return the three values that `score_scan` keeps of each cell in a box of cells."""
-    return _pasted(fine.store, box, CELL, 3)
+    """Return the four values that `score_scan` keeps of each cell in a box of cells."""
+    return _pasted(fine.store, box, CELL, 4)
 
 
 def cloud_scales(cells: np.ndarray, contrast: float) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -62,7 +63,8 @@ def cloud_scales(cells: np.ndarray, contrast: float) -> list[tuple[np.ndarray, n
         means = smoothed(sums, scale, 3) / held
         known = (means * np.sqrt(held))[weights > 0.5]
         spread = np.diff(np.quantile(known, [0.159, 0.5, 0.841])).min() if len(known) else contrast
-        scales.append((means, np.hypot(spread / np.sqrt(held), _SHADING * contrast / held)))
+        strays = np.hypot(_SHADING * contrast / held, _WIDE_RINGS * cells[3])
+        scales.append((means, np.hypot(spread / np.sqrt(held), strays)))
     return scales
 
 
@@ -74,8 +76,10 @@ def _search(fine: Maps, shape: list[int], contrast: float, tile: Box) -> Arrays:
         is_inside = height > _HALF * ndi.maximum_filter(height * (height > 3 * spread), 2 * _MARGIN // 3 + 1)
         np.maximum(sigmas, is_inside * height / spread, out=sigmas)
     # A cloud's flanks are outlined with its middle, as long as they stand out at all.
-    highest = ndi.maximum_filter(sigmas, 5)
-    sigmas = (highest + FEWER) * (sigmas > 2) * (highest > 3)
+    labels, count = ndi.label(sigmas > 2)
+    highest = np.zeros(count + 1, np.float32)
+    np.maximum.at(highest, labels[labels > 0], sigmas[labels > 0])
+    sigmas = ((highest + FEWER) * (highest > 3))[labels]
     return (
         {"corner": corner(tile), "cells": sigmas[inner][None].astype(np.float16)}
         if sigmas[inner].any()

@@ -10,7 +10,7 @@ from scipy.special import expit, logit, ndtri
 
 from flawlight.arrays.blocks import BLOCK, by_block
 from flawlight.arrays.boxes import Box, bounds, coarser, corner, finer, grown, sides
-from flawlight.arrays.filters import cell_mean
+from flawlight.arrays.filters import cell_mean, smoothed
 from flawlight.arrays.morphology import dilated, label
 from flawlight.tiles.regions import Painter
 from flawlight.tiles.store import Arrays, Store
@@ -33,7 +33,8 @@ _NOISE_PEAK = 4.5  # standard deviations, which noise reaches about once in a sm
 _PER_SIGMA = 4.0  # in log odds. A lone candidate is then called from about 6 standard deviations.
 _USUAL_DENT, _DENT_VOXELS = 3.5, 40  # the excess that sound dents reach, and the size of their outlines
 _BACKING = 1.5  # the score for each standard deviation more
-_WHOLE = 2 * _NOISE_PEAK  # from this, the finest scale outlines a defect all the way to half its height
+WHOLE = 2 * _NOISE_PEAK
+"""From this excess, the finest scale outlines a defect all the way to half its height."""
 _HALF = 0.45  # of the highest excess nearby is left at an outline
 
 
@@ -49,8 +50,8 @@ def score_of(peaks: np.ndarray, excess: np.ndarray, lows: np.ndarray, voxels: np
     its dents, and beneath that by noise. A tight cut through a strut leaves the band little further than a
     dent does, but over many more `voxels`, so those count too.
     """
-    in_skin = _USUAL_DENT - 2 * np.log(np.maximum(voxels / _DENT_VOXELS, 1))
-    beyond = excess - np.where(lows < 1, in_skin, _NOISE_PEAK)
+    pooled = excess * np.sqrt(voxels / _DENT_VOXELS).clip(1, 2)
+    beyond = np.where(lows < 1, pooled - _USUAL_DENT, excess - _NOISE_PEAK)
     return np.minimum(to_score(peaks) / 2 + _BACKING * beyond, to_score(np.ones(1)))
 
 
@@ -106,7 +107,7 @@ def _score(scan: Scan, scorer: Scorer, tile: Box) -> Arrays:
     """Score the blocks that hold some of the part, by the detector and by their excess.
 
     `blocks` has each one's peak. `cells` has the grey values that are left for the search for clouds, how much
-    of each cell they stand for, and the highest that the band's floor comes there.
+    of each cell they stand for, the highest that the band's floor comes there, and the strength of the rings.
     """
     if not (part := dilated(scan.part[(rim := grown(tile, 2, scan.shape))[0]], 2)[rim[1]]).any():
         return {}
@@ -123,12 +124,13 @@ def _score(scan: Scan, scorer: Scorer, tile: Box) -> Arrays:
     mean, sigmas = _with_excess(own, scales, inner)
     mean *= part
     sources = np.where(view.voids[inner], 2, own > OUTLINE)
-    is_left = (view.low > EVEN) & view.part & ~dilated(scales[0].sigmas > _WHOLE / 1.5, 3)
+    is_left = (view.low > EVEN) & view.part & ~dilated(scales[0].sigmas > WHOLE / 1.5, 3)
     cells = [cell_mean(cell_mean(one[inner])) for one in ((residual - floor) * is_left, is_left)]
     fullest = by_block(view.low[inner].clip(0.01) * view.part[inner], np.max, CELL)
+    rings = np.sqrt(smoothed(view.rings()[None] ** 2, 1.5 * CELL, 2))[:, *inner[1:]]
     found = {
         "blocks": by_block(mean, np.max),
-        "cells": np.array([*cells, fullest]).clip(-1000, 1000).astype(np.float16),
+        "cells": np.array([*cells, fullest, by_block(rings, np.max, CELL) + 0 * fullest]).clip(-1000, 1000).astype(np.float16),
     }
     return found | sparse([mean, spread, sigmas, sources, view.low[inner]], box)
 
@@ -147,7 +149,7 @@ def _with_excess(own: np.ndarray, scales: list[Excess], inner: Box) -> tuple[np.
     labels, boxes = label(marked)
     for number, tight in enumerate(boxes, 1):
         box = grown(tight, 3, labels.shape)[0]
-        is_whole = ndi.maximum_filter(fine.sigmas[box], 7) > _WHOLE
+        is_whole = ndi.maximum_filter(fine.sigmas[box], 7) > WHOLE
         in_fine, in_wide = (
             one.height[box] > _HALF * ndi.maximum_filter(one.height[box], 7) for one in scales
         )

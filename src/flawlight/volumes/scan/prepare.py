@@ -13,6 +13,7 @@ from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.tiles.regions import Marked, Painter, Regions, find_regions, store_mask
 from flawlight.tiles.staging import Staged, stage_mask, stage_scan
+from flawlight.tiles.windows import Union
 from flawlight.tiles.work import Shared, Work
 from flawlight.volumes.scan.background import Fields, find_fields
 from flawlight.volumes.scan.blanks import find_blanks, has_scaled_slices
@@ -167,9 +168,14 @@ def _without_data(scan: Scan, regions: Regions, chosen: np.ndarray) -> Scan:
     """Take the chosen regions out of the part, and note each as a gap."""
     if not chosen.any():
         return scan
-    work = scan.work.under("with-data")
-    part = store_mask(work, "part", partial(_without, scan.part, regions.painted(chosen)), scan.shape)
-    return replace(scan, work=work, part=part, gaps=scan.gaps + gaps_of("no data", regions, chosen))
+    work, blanks = scan.work.under("with-data"), regions.painted(chosen)
+    return replace(
+        scan,
+        work=work,
+        part=store_mask(work, "part", partial(_without, scan.part, blanks), scan.shape),
+        blanks=Union(scan.blanks, blanks) if scan.blanks else blanks,
+        gaps=scan.gaps + gaps_of("no data", regions, chosen),
+    )
 
 
 def _air(voxels: Any, sigma: float, fields: Fields, rings: Shared | None, box: Box) -> Marked:

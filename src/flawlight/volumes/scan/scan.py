@@ -96,6 +96,8 @@ class Scan:
     """The (y, x) image of the ring artefacts in every slice of the uncropped scan, in units of the noise."""
     cavities: Any = None
     """The voids and the enclosed denser bodies that the grey values show plainly."""
+    blanks: Any = None
+    """The voxels that hold no data, if the part has any."""
     inserts: Inserts | None = None
     parts: int = 1
     """How many parts the user said that the scan holds."""
@@ -158,7 +160,7 @@ class Scan:
         """
         if not self.part[sampled(box)].any():
             raise InputError(f"{self.volume.name}: the roi holds none of the part; choose another box")
-        names = ("part", "air", "cavities", "numbers")
+        names = ("part", "air", "cavities", "numbers", "blanks")
         windows: dict[str, Any] = {name: (one := getattr(self, name)) and Window(one, box) for name in names}
         inserts = self.inserts and replace(
             self.inserts, mask=Window(self.inserts.mask, box), interface=Window(self.inserts.interface, box)
@@ -225,6 +227,11 @@ class ScanView:
         return self._read("cavities", self.scan.cavities)
 
     @cached_property
+    def blanks(self) -> np.ndarray:
+        """The voxels that hold no data."""
+        return self._read("blanks", self.scan.blanks)
+
+    @cached_property
     def low(self) -> np.ndarray:
         """The least share of material that a sound part would show in each voxel."""
         return self._read("low", self.scan.expected.low)
@@ -263,6 +270,8 @@ class ScanView:
             level = self._level(inserts.background, FIELD_STEP)[dense]
             values[dense] = (self.grey[dense] - level) / (level - scan.air_level) * scan.full_contrast
             values[inserts.interface[self.box]] = 0
+        if scan.blanks:
+            values[self.blanks] = 0
         return values
 
     def shares(self) -> np.ndarray:

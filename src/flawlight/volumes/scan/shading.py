@@ -31,6 +31,7 @@ _ANGLES = np.arange(75) * 2 * np.pi / 75  # an odd number, so that no view mirro
 _CONES = np.tan(
     np.radians([3.5, 7, 10.5])
 )  # at the scan's edge. Their sum stands for any cone up to about 12 degrees.
+_SCATTER = np.array([[2, 2], [10, 3]])  # tenths of the detector, across and along it, over which photons stray
 _PLAIN = 0.35  # a share within this of 0 or 1 is air or metal under shading. Powder is further from both.
 _NEARBY = 5  # cells of air around the part, which are fitted too
 _FEWEST = 200  # cells of metal, for a dozen terms
@@ -76,13 +77,13 @@ def _cells(scan: Scan, step: int, tile: Box) -> np.ndarray:
     )
     solid = view.part & ~view.voids
     is_plain = (eroded(solid, 2) | eroded(~solid, 2)) & (np.abs(shares - solid) < _PLAIN)
-    density = np.where(is_plain, solid, shares.clip(0) * dilated(view.part, 2))
+    density = np.where(is_plain, solid, shares.clip(0) * (dilated(view.part, 2) & ~view.blanks))
     if scan.inserts:
         density, is_plain = (
             np.maximum(density, grey * scan.inserts.mask[outer]),
             is_plain & ~scan.inserts.mask[outer],
         )
-    cells = [one[inner] for one in (density, grey, metal, is_plain & (view.grey != scan.padding))]
+    cells = [one[inner] for one in (density, grey, metal, is_plain & (view.grey != scan.padding) & ~view.blanks)]
     for _ in range(step.bit_length() - 1):
         cells = [cell_mean(one) for one in cells]
     return np.array(cells)
@@ -150,15 +151,14 @@ def _terms(density: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
 
     lengths = project(columns, _ANGLES, pixels, 0.0)
     ideal, shares, none = reconstructed(lengths), lengths / lengths.max(), np.zeros_like(density)
-    scatter = ndi.uniform_filter(shares * np.exp(-2 * shares), (0, pixels // 5, pixels // 5)) * np.exp(
-        2 * shares
-    )
+    lit = shares * np.exp(-2 * shares)
+    scatters = [ndi.uniform_filter(lit, (0, *reach)) * np.exp(2 * shares) for reach in _SCATTER * pixels // 10]
     terms = [
         (reconstructed(project(columns, _ANGLES, pixels, cone), cone) - ideal, none)
         for cone in _CONES * 2 / max(density.shape)
     ]
     terms += [(none + 1, none), (none, none + 1)]
-    for bent, slope in ((shares**2, 2 * shares), (shares**3, 3 * shares**2), (scatter, scatter)):
+    for bent, slope in ((shares**2, 2 * shares), (shares**3, 3 * shares**2), *((one, one) for one in scatters)):
         gain = smeared(slope)
         terms.append((reconstructed(lengths.max() * bent) - gain * ideal, gain))
     return [*terms, (none, none + np.linspace(-1, 1, len(density))[:, None, None])]  # the tube's heel effect

@@ -25,7 +25,7 @@ _UNSEEN_SHAPE = (
     *("no data", "outside the box", "masked out", "another shape", "ambiguous pose"),
     *("references disagree", "beyond the references", "fine feature", "layer shift", "out of view"),
 )
-_SOFTENING = ("second body", "ambiguous pose")  # a deviation may then be a fixture's, or the pose's
+_SOFTENING = ("second body", "ambiguous pose", "motion")  # a deviation may then not be the part's own
 
 
 class ShapeJudge:
