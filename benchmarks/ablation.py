@@ -1,62 +1,56 @@
-"""What each rule beside the network adds: per-defect F1 with it switched off, and with all of them off.
+"""What each step of the search adds: per-defect F1 with it switched off.
 
 Usage: ablation.py MODEL [PART], where PART is `printed` for the model of printed.py. The model keeps its
-training and calibration, which had every rule on.
+training and calibration, which had every step on.
 """
 
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 
 from flawlight import VolumeDetector
-from flawlight.arrays.boxes import whole
+from flawlight.arrays.boxes import Box, sides, whole
 from flawlight.simulate import simulate_scan
 from flawlight.stats.matching import score_defects
 from flawlight.tiles.work import temporary_work
-from flawlight.volumes.propose import candidates, scores
+from flawlight.volumes.detectors.network_scorer import NetworkScorer
+from flawlight.volumes.expected.expect import expect
+from flawlight.volumes.propose import maps
+from flawlight.volumes.propose.candidates import find_candidates
+from flawlight.volumes.propose.clouds import Clouds
 from flawlight.volumes.scan.prepare import prepare
-from flawlight.volumes.scan.scan import Scan, ScanView
-
-NOWHERE = tuple(np.zeros((3, 0), int))
+from flawlight.volumes.scan.scan import ScanView
 
 
-def unpooled(*given: Any) -> np.ndarray:
-    *measured, design, height = given
-    return scores.score_of(*measured, design.model_copy(update={"pooling": 0}), height)
+def silent(*given: np.ndarray | Box) -> np.ndarray:
+    """Stand in for a network that finds nothing in the box that it is given last."""
+    return np.zeros((2, *sides(given[-1])), np.float32)
 
 
-RULES = {
-    "dark specks": (candidates, "dark_specks", lambda *_: NOWHERE),
-    "bright spots": (candidates, "bright_spots", lambda *_: NOWHERE),
-    "ring removal": (Scan, "rings", property(lambda scan: None, lambda scan, rings: None)),
-    "tight outlines": (candidates, "tighten", lambda *_: None),
-    "voids and densities": (ScanView, "cavities", property(lambda view: np.zeros(view.shape, bool))),
-    "coarser copy": (candidates, "score_cells", lambda *_: None),
-    "summed evidence": (candidates, "score_of", unpooled),
-    "discount for faintness": (candidates, "heights", lambda *given: np.full(len(given[-1]), np.inf)),
+STEPS = {
+    "network": (NetworkScorer, "maps", silent),
+    "safety net": (maps, "by_excess", np.zeros_like),
+    "search for clouds": (Clouds, "__getitem__", lambda *_: None),
+    "ring removal": (ScanView, "rings", lambda view: np.zeros(view.shape[1:], np.float32)),
 }
 
 
-def main(detector: VolumeDetector, settings: dict) -> None:
-    parts = [simulate_scan(**settings, seed=5000 + k, defects=30 if k < 8 else 0) for k in range(12)]
-    scans, model = [prepare(part.scan, temporary_work()) for part in parts], detector.model
+def main(detector: VolumeDetector, settings: dict, flawed: int = 8, sound: int = 4) -> None:
+    counts = [30] * flawed + [0] * sound
+    parts = [simulate_scan(**settings, seed=5000 + k, defects=count) for k, count in enumerate(counts)]
+    scans, model = [expect(prepare(part.scan, temporary_work()))[0] for part in parts], detector.model
     truth = np.concatenate([part.mask for part in parts])
-    for name, off in {
-        "every rule on": [],
-        **{f"no {one}": [one] for one in RULES},
-        "no rules": RULES,
-    }.items():
+    for name, off in {"every step on": [], **{f"no {one}": [one] for one in STEPS}}.items():
         with ExitStack() as stack:
-            for rule in off:
-                stack.enter_context(patch.object(*RULES[rule]))
+            for step in off:
+                stack.enter_context(patch.object(*STEPS[step]))
             called = []
             for scan in scans:
                 afresh = replace(scan, work=scan.work.about(name))
-                found = model.call(candidates.find_candidates(afresh, model.scorer()))
+                found = model.call(find_candidates(afresh, model.scorer()))
                 called.append(found.painted(found.table["called"].to_numpy())[whole(scan.shape)])
         score = score_defects(np.concatenate(called), truth, min_voxels=2)
         print(

@@ -25,7 +25,7 @@ from flawlight.arrays.kernels.voxelise import voxelise
 from flawlight.io.meshes.mesh import Mesh
 from flawlight.simulate import Scanner
 from flawlight.tiles.work import temporary_work
-from flawlight.volumes.expected.comparison import compare
+from flawlight.volumes.expected.expect import expect
 from flawlight.volumes.nominal.design import place, with_design
 from flawlight.volumes.nominal.poses import fitting_step, pose_of
 from flawlight.volumes.nominal.shape import Nominal
@@ -99,7 +99,8 @@ def walls() -> None:
             blurred = ndi.gaussian_filter(density, 0.8) + rng.normal(0, 0.03, density.shape)
             grey = blurred if name == "blur and noise" else Scanner().scan(density, rng)
             scan = prepare(Volume(grey, (1.0,) * 3), temporary_work())
-            skin = compare(with_design(scan, design := place(nominal, scan)), design).skin
+            design = place(nominal, scan)
+            skin = expect(with_design(scan, design), design, compared=True)[1].skin
             z, y, x = applied(np.linalg.inv(true), skin.mesh.vertices).T
             on_faces = [
                 (np.abs(z - 6) < 19) & (np.abs(y - 2) < 27) & (np.abs(x - at) < half + 2)

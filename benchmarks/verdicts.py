@@ -32,7 +32,7 @@ def limits(detector: VolumeDetector) -> None:
         part = simulate_scan(seed=seed, defects=8)
         labels, boxes = label(part.mask)
         shapes = (
-            shape_of((labels[box] == k).astype("f4"), np.array(part.scan.spacing), blur=1)
+            shape_of((labels[box] == k).astype("f4"), np.array(part.scan.spacing))
             for k, box in enumerate(boxes, 1)
         )
         largest, result = max(shape.diameter for shape in shapes), detector.inspect(part.scan)

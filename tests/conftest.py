@@ -2,6 +2,7 @@ import locale
 import os
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from playwright.sync_api import sync_playwright
 
 from flawlight import VolumeDetector
 from flawlight.cli import main
+from flawlight.volumes.nominal.references import References
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -32,7 +34,15 @@ def _own_locale():
 @pytest.fixture(scope="session")
 def detector():
     """The default detector as fitted on 8 sound simulated parts. Tests of learning itself fit their own."""
-    return VolumeDetector.load(Path(__file__).parent / "data" / "model-1.safetensors")
+    return VolumeDetector.load(Path(__file__).parent / "data" / "model-4.safetensors")
+
+
+@pytest.fixture(scope="session")
+def lenient(detector):
+    """The same network, which finds no scan unlike its references and so spends no time calibrating anew."""
+    made = VolumeDetector()
+    made.model = replace(detector.model, references=References(), file_checksum=None)
+    return made
 
 
 @pytest.fixture(scope="module")

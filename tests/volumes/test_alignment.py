@@ -84,7 +84,7 @@ def test_a_second_body_is_excused_only_if_the_drawing_has_one_apart(spans, is_br
 
 def test_a_scan_of_half_of_the_part_is_placed(nominal):
     found = placed(nominal, as_scan(density(seed=4)[SIDE // 2 :]))
-    assert not found.problems
+    assert [gap.reason for gap in found.problems] == ["out of view"]
     assert error(found.alignments[0], 4, [-SIDE // 2, 0, 0]) < 0.3  # the farthest corner is out of view
 
 

@@ -160,13 +160,14 @@ def test_porosity_in_pores_too_small_to_call_needs_review(photons):
 
 
 @pytest.mark.parametrize(
-    ("void", "verdict"),
-    [(brick((29.5, 30.5), (27.5, 31.5), (49.5, 53.5)), "review"), (sphere(30.3, 28.2, 52, 2), "accept")],
+    ("void", "is_round"),
+    [(brick((29.5, 30.5), (27.5, 31.5), (49.5, 53.5)), False), (sphere(30.3, 28.2, 52, 2), True)],
     ids=["crack", "pore"],
 )
-def test_a_small_void_may_be_a_crack_unless_it_is_round(detector, void, verdict):
+def test_a_small_void_may_be_a_crack_unless_it_is_round(detector, void, is_round):
     result = detector.inspect(sized(projected(BAR * (1 - void))), rules=RULES)
-    assert (result.defects["kind"].to_list(), result.verdict) == (["pore"], verdict)
+    (kind,) = result.defects["kind"]
+    assert (kind == "pore", result.verdict == "accept") == (is_round, is_round)
 
 
 def test_a_part_in_two_needs_review(detector):

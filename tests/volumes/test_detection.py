@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 import pytest
 import tifffile
-from flawlight.volumes.propose.scores import heights, score_of
 from phantoms import ball, centres, from_axis, rough_cylinder, scanned
 from polars.testing import assert_frame_equal
 
@@ -16,8 +15,6 @@ from flawlight.arrays.blocks import block_counts
 from flawlight.simulate import simulate_scan
 from flawlight.stats.matching import score_defects
 from flawlight.stats.metrics import block_metrics
-from flawlight.volumes.recipe import NetworkDesign
-from flawlight.volumes.training.implants import powder_plug
 
 STEPS = 400
 SLICES = 16  # training cuts no crop deeper than its scan, so a step takes half the time
@@ -50,10 +47,10 @@ def test_rough_skin_and_a_channel_are_sound_but_a_pore_under_the_skin_is_not():
     )
 
 
-def test_noisy_metal_with_no_air_has_no_porosity():
+def test_noisy_metal_with_no_air_has_no_defect_and_no_figure_for_porosity():
     metal = np.ones((SLICES, SLICES, 1024))
     summary = VolumeDetector(steps=STEPS).inspect(scanned(metal, noise=0.08)).summary
-    assert (summary["defects"], summary["porosity_percent"], summary["part_voxels"]) == (0, 0, metal.size)
+    assert (summary["defects"], summary["porosity_percent"], summary["part_voxels"]) == (0, None, metal.size)
 
 
 def test_a_ring_and_cupping_leave_exactly_the_pore_on_the_ring():
@@ -64,9 +61,9 @@ def test_a_ring_and_cupping_leave_exactly_the_pore_on_the_ring():
     np.testing.assert_allclose(centres(result), [pore], atol=0.7)
 
 
-def test_tile_size_changes_nothing_even_for_a_pore_on_a_tile_corner(detector):
+def test_tile_size_changes_nothing_even_for_a_pore_on_a_tile_corner(lenient):
     scan = scanned(~ball((37, 65, 50), (16, 32, 32), 2.2))
-    small, odd, whole = (detector.inspect(scan, tile=tile) for tile in (16, 27, 128))
+    small, odd, whole = (lenient.inspect(scan, tile=tile) for tile in (16, 27, 128))
     np.testing.assert_allclose(centres(whole), [(16, 32, 32)], atol=0.5)
     assert whole.part.all()
     for other in (small, odd):
@@ -76,18 +73,18 @@ def test_tile_size_changes_nothing_even_for_a_pore_on_a_tile_corner(detector):
 
 
 @pytest.mark.parametrize("centre", [(0, 20, 20), (36, 30, 20), (18, 64, 49)])
-def test_a_pore_cut_by_the_scans_face_is_found(detector, centre):
-    result = detector.inspect(scanned(~ball((37, 65, 50), centre, 4)))
+def test_a_pore_cut_by_the_scans_face_is_found(lenient, centre):
+    result = lenient.inspect(scanned(~ball((37, 65, 50), centre, 4)))
     np.testing.assert_allclose(centres(result), [centre], atol=2)
 
 
 @pytest.mark.parametrize("filling", [0, 0.6, 0.8], ids=["empty", "powder", "faint"])
-def test_a_void_far_wider_than_the_network_sees_is_one_defect_of_its_size(detector, filling):
+def test_a_void_far_wider_than_the_network_sees_is_one_defect_of_its_size(lenient, filling):
     shape = (72, 88, 88)
     void = ball(shape, (36, 44, 44), 22)
-    defects = detector.inspect(scanned(np.where(void, filling, from_axis(shape) < 39))).defects
+    defects = lenient.inspect(scanned(np.where(void, filling, from_axis(shape) < 39))).defects
     assert defects["voxels"].to_list() == [pytest.approx(void.sum(), rel=0.12)]
-    assert defects["kind"].to_list() == ["trapped powder" if filling == 0.6 else "pore"]
+    assert defects["kind"].to_list() == [{0: "pore", 0.6: "trapped powder", 0.8: "cloud"}[filling]]
 
 
 def test_a_long_crack_open_to_the_surface_is_one_crack(detector):
@@ -113,47 +110,47 @@ def test_scores_rise_with_contrast_and_stay_finite(detector):
     ).all()
 
 
-def test_lengths_follow_the_voxel_size(detector):
+def test_lengths_follow_the_voxel_size(lenient):
     grey = scanned(~ball((40, 48, 56), (12, 20, 30), 6))
-    (defect,) = detector.inspect(Volume(grey, (0.05, 0.02, 0.01))).defects.to_dicts()
+    (defect,) = lenient.inspect(Volume(grey, (0.05, 0.02, 0.01))).defects.to_dicts()
     assert (defect["z"], defect["y"], defect["x"]) == pytest.approx((0.6, 0.4, 0.3), abs=0.01)
     assert defect["volume"] == pytest.approx(ball((40, 48, 56), (12, 20, 30), 6).sum() * 1e-5, rel=0.05)
     assert defect["volume"] == pytest.approx(np.pi / 6 * defect["equivalent_diameter"] ** 3, rel=1e-4)
     assert defect["voxels"] == pytest.approx(4 / 3 * np.pi * 6**3, rel=0.2)
 
 
-def test_voxels_without_data_are_neither_part_nor_defect(detector):
+def test_voxels_without_data_are_neither_part_nor_defect(lenient):
     valid = ~ball((40, 48, 56), (20, 24, 40), 7)
     grey = np.where(valid, scanned(~ball(valid.shape, (20, 24, 12), 3)), np.nan)
-    result = detector.inspect(Volume(grey, valid=valid))
+    result = lenient.inspect(Volume(grey, valid=valid))
     np.testing.assert_allclose(centres(result), [(20, 24, 12)], atol=0.5)
     np.testing.assert_array_equal(result.part, valid)
 
 
 @pytest.fixture(scope="module")
-def flawed(detector):
+def flawed(lenient):
     """A scan's grey values, and its table."""
     grey = simulate_scan(size=64, defects=12, seed=7).scan.data
-    return grey, detector.inspect(grey).defects
+    return grey, lenient.inspect(grey).defects
 
 
-def test_byte_order_and_grey_scale_change_nothing(detector, flawed, tmp_path):
+def test_byte_order_and_grey_scale_change_nothing(lenient, flawed, tmp_path):
     grey, expected = flawed
     assert len(expected) >= 6
     tifffile.imwrite(tmp_path / "big.tif", grey, byteorder=">")
     np.save(tmp_path / "big.npy", grey.astype(">u2"))
     for name in ("big.tif", "big.npy"):
-        assert_frame_equal(detector.inspect(tmp_path / name).defects, expected, check_exact=True)
+        assert_frame_equal(lenient.inspect(tmp_path / name).defects, expected, check_exact=True)
     for rescaled in (grey * 1e-7, grey.astype(np.int32) - 40000):
         assert_frame_equal(
-            detector.inspect(rescaled).defects[:, :11], expected[:, :11], rel_tol=0.02, abs_tol=0.02
+            lenient.inspect(rescaled).defects[:, :11], expected[:, :11], rel_tol=0.02, abs_tol=0.02
         )
 
 
-def test_a_saved_model_gives_the_same_table_in_a_new_process(detector, flawed, tmp_path):
+def test_a_saved_model_gives_the_same_table_in_a_new_process(lenient, flawed, tmp_path):
     grey, expected = flawed
     np.save(tmp_path / "scan.npy", grey)
-    detector.save(tmp_path / "model")
+    lenient.save(tmp_path / "model")
     script = (
         "import flawlight, numpy, torch; torch.manual_seed(99); numpy.random.seed(99); "
         "flawlight.VolumeDetector.load('model').inspect('scan.npy').defects.write_parquet('table')"
@@ -187,33 +184,8 @@ def test_default_training_learns_to_call_what_only_the_network_can_see():
     assert all(result.labels[place] for place in places)
 
 
-def test_a_pore_beside_a_large_crack_has_its_true_ligament(detector):
+def test_a_pore_beside_a_large_crack_has_its_true_ligament(lenient):
     density = np.ones((32, 116, 116))
     density[14, 8:108, 8:108] = density[16:20, 41:45, 70:74] = 0
-    defects = detector.inspect(scanned(density, 0.01, 0)).defects
+    defects = lenient.inspect(scanned(density, 0.01, 0)).defects
     assert defects["ligament"].to_list() == [1, 1]
-
-
-def test_a_faint_blob_loses_score_but_a_plain_pore_and_a_wide_dim_void_do_not():
-    shape, peaks = (24, 24, 72), np.array([(12, 12, 12), (12, 12, 36), (12, 12, 60)])
-    blob, pore, void = (ball(shape, peak, radius) for peak, radius in zip(peaks, (2, 2, 7), strict=True))
-    found = heights(-2.0 * (blob | void) - 9 * pore, blob | pore | void, peaks)
-    np.testing.assert_allclose(found, [2, 9, np.inf], rtol=0.1)
-
-    def scores(contrast, **design):
-        return score_of(np.full(3, 0.99), np.zeros(3), False, contrast, NetworkDesign(**design), found)
-
-    lost = scores(40) - scores(40, plain_height=4)
-    assert lost[0] > 2
-    assert lost[1:].tolist() == [0, 0]
-    assert scores(7, plain_height=4).tolist() == scores(7).tolist()  # in so noisy a scan, the blob is no blob
-
-
-def test_powder_is_implanted_in_a_channel_and_never_on_an_open_face():
-    rng, channel = np.random.default_rng(0), from_axis((32, 32, 32)) < 5
-    plug, grains = powder_plug(~channel, channel, rng)
-    assert channel[plug].all()
-    assert plug.sum(axis=(1, 2)).max() == channel[0].sum()
-    assert np.median(grains[plug]) == pytest.approx(1, abs=0.1)
-    face = np.indices(channel.shape)[0] < 27
-    assert not powder_plug(face, ~face, rng)[0].any()

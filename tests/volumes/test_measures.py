@@ -14,7 +14,6 @@ from flawlight.arrays.kernels.geometry import enclosing_sphere
 from flawlight.report.charts import porosity_by_height
 from flawlight.simulate import simulate_scan
 from flawlight.stats.pod import Pod
-from flawlight.volumes.explain.kinds import KINDS
 from flawlight.volumes.explain.neighbours import Boundaries
 from flawlight.volumes.explain.occupancy import Signal
 from flawlight.volumes.explain.shape import shape_of, surface_area
@@ -34,8 +33,8 @@ def with_boxes(*boxes, shape=(40, 44, 48), blur=0.0):
 
 
 @pytest.mark.parametrize(("blur", "tolerance"), [(0, 0.01), (0.7, 0.04)])
-def test_a_cube_of_side_ten(detector, blur, tolerance):
-    (cube,) = detector.inspect(with_boxes(np.s_[15:25, 15:25, 20:30], blur=blur)).defects.to_dicts()
+def test_a_cube_of_side_ten(lenient, blur, tolerance):
+    (cube,) = lenient.inspect(with_boxes(np.s_[15:25, 15:25, 20:30], blur=blur)).defects.to_dicts()
     expected = {"equivalent_diameter": 12.41, "diameter": 17.32, "sqrt_area": 10, "extent_x": 10}
     assert {name: cube[name] for name in expected} == pytest.approx(expected, rel=tolerance)
     assert cube["compactness"] == pytest.approx(0.368, rel=3 * tolerance)
@@ -43,8 +42,8 @@ def test_a_cube_of_side_ten(detector, blur, tolerance):
     assert (cube["exposure"], cube["surface_distance"], cube["ligament"]) == ("closed", None, None)
 
 
-def test_an_anisotropic_block(detector):
-    (block,) = detector.inspect(
+def test_an_anisotropic_block(lenient):
+    (block,) = lenient.inspect(
         Volume(with_boxes(np.s_[18:22, 15:25, 20:30]), (0.05, 0.02, 0.02))
     ).defects.to_dicts()
     expected = {
@@ -57,8 +56,8 @@ def test_an_anisotropic_block(detector):
     assert {name: block[name] for name in expected} == pytest.approx(expected, rel=0.01)
 
 
-def test_a_plate_a_line_and_one_voxel_get_a_row_each(detector):
-    defects = detector.inspect(
+def test_a_plate_a_line_and_one_voxel_get_a_row_each(lenient):
+    defects = lenient.inspect(
         with_boxes(np.s_[10, 8:18, 8:18], np.s_[22:32, 30, 12], np.s_[20, 20, 36])
     ).defects
     assert defects["volume"].to_list() == pytest.approx([100, 10, 1], rel=0.15, abs=0.5)
@@ -67,21 +66,21 @@ def test_a_plate_a_line_and_one_voxel_get_a_row_each(detector):
 
 
 @pytest.mark.parametrize("air", [4, 20])
-def test_porosity_leaves_the_air_out(detector, air):
+def test_porosity_leaves_the_air_out(lenient, air):
     density = np.pad(from_axis((100, 80, 80)) < 40, air).astype(float)
     density[50:60, 50:60, 50:60] = 0
-    summary = detector.inspect(scanned(density, 0.02)).summary
+    summary = lenient.inspect(scanned(density, 0.02)).summary
     assert summary["porosity_percent"] == pytest.approx(0.199, rel=0.02)
     assert summary["porosity_interval"][0] < 0.199 < summary["porosity_interval"][1]
 
 
-def test_places_among_each_other_and_under_the_surface(detector):
+def test_places_among_each_other_and_under_the_surface(lenient):
     density = np.ones((48, 48, 64))
     density[..., :8] = density[10:16, 20:26, 14:20] = density[10:16, 20:26, 25:31] = density[
         30:42, 20:24, 40:44
     ] = 0
     density[44:, 6:12, 50:56] = density[30:38, 30:33, 8:20] = 0
-    defects = detector.inspect(scanned(density, 0.01, 0)).defects.sort("z", "x")
+    defects = lenient.inspect(scanned(density, 0.01, 0)).defects.sort("z", "x")
     first, second, *_ = rows = sorted(defects.to_dicts(), key=lambda row: (round(row["z"]), row["x"]))
     assert [row["exposure"] for row in rows] == ["closed", "closed", "open", "closed", "cut"]
     assert [row["surface_distance"] for row in rows] == pytest.approx([6, 17, 0, 29.6, 42], abs=0.1)
@@ -135,12 +134,12 @@ def test_ligaments_equal_a_search_of_every_pair(seed):
     )
 
 
-def test_sizes_are_finer_than_a_voxel_whatever_the_blur(detector):
+def test_sizes_are_finer_than_a_voxel_whatever_the_blur(lenient):
     radii, fine = [2.6, 3.1, 4.4], np.ones((120, 120, 270))
     for radius, x in zip(radii, (46, 135, 222), strict=True):
         fine[:, :, x - 45 : x + 45][ball((120, 120, 90), (60, 61, 45), 3 * radius)] = 0
     for blur in (0.6, 1.2):
-        defects = detector.inspect(
+        defects = lenient.inspect(
             scanned(fine.reshape(40, 3, 40, 3, 90, 3).mean(axis=(1, 3, 5)), 0.02, blur)
         ).defects.sort("x")
         assert defects["equivalent_diameter"].to_list() == pytest.approx(2 * np.array(radii), rel=0.04)
@@ -167,8 +166,9 @@ def measured(void, part=None, widened=0, blur=0.8):
     mask = (grey > 0.5) | (outline & (part > 0.5))
     residual = 40 * (grey - 1) + np.random.default_rng(0).standard_normal(grey.shape)
     box = ndi.find_objects(ndi.binary_dilation(outline, iterations=6).astype(int))[0]
-    signal = Signal.of(residual[box].astype("f4"), (outline & mask)[box], outline[box] & False, mask[box])
-    return size_of(signal, 0, Optics(np.hypot(blur, 0.3), 40, 0.02), np.ones(3), 0), signal.is_open
+    signal = Signal.of(residual[box].astype("f4"), (outline & mask)[box], outline[box] & False, mask[box], 40)
+    optics = Optics(np.full(3, np.hypot(blur, 0.3)), 40, np.ones(3))
+    return size_of(signal, optics, np.array([1.0, 0, 0])), signal.is_open
 
 
 BALLS = {(20.3, 28.6, 30.1): 5.2, (21.8, 48.2, 50.5): 7, (44.5, 27.9, 48.4): 11.5, (54.1, 48.7, 32.3): 17.3}
@@ -177,9 +177,9 @@ BALLS = {(20.3, 28.6, 30.1): 5.2, (21.8, 48.2, 50.5): 7, (44.5, 27.9, 48.4): 11.
 @pytest.mark.parametrize(
     "scan", [projected, lambda density: scanned(density, 0.04, 1.2)], ids=["scanner", "blurred"]
 )
-def test_balls_off_the_grid_are_measured_without_bias(detector, scan):
+def test_balls_off_the_grid_are_measured_without_bias(lenient, scan):
     density = BAR - sum(sphere(*centre, width / 2) for centre, width in BALLS.items())
-    result = detector.inspect(scan(density))
+    result = lenient.inspect(scan(density))
     for centre, width in BALLS.items():
         row = at(result, *map(round, centre))
         assert [row["diameter"], row["extent_x"], row["extent_z"]] == pytest.approx([width] * 3, abs=0.45)
@@ -206,10 +206,10 @@ def test_a_pointed_defect_keeps_its_tips(void, diameter):
     assert diameter - 0.5 < measured(void)[0].shape.diameter < diameter + 1.3
 
 
-def test_a_crack_that_reaches_the_surface_is_open_and_skin_keeps_a_defect_closed(detector):
+def test_a_crack_that_reaches_the_surface_is_open_and_skin_keeps_a_defect_closed(lenient):
     surface_crack = filled(np.abs(Y - 39.3) - 0.5) * sphere(25, 39.3, 70, 11)
     buried_crack = filled(np.abs(Y - 39.3) - 0.5) * sphere(52, 39.3, 17.5, 8)
-    result = detector.inspect(projected(BAR * (1 - surface_crack - buried_crack - sphere(50, 66, 39.5, 4))))
+    result = lenient.inspect(projected(BAR * (1 - surface_crack - buried_crack - sphere(50, 66, 39.5, 4))))
     crack, buried, pore = at(result, 25, 39, 64), at(result, 52, 39, 18), at(result, 50, 66, 40)
     assert (crack["kind"], crack["exposure"], crack["surface_distance"]) == ("crack", "open", 0)
     assert (buried["exposure"], pore["exposure"]) == ("closed", "closed")
@@ -221,7 +221,7 @@ def test_an_outline_may_cross_a_thin_wall(widened):
     wall = filled(np.abs(X - 40.3 + 0.1 * (Y - 40)) - 2)
     crack = filled(np.abs(Y - 40.2) - 0.6) * brick((30, 50), (0, 80), (0, 80))
     size, is_open = measured(crack, wall, widened)
-    assert (KINDS[size.kind], is_open) == ("crack", True)
+    assert (size.kind, is_open) == ("crack", True)
     assert size.voxels == pytest.approx((crack * wall).sum(), rel=0.25)
     assert size.shape.diameter == pytest.approx(np.hypot(20, 4), abs=1.2)
 
@@ -242,22 +242,22 @@ CHAIN = np.max([sphere(40, 40 + k % 2 * 4, 22 + 7.5 * k, 4.5) for k in range(5)]
         (np.maximum(CHAIN, brick((39.5, 40.5), (24, 42), (24, 50))), False),
         (np.max([sphere(45, 40, 30, 5), sphere(35, 40, 50, 5), FIN * sphere(40, 40, 40, 11)], axis=0), False),
         (brick((37.7, 42.7), (28, 52), (25, 55)), False),
-        (post(40, 40, 3, (25, 55)), False),
+        (post(40, 40, 3, (25, 55)), True),
     ],
     ids=["chain", "large and small", "chain with a crack", "joined by a crack", "slab", "pipe"],
 )
-def test_only_round_pores_that_touch_are_a_pore(void, is_pore):
-    assert (KINDS[measured(void)[0].kind] == "pore") == is_pore
+def test_pores_that_touch_and_a_pipe_are_a_pore_but_nothing_flat_is(void, is_pore):
+    assert (measured(void)[0].kind == "pore") == is_pore
 
 
 @pytest.mark.parametrize("void", [FIN * sphere(40, 40, 40, 15), sphere(40, 40, 40, 9)], ids=["crack", "pore"])
 def test_an_empty_void_in_a_wide_outline_is_not_powder(void):
-    assert KINDS[measured(void, widened=3, blur=1.3)[0].kind] in ("crack", "pore")
+    assert measured(void, widened=3, blur=1.3)[0].kind in ("crack", "pore")
 
 
-def test_trapped_powder_is_not_porosity_and_still_fails_a_part(detector):
+def test_trapped_powder_is_not_porosity_and_still_fails_a_part(lenient):
     powder, pore = post(36, 42, 8, (14, 44)), sphere(60, 40, 30, 4)
-    result = detector.inspect(sized(projected(BAR - 0.45 * powder - pore)))
+    result = lenient.inspect(sized(projected(BAR - 0.45 * powder - pore)))
     summary, porosity = result.summary, 100 * pore.sum() / BAR.sum()
     assert summary["kinds"] == {"pore": 1, "trapped powder": 1}
     assert result.defects["volume"][0] == pytest.approx(powder.sum() * 0.02**3, rel=0.15)

@@ -8,15 +8,12 @@ import pytest
 import trimesh
 from bracket import SIDE, VOXEL, added, as_scan, ball, box, bracket, cut, density, drawing, places, pose, scan
 from distributed import LocalCluster
-from flawlight.volumes.nominal.deviation import _powder
-from flawlight.volumes.nominal.scatter import Scatter, facing_of
 from phantoms import filled
 from polars.testing import assert_frame_equal
 
 from flawlight import Volume, VolumeDetector
 from flawlight.errors import InputError
 from flawlight.tiles.work import temporary_work
-from flawlight.volumes.expected.findings import _is_clear_of_rough_faces
 from flawlight.volumes.expected.mean_shape import mean_shape
 from flawlight.volumes.nominal.references import References
 from flawlight.volumes.scan.prepare import prepare
@@ -201,28 +198,6 @@ def test_a_pore_on_a_designed_cavity_and_a_crack_through_a_wall_are_not_design(i
 )
 def test_no_tolerance_covers_a_hairline_break_a_sealed_channel_or_another_size(inspect, design):
     assert inspect(scan(design, 9), rules={"max_deviation": "2 mm"}).verdict == "review"
-
-
-def test_a_haze_on_a_flat_face_is_no_powder_but_a_bed_is():
-    z = np.indices((20, 20, 20))[0]
-    haze, bed = (_powder(np.select([z < 5, z < 5 + depth], [1, 0.45], 0), z >= 5) for depth in (4, 7))
-    assert not haze.any()
-    assert (bed == ((z >= 5) & (z < 12))).all()
-
-
-@pytest.mark.parametrize(
-    ("height", "down_skin", "is_clear"), [(9, 0.9, False), (15, 0.9, True), (9, 0.3, True)]
-)
-def test_a_cut_through_a_post_tells_unless_rough_skin_could_have_made_it(height, down_skin, is_clear):
-    z, y, x = np.indices((24, 24, 24))
-    post = filled(np.hypot(y - 12, x - 12) - 2.5)
-    spreads = np.full(26, 0.3)
-    spreads[facing_of(np.array([1.0, 0, 0]))] = down_skin
-    nominal, scatter = np.maximum(post, z < 9).astype("f4"), Scatter(np.zeros(26), spreads, 1)
-    assert (
-        _is_clear_of_rough_faces((post > 0.5) & (z == height), nominal, scatter, Volume(post).placement)
-        == is_clear
-    )
 
 
 def test_a_mask_does_not_hide_a_plug(inspect):

@@ -4,17 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from flawlight.volumes.propose.scores import OUTLINE, evidence, score_of
 from hypothesis import given
 from hypothesis import strategies as st
 from phantoms import RULES, X, Y, Z, brick, centres, filled, gaps, projected, sized, sphere
-from scipy.special import logit
 
 from flawlight import VolumeDetector
 from flawlight.volumes.detectors.network_scorer import NetworkScorer
 from flawlight.volumes.nominal.references import References
-from flawlight.volumes.recipe import NetworkDesign
-from flawlight.volumes.training.implants import crack_across
+from flawlight.volumes.training.implants import along_wall
 
 BASE = brick((8, 32), (12, 68), (12, 68))
 BRACKET = np.max([BASE, brick((30, 72), (14, 66), (20.3, 25.3)), brick((30, 72), (14, 66), (50.6, 57.6))], 0)
@@ -72,26 +69,5 @@ def test_a_wall_that_is_all_blur_stays_a_gap(fitted):
 def test_a_crack_across_a_strut_is_square_to_it(way):
     way, offsets = np.divide(way, np.linalg.norm(way)), np.moveaxis(np.indices((25,) * 3), 0, -1) - 12
     strut = np.linalg.norm(np.cross(offsets, way), axis=-1) < 2.5
-    profile = crack_across(strut, np.full(3, 12), 1.5, 8, 0.7, np.zeros(3)).profile
-    normal = np.linalg.eigh(np.cov(np.argwhere(profile > 0.5).T))[1][:, 0]
+    normal = along_wall(strut, np.full(3, 12))
     assert abs(normal @ way) > np.cos(np.radians(12))  # a thin strut's voxels show its way no better
-
-
-def test_a_hesitant_sheet_adds_up_in_thick_metal_and_not_in_the_skin():
-    deep, shallow = (
-        evidence(np.full(380, 0.55), np.full(380, 11), 45, is_deep).sum() for is_deep in (True, False)
-    )
-    scores = score_of(np.full(2, 0.6), np.array([deep, shallow]), False, 45, NetworkDesign(pooling=0.1))
-    assert scores[0] > 7  # a lone candidate in a clean part is called from about 6.5
-    assert scores[1] < 1.1
-
-
-def test_a_long_faint_crack_outscores_a_dent_with_a_likelier_voxel():
-    design, is_open = NetworkDesign(pooling=0.1), np.ones(2, bool)
-    crack, dent = (
-        evidence(np.full(size, p), np.full(size, -20), 50).sum() for size, p in ((200, 0.85), (5, 0.99))
-    )
-    peaks, summed = np.array([0.85, 0.99]), np.array([crack, dent])
-    assert np.diff(score_of(peaks, summed, is_open, 50, design)) < -5
-    alone = score_of(peaks, summed, is_open, 50, NetworkDesign())
-    np.testing.assert_allclose(alone, logit(peaks) - logit(OUTLINE))
