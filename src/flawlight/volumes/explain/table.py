@@ -130,7 +130,7 @@ def _measure(
         contrast = float(signal.height[mask].max()) * (1 if signal.bright else -1)
         if is_open and size.kind in VOIDS:
             flaw, is_solid = dilated(signal.outline), around.part & ~around.voids
-            is_through = max(sides_of(flaw, is_solid, ~around.part & ~dilated(flaw))) > 1
+            is_through = max(sides_of(flaw, is_solid, ~around.part & ~flaw)) > 1
             size = replace(size, kind=MISSING) if is_through and size.kind == "pore" else size
     exposure = (
         "cut" if (mask & scan_faces(defect.box, scan.shape, 1)).any() else "open" if is_open else "closed"

@@ -44,15 +44,17 @@ def to_score(probability: np.ndarray) -> np.ndarray:
 
 
 def score_of(peaks: np.ndarray, excess: np.ndarray, lows: np.ndarray, voxels: np.ndarray) -> np.ndarray:
-    """Return candidates' scores from their highest probabilities and their greatest excess. Both must agree.
+    """Return candidates' scores from their highest probabilities and their greatest excess.
 
     The excess counts from what sound material reaches: in the skin, where the band's `lows` are under 1, by
     its dents, and beneath that by noise. A tight cut through a strut leaves the band little further than a
-    dent does, but over many more `voxels`, so those count too.
+    dent does, but over many more `voxels`, so those count too. In thick metal the detector needs no
+    backing, for it tells a small pore from the rings and texture that widen the band.
     """
     pooled = excess * np.sqrt(voxels / _DENT_VOXELS).clip(1, 2)
     beyond = np.where(lows < 1, pooled - _USUAL_DENT, excess - _NOISE_PEAK)
-    return np.minimum(to_score(peaks) / 2 + _BACKING * beyond, to_score(np.ones(1)))
+    alone = np.where(lows < 1, -np.inf, to_score(peaks) - _BACKING)
+    return np.maximum(to_score(peaks) / 2 + _BACKING * beyond, alone).clip(None, to_score(np.ones(1)))
 
 
 def excess_for(score: float) -> float:

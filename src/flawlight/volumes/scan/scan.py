@@ -11,6 +11,7 @@ import numpy as np
 from flawlight.arrays.boxes import Box, sides, whole
 from flawlight.arrays.filters import interpolated
 from flawlight.errors import InputError
+from flawlight.arrays.morphology import dilated
 from flawlight.io import Volume
 from flawlight.io.scans.cropping import cropped
 from flawlight.tiles.visiting import sampled
@@ -266,10 +267,11 @@ class ScanView:
         if scan.gain:
             values /= self._level(scan.gain, scan.field_step)
         if inserts := scan.inserts:
-            dense = inserts.mask[self.box]
+            is_designed = ~dilated(self.cavities & ~self.voids, 4)  # an inclusion stays as bright as it is
+            dense = inserts.mask[self.box] & is_designed
             level = self._level(inserts.background, FIELD_STEP)[dense]
             values[dense] = (self.grey[dense] - level) / (level - scan.air_level) * scan.full_contrast
-            values[inserts.interface[self.box]] = 0
+            values[inserts.interface[self.box] & is_designed] = 0
         if scan.blanks:
             values[self.blanks] = 0
         return values

@@ -105,13 +105,17 @@ def _fitted(scan: Scan, step: int) -> Arrays:
     terms = _terms(density)
     offset, gain, haze = _fit(terms, density, grey, plain)
     left, left_blind = (local_mean(grey - one * density, metal, 1.5)[metal] for one in (offset + gain, blind))
-    if robust_sd(left) > max(_MISFIT, 1.5 * robust_sd(left_blind)):
-        # Some of the part lies outside the scan, so the lengths are wrong. The scan's own medians fill in.
-        offset, gain, haze = _fit([*terms, (blind, 0 * blind), (0 * blind, blind)], density, grey, plain)
+    is_cut = solid[:, [0, -1]].any() or solid[..., [0, -1]].any()
+    if is_cut or scan.masked or robust_sd(left) > max(_MISFIT, 1.5 * robust_sd(left_blind)):
+        # The rays met more than the part that is known, so the lengths are wrong. The scan's own medians
+        # fill in, with a bowl for the cupping.
+        _, y, x = np.indices(blind.shape, np.float32) / max(blind.shape)
+        terms += [(blind, 0 * x), *((0 * x, one) for one in (blind, y, x, y * y, y * x, x * x))]
+        offset, gain, haze = _fit(terms, density, grey, plain)
+    if np.median(gain[metal]) < 1 / 4:  # the air was clipped, and has not told a void's contrast
+        offset, gain = 0 * offset, offset + gain
     usual = float(np.median(gain[metal]))
-    if usual < 1 / 4:  # the air in view has not told a void's contrast
-        return {}
-    figures = np.array([usual, _lopsidedness((grey - offset) / usual, air, solid)])
+    figures = np.array([usual, _lopsidedness(grey / usual, offset / usual, air, solid)])
     return {
         "metal": smoothed(offset + gain, 0.5),
         "gain": gain.clip(usual / 2, 2 * usual),
@@ -120,19 +124,21 @@ def _fitted(scan: Scan, step: int) -> Arrays:
     }
 
 
-def _lopsidedness(left: np.ndarray, air: np.ndarray, solid: np.ndarray) -> float:
+def _lopsidedness(grey: np.ndarray, offset: np.ndarray, air: np.ndarray, solid: np.ndarray) -> float:
     """Return how much darker than predicted the air is on one side of the part, while brighter on the other.
 
-    The streaks of a part that has moved are so. Those of beam hardening are alike on both sides.
+    The streaks of a part that has moved are so. Those of beam hardening are alike on both sides, and a
+    fixture darkens no air.
     """
-    left, places = local_mean(left, air, 1.0) * air, np.argwhere(air)
+    dark, bright = (local_mean(one, air, 1.0) * air for one in (offset.clip(max=0) - grey, grey - offset))
+    places = np.argwhere(air)
     across = places.copy()
     across[:, 1:] = (
         (2 * np.argwhere(solid)[:, 1:].mean(axis=0) - places[:, 1:])
         .round()
         .clip(0, np.subtract(air.shape[1:], 1))
     )
-    return float(np.quantile(np.minimum(-left[*places.T], left[*across.T]), 0.9))
+    return float(np.quantile(np.minimum(dark[*places.T], bright[*across.T]), 0.9))
 
 
 def _terms(density: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

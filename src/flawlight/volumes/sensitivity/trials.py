@@ -84,7 +84,7 @@ def _implanted(tile: Tile, rng: np.random.Generator) -> tuple[np.ndarray, list[t
                 continue
             middle, width = _SIDE // 2 + rng.uniform(-0.5, 0.5, 3), WIDTHS[chosen]
             if flaw == "pore":
-                shares = ellipsoid((_SIDE,) * 3, middle, np.eye(3) * 4 / width**2)
+                shares = ellipsoid((_SIDE,) * 3, middle, np.eye(3) * 4 / max(width, 1) ** 2)
                 shares *= np.pi / 6 * width**3 / shares.sum()
             else:
                 shares = plate((_SIDE,) * 3, middle, np.ones(3), along_wall(crop.part, site), _RADIUS, width)
