@@ -134,7 +134,7 @@ class _Comparer:
         too_much = np.maximum(shares.clip(max=1) - high, (middle < 0.2) & ~near(~solid, ROUGHEST) & solid)
         missing = dilated(too_little > _OUTLINE, 3, within=(nominal > 0.5) & ~view.part)
         extra = too_much > _OUTLINE
-        extra = dilated(extra, 3, within=extra | (nominal <= 0.5) & solid)
+        extra = dilated(extra, 3, within=extra | (nominal <= 0.5) & (solid | (shares - middle > _OUTLINE)))
         clear = np.maximum(too_little, too_much) > _CLEAR
         hidden = np.where(
             nominal > 0.5, ~near(middle > 0.5, _HIDDEN_METAL), ~near(middle <= 0.5, _HIDDEN_AIR)

@@ -114,8 +114,11 @@ def _fitted(scan: Scan, step: int) -> Arrays:
         offset, gain, haze = _fit(terms, density, grey, plain)
     if np.median(gain[metal]) < 1 / 4:  # the air was clipped, and has not told a void's contrast
         offset, gain = 0 * offset, offset + gain
+    # Hardening and scatter only brighten a void, so it is as a rule no darker than the air.
+    excess = np.float32(max(min(np.median(offset[air]), 0) - np.median(offset[metal]), 0))
+    gain, offset = gain - excess, offset + excess
     usual = float(np.median(gain[metal]))
-    figures = np.array([usual, _lopsidedness(grey / usual, offset / usual, air, solid)])
+    figures = np.array([usual, _lopsidedness(grey / usual, (offset - excess) / usual, air, solid)])
     return {
         "metal": smoothed(offset + gain, 0.5),
         "gain": gain.clip(usual / 2, 2 * usual),
