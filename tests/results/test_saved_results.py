@@ -345,7 +345,7 @@ DAMAGE = {
         (folder / "evidence.zip").read_bytes()[:-99]
     ),
     "no summary": lambda folder: (folder / "summary.json").write_text("[1]"),
-    "newer": lambda folder: with_text(folder / "summary.json", '"format_version": 3', '"format_version": 9'),
+    "newer": lambda folder: with_text(folder / "summary.json", '"format_version": 4', '"format_version": 9'),
     "melt pool": lambda folder: with_text(folder / "summary.json", '"ct"', '"meltpool"'),
     "record": lambda folder: (folder / "decisions.jsonl").write_text('"x"\n'),
     "runs": lambda folder: repacked(folder, "runs/0/0", lambda array: -array),

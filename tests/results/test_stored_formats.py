@@ -49,8 +49,14 @@ def test_a_default_network_model_of_format_2_gives_the_table_and_verdict_that_it
     scan, rules = Volume(flawed_cylinder(), (0.02,) * 3), {"max_diameter": "0.12 mm"}
     result, stored = detector.inspect(scan, rules=rules), json.loads((folder / "summary.json").read_text())
     assert (result.verdict, result.summary["model"]) == (stored["verdict"], stored["model"])
-    columns = ["id", "kind", "x", "y", "z", "equivalent_diameter", "volume", "probability"]
-    assert_frame_equal(result.defects[columns], pl.read_csv(folder / "defects.csv")[columns], rel_tol=0.03)
+    table, columns = pl.read_csv(folder / "defects.csv"), ["id", "kind", "x", "y", "z"]
+    assert_frame_equal(result.defects[columns], table[columns], rel_tol=0.03)
+    # An older model is calibrated anew, and a speck of 7 voxels is now sized by the ball that fits it.
+    columns = ["equivalent_diameter", "volume", "probability"]
+    assert_frame_equal(result.defects[:2, columns], table[:2, columns], rel_tol=0.03)
+    assert result.defects["equivalent_diameter"][2] == pytest.approx(
+        table["equivalent_diameter"][2], abs=0.01
+    )
     # The stored diameters reach to the voxels' corners. The pores were drawn 8 and 4 voxels wide.
     assert (result.defects["diameter"][:2] / 0.02).to_list() == pytest.approx([8, 4], abs=0.4)
     detector.save(tmp_path / "again")

@@ -87,8 +87,9 @@ def test_the_frozen_network_equals_the_modules(monkeypatch, method, draws, cost,
     )
     scorer = network_scorer.NetworkScorer(Samples(states), recipe)
     residual = np.random.default_rng(0).normal(0, 30, (21, 50, 36)).astype(np.float32)
-    slow, inner = scorer.draws(residual), (slice(0, 21), slice(16, 32), slice(16, 36))
-    fast = scorer.maps(residual, np.ones(residual.shape, bool), inner)
+    floor = -np.random.default_rng(1).uniform(0, 30, residual.shape).astype(np.float32)
+    slow, inner = scorer.draws(residual, floor), (slice(0, 21), slice(16, 32), slice(16, 36))
+    fast = scorer.maps(residual, floor, np.ones(residual.shape, bool), inner)
     np.testing.assert_allclose(fast, [slow.mean(axis=0)[inner], slow.std(axis=0)[inner]], atol=1e-5)
     assert slow.std() > 0.02
 
@@ -102,9 +103,9 @@ def test_a_part_with_channels_and_large_voids_is_the_same_in_small_tiles(detecto
     assert_frame_equal(small.defects, one.defects, check_exact=True)
 
 
-def test_the_ways_of_sampling_a_huge_scan_find_the_same_defects(detector, monkeypatch):
+def test_the_ways_of_sampling_a_huge_scan_find_the_same_defects(lenient, monkeypatch):
     void = ball(SHAPE, (32, 40, 40), 17)
-    exact = detector.inspect(FLAWED)
+    exact = lenient.inspect(FLAWED)
     for module, name, value in (
         (overview, "WHOLE_CELLS", 40_000),
         (fields, "WHOLE_CELLS", 1),
@@ -114,21 +115,19 @@ def test_the_ways_of_sampling_a_huge_scan_find_the_same_defects(detector, monkey
         (material, "_PIECE", 48),
     ):
         monkeypatch.setattr(module, name, value)
-    sampled = detector.inspect(FLAWED)
+    sampled = lenient.inspect(FLAWED)
     assert sampled.scan.noise == pytest.approx(exact.scan.noise, rel=0.1)
     np.testing.assert_allclose(centres(sampled), PORES, atol=0.3)
-    assert detector.inspect(scanned(~void)).defects["volume"].to_list() == [
-        pytest.approx(void.sum(), rel=0.1)
-    ]
+    assert lenient.inspect(scanned(~void)).defects["volume"].to_list() == [pytest.approx(void.sum(), rel=0.1)]
     assert (
         len(VolumeDetector(detector="contrast").fit(scanned(rough_cylinder())).inspect(FLAWED).defects) >= 3
     )
 
 
 @pytest.mark.parametrize("stop", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])
-def test_a_stopped_run_leaves_no_result_and_resumes(run, detector, monkeypatch, stop):
+def test_a_stopped_run_leaves_no_result_and_resumes(run, lenient, monkeypatch, stop):
     np.save("scan.npy", FLAWED)
-    detector.save("model")
+    lenient.save("model")
     command, scored, score, save = (
         ("inspect", "scan.npy", "--model", "model", "--out", "out", "--tile", 48),
         [],
@@ -160,18 +159,18 @@ def test_a_stopped_run_leaves_no_result_and_resumes(run, detector, monkeypatch, 
     assert not Path("out/.flawlight-work").exists()
 
 
-def test_finished_tiles_of_another_scan_are_not_used(detector, tmp_path):
-    first = detector.inspect(FLAWED.astype(">u2"), work=tmp_path)  # this byte order is copied to the folder
-    assert len(detector.inspect(scanned(rough_cylinder()).astype(">u2"), work=tmp_path).defects) == 0
+def test_finished_tiles_of_another_scan_are_not_used(lenient, tmp_path):
+    first = lenient.inspect(FLAWED.astype(">u2"), work=tmp_path)  # this byte order is copied to the folder
+    assert len(lenient.inspect(scanned(rough_cylinder()).astype(">u2"), work=tmp_path).defects) == 0
     assert np.unique(first.labels).tolist() == [0, 1, 2, 3]
     np.testing.assert_array_equal(first.scan[whole(SHAPE)].grey, FLAWED)
 
 
-def test_finished_tiles_of_another_build_direction_are_not_used(detector, tmp_path):
+def test_finished_tiles_of_another_build_direction_are_not_used(lenient, tmp_path):
     density = np.ones(SHAPE)
     density[30:32, 30:41, 30:41] = 0  # thin enough for a crack, unless it lies between two layers
     kinds = [
-        detector.inspect(
+        lenient.inspect(
             scanned(density), work=tmp_path, rules={"max_count": 9, "build_direction": axis}
         ).defects["kind"][0]
         for axis in "zx"
@@ -179,7 +178,7 @@ def test_finished_tiles_of_another_build_direction_are_not_used(detector, tmp_pa
     assert kinds == ["lack of fusion", "crack"]
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same_table(detector, tmp_path):
+def test_a_cluster_that_loses_a_worker_gives_the_same_table(lenient, tmp_path):
     with (
         LocalCluster(
             n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
@@ -196,11 +195,11 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_table(detector, tmp_path):
                 time.sleep(0.05)
 
         before = set(client.nthreads())
-        table = detector.inspect(
+        table = lenient.inspect(
             FLAWED, tile=48, work=tmp_path, scheduler=cluster.scheduler_address, progress=kill_midway
         ).defects
         assert before != set(client.nthreads())
-    assert_frame_equal(table, detector.inspect(FLAWED).defects, check_exact=True)
+    assert_frame_equal(table, lenient.inspect(FLAWED).defects, check_exact=True)
 
 
 def test_a_box_and_a_mask_keep_the_scans_positions_in_every_output(run, detector):

@@ -77,7 +77,7 @@ def test_one_result_teaches_the_network_but_excuses_nothing(reviewed):
     for crop in batch.crops:
         crop.zones[crop.zones == INSIDE] = INSIDE + 1  # leaves no room for implants
     taught = batch(rng)
-    assert taught.inputs[taught.target * taught.weight > 0].max() < -1
+    assert taught.inputs[:, :1][taught.target * taught.weight > 0].max() < -1
     assert not fitting.artefacts_in([(scan, lesson)] * 2, crops, result.model.recipe)
 
 

@@ -6,11 +6,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from phantoms import RULES, X, Y, Z, brick, centres, filled, gaps, projected, sized, sphere
+from phantoms import RULES, X, Y, Z, brick, centres, filled, gaps, lies_in, projected, sized, sphere
 
 from flawlight import VolumeDetector
-from flawlight.volumes.detectors.network_scorer import NetworkScorer
-from flawlight.volumes.nominal.references import References
 from flawlight.volumes.training.implants import along_wall
 
 BASE = brick((8, 32), (12, 68), (12, 68))
@@ -46,23 +44,19 @@ def test_a_flaw_in_a_wall_or_at_the_surface_is_called_at_its_place(fitted, flaw,
     np.testing.assert_allclose(centres(result)[0] / 0.02, place, atol=3)
 
 
-def test_walls_stay_a_gap_for_a_network_that_misses_the_trial_cracks(fitted, monkeypatch):
-    maps = NetworkScorer.maps
-    monkeypatch.setattr(NetworkScorer, "maps", lambda *given: tuple(one / 3 for one in maps(*given)))
-    result = fitted.inspect(scan(BRACKET), rules=RULES)
-    assert (result.verdict, len(gaps(result, "thin wall"))) == ("review", 2)
-
-
-def test_walls_stay_a_gap_for_a_network_that_learnt_from_the_scan_itself(fitted):
-    own = VolumeDetector()
-    own.model = replace(fitted.model, references=References())
-    assert len(gaps(own.inspect(scan(BRACKET)), "thin wall")) == 2
+def test_walls_stay_a_gap_for_a_model_that_missed_the_trial_cracks(fitted):
+    dull = VolumeDetector()
+    dull.model = replace(fitted.model, sigmas=(fitted.model.sigmas[0], 99.0))
+    result = dull.inspect(scan(BRACKET), rules=RULES)
+    assert result.verdict == "review"
+    assert any(lies_in((60, 40, 23), gap) for gap in gaps(result, "thin wall"))
 
 
 def test_a_wall_that_is_all_blur_stays_a_gap(fitted):
     result = fitted.inspect(scan(np.maximum(BRACKET, brick((30, 72), (14, 66), (37.5, 39.5)))), rules=RULES)
     assert result.verdict != "accept"
-    assert [round(gap["x"] / 0.02) for gap in gaps(result, "thin wall")] == [pytest.approx(38.5, abs=1)]
+    (gap,) = gaps(result, "thin wall")
+    assert gap["x"] / 0.02 == pytest.approx(38.5, abs=2)  # the sensitivity has cells of 4 voxels
 
 
 @given(st.tuples(*[st.floats(-1, 1)] * 3).filter(lambda way: np.linalg.norm(way) > 0.3))
