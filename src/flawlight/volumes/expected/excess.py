@@ -23,7 +23,8 @@ _STRONG = 0.25  # of the contrast: neither shading nor a cloud reaches this
 _SKIN_REACH = 5.0  # which carries the skin's doubt about a voxel beyond the band's end
 _ON_AXIS = 0.6  # more noise on the rotation axis, which the same few pixels see in every view
 _AT_A_FACE = 0.5  # more noise, since smoothing repeats the last voxel there
-_DRIFT = 0.25  # of a ring that was taken off: as much again as that can be left of it
+DRIFT = 0.25
+"""The standard deviation of what is left of a ring, as a share of what was taken off."""
 SKIN_DOUBT = 0.04  # of the contrast: the roughest dents leave the band by about four times this
 _LEAST_RIM = 0.1  # of the contrast: beam hardening brightens a sharp corner by this, beyond what is predicted
 _BOXES, _SIDE = 16, 48
@@ -58,7 +59,7 @@ def _sample(scan: Scan, low: Any, box: Box) -> list[np.ndarray]:
     is_even &= ~dilated(view.cavities, 2)
     around, deep = _around(residual, is_even, scan.full_contrast), (is_even & ~skin)[inner]
     smooth = [smoothed(residual, scale, 3) for scale in SCALES]
-    return [*((one - around)[inner][deep][::3] for one in smooth), smooth[0][inner][skin[inner]][::3]]
+    return [*(((one - around) * view.gain)[inner][deep][::3] for one in smooth), smooth[0][inner][skin[inner]][::3]]
 
 
 def _around(residual: np.ndarray, is_even: np.ndarray, contrast: float) -> np.ndarray:
@@ -84,7 +85,7 @@ def excesses(view: ScanView, residual: np.ndarray) -> list[Excess]:
     expected, full, is_even = view.scan.expected, np.float32(view.scan.full_contrast), view.low > EVEN
     around, found = _around(residual, is_even, float(full)), []
     skin = np.float32(0) if is_even.all() else np.minimum(_SKIN_REACH * smoothed(~is_even, 1.5, 3), 1)
-    drift = np.float32(_DRIFT) * ndi.maximum_filter(np.abs(view.rings()), 3)
+    drift = view.misfit / 2 + np.float32(DRIFT) * ndi.maximum_filter(np.abs(view.rings()), 3)
     noisier = _noisier(view)
     for scale, spread in zip(SCALES, expected.spreads, strict=True):
         smooth, slack = smoothed(residual, scale, 3), 1 - smoothed(view.low, scale, 3) if skin.any() else 0
@@ -97,9 +98,12 @@ def excesses(view: ScanView, residual: np.ndarray) -> list[Excess]:
 
 
 def _noisier(view: ScanView) -> np.ndarray:
-    """Return how much more noise smoothing leaves than usual: on the rotation axis, and at the scan's faces."""
+    """Return how much more noise smoothing leaves than usual.
+
+    There is more on the rotation axis, at the scan's faces, and where a low gain was made up for.
+    """
     (_, rows, columns), (row, column) = (places := np.ogrid[view.box]), view.scan.axis
     factor = np.float32(1 + _ON_AXIS / (1 + ((rows - row) ** 2 + (columns - column) ** 2) / 16))
     for place, side in zip(places, view.scan.shape, strict=True):
         factor = factor * np.float32(1 + _AT_A_FACE * np.exp(-np.minimum(place, side - 1 - place)))
-    return factor
+    return factor / view.gain

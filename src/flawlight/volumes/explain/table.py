@@ -21,6 +21,7 @@ from flawlight.volumes.explain.sizing import VOID_DOUBT, Z90, Optics, size_as_ou
 from flawlight.volumes.scan.scan import Scan
 
 _EXPOSURES = ("closed", "open", "cut")
+_SLIT = 4  # times as long as it is wide, which a pinhole through a thin wall is not
 _CUT = 2.0  # a defect that the scan's face cuts may go on as far again beyond it
 _OF_SIZE = ("volume_doubt", "edge_doubt", "lost", "sheet", "crack_likeness", "diameter", "sphericity")
 _FIGURES = np.dtype(
@@ -131,7 +132,9 @@ def _measure(
         if is_open and size.kind in VOIDS:
             flaw, is_solid = dilated(signal.outline), around.part & ~around.voids
             is_through = max(sides_of(flaw, is_solid, ~around.part & ~flaw)) > 1
-            size = replace(size, kind=MISSING) if is_through and size.kind == "pore" else size
+            if is_through and size.kind == "pore":  # a hole, or else a slit that is no deeper than its wall
+                long, _, short = size.shape.form.axes
+                size = replace(size, kind="crack" if long > _SLIT * short else MISSING)
     exposure = (
         "cut" if (mask & scan_faces(defect.box, scan.shape, 1)).any() else "open" if is_open else "closed"
     )

@@ -16,7 +16,6 @@ from flawlight.volumes.scan.scan import Scan
 _TILE, _MARGIN = 128, 12  # cells. The grid never follows the tile size, so nor do the results.
 _SCALES = (0.7, 1.4)  # cells of smoothing, which suit a lens 8 voxels thick and a ball 25 wide
 _SHADING = 0.003  # of the contrast: what is left of the shading in a sound part stays under four times this
-_WIDE_RINGS = 0.25  # of the narrow rings, which are taken off, is the strength of the wide ones, which stay
 FEWER = 1.0
 """Standard deviations that a cloud is spared, since a part has a thousand times fewer places for one than for a pore."""
 _BRIGHT = 4  # times the excess that a dark cloud needs: dense ones are rare, and bright shading is not
@@ -63,7 +62,7 @@ def cloud_scales(cells: np.ndarray, contrast: float) -> list[tuple[np.ndarray, n
         means = smoothed(sums, scale, 3) / held
         known = (means * np.sqrt(held))[weights > 0.5]
         spread = np.diff(np.quantile(known, [0.159, 0.5, 0.841])).min() if len(known) else contrast
-        strays = np.hypot(_SHADING * contrast / held, _WIDE_RINGS * cells[3])
+        strays = np.hypot(_SHADING * contrast / held, cells[3])
         scales.append((means, np.hypot(spread / np.sqrt(held), strays)))
     return scales
 

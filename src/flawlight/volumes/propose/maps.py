@@ -16,7 +16,7 @@ from flawlight.tiles.regions import Painter
 from flawlight.tiles.store import Arrays, Store
 from flawlight.tiles.windows import absolute
 from flawlight.volumes.detectors.choosing import Scorer
-from flawlight.volumes.expected.excess import EVEN, Excess, excesses
+from flawlight.volumes.expected.excess import DRIFT, EVEN, Excess, excesses
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.training.crops import HALO, searched
 
@@ -109,7 +109,8 @@ def _score(scan: Scan, scorer: Scorer, tile: Box) -> Arrays:
     """Score the blocks that hold some of the part, by the detector and by their excess.
 
     `blocks` has each one's peak. `cells` has the grey values that are left for the search for clouds, how much
-    of each cell they stand for, the highest that the band's floor comes there, and the strength of the rings.
+    of each cell they stand for, the highest that the band's floor comes there, and how far wide rings and the misfit
+    make sound material stray.
     """
     if not (part := dilated(scan.part[(rim := grown(tile, 2, scan.shape))[0]], 2)[rim[1]]).any():
         return {}
@@ -126,13 +127,13 @@ def _score(scan: Scan, scorer: Scorer, tile: Box) -> Arrays:
     mean, sigmas = _with_excess(own, scales, inner)
     mean *= part
     sources = np.where(view.voids[inner], 2, own > OUTLINE)
-    is_left = (view.low > EVEN) & view.part & ~dilated(scales[0].sigmas > WHOLE / 1.5, 3)
+    is_left = (view.low > EVEN) & view.part & ~dilated(np.maximum(*(one.sigmas for one in scales)) > WHOLE / 1.5, 3)
     cells = [cell_mean(cell_mean(one[inner])) for one in ((residual - floor) * is_left, is_left)]
     fullest = by_block(view.low[inner].clip(0.01) * view.part[inner], np.max, CELL)
-    rings = np.sqrt(smoothed(view.rings()[None] ** 2, 1.5 * CELL, 2))[:, *inner[1:]]
+    strays = view.misfit + DRIFT * np.sqrt(smoothed(view.rings()[None] ** 2, 1.5 * CELL, 2))
     found = {
         "blocks": by_block(mean, np.max),
-        "cells": np.array([*cells, fullest, by_block(rings, np.max, CELL) + 0 * fullest]).clip(-1000, 1000).astype(np.float16),
+        "cells": np.array([*cells, fullest, strays[inner][::CELL, ::CELL, ::CELL]]).clip(-1000, 1000).astype(np.float16),
     }
     return found | sparse([mean, spread, sigmas, sources, view.low[inner]], box)
 

@@ -83,8 +83,10 @@ class Scan:
     """The contrast of a void at each place, as a share of the usual one. None is 1 everywhere."""
     haze: Shared | None = None
     """The share of material by which a cone beam's haze may differ from its prediction."""
+    misfit: Shared | None = None
+    """The standard deviation of the background's error over a wide region, as a share of material."""
     field_step: int = FIELD_STEP
-    """The voxels between the samples of those three."""
+    """The voxels between the samples of those four."""
     void: float | None = None
     """The usual contrast of a void, in units of the noise. Beam hardening makes it less than air's."""
     blur: tuple[float, ...] = (USUAL_BLUR,) * 3
@@ -246,6 +248,16 @@ class ScanView:
         """Return the share of material by which the haze may differ from its prediction."""
         return self._level(self.scan.haze, self.scan.field_step)
 
+    @cached_property
+    def gain(self) -> np.ndarray:
+        """The contrast of a void in each voxel, as a share of the usual one."""
+        return self._level(self.scan.gain, self.scan.field_step) if self.scan.gain else np.ones(1, np.float32)
+
+    @cached_property
+    def misfit(self) -> np.ndarray:
+        """The standard deviation of the background's error, in `levelled` values."""
+        return self._level(self.scan.misfit, self.scan.field_step) * np.float32(self.scan.full_contrast)
+
     def floor(self) -> np.ndarray:
         """Return the least `levelled` value that a sound part would show."""
         return (self.low - 1) * np.float32(self.scan.full_contrast)
@@ -265,7 +277,7 @@ class ScanView:
         scan, values = self.scan, self.residual()
         values -= self.rings()
         if scan.gain:
-            values /= self._level(scan.gain, scan.field_step)
+            values /= self.gain
         if inserts := scan.inserts:
             is_designed = ~dilated(self.cavities & ~self.voids, 4)  # an inclusion stays as bright as it is
             dense = inserts.mask[self.box] & is_designed

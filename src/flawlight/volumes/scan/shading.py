@@ -36,7 +36,7 @@ _PLAIN = 0.35  # a share within this of 0 or 1 is air or metal under shading. Po
 _NEARBY = 5  # cells of air around the part, which are fitted too
 _FEWEST = 200  # cells of metal, for a dozen terms
 _MISFIT = 0.01  # of the contrast: a part that is whole in its scan leaves a third of this
-_HAZE_DOUBT = 0.3  # of the haze is mispredicted, by an outside simulator's cone beam
+_DOUBT = 0.3  # of the haze is mispredicted, by an outside simulator's cone beam, and twice as much of a misfit
 _SLIPPED = 0.035  # of the contrast, in a tenth of the air: sound scans stay under 0.015, and a slip of 3 voxels gives 0.07
 
 
@@ -59,6 +59,7 @@ def with_shading(scan: Scan) -> Scan:
         background=work.shared("metal", lambda: scan.air_level + scan.contrast * fitted["metal"]),
         gain=work.shared("gain", lambda: fitted["gain"] / np.float32(usual)),
         haze=work.shared("haze", lambda: fitted["haze"]) if fitted["haze"].any() else None,
+        misfit=work.shared("misfit", lambda: fitted["misfit"]),
         field_step=step,
         void=usual * scan.contrast / scan.noise,
     )
@@ -108,9 +109,10 @@ def _fitted(scan: Scan, step: int) -> Arrays:
     is_cut = solid[:, [0, -1]].any() or solid[..., [0, -1]].any()
     if is_cut or scan.masked or robust_sd(left) > max(_MISFIT, 1.5 * robust_sd(left_blind)):
         # The rays met more than the part that is known, so the lengths are wrong. The scan's own medians
-        # fill in, with a bowl for the cupping.
+        # fill in, with a bowl and a rim for the cupping.
         _, y, x = np.indices(blind.shape, np.float32) / max(blind.shape)
-        terms += [(blind, 0 * x), *((0 * x, one) for one in (blind, y, x, y * y, y * x, x * x))]
+        rims = [smoothed(~solid, width, 3) for width in (1, 3, 9)]
+        terms += [(blind, 0 * x), *((0 * x, one) for one in (blind, y, x, y * y, y * x, x * x, *rims))]
         offset, gain, haze = _fit(terms, density, grey, plain)
     if np.median(gain[metal]) < 1 / 4:  # the air was clipped, and has not told a void's contrast
         offset, gain = 0 * offset, offset + gain
@@ -119,10 +121,13 @@ def _fitted(scan: Scan, step: int) -> Arrays:
     gain, offset = gain - excess, offset + excess
     usual = float(np.median(gain[metal]))
     figures = np.array([usual, _lopsidedness(grey / usual, (offset - excess) / usual, air, solid)])
+    # A fit that is too dark in one place is too bright nearby. A cloud has no such bright side.
+    bright = local_mean(grey - offset - gain * density, metal, max(3 / step, 0.5)) * metal / usual
     return {
+        "misfit": 2 * _DOUBT * ndi.maximum_filter(bright - _MISFIT, max(solid.shape) // 4).clip(0),
         "metal": smoothed(offset + gain, 0.5),
         "gain": gain.clip(usual / 2, 2 * usual),
-        "haze": (_HAZE_DOUBT * ndi.maximum_filter(np.abs(haze), (5, 7, 7)) / usual - _MISFIT / 2).clip(0),
+        "haze": (_DOUBT * ndi.maximum_filter(np.abs(haze), (5, 7, 7)) / usual - _MISFIT / 2).clip(0),
         "figures": figures,
     }
 
