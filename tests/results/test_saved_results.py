@@ -152,7 +152,7 @@ def test_rules_that_need_other_measures_say_so(loaded):
 
 def test_dismissing_clearing_and_undoing_move_the_verdict(folder):
     untouched = (folder / "evidence.zip").read_bytes()
-    result = Inspection.load(folder).revise({"forbidden": "crack", "max_diameter": "1 mm"})
+    result = Inspection.load(folder).revise({"forbidden": "crack", "max_diameter": "1.1 mm"})
     assert result.judgement.checks[0].numbers == [1]
     result = result.decide("dismiss", *WHO, defects=[1])
     assert (result.verdict, result.defects["id"].to_list(), result.labels[24, 24, 34]) == (

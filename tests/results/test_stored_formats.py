@@ -59,8 +59,10 @@ def test_a_default_network_model_of_format_2_gives_the_table_and_verdict_that_it
     )
     # The stored diameters reach to the voxels' corners. The pores were drawn 8 and 4 voxels wide.
     assert (result.defects["diameter"][:2] / 0.02).to_list() == pytest.approx([8, 4], abs=0.4)
-    detector.save(tmp_path / "again")
-    assert VolumeDetector.load(tmp_path / "again").model.checksum == stored["model"]["sha256"]
+    detector.save(tmp_path / "again")  # in the newest format, and so with another checksum
+    assert_frame_equal(
+        VolumeDetector.load(tmp_path / "again").inspect(scan, rules=rules).defects, result.defects
+    )
 
 
 def test_a_result_of_format_2_is_evaluated_and_replaced(run):

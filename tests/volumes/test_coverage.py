@@ -126,7 +126,7 @@ def test_slices_that_were_each_rescaled_get_a_review_that_says_so(detector, clip
 
 
 def test_a_thin_wall_needs_review_only_in_the_zones_that_hold_it(detector):
-    grey = sized(projected(np.maximum(BAR * (Z < 40), brick((30, 72), (15, 65), (37, 43)))))
+    grey = sized(projected(np.maximum(BAR * (Z < 40), brick((30, 72), (15, 65), (38.5, 40.5)))))
     result = detector.inspect(grey, rules=RULES)
     assert (result.verdict, "too thin" in result.summary["reasons"][0]) == ("review", True)
     assert lies_in((60, 40, 40), gaps(result, "thin wall")[0])

@@ -81,7 +81,7 @@ def test_places_among_each_other_and_under_the_surface(lenient):
     ] = 0
     density[44:, 6:12, 50:56] = density[30:38, 30:33, 8:20] = 0
     defects = lenient.inspect(scanned(density, 0.01, 0)).defects.sort("z", "x")
-    first, second, *_ = rows = sorted(defects.to_dicts(), key=lambda row: (round(row["z"]), row["x"]))
+    first, second, *_ = rows = sorted(defects.to_dicts(), key=lambda row: (int(row["z"]), row["x"]))
     assert [row["exposure"] for row in rows] == ["closed", "closed", "open", "closed", "cut"]
     assert [row["surface_distance"] for row in rows] == pytest.approx([6, 17, 0, 29.6, 42], abs=0.1)
     assert (first["ligament"], first["gap"]) == pytest.approx((5, 11 - 6 * np.sqrt(3)), abs=0.1)

@@ -87,7 +87,7 @@ def test_a_mask_zone(block, tmp_path):
 @pytest.mark.parametrize(
     ("zone", "cause"),
     [
-        ({"box": {"y": ["2 mm", "2.6 mm"]}, "max_diameter": "0.1 mm"}, "below what this scan can show"),
+        ({"box": {"y": ["2 mm", "2.6 mm"]}, "max_diameter": "0.05 mm"}, "below what this scan can show"),
         ({"box": {"y": ["4 mm", "9 mm"]}, "max_diameter": "1 mm"}, "beyond the scan"),
         ({"box": {"x": ["0 mm", "0.5 mm"]}, "max_diameter": "1 mm"}, "none of the zone's material"),
         ({"depth": "0.2 mm", "max_diameter": "1 mm"}, "within 2 voxels"),
