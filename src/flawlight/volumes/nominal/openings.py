@@ -29,7 +29,7 @@ _BULGE, _LEAST_BULGE = 1.2, 1.8  # as a factor and as a length: a rough channel 
 # Each kind of slot has the radius of a ball that does not fit in it, a least depth, and the root mean square
 # by which it must stray from a plane. A slot under 8 voxels wide cannot be told from a crack. A wider one
 # must be jagged, which a designed one is not, or over six times as deep as it is wide.
-_FINEST_SLOTS, _COARSER_SLOTS = ((4.2, 9, 0), (7, 11, 1.2)), ((4.2, 9, 0.6), (3, 30, 0))
+_FINEST_SLOTS, _COARSER_SLOTS = ((4.2, 7, 0), (7, 11, 1.2)), ((4.2, 9, 0.6), (3, 30, 0))
 
 
 def find_openings(scan: Scan, spacing: np.ndarray) -> list[tuple[Gap, Outline]]:
@@ -75,9 +75,9 @@ def _slots(
     narrow, deep = beyond > (radius + 1) ** 2, beyond > depth**2
     if deep.sum() < _LEAST_SLOT:
         return np.zeros_like(narrow)
-    # Once blurred, a sheet keeps 0.8 of its half-width over sigma, and a tube under 0.4.
+    # Once blurred, a sheet keeps 0.8 of its half-width over sigma, a shallow one half of that, and a tube less.
     sigma = max(5, 1.2 * radius)
-    is_sheet = smoothed(narrow, sigma, 2.5) > 0.5 / sigma * np.sqrt(
+    is_sheet = smoothed(narrow, sigma, 2.5) > 0.38 / sigma * np.sqrt(
         ndi.maximum_filter(room * narrow, 2 * int(radius) - 1)
     )
     (patches, boxes), slots = label(deep & is_sheet), np.zeros_like(narrow)

@@ -25,6 +25,8 @@ FAINT = 0.1
 
 OUTLINE = 0.35
 """A voxel belongs to a candidate above this uncalibrated probability."""
+SKIN = 0.95
+"""A candidate lies in the skin if the band allows less material than this at its peak. Haze alone allows more."""
 CELL = 4
 """The voxels along a side of the cells in which clouds are sought."""
 SOURCES = ("density", "detector", "void")
@@ -32,6 +34,7 @@ SOURCES = ("density", "detector", "void")
 _NOISE_PEAK = 4.5  # standard deviations, which noise reaches about once in a small part
 _PER_SIGMA = 4.0  # in log odds. A lone candidate is then called from about 6 standard deviations.
 _USUAL_DENT, _DENT_VOXELS = 3.5, 40  # the excess that sound dents reach, and the size of their outlines
+_UNBACKED = 2.5  # the score that the detector gives by itself to what is left of rings
 _BACKING = 1.5  # the score for each standard deviation more
 WHOLE = 2 * _NOISE_PEAK
 """From this excess, the finest scale outlines a defect all the way to half its height."""
@@ -46,14 +49,14 @@ def to_score(probability: np.ndarray) -> np.ndarray:
 def score_of(peaks: np.ndarray, excess: np.ndarray, lows: np.ndarray, voxels: np.ndarray) -> np.ndarray:
     """Return candidates' scores from their highest probabilities and their greatest excess.
 
-    The excess counts from what sound material reaches: in the skin, where the band's `lows` are under 1, by
+    The excess counts from what sound material reaches: in the skin, where the band's `lows` are under `SKIN`, by
     its dents, and beneath that by noise. A tight cut through a strut leaves the band little further than a
     dent does, but over many more `voxels`, so those count too. In thick metal the detector needs no
     backing, for it tells a small pore from the rings and texture that widen the band.
     """
     pooled = excess * np.sqrt(voxels / _DENT_VOXELS).clip(1, 2)
-    beyond = np.where(lows < 1, pooled - _USUAL_DENT, excess - _NOISE_PEAK)
-    alone = np.where(lows < 1, -np.inf, to_score(peaks) - _BACKING)
+    beyond = np.where(lows < SKIN, pooled - _USUAL_DENT, excess - _NOISE_PEAK)
+    alone = np.where(lows < SKIN, -np.inf, to_score(peaks) - _UNBACKED)
     return np.maximum(to_score(peaks) / 2 + _BACKING * beyond, alone).clip(None, to_score(np.ones(1)))
 
 
