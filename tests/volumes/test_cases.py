@@ -31,13 +31,18 @@ def test_small_round_pores_have_their_size_and_are_not_cracks(lenient):
     density = BLOCK * fine.reshape(80, 3, 80, 3, 80, 3).mean(axis=(1, 3, 5))
     result = lenient.inspect(sized(scanned(density, 0.01)), rules={"forbidden": "crack"})
     assert (result.verdict, result.summary["kinds"]) == ("accept", {"pore": 3})
-    assert result.defects.sort("z")["diameter"].to_numpy() / VOXEL == pytest.approx([*widths.values()], abs=0.3)
+    assert result.defects.sort("z")["diameter"].to_numpy() / VOXEL == pytest.approx(
+        [*widths.values()], abs=0.3
+    )
 
 
 @pytest.mark.parametrize("width", [5, 7])
 def test_a_small_flat_crack_is_no_pore(lenient, width):
     crack = filled(np.abs(Y - 30.2 + 0.3 * (X - 45)) - 0.5) * sphere(40, 30.2, 45, width / 2)
-    assert lenient.inspect(sized(scanned(BLOCK - crack, 0.015))).defects["kind"][0] in ("crack", "lack of fusion")
+    assert lenient.inspect(sized(scanned(BLOCK - crack, 0.015))).defects["kind"][0] in (
+        "crack",
+        "lack of fusion",
+    )
 
 
 @pytest.mark.parametrize("x", [44, 53], ids=["deep", "at the surface"])

@@ -37,7 +37,9 @@ def test_a_drawing_never_hides_a_defect(lenient, cad, seed):
 def test_tolerated_material_never_hides_a_defect(lenient, cad, seed):
     padded = added(lambda p: box(p, -24, -15, 0, 16, -12, 4))
     centre = np.random.default_rng(seed).uniform((-19, 6, -6), (-14, 10, -2))
-    result = lenient.inspect(scan(with_pore(padded, centre), seed), rules=RULES | {"max_deviation": "2 mm"}, cad=cad)
+    result = lenient.inspect(
+        scan(with_pore(padded, centre), seed), rules=RULES | {"max_deviation": "2 mm"}, cad=cad
+    )
     assert (result.verdict, result.summary["kinds"]["pore"]) == ("reject", 1)
 
 
@@ -45,4 +47,7 @@ def test_tolerated_material_never_hides_a_defect(lenient, cad, seed):
 @given(SEEDS)
 def test_turning_the_part_never_changes_a_clear_verdict(lenient, cad, seed):
     designs = (bracket, with_pore(bracket, in_the_base(0)))
-    assert [lenient.inspect(scan(one, seed), rules=RULES, cad=cad).verdict for one in designs] == ["accept", "reject"]
+    assert [lenient.inspect(scan(one, seed), rules=RULES, cad=cad).verdict for one in designs] == [
+        "accept",
+        "reject",
+    ]

@@ -206,7 +206,8 @@ def test_steepness_equals_numpys(shape):
 
 def test_walls_too_thin_to_inspect_get_a_warning():
     detector = VolumeDetector(detector="contrast")
-    (warning,) = detector.inspect(scanned(CYLINDER & (from_axis(SHAPE) > 30))).warnings
+    finned = CYLINDER & ((Z < 30) | (np.abs(X - 39.5) < 1))
+    (warning,) = detector.inspect(scanned(finned, blur=1.0)).warnings
     assert "too thin" in warning
     assert not detector.inspect(scanned(CYLINDER & (from_axis(SHAPE) > 27))).warnings
 
