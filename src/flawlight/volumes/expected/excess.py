@@ -59,7 +59,10 @@ def _sample(scan: Scan, low: Any, box: Box) -> list[np.ndarray]:
     is_even &= ~dilated(view.cavities, 2)
     around, deep = _around(residual, is_even, scan.full_contrast), (is_even & ~skin)[inner]
     smooth = [smoothed(residual, scale, 3) for scale in SCALES]
-    return [*(((one - around) * view.gain)[inner][deep][::3] for one in smooth), smooth[0][inner][skin[inner]][::3]]
+    return [
+        *(((one - around) * view.gain)[inner][deep][::3] for one in smooth),
+        smooth[0][inner][skin[inner]][::3],
+    ]
 
 
 def _around(residual: np.ndarray, is_even: np.ndarray, contrast: float) -> np.ndarray:

@@ -65,12 +65,12 @@ def find_findings(
         _greatest(one, int(part), design, skin, scan.spacing.max())
         for one, part in zip(places, parts, strict=False)
     ]
-    # A thin skin across a channel is faint, but roughness seals nothing.
+    # A cut through a rough strut is faint, and so is a skin across a channel, but roughness does neither.
     chances = -np.expm1(-((regions.marked[rows] / _TELLING) ** 2))
     table = {
         "row": rows,
         "shape_kind": pl.Series(np.where(is_powder, "trapped powder", kind), dtype=pl.String),
-        "probability": np.maximum(chances, is_through * (chances > 0) / 2).round(3),
+        "probability": np.maximum(chances, is_through * ((chances > 0) | (sign < 0)) / 2).round(3),
         "deviation": sign * np.array(depths, float),
         "through": is_through > 0,
         "excuse": pl.Series(["mount" if one else None for one in is_foreign], dtype=pl.String),

@@ -106,7 +106,9 @@ def _beside_a_mount(scan: Scan, table: pl.DataFrame) -> pl.DataFrame:
     if not scan.inserts or exposed < _OWN_PART * scan.uncropped.extent.voxels:
         return table
     peaks = table.select("peak_z", "peak_y", "peak_x").to_numpy().astype(int)
-    is_dense = pl.Series([scan.inserts.mask[between(peak, peak + 1)].item() for peak in peaks], dtype=pl.Boolean)
+    is_dense = pl.Series(
+        [scan.inserts.mask[between(peak, peak + 1)].item() for peak in peaks], dtype=pl.Boolean
+    )
     return table.with_columns(pl.col("probability").clip(None, pl.when(is_dense).then(1.0).otherwise(CALL)))
 
 

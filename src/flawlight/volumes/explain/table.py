@@ -131,7 +131,9 @@ def _measure(
         contrast = float(signal.height[mask].max()) * (1 if signal.bright else -1)
         if is_open and size.kind in VOIDS:
             flaw, is_solid = dilated(signal.outline), around.part & ~around.voids
-            is_through = max(sides_of(flaw, is_solid, ~around.part & ~flaw)) > 1
+            core = signal.outline & (signal.height > contrast / 2)  # metal over a pore is not in this
+            solids, airs = (sides_of(one, is_solid, ~around.part & ~one) for one in (flaw, core))
+            is_through = max(solids[0], airs[1]) > 1
             if is_through and size.kind == "pore":  # a hole, or else a slit that is no deeper than its wall
                 long, _, short = size.shape.form.axes
                 size = replace(size, kind="crack" if long > _SLIT * short else MISSING)

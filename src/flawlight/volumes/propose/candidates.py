@@ -107,7 +107,9 @@ def find_candidates(scan: Scan, scorer: Scorer, changes: Sequence[Change] = ()) 
             pl.col("source").cast(int).replace_strict(names, return_dtype=pl.String),
         )
     )
-    table = table.with_columns(score=score_of(*table.select("peak", "excess", "peak_low").to_numpy().T, regions.sizes))
+    table = table.with_columns(
+        score=score_of(*table.select("peak", "excess", "peak_low").to_numpy().T, regions.sizes)
+    )
     block_scores = error_scores(scan, scorer) if getattr(scorer, "by_error", False) else to_score(blocks)
     return Candidates(regions, table, Maps(store), block_scores, scan.extent.voxels)
 

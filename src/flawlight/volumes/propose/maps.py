@@ -130,13 +130,17 @@ def _score(scan: Scan, scorer: Scorer, tile: Box) -> Arrays:
     mean, sigmas = _with_excess(own, scales, inner)
     mean *= part
     sources = np.where(view.voids[inner], 2, own > OUTLINE)
-    is_left = (view.low > EVEN) & view.part & ~dilated(np.maximum(*(one.sigmas for one in scales)) > WHOLE / 1.5, 3)
+    is_left = (
+        (view.low > EVEN) & view.part & ~dilated(np.maximum(*(one.sigmas for one in scales)) > WHOLE / 1.5, 3)
+    )
     cells = [cell_mean(cell_mean(one[inner])) for one in ((residual - floor) * is_left, is_left)]
     fullest = by_block(view.low[inner].clip(0.01) * view.part[inner], np.max, CELL)
     strays = view.misfit + DRIFT * np.sqrt(smoothed(view.rings()[None] ** 2, 1.5 * CELL, 2))
     found = {
         "blocks": by_block(mean, np.max),
-        "cells": np.array([*cells, fullest, strays[inner][::CELL, ::CELL, ::CELL]]).clip(-1000, 1000).astype(np.float16),
+        "cells": np.array([*cells, fullest, strays[inner][::CELL, ::CELL, ::CELL]])
+        .clip(-1000, 1000)
+        .astype(np.float16),
     }
     return found | sparse([mean, spread, sigmas, sources, view.low[inner]], box)
 

@@ -31,12 +31,16 @@ _ANGLES = np.arange(75) * 2 * np.pi / 75  # an odd number, so that no view mirro
 _CONES = np.tan(
     np.radians([3.5, 7, 10.5])
 )  # at the scan's edge. Their sum stands for any cone up to about 12 degrees.
-_SCATTER = np.array([[2, 2], [10, 3]])  # tenths of the detector, across and along it, over which photons stray
+_SCATTER = np.array(
+    [[2, 2], [10, 3]]
+)  # tenths of the detector, across and along it, over which photons stray
 _PLAIN = 0.35  # a share within this of 0 or 1 is air or metal under shading. Powder is further from both.
 _NEARBY = 5  # cells of air around the part, which are fitted too
 _FEWEST = 200  # cells of metal, for a dozen terms
 _MISFIT = 0.01  # of the contrast: a part that is whole in its scan leaves a third of this
-_DOUBT = 0.3  # of the haze is mispredicted, by an outside simulator's cone beam, and twice as much of a misfit
+_DOUBT = (
+    0.3  # of the haze is mispredicted, by an outside simulator's cone beam, and twice as much of a misfit
+)
 _SLIPPED = 0.035  # of the contrast, in a tenth of the air: sound scans stay under 0.015, and a slip of 3 voxels gives 0.07
 
 
@@ -84,7 +88,9 @@ def _cells(scan: Scan, step: int, tile: Box) -> np.ndarray:
             np.maximum(density, grey * scan.inserts.mask[outer]),
             is_plain & ~scan.inserts.mask[outer],
         )
-    cells = [one[inner] for one in (density, grey, metal, is_plain & (view.grey != scan.padding) & ~view.blanks)]
+    cells = [
+        one[inner] for one in (density, grey, metal, is_plain & (view.grey != scan.padding) & ~view.blanks)
+    ]
     for _ in range(step.bit_length() - 1):
         cells = [cell_mean(one) for one in cells]
     return np.array(cells)
@@ -166,13 +172,19 @@ def _terms(density: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     lengths = project(columns, _ANGLES, pixels, 0.0)
     ideal, shares, none = reconstructed(lengths), lengths / lengths.max(), np.zeros_like(density)
     lit = shares * np.exp(-2 * shares)
-    scatters = [ndi.uniform_filter(lit, (0, *reach)) * np.exp(2 * shares) for reach in _SCATTER * pixels // 10]
+    scatters = [
+        ndi.uniform_filter(lit, (0, *reach)) * np.exp(2 * shares) for reach in _SCATTER * pixels // 10
+    ]
     terms = [
         (reconstructed(project(columns, _ANGLES, pixels, cone), cone) - ideal, none)
         for cone in _CONES * 2 / max(density.shape)
     ]
     terms += [(none + 1, none), (none, none + 1)]
-    for bent, slope in ((shares**2, 2 * shares), (shares**3, 3 * shares**2), *((one, one) for one in scatters)):
+    for bent, slope in (
+        (shares**2, 2 * shares),
+        (shares**3, 3 * shares**2),
+        *((one, one) for one in scatters),
+    ):
         gain = smeared(slope)
         terms.append((reconstructed(lengths.max() * bent) - gain * ideal, gain))
     return [*terms, (none, none + np.linspace(-1, 1, len(density))[:, None, None])]  # the tube's heel effect

@@ -31,6 +31,9 @@ BEYOND_THE_PART = ("no data", "masked out", "not in the part")
 
 UNSIZED = 3
 """Voxels. A rule that names no size is held to this, and no wall is inspected unless so wide a cut shows."""
+_CUT_SHOWS = (
+    70  # hundredths of slack: up to this, a cut that leaves a tenth of the metal is outlined as missing
+)
 _LEAST_WALL = 8  # cells: the tip of a sharp edge has fewer
 _ORDINARY = ("skin", "small pores")
 _LISTED = 20  # gaps of one reason in a summary
@@ -161,7 +164,7 @@ def coverage_of(
         gaps += () if comparison else _undesigned_openings(entire, references)
         holes = math.inf if comparison else len(references.designed_cavities)  # a comparison finds any others
         gaps += beyond_the_mask(entire, holes) if scan.masked else edges_in_the_air(entire)
-    walls = _thin_walls(scan, sensitivity)
+    walls = _thin_walls(scan, sensitivity, bool(comparison))
     gaps += walls
     gaps = [gap for gap in gaps if not (gap.box and gap.is_local) or overlap(gap.box, scan.roi)]
     if model.differences:
@@ -184,12 +187,10 @@ def coverage_of(
     return Coverage(scan, tuple(gaps), inspected, smallest, _part_voxels(scan), sensitivity=sensitivity)
 
 
-def _thin_walls(scan: Scan, sensitivity: Sensitivity) -> list[Gap]:
-    """Return the walls and struts that are too thin to show even a wide cut."""
-    is_blind, step = (
-        (sensitivity.slack > 0) & (sensitivity.crack > UNSIZED * sensitivity.voxel),
-        sensitivity.step,
-    )
+def _thin_walls(scan: Scan, sensitivity: Sensitivity, is_compared: bool) -> list[Gap]:
+    """Return the walls and struts that are too thin to show even a wide cut, to the detector or to a comparison."""
+    is_thin, step = sensitivity.slack > _CUT_SHOWS * is_compared, sensitivity.step
+    is_blind = is_thin & (sensitivity.crack > UNSIZED * sensitivity.voxel)
     regions = find_regions(scan.work.about(sensitivity.sigmas), "thin", is_blind.__getitem__, is_blind.shape)
     gaps = []
     for gap in gaps_of("thin wall", regions, regions.sizes >= _LEAST_WALL):
