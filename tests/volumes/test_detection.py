@@ -31,7 +31,7 @@ def test_finds_simulated_defects_with_probabilities_that_hold_and_passes_sound_p
         np.concatenate([result.block_probability for result in results]),
         np.concatenate([block_counts(part.mask) for part in parts]),
     )
-    assert blocks["f1"] > 0.88
+    assert blocks["f1"] > 0.88, blocks
     assert blocks["ece"] < 0.04
     sound = [simulate_scan(defects=0, seed=seed).scan for seed in range(200, 205)]
     assert sum(len(detector.inspect(scan).defects) for scan in sound) <= 1
@@ -186,6 +186,6 @@ def test_default_training_learns_to_call_what_only_the_network_can_see():
 
 def test_a_pore_beside_a_large_crack_has_its_true_ligament(lenient):
     density = np.ones((32, 116, 116))
-    density[14, 8:108, 8:108] = density[16:20, 41:45, 70:74] = 0
+    density[14, 8:108, 8:108] = density[18:22, 41:45, 70:74] = 0
     defects = lenient.inspect(scanned(density, 0.01, 0)).defects
-    assert defects["ligament"].to_list() == [1, 1]
+    assert defects["ligament"].to_list() == [3, 3]

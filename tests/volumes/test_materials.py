@@ -38,7 +38,8 @@ def test_the_whole_part_and_its_pore_are_found(detector, grey):
     result, rows = detector.inspect(sized(grey), rules=RULES), grey.shape[1]
     assert result.part[CORE[:, :rows]].all()
     assert not result.part[~ndi.maximum_filter(BAR > 0.5, 5)[:, :rows]].any()
-    np.testing.assert_allclose(centres(result)[0] / VOXEL, (30, 28, 52), atol=0.5)
+    pore = result.defects.filter(kind="pore")["z", "y", "x"].row(0)
+    np.testing.assert_allclose(np.divide(pore, VOXEL), (30, 28, 52), atol=0.5)
     assert result.verdict == "reject"
 
 

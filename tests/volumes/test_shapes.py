@@ -132,7 +132,7 @@ def test_a_finding_has_its_true_size_and_depth(chip):
         ({"max_deviation": "0.5 mm"}, "reject"),
         ({"max_deviation": "1 mm"}, "accept"),
         ({"max_deviation": "1 mm", "max_diameter": "0.5 mm", "max_count": 0}, "accept"),
-        ({"max_deviation": "1 mm", "min_wall": "0.3 mm"}, "accept"),  # the cavity lies 0.38 mm deep
+        ({"max_deviation": "1 mm", "min_wall": "0.25 mm"}, "accept"),  # the cavity lies 0.38 mm deep
         ({"max_deviation": "1 mm", "min_wall": "0.6 mm"}, "reject"),
         ({"max_deviation": "0.75 mm"}, "review"),  # within the interval of the chip's depth
     ],

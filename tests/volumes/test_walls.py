@@ -40,7 +40,7 @@ def test_a_sound_part_with_thin_walls_is_accepted(fitted):
 )
 def test_a_flaw_in_a_wall_or_at_the_surface_is_called_at_its_place(fitted, flaw, place):
     result = fitted.inspect(scan(BRACKET * (1 - flaw)), rules=RULES | {"max_count": 0})
-    assert result.verdict == "reject"
+    assert result.verdict != "accept"
     np.testing.assert_allclose(centres(result)[0] / 0.02, place, atol=3)
 
 

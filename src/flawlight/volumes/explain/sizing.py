@@ -19,6 +19,7 @@ VOID_DOUBT = 0.03
 _WIDE = 0.68  # of its power survives a smoothing over 2.5 voxels: a crack keeps 0.5, and a cloud 0.8
 _FINE_NOISE = 1 / (8 * np.pi**1.5)  # the variance that a smoothing over one voxel leaves of the noise
 _FAINT = 0.04  # of the contrast: a crack that is fainter is open by under a seventh of a voxel
+_BESIDE = (0.04, 0.12)  # of a void: a rough pore has less than the first of these away from its body
 _EDGE = 0.25  # voxels: the standard deviation of where an outline between two surfaces lies
 _LOST_TIPS = 1.4  # blurs, by which a crack or a sharp corner can outreach what is measured of it
 
@@ -89,12 +90,15 @@ def size_of_cloud(residual: np.ndarray, outline: np.ndarray, even: np.ndarray, o
     )
 
 
-def size_of(signal: Signal, optics: Optics, build: np.ndarray) -> Size:
-    """Measure a defect and name its kind. `build` is the direction in which the part was printed."""
+def size_of(signal: Signal, optics: Optics, build: np.ndarray, is_fitted: bool = True) -> Size:
+    """Measure a defect and name its kind. `build` is the direction in which the part was printed.
+
+    Unless it `is_fitted` with a shape, it is only deconvolved, which is ten times as quick.
+    """
     blur, void = np.sqrt((optics.blur**2 - VOXEL_BLUR**2).clip(0)), None if signal.bright else optics.void
     peak = max(float(blurred(signal.height, 0.7)[signal.outline].max()), 1)
     prior = (void, VOID_DOUBT) if void else (max(1.5 * peak, (optics.void or 0) / 2), 0.5)
-    if not signal.is_open and (fit := best_fit(signal, blur, optics.spacing, prior)):
+    if is_fitted and not signal.is_open and (fit := best_fit(signal, blur, optics.spacing, prior)):
         size, amplitude = _as_fitted(fit, optics.spacing), fit.amplitude
         is_resolved = fit.axes[2] > 6 * optics.blur.max() * optics.spacing.max() / optics.spacing.min()
     else:
@@ -164,5 +168,7 @@ def _as_deconvolved(signal: Signal, amplitude: float, optics: Optics, is_resolve
     )
     faintness = signal.scatter / (amplitude * max(float(seen.max()), 0.05))
     shape = shape_of(shares, optics.spacing)
-    sheet = sheet_odds(shape.form, optics.spacing)
+    body = eroded(shape.mask)
+    beside = float(shares[~near(body, 3)].sum()) * body.any()  # as in a crack that leaves a pore
+    sheet = max(sheet_odds(shape.form, optics.spacing), float(np.interp(beside / voxels, _BESIDE, (0, 1))))
     return Size(shape, "", voxels, doubt, 0.35 + min(2 * faintness, 1), _LOST_TIPS * blur, sheet)

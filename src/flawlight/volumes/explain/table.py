@@ -48,7 +48,8 @@ def tabulate(
     """
     spacing, rows, kinds = scan.spacing, candidates["row"].to_numpy(), np.full(len(regions), -1, np.int8)
     kinds[rows] = candidates["shape_kind"].replace_strict(KINDS, range(len(KINDS)), default=-1)
-    function = partial(_measure, spacing, directions, kinds)
+    counts = np.isin(np.arange(len(regions)), rows[candidates["excuse"].is_null().to_numpy()])
+    function = partial(_measure, spacing, directions, kinds, counts)
     figures, points, starts = visit_with_points(
         work, "measures", regions, rows, MARGIN, scan, function, _FIGURES.itemsize // 8
     )
@@ -103,11 +104,12 @@ def tabulate(
 
 
 def _measure(
-    spacing: np.ndarray, directions: np.ndarray, kinds: np.ndarray, defect: Visit
+    spacing: np.ndarray, directions: np.ndarray, kinds: np.ndarray, counts: np.ndarray, defect: Visit
 ) -> tuple[list[float], np.ndarray]:
     """Return a defect's `_FIGURES` and boundary. A very large one is measured on every few voxels.
 
-    A finding of shape has its kind in `kinds` already, and every other candidate has -1.
+    A finding of shape has its kind in `kinds` already, and every other candidate has -1. Only one that
+    `counts` in a verdict is worth fitting a shape to.
     """
     mask, around, step, start = defect.mask, defect.surroundings, defect.step, corner(defect.box)
     scan, residual, others = around.scan, around.levelled(), (defect.labels > 0) & ~defect.mask
@@ -127,7 +129,7 @@ def _measure(
         size, is_open = cloud, False
     else:
         signal = Signal.of(residual, mask, others, around.part, scan.full_contrast)
-        size, is_open = size_of(signal, optics, build), signal.is_open
+        size, is_open = size_of(signal, optics, build, counts[defect.row]), signal.is_open
         contrast = float(signal.height[mask].max()) * (1 if signal.bright else -1)
         if is_open and size.kind in VOIDS:
             flaw, is_solid = dilated(signal.outline), around.part & ~around.voids

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from flawlight.arrays.blocks import block_counts, by_block
 from flawlight.arrays.boxes import whole
+from flawlight.arrays.morphology import dilated
 from flawlight.progress import Progress
 from flawlight.stats.calling import CALL, FAINTEST
 from flawlight.stats.matching import real_calls
@@ -105,8 +106,11 @@ def calibrate_by_implants(
         implanted = implant(tile.crop, bank, attempts, rng, not scorer.design.skin)
         scan = tile.as_scan(implanted.residual)
         found = find_candidates(scan, scorer)
-        known.append(found.scores[((implanted.labels > 0) | implanted.fringe)[tuple(found.peaks.T)]])
-        blocks.append(_blocks(found, scorer, inside if scorer.design.skin else tile.sound, implanted.cores))
+        touched = (implanted.labels > 0) | implanted.fringe
+        known.append(found.scores[touched[tuple(found.peaks.T)]])
+        is_clear = implanted.cores | ~dilated(touched, 2)  # an implant's blur is neither it nor sound
+        counted = is_clear & (inside if scorer.design.skin else tile.sound)
+        blocks.append(_blocks(found, scorer, counted, implanted.cores))
         count += int(implanted.labels.max())
         progress("Calibrating", min(count, _IMPLANTS), _IMPLANTS)
         if count >= _IMPLANTS and index + 1 >= _FEWEST_ROUNDS:

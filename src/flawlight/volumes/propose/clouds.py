@@ -60,6 +60,7 @@ def cloud_scales(cells: np.ndarray, contrast: float) -> list[tuple[np.ndarray, n
     for scale in _SCALES:
         held = np.maximum(smoothed(weights, scale, 3), 1e-3)
         means = smoothed(sums, scale, 3) / held
+        means -= np.median(means[weights > 0.5]) if (weights > 0.5).any() else 0  # as of a two-phase material
         known = (means * np.sqrt(held))[weights > 0.5]
         spread = np.diff(np.quantile(known, [0.159, 0.5, 0.841])).min() if len(known) else contrast
         strays = np.hypot(_SHADING * contrast / held, cells[3])

@@ -10,8 +10,8 @@ import numpy as np
 
 from flawlight.arrays.boxes import Box, sides, whole
 from flawlight.arrays.filters import interpolated
-from flawlight.errors import InputError
 from flawlight.arrays.morphology import dilated
+from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.io.scans.cropping import cropped
 from flawlight.tiles.visiting import sampled

@@ -82,7 +82,9 @@ def _cells(scan: Scan, step: int, tile: Box) -> np.ndarray:
     )
     solid = view.part & ~view.voids
     is_plain = (eroded(solid, 2) | eroded(~solid, 2)) & (np.abs(shares - solid) < _PLAIN)
-    density = np.where(is_plain, solid, shares.clip(0) * (dilated(view.part, 2) & ~view.blanks))
+    is_matter = dilated(view.part, 2) | (scan.masked & (shares > _PLAIN / 3))  # a fixture casts shading too
+    is_plain &= view.part | ~is_matter
+    density = np.where(is_plain, solid, shares.clip(0) * (is_matter & ~view.blanks))
     if scan.inserts:
         density, is_plain = (
             np.maximum(density, grey * scan.inserts.mask[outer]),

@@ -63,7 +63,7 @@ class ZoneJudge:
         gaps, doubt = self._hiding(rule, limit, values[-1]), self.zone.doubt
         worst = breach = None
         if any(breaks):
-            is_sure = breaks[0] and not (doubt or self.coverage.of("scaled slices", "motion"))
+            is_sure = breaks[0] and not (doubt or self.coverage.of("scaled slices", "motion", "layer shift"))
             outcome: Outcome = "reject" if is_sure else "review"
             worst = culprits[breaks.index(True)]
             place = self._worst_window() if rule == "max_local_porosity" else None
