@@ -121,7 +121,7 @@ class AutoencoderScorer:
         return draws.mean(axis=0), draws.std(axis=0)
 
     def draws(self, residual: np.ndarray, floor: np.ndarray | None = None) -> np.ndarray:
-        """Return each draw's probabilities, from its smoothed error over its learnt scale. It needs no band."""
+        """Return each draw's probabilities, from its smoothed error over its learnt scale."""
         blocks, grid = _split(residual)
         maps = []
         for draw in self.objectives:

@@ -38,7 +38,8 @@ class Scorer(Protocol):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean and the standard deviation of the draws' uncalibrated probabilities in `inner`.
 
-        The `floor` is the lowest `residual` that a sound part would show. The arrays reach HALO beyond it, except where the scan ends.
+        The `floor` is the lowest `residual` that a sound part would show. The arrays reach HALO beyond it,
+        except where the scan ends.
         """
 
 

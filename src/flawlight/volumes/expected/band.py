@@ -15,14 +15,10 @@ from flawlight.volumes.scan.scan import Scan
 
 MARGIN = 16
 """The voxels around a box on which its band depends."""
-_CLOSING, _SLIVER = (
-    0.78,
-    0.06,
-)  # the metal around a sliver of air, and its dip. A square corner has too little of one.
-_WEDGE, _WEDGE_SLACK = (
-    12,
-    0.4,
-)  # voxels by which a wedge of 8 degrees can run on, and the share that it takes at first
+# The metal around a sliver of air, and its dip. A square corner has too little of one.
+_CLOSING, _SLIVER = 0.78, 0.06
+# Voxels by which a wedge of 8 degrees can run on, and the share that it takes at first.
+_WEDGE, _WEDGE_SLACK = 12, 0.4
 
 
 @dataclass(frozen=True)
@@ -54,7 +50,8 @@ class Band:
     def low(self, shares: np.ndarray) -> np.ndarray:
         """Return the least that a sound part shows of a shape that has these `shares`.
 
-        Where two faces meet at a sharp angle, a little roughness moves the tip of the wedge between them a long way.
+        Where two faces meet at a sharp angle, a little roughness moves the tip of the wedge between them a
+        long way.
         """
         wide = smoothed(shares, 1.4, 3)
         low = self.blurred(receded(shares, self.reaches[0], wide))

@@ -26,12 +26,10 @@ from flawlight.volumes.nominal.surface import Points, material_shares, owned, re
 from flawlight.volumes.scan.gaps import Gap, gaps_of
 from flawlight.volumes.scan.scan import Scan, ScanView
 
-_OUTLINE, _CLEAR = (
-    0.2,
-    0.33,
-)  # shares of material beyond the band: dents and haze reach the first, not the second
+# Shares of material beyond the band: dents and haze reach the first, not the second.
+_OUTLINE, _CLEAR = 0.2, 0.33
 _HIDDEN_METAL, _HIDDEN_AIR = 3, 12  # voxels that the blur may take off a sharp edge, and close of a wedge
-_GROSS = 0.4  # of the voxels around are clear of the band where the shape has surely changed. A finding needs fewer.
+_GROSS = 0.4  # of the voxels around are clear of the band where the shape has surely changed
 _NARROW = 2.5  # voxels from its walls: narrower air is a crack, and is left to the search for defects
 _LEAST_FEATURE = 20  # voxels of a feature that the blur hides
 _EDGE = 4  # voxels beside missing data or beyond the references, whose blur is not known
@@ -121,7 +119,8 @@ class _Comparer:
     ) -> dict[str, np.ndarray]:
         """Return by name what is missing or extra, where that is clear, and what is too fine to tell.
 
-        A feature that is as thin as its roughness has no band to leave, so its distance from any like it counts.
+        A feature that is as thin as its roughness has no band to leave, so its distance from any like it
+        counts.
         """
         band, smoothing, solid = self.band, smoothing_for(view.scan), view.part & ~view.voids
         low, middle, high = (
@@ -151,7 +150,7 @@ class _Comparer:
         }
 
     def _surface(self, view: ScanView, shares: np.ndarray, known: np.ndarray, tile: Box) -> Arrays:
-        """Return the tile's piece of the real surface. A closed void is a defect, and no part of the shape."""
+        """Return the tile's piece of the real surface. A closed void is no part of it."""
         field, numbers = real_field(view.part, shares), view.scan.numbers
         field[(field <= 0) & (eroded(view.part) | view.voids) & ~dilated(self.pits[view.box])] = 0.5
         net = surface_net(field)

@@ -21,9 +21,8 @@ from flawlight.volumes.scan.scan import Scan
 MISSING, EXTRA = "missing material", "extra material"
 SOLID = 0.8
 """The share of metal from which extra material is solid. Powder has 0.4 to 0.65."""
-_TELLING = (
-    6  # voxels that are clearly beyond the band make a finding likely: in a sharp corner, one or two are
-)
+# So many voxels clearly beyond the band make a finding likely. A sharp corner has one or two.
+_TELLING = 6
 _SHELL = 3  # voxels around a flaw, in which its surroundings are read
 _LEAST_PIECE = 6  # voxels of those surroundings that count as a side
 _WALLED = 0.4  # of powder's surroundings are the part: a plug as long as it is wide has 0.6
@@ -83,7 +82,7 @@ def _marked(outlined: Any, clear: Any, box: Box) -> Marked:
 
 
 def sides_of(flaw: np.ndarray, solid: np.ndarray, air: np.ndarray) -> tuple[int, int]:
-    """Return how many separate pieces of `solid` and of `air` a `flaw` lies between, going by what is near."""
+    """Return how many separate pieces of `solid` and of `air` a `flaw` lies between, close by."""
     counts = []
     for mask in (solid, air):
         labels = label(mask & near(flaw, _SHELL) & ~flaw)[0]

@@ -90,7 +90,7 @@ def explain(
         scan: The scan that they are in.
         calls: From `gathered`.
         directions: For each part, the unit vectors of its load and of its build, along the array's axes.
-        comparison: The comparison with a nominal shape, if there is one. Each row then gets its place on that.
+        comparison: The comparison with a nominal shape, if there is one. It gives each row a place.
     """
     work = scan.work.titled("Measuring defects").about(
         calls.regions.labels.store.folder, calls.table["row"].to_list(), directions.tolist()

@@ -18,10 +18,8 @@ _BLUR_DOUBT = 0.1  # voxels, by which the blur here may differ from the surface'
 _MODEL_ERROR = 0.012  # of a defect's height: no real blur is Gaussian, and no real pore is a ball
 _STRETCH = 0.15  # the logarithm of a pore's axes over their mean, as a rule
 _SKEWED = 9.0  # in chi-squared, which five free numbers reach by chance once in ten
-_PLATE_ODDS = (
-    (3.5, 5.0),
-    (-9.0, -4.0),
-)  # in log odds, by its width: noise flattens a small pore to under 4 voxels
+# A plate's widths, and its log odds at those: noise flattens a small pore to under 4 voxels.
+_PLATE_ODDS = (3.5, 5.0), (-9.0, -4.0)
 _NARROWEST, _THICKEST = 1.5, 0.8  # a plate's least radius in voxels, and its greatest opening over its radius
 _STRAY, _MISFIT = 7.0, 0.13  # a shape that fits leaves less over than so many sigmas, or this of its height
 _PAIRS = np.triu_indices(3)
@@ -48,7 +46,7 @@ class Fit:
 
 
 class _Fitter:
-    """Fits shapes to one signal. Each has a centre, a contrast, a blur and a level, and then its own numbers."""
+    """Fits shapes to one signal. Each has a centre, a contrast, a blur, a level and its own numbers."""
 
     def __init__(
         self, signal: Signal, blur: np.ndarray, steps: np.ndarray, prior: tuple[float, float]

@@ -48,7 +48,7 @@ def status_and_reason() -> list[pl.Expr]:
 
 
 def gathered(scan: Scan, calls: Candidates, comparison: Comparison | None) -> Candidates:
-    """Return the detector's candidates, the missing and extra material, and the designed spaces, as one table."""
+    """Return the candidates, the missing and extra material, and the designed spaces, as one table."""
     work = replace(scan.work, tile=TILE).about(calls.regions.labels.store.folder.name)
     listed = (pl.col("probability") >= FAINTEST) | pl.col("excuse").is_not_null()
     lists = [(calls.regions, _beside_a_mount(scan, calls.table.filter(listed)))]

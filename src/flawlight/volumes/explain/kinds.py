@@ -24,21 +24,20 @@ def kind_by_density(emptiness: float) -> str | None:
 
 
 def sheet_odds(form: Form, spacing: np.ndarray) -> float:
-    """Return the probability that a void of this form is flat or ragged. A chain of pores or a pipe is neither."""
+    """Return the probability that a void of this form is flat or ragged. A pipe is neither."""
     long, middle, short = form.axes
-    area = np.mean(np.array([long * middle, long * short, middle * short]) ** 1.6) ** (
-        1 / 1.6
-    )  # Thomsen's formula
+    faces = np.array([long * middle, long * short, middle * short])
+    area = np.mean(faces**1.6) ** (1 / 1.6)  # Thomsen's formula
     smoothness = form.sphericity * area / (long * middle * short) ** (2 / 3)
     odds = max(np.interp(middle / short, _FLAT, (0, 1)), np.interp(-smoothness, np.negative(_RAGGED), (0, 1)))
     return float(odds * np.interp(long / spacing.min(), _SHAPED, (0, 1)))
 
 
 def kind_of_void(form: Form, sheet: float, build: np.ndarray) -> tuple[str, float]:
-    """Return whether a void is a pore, a crack or lack of fusion, and how thin it is, where a crack is above 1.
+    """Return whether a void is a pore, a crack or lack of fusion, and its thinness. A crack is above 1.
 
-    Lack of fusion lies between layers, square to the `build` direction, so a `sheet` that does must be thinner
-    to count as a crack.
+    Lack of fusion lies between layers, square to the `build` direction, so a `sheet` that does must be
+    thinner to count as a crack.
     """
     long, middle, short = form.axes
     slenderness = 9 if abs(form.normal @ build) > 0.95 else 5.5

@@ -26,7 +26,7 @@ _LOST_TIPS = 1.4  # blurs, by which a crack or a sharp corner can outreach what 
 
 @dataclass(frozen=True)
 class Size:
-    """One defect's measured volume, shape and kind, with the doubt in them. Doubts are standard deviations."""
+    """One defect's measured volume, shape and kind. Its doubts are standard deviations."""
 
     shape: Shape
     kind: str
@@ -65,7 +65,7 @@ def size_of_cloud(residual: np.ndarray, outline: np.ndarray, even: np.ndarray, o
     """Measure a candidate that is wide and faint, or return None for any other.
 
     Args:
-        residual: The levelled grey values around it. A cloud is too wide to be measured against those beside it.
+        residual: The levelled grey values around it. A cloud is too wide to be levelled again.
         outline: Its voxels.
         even: The voxels that lie beneath the skin, and in no other defect.
         optics: How the scan shows it.

@@ -23,9 +23,8 @@ _MOST_SHRINKAGE = 0.12  # a part that is further from its size is another part
 _QUICK, _COMPARED, _FINAL = 1000, 8000, 20_000  # points
 _DECISIVE = 4.0  # standard errors by which one pose must fit better than another
 _ELSEWHERE = 6  # tolerances: a nearer rival is the same pose, turned about an axis that little holds
-_DISTINCT = (
-    1 / 3
-)  # of an offset must be unlike shrinkage, or the faces' own errors grow over threefold in both
+# This much of an offset must be unlike shrinkage, or the faces' own errors grow over threefold in both.
+_DISTINCT = 1 / 3
 _MIRROR = np.diag([1.0, 1, -1, 1])
 
 

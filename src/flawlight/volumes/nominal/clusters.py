@@ -53,7 +53,7 @@ def clustered(net: Net, start: np.ndarray, step: int, chosen: np.ndarray, values
 
 
 def joined_mesh(tiles: Iterable[Arrays]) -> tuple[Mesh, np.ndarray]:
-    """Return the mesh of what `clustered` gave for some tiles, and the means of each vertex's other values."""
+    """Return the mesh of what `clustered` gave for some tiles, and each vertex's other mean values."""
     names = ("keys", "sums", "faces")
     pieces = [[one[name] for name in names] for one in tiles]
     if not any(len(keys) for keys, _, _ in pieces):

@@ -75,7 +75,7 @@ def _slots(
     narrow, deep = beyond > (radius + 1) ** 2, beyond > depth**2
     if deep.sum() < _LEAST_SLOT:
         return np.zeros_like(narrow)
-    # Once blurred, a sheet keeps 0.8 of its half-width over sigma, a shallow one half of that, and a tube less.
+    # Once blurred, a sheet keeps 0.8 of its half-width over sigma, a shallow one half that, a tube less.
     sigma = max(5, 1.2 * radius)
     is_sheet = smoothed(narrow, sigma, 2.5) > 0.38 / sigma * np.sqrt(
         ndi.maximum_filter(room * narrow, 2 * int(radius) - 1)

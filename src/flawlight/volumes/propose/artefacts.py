@@ -32,9 +32,8 @@ MAY_BE_AN_ARTEFACT = pl.col("score").is_not_null()
 """A finding of shape is never taken for one."""
 
 _ALIKE = 0.3  # the greatest distance between the looks of two dismissed calls that are one artefact
-_SAME_LOOK = (
-    0.12  # noise moves a look by less; from about 0.17 on, lack of fusion looks like a piece of a ring
-)
+# Noise moves a look by less; from about 0.17 on, lack of fusion looks like a piece of a ring.
+_SAME_LOOK = 0.12
 _SAME_PLACE = 3.0  # voxels
 _STRETCH, _SLACK = 0.15, 1.0  # of its length, and voxels more: a longer call may have a crack running from it
 _CLEAR_OF = 0.8  # of the distance to the look of a confirmed defect
@@ -107,7 +106,7 @@ def _sighting(region: Visit) -> list[float]:
 def with_artefacts_excused(
     scan: Scan, design: Design | None, found: Candidates, artefacts: Sequence[Artefact]
 ) -> tuple[Candidates, list[dict[str, float]]]:
-    """Return the candidates with an excuse for each that is a known artefact, and the place of each such call."""
+    """Return the candidates with the known artefacts excused, and the place of each that was a call."""
     if not artefacts:
         return found, []
     table = found.table.filter(MAY_BE_AN_ARTEFACT, pl.col("probability") >= FAINTEST)

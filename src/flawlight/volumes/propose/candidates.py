@@ -50,8 +50,9 @@ class Candidates:
     regions: Regions
     table: pl.DataFrame
     """`row` among the regions, `source`, `score`, the greatest `excess` and the mean `draw_spread`. The most
-    suspicious voxel is at `peak_z`, `peak_y` and `peak_x`, where the draws have the mean `peak` and the spread
-    `peak_spread`, and the band has `peak_low`. Calibration adds `probability`, `uncertainty` and `called`, and `explain` the sizes."""
+    suspicious voxel is at `peak_z`, `peak_y` and `peak_x`, where the draws have the mean `peak` and the
+    spread `peak_spread`, and the band has `peak_low`. Calibration adds `probability`, `uncertainty` and
+    `called`, and `explain` the sizes."""
     maps: Maps
     block_scores: np.ndarray
     """The uncalibrated score of each block of 16x16x16 voxels."""
@@ -107,9 +108,8 @@ def find_candidates(scan: Scan, scorer: Scorer, changes: Sequence[Change] = ()) 
             pl.col("source").cast(int).replace_strict(names, return_dtype=pl.String),
         )
     )
-    table = table.with_columns(
-        score=score_of(*table.select("peak", "excess", "peak_low").to_numpy().T, regions.sizes)
-    )
+    peaks, excess, lows = table.select("peak", "excess", "peak_low").to_numpy().T
+    table = table.with_columns(score=score_of(peaks, excess, lows, regions.sizes))
     block_scores = error_scores(scan, scorer) if getattr(scorer, "by_error", False) else to_score(blocks)
     return Candidates(regions, table, Maps(store), block_scores, scan.extent.voxels)
 

@@ -17,7 +17,7 @@ _TILE, _MARGIN = 128, 12  # cells. The grid never follows the tile size, so nor 
 _SCALES = (0.7, 1.4)  # cells of smoothing, which suit a lens 8 voxels thick and a ball 25 wide
 _SHADING = 0.003  # of the contrast: what is left of the shading in a sound part stays under four times this
 FEWER = 1.0
-"""Standard deviations that a cloud is spared, since a part has a thousand times fewer places for one than for a pore."""
+"""Standard deviations that a cloud is spared: a part has far fewer places for one than for a pore."""
 _BRIGHT = 4  # times the excess that a dark cloud needs: dense ones are rare, and bright shading is not
 _HALF = 0.4  # of the darkest nearby is left at a cloud's outline
 
@@ -55,7 +55,7 @@ def cells_of(fine: Maps, box: Box) -> np.ndarray:
 
 
 def cloud_scales(cells: np.ndarray, contrast: float) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Return at each scale how far each cell's surroundings differ from sound material, and the usual spread."""
+    """Return at each scale how far the cells differ from sound material, and the usual spread."""
     sums, weights, scales = cells[0], cells[1], []
     for scale in _SCALES:
         held = np.maximum(smoothed(weights, scale, 3), 1e-3)

@@ -26,7 +26,7 @@ FAINT = 0.1
 OUTLINE = 0.35
 """A voxel belongs to a candidate above this uncalibrated probability."""
 SKIN = 0.95
-"""A candidate lies in the skin if the band allows less material than this at its peak. Haze alone allows more."""
+"""A candidate lies in the skin if the band is lower than this at its peak. Haze alone lowers it less."""
 CELL = 4
 """The voxels along a side of the cells in which clouds are sought."""
 SOURCES = ("density", "detector", "void")
@@ -49,10 +49,10 @@ def to_score(probability: np.ndarray) -> np.ndarray:
 def score_of(peaks: np.ndarray, excess: np.ndarray, lows: np.ndarray, voxels: np.ndarray) -> np.ndarray:
     """Return candidates' scores from their highest probabilities and their greatest excess.
 
-    The excess counts from what sound material reaches: in the skin, where the band's `lows` are under `SKIN`, by
-    its dents, and beneath that by noise. A tight cut through a strut leaves the band little further than a
-    dent does, but over many more `voxels`, so those count too. In thick metal the detector needs no
-    backing, for it tells a small pore from the rings and texture that widen the band.
+    The excess counts from what sound material reaches: in the skin, where the band's `lows` are under `SKIN`,
+    by its dents, and beneath that by noise. A tight cut through a strut leaves the band little further than a
+    dent does, but over many more `voxels`, so those count too. In thick metal the detector needs no backing,
+    for it tells a small pore from the rings and texture that widen the band.
     """
     pooled = excess * np.sqrt(voxels / _DENT_VOXELS).clip(1, 2)
     beyond = np.where(lows < SKIN, pooled - _USUAL_DENT, excess - _NOISE_PEAK)
@@ -111,9 +111,9 @@ def score_scan(scan: Scan, scorer: Scorer) -> Maps:
 def _score(scan: Scan, scorer: Scorer, tile: Box) -> Arrays:
     """Score the blocks that hold some of the part, by the detector and by their excess.
 
-    `blocks` has each one's peak. `cells` has the grey values that are left for the search for clouds, how much
-    of each cell they stand for, the highest that the band's floor comes there, and how far wide rings and the misfit
-    make sound material stray.
+    `blocks` has each one's peak. `cells` has the grey values that are left for the search for clouds, how
+    much of each cell they stand for, the highest that the band's floor comes there, and how far wide rings
+    and the misfit make sound material stray.
     """
     if not (part := dilated(scan.part[(rim := grown(tile, 2, scan.shape))[0]], 2)[rim[1]]).any():
         return {}

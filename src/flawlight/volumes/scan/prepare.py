@@ -60,7 +60,7 @@ def prepare(
         return scan
     ringed = with_rings(scan)
     if ringed.rings and np.abs(ringed.rings.array).max() > _STRONG * (scan.contrast_to_noise or np.inf):
-        # Rings this strong pass for voids in the material and for threads in the air, so the part is found again.
+        # Rings this strong pass for voids, and for threads in the air, so the part is found again.
         scan = _completed(*find(ringed.rings), parts, valid, airless)
     return with_shading(replace(scan, axis=ringed.axis, rings=ringed.rings))
 

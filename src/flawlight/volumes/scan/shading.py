@@ -23,25 +23,20 @@ from flawlight.tiles.work import TILE
 from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.scan.scan import Scan
 
-_MOST_CELLS, _WIDEST = (
-    700_000,
-    160,
-)  # in the coarse copy, and along a slice: the fit then takes a second or two
+# The cells in the coarse copy, and along a slice, with which the fit takes a second or two.
+_MOST_CELLS, _WIDEST = 700_000, 160
 _ANGLES = np.arange(75) * 2 * np.pi / 75  # an odd number, so that no view mirrors another
-_CONES = np.tan(
-    np.radians([3.5, 7, 10.5])
-)  # at the scan's edge. Their sum stands for any cone up to about 12 degrees.
-_SCATTER = np.array(
-    [[2, 2], [10, 3]]
-)  # tenths of the detector, across and along it, over which photons stray
+# The cones' slopes at the scan's edge. Their sum stands for any cone up to about 12 degrees.
+_CONES = np.tan(np.radians([3.5, 7, 10.5]))
+# Tenths of the detector, across and along it, over which photons stray.
+_SCATTER = np.array([[2, 2], [10, 3]])
 _PLAIN = 0.35  # a share within this of 0 or 1 is air or metal under shading. Powder is further from both.
 _NEARBY = 5  # cells of air around the part, which are fitted too
 _FEWEST = 200  # cells of metal, for a dozen terms
 _MISFIT = 0.01  # of the contrast: a part that is whole in its scan leaves a third of this
-_DOUBT = (
-    0.3  # of the haze is mispredicted, by an outside simulator's cone beam, and twice as much of a misfit
-)
-_SLIPPED = 0.035  # of the contrast, in a tenth of the air: sound scans stay under 0.015, and a slip of 3 voxels gives 0.07
+# This share of an outside simulator's haze is mispredicted. A misfit's dark side has up to twice as much.
+_DOUBT = 0.3
+_SLIPPED = 0.035  # of the contrast: sound scans stay under 0.015, and a slip of 3 voxels gives 0.045
 
 
 def with_shading(scan: Scan) -> Scan:

@@ -50,7 +50,7 @@ def excess_of(flaw: str, widths: Any, slack: Any, blur: float, spreads: tuple[fl
 
 @dataclass(frozen=True)
 class Sensitivity:
-    """Maps of cells of `step` voxels a side. Each is NaN outside the part, and infinite where nothing shows."""
+    """Maps of cells of `step` voxels a side. They are NaN in the air, and infinite where nothing shows."""
 
     slack: np.ndarray
     """The hundredths of material that the band allows to be missing at the best place nearby, or -1."""
@@ -107,7 +107,7 @@ class Sensitivity:
         return np.select([self.slack < 0, self.slack == 0], [np.nan, self.faintest], np.inf)
 
     def widths(self, flaw: str) -> np.ndarray:
-        """Return the least width of a `flaw` for each slack, starting with thick metal, and ending with NaN."""
+        """Return the least width of a `flaw` for each slack, from thick metal on. The last is NaN."""
         slack = np.arange(101)[:, None] / 100
         is_seen = excess_of(flaw, WIDTHS, slack, self.blur, self.spreads) >= np.where(
             slack, *self.sigmas[::-1]
@@ -122,7 +122,7 @@ class Sensitivity:
         return tuple(slice(0, side, self.step) for side in shape)
 
     def summary(self) -> dict[str, Any]:
-        """Return `sensitivity` in `summary.json`: each figure in thick metal, and in most of the thin walls."""
+        """Return `sensitivity` in `summary.json`: each figure in thick metal, and in most thin walls."""
         thin, figures = self.slack[self.slack > 0], {}
         for name, slack in (("thick", 0), ("thin", int(np.quantile(thin, 0.9)) if len(thin) else -1)):
             values = [self.widths(flaw)[slack] for flaw in FLAWS] + [np.inf if slack else self.faintest]

@@ -29,7 +29,7 @@ _TRIED = ((3.0, 9.0), (0.0, 8.0))  # the excess of the pores in thick metal, and
 def called_from(
     scorer: Scorer, tiles: Sequence[Tile], least_score: float, by_band: float, seed: int
 ) -> tuple[float, ...]:
-    """Return the excess from which 9 in 10 implants are called: pores in thick metal, and cracks across walls.
+    """Return the excess from which 9 in 10 implants are called: pores in thick metal, and cracks in walls.
 
     Args:
         scorer: The trained detector.
@@ -53,7 +53,7 @@ def called_from(
 
 
 def _threshold(sigmas: np.ndarray, hits: np.ndarray) -> float:
-    """Return the excess that parts the hits from the misses best, and what noise takes off one flaw in ten."""
+    """Return the excess that best parts hits from misses, plus what noise takes off one flaw in ten."""
     order = sigmas.argsort()
     costs = np.r_[0, np.cumsum(np.where(hits[order], 1, -1))]
     return float(np.r_[sigmas[order], sigmas.max()][costs <= costs.min() + 1].mean() + ndtri(0.9))

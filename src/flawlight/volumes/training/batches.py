@@ -26,10 +26,10 @@ _Place = tuple[int, np.ndarray]
 def network_input(residual: np.ndarray, floor: np.ndarray, design: NetworkDesign) -> np.ndarray:
     """Return the network's three channels, with each side mirrored out to a multiple of its stride.
 
-    The first is the residual, less most of what the 5x5x5 voxels around lead one to expect. Otherwise the step
-    from air to material outweighs all else, and a crack in a thin wall is learnt far more slowly. The second is
-    how far the residual lies outside the expected band, and the third is that band's `floor`. Each is
-    compressed, linearly near the noise and logarithmically beyond, so that pores and air fit.
+    The first is the residual, less most of what the 5x5x5 voxels around lead one to expect. Otherwise the
+    step from air to material outweighs all else, and a crack in a thin wall is learnt far more slowly. The
+    second is how far the residual lies outside the expected band, and the third is that band's `floor`. Each
+    is compressed, linearly near the noise and logarithmically beyond, so that pores and air fit.
     """
     channels = np.array(
         [padded(one, STRIDE) for one in (residual, residual - residual.clip(floor, 0), floor)], np.float32

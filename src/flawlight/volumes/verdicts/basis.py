@@ -35,7 +35,7 @@ class Basis:
         return Basis(placement.names.index(load), placement.names.index(build))
 
     def directions(self, scan: Scan, design: Design | None) -> np.ndarray:
-        """Return each part's load and build as unit vectors along the array's axes. A drawing has its own axes."""
+        """Return each part's load and build as unit vectors along the array's axes."""
         axes, placement = [self.load_axis, self.build_axis], scan.volume.placement
         if not (design and design.matches and design.nominal.source == "drawing"):
             return np.tile(np.eye(3)[axes], (scan.parts, 1, 1))

@@ -170,8 +170,8 @@ class ZoneJudge:
     def _insensitive(self, rule: str, limit: float, is_sized: bool) -> str:
         """Return what would break a rule and not be called, going by the sensitivity in the zone.
 
-        A size that the rules state must show everywhere. Without one, the usual sizes must show in thick metal,
-        and thin walls are gaps unless a cut through them shows.
+        A size that the rules state must show everywhere. Without one, the usual sizes must show in thick
+        metal, and thin walls are gaps unless a cut through them shows.
         """
         if not (seen := self.coverage.sensitivity):
             return ""

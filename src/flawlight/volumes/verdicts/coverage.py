@@ -31,9 +31,8 @@ BEYOND_THE_PART = ("no data", "masked out", "not in the part")
 
 UNSIZED = 3
 """Voxels. A rule that names no size is held to this, and no wall is inspected unless so wide a cut shows."""
-_CUT_SHOWS = (
-    70  # hundredths of slack: up to this, a cut that leaves a tenth of the metal is outlined as missing
-)
+# Hundredths of slack: up to this, a cut that leaves a tenth of the metal is outlined as missing.
+_CUT_SHOWS = 70
 _LEAST_WALL = 8  # cells: the tip of a sharp edge has fewer
 _ORDINARY = ("skin", "small pores")
 _LISTED = 20  # gaps of one reason in a summary
@@ -188,7 +187,7 @@ def coverage_of(
 
 
 def _thin_walls(scan: Scan, sensitivity: Sensitivity, is_compared: bool) -> list[Gap]:
-    """Return the walls and struts that are too thin to show even a wide cut, to the detector or to a comparison."""
+    """Return the walls and struts too thin to show a wide cut, to the detector or to a comparison."""
     is_thin, step = sensitivity.slack > _CUT_SHOWS * is_compared, sensitivity.step
     is_blind = is_thin & (sensitivity.crack > UNSIZED * sensitivity.voxel)
     regions = find_regions(scan.work.about(sensitivity.sigmas), "thin", is_blind.__getitem__, is_blind.shape)
