@@ -105,7 +105,8 @@ def report(parts: list[Part]) -> None:
     if len(true):
         print(
             f"Pores: {len(true)} of {sum(len(part['pores'] or ()) for part in parts)} were measured, with an "
-            f"RMS error of {np.sqrt(np.mean((given - true) ** 2)):.2f} voxels. The 90 % interval covers "
+            f"RMS error of {np.sqrt(np.mean((given - true) ** 2)):.2f} voxels and a median one of "
+            f"{np.median(np.abs(given - true)):.2f}. The 90 % interval covers "
             f"{np.mean((low <= true) & (true <= high)):.0%}."
         )
     print(f"The median inspection took {np.median([part['seconds'] for part in parts]):.1f} s.")
