@@ -76,8 +76,8 @@ def _slots(
     if deep.sum() < _LEAST_SLOT:
         return np.zeros_like(narrow)
     # Once blurred, a sheet keeps 0.8 of its half-width over sigma, a shallow one half that, a tube less.
-    sigma = max(5, 1.2 * radius)
-    is_sheet = smoothed(narrow, sigma, 2.5) > 0.38 / sigma * np.sqrt(
+    sigma, least = max(5, 1.2 * radius), 0.38 if depth < 2 * radius and not jagged else 0.5
+    is_sheet = smoothed(narrow, sigma, 2.5) > least / sigma * np.sqrt(
         ndi.maximum_filter(room * narrow, 2 * int(radius) - 1)
     )
     (patches, boxes), slots = label(deep & is_sheet), np.zeros_like(narrow)
