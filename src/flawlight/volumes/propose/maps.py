@@ -129,6 +129,10 @@ def _score(scan: Scan, scorer: Scorer, tile: Box) -> Arrays:
     scales = excesses(view, residual)
     mean, sigmas = _with_excess(own, scales, inner)
     mean *= part
+    # Only noise can make thick metal as dark as air: no doubt about a ring or the shading counts there.
+    least = min(scan.full_contrast / 3 / scan.expected.spreads[0], WHOLE)
+    is_air = (view.voids & (view.low > EVEN))[inner] & (sigmas < least)
+    sigmas[is_air], mean[is_air] = least, np.maximum(mean[is_air], by_excess(np.array(least)))
     sources = np.where(view.voids[inner], 2, own > OUTLINE)
     is_left = (
         (view.low > EVEN) & view.part & ~dilated(np.maximum(*(one.sigmas for one in scales)) > WHOLE / 1.5, 3)
