@@ -161,9 +161,9 @@ class VolumeDetector(Detector):
             progress("Finding the part", index, len(volumes))
             prepared.append(_prepared(one))
         progress("Finding the part", len(volumes), len(volumes))
-        prepared, nominal, designs = with_nominal(
-            prepared, None if any_shape else drawing or mean_shape(prepared, work)
-        )
+        nominal = None if any_shape else drawing or mean_shape(prepared, work)
+        are_sound = truth is None and all(isinstance(one, Volume) for one in given)
+        prepared, nominal, designs = with_nominal(prepared, nominal, are_sound)
         lessons = [
             Lesson(one.found, design) if isinstance(one, Inspection) else None
             for one, design in zip(given, designs, strict=True)
@@ -225,9 +225,9 @@ class VolumeDetector(Detector):
             raise InputError(f"parts must be a count from 1 to {_MOST_PARTS}, not {parts!r}")
         if mix:
             check_mix(mix, self.recipe)
-        nominal = _drawing(cad, [volume]) or (self.model.nominal if self.model else None)
+        drawing, kept = _drawing(cad, [volume]), self.model.nominal if self.model else None
         start = None if pose is None else as_pose(pose)
-        if pose is not None and not nominal:
+        if pose is not None and not (drawing or kept):
             raise InputError(
                 "a pose needs a nominal shape: give a drawing, or a model of references of one part"
             )
@@ -242,7 +242,7 @@ class VolumeDetector(Detector):
                 else prepare(volume, machine, part, int(parts))
             )
             references = self.model.references if self.model else References()
-            prepared, design = as_designed(prepared, references, nominal, start)
+            prepared, design = as_designed(prepared, references, kept, drawing, start)
             result = inspect(prepared, self.model, self.recipe, placed, mix, design, box)
         return (BuildInspection if is_build else Inspection)(**vars(result))
 

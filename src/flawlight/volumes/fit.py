@@ -20,6 +20,7 @@ from flawlight.tiles.windows import overlap
 from flawlight.tiles.work import Work
 from flawlight.volumes.detectors.choosing import Scorer, make_scorer, train
 from flawlight.volumes.expected.expect import expect
+from flawlight.volumes.expected.seams import shared_seams
 from flawlight.volumes.lessons import Lesson, artefacts_in
 from flawlight.volumes.model import Model
 from flawlight.volumes.nominal.design import Design, place, with_design
@@ -108,19 +109,19 @@ def fit(
 
 
 def with_nominal(
-    scans: Sequence[Scan], nominal: Nominal | None
-) -> tuple[list[Scan], Nominal | None, list[Design | None]]:
+    scans: Sequence[Scan], nominal: Nominal | None, are_sound: bool
+) -> tuple[list[Scan], Nominal | None, Sequence[Design | None]]:
     """Return reference scans with what is expected of each, their nominal shape, and its place in each.
 
-    A drawing that states no unit gets the one in which it fits the first scan.
+    A drawing that states no unit gets the one in which it fits the first scan. If the scans `are_sound`, with
+    no labels to say otherwise, the shape gets the seams that they share.
 
     Raises:
         InputError: If a scan does not show the part in the drawing.
     """
-    designed: list[Scan] = []
-    designs: list[Design | None] = []
     if not nominal:
         return [expect(scan)[0] for scan in scans], None, [None] * len(scans)
+    designed, designs = [], []
     for scan in scans:
         design = place(nominal, scan)
         if nominal.source == "drawing" and not design.matches:
@@ -131,6 +132,10 @@ def with_nominal(
             nominal = replace(nominal, unit=design.size)
         designed.append(expect(with_design(scan, design), design)[0])
         designs.append(design)
+    if are_sound and all(one.matches for one in designs) and len(seams := shared_seams(designed, designs)):
+        nominal = replace(nominal, seams=seams)
+        designs = [one.with_seams(replace(one, nominal=nominal)) for one in designs]
+        designed = [expect(*pair)[0] for pair in zip(designed, designs, strict=True)]
     return designed, nominal, designs
 
 

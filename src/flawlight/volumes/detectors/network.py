@@ -22,7 +22,7 @@ from flawlight.volumes.training.crops import Crop
 
 _BATCH, _HELD_OUT = 4, 6  # crops in a batch, and batches that show whether learning still helps
 _RATE = 6e-3
-_FEWEST_STEPS = 700  # a thick part of 96 voxels a side has then learnt all but its faintest defects
+_FEWEST_STEPS = 400  # with the band to go by, a small part has then learnt all but its faintest defects
 _ENOUGH_STEPS = 1400  # for the one scan that is learnt from: the real ones gain nothing from more
 _MOST_STEPS = 4400  # about four minutes on one core
 _OWN_CALL = math.log(0.995 / 0.005)  # sound material that looks this much like an implant is a real defect
@@ -43,8 +43,8 @@ def most_steps(crops: list[Crop], is_kept: bool) -> int:
     that `is_kept` for other scans trains for longer still.
     """
     if is_kept:
-        return min(max(500 + 7 * len(crops), _FEWEST_STEPS), _MOST_STEPS)
-    return min(max(round(sum(24 + 48 * crop.thinness for crop in crops)), _FEWEST_STEPS), _ENOUGH_STEPS)
+        return min(600 + 6 * len(crops), _MOST_STEPS)
+    return min(max(round(sum(8 + 8 * crop.thinness for crop in crops)), _FEWEST_STEPS), _ENOUGH_STEPS)
 
 
 class ImplantObjective(nn.Module):

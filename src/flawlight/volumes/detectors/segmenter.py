@@ -48,6 +48,7 @@ class Segmenter(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Return the log odds that each voxel of a batch of crops is in a defect."""
-        skip = self.skip(self.first(x[:, :1])) + self.band(x[:, 1:]).relu()
+        band = x[:, 1:].contiguous(memory_format=torch.channels_last_3d)  # as the stages are, or it is slow
+        skip = self.skip(self.first(x[:, :1])) + self.band(band).relu()
         merged = self.merge(skip + F.interpolate(self.deep(skip), scale_factor=2))
         return self.head(merged) - LOGIT_OFFSET

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from flawlight.arrays.boxes import Box, grown, sides
+from flawlight.arrays.boxes import Box, corner, grown, sides
 from flawlight.arrays.filters import smoothed
 from flawlight.arrays.kernels.edges import receded
 from flawlight.arrays.morphology import squared_distances
@@ -31,6 +31,8 @@ class Band:
     """Gives the nominal shape's share of each voxel. With None, the part's own smoothed surface serves."""
     reaches: np.ndarray = field(default_factory=lambda: np.full((2, 27), SMOOTH))
     """As `find_roughness` gives them."""
+    seams: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), int))
+    """The voxels where the references have a seam, which is allowed for as the tip of a wedge is."""
     changed: Any = None
     """Where material is missing or extra. The part's own surface serves there, so that defects still show."""
 
@@ -45,20 +47,22 @@ class Band:
         if shares is None or changed.any():
             own = (0.5 + 2.5 * (smoothed(part, 1.0, 3) - 0.5)).clip(0, 1)  # its edge is one voxel wide again
             shares = own if shares is None else np.where(changed, own, shares)
-        return (self.low(shares)[inner] - self.scan[box].haze()).clip(0)
+        return (self.low(shares, outer)[inner] - self.scan[box].haze()).clip(0)
 
-    def low(self, shares: np.ndarray) -> np.ndarray:
-        """Return the least that a sound part shows of a shape that has these `shares`.
+    def low(self, shares: np.ndarray, box: Box) -> np.ndarray:
+        """Return the least that a sound part shows in a box, where its shape has these `shares`.
 
         Where two faces meet at a sharp angle, a little roughness moves the tip of the wedge between them a
         long way.
         """
         wide = smoothed(shares, 1.4, 3)
         low = self.blurred(receded(shares, self.reaches[0], wide))
-        if (
-            self.shape
-            and (is_sliver := (wide > _CLOSING) & (wide - smoothed(shares, 0.7, 3) > _SLIVER)).any()
-        ):
+        if not self.shape:
+            return low
+        is_sliver = (wide > _CLOSING) & (wide - smoothed(shares, 0.7, 3) > _SLIVER)
+        seams = self.seams - corner(box)
+        is_sliver[*seams[((seams >= 0) & (seams < shares.shape)).all(axis=1)].T] = True
+        if is_sliver.any():
             beyond = np.sqrt(squared_distances(is_sliver, _WEDGE), dtype=np.float32) / _WEDGE
             np.minimum(low, 1 - _WEDGE_SLACK * (1 - beyond), out=low)
         return low

@@ -61,7 +61,6 @@ def compare(band: Band, design: Design, roi: Box) -> tuple[Comparison, Packed]:
         grid=entire.volume.placement,
         step=step_for(design.cells, MOST_POINTS),
         pits=voids.painted(voids.marked > 0),
-        blanks=tuple({id(gap.mask): gap.mask for gap in entire.gaps if gap.reason == "no data"}.values()),
         limits=_limits(design, entire),
     )
     store = work.by_tile("compared", task, entire.shape)
@@ -94,8 +93,6 @@ class _Comparer:
     """Of the clusters that the real surface is kept as."""
     pits: Painter
     """The voids that are open to the surface."""
-    blanks: tuple
-    """The masks of what the scan has no data for."""
     limits: np.ndarray
     """As `Nominal.limits`, for the indices of voxels."""
 
@@ -124,7 +121,8 @@ class _Comparer:
         """
         band, smoothing, solid = self.band, smoothing_for(view.scan), view.part & ~view.voids
         low, middle, high = (
-            smoothed(one(nominal), smoothing, 2) for one in (band.low, band.blurred, band.high)
+            smoothed(one, smoothing, 2)
+            for one in (band.low(nominal, view.box), band.blurred(nominal), band.high(nominal))
         )
         low, high = low - view.haze(), high + view.haze()
         wide = near(~near(view.part, _NARROW), _NARROW + 1) & ~view.part
@@ -170,9 +168,7 @@ class _Comparer:
             heights = sum(slope * index for slope, index in zip(slopes, indices, strict=True)) + offset
             known &= heights > _EDGE
             beyond |= heights < -2 * _EDGE
-        for blank in self.blanks:
-            known &= ~dilated(blank[view.box], _EDGE)
-        return known, beyond
+        return known & ~dilated(view.blanks, _EDGE) if view.scan.blanks else known, beyond
 
 
 def _voids(scan: Scan, box: Box) -> Marked:

@@ -15,6 +15,8 @@ SCALES = (0.75, 1.4)
 """The smoothings, in voxels, that suit the smallest pores and the tightest cracks. Clouds have wider ones."""
 EVEN = 0.98
 """A voxel whose least share is above this lies beneath the skin."""
+NOISE_PEAK = 4.5
+"""The standard deviations that sound material reaches about once in a small part."""
 REACH = 12
 """The voxels around a place on which its excess depends."""
 _AROUND = 3.0  # voxels of smoothing, which give the level of the material around a place

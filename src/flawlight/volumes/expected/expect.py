@@ -30,7 +30,8 @@ def expect(
     scan = with_blur(scan)
     band, comparison = Band(scan), None
     if design and design.matches:
-        band = Band(scan, design.voxelised(scan), find_roughness(scan, design))
+        seams = scan.volume.placement.index(design.seams).round().astype(int)
+        band = Band(scan, design.voxelised(scan), find_roughness(scan, design), seams)
         if compared:
             comparison, changed = compare(band, design, roi or whole(scan.shape))
             band = replace(band, changed=changed)

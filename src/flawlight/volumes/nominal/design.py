@@ -1,6 +1,6 @@
 """A nominal shape laid into one scan: once for each part, and on the scan's own voxels."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -62,6 +62,8 @@ class Design:
     cells: int
     """How many points the scan's surface has."""
     problems: tuple[Gap, ...] = ()
+    seams: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
+    """The places in the table's coordinates where the references have shown a faint seam."""
 
     @property
     def matches(self) -> bool:
@@ -123,6 +125,12 @@ class Design:
             return np.concatenate([one.astype(np.float32)[mesh.faces] for one in corners])
 
         return Voxelised(scan.work.about(self.fingerprint).shared("triangles", triangles))
+
+    def with_seams(self, other: "Design") -> "Design":
+        """Return this design with the seams of an `other` one's nominal shape, which may be the same."""
+        if not (other.matches and len(seams := other.nominal.seams)):
+            return self
+        return replace(self, seams=np.concatenate([frame.position(seams) for frame in other.frames()]))
 
     @property
     def fingerprint(self) -> tuple[Any, ...]:

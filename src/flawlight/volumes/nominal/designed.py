@@ -1,5 +1,7 @@
 """Tell a scan's designed openings from its defects, by the best means that there is."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from flawlight.volumes.nominal.cavities import without_designed_cavities
@@ -10,16 +12,22 @@ from flawlight.volumes.scan.scan import Scan
 
 
 def as_designed(
-    scan: Scan, references: References, nominal: Nominal | None, start: np.ndarray | None = None
+    scan: Scan,
+    references: References,
+    kept: Nominal | None,
+    drawing: Nominal | None = None,
+    start: np.ndarray | None = None,
 ) -> tuple[Scan, Design | None]:
     """Return the scan without its designed openings, and where its nominal shape lies in it.
 
-    Without a nominal shape, a cavity is designed if every reference has one of its size and form.
+    That shape is the `drawing`, or else the one that a model has `kept`. With neither, a cavity is designed
+    if every reference has one of its size and form. `start` is a rough pose.
     """
-    if not nominal:
+    if not (nominal := drawing or kept):
         return without_designed_cavities(scan, references), None
-    unit = 1.0
-    if nominal.source == "references":
-        unit = float(scan.spacing.max() / references.spacing_for(scan).max())
-    design = place(nominal, scan, start, unit)
+    unit = float(scan.spacing.max() / references.spacing_for(scan).max())
+    design = place(nominal, scan, start, 1.0 if nominal.source == "drawing" else unit)
+    if kept and len(kept.seams):
+        is_same = kept.checksum == nominal.checksum
+        design = design.with_seams(replace(design, nominal=kept) if is_same else place(kept, scan, unit=unit))
     return with_design(scan, design), design

@@ -17,7 +17,7 @@ from flawlight.volumes.nominal.search import Target
 UNITS = {"mm": 1.0, "inches": 25.4, "metres": 1000.0, "centimetres": 10.0}
 """Those that a drawing which states no unit is tried in."""
 
-_TABLES = ("limits", "disputed")
+_TABLES = ("limits", "disputed", "seams")
 
 
 def _no_rows() -> np.ndarray:
@@ -37,6 +37,8 @@ class Nominal:
     """Planes beyond which a reference scan showed nothing: (z, y, x, 1) times each is negative there."""
     disputed: np.ndarray = field(default_factory=_no_rows)
     """The centre and radius of each place where two references differ, with no third to settle it."""
+    seams: np.ndarray = field(default_factory=_no_rows)
+    """The places of the faint seams that the mesh lacks, and that every reference scan has."""
 
     @staticmethod
     def read(path: str | os.PathLike[str]) -> "Nominal":
@@ -61,7 +63,7 @@ class Nominal:
     @staticmethod
     def from_stored(description: dict[str, Any], arrays: Arrays) -> "Nominal":
         """Return the shape from the description and the arrays that `stored` gave."""
-        fields: dict[str, Any] = description | {name: arrays[name].astype(float) for name in _TABLES}
+        fields = description | {name: one.astype(float) for name, one in arrays.items() if name in _TABLES}
         return Nominal(mesh=Mesh.of(arrays["vertices"], arrays["faces"]), **fields)
 
     def _mesh_arrays(self) -> Arrays:

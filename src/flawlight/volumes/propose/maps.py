@@ -16,7 +16,7 @@ from flawlight.tiles.regions import Painter
 from flawlight.tiles.store import Arrays, Store
 from flawlight.tiles.windows import absolute
 from flawlight.volumes.detectors.choosing import Scorer
-from flawlight.volumes.expected.excess import DRIFT, EVEN, Excess, excesses
+from flawlight.volumes.expected.excess import DRIFT, EVEN, NOISE_PEAK, Excess, excesses
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.training.crops import HALO, searched
 
@@ -31,12 +31,11 @@ CELL = 4
 """The voxels along a side of the cells in which clouds are sought."""
 SOURCES = ("density", "detector", "void")
 """What can mark a voxel. A candidate that has several is put down to the last."""
-_NOISE_PEAK = 4.5  # standard deviations, which noise reaches about once in a small part
 _PER_SIGMA = 4.0  # in log odds. A lone candidate is then called from about 6 standard deviations.
 _USUAL_DENT, _DENT_VOXELS = 3.5, 40  # the excess that sound dents reach, and the size of their outlines
 _UNBACKED = 2.5  # the score that the detector gives by itself to what is left of rings
 _BACKING = 1.5  # the score for each standard deviation more
-WHOLE = 2 * _NOISE_PEAK
+WHOLE = 2 * NOISE_PEAK
 """From this excess, the finest scale outlines a defect all the way to half its height."""
 _HALF = 0.45  # of the highest excess nearby is left at an outline
 
@@ -55,19 +54,19 @@ def score_of(peaks: np.ndarray, excess: np.ndarray, lows: np.ndarray, voxels: np
     for it tells a small pore from the rings and texture that widen the band.
     """
     pooled = excess * np.sqrt(voxels / _DENT_VOXELS).clip(1, 2)
-    beyond = np.where(lows < SKIN, pooled - _USUAL_DENT, excess - _NOISE_PEAK)
+    beyond = np.where(lows < SKIN, pooled - _USUAL_DENT, excess - NOISE_PEAK)
     alone = np.where(lows < SKIN, -np.inf, to_score(peaks) - _UNBACKED)
     return np.maximum(to_score(peaks) / 2 + _BACKING * beyond, alone).clip(None, to_score(np.ones(1)))
 
 
 def excess_for(score: float) -> float:
     """Return the excess from which 9 in 10 flaws reach a `score` by that alone, whatever the noise adds."""
-    return _NOISE_PEAK + score / (_PER_SIGMA / 2 + _BACKING) + float(ndtri(0.9))
+    return NOISE_PEAK + score / (_PER_SIGMA / 2 + _BACKING) + float(ndtri(0.9))
 
 
 def by_excess(sigmas: np.ndarray) -> np.ndarray:
     """Return the uncalibrated probability that an excess of so many standard deviations gives by itself."""
-    return expit(_PER_SIGMA * (sigmas - _NOISE_PEAK) + np.float32(logit(OUTLINE)))
+    return expit(_PER_SIGMA * (sigmas - NOISE_PEAK) + np.float32(logit(OUTLINE)))
 
 
 @dataclass(frozen=True)
@@ -157,7 +156,7 @@ def _with_excess(own: np.ndarray, scales: list[Excess], inner: Box) -> tuple[np.
     """
     fine, wide = scales
     sigmas, marked = np.maximum(fine.sigmas, wide.sigmas), np.zeros(fine.sigmas.shape, bool)
-    marked[inner] = (own > FAINT) | (sigmas[inner] > _NOISE_PEAK - 1 / 2)
+    marked[inner] = (own > FAINT) | (sigmas[inner] > NOISE_PEAK - 1 / 2)
     mean = np.zeros_like(sigmas)
     mean[inner] = own
     labels, boxes = label(marked)

@@ -34,7 +34,8 @@ def network_input(residual: np.ndarray, floor: np.ndarray, design: NetworkDesign
     channels = np.array(
         [padded(one, STRIDE) for one in (residual, residual - residual.clip(floor, 0), floor)], np.float32
     )
-    values = torch.from_numpy(channels).clamp_(-1000, 1000).div_(4).asinh_().mul_(2).numpy()
+    size = np.minimum(np.abs(channels), 1000) / 4
+    values = np.copysign(2 * np.log(size + np.sqrt(size * size + 1)), channels)  # arcsinh, but vectorised
     if design.high_pass:
         values[0] -= np.float32(design.high_pass) * smoothed(values[0], 2.0, truncate=1)
     return values

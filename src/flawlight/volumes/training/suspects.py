@@ -5,10 +5,8 @@ import numpy as np
 from flawlight.arrays.boxes import grown, tiles
 from flawlight.arrays.morphology import dilated
 from flawlight.tiles.work import TILE
-from flawlight.volumes.expected.excess import REACH, excesses
+from flawlight.volumes.expected.excess import NOISE_PEAK, REACH, excesses
 from flawlight.volumes.scan.scan import ScanView
-
-_SUSPECT = 4.5  # standard deviations, which sound material reaches about once in a small part
 
 
 def find_suspects(piece: ScanView) -> np.ndarray:
@@ -19,5 +17,5 @@ def find_suspects(piece: ScanView) -> np.ndarray:
     for box in tiles(piece.shape, TILE):
         outer, inner = grown(box, REACH, piece.shape)
         if (view := piece[outer]).part.any():
-            found[box] = (excesses(view, view.levelled())[0].sigmas > _SUSPECT)[inner]
+            found[box] = (excesses(view, view.levelled())[0].sigmas > NOISE_PEAK)[inner]
     return dilated(found & dilated(piece.part), 2)
