@@ -9,7 +9,7 @@ from flawlight.errors import InputError
 _DECODERS = (
     *("_csv", "bz2", "gzip", "json", "struct", "tomllib", "zipfile", "zlib"),
     *("h5py", "imagecodecs", "nibabel", "nrrd", "numcodecs", "olefile", "PIL", "polars", "pydicom"),
-    "trimesh",
+    *("lib3mf", "trimesh", "xml"),
     *("numpy.lib", "pydantic", "pydantic_core", "safetensors", "safetensors_rust", "tifffile", "zarr"),
 )
 """The modules that are handed a file's bytes. On damaged ones they raise errors of every type."""

@@ -1,30 +1,72 @@
-"""Make a solid of a mesh as it was saved: turn its faces outwards, and close its holes."""
+"""Make a solid of a mesh as it was saved: close its holes, turn its faces outwards and unite its bodies."""
+
+import math
 
 import igl
 import numpy as np
+import trimesh
 
 from flawlight.errors import InputError
 from flawlight.io.meshes.mesh import Mesh, joined, unit
+from flawlight.io.meshes.union import united
 
+_DIGITS = 6  # of the mesh's size, to which corners must agree to be one: STL holds only 7
 _FLAT = 0.002  # of the mesh's size: a hole whose rim strays further from a plane could be closed in many ways
 _MOST_PATCHED = 0.2  # of the area: one face of a cube is a sixth, and the lid of a bowl is a third
-_PROBES = 8  # faces of a shell at which it is tried for lying inside another
+_PROBES = 32  # faces of a shell at which it is tried for lying inside another
 
 
 def as_solid(mesh: Mesh, name: object) -> Mesh:
-    """Return a closed mesh whose faces look away from the material.
+    """Return a closed mesh whose faces look away from the material, and none of which is buried in it.
+
+    Args:
+        mesh: The triangles as they were saved.
+        name: Their file, for a message.
 
     Raises:
         InputError: If a hole leaves the shape unclear, or the mesh encloses nothing.
     """
+    if not (len(mesh.faces) and np.isfinite(mesh.vertices).all()):
+        raise InputError(f"{name}: holds no surface; it may be damaged, or be only points, lines or supports")
+    if not len((mesh := _welded(mesh)).faces):
+        raise InputError(f"{name}: holds no surface, because none of its triangles has an area")
     is_consistent = True
     if len(_loose_edges(mesh)):
         faces = _consistent(mesh)
         is_consistent = np.array_equal(faces, mesh.faces)
         mesh = _closed(Mesh.of(mesh.vertices, faces), name)
+    mesh = _apart(mesh)
     if np.abs(mesh.volumes).sum() < 1e-9 * mesh.size**3:
         raise InputError(f"{name}: is a sheet that encloses nothing; export the part as a solid")
-    return mesh if is_consistent and (mesh.volumes > 0).all() else _outwards(mesh, is_consistent)
+    is_outwards = is_consistent and (mesh.volumes > 0).all()
+    return united(mesh if is_outwards else _outwards(mesh, is_consistent), name)
+
+
+def is_closed(mesh: Mesh) -> bool:
+    """Return whether a `mesh`, as it was saved, has faces and no hole."""
+    return bool(len(mesh.faces)) and not len(_loose_edges(_welded(mesh)))
+
+
+def _welded(mesh: Mesh) -> Mesh:
+    """Make one vertex of the corners that lie together, and drop the faces which that collapses."""
+    whole = trimesh.Trimesh(mesh.vertices, mesh.faces, process=False)
+    whole.merge_vertices(digits_vertex=_DIGITS - round(math.log10(np.ptp(mesh.vertices) or 1)))
+    return Mesh.of(whole.vertices, whole.faces[(whole.faces != whole.faces[:, [1, 2, 0]]).all(axis=1)])
+
+
+def _apart(mesh: Mesh) -> Mesh:
+    """Give each body of a closed mesh its own vertices, so that bodies which touch are separate shells.
+
+    Files list one body after another. Where several meet at an edge, the nth face that runs along it is
+    therefore in the same body as the nth that runs back.
+    """
+    starts, ends, count = mesh.faces.ravel(), mesh.faces[:, [1, 2, 0]].ravel(), len(mesh.vertices)
+    edges = np.minimum(starts, ends) * count + np.maximum(starts, ends)
+    along, back = np.flatnonzero(starts < ends), np.flatnonzero(starts > ends)
+    pairs = np.transpose([way[edges[way].argsort(kind="stable")] // 3 for way in (along, back)])
+    bodies = joined(pairs, len(mesh.faces)).astype(np.int64)
+    used, faces = np.unique(mesh.faces * len(bodies) + bodies[:, None], return_inverse=True)
+    return Mesh.of(mesh.vertices[used // len(bodies)], faces.reshape(-1, 3))
 
 
 def _loose_edges(mesh: Mesh) -> np.ndarray:
@@ -73,7 +115,11 @@ def _sums(groups: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 
 def _outwards(mesh: Mesh, is_consistent: bool) -> Mesh:
-    """Turn the outer shells outwards. An inner one is a cavity, unless a consistent file has it as a body."""
+    """Turn the outer shells outwards, and the cavities inwards.
+
+    In a consistent file, an inner shell is a cavity if it faces the other way than the shell around it.
+    Otherwise every second shell is one, going inwards.
+    """
     saved = np.where(mesh.volumes < 0, -1, 1)
     bodies = _with_signs(mesh, saved)
     order, counts = mesh.shells.argsort(kind="stable"), np.bincount(mesh.shells)
@@ -81,7 +127,10 @@ def _outwards(mesh: Mesh, is_consistent: bool) -> Mesh:
     faces = order[picks].ravel()
     beside = mesh.vertices[mesh.faces[faces]].mean(axis=1) + 1e-4 * mesh.size * bodies.normals[faces]
     depths = bodies.windings(beside).reshape(-1, _PROBES).min(axis=1)
-    inner = saved * saved[np.abs(mesh.volumes).argmax()] if is_consistent else (-1) ** depths
+    inner = (-1) ** depths
+    if is_consistent and (depths <= 0).any():
+        around = mesh.of_faces((depths <= 0)[mesh.shells]).windings(beside).reshape(-1, _PROBES).sum(axis=1)
+        inner = np.where(around < 0, -saved, saved)
     return _with_signs(bodies, np.where(depths > 0, inner, 1))
 
 

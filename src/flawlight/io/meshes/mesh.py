@@ -1,6 +1,7 @@
 """A triangle mesh, and what can be asked of its surface."""
 
 import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -22,6 +23,21 @@ class Mesh:
     def of(vertices: np.ndarray, faces: np.ndarray) -> "Mesh":
         """Return a mesh with the types of array that libigl takes."""
         return Mesh(np.ascontiguousarray(vertices, float), np.ascontiguousarray(faces, np.int64))
+
+    @staticmethod
+    def together(meshes: Sequence["Mesh"]) -> "Mesh":
+        """Return one mesh with the vertices and the faces of all the `meshes`, in order."""
+        starts = np.cumsum([0, *(len(one.vertices) for one in meshes)])
+        faces = [one.faces + start for one, start in zip(meshes, starts, strict=False)]
+        none = np.zeros((0, 3), int)
+        return Mesh.of(
+            np.concatenate([none, *(one.vertices for one in meshes)]), np.concatenate([none, *faces])
+        )
+
+    def of_faces(self, chosen: np.ndarray | slice) -> "Mesh":
+        """Return the `chosen` faces, with only the vertices that they use."""
+        used, faces = np.unique(self.faces[chosen], return_inverse=True)
+        return Mesh.of(self.vertices[used], faces.reshape(-1, 3))
 
     @cached_property
     def vector_areas(self) -> np.ndarray:

@@ -133,7 +133,7 @@ def read_metaimage(path: Path) -> Volume:
 
 
 def read_nifti(path: Path) -> Volume:
-    """Open the NIfTI file at `path`, with its values scaled as its header says.
+    """Open the NIfTI file at `path`, or either of a pair of .hdr and .img files, with its values scaled.
 
     Raises:
         InputError: If it does not hold one three-dimensional volume of the stated size.
@@ -141,14 +141,19 @@ def read_nifti(path: Path) -> Volume:
     import nibabel
 
     image: Any = nibabel.load(path)
+    if not isinstance(image, nibabel.Nifti1Pair):
+        raise InputError(
+            f"{path}: is in Analyze format, which does not say whether the scan is mirrored; save it as NIfTI"
+        )
+    source = Path(image.file_map["image"].filename)
     stored, shape = image.dataobj, image.shape[:3][::-1] if set(image.shape[3:]) <= {1} else image.shape
     check_shape(path, shape)
-    is_packed, is_scaled = path.suffix.lower() == ".gz", (stored.slope, stored.inter) != (1, 0)
+    is_packed, is_scaled = source.suffix.lower() == ".gz", (stored.slope, stored.inter) != (1, 0)
     if is_packed or is_scaled:
-        opened = from_offset(path, 0, gzip.open if is_packed else lambda file: file)
+        opened = from_offset(source, 0, gzip.open if is_packed else lambda file: file)
         data = streamed(path, opened, shape, stored.dtype, stored.offset)
     else:
-        data = mapped(path, shape, stored.dtype, stored.offset, path)
+        data = mapped(source, shape, stored.dtype, stored.offset, path)
     if is_scaled:
         data = data.astype("f4") * np.float32(stored.slope) + np.float32(stored.inter)
     return _volume(path, data, "NIfTI", _nifti_placement(image.header))

@@ -19,6 +19,7 @@ from flawlight.io.volume import UPRIGHT, Direction, Spacing, Volume, check_shape
 VALID = "labels/valid/0"
 """Where an image keeps the mask of its voxels that hold data."""
 
+_AXES = {"depth": "z", "height": "y", "width": "x"}
 _BLOSC: Any = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1}
 
 MARK = "flawlight-meltpool"
@@ -82,9 +83,14 @@ def _finest_level(path: Path, root: Any, image: dict[str, Any]) -> tuple[Any, li
     finest = image["datasets"][0]
     array = root[finest["path"]]
     axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in image.get("axes", "tczyx")]
-    names = [axis["name"].lower() for axis in axes]
+    given = [axis["name"].lower() for axis in axes]
+    names = [_AXES.get(name, name) for name in given]
     if not {"z", "y", "x"} <= set(names):
-        raise InputError(f"{path}: is a 2D image with axes {', '.join(names)}; a scan needs z, y and x")
+        spatial = [one for one in axes if one.get("type", one["name"]) not in ("time", "channel", "t", "c")]
+        cause = "is a 2D image with axes" if len(spatial) < 3 else "does not say which way its axes run:"
+        raise InputError(
+            f"{path}: {cause} {', '.join(given)}; a scan needs z, y and x, or depth, height and width"
+        )
     for name, side in zip(names, array.shape, strict=True):
         if name not in ("z", "y", "x") and side > 1:
             raise InputError(f"{path}: has {side} entries on axis {name}; save just one of them as the scan")

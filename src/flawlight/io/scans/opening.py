@@ -12,6 +12,7 @@ from flawlight.errors import InputError
 from flawlight.io.failures import reading
 from flawlight.io.headers import beside
 from flawlight.io.scans import medical, vendors
+from flawlight.io.scans.dicom.signature import starts_as_dicom
 from flawlight.io.scans.hdf5 import read_hdf5
 from flawlight.io.scans.masks import as_mask, visible
 from flawlight.io.scans.omezarr import is_zarr, read_ome_zarr
@@ -29,7 +30,8 @@ _HEADERS: dict[str, Callable[[Path], Volume]] = {
 }
 _READERS = _HEADERS | dict.fromkeys(TIFF_SUFFIXES, read_tiff)
 _READERS |= {".rek": vendors.read_rek, ".txm": vendors.read_txm, ".mha": medical.read_metaimage}
-_READERS |= {".nrrd": medical.read_nrrd, ".nii": medical.read_nifti, ".nii.gz": medical.read_nifti}
+_READERS |= {".nrrd": medical.read_nrrd}
+_READERS |= dict.fromkeys((".nii", ".nii.gz", ".hdr", ".hdr.gz", ".img.gz"), medical.read_nifti)
 _HDF5 = (".h5", ".hdf5", ".hdf", ".he5", ".nxs", ".nx", ".nx5")
 _BARE = (".vol", ".raw", ".zraw", ".bin", ".dat", ".img")
 _PROJECTIONS = {".xtekct": "the .vgi", ".txrm": "the .txm", ".pca": "the .pcr"}
@@ -81,7 +83,7 @@ def open_volume(
 
 
 def _open(path: Path, dataset: str | None, layout: RawLayout, is_sized: bool = False) -> Volume:
-    suffix = ".nii.gz" if path.name.lower().endswith(".nii.gz") else path.suffix.lower()
+    suffix = "".join(path.suffixes[-2:]).lower() if path.suffix.lower() == ".gz" else path.suffix.lower()
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if path.is_dir():
@@ -102,7 +104,8 @@ def _open(path: Path, dataset: str | None, layout: RawLayout, is_sized: bool = F
     if _is_dicom(path):
         return _read_dicom(path, [path], is_sized)
     if suffix in _BARE:
-        header = beside(path, *(path.stem + one for one in _HEADERS))
+        kinds = (*_HEADERS, ".hdr") if suffix == ".img" else _HEADERS
+        header = beside(path, *(path.stem + one for one in kinds))
         return (
             replace(_open(header, None, layout), name=str(path))
             if header.exists()
@@ -135,8 +138,7 @@ def _open_folder(folder: Path, is_sized: bool) -> Volume:
 def _is_dicom(path: Path) -> bool:
     if not path.is_file() or path.name.upper() == "DICOMDIR":
         return False
-    with path.open("rb") as file:
-        return path.suffix.lower() in (".dcm", ".dcn") or file.read(132)[128:] == b"DICM"
+    return path.suffix.lower() in (".dcm", ".dcn") or starts_as_dicom(path)
 
 
 def _read_dicom(name: Path, paths: list[Path], is_sized: bool) -> Volume:

@@ -14,6 +14,10 @@ from flawlight.io.failures import reading
 from flawlight.io.headers import decoded
 from flawlight.io.units import Length, parse_share, read_length
 
+_LARGEST_FILE = 250_000  # bytes, which hold a thousand zones with their comments
+_DEEP_KEY = re.compile(r"""(?:\.\s*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')\s*+){32}""")
+"""A key of over 32 parts. A rule's has up to 4, and tomllib's memory grows as their number squared."""
+
 
 def _place(text: Any) -> Length:
     if not isinstance(text, str):
@@ -212,16 +216,7 @@ def read_rules(path: Path) -> Rules:
     """
     if not path.is_file():
         raise InputError(f"{path}: no such rules file")
-    with reading(path, "the rules"):
-        text = decoded(path.read_bytes())
-    try:
-        # Text that is pasted from a drawing or a web page brings no-break spaces with it.
-        values = tomllib.loads("\n".join(text.replace("\xa0", " ").splitlines()))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f'{path}: is not valid TOML: {error}. Amounts go in straight quotes, as in "0.3 mm"'
-        ) from error
-    rules = checked_rules(values, str(path))
+    rules = checked_rules(_values_in(path), str(path))
     zones = {
         name: zone.model_copy(
             update={
@@ -232,6 +227,25 @@ def read_rules(path: Path) -> Rules:
         for name, zone in rules.zones.items()
     }
     return rules.model_copy(update={"zones": zones})
+
+
+def _values_in(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > _LARGEST_FILE:
+        raise InputError(f"{path}: is over {_LARGEST_FILE // 1000} kB, which is too large for a rules file")
+    with reading(path, "the rules"):
+        text = decoded(path.read_bytes())
+    too_deep = InputError(f"{path}: its keys or lists are nested far more deeply than those of any rule")
+    if _DEEP_KEY.search(text):
+        raise too_deep
+    try:
+        # Text that is pasted from a drawing or a web page brings no-break spaces with it.
+        return tomllib.loads("\n".join(text.replace("\xa0", " ").splitlines()))
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise InputError(
+            f'{path}: is not valid TOML: {error}. Amounts go in straight quotes, as in "0.3 mm"'
+        ) from error
 
 
 def checked_rules(values: dict[str, Any], name: str) -> Rules:

@@ -39,6 +39,9 @@ from flawlight.volumes.verdicts.rules import SHAPE_RULES, Length, Limits, Rules,
 WHOLE_PART = "whole part"
 
 _DEPTH_SAMPLES = 16  # across a depth zone; a deep one is found on every few voxels
+_HUGE = (
+    4  # times the drawing's size. A zone in millimetres that is taken for centimetres is 10 times too large.
+)
 _EVERYWHERE = np.array([[-np.inf] * 3, [np.inf] * 3])
 _NO_FRAME = "the zone is in the part's frame, which needs a drawing or a model of references that it matches"
 _SEVERAL_PLACES = "the part looks the same in several poses, so the zone's place is not known; give --pose"
@@ -148,17 +151,18 @@ class Placed:
         return replace(zone, is_out_of_view=bool(is_inside.any()))
 
     def _moved(self, number: int | None, scan: Scan, design: Design | None) -> "Placed":
-        zone, size = replace(self, part=number), 1.0
+        zone, drawing = replace(self, part=number), None
         if isinstance(self.limits, Zone) and self.limits.moves_with_the_part:
             if not design:
                 return replace(zone, box=_EVERYWHERE, doubt=_NO_FRAME)
-            alignment, size = design.alignments[(number or 1) - 1], design.size
+            alignment, drawing = design.alignments[(number or 1) - 1], design
             placement = alignment.on_nominal(self.placement)
             is_unsure = alignment.is_symmetric or alignment.is_ambiguous
             zone = replace(zone, placement=placement, doubt=_SEVERAL_PLACES if is_unsure else "")
         if not self.mesh:
             return zone
-        mesh, size = self.mesh[0], self.mesh[1] or size
+        mesh, stated = self.mesh
+        size = stated or (zone_unit(mesh, drawing, self.spacing.min()) if drawing else 1.0)
         triangles = zone.placement.index(size * mesh.vertices).astype(np.float32)[mesh.faces]
         checksum = hashlib.sha256(triangles.data).hexdigest()
         mask = _Inside(Voxelised(scan.work.shared(f"zone-{checksum[:12]}", lambda: triangles)))
@@ -292,6 +296,23 @@ class Placed:
                 tuple((points - points.min(axis=0)).T)
             ].any()
         return inside
+
+
+def zone_unit(mesh: Mesh, design: Design, voxel: float) -> float:
+    """Return the length of the unit of a zone's `mesh`, which is in the part's frame and states none.
+
+    It is the drawing's unit, unless the zone makes sense only in millimetres. A zone makes none if it misses
+    the drawing, is smaller than a `voxel`, or swallows the drawing and is far larger.
+    """
+    low, high = design.size * design.nominal.mesh.ends
+
+    def makes_sense(unit: float) -> bool:
+        start, end = unit * mesh.ends
+        swallows = (start <= low + voxel).all() and (end >= high - voxel).all()
+        is_huge = swallows and unit * mesh.size > _HUGE * design.size * design.nominal.mesh.size
+        return (start < high).all() and (end > low).all() and unit * mesh.size > voxel and not is_huge
+
+    return 1.0 if makes_sense(1.0) and not makes_sense(design.size) else design.size
 
 
 def _within(air: np.ndarray, depth: float, spacing: np.ndarray) -> np.ndarray:

@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pydicom
 
 from flawlight.errors import InputError
 from flawlight.io.failures import expecting
 from flawlight.io.placement import Placement
-from flawlight.io.scans.dicom.pixels import check_syntax
+from flawlight.io.scans.dicom.pixels import check_syntax, read_file
 
 _UNEVEN = 0.05  # of a step; positions with enough digits stray less
 _ROUNDED = 1.5  # last digits: rounding strays over 1, and the line that is fitted to it adds a little
@@ -36,6 +35,7 @@ class Frame:
 
     path: Path
     syntax: Any
+    has_preamble: bool
     index: int
     count: int
     """How many frames its file holds."""
@@ -60,7 +60,7 @@ def frames_of(path: Path) -> list[Frame]:
         InputError: If the file is damaged, or its type or compression cannot be read.
     """
     with expecting(path, "the DICOM file"):
-        file = pydicom.dcmread(path, stop_before_pixels=True)
+        file = read_file(path, with_pixels=False)
         if "Rows" not in file:
             return []
         count, each = int(file.get("NumberOfFrames") or 1), file.get("PerFrameFunctionalGroupsSequence") or []
@@ -97,6 +97,7 @@ def _frame(
     return Frame(
         path=path,
         syntax=file.file_meta.TransferSyntaxUID,
+        has_preamble=file.preamble is not None,
         index=index,
         count=count,
         number=None if number in (None, "") else int(number),

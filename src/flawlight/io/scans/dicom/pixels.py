@@ -12,6 +12,7 @@ from pydicom import uid
 from pydicom.pixels import get_decoder, iter_pixels
 
 from flawlight.errors import InputError
+from flawlight.io.scans.dicom.signature import starts_as_dicom
 
 _PLUGIN = "flawlight"
 _CODECS: dict[str, Any] = {
@@ -20,6 +21,16 @@ _CODECS: dict[str, Any] = {
     **dict.fromkeys(uid.JPEG2000TransferSyntaxes, imagecodecs.jpeg2k_decode),
 }
 _REGISTERING = threading.Lock()
+
+
+def read_file(path: Path, with_pixels: bool) -> Any:
+    """Return the tags of the DICOM file at `path`. One with no preamble gets the syntax that it is in."""
+    file = pydicom.dcmread(path, stop_before_pixels=not with_pixels, force=starts_as_dicom(path))
+    if "TransferSyntaxUID" not in file.file_meta:
+        is_implicit, is_little = file.original_encoding
+        explicit = uid.ExplicitVRLittleEndian if is_little else uid.ExplicitVRBigEndian
+        file.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if is_implicit else explicit
+    return file
 
 
 def check_syntax(path: Path, syntax: Any) -> None:
@@ -36,12 +47,12 @@ def check_syntax(path: Path, syntax: Any) -> None:
         ) from error
 
 
-def stored_frames(path: Path, syntax: Any) -> Iterator[np.ndarray]:
-    """Yield a file's frames in order."""
+def stored_frames(path: Path, syntax: Any, has_preamble: bool) -> Iterator[np.ndarray]:
+    """Yield a file's frames in order. A file that is deflated, or has no preamble, is read all at once."""
     with _REGISTERING:
         if syntax in _CODECS and _PLUGIN not in get_decoder(syntax).available_plugins:
             get_decoder(syntax).add_plugin(_PLUGIN, (__name__, "decode_frame"))
-    source = pydicom.dcmread(path) if syntax.is_deflated else path
+    source = path if has_preamble and not syntax.is_deflated else read_file(path, with_pixels=True)
     yield from iter_pixels(source, decoding_plugin=_PLUGIN if syntax in _CODECS else "")
 
 

@@ -44,7 +44,7 @@ def read_dicom(name: Path, paths: list[Path], is_sized: bool) -> Volume:
     def stored(frame: Frame) -> np.ndarray:
         with reading(frame.path, "the slice"):
             if frame.count == 1:
-                return next(stored_frames(frame.path, frame.syntax))
+                return next(stored_frames(frame.path, frame.syntax, frame.has_preamble))
             with stacks[frame.path].using() as stack:
                 return stack[frame.index]
 
@@ -105,7 +105,7 @@ def _check_alike(name: Path, frames: list[Frame]) -> None:
 def _stack(first: Frame) -> np.ndarray:
     """Decode a file of many frames once, because finding one frame means walking past all before it."""
     shape = (first.count, first.layout.rows, first.layout.columns)
-    return spooled(first.path, stored_frames(first.path, first.syntax), shape)
+    return spooled(first.path, stored_frames(first.path, first.syntax, first.has_preamble), shape)
 
 
 def _holds_data(plane: np.ndarray, padding: tuple[float, ...]) -> np.ndarray:

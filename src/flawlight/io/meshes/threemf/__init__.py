@@ -1,0 +1,1 @@
+"""3MF: its package, its objects, and its lattices of beams."""
