@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+OLDEST := build/oldest/bin
 
-.PHONY: demo test lint docs
+.PHONY: demo test lint docs oldest
 
 demo: .venv/installed
 	$(BIN)/flawlight demo --force
@@ -19,6 +20,15 @@ lint: .venv/installed node_modules/.package-lock.json
 docs: .venv/installed
 	$(BIN)/python docs/list_options.py
 	$(BIN)/zensical build --clean --strict
+
+# pip installs PyTorch, so that it is the same build as in .venv. uv finds the oldest release of all the rest.
+oldest:
+	rm -rf build/oldest
+	$(PYTHON) -m venv build/oldest
+	$(OLDEST)/pip install --quiet --no-compile --no-deps --constraint constraints.txt torch uv
+	$(OLDEST)/uv pip install --quiet --python $(OLDEST)/python --resolution lowest-direct --editable ".[step]"
+	$(OLDEST)/uv pip install --quiet --python $(OLDEST)/python hypothesis pytest
+	OMP_NUM_THREADS=1 $(OLDEST)/pytest --noconftest --disable-warnings .ci/whole_inspection.py tests/io/test_whole_drawings.py
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

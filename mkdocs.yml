@@ -70,6 +70,7 @@ nav:
       - reference/summary.md
       - reference/writing-results.md
       - reference/scan-formats.md
+      - reference/drawing-formats.md
       - reference/meltpool-files.md
       - reference/image-files.md
       - reference/stored-formats.md

@@ -93,3 +93,10 @@ def test_a_zone_is_in_the_drawings_unit_or_else_in_millimetres(tmp_path, drawn_i
     (tmp_path / "zone.stl").write_bytes(binary_stl(cuboid(*np.divide(ends, zone_in))))
     design = Design(Nominal.read(tmp_path / "part.stl"), drawn_in, (), 0)
     assert zone_unit(read_mesh(tmp_path / "zone.stl")[0], design, 0.05) == zone_in
+
+
+def test_a_zone_that_could_be_in_either_unit_is_not_guessed_at(tmp_path):
+    (tmp_path / "part.stl").write_bytes(binary_stl(cuboid((-1, -1, -1), (1, 1, 1))))
+    (tmp_path / "zone.stl").write_bytes(binary_stl(cuboid((0, -20, -20), (20, 20, 20))))
+    design = Design(Nominal.read(tmp_path / "part.stl"), 25.4, (), 0)
+    assert zone_unit(read_mesh(tmp_path / "zone.stl")[0], design, 0.05) is None

@@ -84,7 +84,7 @@ def read_ply(path: Path) -> tuple[Mesh, None]:
 
 def _type(name: str, order: str) -> np.dtype:
     stated = np.dtype(_TYPES.get(name, name))
-    return np.dtype(float) if order == "=" else stated.newbyteorder(order)
+    return np.dtype(float if order == "=" else order + stated.str[1:])
 
 
 def _table(element: _Element, body: bytes, offset: int) -> tuple[dict[str, list[np.ndarray]], int]:

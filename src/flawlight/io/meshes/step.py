@@ -28,7 +28,7 @@ def read_step(path: Path) -> tuple[Mesh, float]:
     """Return the solids in the file at `path`, and the millimetres in its unit, which is inches or mm."""
     if not find_spec("cascadio"):
         raise InputError(f'{path}: STEP needs an extra: in Flawlight\'s clone, run pip install ".[step]"')
-    content = path.read_bytes()
+    content = decoded(path.read_bytes()).encode()
     _check_whole(path, content)
     scene = trimesh.load_scene(io.BytesIO(content), "step", process=False, tol_angular=_ANGLE)
     used = [scene.geometry[scene.graph[node][1]] for node in scene.graph.nodes_geometry]
@@ -44,7 +44,7 @@ def _check_whole(path: Path, content: bytes) -> None:
     """
     if b"END-ISO-10303-21" not in content:
         raise InputError(f"{path}: lacks the last line of a STEP file; it may be truncated or damaged")
-    if linked := {decoded(name) for name in _LINK.findall(content)} - {path.name}:
+    if linked := {name.decode() for name in _LINK.findall(content)} - {path.name}:
         raise InputError(
             f"{path}: is an assembly whose parts are in other files, such as {min(linked)}; "
             "export it as one file, or give the part's own file"

@@ -141,7 +141,7 @@ def read_nifti(path: Path) -> Volume:
     import nibabel
 
     image: Any = nibabel.load(path)
-    if not isinstance(image, nibabel.Nifti1Pair):
+    if "qform_code" not in image.header:
         raise InputError(
             f"{path}: is in Analyze format, which does not say whether the scan is mirrored; save it as NIfTI"
         )

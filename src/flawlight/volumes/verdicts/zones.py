@@ -45,6 +45,9 @@ _HUGE = (
 _EVERYWHERE = np.array([[-np.inf] * 3, [np.inf] * 3])
 _NO_FRAME = "the zone is in the part's frame, which needs a drawing or a model of references that it matches"
 _SEVERAL_PLACES = "the part looks the same in several poses, so the zone's place is not known; give --pose"
+_NO_UNIT = (
+    "the zone's mesh could be in millimetres or in the drawing's unit; save it as 3MF, which says which"
+)
 
 
 def in_units(length: Length, volume: Volume, name: str) -> float:
@@ -163,6 +166,8 @@ class Placed:
             return zone
         mesh, stated = self.mesh
         size = stated or (zone_unit(mesh, drawing, self.spacing.min()) if drawing else 1.0)
+        if not size:
+            return replace(zone, box=_EVERYWHERE, doubt=_NO_UNIT)
         triangles = zone.placement.index(size * mesh.vertices).astype(np.float32)[mesh.faces]
         checksum = hashlib.sha256(triangles.data).hexdigest()
         mask = _Inside(Voxelised(scan.work.shared(f"zone-{checksum[:12]}", lambda: triangles)))
@@ -298,21 +303,26 @@ class Placed:
         return inside
 
 
-def zone_unit(mesh: Mesh, design: Design, voxel: float) -> float:
+def zone_unit(mesh: Mesh, design: Design, voxel: float) -> float | None:
     """Return the length of the unit of a zone's `mesh`, which is in the part's frame and states none.
 
     It is the drawing's unit, unless the zone makes sense only in millimetres. A zone makes none if it misses
-    the drawing, is smaller than a `voxel`, or swallows the drawing and is far larger.
+    the drawing, is smaller than a `voxel`, or swallows the drawing and is far larger. The unit is unclear,
+    and None is returned, if a zone that is far larger cuts the drawing and also makes sense in millimetres.
     """
     low, high = design.size * design.nominal.mesh.ends
+    huge = _HUGE * design.size * design.nominal.mesh.size
 
     def makes_sense(unit: float) -> bool:
-        start, end = unit * mesh.ends
-        swallows = (start <= low + voxel).all() and (end >= high - voxel).all()
-        is_huge = swallows and unit * mesh.size > _HUGE * design.size * design.nominal.mesh.size
-        return (start < high).all() and (end > low).all() and unit * mesh.size > voxel and not is_huge
+        (start, end), size = unit * mesh.ends, unit * mesh.size
+        swallows = size > huge and (start <= low + voxel).all() and (end >= high - voxel).all()
+        return (start < high).all() and (end > low).all() and size > voxel and not swallows
 
-    return 1.0 if makes_sense(1.0) and not makes_sense(design.size) else design.size
+    if design.size == 1 or not makes_sense(1):
+        return design.size
+    if not makes_sense(design.size):
+        return 1.0
+    return None if design.size * mesh.size > huge else design.size
 
 
 def _within(air: np.ndarray, depth: float, spacing: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from flawlight.io.meshes.limits import MOST_FACES, check_bodies, check_faces, ex
 from flawlight.io.meshes.threemf.survey import Survey, part_key
 
 _MOST_BYTES = 150 * MOST_FACES  # a triangle and its half of a vertex take up to this, with their indents
-_MOST_RATIO = 100  # a mesh's XML packs to a fifth or a twentieth, and only padding packs this well
+_MOST_RATIO = 100  # a mesh's XML packs 5 to 20 times, and only padding packs this well
 _SMALL = 1 << 24  # bytes, which are quick to read however well they were packed
 
 _OPC = "http://schemas.openxmlformats.org/package/2006"
@@ -23,7 +23,8 @@ _MODEL = "http://schemas.microsoft.com/3dmanufacturing/2013/01/3dmodel"
 _TYPES = (
     f'<Types xmlns="{_OPC}/content-types">'
     '<Default Extension="rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
-    '<Default Extension="model" ContentType="application/vnd.ms-package.3dmanufacturing-3dmodel+xml"/></Types>'
+    '<Default Extension="model" ContentType="application/vnd.ms-package.3dmanufacturing-3dmodel+xml"/>'
+    "</Types>"
 )
 
 
