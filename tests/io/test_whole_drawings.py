@@ -22,6 +22,7 @@ from drawing_files import (
 )
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 from test_meshes import step_of_a_tetrahedron
 
 from flawlight.errors import InputError
@@ -116,6 +117,16 @@ def test_bodies_are_united_with_no_face_left_inside(tmp_path_factory, boxes):
     area = sum(np.abs(np.diff(cells, axis=axis)).sum() for axis in range(3))
     path = saved(tmp_path_factory.getbasetemp() / "boxes.stl", binary_stl(*bodies))
     assert measures(path) == pytest.approx((cells.sum(), area))
+
+
+@few
+@given(st.integers(0, 1000), st.sampled_from([(0, 6, 280), (0, 2, 272), (1, 2, 270)]), st.booleans())
+def test_slanting_bodies_that_touch_leave_no_slit(tmp_path_factory, seed, pad, is_inverted):
+    turn, (front, back, area) = Rotation.random(rng=seed), pad
+    other = cuboid((4, front, 0), (5, back, 10))
+    bodies = [(turn.apply(one[0]), one[1]) for one in (BLOCK, inverted(other) if is_inverted else other)]
+    path = saved(tmp_path_factory.getbasetemp() / "pad.stl", binary_stl(*bodies))
+    assert measures(path) == pytest.approx((240 + 10 * (back - front), area), rel=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+import igl
 import numpy as np
 from manifold3d import Manifold, Mesh64, OpType
 
@@ -14,7 +15,8 @@ from flawlight.io.meshes.mesh import Mesh
 # under 200 others, which makes 100 pairs a body. A few hundred bodies are quick even if all of them cross.
 _PAIRS_A_BODY, _FEW_PAIRS = 100, 200_000
 _COUNTED = 200  # bodies whose neighbours are counted, which gives the mean to about a tenth
-_THINNEST = 1e-6  # of the mesh's size: a thinner shell is rounding between two faces that touch
+_ROUNDING = 1e-5  # of the mesh's size: ten times what six digits leave, and a hundredth of a scan's voxel
+_SLIT = 1e-4  # of the area: only slivers in sharp creases, which are far less, lie so near another face
 
 
 def united(mesh: Mesh, name: object) -> Mesh:
@@ -22,6 +24,16 @@ def united(mesh: Mesh, name: object) -> Mesh:
     if (mesh.volumes > 0).sum() < 2:
         return mesh
     check_bodies(name, int((mesh.volumes > 0).sum()))
+    whole, rounding = _joined(mesh, name), _ROUNDING * mesh.size
+    # Rounding leaves a slit between two slanting faces that touch. Bodies that are a hair larger have none.
+    beside = whole.vertices[whole.faces].mean(axis=1) + rounding * whole.normals
+    if whole.areas[whole.windings(beside) > 0].sum() <= _SLIT * whole.areas.sum():
+        return whole
+    outwards = igl.per_vertex_normals(mesh.vertices, mesh.faces, igl.PER_VERTEX_NORMALS_WEIGHTING_TYPE_ANGLE)
+    return _joined(Mesh.of(mesh.vertices + rounding * np.nan_to_num(outwards), mesh.faces), name)
+
+
+def _joined(mesh: Mesh, name: object) -> Mesh:
     order = mesh.shells.argsort(kind="stable")
     shells = [mesh.of_faces(faces) for faces in np.split(order, np.bincount(mesh.shells).cumsum()[:-1])]
     owners = _owners(shells, mesh.volumes)
@@ -35,7 +47,7 @@ def united(mesh: Mesh, name: object) -> Mesh:
         else:
             shared.append(as_manifold(Mesh.of(own[0].vertices, own[0].faces[:, ::-1])))
     whole = as_mesh(union(bodies, name) - union(shared, name))
-    is_solid = np.abs(whole.volumes) > _THINNEST * mesh.size * np.bincount(whole.shells, whole.areas) / 2
+    is_solid = np.abs(whole.volumes) > _ROUNDING / 10 * mesh.size * np.bincount(whole.shells, whole.areas) / 2
     return whole.of_faces(is_solid[whole.shells])
 
 
