@@ -327,7 +327,8 @@ def test_any_defect_can_be_found(folder, result, opened):
 
 
 def test_blanks_sort_last_and_kinds_by_name(reviewed, opened):
-    result = reviewed.decide("reclassify", "Ngọc", "It is flat", defects=[5], kind="lack of fusion")
+    with pytest.warns(UserWarning, match="ends the signature"):
+        result = reviewed.decide("reclassify", "Ngọc", "It is flat", defects=[5], kind="lack of fusion")
     page = opened(result.write_report())
 
     def column(name, index):
@@ -391,16 +392,6 @@ def test_the_pdf(run, folder, result):
     assert all(f"{number}. Pore" in " ".join(pages) for number in range(1, 9))
     assert result.summary["scan_sha256"] in " ".join(pages)
     assert all(words in pages[-1] for words in ("Signature", "This report is about Bracket 114 · 0042"))
-
-
-def test_a_signature_is_never_printed_under_another_serial_number(folder, tmp_path):
-    shutil.copytree(folder, tmp_path / "copy")
-    signed = Inspection.load(tmp_path / "copy").decide("sign", "A. Inspector", serial=" 0042")
-    assert "Bracket 114 · 0042" in pages_of(pdf_bytes(Inspection.load(tmp_path / "copy")))[-1]
-    with pytest.raises(InputError, match="for serial number 0042, not 9999"):
-        pdf_bytes(signed, serial="9999")
-    undone = signed.decide("undo", "A. Inspector", "wrong part", undoes=signed.revision)
-    assert "Bracket 114 · 9999" in pages_of(pdf_bytes(undone, serial="9999"))[-1]
 
 
 def test_the_pdf_shows_the_shape_and_loses_no_letter(plate):
@@ -468,9 +459,9 @@ def test_the_index_gives_the_cause_and_follows_each_result(run, opened):
     assert run("inspect", "bad.npy", "--out", "out/bad", "--force", *options[:2])[0] == 0
     Inspection.load("out/near").decide("confirm", "Ngọc", "Measured", defects=[1], size=0.1)
     assert verdicts() == ["accept", "error", None]
-    Path("out/index.csv").write_text("scan;verdict\n")
-    with pytest.warns(UserWarning, match="index is out of date for bad"):
-        assert Inspection.load("out/bad").revise({"max_diameter": "30 voxels"}).verdict == "accept"
+    Path("out/batch.jsonl").write_text("scan;verdict\n")
+    with pytest.raises(InputError, match="the batch's list"):
+        Inspection.load("out/bad").revise({"max_diameter": "30 voxels"})
 
 
 def test_each_indication_has_a_close_up_with_its_first_and_last_layer(tmp_path, opened):

@@ -1,12 +1,14 @@
 """The model and the reviewed result that version 0.3.0 wrote must keep opening."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import bracket
 import numpy as np
 import polars as pl
+import pytest
 
 from flawlight import Inspection, VolumeDetector
 
@@ -41,11 +43,23 @@ def test_a_result_of_format_3_has_its_verdict_decisions_and_signature(tmp_path):
         (4, "pore", "added"),
     ]
     assert result.coverage.cleared == {1}
+    assert re.search(r"limit on diameter from \S+ mm to 0.8 mm", result.record[-2].describe())
+    assert result.record[-2].describe_effect() == "The verdict went from reject to accept."
+
+
+def test_a_crash_of_that_release_loses_no_decision_and_a_torn_line_is_none(tmp_path):
+    folder = shutil.copytree(DATA / "inspection-3", tmp_path / "result")
+    shutil.copy(folder / "revisions/9/summary.json", folder)
+    lines = (folder / "decisions.jsonl").read_bytes().replace(b"\n", b"\r\n")
+    (folder / "decisions.jsonl").write_bytes(b"\xef\xbb\xbf" + lines + b'{"format_version": 1, "re')
+    assert Inspection.load(folder).decide("sign", "B. Inspector").revision == 11
+    assert [one.name for one in Inspection.load(folder).signatures] == ["A. Inspector", "B. Inspector"]
 
 
 def test_a_result_of_format_3_takes_a_further_decision(tmp_path):
     folder = shutil.copytree(DATA / "inspection-3", tmp_path / "result")
-    Inspection.load(folder).decide("confirm", "B. Inspector", "Measured again", defects=[1], size=0.9)
+    with pytest.warns(UserWarning, match="ends the signature"):
+        Inspection.load(folder).decide("confirm", "B. Inspector", "Measured again", defects=[1], size=0.9)
     result = Inspection.load(folder)
     assert (result.revision, result.verdict, result.signatures) == (11, "reject", ())
     assert "B. Inspector" in result.write_report().read_text(encoding="utf-8")

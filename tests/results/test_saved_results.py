@@ -6,6 +6,7 @@ import shutil
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ import trimesh
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from phantoms import scanned
+from records import reseal
 
 import flawlight
 from flawlight import InputError, Inspection, Rules, Verdict, Volume, VolumeDetector, open_volume
@@ -165,7 +167,8 @@ def test_dismissing_clearing_and_undoing_move_the_verdict(folder):
     assert (result.verdict, result.warnings) == ("accept", [])
     result = result.decide("sign", WHO[0])
     assert [one.verdict for one in Inspection.load(folder).signatures] == ["accept"]
-    result = result.decide("reclassify", *WHO, defects=[3], kind="crack")
+    with pytest.warns(UserWarning, match="ends the signature of A. Inspector"):
+        result = result.decide("reclassify", *WHO, defects=[3], kind="crack")
     assert (result.verdict, result.signatures) == ("reject", ())
     result = result.decide("undo", *WHO, undoes=result.revision).decide("undo", *WHO, undoes=3)
     assert (result.judgement.checks[0].numbers, len(result.decisions)) == ([1], 1)
@@ -227,6 +230,10 @@ def test_a_size_that_the_inspector_measured_settles_a_doubt(folder):
     ("arguments", "details", "cause"),
     [
         (("dismiss", " ", "why"), {"defects": [1]}, "name"),
+        (("dismiss", "\u200b", "why"), {"defects": [1]}, "name has no letter"),
+        (("dismiss", "who", "\u3164\u2060"), {"defects": [1]}, "reason has no letter"),
+        (("confirm", *WHO), {"defects": [1], "size": 280}, "280 mm is too large"),
+        (("confirm", *WHO), {"defects": [1], "size": 0.0009}, "too small"),
         (("dismiss", "who", ""), {"defects": [1]}, "reason"),
         (("dismiss", *WHO), {"defects": [99]}, "no defect 99"),
         (("dismiss", *WHO), {}, "needs defects"),
@@ -257,25 +264,56 @@ def test_two_writers_lose_nothing_and_a_signature_is_only_for_what_was_seen(fold
     assert tabs[0].latest().decide("sign", "tab 0").revision == 6
 
 
-def test_a_crash_loses_no_decision_and_a_torn_line_is_none(folder, monkeypatch):
-    result, record = Inspection.load(folder), folder / "decisions.jsonl"
-    for failure, revision in ((InputError("a spreadsheet has the table open"), 1), (KeyboardInterrupt(), 2)):
+def test_a_decision_that_fails_half_way_leaves_no_trace(folder, monkeypatch):
+    result = Inspection.load(folder).decide("confirm", *WHO, defects=[2])
+    for failure in (InputError("a spreadsheet has the table open"), KeyboardInterrupt()):
         with monkeypatch.context() as patch, pytest.raises(type(failure)):
-            patch.setattr(
-                revisions, "write_current", lambda *_, failure=failure: (_ for _ in ()).throw(failure)
-            )
+            patch.setattr(revisions, "write_current", Mock(side_effect=failure))
             result.decide("dismiss", *WHO, defects=[1])
-        assert Inspection.load(folder).revision == shown(folder)["revision"] == revision
-    record.write_bytes(
-        b"\xef\xbb\xbf" + record.read_bytes().replace(b"\n", b"\r\n") + b'{"format_version": 1, "re'
+        assert (Inspection.load(folder).record, shown(folder)["revision"]) == (result.record, 2)
+
+
+def test_a_stale_result_cannot_overrule_a_newer_decision(folder):
+    stale = Inspection.load(folder)
+    stale.decide("reclassify", "Other", "It is flat", defects=[1], kind="crack")
+    with pytest.raises(InputError, match=r"has changed since revision 1 \(Other: Reclassified"):
+        stale.decide("dismiss", *WHO, defects=[1])
+    assert stale.decide("dismiss", *WHO, defects=[2]).revision == 3
+
+
+def test_an_undone_addition_leaves_all_as_it_was(folder):
+    before = Inspection.load(folder).revise({"max_local_porosity": "9 %", "window": "1.4 mm"})
+    place = before.defects.select("x", "y", "z").row(0)
+    over = before.decide("add", *WHO, kind="crack", place=place, size=1.6)
+    assert over.judgement.checks[0].value >= before.judgement.checks[0].value  # it hides no void
+    over.decide("undo", *WHO, undoes=over.revision)
+    after = Inspection.load(folder)
+    np.testing.assert_array_equal(after.found.numbers[whole(SHAPE)], before.found.numbers[whole(SHAPE)])
+    assert after.summary | {"revision": 2} == before.summary
+    assert (after.indications.equals(before.indications), after.defects.equals(before.defects)) == (True,) * 2
+
+
+def test_an_added_defect_has_the_volume_of_its_kind(folder):
+    result = Inspection.load(folder).decide("add", *WHO, kind="crack", place=(8, 3, 2), size=2)
+    volumes = [result.defects["volume"][-1]]
+    assert result.defects["sqrt_area"][-1] == pytest.approx(np.sqrt(np.pi))  # face on, which is the worst
+    for kind in ("lack of fusion", "pore"):
+        result = result.decide("reclassify", *WHO, defects=[4], kind=kind)
+        volumes.append(result.defects["volume"][-1])
+    assert volumes == pytest.approx([4 / 3 * np.pi * thickness / 2 for thickness in (VOXEL, 0.5, 2)])
+
+
+def test_a_change_of_rules_says_what_changed_and_who_changed_it(folder, monkeypatch):
+    monkeypatch.setenv("LOGNAME", "ngoc")
+    Inspection.load(folder).revise({"max_diameter": "2 mm", "max_porosity": "1 %", "part": "<i>7</i>"})
+    line = json.loads((folder / "decisions.jsonl").read_text())
+    assert (line["name"], line["earlier_rules"], line["earlier_verdict"]) == ("ngoc", RULES, "reject")
+    assert Inspection.load(folder).record[0].describe() == (
+        "Changed the limit on diameter from 1 mm to 2 mm; "
+        "removed the size below which defects are left out, which was 0.3 mm"
     )
-    assert Inspection.load(folder).decide("confirm", *WHO, defects=[2]).revision == 3
-    assert [one.action for one in Inspection.load(folder).record] == ["dismiss", "confirm"]
-    lines = record.read_text(encoding="utf-8").splitlines(keepends=True)
-    for text, cause in ((lines[0], "ends at revision 2"), ("".join(lines).replace("[1]", "[3]"), "changed")):
-        record.write_text(text, encoding="utf-8")
-        with pytest.raises(InputError, match=cause):
-            Inspection.load(folder)
+    with pytest.raises(InputError, match="name has no letter"):
+        Inspection.load(folder).revise(RULES, "\u200b")
 
 
 def test_force_replaces_revisions_but_never_decisions(fresh, folder):
@@ -359,7 +397,9 @@ DAMAGE = {
 
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_folder_is_an_error(folder, damage):
+    """Even one whose checksums have been made anew."""
     DAMAGE[damage](folder)
+    reseal(folder)
     with pytest.raises(InputError):
         result = Inspection.load(folder)
         assert result.part.any() and result.probability.any()

@@ -26,9 +26,11 @@ from finned import finned_block
 from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
+from records import certificate, reseal
 
 from flawlight import InputError, Inspection, Volume, VolumeDetector, open_volume
 from flawlight.results import inspection as result_module
+from flawlight.results.verification import verify
 from flawlight.review.app import Workbench
 from flawlight.review.copies import ScanCopies
 from flawlight.review.guards import MOST_BYTES
@@ -208,6 +210,8 @@ def test_bad_requests_are_refused_with_a_reason(reader):
         (reader.post("decide", action="sign", **WHO), "action"),
         (reader.post("pdf", revision=1, sign=True, name="A", logo=rules), "logo"),
         (reader.post("pdf", revision=7, sign=True, name="A"), "has changed"),
+        (reader.post("pdf", revision=1, sign=True, name="A", certificate=rules), "no .p12"),
+        (reader.post("apply-rules", rules=RULES, revision=1, **WHO), "the rules in force"),
         (reader.post("read-rules", **rules), "rules.toml: max_diameter"),
         (reader.post("try-rules", rules=zone), "flawlight judge"),
         (reader.post("apply-rules", rules=zone, revision=1, **WHO), "flawlight judge"),
@@ -443,6 +447,48 @@ def test_a_review_by_keyboard_ends_in_a_signed_pdf_and_survives_a_restart(folder
         page.close()
 
 
+def test_nothing_is_recorded_from_a_stale_dialog_a_refused_file_or_a_dead_server(folder, tabs):
+    (folder.parent / "key.p12").write_bytes(certificate("Ngọc", " pass word")[0])
+    with serving(folder) as client:
+        page = tabs(client)
+        problem = page.locator("dialog[open] .problem")
+        expect(page.locator("#details h2")).to_have_text("1. Pore")
+        page.keyboard.press("d")
+        Inspection.load(folder).decide("reclassify", "Another tab", "Flat", defects=[1], kind="crack")
+        expect(page.locator("#details h2")).to_have_text("1. Crack, reclassified")
+        for name, text in WHO.items():
+            page.fill(f"#decision [name={name}]", text)
+        page.keyboard.press("Enter")
+        expect(problem).to_contain_text("This has changed")
+        page.keyboard.press("Escape")
+
+        page.keyboard.press("s")
+        page.set_input_files("[name=certificate]", folder.parent / "key.p12")
+        page.fill("#signing [name=name]", "Ngọc")
+        page.fill("[name=password]", " pass word")
+        with page.expect_download():
+            page.keyboard.press("Enter")
+        expect(page.locator("dialog[open]")).to_have_count(0)
+
+        page.keyboard.press("l")
+        expect(page.locator("#rules .lapse")).to_contain_text("Ngọc signed this result")
+        page.get_by_label("max_diameter").fill("9 mm")
+        page.set_input_files("#rules [name=file]", {"name": "b.toml", "mimeType": "", "buffer": b"max = 3"})
+        expect(problem).to_contain_text("b.toml: max")
+        page.fill("#rules [name=reason]", "Issue B")
+        page.keyboard.press("Enter")
+        expect(problem).to_contain_text("b.toml was refused")
+        page.keyboard.press("Escape")
+    page.keyboard.press("c")
+    page.fill("#decision [name=reason]", "Seen")
+    page.keyboard.press("Enter")
+    expect(problem).to_contain_text("This decision was not recorded")
+    page.close()
+    assert [one.action for one in Inspection.load(folder).record] == ["reclassify", "sign"]
+    found = verify(folder)
+    assert (found.problems, "intact digital signature by Ngọc" in " ".join(found.checked)) == ([], True)
+
+
 def test_an_excused_indication_and_the_sensitivity_show_only_when_asked_for(tmp_path, tabs):
     result = finned_block(tmp_path)
     with serving(result.folder) as client:
@@ -484,6 +530,7 @@ def test_a_batch_leads_to_a_part_whose_views_are_linked(folder, inspected, tabs)
         table = pl.read_csv(part / "defects.csv")  # only the second pore keeps its place on the drawing
         moved = table.with_columns(pl.col("cad_x") + number * (pl.col("id") != 2), x=pl.col("x") + number)
         moved.write_csv(part / "defects.csv")
+        reseal(part)
     (batch / "link").symlink_to(folder)
     with serving(batch) as client:
         page = tabs(client)

@@ -24,8 +24,9 @@ from flawlight.cli import (
     scans,
     simulation,
     studies,
+    verifying,
 )
-from flawlight.cli.terminal import printable
+from flawlight.cli.terminal import print_error
 from flawlight.errors import InputError
 
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # from malloc.h
@@ -37,6 +38,7 @@ for command in (
     review.review,
     judging.judge,
     report.report,
+    verifying.verify,
     scans.fit,
     scans.evaluate,
     scans.pod,
@@ -87,5 +89,5 @@ def main() -> None:
     try:
         app(prog_name="flawlight")
     except InputError as error:
-        print(f"error: {printable(error.for_command())}", file=sys.stderr)
+        print_error(error.for_command())
         sys.exit(2)

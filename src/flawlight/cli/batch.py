@@ -1,14 +1,20 @@
-"""Several scans in one run: a folder for each, and an index."""
+"""Inspect several scans into a batch, which may have been begun already."""
 
 import re
-import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from flawlight.errors import InputError, readable
-from flawlight.io.outputs import write_file
-from flawlight.report.index import NAMES, error_row, index_files, index_folder, result_row
+from flawlight.cli.terminal import print_error, printable
+from flawlight.errors import InputError, OutputExistsError
+from flawlight.io import Volume
+from flawlight.report.index import NAMES
+from flawlight.results.batch import LIST, Batch, index_folder
+from flawlight.results.folder import SUMMARY, holds_result, read_summary
+from flawlight.results.members import Member
+from flawlight.results.scans import paths_to
+from flawlight.results.stamps import checksum_of, files_of, stamp_of, voxels_file
 
 # Windows forbids these characters, a dot or space at the end, and the names of its devices.
 _FORBIDDEN = re.compile(r'[<>:"/\\|?*\x00-\x1f]|[. ]$')
@@ -17,13 +23,13 @@ _DEVICE = re.compile(
 )
 
 
-def folder_names(scans: Sequence[Path]) -> list[str]:
-    """Return each scan's own name, made fit for Windows, with a number where two would share one."""
-    taken, names = set(NAMES), []
+def folder_names(scans: Sequence[Path], used: Iterable[str] = ()) -> list[str]:
+    """Return each scan's own name, made fit for Windows, with a number if it is shared or already `used`."""
+    taken, names = {*NAMES, LIST, *map(str.lower, used)}, []
     for scan in (path.resolve() for path in scans):
         own = scan.name.removesuffix(".ome.zarr") if scan.is_dir() else scan.stem
         name = stem = _DEVICE.sub("_", _FORBIDDEN.sub("_", own.lstrip("."))) or "scan"
-        for number in range(2, len(scans) + 4):
+        for number in range(2, len(taken) + 3):
             if name.lower() not in taken:
                 break
             name = f"{stem}-{number}"
@@ -32,54 +38,96 @@ def folder_names(scans: Sequence[Path]) -> list[str]:
     return names
 
 
-def inspect_all(
-    scans: Sequence[Path],
-    out: Path,
-    force: bool,
-    settings: str,
-    inspect: Callable[[Path, Path, bool], dict[str, Any]],
-) -> list[dict[str, Any]]:
-    """Inspect each scan into its own folder, write the index, and return its rows.
+@dataclass(frozen=True)
+class Run:
+    """One command's way of inspecting each of its scans."""
 
-    `inspect` takes a scan, its folder and whether to replace what is there. After an interruption, a scan
-    that was finished under the same `settings` is not inspected again.
+    force: bool
+    settings: str
+    """A checksum of all the options that shape a result."""
+    rules: dict[str, Any] | None
+    open: Callable[[Path], Volume]
+    inspect: Callable[[Volume, Path], object]
+    """It takes a scan and its folder, and replaces what is there."""
+
+
+def inspect_all(scans: Sequence[Path], out: Path, run: Run) -> list[str | None]:
+    """Inspect each scan into its own folder, and return the verdicts of the whole batch. Lock `out` first.
+
+    A scan is skipped if its result was made from the same files with the same settings. With `force` that
+    holds only if the last run was interrupted.
+
+    Raises:
+        InputError: If a result is in the way. Nothing is then changed.
     """
-    index, finished = index_folder(out, force), out / ".flawlight-finished"
-    index.check()
-    names, errors = folder_names(scans), {}
-    for scan, name in zip(scans, names, strict=True):
-        mark, stamp = finished / name, readable(f"{settings} {file_stamps(scan)}")
-        has_result = (out / name / "summary.json").is_file()
-        if has_result and mark.is_file() and mark.read_text(encoding="utf-8") == stamp:
-            continue
-        try:
-            inspect(scan, out / name, force or mark.is_file())
-            write_file(mark, stamp.encode())
-        except InputError as error:
-            stale = f". The folder {name} holds an earlier run's result." if has_result else ""
-            errors[name] = error_row(scan, error.for_command() + stale)
-    # The rows are read last, since a result may have been reviewed while the others were inspected.
-    rows = [
-        errors.get(name) or result_row(out / name) | {"scan": str(scan)}
-        for scan, name in zip(scans, names, strict=True)
-    ]
-    with index.writing() as staging:
-        for name, content in index_files(rows).items():
-            (staging / name).write_bytes(content)
-    shutil.rmtree(finished, ignore_errors=True)
-    return rows
+    if holds_result(out):
+        raise InputError(f"{out}: holds the result of one scan; choose another folder for several")
+    index_folder(out).check()
+    batch = Batch.read(out).survey()
+    members, listed = batch.members, len(batch.members)
+    places = {_enlist(batch, scan): scan for scan in scans}
+    may_skip = not run.force or any(members[at].state == "waiting" for at in places if at < listed)
+    for at, scan in places.items():
+        is_done = may_skip and _is_done(members[at], scan, out, run)
+        members[at] = members[at].but(state="inspected" if is_done else "waiting", reason="")
+        if is_done:
+            print(f"{printable(scan)}: is inspected already")
+    batch.write()
+    for at, scan in places.items():
+        if members[at].state == "waiting":
+            members[at] = _inspected(members[at], scan, out, run)
+            batch.write()
+    rows = batch.rows()
+    for row in (row for row in rows if row["verdict"] == "error"):
+        print_error(row["reason"])
+    print(f"Index: {printable(out / NAMES[1])}")
+    return [row["verdict"] for row in rows]
 
 
-def file_stamps(path: Path | None) -> list[tuple[str, int, int]]:
-    """Return the name, size and time of each file that belongs to a scan, to tell whether it has changed.
+def _enlist(batch: Batch, scan: Path) -> int:
+    """Return a scan's place in the list. A new one is added, and one that has moved keeps its place."""
+    members, out, (own,) = batch.members, batch.folder, folder_names([scan])
 
-    Those are all the files in a folder, or a file and those named like it, as a header's voxels are.
-    """
-    if not (path and path.exists()):
-        return []
-    files = (
-        path.rglob("*")
-        if path.is_dir()
-        else (one for one in path.parent.iterdir() if one.stem == path.stem and one.is_file())
-    )
-    return sorted((str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files)
+    def has_moved(one: Member) -> bool:
+        if not one.paths:  # an error in the index of release 0.3.0, or a result that cannot be read
+            return Path(one.scan) == scan or one.folder == own
+        is_alike = one.is_made_from(scan) if one.sha256 else one.state == "inspected"
+        return one.folder == own and not one.located(out) and is_alike
+
+    found = [at for at, one in enumerate(members) if scan.resolve() in one.places(out)]
+    if not (found := found or [at for at, one in enumerate(members) if has_moved(one)]):
+        members.append(Member(scan=str(scan)))
+    member = members[at := found[0] if found else len(members) - 1]
+    name = member.folder or folder_names([scan], (one.folder for one in members))[0]
+    members[at] = member.but(scan=str(scan), folder=name, paths=paths_to(scan, out / name))
+    return at
+
+
+def _is_done(member: Member, scan: Path, out: Path, run: Run) -> bool:
+    """Return whether a scan's result can stand. It is replaced unasked only if it is out of date anyway."""
+    folder = out / member.folder
+    if not (folder / SUMMARY).exists():
+        return False
+    is_gone = member.state == "inspected" and not scan.exists()
+    if is_gone or (member.state != "waiting" and member.is_made_from(scan)):
+        if member.settings == run.settings:
+            return True
+        if not (member.settings or run.force) and read_summary(folder).get("rules_as_given") == run.rules:
+            return True  # no run on this batch made it, so of its options only the rules are known
+    if member.state == "inspected" and not run.force:
+        raise OutputExistsError(f"{folder}: already holds a result by other settings; choose another folder")
+    return False
+
+
+def _inspected(member: Member, scan: Path, out: Path, run: Run) -> Member:
+    """Inspect a scan. Its files are stamped first, so that a change during the inspection shows."""
+    try:
+        before, volume = stamp_of(files_of(scan)), run.open(scan)
+        files = files_of(scan, voxels := voxels_file(scan, volume))
+        marks = {"voxels": voxels, "stamp": stamp_of(files), "sha256": checksum_of(files)}
+        if stamp_of(files_of(scan)) != before:
+            raise InputError(f"{scan}: is still being written; inspect it again once it is whole")
+        run.inspect(volume, out / member.folder)
+    except InputError as error:
+        return member.but(state="failed", reason=error.for_command())
+    return member.but(state="inspected", settings=run.settings, **marks).surveyed(out)

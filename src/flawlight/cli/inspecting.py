@@ -1,6 +1,8 @@
 """The command that takes scans to a report and a verdict."""
 
-import sys
+import hashlib
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,8 +10,11 @@ import typer
 from typer import Argument, Option
 
 from flawlight.cli import backends, options
-from flawlight.cli.terminal import exit_code, print_summary, printable, progress_bars
+from flawlight.cli.terminal import exit_code, plain_warnings, print_summary, progress_bars
 from flawlight.errors import InputError
+
+_INCIDENTAL = ("scans", "out", "force", "scheduler", "device", "tile", "yes", "model", "rules", "cad", "mask")
+"""The options that do not shape a result, and those of which only the file's contents do."""
 
 
 def _machine(metavar: str, text: str) -> Any:
@@ -77,7 +82,7 @@ def inspect(
 
     from flawlight.io.outputs import locked
 
-    with locked(out):
+    with locked(out), plain_warnings():
         outcomes = _inspect_each(given)
     raise typer.Exit(exit_code(outcomes))
 
@@ -85,11 +90,15 @@ def inspect(
 def _inspect_each(given: dict[str, Any]) -> list[str | None]:
     """Inspect as the command's arguments say, and return each scan's verdict."""
     scans, out, force, opened = given["scans"], given["out"], given["force"], options.opener(given)
-    only = opened(scans[0]) if len(scans) == 1 else None  # a bad file is refused before torch is loaded
+    is_single = len(scans) == 1 and not (out / "index.csv").exists()
+    only = opened(scans[0]) if is_single else None  # a bad file is refused before torch is loaded
 
-    from flawlight.cli.batch import file_stamps, inspect_all
+    from flawlight.cli.batch import Run, inspect_all
     from flawlight.io.outputs import locked
+    from flawlight.results.batch import has_list
     from flawlight.results.folder import inspection_folder
+    from flawlight.results.seal import file_checksum
+    from flawlight.results.stamps import checksum_of, files_of
     from flawlight.volumes.machines import working_in
     from flawlight.volumes.verdicts.rules import as_rules
 
@@ -105,23 +114,29 @@ def _inspect_each(given: dict[str, Any]) -> list[str | None]:
     files += [zone.mask or zone.mesh for zone in (rules.zones.values() if rules else ())]
     inputs = [*scans, *files]
 
-    def run(scan: Path, folder: Path, replace: bool) -> dict[str, Any]:
-        volume = only or opened(scan)
+    named = {"model": given["model"], "drawing": given["cad"]}
+    sums = {name: file_checksum(path) for name, path in named.items() if path and path.is_file()}
+
+    def run(volume: Any, folder: Path, force: bool) -> str | None:
         with locked(folder):
-            inspection_folder(folder, replace, exports).check(inputs)
+            inspection_folder(folder, force, exports).check(inputs)
             with working_in(folder), progress_bars() as progress:
                 result = inspector.inspect(volume, rules=rules, work=folder, **settings, progress=progress)
-                report, summary = result.save(folder, force=replace, export=exports), result.summary
+                result = replace(result, files=sums)
+                report, summary = result.save(folder, force=force, export=exports), result.summary
         print_summary(summary, report)
-        return summary
+        return summary["verdict"]
 
-    if only:
-        return [run(scans[0], out, force)["verdict"]]
-    rows = inspect_all(scans, out, force, repr([given | {"scans": None}, *map(file_stamps, files)]), run)
-    for row in (row for row in rows if row["verdict"] == "error"):
-        print(f"error: {printable(row['reason'])}", file=sys.stderr)
-    print(f"Index: {printable(out / 'index.html')}")
-    return [row["verdict"] for row in rows]
+    if len(scans) == 1 and not has_list(out):
+        return [run(only or opened(scans[0]), out, force)]
+    shaping = {name: value for name, value in given.items() if name not in _INCIDENTAL}
+    contents = [file and checksum_of(files_of(file)) for file in files]
+    checksum = hashlib.sha256(ascii([sorted(shaping.items()), contents]).encode()).hexdigest()
+    return inspect_all(
+        scans,
+        out,
+        Run(force, checksum, rules.as_given() if rules else None, opened, partial(run, force=True)),
+    )
 
 
 def _inspector(model: Path | None, recipe: dict[str, Any]) -> Any:

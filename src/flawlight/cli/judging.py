@@ -1,13 +1,12 @@
 """The command that gives a saved result a new verdict."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from flawlight.cli.terminal import exit_code, print_summary, printable
+from flawlight.cli.terminal import exit_code, plain_warnings, print_error, print_summary
 from flawlight.errors import InputError
 
 
@@ -16,23 +15,39 @@ def judge(
         Path, Argument(metavar="DIR", help="The folder that inspect wrote, for one scan or for several.")
     ],
     rules: Annotated[Path, Option(metavar="TOML", help="The limits to judge by from now on.")],
-    name: Annotated[str, Option(metavar="TEXT", help="Who changed the rules, for the record.")] = "",
+    name: Annotated[
+        str, Option(metavar="TEXT", help="Who changed the rules, for the record. By default, the login name.")
+    ] = "",
     reason: Annotated[str, Option(metavar="TEXT", help="Why they were changed.")] = "",
 ) -> None:
     """Judge a saved result by other rules, without its scan. Exits 3 for reject and 4 for review."""
-    from flawlight.results.folder import REPORT, is_result
+    from flawlight.io.outputs import locked
+    from flawlight.results.batch import Batch, has_list, is_batch
+    from flawlight.results.folder import REPORT
     from flawlight.results.inspection import Inspection
     from flawlight.volumes.verdicts.rules import as_rules
 
-    limits, verdicts = as_rules(rules), []
-    batch = sorted(filter(is_result, folder.iterdir())) if folder.is_dir() and not is_result(folder) else []
-    for one in batch or [folder]:
+    limits = as_rules(rules)
+
+    def verdict_of(one: Path, problem: str = "") -> str | None:
         try:
+            if problem:
+                raise InputError(problem)
             result = Inspection.load(one).revise(limits, name, reason).latest()
         except InputError as error:
-            print(f"error: {printable(error)}", file=sys.stderr)
-            verdicts.append("error")
-        else:
-            print_summary(result.summary, one / REPORT)
-            verdicts.append(result.verdict or "error")
-    raise typer.Exit(exit_code(verdicts))
+            print_error(error.for_command())
+            return "error"
+        print_summary(result.summary, one / REPORT)
+        return result.verdict
+
+    with plain_warnings():
+        if not is_batch(folder):
+            raise typer.Exit(exit_code([verdict_of(folder)]))
+        with locked(folder):
+            batch = Batch.read(folder).survey()
+            if has_list(folder):
+                batch.write()
+            verdicts = [verdict_of(folder / one.folder, one.problem) for one in batch.members]
+            if has_list(folder):
+                batch.write()
+    raise typer.Exit(exit_code(verdicts or ["error"]))

@@ -12,6 +12,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from flawlight.cli.terminal import plain_warnings
+
 _TURN = 0.0005  # seconds for each thread; with Python's 0.005, slices lag while the result loads
 _MALLOC_SETTINGS = (-1, -2, -3)  # M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD in malloc.h
 
@@ -42,7 +44,7 @@ def review(
         threading.Thread(
             target=webbrowser.open, args=[server.guarded.single_use_address], daemon=True
         ).start()
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt), plain_warnings():
         server.run()
 
 

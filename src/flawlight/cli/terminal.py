@@ -1,5 +1,7 @@
 """Progress bars and summaries."""
 
+import sys
+import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,6 +25,19 @@ def exit_code(verdicts: Collection[str | None]) -> int:
 def printable(text: object) -> str:
     """Return text as one line, with any control character in it spelt out."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+
+
+def print_error(message: object) -> None:
+    """Print a `message` as one line on the standard error."""
+    print(f"error: {printable(message)}", file=sys.stderr)
+
+
+@contextmanager
+def plain_warnings() -> Iterator[None]:
+    """Print each of Python's warnings in the block as one line, without the place in the code."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_: print(f"Warning: {printable(message)}", file=sys.stderr)
+        yield
 
 
 @contextmanager

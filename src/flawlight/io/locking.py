@@ -50,6 +50,11 @@ def locked(folder: Path, patience: float = 0) -> Iterator[None]:
                 path.rmdir()
 
 
+def is_held(folder: Path) -> bool:
+    """Return whether the caller is inside `locked` for this `folder`."""
+    return folder.resolve() in _held.get()
+
+
 def _acquire(lock: FileLock, folder: Path) -> None:
     try:
         lock.acquire()

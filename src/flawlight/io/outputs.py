@@ -61,8 +61,12 @@ class OutputFolder:
             yield
 
     @contextmanager
-    def writing(self, inputs: Inputs = ()) -> Iterator[Path]:
+    def writing(self, inputs: Inputs = (), leaving: Iterable[str] = ()) -> Iterator[Path]:
         """Give a staging folder, and swap its files for the earlier result's once all are written.
+
+        Args:
+            inputs: As for `check`.
+            leaving: Further files that go with the earlier result.
 
         Raises:
             InputError: If `check` refuses the `inputs` or the folder, or the files cannot be written.
@@ -71,25 +75,27 @@ class OutputFolder:
             self.check(inputs)
             staging.mkdir(parents=True)
             yield staging
-            old, new = self._ours(), _files_in(staging)
+            old, new = self._ours() | set(map(Path, leaving)), files_in(staging)
             for file in new - old:
                 if os.path.lexists(self.path / file):
                     raise InputError(f"{self.path / file}: is in the way and is not Flawlight's; move it")
             self._swap(staging, old, new)
 
     @contextmanager
-    def amending(self, adopted: Iterable[str] = ()) -> Iterator[Path]:
+    def amending(self, leaving: Iterable[str] = ()) -> Iterator[Path]:
         """Give a staging folder, whose files join the result and replace those of the same names.
 
+        They are flushed to the disk first, since they may hold what no run could make again.
+
         Args:
-            adopted: Files that were written straight into the folder, and belong to the result too.
+            leaving: Files that are taken out of the result in the same swap.
         """
         with self._staging() as staging:
             staging.mkdir(parents=True)
             yield staging
-            new = _files_in(staging)
-            old = {file for file in new if own_path(self.path, file).is_file()}
-            self._swap(staging, old, {*map(Path, (*self._listed(), *adopted)), *new})
+            new, gone = files_in(staging), set(map(Path, leaving))
+            old = {file for file in new | gone if own_path(self.path, file).is_file()}
+            self._swap(staging, old, {*map(Path, self._listed())} - gone | new, is_flushed=True)
 
     @contextmanager
     def _staging(self) -> Iterator[Path]:
@@ -129,17 +135,23 @@ class OutputFolder:
                     "the run would replace; choose another folder, or copy the input out of this one"
                 )
 
-    def _swap(self, staging: Path, old: set[Path], listed: set[Path]) -> None:
-        """Swap the `old` files for those in `staging`, and the manifest for one of the `listed` files."""
-        new, last = sorted(_files_in(staging)), Path(self.names[-1])
+    def _list(self, staging: Path, listed: set[Path]) -> None:
+        """Stage the manifest of a result that will have the `listed` files."""
         listing = "".join(f"{file.as_posix()}\n" for file in sorted(listed))
         (staging / self._manifest).write_text(listing, encoding="utf-8")
-        if (self.path / self._manifest).is_file():
-            old = old | {self._manifest}
+
+    def _swap(self, staging: Path, old: set[Path], listed: set[Path], is_flushed: bool = False) -> None:
+        """Swap the `old` files for those in `staging`, and the manifest for one of the `listed` files."""
+        self._list(staging, listed)
+        new, last = sorted(files_in(staging)), Path(self.names[-1])
+        old = old | {file for file in new if (self.path / file).is_file()}
+        for file in new if is_flushed else ():
+            with (staging / file).open("ab") as staged:
+                os.fsync(staged.fileno())
         swap(
             staging,
             leaving=sorted(old, key=lambda file: file != last),
-            arriving=sorted([self._manifest, *new], key=lambda file: file == last),
+            arriving=sorted(new, key=lambda file: file == last),
         )
 
 
@@ -154,7 +166,8 @@ def own_path(folder: Path, name: Path | str) -> Path:
     return folder / name
 
 
-def _files_in(folder: Path) -> set[Path]:
+def files_in(folder: Path) -> set[Path]:
+    """Return every file in a `folder` and its subfolders, relative to it."""
     return {file.relative_to(folder) for file in folder.rglob("*") if file.is_file()}
 
 

@@ -67,9 +67,11 @@ def overrulings(result: "Inspection", numbers: Numbers) -> list[dict[str, Any]]:
     return [
         {
             "what": entry.describe(),
-            "detail": f"They gave the verdict {entry.verdict}."
-            if entry.rules
-            else _concerned(result, entry.defects, entry.gaps, numbers),
+            "detail": " ".join(
+                filter(
+                    None, (_concerned(result, entry.defects, entry.gaps, numbers), entry.describe_effect())
+                )
+            ),
             "name": entry.name or "No name was given",
             "time": wording.moment(entry.time),
             "reason": entry.reason,

@@ -9,6 +9,7 @@ import os
 import shutil
 import tempfile
 import unicodedata
+import warnings
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,7 +21,7 @@ from PIL import Image, ImageOps
 
 from flawlight.errors import InputError, OutputExistsError
 from flawlight.io.failures import reading
-from flawlight.io.outputs import write_file
+from flawlight.io.outputs import check_writable, write_file
 from flawlight.report import result_words, rule_words, wording
 from flawlight.report.cards import Card, deciding, excused_sentence, overrulings
 from flawlight.report.charts import defect_maps
@@ -33,6 +34,7 @@ from flawlight.report.shape import Shape
 from flawlight.report.slices import slice_key
 
 if TYPE_CHECKING:
+    from flawlight.report.certificates import Certificate
     from flawlight.results.inspection import Inspection
 
 PAPERS = {"a4": "a4", "letter": "us-letter"}
@@ -56,14 +58,18 @@ def write_pdf(
 ) -> Path:
     """Write the customer's report, and return its path.
 
+    A loaded result notes the PDF's checksum, which is how `flawlight verify` knows the PDF later.
+
     Args:
         result: A fresh or a loaded inspection. A loaded one needs no scan.
         path: The file to write.
         force: Whether to replace a PDF that is there. No other kind of file is ever replaced.
-        **details: `part`, `serial`, `build`, `material`, `operator`, `logo` and `paper`, as for `pdf_bytes`.
+        **details: `part`, `serial`, `build`, `material`, `operator`, `logo`, `paper` and `certificate`, as
+            for `pdf_bytes`.
 
     Raises:
-        InputError: If the file is in the way or cannot be written, or a detail cannot be used.
+        InputError: If the file is in the way or cannot be written, a detail cannot be used, or the result
+            has changed since it was loaded.
     """
     path = Path(path)
     if path.is_dir():
@@ -74,7 +80,15 @@ def write_pdf(
                 raise InputError(f"{path}: is in the way and is not a PDF; choose another name")
         if not force:
             raise OutputExistsError(f"{path}: already exists; choose another name")
-    write_file(path, pdf_bytes(result, **details))
+    check_writable(path.parent)
+    content = pdf_bytes(result, **details)
+    if result.folder and os.access(result.folder, os.W_OK):
+        result.register(content)
+    elif result.folder:
+        warnings.warn(
+            f"{result.folder}: is read-only, so flawlight verify will not know {path}", stacklevel=2
+        )
+    write_file(path, content)
     return path
 
 
@@ -88,21 +102,26 @@ def pdf_bytes(
     operator: str = "",
     logo: str | os.PathLike[str] | bytes | None = None,
     paper: str = "a4",
+    certificate: "Certificate | None" = None,
 ) -> bytes:
     """Return the customer's report as PDF/A. It uses no network, and needs no font from the system.
 
+    A loaded result is checked first. Nothing is written, so `flawlight verify` knows these bytes only once
+    they have been given to `Inspection.register`.
+
     Args:
         result: A fresh or a loaded inspection. A loaded one needs no scan.
-        part: The part's name, in place of the one in the rules.
-        serial: Its serial number. By default, the one that it was signed for, and never another.
+        part: The part's name, in place of the one in the rules. A signed result takes only the signed one.
+        serial: Its serial number. Likewise, a signed result has the one that it was signed for.
         build: The build that it came from.
         material: What it is made of.
         operator: Who scanned it.
         logo: A picture for the top of the first page, such as a PNG or a JPEG: its path, or its bytes.
         paper: a4 or letter.
+        certificate: With this, the PDF is signed digitally.
 
     Raises:
-        InputError: If the result is of melt-pool data, or a detail cannot be used.
+        InputError: If the result is of melt-pool data or fails its check, or a detail cannot be used.
 
     >>> import numpy as np
     >>> from flawlight import VolumeDetector
@@ -110,8 +129,10 @@ def pdf_bytes(
     >>> pdf_bytes(VolumeDetector(detector="contrast").inspect(scan), serial="0042")[:5]
     b'%PDF-'
     """
-    summary = result.summary | ({"part": part.strip()} if part.strip() else {})
-    given = {"Part": summary["part"], "Serial number": _as_signed(result, serial.strip()), "Build": build}
+    result.check()
+    part, serial = result.signed_for(part, serial)
+    summary = result.summary | ({"part": part} if part else {})
+    given = {"Part": part, "Serial number": serial, "Build": build}
     given |= {"Material": material, "Operator": operator}
     details = {name: text.strip() for name, text in given.items() if text and text.strip()}
     if summary["data"] != "ct":
@@ -126,19 +147,29 @@ def pdf_bytes(
         if logo is not None:
             _logo(logo).save(folder / "logo.png")
         data = _words(result, summary, details) | _pictures(result, summary)
-        return _typeset(folder, data | {"logo": logo is not None, "paper": PAPERS[paper.lower()]})
+        data |= _proof(result, certificate) | {"logo": logo is not None, "paper": PAPERS[paper.lower()]}
+        content = _typeset(folder, data)
+    return certificate.sign(content) if certificate else content
 
 
-def _as_signed(result: "Inspection", serial: str) -> str:
-    """Return the serial number, so that one part's signature is never printed under another's number."""
-    for signed in (one for one in result.signatures if one.serial):
-        if serial not in ("", signed.serial):
-            raise InputError(
-                f"{signed.name} signed this result for serial number {signed.serial}, not {serial}; if that "
-                f"was a mistake, undo revision {signed.revision} and sign again"
-            )
-        serial = signed.serial
-    return serial
+def _proof(result: "Inspection", certificate: "Certificate | None") -> dict[str, Any]:
+    """Return what ties the PDF to its result, and what a reader may take it to prove."""
+    sums = result_words.checksums(result.summary)
+    sentences = ["A signature covers the revision, the part's name and the serial number."] * bool(
+        result.signatures
+    )
+    if certificate:
+        sentences.append(f"This file is signed digitally, with the certificate of {certificate.holder}.")
+    else:
+        sentences.append("This file has no digital signature, so it does not prove who made it.")
+    if not result.folder:
+        return {"checksums": sums, "proof": " ".join(sentences), "keywords": []}
+    sentences.append("With the result's folder, flawlight verify checks this file and its checksums.")
+    return {
+        "checksums": [*sums, ("Result's fingerprint", fingerprint := result.fingerprint)],
+        "proof": " ".join(sentences),
+        "keywords": [f"flawlight:1:{fingerprint}"],
+    }
 
 
 def _words(result: "Inspection", summary: dict[str, Any], details: dict[str, str]) -> dict[str, Any]:
@@ -170,7 +201,6 @@ def _words(result: "Inspection", summary: dict[str, Any], details: dict[str, str
         "overrulings": overrulings(result, numbers),
         "gaps": gap_rows(result.coverage, numbers),
         "facts": [*result_words.scan_facts(summary), ("Detector", result.model.recipe.describe())],
-        "checksums": result_words.checksums(summary),
         "signatures": result_words.signature_sentences(summary),
     }
 

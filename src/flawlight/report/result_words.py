@@ -13,6 +13,8 @@ FLAWS = {
 }
 """The name of each map of sensitivity, its key in the summary, its unit, and its figure in words."""
 
+_SIGNED_FOR = {"part": "the part", "serial": "serial number"}
+
 
 def scan_name(summary: Entry) -> str:
     """Return the scan's file name. A folder keeps its parent, since it is often just called "slices"."""
@@ -53,9 +55,11 @@ def verdict_notes(summary: Entry) -> list[str]:
 
 
 def signature_sentences(summary: Entry) -> list[str]:
-    """Return who has signed the result as it stands, when, and with what remark."""
+    """Return who has signed the result as it stands, when, for which part, and with what remark."""
     return [
         f"Signed by {one['name']} on {moment(datetime.fromisoformat(one['time']))}"
+        + f", at revision {one['revision']}"
+        + "".join(f", for {noun} {one[key]}" for key, noun in _SIGNED_FOR.items() if one.get(key))
         + (f": {one['reason']}" if one["reason"] else ".")
         for one in summary["signatures"]
     ]
@@ -182,10 +186,16 @@ def _coverage_facts(summary: Entry) -> list[tuple[str, str]]:
 
 
 def checksums(summary: Entry) -> list[tuple[str, str]]:
-    """Return the SHA-256 of each input that has one, with its name."""
+    """Return the SHA-256 of each input that has one, with its name.
+
+    A file's is what `sha256sum` gives. Where the file is not known, it is that of what was read from it.
+    """
+    files, mesh = summary.get("files_sha256", {}), (summary["nominal"] or {}).get("sha256")
     sums = {
         "Scan's voxels": summary["scan_sha256"],
-        "Model": summary["model"].get("sha256"),
-        "Nominal shape": (summary["nominal"] or {}).get("sha256"),
+        "Model file": files.get("model"),
+        "Model's contents": "model" not in files and summary["model"].get("sha256"),
+        "Drawing file": files.get("drawing"),
+        "Nominal shape's mesh": "drawing" not in files and mesh,
     }
     return [(name, value) for name, value in sums.items() if value]

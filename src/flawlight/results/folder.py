@@ -2,10 +2,9 @@
 
 import json
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import zarr
@@ -13,30 +12,39 @@ import zarr
 from flawlight.arrays.boxes import Box
 from flawlight.errors import InputError
 from flawlight.io.failures import expecting, reading
-from flawlight.io.outputs import Inputs, OutputFolder, own_path
+from flawlight.io.outputs import Inputs, OutputFolder, files_in, own_path
 from flawlight.io.scans.exports import EXPORTS
+from flawlight.results.seal import SEAL, Seal, file_checksum
 from flawlight.results.shape import SURFACE
 from flawlight.results.writing import VOLUMES
 from flawlight.tiles.packs import Pack
 from flawlight.volumes.verdicts.basis import FORMAT_VERSION
 
+Value = TypeVar("Value")
+
 SUMMARY, TABLE, REPORT = "summary.json", "defects.csv", "report.html"
 EVIDENCE, RECORD, REVISIONS = "evidence.zip", "decisions.jsonl", "revisions"
 INDICATIONS = "indications.csv"
 RULES, CLOSE_UPS = "rules.zip", "closeups.zip"
+MANIFEST, ISSUED, SUPERSEDED = ".flawlight-inspection", "issued.jsonl", "superseded"
+
+_EXPORTS = {kind: tuple(name + suffix for name in VOLUMES) for kind, (suffix, _) in EXPORTS.items()}
+EXPORTED = sum(_EXPORTS.values(), ())
+"""The names of the volumes in other formats."""
 
 PATIENCE = 30.0
 """The seconds for which one writer of a result waits for another."""
 
 _FILES = (
     *(f"{name}.ome.zarr" for name in VOLUMES),
-    *("block_probability.npy", EVIDENCE, RECORD, REVISIONS, TABLE, INDICATIONS, REPORT, SUMMARY),
+    *("block_probability.npy", EVIDENCE, RECORD, REVISIONS, ISSUED, SEAL),
+    *(TABLE, INDICATIONS, REPORT, SUMMARY),
 )
 _LARGEST_CHUNK = 256  # voxels along a side
 
 
 class ResultFolder(OutputFolder):
-    """A result is never replaced while it holds an inspector's decisions."""
+    """A result is never replaced while it holds an inspector's decisions, and each swap renews its seal."""
 
     def check(self, inputs: Inputs = ()) -> None:
         """Check the folder as any output folder is checked, and that it holds no inspector's decision.
@@ -52,6 +60,18 @@ class ResultFolder(OutputFolder):
                 f"{self.path}: holds an inspector's decisions, which a new inspection would lose; choose "
                 f"another folder, or delete {RECORD} if they are no longer wanted"
             )
+
+    def _list(self, staging: Path, listed: set[Path]) -> None:
+        """Stage the seal too. A file that stays keeps its checksum, so that a change to it still shows."""
+        super()._list(staging, listed | {Path(SEAL)})
+        new = {file.as_posix(): file_checksum(staging / file) for file in files_in(staging)}
+        kept = {file.as_posix() for file in listed} - {SEAL, *new}
+        if not (seal := Seal.read(self.path) if kept else Seal({})):
+            there = (name for name in kept if own_path(self.path, name).is_file())
+            sums = {name: file_checksum(self.path / name) for name in there}
+            seal = Seal(sums, _summary(self.path).get("revision", 1) + 1)
+        sums = {name: value for name, value in seal.sums.items() if name in kept} | new
+        (staging / SEAL).write_bytes(Seal(sums, seal.since).content())
 
 
 def _is_a_decision(line: bytes) -> bool:
@@ -69,9 +89,13 @@ def inspection_folder(path: str | os.PathLike[str], force: bool, exports: Sequen
     """
     for kind in set(exports).difference(EXPORTS):
         raise InputError(f"cannot export as {kind!r}: choose {' or '.join(EXPORTS)}")
-    files = {kind: tuple(name + suffix for name in VOLUMES) for kind, (suffix, _) in EXPORTS.items()}
-    asked = tuple(name for kind in exports for name in files[kind])
-    return ResultFolder(Path(path), "inspection", asked + _FILES, force, sum(files.values(), (SURFACE,)))
+    asked = tuple(name for kind in exports for name in _EXPORTS[kind])
+    return ResultFolder(Path(path), "inspection", asked + _FILES, force, (SURFACE, *EXPORTED))
+
+
+def holds_result(path: Path) -> bool:
+    """Return whether the folder at `path` holds any of an inspection, even a damaged or half-swapped one."""
+    return any(os.path.lexists(path / name) for name in (MANIFEST, SEAL, "labels.ome.zarr"))
 
 
 def is_result(path: Path) -> bool:
@@ -101,18 +125,27 @@ def read_pack(folder: Path, name: str) -> Pack:
     return Pack(folder / name, read_file(folder, name))
 
 
+def steadily(folder: Path, read: Callable[[], Value]) -> Value:
+    """Return what `read` gives of the result in `folder`.
+
+    If that fails, a swap may be under way or may have been killed. So it is read again once that is settled.
+    """
+    try:
+        return read()
+    except InputError:
+        if not (holds_result(folder) and os.access(folder, os.W_OK)):
+            raise
+    with inspection_folder(folder, False).settled(PATIENCE):
+        return read()
+
+
 def read_summary(folder: Path) -> dict[str, Any]:
     """Return a result's summary, once any write of it has finished or been undone.
 
     Raises:
         InputError: If the folder holds no inspection, or one that is newer than this Flawlight.
     """
-    with suppress(InputError):
-        return _summary(folder)
-    if (folder / REVISIONS).is_dir() and not (folder / SUMMARY).exists():
-        with inspection_folder(folder, False).settled(PATIENCE):
-            return _summary(folder)
-    return _summary(folder)
+    return steadily(folder, lambda: _summary(folder))
 
 
 def _summary(folder: Path) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """From one revision of a loaded result to the next."""
 
+import getpass
 import hashlib
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -10,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from flawlight.errors import InputError
 from flawlight.io.failures import expecting
-from flawlight.io.outputs import own_path, write_file
 from flawlight.results import revisions
+from flawlight.results.batch import check_member
 from flawlight.results.closeups import pack_close_ups
 from flawlight.results.evidence import Evidence, pack_evidence
 from flawlight.results.folder import (
@@ -20,16 +22,19 @@ from flawlight.results.folder import (
     PATIENCE,
     RECORD,
     RULES,
-    in_revision,
+    SUPERSEDED,
     inspection_folder,
+    steadily,
 )
+from flawlight.results.integrity import check_agreement, check_files, check_verdict, seal_of
 from flawlight.results.older import issued_verdict
 from flawlight.results.record import Record
 from flawlight.results.rules import pack_rules
 from flawlight.results.scans import whereabouts_of
 from flawlight.results.source import Source
 from flawlight.settings import checked
-from flawlight.volumes.verdicts.decisions import Decision
+from flawlight.volumes.verdicts.added import check_size
+from flawlight.volumes.verdicts.decisions import RECORD_VERSION, Decision, check_after
 from flawlight.volumes.verdicts.judging import judge
 from flawlight.volumes.verdicts.zones import PlacedRules
 
@@ -69,7 +74,7 @@ def opened(unjudged: "Inspection") -> "Inspection":
     shown, record = revisions.shown_revision(source.folder), _record_of(source).entries
     result = _at(unjudged, record, source.rules_of(record))
     _check_shown(result, shown)
-    if shown < result.revision:  # a crash came between an entry and its files
+    if shown < result.revision and not seal_of(source.folder):  # release 0.3.0 crashed before its files
         with suppress(InputError), writing(result) as mended:
             return mended
     return result
@@ -77,7 +82,7 @@ def opened(unjudged: "Inspection") -> "Inspection":
 
 def latest(result: "Inspection") -> "Inspection":
     """Return the latest revision, which is the one given unless another has been written."""
-    (source := source_of(result)).check_current()
+    steadily((source := source_of(result)).folder, source.check_current)
     record = _record_of(source).entries
     if record == result.record:
         return result
@@ -88,35 +93,80 @@ def latest(result: "Inspection") -> "Inspection":
 
 @contextmanager
 def writing(result: "Inspection") -> Iterator["Inspection"]:
-    """Lock a result's folder, and give its latest revision once the folder's files show that."""
-    (source := source_of(result)).check_current()
+    """Lock a result's folder, and give its latest revision once that has been checked."""
+    steadily((source := source_of(result)).folder, source.check_current)
     with inspection_folder(source.folder, False).settled(PATIENCE):
         current, shown = latest(result), revisions.shown_revision(source.folder)
-        _check_shown(current, shown)
-        if shown < current.revision:
-            revisions.show(source.folder, current.summary, (current.defects, current.indications), {})
+        if shown < current.revision and not seal_of(source.folder):
+            revisions.show(source.folder, current, _record_of(source).content, {})
+        _check(current)
         yield current
 
 
-def extended(current: "Inspection", placed: PlacedRules | None, **details: Any) -> "Inspection":
-    """Record a `Decision` with these details after the revision that `writing` gave, and return the next."""
+def check(result: "Inspection") -> None:
+    """Check that a loaded result's folder is unchanged and up to date, and gives its true verdict."""
+    folder = source_of(result).folder
+
+    def check_latest() -> None:
+        _check(current := latest(result))
+        check_verdict(folder, current.verdict)
+
+    steadily(folder, check_latest)
+
+
+def _check(current: "Inspection") -> None:
+    check_files(folder := source_of(current).folder)
+    check_member(folder)
+    if not seal_of(folder):
+        check_agreement(folder, current)
+
+
+def extended(current: "Inspection", seen: int, placed: PlacedRules | None, **details: Any) -> "Inspection":
+    """Record a `Decision`, and return the revision that it makes.
+
+    Args:
+        current: The revision that `writing` gave.
+        seen: The revision that the inspector had before them.
+        placed: The rules that are in force afterwards.
+        **details: The decision's own fields.
+    """
     source, now = source_of(current), datetime.now(UTC).replace(microsecond=0)
-    entry = checked(Decision, revision=current.revision + 1, time=now, **details)
+    details |= {"revision": current.revision + 1, "time": now, "earlier_verdict": current.verdict}
+    entry = checked(Decision, format_version=RECORD_VERSION, **details)
+    check_after(current.record, seen, entry)
+    check_size(entry, current.scan)
+    if entry.action == "sign":
+        check_verdict(source.folder, current.verdict)
     result = _at(current, (*current.record, entry), placed)
     entry = entry.model_copy(update={"verdict": result.verdict})
     result = replace(result, record=(*current.record, entry))
     files = _new_close_ups(result, [*entry.defects[:_PICTURED], *_blamed(result)])
-    if placed and entry.rules:  # before the entry, which must never be without them
+    if placed and entry.rules:
         files[RULES] = pack_rules(placed, source.evidence.checksum)
-        write_file(own_path(source.folder, in_revision(entry.revision, RULES)), files[RULES])
-    summary = result.summary
-    with _record_of(source).adding(source.folder, entry):
-        revisions.show(source.folder, summary, (result.defects, result.indications), files)
+    if lapsing := [one.name for one in current.signatures if one not in result.signatures]:
+        warnings.warn(
+            f"{source.folder}: revision {entry.revision} ends the signature of {' and '.join(lapsing)}. A "
+            f"signed PDF no longer holds, and the folder's own copy moves to {SUPERSEDED}/.",
+            stacklevel=3,
+        )
+    revisions.show(source.folder, result, _record_of(source).followed_by(entry), files)
     return result
 
 
+def login_name() -> str:
+    """Return the name under which the user is logged in.
+
+    Raises:
+        InputError: If the system has none.
+    """
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError, ImportError) as error:
+        raise InputError("a change of the rules needs a name, and there is no login name") from error
+
+
 def _record_of(source: Source) -> Record:
-    return Record.read(source.folder, source.evidence.checksum)
+    return Record.read(source.folder, source.evidence)
 
 
 def _at(result: "Inspection", record: tuple[Decision, ...], placed: PlacedRules | None) -> "Inspection":

@@ -1,8 +1,9 @@
 """An inspection: all that it found, its verdict, and its folder."""
 
 import os
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,14 +17,11 @@ from flawlight.io import Volume
 from flawlight.io.failures import expecting
 from flawlight.io.volume import check_fits
 from flawlight.progress import Progress, silent
-from flawlight.report.index import refresh_index
 from flawlight.report.page import inspection_page
-from flawlight.results import history, revisions
+from flawlight.results import history, issued, revisions
+from flawlight.results.batch import follow
 from flawlight.results.closeups import CloseUps, cuts_through
-from flawlight.results.folder import (
-    REPORT,
-    inspection_folder,
-)
+from flawlight.results.folder import INDICATIONS, REPORT, SUPERSEDED, TABLE, inspection_folder
 from flawlight.results.scans import attached
 from flawlight.results.shape import SURFACE, write_surface
 from flawlight.results.source import Source
@@ -37,7 +35,7 @@ from flawlight.volumes.explain.depths import surface_points
 from flawlight.volumes.explain.indications import status_and_reason
 from flawlight.volumes.inspect import Inspected
 from flawlight.volumes.sensitivity.limits import Sensitivity
-from flawlight.volumes.verdicts.decisions import Action, Decision, in_force, signatures
+from flawlight.volumes.verdicts.decisions import Action, Decision, has_changed, identity, in_force, signatures
 from flawlight.volumes.verdicts.judging import Verdict, judge
 from flawlight.volumes.verdicts.reviewed import Reviewed
 from flawlight.volumes.verdicts.rules import GivenRules, Rules, as_rules
@@ -63,13 +61,15 @@ class Inspection(Inspected):
     record: tuple[Decision, ...] = ()
     """What made each revision after the first."""
     source: Source | None = None
+    files: dict[str, str] = field(default_factory=dict)
+    """The SHA-256 of the files that the command was given as `model` and as `drawing`."""
 
     @staticmethod
     def load(folder: str | os.PathLike[str]) -> "Inspection":
         """Open the latest revision of a saved result. It needs neither the scan nor the model.
 
         Raises:
-            InputError: If the folder holds no inspection of a scan, or is damaged.
+            InputError: If the folder holds no inspection of a scan, or has been damaged or changed.
         """
         # All of this has been judged once already, so what fails now is the fault of the files.
         with expecting(folder, "the inspection"):
@@ -142,8 +142,7 @@ class Inspection(Inspected):
     @property
     def indications(self) -> pl.DataFrame:
         """A row for all that stood out, defects first, with its `number`, its `status` and the `reason`."""
-        table = self.found.table.with_row_index("number", 1)
-        return table.select("number", *status_and_reason(), *COLUMNS).with_columns(
+        return self.found.rows.select("number", *status_and_reason(), *COLUMNS).with_columns(
             pl.col(pl.Float64).round_sig_figs(6)
         )
 
@@ -230,20 +229,25 @@ class Inspection(Inspected):
     def revise(self, rules: GivenRules, name: str = "", reason: str = "") -> "Inspection":
         """Put other rules in force in a loaded result, as a new revision with its full report.
 
+        If they are the very rules by which the result was signed, nothing is recorded and it stays signed.
+
         Args:
             rules: As for `judge`. The masks and meshes of their zones are kept with the result.
-            name: Who changed the rules.
+            name: Who changed the rules. By default it is the login name.
             reason: Why.
 
         Raises:
-            InputError: If the rules cannot be used, or the folder cannot be written.
+            InputError: If the rules cannot be used, or the folder has been changed or cannot be written.
         """
-        placed = self._place(rules)
+        placed, name = self._place(rules), name.strip() or history.login_name()
         self._judged(placed)  # new zones take time, during which the folder need not be locked
         with history.writing(self) as latest:
-            result = history.extended(
-                latest, placed, action="judge", name=name, reason=reason, rules=placed.rules.as_given()
-            )
+            new, old = placed.rules.as_given(), latest.rules and latest.rules.as_given()
+            is_same = new == old and latest._judged(placed) == latest.judgement
+            if is_same and latest.signatures and latest.verdict == latest.record[-1].verdict:
+                return latest
+            details = {"name": name, "reason": reason, "rules": new, "earlier_rules": old}
+            result = history.extended(latest, self.revision, placed, action="judge", **details)
         result.write_report()
         return result
 
@@ -260,6 +264,7 @@ class Inspection(Inspected):
         size: float | Sequence[float] | None = None,
         undoes: int | None = None,
         serial: str = "",
+        part: str = "",
     ) -> "Inspection":
         """Record an inspector's decision in a loaded result, and return the revision that follows from it.
 
@@ -274,42 +279,81 @@ class Inspection(Inspected):
             kind: That of a reclassified or added defect.
             place: The (x, y, z) of an added defect, in the table's coordinates.
             size: The diameter of an added or confirmed defect, or an added one's extents along x, y and z.
+                A crack or a lack of fusion that is added with only a diameter is flat.
             undoes: The revision that an earlier decision or signature made.
             serial: The serial number of the part that is signed for. Every later PDF then has that one.
+            part: Likewise its name, in place of the one in the rules.
 
         Raises:
-            InputError: If the decision is incomplete or names what is not there, if the result has changed
-                before it is signed, or if the folder cannot be written. Nothing is then recorded.
+            InputError: If the decision is incomplete or names what is not there, if it would sign or overrule
+                what was decided after this revision, or if the folder has been changed or cannot be written.
+                Nothing is then recorded.
         """
         with history.writing(self) as latest:
-            if action == "sign" and any(one.action != "sign" for one in latest.record[len(self.record) :]):
-                raise InputError(
-                    f"{self.folder}: has changed since revision {self.revision}; look at it again"
-                )
             if latest.lacks and not latest.placed:
                 raise InputError(
                     f"{self.folder}: is too old to hold its rules; give them to `flawlight judge` first"
                 )
             numbers = [len(latest.found.table) + 1] if action == "add" else defects
-            details = {
-                "gaps": gaps,
-                "kind": kind,
-                "place": place,
-                "size": size,
-                "undoes": undoes,
-                "serial": serial,
-            }
-            return history.extended(
-                latest, latest.placed, action=action, name=name, reason=reason, defects=numbers, **details
-            )
+            if action == "sign":
+                part, serial = latest.signed_for(part, serial)
+            details = {"defects": numbers, "gaps": gaps, "kind": kind, "place": place, "size": size}
+            details |= {"undoes": undoes, "serial": serial, "part": part, "name": name, "reason": reason}
+            return history.extended(latest, self.revision, latest.placed, action=action, **details)
+
+    def signed_for(self, part: str = "", serial: str = "") -> tuple[str, str]:
+        """Return the part's name and serial number for a PDF or a further signature.
+
+        Args:
+            part: The name that is asked for. By default, the one that was signed for or else the rules' one.
+            serial: The serial number that is asked for. By default, the one that was signed for.
+
+        Raises:
+            InputError: If a signature in force was given for another name or number, or for none.
+        """
+        named = (self.judgement and self.judgement.part) or ""
+        return identity(self.signatures, named, part.strip(), serial.strip())
+
+    @property
+    def fingerprint(self) -> str:
+        """One SHA-256 of a loaded result's evidence, rules and record at this revision. Its PDF gives it."""
+        return history.source_of(self).fingerprint(self.revision)
+
+    def check(self) -> None:
+        """Check a loaded result's files and its verdict, as is done before any PDF or report is written.
+
+        Raises:
+            InputError: If a file has been changed, or the result is out of date in its batch.
+        """
+        if self.source:
+            history.check(self)
+
+    def register(self, pdf: bytes, *, keep: bool = False) -> None:
+        """Note in a loaded result that it has issued a PDF, so that `flawlight verify` knows that PDF.
+
+        Args:
+            pdf: What `pdf_bytes` gave for this revision.
+            keep: Whether the folder keeps it too, as `signed-revision-N.pdf`.
+
+        Raises:
+            InputError: If the result has changed since this revision, or the folder cannot be written.
+        """
+        with history.writing(self) as latest:
+            if has_changed(latest.record, self.revision):
+                raise InputError(f"{self.folder}: has changed since revision {self.revision}; load it again")
+            issued.register(history.source_of(self).folder, self.revision, pdf, keep)
 
     def latest(self) -> "Inspection":
         """Return a loaded result's latest revision, which is this one unless another has been written."""
         return history.latest(self)
 
     def write_report(self) -> Path:
-        """Draw the full report of a loaded result's latest revision, and return its path."""
+        """Draw the full report of a loaded result's latest revision, and return its path.
+
+        The tables are written again too if one has been taken away.
+        """
         drawn, folder = self.latest(), history.source_of(self).folder
+        drawn.check()
         if drawn.lacks and not drawn.record:  # its own report has pictures that could not be drawn again
             return folder / REPORT
         page = drawn.page(drawn.summary)
@@ -317,6 +361,8 @@ class Inspection(Inspected):
             if latest is drawn:
                 with inspection_folder(folder, False).amending() as staging:
                     revisions.write_page(staging, page)
+                    if not all((folder / name).exists() for name in (TABLE, INDICATIONS)):
+                        revisions.write_tables(staging, (drawn.defects, drawn.indications), drawn.unit)
                 return folder / REPORT
         return latest.write_report()
 
@@ -379,14 +425,19 @@ class Inspection(Inspected):
         if self.source:
             raise InputError(f"{self.folder}: is saved already; to have it elsewhere too, copy that folder")
         exports, summary = [export] if isinstance(export, str) else list(export), self.summary
-        with inspection_folder(folder, force, exports).writing([self.scan.volume.name]) as staging:
+        signed = list(issued.signed_pdfs(Path(folder)))
+        with inspection_folder(folder, force, exports).writing([self.scan.volume.name], signed) as staging:
+            if signed:
+                message = f"{folder}: the signed PDF of the result that is replaced moves to {SUPERSEDED}/."
+                warnings.warn(message, stacklevel=2)
+                issued.set_aside(Path(folder), signed, staging)
             write_volumes(staging, self.scan, self.found, exports)
             if self.comparison:
                 write_surface(staging / SURFACE, self.comparison.skin)
             np.save(staging / "block_probability.npy", self.block_probability)
             self._keep_evidence(staging, Path(folder))
             revisions.write_current(staging, summary, (self.defects, self.indications), self.page(summary))
-        refresh_index(Path(folder))
+        follow(Path(folder), is_new=True)
         return Path(folder) / REPORT
 
     def _keep_evidence(self, staging: Path, folder: Path) -> None:

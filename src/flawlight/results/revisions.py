@@ -1,16 +1,16 @@
-"""The three files that show a result's latest revision, and the earlier ones that they replace."""
+"""The four files that show a result's latest revision, and the earlier ones that they replace."""
 
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 from jinja2 import Template
 
 from flawlight.io.outputs import writing
 from flawlight.io.tables import text_cell, write_csv
-from flawlight.report.index import refresh_index
+from flawlight.results.batch import follow
 from flawlight.results.folder import (
     INDICATIONS,
     RECORD,
@@ -22,6 +22,11 @@ from flawlight.results.folder import (
     read_file,
     read_summary,
 )
+from flawlight.results.issued import set_aside, signed_pdfs
+from flawlight.volumes.verdicts.decisions import has_changed
+
+if TYPE_CHECKING:
+    from flawlight.results.inspection import Inspection
 
 _UNIT_COLUMN = 11  # where format 1 had it, at the end
 _SHORT = '<meta name="flawlight" content="short">'
@@ -62,17 +67,22 @@ def short_page(summary: dict[str, Any]) -> str:
 
 def write_current(staging: Path, summary: dict[str, Any], tables: Sequence[pl.DataFrame], page: str) -> None:
     """Write the summary, the `tables` of defects and of indications, and the report."""
+    write_tables(staging, tables, summary["unit"])
+    write_page(staging, page)
+    (staging / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+
+
+def write_tables(staging: Path, tables: Sequence[pl.DataFrame], unit: str) -> None:
+    """Write the `tables` of defects and of indications, whose lengths are in this `unit`."""
     table, indications = tables
     if "zones" in table.columns:
         cells = {zones: text_cell(zones) for zones in table["zones"].unique()}
         table = table.with_columns(pl.col("zones").replace(cells))
-    unit = pl.lit(summary["unit"]).alias("unit")
+    units = pl.lit(unit).alias("unit")
     write_csv(
-        staging / TABLE, table.select(*table.columns[:_UNIT_COLUMN], unit, *table.columns[_UNIT_COLUMN:])
+        staging / TABLE, table.select(*table.columns[:_UNIT_COLUMN], units, *table.columns[_UNIT_COLUMN:])
     )
-    write_csv(staging / INDICATIONS, indications.with_columns(unit))
-    write_page(staging, page)
-    (staging / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+    write_csv(staging / INDICATIONS, indications.with_columns(units))
 
 
 def write_page(staging: Path, page: str) -> None:
@@ -86,15 +96,18 @@ def shown_revision(folder: Path) -> int:
     return revision if isinstance(revision, int) else 1
 
 
-def show(
-    folder: Path, summary: dict[str, Any], tables: Sequence[pl.DataFrame], more: Mapping[str, bytes]
-) -> None:
-    """Put a new revision in place, with a short report, and keep the one that it replaces.
+def show(folder: Path, result: "Inspection", record: bytes, more: Mapping[str, bytes]) -> None:
+    """Put a loaded `result` in place as the new revision, with a short report and its `record`, in one swap.
 
-    A revision whose full report was never drawn keeps its summary alone, so that each decision does not cost
-    a copy of the table. `more` has further files for the new revision's own folder.
+    The revision that it replaces is kept. If its full report was never drawn it keeps its summary alone, so
+    that each decision does not cost a copy of the table. `more` has further files for the new revision's own
+    folder. A signed PDF that no longer holds is set aside.
     """
-    with inspection_folder(folder, False).amending(adopted=[RECORD, INDICATIONS]) as staging:
+    summary = result.summary
+    lapsed = [name for name, revision in signed_pdfs(folder).items() if has_changed(result.record, revision)]
+    with inspection_folder(folder, False).amending(lapsed) as staging:
+        set_aside(folder, lapsed, staging)
+        (staging / RECORD).write_bytes(record)
         old = shown_revision(folder)
         kept = {
             name: read_file(folder, name) for name in (SUMMARY, REPORT, TABLE) if (folder / name).exists()
@@ -103,8 +116,8 @@ def show(
             kept = {SUMMARY: kept[SUMMARY]}
         for revision, files in ((old, kept), (summary["revision"], more)):
             write_in_revision(staging, revision, files)
-        write_current(staging, summary, tables, short_page(summary))
-    refresh_index(folder)
+        write_current(staging, summary, (result.defects, result.indications), short_page(summary))
+    follow(folder)
 
 
 def write_in_revision(staging: Path, revision: int, files: Mapping[str, bytes]) -> None:

@@ -17,16 +17,21 @@ from flawlight.volumes.scan.prepare import Inverted
 from flawlight.volumes.scan.scan import Scan
 
 
+def paths_to(scan: Path, folder: Path) -> tuple[str, ...]:
+    """Return the absolute path of a `scan`, and its path from a result's `folder`."""
+    paths = [str(scan.resolve())]
+    with suppress(ValueError):  # on Windows, it may be on another drive
+        paths.append(Path(os.path.relpath(paths[0], folder.resolve())).as_posix())
+    return tuple(paths)
+
+
 def whereabouts_of(scan: Scan, folder: Path) -> Whereabouts:
     """Describe an uncropped scan, for a result in `folder`."""
-    volume, paths = scan.volume, []
-    if form := volume.sources.get("format", ""):
-        paths.append(str(Path(volume.name).resolve()))
-        with suppress(ValueError):  # on Windows, it may be on another drive
-            paths.append(Path(os.path.relpath(paths[0], folder.resolve())).as_posix())
+    volume = scan.volume
+    form = volume.sources.get("format", "")
     file = RawFile.behind(volume.data) if form == "raw voxels" else None
     return Whereabouts(
-        paths=tuple(paths),
+        paths=paths_to(Path(volume.name), folder) if form else (),
         dataset=form.partition("HDF5, data set ")[2] or None,
         raw=(file.dtype.str, file.offset) if file else None,
         is_inverted=isinstance(scan.voxels, Inverted),

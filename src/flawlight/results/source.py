@@ -1,5 +1,6 @@
 """A result's folder once it has been opened, and what each revision of it comes to."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -7,7 +8,9 @@ from pathlib import Path
 from flawlight.errors import InputError
 from flawlight.results.evidence import Evidence, unpack_evidence
 from flawlight.results.folder import EVIDENCE, RULES, in_revision, read_pack, read_summary
+from flawlight.results.integrity import check_files
 from flawlight.results.older import read_older
+from flawlight.results.record import Record
 from flawlight.results.rules import unpack_rules
 from flawlight.volumes.verdicts.added import Added
 from flawlight.volumes.verdicts.basis import WHOLE_SINCE
@@ -32,8 +35,9 @@ class Source:
         """Read the detector's output.
 
         Raises:
-            InputError: If the folder holds no inspection of a scan, or a damaged one.
+            InputError: If the folder holds no inspection of a scan, or one that is damaged or changed.
         """
+        check_files(folder)
         summary, stamp = read_summary(folder), _stamp(folder)
         if summary.get("data") == "meltpool":
             raise InputError(
@@ -69,12 +73,24 @@ class Source:
 
     def rules_of(self, record: Sequence[Decision]) -> PlacedRules | None:
         """Read the rules that are in force after a record."""
-        changes = [(1, self.evidence.rules), *((one.revision, one.rules) for one in record if one.rules)]
-        revision, given = changes[-1]
+        revision, given = self._last_rules(record)
         if not given:
             return None
         pack = read_pack(self.folder, in_revision(revision, RULES))
         return unpack_rules(pack, given, self.evidence.checksum, self.evidence.scan.volume)
+
+    def fingerprint(self, revision: int) -> str:
+        """Return one checksum of all that the verdict at a `revision` rests on.
+
+        That is the record up to there, whose chain begins at the evidence, and the rules then in force.
+        """
+        record = Record.read(self.folder, self.evidence)
+        since, given = self._last_rules(record.entries[: revision - 1])
+        rules = read_pack(self.folder, in_revision(since, RULES)).checksum if given else ""
+        return hashlib.sha256((record.checksums[revision - 1] + rules).encode()).hexdigest()
+
+    def _last_rules(self, record: Sequence[Decision]) -> tuple[int, dict | None]:
+        return [(1, self.evidence.rules), *((one.revision, one.rules) for one in record if one.rules)][-1]
 
 
 def _stamp(folder: Path) -> tuple[int, ...]:

@@ -58,6 +58,7 @@ def facts_of(result: "Inspection") -> dict[str, Any]:
             "sha256": model.checksum if model.references.names else None,
             "false_calls": model.false_calls and model.false_calls.model_dump(),
         },
+        "files_sha256": result.files,
         "backend": result.backend,
         "unlike_training": bool(model.differences),
     }

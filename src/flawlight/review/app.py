@@ -4,7 +4,6 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from natsort import natsorted
 from starlette.applications import Starlette
 from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
@@ -14,7 +13,6 @@ from starlette.responses import FileResponse, PlainTextResponse, RedirectRespons
 from starlette.routing import Route
 
 from flawlight.errors import InputError, readable
-from flawlight.io.failures import reading
 from flawlight.review.planes import Plane, plane_arrays
 from flawlight.review.responses import as_arrays, as_json
 from flawlight.review.session import Session
@@ -38,13 +36,14 @@ class Workbench:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
-        self.is_batch = not (folder / "summary.json").is_file()
-        self.results = _results_in(self.folder) if self.is_batch else [self.folder]
-        if not self.results:
-            raise InputError(f"{folder}: holds no result; give the folder that flawlight inspect wrote")
+        self.is_batch = not (folder / "summary.json").is_file() and _is_batch(folder)
+        self.results = [] if self.is_batch else [self.folder]
+        """The folders in the order of their addresses. One keeps its address while a batch grows."""
         self._open: dict[int, Session] = {}
         self._opening = threading.Lock()
-        if not self.is_batch:
+        if self.is_batch:
+            self._batch(None)
+        else:
             self.session(0)
         self.app = Starlette(routes=self._routes(), exception_handlers={InputError: _refusal})
 
@@ -103,16 +102,27 @@ class Workbench:
 
         return answer(session, method, name, values)
 
-    def _batch(self, _: Request) -> Response:
+    def _batch(self, _: Request | None) -> Response:
+        from flawlight.results.batch import Batch
         from flawlight.review.batch import overview
 
-        return as_json(overview(self.folder, self.results))
+        batch = Batch.read(self.folder).survey()
+        with self._opening:
+            folders = (self.folder / one.folder for one in batch.members if not one.problem)
+            self.results += [one for one in folders if one not in self.results]
+        return as_json(overview(batch, self.results))
 
 
-def _results_in(folder: Path) -> list[Path]:
-    """Return a batch's results. A link is not followed, since it leads out of the folder."""
-    with reading(folder, "the folder"):
-        return natsorted(one.parent for one in folder.glob("*/summary.json") if not one.parent.is_symlink())
+def _is_batch(folder: Path) -> bool:
+    """Return whether a folder with no summary is a batch. If it is a result that was cut short, mend that."""
+    from flawlight.results.batch import is_batch
+    from flawlight.results.folder import holds_result, read_summary
+
+    if holds_result(folder):
+        read_summary(folder)
+    elif not is_batch(folder):
+        raise InputError(f"{folder}: holds no result; give the folder that flawlight inspect wrote")
+    return not holds_result(folder)
 
 
 async def _body(request: Request) -> dict[str, Any]:

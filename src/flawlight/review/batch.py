@@ -12,7 +12,9 @@ from flawlight.errors import InputError, readable
 from flawlight.io.failures import expecting
 from flawlight.report import result_words
 from flawlight.report.wording import Numbers
-from flawlight.results.folder import TABLE, read_file, read_summary
+from flawlight.results.batch import Batch
+from flawlight.results.folder import SUMMARY, TABLE, read_file, read_summary
+from flawlight.results.integrity import check_files
 from flawlight.review.recurring import outliers, recurring_places
 
 _FIGURES = {"porosity_percent": "Porosity", "largest_diameter": "Largest defect", "defects": "Defects"}
@@ -30,16 +32,22 @@ _FRAMES = {
 }
 
 
-def overview(folder: Path, results: Sequence[Path]) -> dict[str, Any]:
-    """Return the parts of a batch side by side, with its outliers and the places where defects recur."""
-    indices, summaries, tables, failures = [], [], [], _not_inspected(folder)
-    for index, path in enumerate(results):
+def overview(batch: Batch, results: Sequence[Path]) -> dict[str, Any]:
+    """Return the parts of a `batch` side by side, with its outliers and the places where defects recur.
+
+    A part's index is its folder's place among the `results`.
+    """
+    indices, summaries, tables, failures = [], [], [], []
+    for member in batch.members:
         try:
+            if member.problem:
+                raise InputError(member.problem)
+            check_files(path := batch.folder / member.folder, [SUMMARY, TABLE])
             summary, table = read_summary(path), _table(path)
         except InputError as error:
-            failures.append((readable(path.name), readable(str(error))))
+            failures.append((readable(member.scan), readable(str(error))))
         else:
-            indices.append(index)
+            indices.append(results.index(path))
             summaries.append(summary)
             tables.append(table)
     figures = zip(*(_column(summaries, key) for key in _FIGURES), strict=True)
@@ -54,17 +62,8 @@ def overview(folder: Path, results: Sequence[Path]) -> dict[str, Any]:
         }
         for index, summary, own in zip(indices, summaries, figures, strict=True)
     ]
-    listed = {"name": readable(folder.name), "titles": list(_FIGURES.values()), "parts": parts}
+    listed = {"name": readable(batch.folder.name), "titles": list(_FIGURES.values()), "parts": parts}
     return listed | {"failures": failures} | _places(summaries, tables)
-
-
-def _not_inspected(folder: Path) -> list[tuple[str, str]]:
-    """Return each scan that the batch's index lists as an error, with the reason."""
-    if not (folder / "index.csv").is_file():
-        return []
-    with expecting(folder / "index.csv", "the index"):
-        index = pl.read_csv(io.BytesIO(read_file(folder, "index.csv")), infer_schema=False)
-        return index.filter(verdict="error").select("scan", "reason").rows()
 
 
 def _table(result: Path) -> pl.DataFrame:

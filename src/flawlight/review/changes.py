@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal
 from pydantic import Base64Bytes, BaseModel, BeforeValidator, ConfigDict
 
 from flawlight.errors import InputError
-from flawlight.io.outputs import own_path, write_file
 from flawlight.report.pdf import pdf_bytes
 from flawlight.results.inspection import Inspection
 from flawlight.review.session import Session
@@ -45,6 +44,8 @@ class NewDecision(_Strict):
     place: list[float] | None = None
     size: Annotated[float | None, BeforeValidator(_typed_length)] = None
     undoes: int | None = None
+    revision: int | None = None
+    """The one that was on the screen when the dialog was opened."""
 
 
 class ScanPath(_Strict):
@@ -83,11 +84,14 @@ class Issue(_Strict):
     operator: str = ""
     paper: str = "a4"
     logo: Upload | None = None
+    certificate: Upload | None = None
+    password: str = ""
 
 
 def decide(session: Session, decision: NewDecision) -> dict[str, Any]:
     """Record a decision, and return the number of the defect that it `added`, if it did."""
-    result = session.change(lambda latest: latest.decide(**decision.model_dump()))
+    details = decision.model_dump(exclude={"revision"})
+    result = session.change(lambda latest: latest.decide(**details), decision.revision)
     return {"added": result.record[-1].defects[0] if decision.action == "add" else None}
 
 
@@ -125,13 +129,19 @@ def apply_rules(session: Session, new: NewRules) -> dict[str, Any]:
     """Put new rules in force, and return the verdict that they give.
 
     Raises:
-        InputError: If the name or the reason is missing, the rules cannot be used, or the result has changed.
+        InputError: If the name or the reason is missing, the rules cannot be used or are those in force,
+            or the result has changed.
     """
     if not (new.name.strip() and new.reason.strip()):
         raise InputError("a change of the rules needs the inspector's name and a reason")
     rules = _with_known_files(as_rules(new.rules), session.result)
-    result = session.change(lambda latest: latest.revise(rules, new.name, new.reason), new.revision)
-    return {"verdict": result.verdict}
+
+    def revised(latest: Inspection) -> Inspection:
+        if latest.rules and rules.as_given() == latest.rules.as_given():
+            raise InputError("These are the rules in force, so there is nothing to apply.")
+        return latest.revise(rules, new.name, new.reason)
+
+    return {"verdict": session.change(revised, new.revision).verdict}
 
 
 def _with_known_files(rules: Rules, result: Inspection) -> Rules:
@@ -156,19 +166,20 @@ def _with_known_files(rules: Rules, result: Inspection) -> Rules:
 
 def issue_pdf(session: Session, issue: Issue) -> bytes:
     """Return the customer's report, signed if that was asked for. A signed one is kept in the folder too."""
-    content = _pdf(session.result, issue)  # so that a bad detail is refused before anything is signed
-    if not issue.sign:
-        return content
-    result = session.change(
-        lambda latest: latest.decide("sign", issue.name, issue.reason, serial=issue.serial), issue.revision
-    )
-    content = _pdf(result, issue)
-    write_file(own_path(session.folder, f"signed-revision-{result.revision}.pdf"), content)
+    logo, certificate = issue.logo and issue.logo.content, None
+    if issue.certificate:
+        from flawlight.report.certificates import Certificate
+
+        certificate = Certificate(issue.certificate.content, issue.password)
+    details: dict[str, Any] = issue.model_dump(include=_DETAILS) | {"logo": logo, "certificate": certificate}
+    result = session.change(lambda latest: latest, issue.revision)
+    content = pdf_bytes(result, **details)  # so that a bad detail is refused before anything is signed
+    if issue.sign:
+        named: dict[str, Any] = {"serial": issue.serial, "part": issue.part}
+        result = session.change(
+            lambda latest: latest.decide("sign", issue.name, issue.reason, **named), issue.revision
+        )
+        content = pdf_bytes(result, **details)
+    result.register(content, keep=issue.sign)
     session.write_report()
     return content
-
-
-def _pdf(result: Inspection, issue: Issue) -> bytes:
-    return pdf_bytes(
-        result, **issue.model_dump(include=_DETAILS), logo=issue.logo.content if issue.logo else None
-    )

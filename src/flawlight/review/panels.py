@@ -101,6 +101,7 @@ def _record(result: Inspection) -> list[dict[str, Any]]:
             "what": entry.describe(),
             "who": ", ".join(filter(None, (entry.name, wording.moment(entry.time)))),
             "reason": entry.reason,
+            "earlier": entry.earlier_verdict,
             "verdict": entry.verdict,
             "standing": entry.revision in standing,
             "undone": entry.revision in undone,
@@ -198,7 +199,7 @@ class TablePage(BaseModel):
 
 def table(result: Inspection, wanted: TablePage, numbers: Numbers) -> dict[str, Any]:
     """Return one page of the table, with blanks sorted last."""
-    rows = _with_status(result.found.table.with_row_index("number", 1))
+    rows = _with_status(result.found.rows)
     filters = {name: pl.col("status") == name for name in _SHOWN} | {
         "decided": pl.col("decision").is_not_null()
     }

@@ -117,10 +117,12 @@ class Session:
             self._result = latest = self._result.latest()
             if seen not in (None, latest.revision):
                 raise InputError(
-                    "The result has changed since this was opened. Cancel, and look at it again."
+                    "This has changed since the dialog was opened, so nothing was recorded. Cancel, and look "
+                    "at it again."
                 )
             self._result = made = make(latest)
-            self._owes_report = made.record[-1].action != "judge"  # new rules come with their report
+            if made is not latest:  # new rules come with their report
+                self._owes_report = made.record[-1].action != "judge"
         return made
 
     def locate(self, path: Path) -> None:
@@ -149,10 +151,12 @@ class Session:
         self.copies = None
 
     def _load(self) -> None:
+        from flawlight.results.batch import check_member
         from flawlight.results.inspection import Inspection
         from flawlight.review.overlays import Overlays
 
         with self._reading:
+            check_member(self.folder)
             self._result = Inspection.load(self.folder)
         self.overlays = Overlays(self.folder, self._result)
 

@@ -38,8 +38,9 @@ def part_surface(result: Inspection) -> Arrays:
 
 def largest_shapes(result: Inspection) -> Arrays:
     """Return `defect_shapes` for the first rows of the table, which are the largest defects."""
-    rows = result.found.table["excuse"].is_null().arg_true()
-    return defect_shapes(result, rows.head(_MOST_SHAPES) + 1)
+    return defect_shapes(
+        result, result.found.rows.filter(pl.col("excuse").is_null())["number"][:_MOST_SHAPES]
+    )
 
 
 def defect_shapes(result: Inspection, numbers: Iterable[int]) -> Arrays:

@@ -24,7 +24,7 @@
   columns: columns, table.header(..headings.map(strong)), ..rows.flatten(),
 )
 
-#set document(title: "Inspection report: " + data.subject)
+#set document(title: "Inspection report: " + data.subject, keywords: data.keywords)
 #set text(font: "DejaVu Sans", size: 8.5pt, fill: rgb("#1b2430"), lang: "en")
 #set par(leading: 0.6em, spacing: 0.95em)
 #set table(stroke: (_, _) => (bottom: 0.4pt + rule), fill: (_, row) => if row == 0 { panel }, inset: 4.5pt)
@@ -153,7 +153,8 @@
   = Signature
   #facts((("This report is about", data.subject), ("Verdict", [#outcome(data.verdict), at revision #data.revision])))
   #for sentence in data.signatures { par(strong(sentence)) }
-  #v(13mm)
+  #par(note(data.proof))
+  #v(11mm)
   #grid(
     columns: (1.3fr, 0.8fr, 1.3fr), gutter: 14pt, inset: (top: 4pt), stroke: (top: 0.5pt),
     ..("Name", "Date", "Signature").map(note),

@@ -28,8 +28,9 @@ function askDecision(action, title, subject, { kind, size } = {}) {
   field(form, "reason").value = reasons[action] ?? "";
   const given = new Set(state.review?.record.map(({ reason }) => reason));
   fill(byId("reasons"), ...Array.from(given, (value) => make("option", { value })));
+  const revision = state.review?.revision ?? 0;
   ask(form, async (values) => {
-    const body = { action, ...subject, ...values, size: values.size || null };
+    const body = { action, revision, ...subject, ...values, size: values.size || null };
     const { added } = await (await post("decide", body)).json();
     reasons[action] = values.reason;
     await refresh();
@@ -77,9 +78,13 @@ export function sign() {
   const open = undecided ? `, with ${undecided.toLocaleString("en")} in the queue still undecided.` : ".";
   fill(byId("signing-what"), "You are signing ", pill(verdict), ` at revision ${revision}${open}`);
   ask(form, async (values, button) => {
-    const [file] = field(form, "logo").files ?? [];
-    const body = { ...values, logo: file ? await uploaded(file) : null, revision, sign: button === "sign" };
+    const [logo, certificate] = await Promise.all(
+      ["logo", "certificate"].map((name) => field(form, name).files?.[0]).map((file) => (file ? uploaded(file) : null)),
+    );
+    const password = field(form, "password");
+    const body = { ...values, logo, certificate, password: password.value, revision, sign: button === "sign" };
     const response = await post("pdf", body);
+    password.value = "";
     const href = URL.createObjectURL(await response.blob());
     await refresh();
     const name = [grid.name, values.serial, `revision ${state.review?.revision}.pdf`].filter(Boolean).join(" ");

@@ -2,6 +2,9 @@
 
 import { find } from "./dom.js";
 import { Refusal } from "./server.js";
+import { state } from "./state.js";
+
+const LAPSE = "This change ends a signature, and any PDF that was signed no longer holds.";
 
 /** @param {HTMLFormElement} form @param {string} name */
 export const field = (form, name) => find(`[name="${name}"]`, HTMLInputElement, form);
@@ -32,6 +35,8 @@ export function ask(form, submit) {
   const name = form.querySelector("[name=name]");
   if (name instanceof HTMLInputElement) name.value ||= localStorage.name ?? "";
   find(".problem", HTMLElement, form).textContent = "";
+  const [lapse, signers] = [form.querySelector(".lapse"), state.review?.signed.join(" and ")];
+  if (lapse) lapse.textContent = signers ? `${signers} signed this result. ${LAPSE}` : "";
   find(".cancel", HTMLElement, form).onclick = () => dialog.close();
   form.onsubmit = (event) => {
     event.preventDefault();

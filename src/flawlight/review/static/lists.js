@@ -181,11 +181,16 @@ function showRecord({ record }, undo) {
           ? make("button", { onclick: () => undo(entry) }, "Undo")
           : make("small", {}, entry.undone && "undone"),
         entry.reason && make("q", {}, entry.reason),
-        make("small", {}, `${entry.who} · revision ${entry.revision} · ${entry.verdict ?? "no verdict"}`),
+        make("small", {}, `${entry.who} · revision ${entry.revision} · ${verdicts(entry)}`),
       ),
     );
   const note = !record.length && make("p", { className: "note" }, "No decision has been made yet.");
   fill(byId("record"), make("ol", {}, ...entries), note);
+}
+
+/** @param {import("./state.js").Entry} entry */
+function verdicts({ earlier, verdict }) {
+  return earlier && earlier !== verdict ? `from ${earlier} to ${verdict}` : (verdict ?? "no verdict");
 }
 
 function showSelected() {

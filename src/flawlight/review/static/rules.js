@@ -4,7 +4,7 @@ import { announce, byId, fill, find, make, pill } from "./dom.js";
 import { refresh } from "./following.js";
 import { ask, attempt, field } from "./forms.js";
 import { selectNextTask } from "./lists.js";
-import { post, uploaded } from "./server.js";
+import { post, Refusal, uploaded } from "./server.js";
 import { state } from "./state.js";
 
 /** @typedef {Record<string, any>} Limits */
@@ -42,7 +42,13 @@ export function editRules() {
     fill(byId("limits"), fieldset("The whole part", rules), ...zones);
     fill(byId("trial"));
   }
+  /** The name of a chosen file that has not been taken. Until it has, the limits shown are not that file's. */
+  let refused = "";
+  function checkFile() {
+    if (refused) throw new Refusal(`${refused} was refused, so nothing is applied. Choose another file, or cancel.`);
+  }
   async function tryOut() {
+    checkFile();
     const { verdict, reasons } = await (await post("try-rules", { rules })).json();
     fill(byId("trial"), "These rules would give ", pill(verdict), make("small", {}, reasons[0] ?? ""));
   }
@@ -50,13 +56,17 @@ export function editRules() {
   chooser.onchange = () =>
     attempt(form, async () => {
       const [file] = chooser.files ?? [];
+      refused = file?.name ?? "";
       if (!file) return;
+      fill(byId("trial"));
       show(await (await post("read-rules", await uploaded(file))).json());
+      refused = "";
       await tryOut();
     });
   byId("try").onclick = () => attempt(form, tryOut);
   show(state.review.rules);
   ask(form, async ({ name, reason }) => {
+    checkFile();
     await post("apply-rules", { rules, name, reason, revision });
     await refresh();
     announce(`The rules are changed. Verdict: ${state.review?.verdict}.`);

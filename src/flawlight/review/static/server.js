@@ -5,6 +5,8 @@
 /** @typedef {Record<string, string | number | boolean>} Query */
 
 const TYPES = { U8: Uint8Array, U16: Uint16Array, I16: Int16Array, U32: Uint32Array, F32: Float32Array };
+const RECORDING = ["decide", "apply-rules", "pdf"];
+const NOT_RECORDED = "This decision was not recorded, unless the Record tab lists it after a restart.";
 
 /** An error whose message is meant for the inspector. */
 export class Refusal extends Error {}
@@ -12,7 +14,8 @@ export class Refusal extends Error {}
 /** @param {string} path @param {RequestInit} [options] */
 async function send(path, options) {
   const response = await fetch(path, options).catch(() => {
-    throw new Refusal("The server has stopped. Every decision is saved. Run flawlight review again.");
+    const loss = RECORDING.includes(path) ? NOT_RECORDED : "What the Record tab lists is saved.";
+    throw new Refusal(`The server has stopped. ${loss} Run flawlight review again.`);
   });
   if (!response.ok) throw new Refusal(await response.text());
   return response;

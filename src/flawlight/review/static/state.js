@@ -7,7 +7,7 @@ import { getJson } from "./server.js";
 /** @typedef {Item & { title: string, note: string, kind: string | null, facts: string[][],
  *   place: number[] | null, size: number, excused?: boolean }} Selected */
 /** @typedef {{ revision: number, what: string, who: string, reason: string, verdict: string | null,
- *   standing: boolean, undone: boolean, action: string }} Entry */
+ *   earlier: string | null, standing: boolean, undone: boolean, action: string }} Entry */
 /** @typedef {{ number: number, title: string, ends: number[][] | null, cleared: boolean }} Gap */
 /**
  * @typedef {object} Review

@@ -17,6 +17,7 @@ from flawlight.volumes.verdicts.decisions import Decision
 
 _MOST_VOXELS = 1 << 24  # in the box around one, which is held in memory
 _BESIDE = 3  # voxels: missing material lies outside the part, but no further from it than this
+_FINEST = 0.1  # voxels: no ruler on the slices measures less
 _SAMPLES = 32  # within a defect's depth, so that a deep one's is known to 3 %
 
 
@@ -48,7 +49,7 @@ class Added:
         where = "x {x:.4g}, y {y:.4g}, z {z:.4g}".format(**place)
         if not ((centre > -0.5) & (centre < np.array(scan.shape) - 0.5)).all():
             raise InputError(f"{where} lies outside what was inspected, so no defect can be added there")
-        if (2 * radii > np.linalg.norm(scan.shape)).any() or (2 * radii + 1).prod() > _MOST_VOXELS:
+        if (2 * radii + 1).prod() > _MOST_VOXELS:
             raise InputError(f"a size of {decision.size} {scan.volume.units} is too large for this scan")
         box = between(np.floor(centre - radii).clip(0), np.minimum(np.ceil(centre + radii) + 1, scan.shape))
         mask, around = _ellipsoid(centre, radii, box), grown(box, _BESIDE, scan.shape)[0]
@@ -85,6 +86,37 @@ class Added:
         return _ellipsoid(self.centre, self.radii, box)
 
 
+def check_size(decision: Decision, scan: Scan) -> None:
+    """Refuse a `decision` whose size cannot have been measured in this `scan`, as one in the wrong unit.
+
+    Raises:
+        InputError: If the size is more than the scan's diagonal, or far less than a voxel.
+    """
+    if decision.size:
+        longest, unit = np.max(decision.size), scan.volume.units
+        diagonal, voxel = np.linalg.norm(scan.spacing * scan.shape), scan.spacing.min()
+        if not _FINEST * voxel <= longest <= diagonal:
+            raise InputError(
+                f"a size of {longest:g} {unit} is too {'large' if longest > diagonal else 'small'} for this "
+                f"scan, which is {diagonal:.3g} {unit} from corner to corner in steps of {voxel:.3g}"
+            )
+
+
+def flat_volumes(kind: str, length: float, voxel: float) -> dict[str, float]:
+    """Return the columns of volume for an added defect of a flat `kind`, and none for any other kind.
+
+    It is a lens that is `length` across. A crack is one `voxel` thick, and a lack of fusion a quarter of its
+    length, give or take a factor of two. Since nobody has said how it lies, its area and its outline stay
+    those of a ball, which are the worst that they can be.
+    """
+    if not (thickness := {"crack": voxel, "lack of fusion": length / 4}.get(kind)):
+        return {}
+    ends = {"_low": thickness / 2, "": thickness, "_high": thickness * 2}
+    boxes = {end: length**2 * min(thick, length) for end, thick in ends.items()}
+    columns = {f"volume{end}": np.pi / 6 * box for end, box in boxes.items()}
+    return columns | {f"equivalent_diameter{end}": float(np.cbrt(box)) for end, box in boxes.items()}
+
+
 def _ellipsoid(centre: np.ndarray, radii: np.ndarray, box: Box) -> np.ndarray:
     """Return the voxels of a box that are in an ellipsoid. However thin that is, it has one layer of them."""
     offsets = (np.abs(index - middle.round()) for index, middle in zip(np.ogrid[box], centre, strict=True))
@@ -108,7 +140,7 @@ def _depth(scan: Scan, box: Box, points: np.ndarray) -> float | None:
 
 @dataclass(frozen=True)
 class WithAdded(Painter):
-    """Paints the added defects over the detector's."""
+    """Paints the added defects over the detector's. Where two overlap, the greater value stands."""
 
     added: tuple[tuple[Added, Any], ...]
     """Each one whose value is not zero, with that value."""
@@ -119,7 +151,8 @@ class WithAdded(Painter):
             low = (-((corner(box) - corner(defect.box)) // step)).clip(0)
             high = np.minimum(-((corner(box) - corner(defect.box) - sides(defect.box)) // step), out.shape)
             if (low < high).all():
-                out[between(low, high)][defect[absolute(between(low, high), box)]] = value
+                within = out[between(low, high)]
+                within[defect[absolute(between(low, high), box)] & (within < value)] = value
         return out
 
     def may_hold(self, box: Box) -> bool:

@@ -1,14 +1,20 @@
 """What an inspector has decided about a result, and which of those decisions still hold."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from flawlight.errors import InputError, readable
+from flawlight.report.rule_changes import rule_changes
 from flawlight.volumes.verdicts.rules import Kind
 
 Action = Literal["confirm", "dismiss", "reclassify", "add", "clear", "undo", "sign", "judge"]
+Outcome = Literal["accept", "review", "reject"]
+
+RECORD_VERSION = 2
+"""That of the entries which are written today."""
 
 _NEEDS: dict[Action, set[str]] = {
     "confirm": {"defects"},
@@ -21,10 +27,15 @@ _NEEDS: dict[Action, set[str]] = {
     "judge": {"rules"},
 }
 _LONGEST_TEXT = 2000  # letters, which is half a page of the report
+_FILLERS = "\u115f\u1160\u2800\u3164\uffa0"  # Unicode counts these as letters or symbols, but they are blank
 
 
 def _tidy(text: Any) -> Any:
     return readable(text.strip()) if isinstance(text, str) else text
+
+
+def _is_visible(text: str) -> bool:
+    return any(unicodedata.category(one)[0] in "LNPS" and one not in _FILLERS for one in text)
 
 
 Text = Annotated[str, Field(max_length=_LONGEST_TEXT), BeforeValidator(_tidy)]
@@ -37,6 +48,8 @@ class Decision(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    format_version: int
+    """That of its line in the record."""
     revision: int
     """The revision of the result that it made."""
     action: Action
@@ -54,9 +67,15 @@ class Decision(BaseModel):
     """A diameter that the inspector measured, or the extents of an added defect along x, y and z."""
     undoes: Number | None = None
     rules: dict[str, Any] | None = None
+    earlier_rules: dict[str, Any] | None = None
+    """Those that new rules replaced."""
     serial: Text = ""
     """The serial number of the part that a signature is for."""
-    verdict: Literal["accept", "review", "reject"] | None = None
+    part: Text = ""
+    """Likewise its name. A signature of format 1 is for the name in the rules."""
+    earlier_verdict: Outcome | None = None
+    """The verdict just before it."""
+    verdict: Outcome | None = None
     """The verdict just after it."""
 
     @model_validator(mode="after")
@@ -64,8 +83,8 @@ class Decision(BaseModel):
         given = {name for name in set().union(*_NEEDS.values()) if getattr(self, name)}
         if self.action == "confirm" and isinstance(self.size, float):
             given.remove("size")
-        if self.serial and self.action != "sign":
-            given.add("serial")
+        if self.action != "sign":
+            given.update(name for name in ("serial", "part") if getattr(self, name))
         if lacking := _NEEDS[self.action] - given:
             raise ValueError(f"{self.action} needs {' and '.join(sorted(lacking))}")
         if spare := given - _NEEDS[self.action]:
@@ -74,6 +93,9 @@ class Decision(BaseModel):
             raise ValueError("a decision needs the inspector's name")
         if not self.reason and self.action not in ("judge", "sign"):
             raise ValueError("a decision needs a reason")
+        for name in ("name", "reason", "serial", "part") if self.format_version > 1 else ():
+            if (text := getattr(self, name)) and not _is_visible(text):
+                raise ValueError(f"the {name} has no letter that can be seen")
         return self
 
     def describe(self) -> str:
@@ -87,14 +109,28 @@ class Decision(BaseModel):
             "clear": f"Cleared {_listed('gap', self.gaps)} in the coverage",
             "undo": f"Undid revision {self.undoes}",
             "sign": "Signed the result"
-            + f" for serial number {self.serial}" * bool(self.serial)
+            + f" for {self.subject}" * bool(self.subject)
             + (f", whose verdict is {self.verdict}" if self.verdict else ""),
-            "judge": "Judged by new rules",
+            "judge": rule_changes(self.earlier_rules, self.rules or {}),
         }[self.action]
+
+    @property
+    def subject(self) -> str:
+        """The part's name and the serial number that a signature is for, in words."""
+        return ", ".join(filter(None, (self.part, self.serial and f"serial number {self.serial}")))
+
+    def describe_effect(self) -> str:
+        """Return a sentence on what it did to the verdict. An entry of format 1 may not know."""
+        if not self.earlier_verdict:
+            return f"The verdict was then {self.verdict}." if self.rules else ""
+        if self.earlier_verdict == self.verdict:
+            return f"The verdict stayed {self.verdict}." if self.rules else ""
+        return f"The verdict went from {self.earlier_verdict} to {self.verdict}."
 
     def summary(self) -> dict[str, Any]:
         """Return its entry in `summary.json`."""
-        return self.model_dump(mode="json", exclude_defaults=True) | {"description": self.describe()}
+        values = self.model_dump(mode="json", exclude={"format_version"}, exclude_defaults=True)
+        return values | {"description": self.describe()}
 
 
 def _listed(noun: str, numbers: Sequence[int]) -> str:
@@ -117,6 +153,55 @@ def signatures(record: Sequence[Decision]) -> tuple[Decision, ...]:
     changes = (one.revision for one in record if one.action != "sign" and one.undoes not in signed)
     last = max(changes, default=0)
     return tuple(entry for entry in _not_undone(record) if entry.revision > last)
+
+
+def has_changed(record: Sequence[Decision], revision: int) -> bool:
+    """Return whether a `record` holds anything but signatures after a `revision`."""
+    return any(entry.action != "sign" for entry in record[max(revision - 1, 0) :])
+
+
+def identity(signed: Sequence[Decision], named: str, part: str, serial: str) -> tuple[str, str]:
+    """Return the part's name and serial number, so that no signature ever stands under others than its own.
+
+    Args:
+        signed: The signatures in force.
+        named: The part's name in the rules.
+        part: The name that is asked for, if any is.
+        serial: Likewise the serial number.
+
+    Raises:
+        InputError: If one of the signatures is for another name or number, or for none.
+    """
+    if signed:
+        part, serial = part or signed[-1].part, serial or signed[-1].serial
+    part = part or named
+    for one in signed:
+        for noun, own, asked in (
+            ("serial number", one.serial, serial),
+            ("part name", one.part or named, part),
+        ):
+            if own != asked:
+                raise InputError(
+                    f"{one.name} signed this result for {f'{noun} {own}' if own else f'no {noun}'}, not "
+                    f"{asked or 'for none'}; to change that, undo revision {one.revision} and sign again"
+                )
+    return part, serial
+
+
+def check_after(record: Sequence[Decision], seen: int, new: Decision) -> None:
+    """Refuse a `new` entry that would sign or overrule what a `record` has gained since the revision `seen`.
+
+    Raises:
+        InputError: If it would.
+    """
+    for unseen in record[seen - 1 :]:
+        is_alike = (unseen.action, unseen.kind, unseen.size or new.size) == (new.action, new.kind, new.size)
+        overrules = not is_alike and set(unseen.defects) & set(new.defects)
+        if overrules or (new.action == "sign" and unseen.action != "sign"):
+            raise InputError(
+                f"this has changed since revision {seen} ({unseen.name}: {unseen.describe()}), so nothing "
+                "was recorded; look at it again"
+            )
 
 
 def check_entries(record: Sequence[Decision], defects: int, gaps: int) -> None:

@@ -19,7 +19,7 @@ from flawlight.volumes.expected.findings import MISSING
 from flawlight.volumes.explain.defects import Indications
 from flawlight.volumes.explain.kinds import SHAPE_KINDS
 from flawlight.volumes.explain.neighbours import Boundaries
-from flawlight.volumes.verdicts.added import Added, WithAdded
+from flawlight.volumes.verdicts.added import Added, WithAdded, flat_volumes
 from flawlight.volumes.verdicts.decisions import Decision, in_force
 
 IS_VOUCHED_FOR = pl.col("decision").is_not_null() & pl.col("called")
@@ -44,6 +44,8 @@ class Reviewed(Indications):
     """
 
     added: tuple[Added, ...] = ()
+    withdrawn: frozenset[int] = frozenset()
+    """The numbers of the additions that were undone. Their rows only keep the later numbers in place."""
 
     @staticmethod
     def of(found: Indications) -> "Reviewed":
@@ -57,6 +59,11 @@ class Reviewed(Indications):
     def detected_count(self) -> int:
         """How many of the rows are the detector's."""
         return len(self.table) - len(self.added)
+
+    @property
+    def rows(self) -> pl.DataFrame:
+        """The table as it is shown: with each row's `number`, and without the additions that were undone."""
+        return self.table.with_row_index("number", 1).filter(~pl.col("number").is_in(list(self.withdrawn)))
 
     @cached_property
     def ids(self) -> Painter:
@@ -78,7 +85,8 @@ class Reviewed(Indications):
     def painted(self, values: np.ndarray) -> Painter:
         """Return a volume in which each row, detected or added, has its own of `values`."""
         painter, own = super().painted(values[: self.detected_count]), values[self.detected_count :]
-        added = tuple((one, value) for one, value in zip(self.added, own, strict=False) if value)
+        numbered = enumerate(zip(self.added, own, strict=False), self.detected_count + 1)
+        added = tuple(pair for number, pair in numbered if pair[1] and number not in self.withdrawn)
         return WithAdded(painter.store, painter.starts, painter.values, added) if added else painter
 
     @property
@@ -93,16 +101,23 @@ class Reviewed(Indications):
         for decision in standing:
             for number in decision.defects:
                 changes[number] |= _change(decision, number, changes[number])
-        for decision in record:
-            if decision.action == "add" and decision not in standing:
-                changes[decision.defects[0]] |= _NOT_REAL | {"kind": decision.kind}
+        withdrawn = set()
+        for addition in (one for one in record if one.action == "add"):
+            number, voxel = addition.defects[0], self.boundaries.spacing.min()
+            if addition not in standing:
+                withdrawn.add(number)
+                changes[number] = _NOT_REAL | {"kind": addition.kind, "decision": None}
+            elif isinstance(addition.size, float) and addition.format_version > 1:  # format 1 meant a ball
+                changes[number] |= flat_volumes(changes[number]["kind"], addition.size, voxel)
         table = found.table
         for name in {name for change in changes.values() for name in change}:
             values = {number - 1: change[name] for number, change in changes.items() if name in change}
             rows = sorted(values)
             column = pl.Series([values[row] for row in rows], dtype=table[name].dtype)
             table = table.with_columns(table[name].clone().scatter(rows, column))
-        return replace(found, table=_with_stated_shapes(_with_stated_sizes(table, found.table["diameter"])))
+        detected = found.table["diameter"].fill_null(found.table["equivalent_diameter"])
+        table = _with_stated_shapes(_with_stated_sizes(table, detected))
+        return replace(found, table=table, withdrawn=frozenset(withdrawn))
 
     def _with(self, added: Sequence[Added]) -> "Reviewed":
         old, first = self.boundaries, len(self.regions)

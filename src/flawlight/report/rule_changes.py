@@ -1,0 +1,56 @@
+"""A change of the rules in words, for the record, the reports and the workbench."""
+
+from pathlib import PurePath
+from typing import Any
+
+from flawlight.report.wording import Entry
+
+_NAMES = {
+    "max_sqrt_area": "the limit on √area",
+    "forbidden": "the forbidden kinds",
+    "ignore_below": "the size below which defects are left out",
+    "count_above": "the size above which defects are counted",
+    "merge_within": "the distance within which defects are joined",
+    "part": "the part's name",
+}
+
+
+def rule_changes(old: Entry | None, new: Entry) -> str:
+    """Return each key in which two sets of rules differ, with its `old` value and its `new` one.
+
+    >>> rule_changes({"max_diameter": "0.3 mm"}, {"max_diameter": "0.5 mm"})
+    'Changed the limit on diameter from 0.3 mm to 0.5 mm'
+    >>> rule_changes({"zones": {"bore": {"max_count": 0}}}, {"forbidden": ["crack"]})
+    'Removed the limit on count in zone “bore”, which was 0; set the forbidden kinds to crack'
+    """
+    before, after, changes = _flat(old or {}), _flat(new), []
+    for name in before | after:
+        if name not in after:
+            changes.append(f"removed {name}, which was {before[name]}")
+        elif name not in before:
+            changes.append(f"set {name} to {after[name]}")
+        elif before[name] != after[name]:
+            changes.append(f"changed {name} from {before[name]} to {after[name]}")
+    text = "; ".join(changes) or "judged again by the same limits"
+    return text[0].upper() + text[1:]
+
+
+def _flat(rules: Entry, where: str = "") -> dict[str, str]:
+    """Return each value in words, under the name of its key and its zone."""
+    values: dict[str, str] = {}
+    for key, value in rules.items():
+        if key == "zones":
+            for zone, own in value.items():
+                values |= _flat(own, f" in zone “{zone}”")
+        else:
+            words = key.replace("max_", "limit on ").replace("min_", "least ").replace("_", " ")
+            values[_NAMES.get(key, f"the {words}") + where] = (
+                PurePath(value).name if key in ("mask", "mesh") else _words(value)
+            )
+    return values
+
+
+def _words(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"({', '.join(f'{key} {_words(one)}' for key, one in value.items())})"
+    return " and ".join(map(_words, value)) if isinstance(value, list) else str(value)

@@ -1,0 +1,188 @@
+"""A batch's list of its scans, which every command reads, and from which its index is written."""
+
+import io
+import json
+import re
+import warnings
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+from natsort import natsorted
+
+from flawlight.errors import InputError
+from flawlight.io.failures import expecting, reading
+from flawlight.io.locking import is_held, locked
+from flawlight.io.outputs import OutputFolder, own_path, write_file
+from flawlight.report.index import NAMES, Row, error_row, index_files, result_row
+from flawlight.results.folder import SUMMARY, holds_result, read_file, read_summary
+from flawlight.results.integrity import check_files
+from flawlight.results.members import Member
+
+LIST = "batch.jsonl"
+
+_VERSION = 1
+_INDEXED = ".flawlight-index"
+_PATIENCE = 3  # seconds: another result's turn takes far less, and a running batch writes every row itself
+
+
+@dataclass
+class Batch:
+    """The scans that belong in a folder of results, in the order in which they came."""
+
+    folder: Path
+    members: list[Member] = field(default_factory=list)
+
+    @staticmethod
+    def read(folder: Path) -> "Batch":
+        """Return the batch in `folder`. A result that lies there unlisted joins it, so none is overlooked.
+
+        Raises:
+            InputError: If the list is damaged, or is from a newer Flawlight.
+        """
+        members = _members(folder)
+        known = {one.folder for one in members}
+        return Batch(
+            folder, members + [Member.of_result(one) for one in _results(folder) if one.name not in known]
+        )
+
+    def survey(self) -> "Batch":
+        """Notice each scan whose files have changed, and return the batch."""
+        self.members = [one.surveyed(self.folder) for one in self.members]
+        return self
+
+    def row(self, member: Member) -> Row:
+        """Return the row of a `member` in the index. Its verdict is "error" unless it has a sound result."""
+        if member.problem:
+            return error_row(member.scan, member.problem)
+        try:
+            summary = read_summary(folder := own_path(self.folder, member.folder))
+            check_files(folder, [SUMMARY])
+            with expecting(folder / SUMMARY, "it"):
+                return result_row(member.scan, member.folder, summary)
+        except InputError as error:
+            return error_row(member.scan, error.for_command())
+
+    def rows(self) -> list[Row]:
+        """Return the row of each member."""
+        return [self.row(one) for one in self.members]
+
+    def index_problems(self) -> list[str]:
+        """Return a sentence if the index gives other verdicts than the results do."""
+        if not (self.folder / NAMES[0]).exists():
+            return []
+        listed = [verdict or None for _, verdict, *_ in _index_rows(self.folder)]
+        is_right = listed == [row["verdict"] for row in self.rows()]
+        return [] if is_right else [f"{self.folder / NAMES[0]}: does not give the results' own verdicts"]
+
+    def write(self) -> None:
+        """Write the list, and then the index. Hold the folder's lock first.
+
+        The results and the list are safe by then, so an index that cannot be written gives only a warning.
+        """
+        lines = (
+            {"format_version": _VERSION, **one.model_dump(exclude_defaults=True)} for one in self.members
+        )
+        write_file(self.folder / LIST, "".join(f"{json.dumps(line)}\n" for line in lines).encode())
+        try:
+            with index_folder(self.folder).writing() as staging:
+                for name, content in index_files(self.rows()).items():
+                    (staging / name).write_bytes(content)
+        except InputError as error:
+            warnings.warn(f"The batch's index is out of date. {error}", stacklevel=2)
+
+
+def index_folder(folder: Path) -> OutputFolder:
+    """Return the output folder for the index of the batch in `folder`."""
+    return OutputFolder(folder, "index", NAMES, force=True)
+
+
+def has_list(folder: Path) -> bool:
+    """Return whether `inspect` has written a batch into `folder`. Release 0.3.0 wrote only the index."""
+    return (folder / LIST).is_file() or (folder / _INDEXED).is_file()
+
+
+def is_batch(folder: Path) -> bool:
+    """Return whether `folder` holds a batch, or results that have been gathered there by hand."""
+    return has_list(folder) or (not holds_result(folder) and bool(_results(folder)))
+
+
+def check_member(folder: Path) -> None:
+    """Check that the result in `folder` is not one that its batch knows to be out of date.
+
+    Raises:
+        InputError: If its scan has changed or has failed since.
+    """
+    if has_list(batch := (folder := folder.resolve()).parent):
+        for member in (
+            one.surveyed(batch) for one in _members(batch, folder.name) if one.folder == folder.name
+        ):
+            if member.problem:
+                raise InputError(f"{folder}: is out of date in its batch. {member.problem}")
+
+
+def follow(folder: Path, is_new: bool = False) -> None:
+    """Bring the batch of the result in `folder` up to date, if it is in one. A failure is only a warning.
+
+    `is_new` says that the result has just been inspected, and so is its scan's from now on.
+    """
+    if not has_list(home := (folder := folder.resolve()).parent):
+        return
+    is_in_a_run = is_held(home)  # which has looked at the scans already, and lists its own results
+    try:
+        with locked(home, _PATIENCE):
+            batch = Batch.read(home)
+            if is_new and not is_in_a_run:
+                _adopt(batch, Member.of_result(folder))
+            (batch if is_in_a_run else batch.survey()).write()
+    except InputError as error:
+        warnings.warn(f"The batch's index is out of date for {folder.name}. {error}", stacklevel=2)
+
+
+def _adopt(batch: Batch, new: Member) -> None:
+    """Put a member in place of the one with its folder, and of one for the same scan that has no result."""
+
+    def is_replaced(one: Member) -> bool:
+        is_same = one.paths[:1] == new.paths[:1] if one.paths else one.scan == new.scan
+        return one.folder == new.folder or (is_same and not holds_result(batch.folder / one.folder))
+
+    place = next((at for at, one in enumerate(batch.members) if is_replaced(one)), len(batch.members))
+    batch.members = [one for one in batch.members if not is_replaced(one)]
+    batch.members.insert(place, new)
+
+
+def _results(folder: Path) -> list[Path]:
+    """Return the results in a folder. A link is not followed, since it leads out of the folder."""
+    with reading(folder, "the folder"):
+        return natsorted(one for one in folder.glob("*/") if not one.is_symlink() and holds_result(one))
+
+
+def _members(folder: Path, wanted: str | None = None) -> list[Member]:
+    """Return the members that are listed. With no list, only a `wanted` one's scan is looked at."""
+    if not (folder / LIST).exists():
+        return _indexed(folder, wanted)
+    with expecting(folder / LIST, "the batch's list"):
+        lines = [json.loads(line) for line in read_file(folder, LIST).splitlines() if line.strip()]
+        if max((line.pop("format_version") for line in lines), default=0) > _VERSION:
+            raise InputError(f"{folder / LIST}: was written by a newer Flawlight; upgrade Flawlight")
+        return [Member(**line) for line in lines]
+
+
+def _indexed(folder: Path, wanted: str | None) -> list[Member]:
+    """Return the members of a batch of release 0.3.0, which had only its index for a list."""
+    if not ((folder / _INDEXED).is_file() and (folder / NAMES[0]).exists()):
+        return []
+    members = []
+    for scan, verdict, reason, name in _index_rows(folder):
+        if verdict == "error":
+            stale = re.search(r"The folder (.+) holds an earlier run's result\.$", reason)
+            members.append(Member(scan=scan, state="failed", reason=reason, folder=stale[1] if stale else ""))
+        elif wanted in (None, name := name.removeprefix("./")):
+            members.append(Member.of_result(own_path(folder, name)).but(scan=scan))
+    return members
+
+
+def _index_rows(folder: Path) -> list[tuple[str, ...]]:
+    with expecting(folder / NAMES[0], "the batch's index"):
+        index = pl.read_csv(io.BytesIO(read_file(folder, NAMES[0])), infer_schema=False).fill_null("")
+        return index.select("scan", "verdict", "reason", "folder").rows()

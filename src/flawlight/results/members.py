@@ -1,0 +1,94 @@
+"""One scan of a batch: where it lies, what its files held, and how far its inspection has come."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from flawlight.errors import InputError
+from flawlight.progress import silent
+from flawlight.results.scans import attached
+from flawlight.results.source import Source
+from flawlight.results.stamps import checksum_of, files_of, stamp_of, voxels_file
+
+_REASONS = {
+    "waiting": "has not been inspected yet; if no run is going on, run flawlight inspect again",
+    "changed": "has changed since it was inspected; inspect it again",
+}
+
+
+class Member(BaseModel):
+    """A line of a batch's list."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    scan: str
+    """Its path as it was given."""
+    state: Literal["waiting", "inspected", "failed", "changed"] = "waiting"
+    folder: str = ""
+    """The name of its result's folder. Unless the state is `inspected`, any result there is out of date."""
+    reason: str = ""
+    """Why it failed."""
+    paths: tuple[str, ...] = ()
+    """Its absolute path, and its path from its result's folder."""
+    voxels: str = ""
+    stamp: str = ""
+    sha256: str = ""
+    """These three tell the files from which the result in its folder was made."""
+    settings: str = ""
+    """A checksum of the options that made that result, if a run on the batch did."""
+
+    @staticmethod
+    def of_result(folder: Path) -> "Member":
+        """Return the member for a result in `folder` that no run on its batch has made.
+
+        Its scan is read, if it is still there, to see that it is the one that was inspected.
+        """
+        member = Member(scan=folder.name, folder=folder.name, state="inspected")
+        with suppress(InputError):  # the batch's row for the result says what is wrong with it
+            kept = Source.open(folder).evidence
+            member = member.but(scan=kept.facts["scan"], paths=kept.whereabouts.paths)
+            if kept.scan.checksum and (scan := member.located(folder.parent)):
+                member = member.but(state="changed")
+                volume = kept.whereabouts.opened(scan, folder, kept.scan.uncropped.volume)
+                files = files_of(scan, voxels := voxels_file(scan, volume))
+                marks = {"voxels": voxels, "stamp": stamp_of(files), "sha256": checksum_of(files)}
+                attached(kept.scan, volume, kept.whereabouts.is_inverted, silent)
+                member = member.but(state="inspected", **marks)
+        return member
+
+    def but(self, **changes: Any) -> "Member":
+        """Return a copy with these `changes`."""
+        return self.model_copy(update=changes)
+
+    @property
+    def problem(self) -> str:
+        """Why the scan has no verdict, if it has none."""
+        if self.state == "failed":
+            return self.reason or f"{self.scan}: could not be inspected"
+        return "" if self.state == "inspected" else f"{self.scan}: {_REASONS[self.state]}"
+
+    def places(self, batch: Path) -> list[Path]:
+        """Return where the scan may lie, nearest first, if the batch is now in the folder `batch`."""
+        return [Path(os.path.normpath(batch.resolve() / self.folder / one)) for one in reversed(self.paths)]
+
+    def located(self, batch: Path) -> Path | None:
+        """Return the first of `places` at which there is anything."""
+        return next(filter(os.path.exists, self.places(batch)), None)
+
+    def is_made_from(self, scan: Path) -> bool:
+        """Return whether the files of a `scan` are those from which the result was made."""
+        with suppress(InputError):
+            files = files_of(scan, self.voxels)
+            return bool(self.sha256) and (stamp_of(files) == self.stamp or checksum_of(files) == self.sha256)
+        return False
+
+    def surveyed(self, batch: Path) -> "Member":
+        """Return it in the state that its files now give it. A scan that has been taken away is no change."""
+        if self.state not in ("inspected", "changed") or not (self.sha256 and (scan := self.located(batch))):
+            return self
+        if not self.is_made_from(scan):
+            return self.but(state="changed")
+        return self.but(state="inspected", stamp=stamp_of(files_of(scan, self.voxels)))

@@ -1,0 +1,236 @@
+"""Check all of a saved result that can be checked, and say what that proves."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from flawlight.errors import InputError
+from flawlight.io.failures import reading
+from flawlight.io.modelfile import model_checksum, read_model
+from flawlight.io.outputs import files_in
+from flawlight.report.certificates import read_pdf
+from flawlight.report.result_words import signature_sentences
+from flawlight.report.wording import count
+from flawlight.results import history
+from flawlight.results.batch import check_member
+from flawlight.results.folder import MANIFEST, RECORD, REVISIONS, read_file, read_summary, steadily
+from flawlight.results.inspection import Inspection
+from flawlight.results.integrity import altered, check_agreement, check_verdict, seal_of
+from flawlight.results.issued import issued_at, signed_pdfs
+from flawlight.results.seal import SEAL, Seal
+from flawlight.results.stamps import CLUTTER
+from flawlight.volumes.nominal.shape import Nominal
+from flawlight.volumes.verdicts.decisions import has_changed
+
+_NO_CERTIFICATE = (
+    "Who made the decisions, since no digital signature was checked. The names are as they were typed. The "
+    "checksums show damage and edits, but whoever can write to the folder could make them all anew."
+)
+_NOT_ISSUED = (
+    "is not a PDF that this result issued; it is another result's, it has been changed or saved again, or "
+    "another copy of the folder issued it"
+)
+_NO_REGISTER = "Release 0.3.0 kept no list of its PDFs, so of those only the folder's signed ones are known"
+
+
+@dataclass
+class Verification:
+    """What `verify` found, as sentences. The result is unaltered if there are no `problems`."""
+
+    checked: list[str] = field(default_factory=list)
+    unproved: list[str] = field(default_factory=list)
+    """What could not be checked, and why."""
+    problems: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        """Note a refusal in the block as a problem, and go on after the block."""
+        try:
+            yield
+        except InputError as error:
+            self.problems.append(error.for_command())
+
+
+def verify(
+    folder: str | os.PathLike[str],
+    pdf: Path | None = None,
+    *,
+    trust: Path | None = None,
+    scan: Path | None = None,
+    model: Path | None = None,
+    cad: Path | None = None,
+) -> Verification:
+    """Compute a result's checksums, its chain of decisions and its verdict again.
+
+    Args:
+        folder: The result's.
+        pdf: A PDF that should belong to it. The signed ones in the folder are checked in any case.
+        trust: The certificate of the signer or of its issuer, in PEM or DER form. With this, there must be a
+            PDF with a digital signature that it vouches for.
+        scan: Where the scan is. By default it is checked if it is still where it was.
+        model: The model file that it should have been inspected with.
+        cad: Likewise the drawing.
+    """
+    found, folder = Verification(), Path(folder)
+    with found.step():
+        _files(found, folder)
+        if found.problems or (read_summary(folder).get("data") == "meltpool" and not pdf):
+            return found
+        result = Inspection.load(folder)
+        _record(found, folder, result)
+        with found.step():
+            check_member(folder)
+        with found.step():
+            _scan(found, result, scan)
+        _inputs(found, result, model, cad)
+        pdfs = [folder / name for name in signed_pdfs(folder)] + ([pdf] if pdf else [])
+        are_signed = [_pdf(found, result, one, trust) for one in dict.fromkeys(pdfs)]
+        if not any(are_signed):
+            found.unproved.append(_NO_CERTIFICATE)
+        if trust and not (are_signed[-1] if pdf else any(are_signed)):
+            raise InputError(f"{pdf or folder}: has no digital signature that {trust} vouches for")
+    return found
+
+
+def _files(found: Verification, folder: Path) -> None:
+    def unchanged() -> Seal | None:
+        seal = seal_of(folder)
+        found.problems = (
+            altered(folder, seal, sorted({*seal.sums, *_own_files(folder, seal)})) if seal else []
+        )
+        if found.problems:
+            raise InputError(found.problems.pop())
+        return seal
+
+    if seal := steadily(folder, unchanged):
+        found.checked.append(f"All {len(seal.sums)} files have the checksums that {SEAL} gives them.")
+        if seal.since > 1:
+            found.unproved.append(
+                f"What the files held before revision {seal.since}. An earlier Flawlight wrote them, and "
+                "kept no checksums of them."
+            )
+        return
+    listed = (
+        read_file(folder, MANIFEST).decode(errors="replace").splitlines()
+        if (folder / MANIFEST).exists()
+        else []
+    )
+    found.problems += [f"{folder / name}: is missing" for name in listed if not (folder / name).exists()]
+    found.unproved.append(
+        f"That the files are unchanged. Flawlight {read_summary(folder).get('flawlight_version')} kept no "
+        "checksums of them, so only their agreement is checked. A change to the volumes, a report, an "
+        "earlier revision, a figure, or what the summary does not repeat of the record's last line would "
+        "not show."
+    )
+
+
+def _own_files(folder: Path, seal: Seal) -> set[str]:
+    """Return the files that would be read as the result's own, whoever put them there."""
+    inner = (one for one in folder.glob("*/") if one.name == REVISIONS or one.name.endswith(".ome.zarr"))
+    files = {Path(one.name, file) for one in inner for file in files_in(one) if file.name not in CLUTTER}
+    pdfs = (name for name, revision in signed_pdfs(folder).items() if revision >= seal.since)
+    return {RECORD, *pdfs, *(file.as_posix() for file in files)}
+
+
+def _record(found: Verification, folder: Path, result: Inspection) -> None:
+    check_agreement(folder, result)
+    if result.record:
+        chain = count(len(result.record), "line")
+        found.checked.append(f"The record's chain of {chain} leads back to the detector's output.")
+    check_verdict(folder, result.verdict)
+    if result.placed:
+        found.checked.append(
+            f"The verdict at revision {result.revision} was made again, and is {result.verdict}."
+        )
+    elif result.verdict:
+        found.unproved.append(f"The verdict {result.verdict}, since the result is too old to hold its rules.")
+    found.checked += [f"The record says: {one}" for one in signature_sentences(result.summary)]
+    found.checked.append(f"The result's fingerprint is {result.fingerprint}.")
+
+
+def _scan(found: Verification, result: Inspection, scan: Path | None) -> None:
+    if not result.scan.checksum and not scan:
+        found.unproved.append("The scan, since the result is too old to hold its checksum.")
+        return
+    with suppress(InputError):
+        scan = scan or Path(result.open_scan().name)
+    if scan:
+        result.with_scan(scan)
+        found.checked.append(f"The voxels of {scan} have the checksum of the scan that was inspected.")
+    else:
+        found.unproved.append("The scan, which cannot be opened where it was. Give it with --scan.")
+
+
+def _inputs(found: Verification, result: Inspection, model: Path | None, cad: Path | None) -> None:
+    stated = {
+        "model": result.summary["model"].get("sha256"),
+        "cad": (result.summary["nominal"] or {}).get("sha256"),
+    }
+    files = result.summary.get("files_sha256", {})
+    for option, noun, path in (("model", "model", model), ("cad", "drawing", cad)):
+        with found.step():
+            if path:
+                own = (
+                    model_checksum(*read_model(path, "volume"))
+                    if noun == "model"
+                    else Nominal.read(path).checksum
+                )
+                if own != stated[option]:
+                    raise InputError(f"{path}: is not the {noun} that was used (its checksum differs)")
+                found.checked.append(f"{path} holds the {noun} that was used, whose checksum is {own}.")
+            elif stated[option] and (
+                noun == "model" or noun in files or result.summary["nominal"]["source"] == noun
+            ):
+                found.unproved.append(f"The {noun}'s file. Give it with --{option}.")
+    if result.design and (own := result.design.nominal.checksum) == stated["cad"]:
+        found.checked.append(f"The mesh of the nominal shape that the result keeps has the checksum {own}.")
+
+
+def _pdf(found: Verification, result: Inspection, path: Path, trust: Path | None) -> bool:
+    """Check that a PDF belongs to the result and still holds, and return whether it is digitally signed."""
+    with found.step():
+        if not path.is_file():
+            raise InputError(f"{path}: no such PDF")
+        with reading(path, "the PDF"):
+            content = path.read_bytes()
+        source, (keywords, signatures) = history.source_of(result), read_pdf(content, path, trust)
+        stated = [word.split(":") for word in keywords if word.startswith("flawlight:1:")]
+        if not (revision := issued_at(source.folder, content)):
+            raise InputError(f"{path}: {_NOT_ISSUED}" + ("" if stated else f". {_NO_REGISTER}"))
+        if revision > result.revision or stated not in (
+            [],
+            [["flawlight", "1", source.fingerprint(revision)]],
+        ):
+            raise InputError(
+                f"{path}: has another fingerprint than revision {revision} now has, so the result "
+                "has been changed"
+            )
+        if has_changed(result.record, revision):
+            raise InputError(
+                f"{path}: no longer holds. It shows revision {revision}, and the result has changed since "
+                f"and is at revision {result.revision}"
+            )
+        checksum = hashlib.sha256(content).hexdigest()
+        found.checked.append(
+            f"{path} is what this result issued at revision {revision}, with the SHA-256 {checksum}."
+        )
+        for one in signatures:
+            if not one.is_intact:
+                raise InputError(f"{path}: has been changed since {one.holder} signed it digitally")
+            found.checked.append(
+                f"{path} has an intact digital signature by {one.holder}, which covers the result's "
+                f"fingerprint. The certificate's SHA-256 is {one.certificate}."
+            )
+            if one.is_trusted:
+                found.checked.append(f"{trust} vouches for that certificate.")
+                found.unproved.append("The time of signing, and that the certificate has not been revoked.")
+            else:
+                found.unproved.append(
+                    f"That the certificate really is that of {one.holder}. Compare its SHA-256 with theirs, "
+                    "or give it or its issuer's with --trust."
+                )
+        return any(one.is_trusted or not trust for one in signatures)
+    return False
