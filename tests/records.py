@@ -18,8 +18,8 @@ SHAPE = (32, 32, 32)
 def cube(kind):
     """Voxels of 20 um. A flawed cube has a pore 0.16 mm across."""
     density = np.zeros(SHAPE)
-    density[3:29, 3:29, 3:29] = 1
-    return scanned(density * ~(ball(SHAPE, (16, 16, 16), 4) & (kind == "flawed")), 0.01)
+    density[4:28, 4:28, 4:28] = 1
+    return scanned(density * ~(ball(SHAPE, (16, 16, 16), 4) & (kind == "flawed")), 0.02)
 
 
 def reseal(folder):

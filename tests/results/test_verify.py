@@ -220,7 +220,7 @@ def test_the_command_signs_with_a_certificate_that_it_can_open(run, folder, home
 
 def test_the_reports_give_the_checksums_of_the_model_and_the_drawing_as_files(run):
     np.save("cube.npy", cube("sound"))
-    trimesh.creation.box([0.52] * 3).export("cube.stl")
+    trimesh.creation.box([0.48] * 3).export("cube.stl")
     trimesh.creation.box([0.5] * 3).export("other.stl")
     VolumeDetector(detector="contrast").fit([open_volume("cube.npy", 0.02)]).save("model")
     inputs = "--model", "model", "--cad", "cube.stl"
