@@ -50,6 +50,7 @@ nav:
       - guides/judge-again.md
       - guides/review.md
       - guides/customer-report.md
+      - guides/verify.md
       - guides/many-parts.md
       - guides/large-scans.md
       - guides/check-detection.md

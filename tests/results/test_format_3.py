@@ -1,7 +1,6 @@
 """The model and the reviewed result that version 0.3.0 wrote must keep opening."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -43,7 +42,7 @@ def test_a_result_of_format_3_has_its_verdict_decisions_and_signature(tmp_path):
         (4, "pore", "added"),
     ]
     assert result.coverage.cleared == {1}
-    assert re.search(r"limit on diameter from \S+ mm to 0.8 mm", result.record[-2].describe())
+    assert "limit on diameter in zone “base” from 0.5 mm to 0.7 mm" in result.record[-2].describe()
     assert result.record[-2].describe_effect() == "The verdict went from reject to accept."
 
 

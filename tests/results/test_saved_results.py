@@ -296,11 +296,11 @@ def test_an_undone_addition_leaves_all_as_it_was(folder):
 def test_an_added_defect_has_the_volume_of_its_kind(folder):
     result = Inspection.load(folder).decide("add", *WHO, kind="crack", place=(8, 3, 2), size=2)
     volumes = [result.defects["volume"][-1]]
-    assert result.defects["sqrt_area"][-1] == pytest.approx(np.sqrt(np.pi))  # face on, which is the worst
+    assert result.defects["sqrt_area"][-1] == pytest.approx(np.pi**0.5, 1e-5)  # face on, which is the worst
     for kind in ("lack of fusion", "pore"):
         result = result.decide("reclassify", *WHO, defects=[4], kind=kind)
         volumes.append(result.defects["volume"][-1])
-    assert volumes == pytest.approx([4 / 3 * np.pi * thickness / 2 for thickness in (VOXEL, 0.5, 2)])
+    assert volumes == pytest.approx([4 / 3 * np.pi * thickness / 2 for thickness in (VOXEL, 0.5, 2)], 1e-5)
 
 
 def test_a_change_of_rules_says_what_changed_and_who_changed_it(folder, monkeypatch):

@@ -56,7 +56,7 @@ def deciding(result: "Inspection") -> list[int]:
 
 def excused_sentence(result: "Inspection") -> str:
     """Return how many indications were excused, by status, or nothing if none was."""
-    statuses = result.indications["status"].filter(result.found.table.select(IS_EXCUSED).to_series())
+    statuses = result.indications["status"].filter(result.found.rows.select(IS_EXCUSED).to_series())
     counts = [f"{status} {count:,}" for status, count in sorted(statuses.value_counts().rows())]
     excused = wording.count(len(statuses), "indication")
     return f"The detector excused {excused} ({', '.join(counts)}), which no rule counts." if counts else ""

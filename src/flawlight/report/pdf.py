@@ -9,7 +9,6 @@ import os
 import shutil
 import tempfile
 import unicodedata
-import warnings
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -82,12 +81,8 @@ def write_pdf(
             raise OutputExistsError(f"{path}: already exists; choose another name")
     check_writable(path.parent)
     content = pdf_bytes(result, **details)
-    if result.folder and os.access(result.folder, os.W_OK):
+    if result.folder:
         result.register(content)
-    elif result.folder:
-        warnings.warn(
-            f"{result.folder}: is read-only, so flawlight verify will not know {path}", stacklevel=2
-        )
     write_file(path, content)
     return path
 

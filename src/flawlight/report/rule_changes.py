@@ -51,6 +51,6 @@ def _flat(rules: Entry, where: str = "") -> dict[str, str]:
 
 
 def _words(value: Any) -> str:
-    if isinstance(value, dict):
-        return f"({', '.join(f'{key} {_words(one)}' for key, one in value.items())})"
-    return " and ".join(map(_words, value)) if isinstance(value, list) else str(value)
+    if isinstance(value, dict):  # a zone's box
+        return f"({', '.join(f'{axis} {low} to {high}' for axis, (low, high) in value.items())})"
+    return " and ".join(value) if isinstance(value, list) else str(value)

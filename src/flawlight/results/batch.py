@@ -4,8 +4,9 @@ import io
 import json
 import re
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import get_args
 
 import polars as pl
 from natsort import natsorted
@@ -17,7 +18,7 @@ from flawlight.io.outputs import OutputFolder, own_path, write_file
 from flawlight.report.index import NAMES, Row, error_row, index_files, result_row
 from flawlight.results.folder import SUMMARY, holds_result, read_file, read_summary
 from flawlight.results.integrity import check_files
-from flawlight.results.members import Member
+from flawlight.results.members import Member, State
 
 LIST = "batch.jsonl"
 
@@ -80,9 +81,8 @@ class Batch:
 
         The results and the list are safe by then, so an index that cannot be written gives only a warning.
         """
-        lines = (
-            {"format_version": _VERSION, **one.model_dump(exclude_defaults=True)} for one in self.members
-        )
+        known = ({key: value for key, value in asdict(one).items() if value} for one in self.members)
+        lines = ({"format_version": _VERSION} | values for values in known)
         write_file(self.folder / LIST, "".join(f"{json.dumps(line)}\n" for line in lines).encode())
         try:
             with index_folder(self.folder).writing() as staging:
@@ -165,7 +165,13 @@ def _members(folder: Path, wanted: str | None = None) -> list[Member]:
         lines = [json.loads(line) for line in read_file(folder, LIST).splitlines() if line.strip()]
         if max((line.pop("format_version") for line in lines), default=0) > _VERSION:
             raise InputError(f"{folder / LIST}: was written by a newer Flawlight; upgrade Flawlight")
-        return [Member(**line) for line in lines]
+        members = [Member(**line | {"paths": tuple(line.get("paths", ()))}) for line in lines]
+        for member in members:
+            texts = (*member.paths, *(one for one in vars(member).values() if one is not member.paths))
+            if member.state not in get_args(State) or not all(isinstance(one, str) for one in texts):
+                raise ValueError(f"the line for {member.scan}")
+            own_path(folder, member.folder)
+    return members
 
 
 def _indexed(folder: Path, wanted: str | None) -> list[Member]:

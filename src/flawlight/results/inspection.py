@@ -331,6 +331,8 @@ class Inspection(Inspected):
     def register(self, pdf: bytes, *, keep: bool = False) -> None:
         """Note in a loaded result that it has issued a PDF, so that `flawlight verify` knows that PDF.
 
+        A folder that is read-only gives only a warning.
+
         Args:
             pdf: What `pdf_bytes` gave for this revision.
             keep: Whether the folder keeps it too, as `signed-revision-N.pdf`.
@@ -338,10 +340,13 @@ class Inspection(Inspected):
         Raises:
             InputError: If the result has changed since this revision, or the folder cannot be written.
         """
+        if not os.access(folder := history.source_of(self).folder, os.W_OK):
+            warnings.warn(f"{folder}: is read-only, so flawlight verify will not know this PDF", stacklevel=2)
+            return
         with history.writing(self) as latest:
             if has_changed(latest.record, self.revision):
                 raise InputError(f"{self.folder}: has changed since revision {self.revision}; load it again")
-            issued.register(history.source_of(self).folder, self.revision, pdf, keep)
+            issued.register(folder, self.revision, pdf, keep)
 
     def latest(self) -> "Inspection":
         """Return a loaded result's latest revision, which is this one unless another has been written."""

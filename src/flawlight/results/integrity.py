@@ -43,10 +43,11 @@ def seal_of(folder: Path) -> Seal | None:
     """
     if seal := Seal.read(folder):
         return seal
+    version = read_summary(folder)["format_version"]  # which first undoes a swap that was killed
     is_listed = (folder / MANIFEST).is_file() and SEAL.encode() in read_file(folder, MANIFEST)
-    if is_listed or read_summary(folder)["format_version"] >= _SEALED_SINCE:
+    if not (seal := Seal.read(folder)) and (is_listed or version >= _SEALED_SINCE):
         raise InputError(f"{folder / SEAL}: is missing; {_RESTORE}")
-    return None
+    return seal
 
 
 def altered(folder: Path, seal: Seal, names: Iterable[str]) -> list[str]:

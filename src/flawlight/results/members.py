@@ -2,10 +2,9 @@
 
 import os
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
-
-from pydantic import BaseModel, ConfigDict
 
 from flawlight.errors import InputError
 from flawlight.progress import silent
@@ -13,20 +12,21 @@ from flawlight.results.scans import attached
 from flawlight.results.source import Source
 from flawlight.results.stamps import checksum_of, files_of, stamp_of, voxels_file
 
+State = Literal["waiting", "inspected", "failed", "changed"]
+
 _REASONS = {
     "waiting": "has not been inspected yet; if no run is going on, run flawlight inspect again",
     "changed": "has changed since it was inspected; inspect it again",
 }
 
 
-class Member(BaseModel):
+@dataclass(frozen=True)
+class Member:
     """A line of a batch's list."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     scan: str
     """Its path as it was given."""
-    state: Literal["waiting", "inspected", "failed", "changed"] = "waiting"
+    state: State = "waiting"
     folder: str = ""
     """The name of its result's folder. Unless the state is `inspected`, any result there is out of date."""
     reason: str = ""
@@ -61,7 +61,7 @@ class Member(BaseModel):
 
     def but(self, **changes: Any) -> "Member":
         """Return a copy with these `changes`."""
-        return self.model_copy(update=changes)
+        return replace(self, **changes)
 
     @property
     def problem(self) -> str:
@@ -87,8 +87,14 @@ class Member(BaseModel):
 
     def surveyed(self, batch: Path) -> "Member":
         """Return it in the state that its files now give it. A scan that has been taken away is no change."""
-        if self.state not in ("inspected", "changed") or not (self.sha256 and (scan := self.located(batch))):
+        if self.state not in ("inspected", "changed") or not (scan := self.located(batch)):
             return self
+        if not self.sha256:  # the scan that was inspected may have come back
+            return (
+                self
+                if self.state == "inspected"
+                else Member.of_result(batch / self.folder).but(scan=self.scan)
+            )
         if not self.is_made_from(scan):
             return self.but(state="changed")
         return self.but(state="inspected", stamp=stamp_of(files_of(scan, self.voxels)))

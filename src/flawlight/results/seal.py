@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import time
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -16,7 +17,7 @@ SEAL = "flawlight.sha256"
 _VERSION = 1
 _FIRST = "# Flawlight's checksums, format {}, kept since revision {}\n"
 _LAST = "# The lines above: {}\n"
-_LARGE = 1 << 20  # bytes, from which a file is not read again while its size and times stay the same
+_SETTLED = 3  # seconds: a disk's clock may not tell two changes of a file apart that are closer than this
 
 
 @dataclass(frozen=True)
@@ -62,12 +63,14 @@ def file_checksum(path: Path) -> str:
         InputError: If the file cannot be read.
     """
     with reading(path, "it"):
-        if (facts := path.stat()).st_size < _LARGE:
-            return hashlib.sha256(path.read_bytes()).hexdigest()
-        return _large_checksum(path, facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns)
+        facts = path.stat()
+        is_fresh = time.time() - max(facts.st_mtime, facts.st_ctime) < _SETTLED
+        checksum = _remembered.__wrapped__ if is_fresh else _remembered
+        return checksum(path.absolute(), facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns)
 
 
-@lru_cache(4096)
-def _large_checksum(path: Path, *_: int) -> str:
+@lru_cache(1 << 16)
+def _remembered(path: Path, *_: int) -> str:
+    """Each decision checks all of its result, so a file is read again only if its size or times differ."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -47,7 +47,8 @@ def stamp_of(files: Iterable[Path]) -> str:
     facts = []
     for file in files:
         with reading(file, "it"):
-            facts.append((file.name, file.stat().st_size, file.stat().st_mtime_ns))
+            own = file.stat()
+        facts.append((file.name, own.st_size, own.st_mtime_ns, own.st_ctime_ns))
     return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
 

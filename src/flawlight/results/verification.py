@@ -156,7 +156,7 @@ def _scan(found: Verification, result: Inspection, scan: Path | None) -> None:
         found.unproved.append("The scan, since the result is too old to hold its checksum.")
         return
     with suppress(InputError):
-        scan = scan or Path(result.open_scan().name)
+        scan = scan or Path(result.open_scan().name).resolve()
     if scan:
         result.with_scan(scan)
         found.checked.append(f"The voxels of {scan} have the checksum of the scan that was inspected.")

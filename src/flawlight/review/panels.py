@@ -144,6 +144,9 @@ def defect(result: Inspection, number: int, numbers: Numbers) -> dict[str, Any]:
     if row["deviation"] is not None:
         facts[-1] = ("Deviation", numbers.size(row["deviation"], signed=True))
     latest = [entry for entry in result.decisions if number in entry.defects][-1:]
+    if number in result.found.withdrawn:
+        row |= {"decision": "undone", "reason": "Its addition was undone, so it is no part of the result."}
+        facts = []
     middle = [cut[axis].start for axis, cut in enumerate(result.cuts(number))] + corner(result.scan.roi)
     return {
         "type": "defect",
