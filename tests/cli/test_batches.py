@@ -72,7 +72,7 @@ class Killed(BaseException):
 
 
 def killed(action, renames):
-    """Leave `out` as it is just before one of an action's renames, with nothing tidied up."""
+    """Leave `out` as it is just before one of an action's renames, and return whether it got that far."""
     count = itertools.count()
 
     def watched(operation):
@@ -88,9 +88,10 @@ def killed(action, renames):
         for name in ("rename", "replace"):
             patch.setattr(os, name, watched(getattr(os, name)))
         action()
-    if Path("killed").exists():
+    if was_killed := Path("killed").exists():
         shutil.rmtree("out")
         Path("killed").rename("out")
+    return was_killed
 
 
 def test_a_half_copied_scan_keeps_its_row_until_the_batch_is_carried_on(run, inspect):
@@ -145,8 +146,8 @@ def test_a_change_to_a_slice_or_to_the_voxels_behind_a_header_counts(run, inspec
 def test_a_rejected_part_is_recovered_after_a_kill_in_its_swap(run, inspect):
     put("a", "flawed"), put("b", "sound")
     assert inspect("a.npy", "b.npy")[0] == 3
-    while Path("out/a/summary.json").exists():
-        killed(lambda: Inspection.load("out/a").revise("strict.toml"), 4)
+    assert killed(lambda: Inspection.load("out/a").revise("strict.toml"), 4)
+    assert not Path("out/a/summary.json").exists()
     assert (run("judge", "out", "--rules", "strict.toml")[0], run("verify", "out")[0]) == (3, 0)
 
 
@@ -166,7 +167,7 @@ def test_a_batch_of_release_0_3_keeps_its_errors_and_its_signatures(run, inspect
     assert len(Inspection.load("out/bracket").signatures) == 1
 
 
-NAMES, KINDS = st.sampled_from("ab"), st.sampled_from(["sound", "flawed", "flawed", "cut"])
+NAMES, KINDS = st.sampled_from("ba"), st.sampled_from(["sound", "flawed", "flawed", "cut"])
 CHECKSUMS = {kind: hashlib.sha256(cube(kind).tobytes()).hexdigest() for kind in ("sound", "flawed")}
 
 
@@ -179,11 +180,13 @@ class Shop(RuleBasedStateMachine):
         write_rules()
         self.run, self.kinds, self.decided = run, {}, {}
 
-    @initialize(first=KINDS)
-    def start(self, first):
+    @initialize(first=KINDS, decisions=st.sampled_from([2, 1]))
+    def start(self, first, decisions):
         for name, kind in zip("ab", (first, "flawed"), strict=True):
             self.copy(name, kind)
         self.inspect(force=False)
+        for _ in range(decisions):
+            self.decide_or_undo("b", carries_on=False)
 
     def copy(self, name, kind):
         put(name, kind)
@@ -202,6 +205,7 @@ class Shop(RuleBasedStateMachine):
             details = {"undoes": result.decisions[0].revision} if result.decisions else {"defects": [1]}
             result = result.decide("undo" if result.decisions else "dismiss", "Ngọc", "Seen", **details)
             self.decided.setdefault(name, []).append(result.record[-1])
+            self.happened.add(result.record[-1].action)
             return True
         return False
 
@@ -223,8 +227,10 @@ class Shop(RuleBasedStateMachine):
     def judge(self, limit):
         self.agree(self.judging(limit), limit)
 
-    @rule(name=NAMES)
-    def decide_or_undo(self, name):
+    @rule(name=NAMES, carries_on=st.booleans())
+    def decide_or_undo(self, name, carries_on):
+        if carries_on:
+            self.inspect(force=False)
         may = index()[f"{name}.npy"] != "error" and self.kinds[name] == "flawed"
         assert self.deciding(name) == may
         self.agree()
@@ -232,13 +238,17 @@ class Shop(RuleBasedStateMachine):
     @rule(action=st.sampled_from(["inspect", "judge", "decide"]), renames=st.integers(0, 90))
     def kill(self, action, renames):
         if action == "inspect":
-            killed(lambda: self.inspecting(force=True), renames)
+            was_killed = killed(lambda: self.inspecting(force=True), renames)
         else:
-            killed(lambda: self.judging("loose") if action == "judge" else self.deciding("b"), renames // 3)
+            was_killed = killed(
+                lambda: self.judging("loose") if action == "judge" else self.deciding("b"), renames // 3
+            )
+        self.happened |= {"kill"} if was_killed else set()
         self.judge("strict")
 
     def agree(self, code=None, limit=None):
         verdicts = index()
+        self.happened.update(verdicts.values())
         assert list(verdicts) == [f"{name}.npy" for name in self.kinds]
         worst = next((own for one, own in (("error", 2), ("reject", 3)) if one in verdicts.values()), 0)
         assert code in (None, worst)
@@ -256,6 +266,7 @@ class Shop(RuleBasedStateMachine):
 
 
 def test_the_exit_code_the_index_and_the_results_agree_and_no_decision_is_lost(run, tmp_path):
-    Shop.home = tmp_path
+    Shop.home, Shop.happened = tmp_path, set()
     chosen = settings(max_examples=6, stateful_step_count=8, derandomize=True)
     run_state_machine_as_test(lambda: Shop(run), settings=chosen)
+    assert Shop.happened == {"accept", "reject", "error", "dismiss", "undo", "kill"}
