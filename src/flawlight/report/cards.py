@@ -56,7 +56,7 @@ def deciding(result: "Inspection") -> list[int]:
 
 def excused_sentence(result: "Inspection") -> str:
     """Return how many indications were excused, by status, or nothing if none was."""
-    statuses = result.indications["status"].filter(result.found.table.select(IS_EXCUSED).to_series())
+    statuses = result.indications["status"].filter(result.found.rows.select(IS_EXCUSED).to_series())
     counts = [f"{status} {count:,}" for status, count in sorted(statuses.value_counts().rows())]
     excused = wording.count(len(statuses), "indication")
     return f"The detector excused {excused} ({', '.join(counts)}), which no rule counts." if counts else ""
@@ -67,9 +67,11 @@ def overrulings(result: "Inspection", numbers: Numbers) -> list[dict[str, Any]]:
     return [
         {
             "what": entry.describe(),
-            "detail": f"They gave the verdict {entry.verdict}."
-            if entry.rules
-            else _concerned(result, entry.defects, entry.gaps, numbers),
+            "detail": " ".join(
+                filter(
+                    None, (_concerned(result, entry.defects, entry.gaps, numbers), entry.describe_effect())
+                )
+            ),
             "name": entry.name or "No name was given",
             "time": wording.moment(entry.time),
             "reason": entry.reason,

@@ -101,6 +101,7 @@ def _record(result: Inspection) -> list[dict[str, Any]]:
             "what": entry.describe(),
             "who": ", ".join(filter(None, (entry.name, wording.moment(entry.time)))),
             "reason": entry.reason,
+            "earlier": entry.earlier_verdict,
             "verdict": entry.verdict,
             "standing": entry.revision in standing,
             "undone": entry.revision in undone,
@@ -143,6 +144,9 @@ def defect(result: Inspection, number: int, numbers: Numbers) -> dict[str, Any]:
     if row["deviation"] is not None:
         facts[-1] = ("Deviation", numbers.size(row["deviation"], signed=True))
     latest = [entry for entry in result.decisions if number in entry.defects][-1:]
+    if number in result.found.withdrawn:
+        row |= {"decision": "undone", "reason": "Its addition was undone, so it is no part of the result."}
+        facts = []
     middle = [cut[axis].start for axis, cut in enumerate(result.cuts(number))] + corner(result.scan.roi)
     return {
         "type": "defect",
@@ -198,7 +202,7 @@ class TablePage(BaseModel):
 
 def table(result: Inspection, wanted: TablePage, numbers: Numbers) -> dict[str, Any]:
     """Return one page of the table, with blanks sorted last."""
-    rows = _with_status(result.found.table.with_row_index("number", 1))
+    rows = _with_status(result.found.rows)
     filters = {name: pl.col("status") == name for name in _SHOWN} | {
         "decided": pl.col("decision").is_not_null()
     }
