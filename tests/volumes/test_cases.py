@@ -51,6 +51,7 @@ def test_a_faint_cloud_is_called_with_its_void(lenient, x):
     result = lenient.inspect(sized(scanned(BLOCK - void, 0.02)), rules={"max_porosity": "0.1 %"})
     assert (result.verdict, result.summary["kinds"]) == ("reject", {"cloud": 1})
     assert result.defects["volume"][0] / VOXEL**3 == pytest.approx(void.sum(), rel=0.25)
+    assert "is possible because of a cloud" in result.judge({"max_diameter": "0.2 mm"}).reasons[0]
 
 
 def test_a_lens_of_fine_pores_breaks_a_rule_for_local_porosity(lenient):
@@ -98,3 +99,22 @@ def test_a_pore_as_large_as_the_sensitivity_says_is_called(detector, noise):
     labels = detector.inspect(sized(scanned(BLOCK - void, noise, seed=1))).labels
     assert sum(labels[ball > 0].any() for ball in balls) >= 10
     assert width < 4.5
+
+
+def test_a_chain_of_keyhole_pores_is_no_lack_of_fusion(lenient):
+    chain = np.max([sphere(40, 28 + 2.9 * step, 30 + 2.2 * step, 2) for step in range(5)], axis=0)
+    defects = lenient.inspect(sized(scanned(BLOCK - chain, 0.02))).defects
+    assert defects["kind"].to_list() == ["pore"]
+    assert defects["volume"][0] / VOXEL**3 == pytest.approx(chain.sum(), rel=0.15)
+
+
+def test_a_rib_is_accepted_with_a_note_on_the_crack_that_it_could_hide(lenient):
+    bracket = np.maximum(brick((10, 26), (10, 70), (10, 70)), brick((10, 70), (36, 44), (10, 70)))
+    result = lenient.inspect(sized(projected(bracket)), rules=RULES)
+    assert (result.verdict, "a crack that is open by less" in result.summary["notes"][-1]) == ("accept", True)
+    assert result.judge(RULES | {"crack_opening": "10 um"}).outcome == "review"
+
+
+def test_a_tight_surface_crack_is_one_open_crack(lenient):
+    result = lenient.inspect(sized(projected(BAR * (1 - brick((39.5, 40.5), (28, 52), (63.5, 99))))))
+    assert result.defects.select("kind", "exposure").rows() == [("crack", "open")]

@@ -329,3 +329,24 @@ def test_a_drawing_needs_a_voxel_size_and_the_right_references(inspect, cad):
         inspect(Volume(scan().data))
     with pytest.raises(InputError, match="is not the part in the drawing"):
         VolumeDetector().fit(scan(lambda p: ball(p, (0, 0, 0), 9)), cad=cad)
+
+
+def test_no_tolerance_covers_a_hole_beside_the_edge_of_a_wall(inspect):
+    holed = cut(lambda p: np.maximum(np.hypot(p[0] - 12, p[1] + 6) - 3.5, np.abs(p[2] - 8) - 5))
+    assert inspect(scan(holed, 5), rules={"max_deviation": "1 mm"}).verdict == "review"
+
+
+def test_a_faint_seam_that_every_reference_has_is_sound_but_a_pore_on_it_is_not(cad, tmp_path):
+    def seamed(seed, design=bracket):
+        return as_scan(density(design, seed) - 0.6 * filled(box(places(seed), -10, -8, 3, 15, -9, -8)), seed)
+
+    fitted = VolumeDetector(detector="contrast").fit([seamed(seed) for seed in (1, 2, 3)], cad=cad)
+    fitted.save(tmp_path / "model")
+    knowing, rules = VolumeDetector.load(tmp_path / "model"), {"max_diameter": "0.5 mm"}
+    unaware = with_model(replace(knowing.model, nominal=None, file_checksum=None))
+    assert [one.inspect(seamed(4), rules=rules, cad=cad).verdict for one in (knowing, unaware)] == [
+        "accept",
+        "reject",
+    ]
+    porous = seamed(4, cut(lambda p: ball(p, (-9, 9, -8), 3.2)))
+    assert knowing.inspect(porous, rules=rules).verdict == "reject"

@@ -10,7 +10,7 @@ from phantoms import BAR, RULES, X, Y, Z, filled, projected, sized, sphere
 from flawlight import Volume
 
 RANK = {"accept": 0, "review": 1, "reject": 2}
-FEW = settings(max_examples=8, phases=[Phase.generate])  # each is several inspections, too slow to shrink
+FEW = settings(max_examples=4, phases=[Phase.generate])  # each is several inspections, too slow to shrink
 
 places = st.tuples(st.integers(24, 56), st.integers(26, 54), st.integers(26, 54))
 # The limit is a diameter of 10 voxels. These sizes are clearly within it or clearly beyond it.

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from skimage.measure import euler_number
 
 from flawlight.arrays.boxes import Box, corner
 from flawlight.arrays.morphology import dilated, eroded, label, near
@@ -99,11 +100,13 @@ def _describe(shape: Voxelised, sign: int, finding: Visit) -> tuple[list[float],
     is_meant, is_solid = shape[absolute(finding.box, scan.roi)] > 0.5, around.part & ~around.voids
     # A sheet must be thickened to part what lies on its two sides, since voxels meet across their corners.
     solids, airs = sides_of(near(mask, 1.5), is_meant & is_solid, ~is_meant & ~is_solid)
-    parts_in_two = airs > 1 or (sign < 0 and solids > 1)
+    # Near a wall's edge, the air on the two sides of a hole is one, but the hole is still a tunnel.
+    is_hole = euler_number(around.part | (near(mask, 1.5) & is_meant)) > euler_number(around.part)
+    parts_in_two = airs > 1 or (sign < 0 and (solids > 1 or is_hole))
     core = eroded(mask)
     is_dim = sign > 0 and core.any() and np.median(material_shares(around)[core]) < SOLID
     is_powder = is_dim and is_meant[dilated(mask, 2) & ~mask].mean() > _WALLED
-    is_own = is_powder or around.part[mask].mean() > 0.5
+    is_own = is_powder or around.part[mask].mean() > 1 / 4  # the rest of a thin spike is its blur
     is_lump = sign > 0 and is_own and core.any() and (solids, airs) != (1, 1)  # loose, bridging or filling
     numbers = scan.numbers[finding.box][near(mask, _SHELL)] if scan.numbers else [1]
     part = np.bincount(numbers, minlength=2)[1:].argmax() + 1

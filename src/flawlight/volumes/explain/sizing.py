@@ -136,7 +136,7 @@ def _as_fitted(fit: Fit, spacing: np.ndarray) -> Size:
     shape = replace(
         shape, form=form, diameter=axes[0], extents=np.sqrt(axes**2 @ form.directions**2), is_ellipsoid=True
     )
-    doubt = float(np.hypot(fit.doubt * width, width * np.log(excess) / 6))
+    doubt = float(np.hypot(min(fit.doubt * width, 1), width * np.log(excess) / 6))  # its outline bounds it
     return Size(shape, "", voxels, 3 * doubt / width, doubt, 0.0, fit.sheet)
 
 
@@ -168,7 +168,7 @@ def _as_deconvolved(signal: Signal, amplitude: float, optics: Optics, is_resolve
     )
     faintness = signal.scatter / (amplitude * max(float(seen.max()), 0.05))
     shape = shape_of(shares, optics.spacing)
-    body = eroded(shape.mask)
-    beside = float(shares[~near(body, 3)].sum()) * body.any()  # as in a crack that leaves a pore
+    body, is_chain = eroded(shape.mask), shape.form.axes[0] > 3 * shape.form.axes[1]
+    beside = float(shares[~near(body, 3)].sum()) * (body.any() and not is_chain)  # a crack that leaves a pore
     sheet = max(sheet_odds(shape.form, optics.spacing), float(np.interp(beside / voxels, _BESIDE, (0, 1))))
     return Size(shape, "", voxels, doubt, 0.35 + min(2 * faintness, 1), _LOST_TIPS * blur, sheet)

@@ -23,7 +23,7 @@ from flawlight.volumes.propose.call_map import (
     Tail,
 )
 from flawlight.volumes.propose.candidates import Candidates, find_candidates
-from flawlight.volumes.propose.maps import FAINT, OUTLINE, SKIN, Probabilities, score_of, to_score
+from flawlight.volumes.propose.maps import FAINT, OUTLINE, SKIN_SHARE, Probabilities, score_of, to_score
 from flawlight.volumes.training.crops import INSIDE, Tile
 from flawlight.volumes.training.implanting import implant
 from flawlight.volumes.training.implants import Bank
@@ -51,7 +51,7 @@ class Calibration(BaseModel):
         peak, spread, excess, lows = (
             found.table.select("peak", "peak_spread", "excess", "peak_low").to_numpy().T
         )
-        in_skin, sizes = lows < SKIN, found.regions.sizes[found.table["row"].to_numpy()]
+        in_skin, sizes = lows < SKIN_SHARE, found.regions.sizes[found.table["row"].to_numpy()]
         curve, of_skin = (
             self.calls.for_scan(found.scores[group].round(2), found.voxels) for group in (~in_skin, in_skin)
         )

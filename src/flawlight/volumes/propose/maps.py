@@ -17,7 +17,7 @@ from flawlight.tiles.store import Arrays, Store
 from flawlight.tiles.windows import absolute
 from flawlight.volumes.detectors.choosing import Scorer
 from flawlight.volumes.expected.excess import DRIFT, EVEN, NOISE_PEAK, Excess, excesses
-from flawlight.volumes.scan.scan import Scan
+from flawlight.volumes.scan.scan import Scan, ScanView
 from flawlight.volumes.training.crops import HALO, searched
 
 FAINT = 0.1
@@ -25,7 +25,7 @@ FAINT = 0.1
 
 OUTLINE = 0.35
 """A voxel belongs to a candidate above this uncalibrated probability."""
-SKIN = 0.95
+SKIN_SHARE = 0.95
 """A candidate lies in the skin if the band is lower than this at its peak. Haze alone lowers it less."""
 CELL = 4
 """The voxels along a side of the cells in which clouds are sought."""
@@ -48,14 +48,14 @@ def to_score(probability: np.ndarray) -> np.ndarray:
 def score_of(peaks: np.ndarray, excess: np.ndarray, lows: np.ndarray, voxels: np.ndarray) -> np.ndarray:
     """Return candidates' scores from their highest probabilities and their greatest excess.
 
-    The excess counts from what sound material reaches: in the skin, where the band's `lows` are under `SKIN`,
-    by its dents, and beneath that by noise. A tight cut through a strut leaves the band little further than a
-    dent does, but over many more `voxels`, so those count too. In thick metal the detector needs no backing,
-    for it tells a small pore from the rings and texture that widen the band.
+    The excess counts from what sound material reaches: by its dents in the skin, which the band's `lows`
+    tell, and beneath that by noise. A tight cut through a strut leaves the band little further than a dent
+    does, but over many more `voxels`, so those count too. In thick metal the detector needs no backing, for
+    it tells a small pore from the rings and texture that widen the band.
     """
     pooled = excess * np.sqrt(voxels / _DENT_VOXELS).clip(1, 2)
-    beyond = np.where(lows < SKIN, pooled - _USUAL_DENT, excess - NOISE_PEAK)
-    alone = np.where(lows < SKIN, -np.inf, to_score(peaks) - _UNBACKED)
+    beyond = np.where(lows < SKIN_SHARE, pooled - _USUAL_DENT, excess - NOISE_PEAK)
+    alone = np.where(lows < SKIN_SHARE, -np.inf, to_score(peaks) - _UNBACKED)
     return np.maximum(to_score(peaks) / 2 + _BACKING * beyond, alone).clip(None, to_score(np.ones(1)))
 
 
@@ -108,44 +108,39 @@ def score_scan(scan: Scan, scorer: Scorer) -> Maps:
 
 
 def _score(scan: Scan, scorer: Scorer, tile: Box) -> Arrays:
-    """Score the blocks that hold some of the part, by the detector and by their excess.
-
-    `blocks` has each one's peak. `cells` has the grey values that are left for the search for clouds, how
-    much of each cell they stand for, the highest that the band's floor comes there, and how far wide rings
-    and the misfit make sound material stray.
-    """
+    """Score the blocks that hold some of the part, by the detector and by their excess."""
     if not (part := dilated(scan.part[(rim := grown(tile, 2, scan.shape))[0]], 2)[rim[1]]).any():
         return {}
     local = finer(coarser(bounds(part), BLOCK), BLOCK, part.shape)
     box, part = absolute(local, tile), part[local]
     outer, inner = grown(box, HALO, scan.shape)
     view = scan[outer]
-    residual, floor = view.levelled(), view.floor()
-    own, spread = scorer.maps(residual, floor, view.part, inner)
+    residual = view.levelled()
+    own, spread = scorer.maps(residual, view.floor(), view.part, inner)
     if not np.isfinite(own.max()):
         raise FloatingPointError("the detector gave a score that is not a number")
     own *= searched(view.part, scorer.design.skin)[inner]
     scales = excesses(view, residual)
     mean, sigmas = _with_excess(own, scales, inner)
     mean *= part
-    # Only noise can make thick metal as dark as air: no doubt about a ring or the shading counts there.
-    least = min(scan.full_contrast / 3 / scan.expected.spreads[0], WHOLE)
-    is_air = (view.voids & (view.low > EVEN))[inner] & (sigmas < least)
-    sigmas[is_air], mean[is_air] = least, np.maximum(mean[is_air], by_excess(np.array(least)))
     sources = np.where(view.voids[inner], 2, own > OUTLINE)
-    is_left = (
-        (view.low > EVEN) & view.part & ~dilated(np.maximum(*(one.sigmas for one in scales)) > WHOLE / 1.5, 3)
-    )
-    cells = [cell_mean(cell_mean(one[inner])) for one in ((residual - floor) * is_left, is_left)]
+    found = {"blocks": by_block(mean, np.max), "cells": _cells(view, residual, scales, inner)}
+    return found | sparse([mean, spread, sigmas, sources, view.low[inner]], box)
+
+
+def _cells(view: ScanView, residual: np.ndarray, scales: list[Excess], inner: Box) -> np.ndarray:
+    """Return four values for each cell, for the search for clouds and for the sensitivity.
+
+    They are the grey values that no plain defect explains, how much of the cell those stand for, the highest
+    that the band's floor comes there, and how far wide rings and the misfit make sound material stray.
+    """
+    is_plain_defect = dilated(np.maximum(*(one.sigmas for one in scales)) > WHOLE / 1.5, 3)
+    is_left = (view.low > EVEN) & view.part & ~is_plain_defect
+    means = [cell_mean(cell_mean(one[inner])) for one in ((residual - view.floor()) * is_left, is_left)]
     fullest = by_block(view.low[inner].clip(0.01) * view.part[inner], np.max, CELL)
     strays = view.misfit + DRIFT * np.sqrt(smoothed(view.rings()[None] ** 2, 1.5 * CELL, 2))
-    found = {
-        "blocks": by_block(mean, np.max),
-        "cells": np.array([*cells, fullest, strays[inner][::CELL, ::CELL, ::CELL]])
-        .clip(-1000, 1000)
-        .astype(np.float16),
-    }
-    return found | sparse([mean, spread, sigmas, sources, view.low[inner]], box)
+    cells = np.array([*means, fullest, strays[inner][::CELL, ::CELL, ::CELL]])
+    return cells.clip(-1000, 1000).astype(np.float16)
 
 
 def _with_excess(own: np.ndarray, scales: list[Excess], inner: Box) -> tuple[np.ndarray, np.ndarray]:

@@ -58,7 +58,7 @@ def with_shading(scan: Scan) -> Scan:
         background=work.shared("metal", lambda: scan.air_level + scan.contrast * fitted["metal"]),
         gain=work.shared("gain", lambda: fitted["gain"] / np.float32(usual)),
         haze=work.shared("haze", lambda: fitted["haze"]) if fitted["haze"].any() else None,
-        misfit=work.shared("misfit", lambda: fitted["misfit"]),
+        misfit=work.shared("misfit", lambda: fitted["misfit"]) if fitted["misfit"].any() else None,
         field_step=step,
         void=usual * scan.contrast / scan.noise,
     )

@@ -7,6 +7,7 @@ import polars as pl
 
 from flawlight.arrays.boxes import corner
 from flawlight.io import Volume
+from flawlight.volumes.explain.kinds import CLOUD
 from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.sensitivity.limits import WIDTHS
 from flawlight.volumes.verdicts.coverage import BEYOND_THE_PART, UNSIZED, Coverage
@@ -67,7 +68,8 @@ class ZoneJudge:
             outcome: Outcome = "reject" if is_sure else "review"
             worst = culprits[breaks.index(True)]
             place = self._worst_window() if rule == "max_local_porosity" else None
-            breach = Breach.of(breaks, values, worst, place)
+            is_cloud = rule.removeprefix("max_") in SIZES and CLOUD in worst["kinds"][0]
+            breach = Breach.of(breaks, values, worst, place, kind=CLOUD * is_cloud)
         else:
             doubt = doubt or self._blind(rule, limit) or (HIDDEN if gaps else "")
             outcome = "review" if doubt else "accept"

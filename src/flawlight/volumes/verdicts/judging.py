@@ -107,7 +107,7 @@ def judge(
         outcome=max((part["verdict"] for part in parts), key=_ORDER.index),
         checks=checks,
         doubts=_doubts(coverage, checks) + uncovered,
-        notes=_notes(scan, design),
+        notes=_notes(scan, design) + _thin_wall_notes(coverage, checks, formats),
         part=rules.part,
         parts=parts,
         zones=_zones_of_defects(found, [copies for copies in zones if copies[0].limits is not rules]),
@@ -187,3 +187,14 @@ def _notes(scan: Scan, design: Design | None) -> list[str]:
     if scan.air_in_view and scan.uncropped.extent.cut_faces.any():
         notes.append("The part reaches the edge of the scan, and only what the scan shows was judged.")
     return notes
+
+
+def _thin_wall_notes(coverage: Coverage, checks: list[Check], formats: Numbers) -> list[str]:
+    """Say how wide a crack could hide in the thin walls, if cracks are forbidden with no `crack_opening`."""
+    settings = [one.settings for one in checks if one.rule == "forbidden" and "crack" in one.limit]
+    if not (seen := coverage.sensitivity) or all("crack_opening" in one for one in settings):
+        return []
+    if (opening := seen.summary()["thin"]["tightest_crack"] or 0) <= seen.voxel / 2:
+        return []
+    width = formats.measured(opening, "mm" if coverage.scan.volume.spacing else "voxel")
+    return [f"In the thinnest walls and struts, a crack that is open by less than {width} may not show."]
