@@ -91,7 +91,8 @@ def excesses(view: ScanView, residual: np.ndarray) -> list[Excess]:
     expected, full, is_even = view.scan.expected, np.float32(view.scan.full_contrast), view.low > EVEN
     around, found = _around(residual, is_even, float(full)), []
     skin = np.float32(0) if is_even.all() else np.minimum(_SKIN_REACH * smoothed(~is_even, 1.5, 3), 1)
-    drift = view.misfit / 2 + np.float32(DRIFT) * ndi.maximum_filter(np.abs(view.rings()), 3)
+    # Beneath the skin, the material around a voxel has the same misfit of the shading as the voxel itself.
+    drift = skin * view.misfit / 2 + np.float32(DRIFT) * ndi.maximum_filter(np.abs(view.rings()), 3)
     noisier = _noisier(view)
     for scale, spread in zip(SCALES, expected.spreads, strict=True):
         smooth, slack = smoothed(residual, scale, 3), 1 - smoothed(view.low, scale, 3) if skin.any() else 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from flawlight.arrays.filters import local_mean
-from flawlight.arrays.morphology import eroded, near
+from flawlight.arrays.morphology import dilated, eroded, label, near
 from flawlight.volumes.expected.blur import VOXEL_BLUR
 from flawlight.volumes.explain.fitting import Fit, best_fit
 from flawlight.volumes.explain.kinds import CLOUD, POWDER, kind_by_density, kind_of_void, sheet_odds
@@ -21,6 +21,8 @@ _FINE_NOISE = 1 / (8 * np.pi**1.5)  # the variance that a smoothing over one vox
 _FAINT = 0.04  # of the contrast: a crack that is fainter is open by under a seventh of a voxel
 _BESIDE = (0.04, 0.12)  # of a void: a rough pore has less than the first of these away from its body
 _EDGE = 0.25  # voxels: the standard deviation of where an outline between two surfaces lies
+_ROW = 1.4  # one axis over the next, from which a void is drawn out: a pair of pores has 2, and one has 1
+_TOUCHING = 0.7  # of a voxel is void between pores that run together. Half a voxel of metal leaves less.
 _LOST_TIPS = 1.4  # blurs, by which a crack or a sharp corner can outreach what is measured of it
 
 
@@ -41,6 +43,8 @@ class Size:
     sheet: float = 0.0
     """The probability that it is a crack or lack of fusion, and not a pore."""
     crack_likeness: float = 0.0
+    joined: float = 1.0
+    """The share of its diameter that is surely one void. It is less for a row of pores that may not touch."""
 
 
 @dataclass(frozen=True)
@@ -116,9 +120,21 @@ def size_of(signal: Signal, optics: Optics, build: np.ndarray, is_fitted: bool =
     kind, likeness = kind_of_void(size.shape.form, size.sheet, build)
     if size.shape.form.thickness < 2 * optics.blur.max() * optics.spacing.min():
         likeness = max(likeness, 1)  # its opening is lost in the blur, so it may be as tight as a crack
+    if kind == "pore" and size.shape.form.axes[0] > _ROW * size.shape.form.axes[1]:
+        size = replace(size, joined=_joined(signal, amplitude, optics, size.shape.diameter))
     return replace(
         size, kind=kind, crack_likeness=likeness, voxels=size.voxels * (1 if is_resolved else emptiness)
     )
+
+
+def _joined(signal: Signal, amplitude: float, optics: Optics, diameter: float) -> float:
+    """Return the share of a pore's `diameter` that its largest piece has, once the blur is undone."""
+    shares = signal.occupancy(amplitude, float(optics.blur.mean()))
+    pieces, boxes = label(shares > _TOUCHING, diagonal=False)
+    if len(boxes) < 2:
+        return 1.0
+    largest = dilated(pieces == np.bincount(pieces[pieces > 0]).argmax())
+    return min(shape_of(shares * largest, optics.spacing).diameter / diameter, 1)
 
 
 def _as_fitted(fit: Fit, spacing: np.ndarray) -> Size:
@@ -168,7 +184,8 @@ def _as_deconvolved(signal: Signal, amplitude: float, optics: Optics, is_resolve
     )
     faintness = signal.scatter / (amplitude * max(float(seen.max()), 0.05))
     shape = shape_of(shares, optics.spacing)
-    body, is_chain = eroded(shape.mask), shape.form.axes[0] > 3 * shape.form.axes[1]
+    body, (long, middle, short) = eroded(shape.mask), shape.form.axes
+    is_chain = long > _ROW * middle and middle < _ROW * short
     beside = float(shares[~near(body, 3)].sum()) * (body.any() and not is_chain)  # a crack that leaves a pore
     sheet = max(sheet_odds(shape.form, optics.spacing), float(np.interp(beside / voxels, _BESIDE, (0, 1))))
     return Size(shape, "", voxels, doubt, 0.35 + min(2 * faintness, 1), _LOST_TIPS * blur, sheet)

@@ -23,7 +23,7 @@ from flawlight.volumes.scan.scan import Scan
 _EXPOSURES = ("closed", "open", "cut")
 _SLIT = 4  # times as long as it is wide, which a pinhole through a thin wall is not
 _CUT = 2.0  # a defect that the scan's face cuts may go on as far again beyond it
-_OF_SIZE = ("volume_doubt", "edge_doubt", "lost", "sheet", "crack_likeness", "diameter", "sphericity")
+_OF_SIZE = ("volume_doubt", "edge_doubt", "lost", "sheet", "crack_likeness", "joined", "diameter", "sphericity")
 _FIGURES = np.dtype(
     [
         (name, float)
@@ -93,6 +93,8 @@ def tabulate(
         "shared_doubt": np.full(len(of), VOID_DOUBT),
         **{name: of[name].copy() for name in ("sheet", "crack_likeness")},
     }
+    for name in ("equivalent_diameter_low", "diameter_low", "sqrt_area_low"):
+        columns[name] = columns[name] * of["joined"]
     is_through = pl.Series(of["through"] > 0)
     table = candidates.hstack(pl.DataFrame(columns, nan_to_null=True)).with_columns(
         through=pl.col("through").fill_null(is_through),

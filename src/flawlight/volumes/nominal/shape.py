@@ -63,7 +63,7 @@ class Nominal:
     @staticmethod
     def from_stored(description: dict[str, Any], arrays: Arrays) -> "Nominal":
         """Return the shape from the description and the arrays that `stored` gave."""
-        fields = description | {name: one.astype(float) for name, one in arrays.items() if name in _TABLES}
+        fields: dict[str, Any] = description | {n: arrays[n].astype(float) for n in _TABLES if n in arrays}
         return Nominal(mesh=Mesh.of(arrays["vertices"], arrays["faces"]), **fields)
 
     def _mesh_arrays(self) -> Arrays:
