@@ -268,3 +268,12 @@ def test_a_result_of_format_3_is_sealed_by_its_next_write(run):
     assert json.loads((folder / "summary.json").read_bytes())["revision"] == 10
     edit(folder / "revisions/2/summary.json", "reject", "accept")
     assert "revisions/2/summary.json" in run("verify", folder)[2]
+
+
+def test_trust_is_in_the_pdf_that_was_named_and_not_in_a_later_one(folder, home):
+    result = Inspection.load(folder).decide("sign", "Ann")
+    result.register(pdf_bytes(result), keep=True)
+    result = result.decide("sign", "Ngọc")
+    result.register(pdf_bytes(result, certificate=Certificate(home / "key.p12", "secret")), keep=True)
+    (problem,) = verify(folder, folder / "signed-revision-5.pdf", trust=home / "own.pem").problems
+    assert "has no digital signature" in problem

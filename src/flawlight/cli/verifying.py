@@ -44,6 +44,6 @@ def verify(
             if sentences:
                 print(title, *map(printable, dict.fromkeys(sentences)), sep="\n  ")
         problems += found.problems
-    for problem in problems:
+    for problem in dict.fromkeys(problems):
         print_error(problem)
     raise typer.Exit(2 if problems else 0)

@@ -30,8 +30,8 @@ _NO_CERTIFICATE = (
     "checksums show damage and edits, but whoever can write to the folder could make them all anew."
 )
 _NOT_ISSUED = (
-    "is not a PDF that this result issued; it is another result's, it has been changed or saved again, or "
-    "another copy of the folder issued it"
+    "is not a PDF that this result issued; it is another result's, it has been changed or saved again, "
+    "another copy of the folder issued it, or it was written while the folder was read-only"
 )
 _NO_REGISTER = "Release 0.3.0 kept no list of its PDFs, so of those only the folder's signed ones are known"
 
@@ -87,10 +87,10 @@ def verify(
             _scan(found, result, scan)
         _inputs(found, result, model, cad)
         pdfs = [folder / name for name in signed_pdfs(folder)] + ([pdf] if pdf else [])
-        are_signed = [_pdf(found, result, one, trust) for one in dict.fromkeys(pdfs)]
-        if not any(are_signed):
+        are_signed = {one: _pdf(found, result, one, trust) for one in dict.fromkeys(pdfs)}
+        if not any(are_signed.values()):
             found.unproved.append(_NO_CERTIFICATE)
-        if trust and not (are_signed[-1] if pdf else any(are_signed)):
+        if trust and not (are_signed[pdf] if pdf else any(are_signed.values())):
             raise InputError(f"{pdf or folder}: has no digital signature that {trust} vouches for")
     return found
 

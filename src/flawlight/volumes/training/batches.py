@@ -4,7 +4,6 @@ from collections import deque
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from flawlight.arrays.filters import padded, smoothed
 from flawlight.arrays.morphology import dilated
