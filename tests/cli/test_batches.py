@@ -136,7 +136,7 @@ def test_a_change_to_a_slice_or_to_the_voxels_behind_a_header_counts(run, inspec
         "NDims = 3\nDimSize = 32 32 32\nElementType = MET_USHORT\nElementDataFile = voxels.raw\n"
     )
     assert inspect("slices", "a.mhd")[0] == 0
-    Path("a.pdf").touch(), Path("slices/Thumbs.db").touch()
+    Path("a.pdf").touch(), Path("slices/Thumbs.db").touch(), Path("slices/._00.tif").touch()
     assert run("judge", "out", "--rules", "strict.toml")[0] == 0
     tifffile.imwrite("slices/16.tif", cube("flawed")[16])
     cube("flawed").astype("<u2").tofile("voxels.raw")

@@ -277,3 +277,11 @@ def test_trust_is_in_the_pdf_that_was_named_and_not_in_a_later_one(folder, home)
     result.register(pdf_bytes(result, certificate=Certificate(home / "key.p12", "secret")), keep=True)
     (problem,) = verify(folder, folder / "signed-revision-5.pdf", trust=home / "own.pem").problems
     assert "has no digital signature" in problem
+
+
+def test_what_a_file_manager_leaves_is_no_change(folder):
+    for name in (".DS_Store", "._1", "Desktop.ini", ".directory", "@eaDir/1"):
+        for inner in ("revisions", "labels.ome.zarr/0"):
+            (file := folder / inner / name).parent.mkdir(exist_ok=True)
+            file.touch()
+    assert verify(folder).problems == []

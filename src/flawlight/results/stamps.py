@@ -6,12 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from flawlight.io import Volume
+from flawlight.io.clutter import is_clutter
 from flawlight.io.failures import reading
+from flawlight.io.outputs import files_in
 from flawlight.io.scans.lazy import RawFile
 from flawlight.results.seal import file_checksum
-
-CLUTTER = (".DS_Store", "Thumbs.db", "desktop.ini")
-"""What a file manager leaves in any folder that it shows."""
 
 _PAIRED = (".bin", ".dat", ".gz", ".hdr", ".img", ".mhd", ".nhdr", ".pcr", ".raw", ".vgi", ".vol", ".zraw")
 
@@ -23,7 +22,7 @@ def files_of(scan: Path, voxels: str = "") -> list[Path]:
     """
     with reading(scan, "it"):
         if scan.is_dir():
-            return sorted(file for file in scan.rglob("*") if file.is_file() and file.name not in CLUTTER)
+            return sorted(scan / file for file in files_in(scan) if not is_clutter(file))
         beside = scan.parent.iterdir() if scan.suffix.lower() in _PAIRED and scan.exists() else ()
         paired = (one for one in beside if one.suffix.lower() in _PAIRED and _stem(one) == _stem(scan))
         return sorted(file for file in {scan, scan.parent / voxels, *paired} if file.is_file())

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from flawlight.errors import InputError
+from flawlight.io.clutter import is_clutter
 from flawlight.io.failures import reading
 from flawlight.io.modelfile import model_checksum, read_model
 from flawlight.io.outputs import files_in
@@ -21,7 +22,6 @@ from flawlight.results.inspection import Inspection
 from flawlight.results.integrity import altered, check_agreement, check_verdict, seal_of
 from flawlight.results.issued import issued_at, signed_pdfs
 from flawlight.results.seal import SEAL, Seal
-from flawlight.results.stamps import CLUTTER
 from flawlight.volumes.nominal.shape import Nominal
 from flawlight.volumes.verdicts.decisions import has_changed
 
@@ -130,7 +130,7 @@ def _files(found: Verification, folder: Path) -> None:
 def _own_files(folder: Path, seal: Seal) -> set[str]:
     """Return the files that would be read as the result's own, whoever put them there."""
     inner = (one for one in folder.glob("*/") if one.name == REVISIONS or one.name.endswith(".ome.zarr"))
-    files = {Path(one.name, file) for one in inner for file in files_in(one) if file.name not in CLUTTER}
+    files = {Path(one.name, file) for one in inner for file in files_in(one) if not is_clutter(file)}
     pdfs = (name for name, revision in signed_pdfs(folder).items() if revision >= seal.since)
     return {RECORD, *pdfs, *(file.as_posix() for file in files)}
 
