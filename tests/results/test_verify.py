@@ -285,3 +285,10 @@ def test_what_a_file_manager_leaves_is_no_change(folder):
             (file := folder / inner / name).parent.mkdir(exist_ok=True)
             file.touch()
     assert verify(folder).problems == []
+
+
+@pytest.mark.parametrize("is_older", [False, True])
+def test_a_copy_that_lacks_its_hidden_manifest_opens_and_is_mended(run, folder, is_older):
+    folder = shutil.copytree(DATA / "inspection-3", Path("older")) if is_older else folder
+    (folder / ".flawlight-inspection").unlink()
+    assert run("report", folder)[0] == run("verify", folder)[0] == 0

@@ -11,6 +11,7 @@ import zarr
 
 from flawlight.arrays.boxes import Box
 from flawlight.errors import InputError
+from flawlight.io.clutter import is_clutter
 from flawlight.io.failures import expecting, reading
 from flawlight.io.outputs import Inputs, OutputFolder, files_in, own_path
 from flawlight.io.scans.exports import EXPORTS
@@ -61,8 +62,17 @@ class ResultFolder(OutputFolder):
                 f"another folder, or delete {RECORD} if they are no longer wanted"
             )
 
+    def _listed(self) -> set[str]:
+        """A copy may lack the manifest, which is hidden. The seal lists the same files."""
+        if (listed := super()._listed()) or not (seal := Seal.read(self.path)):
+            return listed
+        return {SEAL, *seal.sums} - {MANIFEST}
+
     def _list(self, staging: Path, listed: set[Path]) -> None:
         """Stage the seal too. A file that stays keeps its checksum, so that a change to it still shows."""
+        if is_result(self.path) and not self._listed():  # such a copy of an earlier release's result
+            own = (file for file in files_in(self.path) if file.parts[0] in self.names + self.optional)
+            listed = listed | {file for file in own if not is_clutter(file)}
         super()._list(staging, listed | {Path(SEAL)})
         new = {file.as_posix(): file_checksum(staging / file) for file in files_in(staging)}
         kept = {file.as_posix() for file in listed} - {SEAL, *new}

@@ -28,7 +28,7 @@ from flawlight.results.seal import SEAL, Seal, file_checksum
 if TYPE_CHECKING:
     from flawlight.results.inspection import Inspection
 
-REDRAWN = (TABLE, INDICATIONS, REPORT)
+REDRAWN = (TABLE, INDICATIONS, REPORT, MANIFEST)
 """The files that can be written again from the others."""
 
 _SEALED_SINCE = 4  # the format from which every result has a seal
@@ -72,8 +72,8 @@ def check_files(folder: Path, names: Iterable[str] | None = None) -> None:
 
     Args:
         folder: The result's.
-        names: The files to check. By default that is all but the exports, and but any table, report or PDF
-            that has been taken away, since no verdict rests on those.
+        names: The files to check. By default that is all but the exports, and but any PDF or any of
+            `REDRAWN` that has been taken away, since no verdict rests on those.
 
     Raises:
         InputError: If one has been changed, added or removed.
