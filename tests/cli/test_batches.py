@@ -270,3 +270,33 @@ def test_the_exit_code_the_index_and_the_results_agree_and_no_decision_is_lost(r
     chosen = settings(max_examples=6, stateful_step_count=8, derandomize=True)
     run_state_machine_as_test(lambda: Shop(run), settings=chosen)
     assert Shop.happened == {"accept", "reject", "error", "dismiss", "undo", "kill"}
+
+
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_an_index_that_was_sorted_saved_and_copied_still_counts(run, inspect, is_listed):
+    put("a", "flawed"), put("b", "sound"), put("c", "cut")
+    assert inspect("a.npy", "b.npy")[0] == 3
+    assert is_listed or inspect("c.npy")[0] == 2
+    pl.read_csv("out/index.csv").reverse().write_csv("out/index.csv", separator=";", include_bom=True)
+    for name in [".flawlight-index", *["batch.jsonl"] * (not is_listed)]:
+        Path("out", name).unlink()
+    assert run("verify", "out")[0] == run("judge", "out", "--rules", "loose.toml")[0] == 2 * (not is_listed)
+    assert index()["a.npy"] == "accept"
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [("index.csv", "a.npy,reject", "b.npy,reject"), ("index.html", "Reject", "Accept")],
+)
+def test_an_edited_index_is_noticed_and_is_written_again(run, inspect, name, old, new):
+    put("a", "flawed"), put("b", "sound")
+    inspect("a.npy", "b.npy")
+    (file := Path("out", name)).write_bytes(file.read_bytes().replace(old.encode(), new.encode()))
+    assert f"{name}: does not give" in run("verify", "out")[2]
+    assert run("report", "out")[0] == run("verify", "out")[0] == 0
+
+
+def test_an_index_of_release_0_2_names_no_folders(run, inspect):
+    shutil.copytree(DATA / "inspection-3", "out/bracket")
+    Path("out/index.csv").write_text("scan,verdict,defects,largest_diameter\nbracket.tif,accept,3,0.58\n")
+    assert run("judge", "out", "--rules", "strict.toml")[0] == 3

@@ -44,9 +44,18 @@ def report(
             "the part's details, the logo and the certificate are for the PDF; give --pdf FILE too"
         )
 
+    from flawlight.io.outputs import locked
     from flawlight.report.pdf import write_pdf
+    from flawlight.results.batch import Batch, has_list
     from flawlight.results.inspection import Inspection
 
+    if has_list(folder):
+        if pdf:
+            raise InputError(f"{folder}: is a batch; with --pdf, give the folder of one result")
+        with locked(folder), plain_warnings():
+            Batch.read(folder).survey().write()
+        print(f"Index: {printable(folder / 'index.html')}")
+        return
     result = Inspection.load(folder)
     if not pdf:
         print(f"Report: {printable(result.write_report())}")

@@ -1,20 +1,23 @@
 """A batch's list of its scans, which every command reads, and from which its index is written."""
 
+import csv
 import io
 import json
 import re
 import warnings
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import get_args
 
-import polars as pl
 from natsort import natsorted
 
 from flawlight.errors import InputError
 from flawlight.io.failures import expecting, reading
+from flawlight.io.headers import decoded
 from flawlight.io.locking import is_held, locked
 from flawlight.io.outputs import OutputFolder, own_path, write_file
+from flawlight.io.tables import path_cell
 from flawlight.report.index import NAMES, Row, error_row, index_files, result_row
 from flawlight.results.folder import SUMMARY, holds_result, read_file, read_summary
 from flawlight.results.integrity import check_files
@@ -23,7 +26,8 @@ from flawlight.results.members import Member, State
 LIST = "batch.jsonl"
 
 _VERSION = 1
-_INDEXED = ".flawlight-index"
+_HEADER = re.compile(rb"scan\W+verdict\W+defects\W+largest_diameter")
+_OUTCOME = re.compile(rb'<span class="outcome [^<]*')
 _PATIENCE = 3  # seconds: another result's turn takes far less, and a running batch writes every row itself
 
 
@@ -69,12 +73,23 @@ class Batch:
         return [self.row(one) for one in self.members]
 
     def index_problems(self) -> list[str]:
-        """Return a sentence if the index gives other verdicts than the results do."""
-        if not (self.folder / NAMES[0]).exists():
-            return []
-        listed = [verdict or None for _, verdict, *_ in _index_rows(self.folder)]
-        is_right = listed == [row["verdict"] for row in self.rows()]
-        return [] if is_right else [f"{self.folder / NAMES[0]}: does not give the results' own verdicts"]
+        """Return a sentence for each file of the index that gives other verdicts than the results do.
+
+        A spreadsheet may have sorted the table and saved it again.
+        """
+        rows, (table, page), wrong = self.rows(), NAMES, []
+        own = sorted((path_cell(row["scan"]), row["verdict"] or "") for row in rows)
+        if (self.folder / table).exists() and own != sorted(row[:2] for row in _index_rows(self.folder)):
+            wrong.append(table)
+        is_recent = (self.folder / LIST).exists() and (self.folder / page).exists()
+        shown = _OUTCOME.findall(index_files(rows)[page])
+        if is_recent and shown != _OUTCOME.findall(read_file(self.folder, page)):
+            wrong.append(page)
+        return [
+            f"{self.folder / name}: does not give the results' own verdicts; run flawlight report on the "
+            "batch, which writes it again"
+            for name in wrong
+        ]
 
     def write(self) -> None:
         """Write the list, and then the index. Hold the folder's lock first.
@@ -92,14 +107,23 @@ class Batch:
             warnings.warn(f"The batch's index is out of date. {error}", stacklevel=2)
 
 
+class _IndexFolder(OutputFolder):
+    def _listed(self) -> set[str]:
+        """The index of a batch is Flawlight's own, even in a copy that lacks the hidden manifest."""
+        return set(NAMES) if has_list(self.path) else super()._listed()
+
+
 def index_folder(folder: Path) -> OutputFolder:
     """Return the output folder for the index of the batch in `folder`."""
-    return OutputFolder(folder, "index", NAMES, force=True)
+    return _IndexFolder(folder, "index", NAMES, force=True)
 
 
 def has_list(folder: Path) -> bool:
     """Return whether `inspect` has written a batch into `folder`. Release 0.3.0 wrote only the index."""
-    return (folder / LIST).is_file() or (folder / _INDEXED).is_file()
+    with suppress(OSError), (folder / NAMES[0]).open("rb") as index:
+        if _HEADER.search(index.read(100)):
+            return True
+    return (folder / LIST).is_file() or (folder / ".flawlight-index").is_file()
 
 
 def is_batch(folder: Path) -> bool:
@@ -176,19 +200,26 @@ def _members(folder: Path, wanted: str | None = None) -> list[Member]:
 
 def _indexed(folder: Path, wanted: str | None) -> list[Member]:
     """Return the members of a batch of release 0.3.0, which had only its index for a list."""
-    if not ((folder / _INDEXED).is_file() and (folder / NAMES[0]).exists()):
+    if not (has_list(folder) and (folder / NAMES[0]).exists()):
         return []
     members = []
     for scan, verdict, reason, name in _index_rows(folder):
         if verdict == "error":
             stale = re.search(r"The folder (.+) holds an earlier run's result\.$", reason)
             members.append(Member(scan=scan, state="failed", reason=reason, folder=stale[1] if stale else ""))
-        elif wanted in (None, name := name.removeprefix("./")):
+        elif (name := name.removeprefix("./")) and wanted in (None, name):
             members.append(Member.of_result(own_path(folder, name)).but(scan=scan))
     return members
 
 
 def _index_rows(folder: Path) -> list[tuple[str, ...]]:
+    """Read the index as a spreadsheet may have saved it. That of release 0.2.0 names no folders."""
     with expecting(folder / NAMES[0], "the batch's index"):
-        index = pl.read_csv(io.BytesIO(read_file(folder, NAMES[0])), infer_schema=False).fill_null("")
-        return index.select("scan", "verdict", "reason", "folder").rows()
+        text = decoded(read_file(folder, NAMES[0]))
+        mark = max(",;\t", key=text.partition("\n")[0].count)
+        rows = csv.DictReader(io.StringIO(text, newline=""), delimiter=mark, restval="")
+        return [
+            (row["scan"], row["verdict"], row.get("reason", ""), row.get("folder", ""))
+            for row in rows
+            if any(row.values())
+        ]

@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -109,8 +110,9 @@ def check_agreement(folder: Path, result: "Inspection") -> None:
             "so one of them has been changed; restore them from a copy"
         )
     if (folder / TABLE).exists():
-        with expecting(folder / TABLE, "the table"):
-            table = pl.read_csv(io.BytesIO(content := read_file(folder, TABLE)), infer_schema=False)
+        content, rows = read_file(folder, TABLE), None
+        with suppress(pl.exceptions.PolarsError):
+            table = pl.read_csv(io.BytesIO(content), infer_schema=False)
             rows = table.select(pl.col("id").cast(int), "kind").rows()
         if rows != result.defects.select("id", "kind").rows() or not content.endswith(b"\n"):
             raise InputError(f"{folder / TABLE}: does not list the result's defects; {_remedy(TABLE)}")
