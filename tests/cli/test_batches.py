@@ -300,3 +300,15 @@ def test_an_index_of_release_0_2_names_no_folders(run, inspect):
     shutil.copytree(DATA / "inspection-3", "out/bracket")
     Path("out/index.csv").write_text("scan,verdict,defects,largest_diameter\nbracket.tif,accept,3,0.58\n")
     assert run("judge", "out", "--rules", "strict.toml")[0] == 3
+
+
+def test_a_restored_copy_of_an_earlier_parts_result_is_no_verdict(run, inspect):
+    put("a", "sound"), put("b", "sound")
+    inspect("a.npy", "b.npy")
+    shutil.copytree("out/a", "copy")
+    put("a", "flawed")
+    assert inspect("a.npy")[0] == 3
+    shutil.rmtree("out/a"), shutil.move("copy", "out/a")
+    assert (run("judge", "out", "--rules", "strict.toml")[0], index()["a.npy"]) == (2, "error")
+    assert "is of another scan" in run("report", "out/a", "--pdf", "a.pdf")[2]
+    assert inspect("a.npy")[0] == 3

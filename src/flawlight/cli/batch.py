@@ -12,7 +12,7 @@ from flawlight.io import Volume
 from flawlight.report.index import NAMES
 from flawlight.results.batch import LIST, Batch, index_folder
 from flawlight.results.folder import SUMMARY, holds_result, read_summary
-from flawlight.results.members import Member
+from flawlight.results.members import Member, voxels_of
 from flawlight.results.scans import paths_to
 from flawlight.results.stamps import checksum_of, files_of, stamp_of, voxels_file
 
@@ -106,7 +106,7 @@ def _enlist(batch: Batch, scan: Path) -> int:
 def _is_done(member: Member, scan: Path, out: Path, run: Run) -> bool:
     """Return whether a scan's result can stand. It is replaced unasked only if it is out of date anyway."""
     folder = out / member.folder
-    if not (folder / SUMMARY).exists():
+    if not ((folder / SUMMARY).exists() and member.is_own(folder)):
         return False
     is_gone = member.state == "inspected" and not scan.exists()
     if is_gone or (member.state != "waiting" and member.is_made_from(scan)):
@@ -128,6 +128,7 @@ def _inspected(member: Member, scan: Path, out: Path, run: Run) -> Member:
         if stamp_of(files_of(scan)) != before:
             raise InputError(f"{scan}: is still being written; inspect it again once it is whole")
         run.inspect(volume, out / member.folder)
+        marks["result"] = voxels_of(out / member.folder)
     except InputError as error:
         return member.but(state="failed", reason=error.for_command())
     return member.but(state="inspected", settings=run.settings, **marks).surveyed(out)

@@ -58,9 +58,8 @@ class Batch:
 
     def row(self, member: Member) -> Row:
         """Return the row of a `member` in the index. Its verdict is "error" unless it has a sound result."""
-        if member.problem:
-            return error_row(member.scan, member.problem)
         try:
+            member.check(self.folder)
             summary = read_summary(folder := own_path(self.folder, member.folder))
             check_files(folder, [SUMMARY])
             with expecting(folder / SUMMARY, "it"):
@@ -135,14 +134,16 @@ def check_member(folder: Path) -> None:
     """Check that the result in `folder` is not one that its batch knows to be out of date.
 
     Raises:
-        InputError: If its scan has changed or has failed since.
+        InputError: If its scan has changed or has failed since, or it is another scan's.
     """
     if has_list(batch := (folder := folder.resolve()).parent):
         for member in (
             one.surveyed(batch) for one in _members(batch, folder.name) if one.folder == folder.name
         ):
-            if member.problem:
-                raise InputError(f"{folder}: is out of date in its batch. {member.problem}")
+            try:
+                member.check(batch)
+            except InputError as error:
+                raise InputError(f"{folder}: is out of date in its batch. {error}") from error
 
 
 def follow(folder: Path, is_new: bool = False) -> None:

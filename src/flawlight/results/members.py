@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from flawlight.errors import InputError
 from flawlight.progress import silent
+from flawlight.results.folder import read_summary
 from flawlight.results.scans import attached
 from flawlight.results.source import Source
 from flawlight.results.stamps import checksum_of, files_of, stamp_of, voxels_file
@@ -18,6 +19,11 @@ _REASONS = {
     "waiting": "has not been inspected yet; if no run is going on, run flawlight inspect again",
     "changed": "has changed since it was inspected; inspect it again",
 }
+
+
+def voxels_of(folder: Path) -> str:
+    """Return the checksum of the voxels that the result in `folder` was made from, if it kept one."""
+    return str(read_summary(folder).get("scan_sha256") or "")
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,8 @@ class Member:
     """These three tell the files from which the result in its folder was made."""
     settings: str = ""
     """A checksum of the options that made that result, if a run on the batch did."""
+    result: str = ""
+    """The checksum of the voxels that were inspected, by which that result is told from another."""
 
     @staticmethod
     def of_result(folder: Path) -> "Member":
@@ -49,7 +57,9 @@ class Member:
         member = Member(scan=folder.name, folder=folder.name, state="inspected")
         with suppress(InputError):  # the batch's row for the result says what is wrong with it
             kept = Source.open(folder).evidence
-            member = member.but(scan=kept.facts["scan"], paths=kept.whereabouts.paths)
+            member = member.but(
+                scan=kept.facts["scan"], paths=kept.whereabouts.paths, result=voxels_of(folder)
+            )
             if kept.scan.checksum and (scan := member.located(folder.parent)):
                 member = member.but(state="changed")
                 volume = kept.whereabouts.opened(scan, folder, kept.scan.uncropped.volume)
@@ -69,6 +79,24 @@ class Member:
         if self.state == "failed":
             return self.reason or f"{self.scan}: could not be inspected"
         return "" if self.state == "inspected" else f"{self.scan}: {_REASONS[self.state]}"
+
+    def is_own(self, folder: Path) -> bool:
+        """Return whether the result in `folder` is of its scan, unlike a copy of an earlier part's."""
+        return not self.result or self.result == voxels_of(folder)
+
+    def check(self, batch: Path) -> None:
+        """Check that the result in its folder of the `batch` holds for it.
+
+        Raises:
+            InputError: If it has no result, or one that is out of date or is another scan's.
+        """
+        if self.problem:
+            raise InputError(self.problem)
+        if not self.is_own(batch / self.folder):
+            raise InputError(
+                f"{self.scan}: the result in the folder {self.folder} is of another scan; put its own back, "
+                "or inspect it again"
+            )
 
     def places(self, batch: Path) -> list[Path]:
         """Return where the scan may lie, nearest first, if the batch is now in the folder `batch`."""

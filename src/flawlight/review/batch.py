@@ -40,8 +40,7 @@ def overview(batch: Batch, results: Sequence[Path]) -> dict[str, Any]:
     indices, summaries, tables, failures = [], [], [], []
     for member in batch.members:
         try:
-            if member.problem:
-                raise InputError(member.problem)
+            member.check(batch.folder)
             check_files(path := batch.folder / member.folder, [SUMMARY, TABLE])
             summary, table = read_summary(path), _table(path)
         except InputError as error:
