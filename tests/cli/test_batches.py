@@ -312,3 +312,13 @@ def test_a_restored_copy_of_an_earlier_parts_result_is_no_verdict(run, inspect):
     assert (run("judge", "out", "--rules", "strict.toml")[0], index()["a.npy"]) == (2, "error")
     assert "is of another scan" in run("report", "out/a", "--pdf", "a.pdf")[2]
     assert inspect("a.npy")[0] == 3
+
+
+def test_a_linked_result_is_not_passed_over_in_silence(run, inspect):
+    put("a", "sound"), put("b", "sound")
+    inspect("a.npy", "b.npy")
+    Path("out/latest").symlink_to("b")
+    Path("out/c").symlink_to(DATA / "inspection-3")
+    assert (run("judge", "out", "--rules", "strict.toml")[0], index()["c"]) == (2, "error")
+    Path("out/c").unlink()
+    assert run("judge", "out", "--rules", "strict.toml")[0] == 0

@@ -17,6 +17,7 @@ from flawlight.io.failures import expecting, reading
 from flawlight.io.headers import decoded
 from flawlight.io.locking import is_held, locked
 from flawlight.io.outputs import OutputFolder, own_path, write_file
+from flawlight.io.swapping import is_within
 from flawlight.io.tables import path_cell
 from flawlight.report.index import NAMES, Row, error_row, index_files, result_row
 from flawlight.results.folder import SUMMARY, holds_result, read_file, read_summary
@@ -26,6 +27,7 @@ from flawlight.results.members import Member, State
 LIST = "batch.jsonl"
 
 _VERSION = 1
+_LINK = "is a link out of the batch, which is not followed; copy the result itself there"
 _HEADER = re.compile(rb"scan\W+verdict\W+defects\W+largest_diameter")
 _OUTCOME = re.compile(rb'<span class="outcome [^<]*')
 _PATIENCE = 3  # seconds: another result's turn takes far less, and a running batch writes every row itself
@@ -45,11 +47,14 @@ class Batch:
         Raises:
             InputError: If the list is damaged, or is from a newer Flawlight.
         """
-        members = _members(folder)
+        members = [one for one in _members(folder) if not one.reason.endswith(_LINK)]
         known = {one.folder for one in members}
-        return Batch(
-            folder, members + [Member.of_result(one) for one in _results(folder) if one.name not in known]
-        )
+        for one in (one for one in _results(folder) if one.name not in known):
+            if not one.is_symlink():
+                members.append(Member.of_result(one))
+            elif not is_within(folder, one.name):
+                members.append(Member(scan=one.name, state="failed", reason=f"{one.name}: {_LINK}"))
+        return Batch(folder, members)
 
     def survey(self) -> "Batch":
         """Notice each scan whose files have changed, and return the batch."""
@@ -177,9 +182,9 @@ def _adopt(batch: Batch, new: Member) -> None:
 
 
 def _results(folder: Path) -> list[Path]:
-    """Return the results in a folder. A link is not followed, since it leads out of the folder."""
+    """Return the results in a folder, and the links to results."""
     with reading(folder, "the folder"):
-        return natsorted(one for one in folder.glob("*/") if not one.is_symlink() and holds_result(one))
+        return natsorted(one for one in folder.glob("*/") if holds_result(one))
 
 
 def _members(folder: Path, wanted: str | None = None) -> list[Member]:
