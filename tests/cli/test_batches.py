@@ -322,3 +322,13 @@ def test_a_linked_result_is_not_passed_over_in_silence(run, inspect):
     assert (run("judge", "out", "--rules", "strict.toml")[0], index()["c"]) == (2, "error")
     Path("out/c").unlink()
     assert run("judge", "out", "--rules", "strict.toml")[0] == 0
+
+
+def test_force_leaves_a_reviewed_result_in_good_standing(run, inspect):
+    put("a", "flawed"), put("b", "sound")
+    inspect("a.npy", "b.npy")
+    Inspection.load("out/a").decide("sign", "Ngọc")
+    assert inspect("a.npy", "b.npy", "--force")[0] == 3
+    code, _, errors = inspect("a.npy", "b.npy", "--force", "--rules", "loose.toml")
+    assert (code, "holds an inspector's decisions" in errors) == (2, True)
+    assert (run("verify", "out")[0], index()["a.npy"]) == (0, "reject")

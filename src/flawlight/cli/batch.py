@@ -11,7 +11,7 @@ from flawlight.errors import InputError, OutputExistsError
 from flawlight.io import Volume
 from flawlight.report.index import NAMES
 from flawlight.results.batch import LIST, Batch, index_folder
-from flawlight.results.folder import SUMMARY, holds_result, read_summary
+from flawlight.results.folder import SUMMARY, holds_decisions, holds_result, inspection_folder, read_summary
 from flawlight.results.members import Member, voxels_of
 from flawlight.results.scans import paths_to
 from flawlight.results.stamps import checksum_of, files_of, stamp_of, voxels_file
@@ -55,7 +55,7 @@ def inspect_all(scans: Sequence[Path], out: Path, run: Run) -> list[str | None]:
     """Inspect each scan into its own folder, and return the verdicts of the whole batch. Lock `out` first.
 
     A scan is skipped if its result was made from the same files with the same settings. With `force` that
-    holds only if the last run was interrupted.
+    holds only if the last run was interrupted, or the result holds an inspector's decisions.
 
     Raises:
         InputError: If a result is in the way. Nothing is then changed.
@@ -68,7 +68,10 @@ def inspect_all(scans: Sequence[Path], out: Path, run: Run) -> list[str | None]:
     places = {_enlist(batch, scan): scan for scan in scans}
     may_skip = not run.force or any(members[at].state == "waiting" for at in places if at < listed)
     for at, scan in places.items():
-        is_done = may_skip and _is_done(members[at], scan, out, run)
+        member, folder = members[at], out / members[at].folder
+        is_done = (may_skip or holds_decisions(folder)) and _is_done(member, scan, out, run)
+        if member.state == "inspected" and not is_done:  # a refusal later would put a sound result in doubt
+            inspection_folder(folder, True).check()
         members[at] = members[at].but(state="inspected" if is_done else "waiting", reason="")
         if is_done:
             print(f"{printable(scan)}: is inspected already")

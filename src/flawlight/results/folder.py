@@ -54,9 +54,7 @@ class ResultFolder(OutputFolder):
             InputError: If it may not be replaced.
         """
         super().check(inputs)
-        if (self.path / RECORD).is_file() and any(
-            map(_is_a_decision, read_file(self.path, RECORD).splitlines())
-        ):
+        if holds_decisions(self.path):
             raise InputError(
                 f"{self.path}: holds an inspector's decisions, which a new inspection would lose; choose "
                 f"another folder, or delete {RECORD} if they are no longer wanted"
@@ -82,6 +80,11 @@ class ResultFolder(OutputFolder):
             seal = Seal(sums, _summary(self.path).get("revision", 1) + 1)
         sums = {name: value for name, value in seal.sums.items() if name in kept} | new
         (staging / SEAL).write_bytes(Seal(sums, seal.since).content())
+
+
+def holds_decisions(folder: Path) -> bool:
+    """Return whether the record in `folder` holds more than changes of the rules."""
+    return (folder / RECORD).is_file() and any(map(_is_a_decision, read_file(folder, RECORD).splitlines()))
 
 
 def _is_a_decision(line: bytes) -> bool:
