@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 import pytest
 import tifffile
+import trimesh
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
@@ -332,3 +333,13 @@ def test_force_leaves_a_reviewed_result_in_good_standing(run, inspect):
     code, _, errors = inspect("a.npy", "b.npy", "--force", "--rules", "loose.toml")
     assert (code, "holds an inspector's decisions" in errors) == (2, True)
     assert (run("verify", "out")[0], index()["a.npy"]) == (0, "reject")
+
+
+def test_a_skipped_scan_is_not_taken_for_one_that_met_the_given_options(run, inspect):
+    put("a", "flawed"), put("b", "sound")
+    inspect("a.npy", "b.npy")
+    shutil.copytree("out", "older", ignore=shutil.ignore_patterns("batch.jsonl"))
+    trimesh.creation.box().export("cube.stl")
+    assert "other settings" in inspect("a.npy", "b.npy", "--out", "older", "--cad", "cube.stl")[2]
+    run("judge", "out", "--rules", "loose.toml")
+    assert "has been judged by other rules since" in inspect("a.npy", "b.npy")[2]

@@ -1,6 +1,7 @@
 """Inspect several scans into a batch, which may have been begun already."""
 
 import re
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from flawlight.results.folder import SUMMARY, holds_decisions, holds_result, ins
 from flawlight.results.members import Member, voxels_of
 from flawlight.results.scans import paths_to
 from flawlight.results.stamps import checksum_of, files_of, stamp_of, voxels_file
+from flawlight.results.verification import content_checksum, stated_checksums
 
 # Windows forbids these characters, a dot or space at the end, and the names of its devices.
 _FORBIDDEN = re.compile(r'[<>:"/\\|?*\x00-\x1f]|[. ]$')
@@ -46,6 +48,8 @@ class Run:
     settings: str
     """A checksum of all the options that shape a result."""
     rules: dict[str, Any] | None
+    model: Path | None
+    cad: Path | None
     open: Callable[[Path], Volume]
     inspect: Callable[[Volume, Path], object]
     """It takes a scan and its folder, and replaces what is there."""
@@ -75,6 +79,9 @@ def inspect_all(scans: Sequence[Path], out: Path, run: Run) -> list[str | None]:
         members[at] = members[at].but(state="inspected" if is_done else "waiting", reason="")
         if is_done:
             print(f"{printable(scan)}: is inspected already")
+            if read_summary(folder).get("rules_as_given") != run.rules:
+                message = f"{folder}: has been judged by other rules since, and its verdict is by those."
+                warnings.warn(message, stacklevel=1)
     batch.write()
     for at, scan in places.items():
         if members[at].state == "waiting":
@@ -115,11 +122,19 @@ def _is_done(member: Member, scan: Path, out: Path, run: Run) -> bool:
     if is_gone or (member.state != "waiting" and member.is_made_from(scan)):
         if member.settings == run.settings:
             return True
-        if not (member.settings or run.force) and read_summary(folder).get("rules_as_given") == run.rules:
-            return True  # no run on this batch made it, so of its options only the rules are known
+        if not (member.settings or run.force) and _is_alike(read_summary(folder), run):
+            return True
     if member.state == "inspected" and not run.force:
         raise OutputExistsError(f"{folder}: already holds a result by other settings; choose another folder")
     return False
+
+
+def _is_alike(summary: dict[str, Any], run: Run) -> bool:
+    """Compare what a `summary` tells of its options, for a result that no run on this batch has made."""
+    stated, given = stated_checksums(summary), {"model": run.model, "cad": run.cad}
+    return summary.get("rules_as_given") == run.rules and all(
+        content_checksum(option, path) == stated[option] for option, path in given.items() if path
+    )
 
 
 def _inspected(member: Member, scan: Path, out: Path, run: Run) -> Member:

@@ -132,11 +132,8 @@ def _inspect_each(given: dict[str, Any]) -> list[str | None]:
     shaping = {name: value for name, value in given.items() if name not in _INCIDENTAL}
     contents = [file and checksum_of(files_of(file)) for file in files]
     checksum = hashlib.sha256(ascii([sorted(shaping.items()), contents]).encode()).hexdigest()
-    return inspect_all(
-        scans,
-        out,
-        Run(force, checksum, rules.as_given() if rules else None, opened, partial(run, force=True)),
-    )
+    known = rules.as_given() if rules else None, given["model"], given["cad"]
+    return inspect_all(scans, out, Run(force, checksum, *known, opened, partial(run, force=True)))
 
 
 def _inspector(model: Path | None, recipe: dict[str, Any]) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from flawlight.errors import InputError
 from flawlight.io.clutter import is_clutter
@@ -164,21 +165,23 @@ def _scan(found: Verification, result: Inspection, scan: Path | None) -> None:
         found.unproved.append("The scan, which cannot be opened where it was. Give it with --scan.")
 
 
+def stated_checksums(summary: dict[str, Any]) -> dict[str, str | None]:
+    """Return the checksums that a `summary` gives the contents of the `model` and of the `cad`."""
+    return {"model": summary["model"].get("sha256"), "cad": (summary.get("nominal") or {}).get("sha256")}
+
+
+def content_checksum(option: str, path: Path) -> str:
+    """Return such a checksum of the file at `path`, which is given as that `option`."""
+    return model_checksum(*read_model(path, "volume")) if option == "model" else Nominal.read(path).checksum
+
+
 def _inputs(found: Verification, result: Inspection, model: Path | None, cad: Path | None) -> None:
-    stated = {
-        "model": result.summary["model"].get("sha256"),
-        "cad": (result.summary["nominal"] or {}).get("sha256"),
-    }
+    stated = stated_checksums(result.summary)
     files = result.summary.get("files_sha256", {})
     for option, noun, path in (("model", "model", model), ("cad", "drawing", cad)):
         with found.step():
             if path:
-                own = (
-                    model_checksum(*read_model(path, "volume"))
-                    if noun == "model"
-                    else Nominal.read(path).checksum
-                )
-                if own != stated[option]:
+                if (own := content_checksum(option, path)) != stated[option]:
                     raise InputError(f"{path}: is not the {noun} that was used (its checksum differs)")
                 found.checked.append(f"{path} holds the {noun} that was used, whose checksum is {own}.")
             elif stated[option] and (
