@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import subprocess
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,8 @@ from flawlight.report.certificates import Certificate
 from flawlight.report.pdf import pdf_bytes, write_pdf
 from flawlight.results import inspection
 from flawlight.results.verification import verify
+from flawlight.review import changes
+from flawlight.review.session import Session
 
 DATA = Path(__file__).parents[1] / "data"
 SIGNED = "signed-revision-4.pdf"
@@ -292,3 +295,21 @@ def test_a_copy_that_lacks_its_hidden_manifest_opens_and_is_mended(run, folder, 
     folder = shutil.copytree(DATA / "inspection-3", Path("older")) if is_older else folder
     (folder / ".flawlight-inspection").unlink()
     assert run("report", folder)[0] == run("verify", folder)[0] == 0
+
+
+def zoned(folder, side):
+    """Judge by a zone that is a cube of this `side`, at the scan's corner. The pore is at 0.32 mm."""
+    trimesh.creation.box(bounds=[[0] * 3, [side] * 3]).export(mesh := folder.parent / "zone.stl")
+    zone = {"mesh": str(mesh), "frame": "scan", "max_diameter": "0.12 mm"}
+    with warnings.catch_warnings(action="ignore"):
+        return Inspection.load(folder).revise({"zones": {"core": zone}})
+
+
+def test_a_limit_that_is_changed_in_the_workbench_keeps_the_zones_of_the_result(folder):
+    rules = zoned(folder, 0.6).rules.as_given() | {"max_count": 9}
+    (folder.parent / "zone.stl").unlink()
+    session = Session(folder)
+    assert changes.try_rules(session, changes.Trial(rules=rules))["verdict"] == "reject"
+    new = changes.NewRules(rules=rules, name="Ngọc", reason="Issue B", revision=5)
+    assert changes.apply_rules(session, new) == {"verdict": "reject"}
+    session.close()

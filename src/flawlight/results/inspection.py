@@ -215,18 +215,22 @@ class Inspection(Inspected):
         """Return the report as HTML."""
         return revisions.short_page(summary) if self.lacks else inspection_page(self, summary)
 
-    def judge(self, rules: GivenRules) -> Verdict:
+    def judge(self, rules: GivenRules, *, kept_zones: bool = False) -> Verdict:
         """Return the verdict by other rules, with the decisions so far. Nothing is written.
 
         Args:
             rules: A TOML file, its contents as a dict, or `Rules`.
+            kept_zones: Whether a mask or a mesh that the rules in force name too is the one that the
+                result keeps. By default its file is read again.
 
         Raises:
             InputError: If the rules cannot be read, or cannot be checked in this scan.
         """
-        return self._judged(self._place(rules))
+        return self._judged(self._place(rules, kept_zones))
 
-    def revise(self, rules: GivenRules, name: str = "", reason: str = "") -> "Inspection":
+    def revise(
+        self, rules: GivenRules, name: str = "", reason: str = "", *, kept_zones: bool = False
+    ) -> "Inspection":
         """Put other rules in force in a loaded result, as a new revision with its full report.
 
         If they are the very rules by which the result was signed, nothing is recorded and it stays signed.
@@ -235,11 +239,12 @@ class Inspection(Inspected):
             rules: As for `judge`. The masks and meshes of their zones are kept with the result.
             name: Who changed the rules. By default it is the login name.
             reason: Why.
+            kept_zones: As for `judge`.
 
         Raises:
             InputError: If the rules cannot be used, or the folder has been changed or cannot be written.
         """
-        placed, name = self._place(rules), name.strip() or history.login_name()
+        placed, name = self._place(rules, kept_zones), name.strip() or history.login_name()
         self._judged(placed)  # new zones take time, during which the folder need not be locked
         with history.writing(self) as latest:
             new, old = placed.rules.as_given(), latest.rules and latest.rules.as_given()
@@ -449,11 +454,12 @@ class Inspection(Inspected):
         """Write what `load` reads."""
         history.write_first(self, facts_of(self), staging, folder)
 
-    def _place(self, rules: GivenRules) -> PlacedRules:
+    def _place(self, rules: GivenRules, kept_zones: bool) -> PlacedRules:
         scan, memory = self.scan, self.placed.memory if self.placed else None
         roi = scan.roi if scan.source else None
+        kept = self.placed.zones if self.placed and kept_zones else ()
         return place_rules(
-            replace(scan.work, client=None), as_rules(rules), scan.uncropped.volume, roi, memory
+            replace(scan.work, client=None), as_rules(rules), scan.uncropped.volume, roi, memory, kept
         )
 
     def _judged(self, placed: PlacedRules) -> Verdict:

@@ -118,7 +118,7 @@ def read_rules_file(session: Session, upload: Upload) -> dict[str, Any]:
 
 def try_rules(session: Session, trial: Trial) -> dict[str, Any]:
     """Return the verdict that rules would give, and record nothing."""
-    verdict = session.result.judge(_with_known_files(as_rules(trial.rules), session.result))
+    verdict = session.result.judge(_with_known_files(as_rules(trial.rules), session.result), kept_zones=True)
     return {
         "verdict": verdict.outcome,
         "reasons": verdict.reasons,
@@ -139,7 +139,7 @@ def apply_rules(session: Session, new: NewRules) -> dict[str, Any]:
     def revised(latest: Inspection) -> Inspection:
         if latest.rules and rules.as_given() == latest.rules.as_given():
             raise InputError("These are the rules in force, so there is nothing to apply.")
-        return latest.revise(rules, new.name, new.reason)
+        return latest.revise(rules, new.name, new.reason, kept_zones=True)
 
     return {"verdict": session.change(revised, new.revision).verdict}
 

@@ -352,15 +352,34 @@ class PlacedRules:
 
 
 def place_rules(
-    work: Work, rules: Rules, entire: Volume, roi: Box | None = None, memory: Memory | None = None
+    work: Work,
+    rules: Rules,
+    entire: Volume,
+    roi: Box | None = None,
+    memory: Memory | None = None,
+    kept: Sequence[Placed] = (),
 ) -> PlacedRules:
     """Check the rules against a scan, and place their zones in it or in its `roi`.
 
     The `memory` of earlier rules for the same inspection spares the work on zones that have not moved.
+    A mask or a mesh that one of the `kept` zones holds is taken from it, and its file is not read.
     """
     check_rules(rules, entire)
     placed = PlacedRules.of(rules, cropped(entire, roi) if roi else entire, memory or Memory())
-    return replace(placed, zones=[_with_files(work, zone, entire, roi) for zone in placed.zones])
+    return replace(
+        placed, zones=[_kept(zone, kept) or _with_files(work, zone, entire, roi) for zone in placed.zones]
+    )
+
+
+def _kept(zone: Placed, kept: Sequence[Placed]) -> Placed | None:
+    new = zone.limits
+    if not (isinstance(new, Zone) and (new.mask or new.mesh)):
+        return None
+    for one in kept:
+        if isinstance(old := one.limits, Zone) and (old.mask, old.mesh) == (new.mask, new.mesh):
+            box = one.box if old.box == new.box else zone.box
+            return replace(zone, box=box, mask=one.mask, mask_checksum=one.mask_checksum, mesh=one.mesh)
+    return None
 
 
 def _with_files(work: Work, zone: Placed, entire: Volume, roi: Box | None) -> Placed:
