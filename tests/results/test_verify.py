@@ -313,3 +313,9 @@ def test_a_limit_that_is_changed_in_the_workbench_keeps_the_zones_of_the_result(
     new = changes.NewRules(rules=rules, name="Ngọc", reason="Issue B", revision=5)
     assert changes.apply_rules(session, new) == {"verdict": "reject"}
     session.close()
+
+
+def test_the_record_says_that_a_zone_was_redrawn_under_the_same_name(folder):
+    zoned(folder, 0.6)
+    assert zoned(folder, 0.6).record[-1].describe() == "Judged again by the same limits"
+    assert zoned(folder, 0.2).record[-1].describe() == "Changed the shape of zone “core”"

@@ -1,5 +1,6 @@
 """A change of the rules in words, for the record, the reports and the workbench."""
 
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -15,8 +16,10 @@ _NAMES = {
 }
 
 
-def rule_changes(old: Entry | None, new: Entry) -> str:
+def rule_changes(old: Entry | None, new: Entry, redrawn: Sequence[str] = ()) -> str:
     """Return each key in which two sets of rules differ, with its `old` value and its `new` one.
+
+    The zones that are `redrawn` have another mask or mesh, which the name of its file need not show.
 
     >>> rule_changes({"max_diameter": "0.3 mm"}, {"max_diameter": "0.5 mm"})
     'Changed the limit on diameter from 0.3 mm to 0.5 mm'
@@ -31,6 +34,7 @@ def rule_changes(old: Entry | None, new: Entry) -> str:
             changes.append(f"set {name} to {after[name]}")
         elif before[name] != after[name]:
             changes.append(f"changed {name} from {before[name]} to {after[name]}")
+    changes += [f"changed the shape of zone “{zone}”" for zone in redrawn]
     text = "; ".join(changes) or "judged again by the same limits"
     return text[0].upper() + text[1:]
 

@@ -248,10 +248,11 @@ class Inspection(Inspected):
         self._judged(placed)  # new zones take time, during which the folder need not be locked
         with history.writing(self) as latest:
             new, old = placed.rules.as_given(), latest.rules and latest.rules.as_given()
-            is_same = new == old and latest._judged(placed) == latest.judgement
+            redrawn = placed.redrawn(latest.placed)
+            is_same = new == old and not redrawn and latest._judged(placed) == latest.judgement
             if is_same and latest.signatures and latest.verdict == latest.record[-1].verdict:
                 return latest
-            details = {"name": name, "reason": reason, "rules": new, "earlier_rules": old}
+            details = {"name": name, "reason": reason, "rules": new, "earlier_rules": old, "redrawn": redrawn}
             result = history.extended(latest, self.revision, placed, action="judge", **details)
         result.write_report()
         return result

@@ -69,6 +69,8 @@ class Decision(BaseModel):
     rules: dict[str, Any] | None = None
     earlier_rules: dict[str, Any] | None = None
     """Those that new rules replaced."""
+    redrawn: tuple[str, ...] = ()
+    """The zones whose mask or mesh they replaced with another."""
     serial: Text = ""
     """The serial number of the part that a signature is for."""
     part: Text = ""
@@ -111,7 +113,7 @@ class Decision(BaseModel):
             "sign": "Signed the result"
             + f" for {self.subject}" * bool(self.subject)
             + (f", whose verdict is {self.verdict}" if self.verdict else ""),
-            "judge": rule_changes(self.earlier_rules, self.rules or {}),
+            "judge": rule_changes(self.earlier_rules, self.rules or {}, self.redrawn),
         }[self.action]
 
     @property

@@ -350,6 +350,28 @@ class PlacedRules:
         zones = [Placed.of(name, one, volume, memory) for name, one in (*limits, *rules.zones.items())]
         return PlacedRules(rules, zones, memory)
 
+    def redrawn(self, earlier: "PlacedRules | None") -> list[str]:
+        """Return the zones whose mask or mesh is not as in `earlier` rules, whatever its file's name."""
+        old = {one.name: one for one in (earlier.zones if earlier else ()) if one.mesh or one.mask_checksum}
+        return [one.name for one in self.zones if one.name in old and not _is_alike(one, old[one.name])]
+
+
+def _is_alike(first: Placed, second: Placed) -> bool:
+    """Compare meshes by their measures, since two releases may cut one file into other triangles."""
+    if not (first.mesh and second.mesh):
+        return not (first.mesh or second.mesh) and first.mask_checksum == second.mask_checksum
+    measures = [
+        np.r_[
+            one.volumes.sum() / one.size**2,
+            one.areas @ one.vertices[one.faces].mean(axis=1) / one.areas.sum(),
+            one.ends.ravel(),
+        ]
+        for one in (first.mesh[0], second.mesh[0])
+    ]
+    return first.mesh[1] == second.mesh[1] and np.allclose(
+        measures[0], measures[1], 0, 1e-6 * first.mesh[0].size
+    )
+
 
 def place_rules(
     work: Work,
