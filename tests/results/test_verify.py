@@ -319,3 +319,8 @@ def test_the_record_says_that_a_zone_was_redrawn_under_the_same_name(folder):
     zoned(folder, 0.6)
     assert zoned(folder, 0.6).record[-1].describe() == "Judged again by the same limits"
     assert zoned(folder, 0.2).record[-1].describe() == "Changed the shape of zone “core”"
+
+
+def test_no_pdf_is_written_over_the_signed_one(run, folder):
+    assert run("report", folder, "--pdf", folder / SIGNED, "--force")[0] == 2
+    assert verify(folder).problems == []

@@ -73,6 +73,8 @@ def write_pdf(
     path = Path(path)
     if path.is_dir():
         raise InputError(f"{path}: is a folder; give the PDF's own name, such as {path / 'report.pdf'}")
+    if result.folder and path.resolve().parent == result.folder.resolve() and path.match("signed-revision-*"):
+        raise InputError(f"{path}: is a name that the result keeps for its signed PDFs; choose another")
     if path.exists():
         with reading(path, "the file that is in the way"), path.open("rb") as file:
             if file.read(5) != b"%PDF-":

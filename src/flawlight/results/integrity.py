@@ -65,7 +65,7 @@ def altered(folder: Path, seal: Seal, names: Iterable[str]) -> list[str]:
 
 def _remedy(name: str) -> str:
     again = ", or run flawlight report with it out of the way, which writes it again"
-    return _RESTORE + again * (name in REDRAWN)
+    return _RESTORE + again * (name in REDRAWN) + ", or move it out of the result" * name.endswith(".pdf")
 
 
 def check_files(folder: Path, names: Iterable[str] | None = None) -> None:
