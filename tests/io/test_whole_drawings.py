@@ -151,6 +151,8 @@ REFUSED = {
     "cut-at-a-facet.stl": (text_stl(BLOCK).rsplit("facet normal", 1)[0], "ends in the middle of a solid"),
     "cut-in-a-facet.stl": (text_stl(BLOCK) + text_stl(CUBE)[:63], "line 90|ends in the middle"),
     "two-files.stl": (binary_stl(BLOCK) + binary_stl(CUBE), "more than the 12 triangles"),
+    "text-after.stl": (binary_stl(BLOCK) + text_stl(CUBE).encode(), "more than the 12 triangles"),
+    "one-line.stl": (text_stl(BLOCK) + text_stl(CUBE).replace("\n", " "), "line 87 "),
     "word.stl": (text_stl(BLOCK).replace("vertex 4", "vertex four", 1), "line 5 .*four"),
     "free-form.obj": (obj(BLOCK) + "cstype bspline\n", "line 15 .*cstype"),
     "no-vertex.obj": (obj(BLOCK, 0), "names a vertex that the file lacks"),

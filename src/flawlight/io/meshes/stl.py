@@ -32,7 +32,7 @@ def read_stl(path: Path) -> tuple[Mesh, None]:
         corners = np.fromfile(file, _FACET, count, offset=_HEADER)["corners"]
         rest = file.read().strip(b"\0\xff")
     # Programs pad a file, or sign it with a line of text. Anything else could be more triangles.
-    if len(rest) >= _FACET.itemsize and b"\0" in rest:
+    if (len(rest) >= _FACET.itemsize and b"\0" in rest) or b"endfacet" in rest.lower():
         raise InputError(f"{path}: holds more than the {count:,} triangles that it counts; export it again")
     return triangulated(path, corners, np.full(count, 3), np.arange(3 * count)), None
 
@@ -48,6 +48,8 @@ def _from_text(path: Path) -> Mesh:
                 case ["endloop"] | ["end", "loop"]:
                     counts.append(corners)
                     corners = 0
+                case _ if "vertex" in words and ("endloop" in words or "loop" in words):
+                    raise ValueError  # a whole facet on one line, which would be skipped with its normal
                 case ["facet" | "outer" | "endfacet" | "color", *_] | ["end", "facet"] if not corners:
                     is_ended = False
                 case [first, *_] if first.startswith(("solid", "end")) and not corners:
