@@ -299,3 +299,9 @@ SLICES = f'xmlns:s="{SCHEMAS}/slice/2015/07" requiredextensions="p s"'
 def test_what_a_3mf_holds_that_is_not_read_is_named(tmp_path, root, cause):
     with pytest.raises(InputError, match=rf"a\.3mf: .*{re.escape(cause)}"):
         read_mesh(write_3mf(tmp_path / "a.3mf", root, other=model(FIRST, attributes=SLICES)))
+
+
+def test_a_stray_vertex_does_not_coarsen_the_mesh(tmp_path):
+    thin = cuboid((20, 0, 0), (30, 10, 0.04))
+    content = obj(BLOCK) + obj(thin, 9) + "v 99999 0 0\n"
+    assert measures(saved(tmp_path / "a.obj", content))[0] == pytest.approx(244)

@@ -49,8 +49,9 @@ def is_closed(mesh: Mesh) -> bool:
 
 def _welded(mesh: Mesh) -> Mesh:
     """Make one vertex of the corners that lie together, and drop the faces which that collapses."""
+    is_used = np.bincount(mesh.faces.ravel(), minlength=len(mesh.vertices)) > 0
     whole = trimesh.Trimesh(mesh.vertices, mesh.faces, process=False)
-    whole.merge_vertices(digits_vertex=_DIGITS - round(math.log10(np.ptp(mesh.vertices) or 1)))
+    whole.merge_vertices(digits_vertex=_DIGITS - round(math.log10(np.ptp(mesh.vertices[is_used]) or 1)))
     return Mesh.of(whole.vertices, whole.faces[(whole.faces != whole.faces[:, [1, 2, 0]]).all(axis=1)])
 
 
