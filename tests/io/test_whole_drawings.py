@@ -1,6 +1,7 @@
 """A drawing is read whole, or is refused with the cause."""
 
 import re
+import zipfile
 
 import numpy as np
 import pytest
@@ -305,3 +306,30 @@ def test_a_stray_vertex_does_not_coarsen_the_mesh(tmp_path):
     thin = cuboid((20, 0, 0), (30, 10, 0.04))
     content = obj(BLOCK) + obj(thin, 9) + "v 99999 0 0\n"
     assert measures(saved(tmp_path / "a.obj", content))[0] == pytest.approx(244)
+
+
+@pytest.mark.parametrize(
+    ("lattice", "cause"),
+    [
+        ('<beamlattice xmlns="urn:draft" radius="1"/>', "<beamlattice> of urn:draft"),
+        (
+            '<b:beamlattice minlength="1"><b:beams><b:beam v1="0" v2="6"/></b:beams></b:beamlattice>',
+            "no radius",
+        ),
+    ],
+)
+def test_no_lattice_is_dropped_in_silence(tmp_path, lattice, cause):
+    with pytest.raises(InputError, match=cause):
+        read_mesh(write_3mf(tmp_path / "a.3mf", model(mesh_object(1, BLOCK, lattice=lattice), ONE)))
+
+
+def test_a_slicers_negative_volume_is_not_taken_for_material(tmp_path):
+    def project(kind):
+        with zipfile.ZipFile(path := write_3mf(tmp_path / "a.3mf", model(FIRST, ONE)), "a") as package:
+            entry = f'<metadata type="volume" key="volume_type" value="{kind}"/>'
+            package.writestr("Metadata/Slic3r_PE_model.config", entry)
+        return path
+
+    assert measures(project("ModelPart"))[0] == pytest.approx(240)
+    with pytest.raises(InputError, match="type NegativeVolume"):
+        read_mesh(project("NegativeVolume"))

@@ -1,6 +1,7 @@
 """Check a 3MF package, and unpack it into one that lib3mf reads whole."""
 
 import posixpath
+import re
 import shutil
 import zipfile
 from collections import ChainMap
@@ -17,6 +18,10 @@ from flawlight.io.meshes.threemf.survey import Survey, part_key
 _MOST_BYTES = 150 * MOST_FACES  # a triangle and its half of a vertex take up to this, with their indents
 _MOST_RATIO = 100  # a mesh's XML packs 5 to 20 times, and only padding packs this well
 _SMALL = 1 << 24  # bytes, which are quick to read however well they were packed
+
+# Only these lists say that some of an object's triangles are a hole or a modifier, and not material.
+_PROJECTS = {"metadata/slic3r_pe_model.config", "metadata/model_settings.config"}
+_NO_PART = re.compile(rb'(?:"volume_type" value|\bsubtype)="(?!ModelPart"|normal_part")(\w{1,40})"')
 
 _OPC = "http://schemas.openxmlformats.org/package/2006"
 _MODEL = "http://schemas.microsoft.com/3dmanufacturing/2013/01/3dmodel"
@@ -40,6 +45,12 @@ def unpack(path: Path, copy: Path) -> tuple[str, dict[str, float]]:
     with zipfile.ZipFile(path) as package, zipfile.ZipFile(copy, "w") as out:
         entries = {part_key(entry.filename): entry for entry in package.infolist() if not entry.is_dir()}
         _check_size(path, entries.values())
+        for key in entries.keys() & _PROJECTS:
+            if found := _NO_PART.search(package.read(entries[key])):
+                raise InputError(
+                    f"{path}: is a slicer's project with a volume of type {found[1].decode()}, which is not "
+                    "read; export the part alone, as a plain mesh"
+                )
         root = "/3D/3dmodel.model"
         if "_rels/.rels" in entries:
             links = ElementTree.fromstring(package.read(entries["_rels/.rels"]))

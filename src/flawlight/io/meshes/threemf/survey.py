@@ -35,6 +35,7 @@ _ELEMENTS = {
     *("triangles", "components", "component", "build", "item"),
     *("beamlattice", "beams", "beam", "balls", "ball", "beamsets", "beamset", "ref", "ballref"),
 }
+_SOLIDS = (" beamlattice", " booleanshape", " displacementmesh")  # which may not be skipped in any namespace
 _CAPS = ("sphere", "hemisphere", "butt")
 _CHOICES = {
     "cap": _CAPS,
@@ -94,6 +95,8 @@ class Survey:
             self._other(
                 name.split()[-1], {key.split()[-1]: value for key, value in given.items() if _is_read(key)}
             )
+        elif name.endswith(_SOLIDS):
+            self._refuse(f"the element <{name.split()[-1]}> of {name.split()[0]}")
 
     def _other(self, element: str, given: dict[str, str]) -> None:
         if element not in _ELEMENTS:
@@ -105,6 +108,8 @@ class Survey:
             raise InputError(
                 f"{self._path}: a lattice is clipped, but names no clippingmesh; export it again"
             )
+        if element == "beamlattice" and "radius" not in given:
+            raise InputError(f"{self._path}: a lattice gives no radius; export it again")
         if element == "model":
             self._model(given)
         elif element in ("object", "build"):
