@@ -333,3 +333,14 @@ def test_a_slicers_negative_volume_is_not_taken_for_material(tmp_path):
     assert measures(project("ModelPart"))[0] == pytest.approx(240)
     with pytest.raises(InputError, match="type NegativeVolume"):
         read_mesh(project("NegativeVolume"))
+
+
+@pytest.mark.parametrize("start", [1, 3])  # the first touches the other solid
+def test_a_step_solid_that_cannot_be_built_is_not_left_out(tmp_path, start):
+    whole = step_of_a_tetrahedron()
+    rows = whole[whole.index("#1=") : whole.index("#60=")].replace("#", "#10")
+    rows = re.sub(r"(POINT\('',\()(\d)", lambda found: f"{found[1]}{int(found[2]) + start}", rows)
+    both = whole.replace("(#51)", "(#51,#1051)").replace("#60=", "{}#60=").format
+    assert read_mesh(saved(tmp_path / "a.step", both(rows)))[0].volumes.sum() == pytest.approx(1 / 3)
+    with pytest.raises(InputError, match="only 1 of its 2 solids"):
+        read_mesh(saved(tmp_path / "a.step", both(rows.replace("=PLANE", "=UNKNOWN_SURFACE"))))
