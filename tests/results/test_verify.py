@@ -139,7 +139,7 @@ def test_nothing_is_written_from_an_edited_result(run, folder, name, old, new):
 
 def test_a_whole_forgery_is_shown_by_the_signed_pdf(folder):
     for name in ("decisions.jsonl", "summary.json"):
-        (folder / name).write_bytes((folder / name).read_bytes().replace(b"0042", b"0043"))
+        (folder / name).write_bytes(re.sub(rb"\b0042\b", b"0043", (folder / name).read_bytes()))
     reseal(folder)
     (problem,) = verify(folder).problems
     assert f"{SIGNED}: has another fingerprint" in problem
