@@ -15,6 +15,8 @@ from documents import pages_of
 from records import certificate, cube, reseal
 
 from flawlight import InputError, Inspection, VolumeDetector, open_volume
+from flawlight.io.meshes.files import write_mesh
+from flawlight.io.meshes.mesh import Mesh
 from flawlight.report import pdf, result_words
 from flawlight.report.certificates import Certificate
 from flawlight.report.pdf import pdf_bytes, write_pdf
@@ -324,3 +326,11 @@ def test_the_record_says_that_a_zone_was_redrawn_under_the_same_name(folder):
 def test_no_pdf_is_written_over_the_signed_one(run, folder):
     assert run("report", folder, "--pdf", folder / SIGNED, "--force")[0] == 2
     assert verify(folder).problems == []
+
+
+def test_the_drawing_of_a_result_of_format_3_is_known_by_its_surface(tmp_path):
+    kept = Inspection.load(DATA / "inspection-3").design.nominal
+    for scale, problems in ((1, 0), (1.001, 1)):
+        mesh = Mesh.of(scale * (kept.unit or 1) * kept.mesh.vertices, kept.mesh.faces[::-1])
+        write_mesh(tmp_path / "part.stl", mesh)
+        assert len(verify(DATA / "inspection-3", cad=tmp_path / "part.stl").problems) == problems

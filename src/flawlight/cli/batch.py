@@ -13,10 +13,11 @@ from flawlight.io import Volume
 from flawlight.report.index import NAMES
 from flawlight.results.batch import LIST, Batch, index_folder
 from flawlight.results.folder import SUMMARY, holds_decisions, holds_result, inspection_folder, read_summary
+from flawlight.results.inspection import Inspection
 from flawlight.results.members import Member, voxels_of
 from flawlight.results.scans import paths_to
 from flawlight.results.stamps import checksum_of, files_of, stamp_of, voxels_file
-from flawlight.results.verification import content_checksum, stated_checksums
+from flawlight.results.verification import was_used
 
 # Windows forbids these characters, a dot or space at the end, and the names of its devices.
 _FORBIDDEN = re.compile(r'[<>:"/\\|?*\x00-\x1f]|[. ]$')
@@ -122,18 +123,18 @@ def _is_done(member: Member, scan: Path, out: Path, run: Run) -> bool:
     if is_gone or (member.state != "waiting" and member.is_made_from(scan)):
         if member.settings == run.settings:
             return True
-        if not (member.settings or run.force) and _is_alike(read_summary(folder), run):
+        if not (member.settings or run.force) and _is_alike(folder, run):
             return True
     if member.state == "inspected" and not run.force:
         raise OutputExistsError(f"{folder}: already holds a result by other settings; choose another folder")
     return False
 
 
-def _is_alike(summary: dict[str, Any], run: Run) -> bool:
-    """Compare what a `summary` tells of its options, for a result that no run on this batch has made."""
-    stated, given = stated_checksums(summary), {"model": run.model, "cad": run.cad}
-    return summary.get("rules_as_given") == run.rules and all(
-        content_checksum(option, path) == stated[option] for option, path in given.items() if path
+def _is_alike(folder: Path, run: Run) -> bool:
+    """Compare what a result tells of its options, for one that no run on this batch has made."""
+    given = {"model": run.model, "cad": run.cad}
+    return read_summary(folder).get("rules_as_given") == run.rules and all(
+        was_used(Inspection.load(folder), option, path) for option, path in given.items() if path
     )
 
 

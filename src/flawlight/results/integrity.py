@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 REDRAWN = (TABLE, INDICATIONS, REPORT, MANIFEST)
 """The files that can be written again from the others."""
 
-_SEALED_SINCE = 4  # the format from which every result has a seal
+SEALED_SINCE = 4  # the format from which every result has a seal
 _RESTORE = "restore it from a copy"
 
 
@@ -46,7 +46,7 @@ def seal_of(folder: Path) -> Seal | None:
         return seal
     version = read_summary(folder)["format_version"]  # which first undoes a swap that was killed
     is_listed = (folder / MANIFEST).is_file() and SEAL.encode() in read_file(folder, MANIFEST)
-    if not (seal := Seal.read(folder)) and (is_listed or version >= _SEALED_SINCE):
+    if not (seal := Seal.read(folder)) and (is_listed or version >= SEALED_SINCE):
         raise InputError(f"{folder / SEAL}: is missing; {_RESTORE}")
     return seal
 

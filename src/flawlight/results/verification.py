@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from flawlight.errors import InputError
 from flawlight.io.clutter import is_clutter
 from flawlight.io.failures import reading
+from flawlight.io.meshes.mending import as_solid
+from flawlight.io.meshes.mesh import Mesh
 from flawlight.io.modelfile import model_checksum, read_model
 from flawlight.io.outputs import files_in
 from flawlight.report.certificates import read_pdf
@@ -20,12 +23,13 @@ from flawlight.results import history
 from flawlight.results.batch import check_member
 from flawlight.results.folder import MANIFEST, RECORD, REVISIONS, read_file, read_summary, steadily
 from flawlight.results.inspection import Inspection
-from flawlight.results.integrity import altered, check_agreement, check_verdict, seal_of
+from flawlight.results.integrity import SEALED_SINCE, altered, check_agreement, check_verdict, seal_of
 from flawlight.results.issued import issued_at, signed_pdfs
 from flawlight.results.seal import SEAL, Seal
 from flawlight.volumes.nominal.shape import Nominal
 from flawlight.volumes.verdicts.decisions import has_changed
 
+_SAME_SURFACE = 5e-5  # of a drawing's size, which allows for the hair by which touching bodies are grown
 _NO_CERTIFICATE = (
     "Who made the decisions, since no digital signature was checked. The names are as they were typed. The "
     "checksums show damage and edits, but whoever can write to the folder could make them all anew."
@@ -165,25 +169,44 @@ def _scan(found: Verification, result: Inspection, scan: Path | None) -> None:
         found.unproved.append("The scan, which cannot be opened where it was. Give it with --scan.")
 
 
-def stated_checksums(summary: dict[str, Any]) -> dict[str, str | None]:
-    """Return the checksums that a `summary` gives the contents of the `model` and of the `cad`."""
-    return {"model": summary["model"].get("sha256"), "cad": (summary.get("nominal") or {}).get("sha256")}
+def _stated(result: Inspection) -> dict[str, str | None]:
+    summary = result.summary
+    return {"model": summary["model"].get("sha256"), "cad": (summary["nominal"] or {}).get("sha256")}
 
 
-def content_checksum(option: str, path: Path) -> str:
-    """Return such a checksum of the file at `path`, which is given as that `option`."""
-    return model_checksum(*read_model(path, "volume")) if option == "model" else Nominal.read(path).checksum
+def was_used(result: Inspection, option: str, path: Path) -> bool:
+    """Return whether the file at `path` holds a `result`'s model or its drawing, as the `option` says.
+
+    Release 0.3.0 cut the same file into other triangles, so its drawings are compared as surfaces.
+    """
+    if option == "model":
+        return model_checksum(*read_model(path, "volume")) == _stated(result)[option]
+    given = Nominal.read(path)
+    if given.checksum == _stated(result)[option]:
+        return True
+    if not result.design or result.summary["format_version"] >= SEALED_SINCE:
+        return False
+    kept = result.design.nominal
+    new, old = (one.mesh.vertices * (one.unit or 1) for one in (given, kept))
+    meshes = Mesh.of(new, given.mesh.faces), as_solid(Mesh.of(old, kept.mesh.faces), path)
+    for mesh, other in (meshes, meshes[::-1]):
+        places = np.r_[mesh.vertices, mesh.vertices[mesh.faces].mean(axis=1)]
+        if np.abs(other.nearest(places)[0] - places).max() > _SAME_SURFACE * mesh.size:
+            return False
+    return True
 
 
 def _inputs(found: Verification, result: Inspection, model: Path | None, cad: Path | None) -> None:
-    stated = stated_checksums(result.summary)
+    stated = _stated(result)
     files = result.summary.get("files_sha256", {})
     for option, noun, path in (("model", "model", model), ("cad", "drawing", cad)):
         with found.step():
             if path:
-                if (own := content_checksum(option, path)) != stated[option]:
+                if not was_used(result, option, path):
                     raise InputError(f"{path}: is not the {noun} that was used (its checksum differs)")
-                found.checked.append(f"{path} holds the {noun} that was used, whose checksum is {own}.")
+                found.checked.append(
+                    f"{path} holds the {noun} that was used, whose checksum is {stated[option]}."
+                )
             elif stated[option] and (
                 noun == "model" or noun in files or result.summary["nominal"]["source"] == noun
             ):
