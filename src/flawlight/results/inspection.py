@@ -215,18 +215,20 @@ class Inspection(Inspected):
         """Return the report as HTML."""
         return revisions.short_page(summary) if self.lacks else inspection_page(self, summary)
 
-    def judge(self, rules: GivenRules, *, kept_zones: bool = False) -> Verdict:
+    def judge(self, rules: GivenRules) -> Verdict:
         """Return the verdict by other rules, with the decisions so far. Nothing is written.
 
         Args:
             rules: A TOML file, its contents as a dict, or `Rules`.
-            kept_zones: Whether a mask or a mesh that the rules in force name too is the one that the
-                result keeps. By default its file is read again.
 
         Raises:
             InputError: If the rules cannot be read, or cannot be checked in this scan.
         """
-        return self._judged(self._place(rules, kept_zones))
+        return self._judged(self._place(rules, False))
+
+    def judge_in_kept_zones(self, rules: GivenRules) -> Verdict:
+        """Return what `judge` does, but with the result's own copy of each mask or mesh that it has."""
+        return self._judged(self._place(rules, True))
 
     def revise(
         self, rules: GivenRules, name: str = "", reason: str = "", *, kept_zones: bool = False
@@ -239,7 +241,7 @@ class Inspection(Inspected):
             rules: As for `judge`. The masks and meshes of their zones are kept with the result.
             name: Who changed the rules. By default it is the login name.
             reason: Why.
-            kept_zones: As for `judge`.
+            kept_zones: Whether to use the masks and meshes that the result has, in place of their files.
 
         Raises:
             InputError: If the rules cannot be used, or the folder has been changed or cannot be written.

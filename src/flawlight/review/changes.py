@@ -118,7 +118,7 @@ def read_rules_file(session: Session, upload: Upload) -> dict[str, Any]:
 
 def try_rules(session: Session, trial: Trial) -> dict[str, Any]:
     """Return the verdict that rules would give, and record nothing."""
-    verdict = session.result.judge(_with_known_files(as_rules(trial.rules), session.result), kept_zones=True)
+    verdict = session.result.judge_in_kept_zones(_with_known_files(as_rules(trial.rules), session.result))
     return {
         "verdict": verdict.outcome,
         "reasons": verdict.reasons,
