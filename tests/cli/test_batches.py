@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 import pytest
 import tifffile
+import trimesh
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
@@ -136,7 +137,7 @@ def test_a_change_to_a_slice_or_to_the_voxels_behind_a_header_counts(run, inspec
         "NDims = 3\nDimSize = 32 32 32\nElementType = MET_USHORT\nElementDataFile = voxels.raw\n"
     )
     assert inspect("slices", "a.mhd")[0] == 0
-    Path("a.pdf").touch(), Path("slices/Thumbs.db").touch()
+    Path("a.pdf").touch(), Path("slices/Thumbs.db").touch(), Path("slices/._00.tif").touch()
     assert run("judge", "out", "--rules", "strict.toml")[0] == 0
     tifffile.imwrite("slices/16.tif", cube("flawed")[16])
     cube("flawed").astype("<u2").tofile("voxels.raw")
@@ -270,3 +271,75 @@ def test_the_exit_code_the_index_and_the_results_agree_and_no_decision_is_lost(r
     chosen = settings(max_examples=6, stateful_step_count=8, derandomize=True)
     run_state_machine_as_test(lambda: Shop(run), settings=chosen)
     assert Shop.happened == {"accept", "reject", "error", "dismiss", "undo", "kill"}
+
+
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_an_index_that_was_sorted_saved_and_copied_still_counts(run, inspect, is_listed):
+    put("a", "flawed"), put("b", "sound"), put("c", "cut")
+    assert inspect("a.npy", "b.npy")[0] == 3
+    assert is_listed or inspect("c.npy")[0] == 2
+    pl.read_csv("out/index.csv").reverse().write_csv("out/index.csv", separator=";", include_bom=True)
+    for name in [".flawlight-index", *["batch.jsonl"] * (not is_listed)]:
+        Path("out", name).unlink()
+    assert run("verify", "out")[0] == run("judge", "out", "--rules", "loose.toml")[0] == 2 * (not is_listed)
+    assert index()["a.npy"] == "accept"
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [("index.csv", "a.npy,reject", "b.npy,reject"), ("index.html", "Reject", "Accept")],
+)
+def test_an_edited_index_is_noticed_and_is_written_again(run, inspect, name, old, new):
+    put("a", "flawed"), put("b", "sound")
+    inspect("a.npy", "b.npy")
+    (file := Path("out", name)).write_bytes(file.read_bytes().replace(old.encode(), new.encode()))
+    assert f"{name}: does not give" in run("verify", "out")[2]
+    assert run("report", "out")[0] == run("verify", "out")[0] == 0
+
+
+def test_an_index_of_release_0_2_names_no_folders(run, inspect):
+    shutil.copytree(DATA / "inspection-3", "out/bracket")
+    Path("out/index.csv").write_text("scan,verdict,defects,largest_diameter\nbracket.tif,accept,3,0.58\n")
+    assert run("judge", "out", "--rules", "strict.toml")[0] == 3
+
+
+def test_a_restored_copy_of_an_earlier_parts_result_is_no_verdict(run, inspect):
+    put("a", "sound"), put("b", "sound")
+    inspect("a.npy", "b.npy")
+    shutil.copytree("out/a", "copy")
+    put("a", "flawed")
+    assert inspect("a.npy")[0] == 3
+    shutil.rmtree("out/a"), shutil.move("copy", "out/a")
+    assert (run("judge", "out", "--rules", "strict.toml")[0], index()["a.npy"]) == (2, "error")
+    assert "is of another scan" in run("report", "out/a", "--pdf", "a.pdf")[2]
+    assert inspect("a.npy")[0] == 3
+
+
+def test_a_linked_result_is_not_passed_over_in_silence(run, inspect):
+    put("a", "sound"), put("b", "sound")
+    inspect("a.npy", "b.npy")
+    Path("out/latest").symlink_to("b")
+    Path("out/c").symlink_to(DATA / "inspection-3")
+    assert (run("judge", "out", "--rules", "strict.toml")[0], index()["c"]) == (2, "error")
+    Path("out/c").unlink()
+    assert run("judge", "out", "--rules", "strict.toml")[0] == 0
+
+
+def test_force_leaves_a_reviewed_result_in_good_standing(run, inspect):
+    put("a", "flawed"), put("b", "sound")
+    inspect("a.npy", "b.npy")
+    Inspection.load("out/a").decide("sign", "Ngọc")
+    assert inspect("a.npy", "b.npy", "--force")[0] == 3
+    code, _, errors = inspect("a.npy", "b.npy", "--force", "--rules", "loose.toml")
+    assert (code, "holds an inspector's decisions" in errors) == (2, True)
+    assert (run("verify", "out")[0], index()["a.npy"]) == (0, "reject")
+
+
+def test_a_skipped_scan_is_not_taken_for_one_that_met_the_given_options(run, inspect):
+    put("a", "flawed"), put("b", "sound")
+    inspect("a.npy", "b.npy")
+    shutil.copytree("out", "older", ignore=shutil.ignore_patterns("batch.jsonl"))
+    trimesh.creation.box().export("cube.stl")
+    assert "other settings" in inspect("a.npy", "b.npy", "--out", "older", "--cad", "cube.stl")[2]
+    run("judge", "out", "--rules", "loose.toml")
+    assert "has been judged by other rules since" in inspect("a.npy", "b.npy")[2]

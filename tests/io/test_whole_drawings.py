@@ -1,6 +1,7 @@
 """A drawing is read whole, or is refused with the cause."""
 
 import re
+import zipfile
 
 import numpy as np
 import pytest
@@ -151,6 +152,8 @@ REFUSED = {
     "cut-at-a-facet.stl": (text_stl(BLOCK).rsplit("facet normal", 1)[0], "ends in the middle of a solid"),
     "cut-in-a-facet.stl": (text_stl(BLOCK) + text_stl(CUBE)[:63], "line 90|ends in the middle"),
     "two-files.stl": (binary_stl(BLOCK) + binary_stl(CUBE), "more than the 12 triangles"),
+    "text-after.stl": (binary_stl(BLOCK) + text_stl(CUBE).encode(), "more than the 12 triangles"),
+    "one-line.stl": (text_stl(BLOCK) + text_stl(CUBE).replace("\n", " "), "line 87 "),
     "word.stl": (text_stl(BLOCK).replace("vertex 4", "vertex four", 1), "line 5 .*four"),
     "free-form.obj": (obj(BLOCK) + "cstype bspline\n", "line 15 .*cstype"),
     "no-vertex.obj": (obj(BLOCK, 0), "names a vertex that the file lacks"),
@@ -297,3 +300,47 @@ SLICES = f'xmlns:s="{SCHEMAS}/slice/2015/07" requiredextensions="p s"'
 def test_what_a_3mf_holds_that_is_not_read_is_named(tmp_path, root, cause):
     with pytest.raises(InputError, match=rf"a\.3mf: .*{re.escape(cause)}"):
         read_mesh(write_3mf(tmp_path / "a.3mf", root, other=model(FIRST, attributes=SLICES)))
+
+
+def test_a_stray_vertex_does_not_coarsen_the_mesh(tmp_path):
+    thin = cuboid((20, 0, 0), (30, 10, 0.04))
+    content = obj(BLOCK) + obj(thin, 9) + "v 99999 0 0\n"
+    assert measures(saved(tmp_path / "a.obj", content))[0] == pytest.approx(244)
+
+
+@pytest.mark.parametrize(
+    ("lattice", "cause"),
+    [
+        ('<beamlattice xmlns="urn:draft" radius="1"/>', "<beamlattice> of urn:draft"),
+        (
+            '<b:beamlattice minlength="1"><b:beams><b:beam v1="0" v2="6"/></b:beams></b:beamlattice>',
+            "no radius",
+        ),
+    ],
+)
+def test_no_lattice_is_dropped_in_silence(tmp_path, lattice, cause):
+    with pytest.raises(InputError, match=cause):
+        read_mesh(write_3mf(tmp_path / "a.3mf", model(mesh_object(1, BLOCK, lattice=lattice), ONE)))
+
+
+def test_a_slicers_negative_volume_is_not_taken_for_material(tmp_path):
+    def project(kind):
+        with zipfile.ZipFile(path := write_3mf(tmp_path / "a.3mf", model(FIRST, ONE)), "a") as package:
+            entry = f'<metadata type="volume" key="volume_type" value="{kind}"/>'
+            package.writestr("Metadata/Slic3r_PE_model.config", entry)
+        return path
+
+    assert measures(project("ModelPart"))[0] == pytest.approx(240)
+    with pytest.raises(InputError, match="type NegativeVolume"):
+        read_mesh(project("NegativeVolume"))
+
+
+@pytest.mark.parametrize("start", [1, 3])  # the first touches the other solid
+def test_a_step_solid_that_cannot_be_built_is_not_left_out(tmp_path, start):
+    whole = step_of_a_tetrahedron()
+    rows = whole[whole.index("#1=") : whole.index("#60=")].replace("#", "#10")
+    rows = re.sub(r"(POINT\('',\()(\d)", lambda found: f"{found[1]}{int(found[2]) + start}", rows)
+    both = whole.replace("(#51)", "(#51,#1051)").replace("#60=", "{}#60=").format
+    assert read_mesh(saved(tmp_path / "a.step", both(rows)))[0].volumes.sum() == pytest.approx(1 / 3)
+    with pytest.raises(InputError, match="only 1 of its 2 solids"):
+        read_mesh(saved(tmp_path / "a.step", both(rows.replace("=PLANE", "=UNKNOWN_SURFACE"))))

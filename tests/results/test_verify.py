@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import subprocess
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +15,15 @@ from documents import pages_of
 from records import certificate, cube, reseal
 
 from flawlight import InputError, Inspection, VolumeDetector, open_volume
+from flawlight.io.meshes.files import write_mesh
+from flawlight.io.meshes.mesh import Mesh
 from flawlight.report import pdf, result_words
 from flawlight.report.certificates import Certificate
 from flawlight.report.pdf import pdf_bytes, write_pdf
 from flawlight.results import inspection
 from flawlight.results.verification import verify
+from flawlight.review import changes
+from flawlight.review.session import Session
 
 DATA = Path(__file__).parents[1] / "data"
 SIGNED = "signed-revision-4.pdf"
@@ -136,7 +141,7 @@ def test_nothing_is_written_from_an_edited_result(run, folder, name, old, new):
 
 def test_a_whole_forgery_is_shown_by_the_signed_pdf(folder):
     for name in ("decisions.jsonl", "summary.json"):
-        (folder / name).write_bytes((folder / name).read_bytes().replace(b"0042", b"0043"))
+        (folder / name).write_bytes(re.sub(rb"\b0042\b", b"0043", (folder / name).read_bytes()))
     reseal(folder)
     (problem,) = verify(folder).problems
     assert f"{SIGNED}: has another fingerprint" in problem
@@ -268,3 +273,64 @@ def test_a_result_of_format_3_is_sealed_by_its_next_write(run):
     assert json.loads((folder / "summary.json").read_bytes())["revision"] == 10
     edit(folder / "revisions/2/summary.json", "reject", "accept")
     assert "revisions/2/summary.json" in run("verify", folder)[2]
+
+
+def test_trust_is_in_the_pdf_that_was_named_and_not_in_a_later_one(folder, home):
+    result = Inspection.load(folder).decide("sign", "Ann")
+    result.register(pdf_bytes(result), keep=True)
+    result = result.decide("sign", "Ngọc")
+    result.register(pdf_bytes(result, certificate=Certificate(home / "key.p12", "secret")), keep=True)
+    (problem,) = verify(folder, folder / "signed-revision-5.pdf", trust=home / "own.pem").problems
+    assert "has no digital signature" in problem
+
+
+def test_what_a_file_manager_leaves_is_no_change(folder):
+    for name in (".DS_Store", "._1", "Desktop.ini", ".directory", "@eaDir/1"):
+        for inner in ("revisions", "labels.ome.zarr/0"):
+            (file := folder / inner / name).parent.mkdir(exist_ok=True)
+            file.touch()
+    assert verify(folder).problems == []
+
+
+@pytest.mark.parametrize("is_older", [False, True])
+def test_a_copy_that_lacks_its_hidden_manifest_opens_and_is_mended(run, folder, is_older):
+    folder = shutil.copytree(DATA / "inspection-3", Path("older")) if is_older else folder
+    (folder / ".flawlight-inspection").unlink()
+    assert run("report", folder)[0] == run("verify", folder)[0] == 0
+
+
+def zoned(folder, side):
+    """Judge by a zone that is a cube of this `side`, at the scan's corner. The pore is at 0.32 mm."""
+    trimesh.creation.box(bounds=[[0] * 3, [side] * 3]).export(mesh := folder.parent / "zone.stl")
+    zone = {"mesh": str(mesh), "frame": "scan", "max_diameter": "0.12 mm"}
+    with warnings.catch_warnings(action="ignore"):
+        return Inspection.load(folder).revise({"zones": {"core": zone}})
+
+
+def test_a_limit_that_is_changed_in_the_workbench_keeps_the_zones_of_the_result(folder):
+    rules = zoned(folder, 0.6).rules.as_given() | {"max_count": 9}
+    (folder.parent / "zone.stl").unlink()
+    session = Session(folder)
+    assert changes.try_rules(session, changes.Trial(rules=rules))["verdict"] == "reject"
+    new = changes.NewRules(rules=rules, name="Ngọc", reason="Issue B", revision=5)
+    assert changes.apply_rules(session, new) == {"verdict": "reject"}
+    session.close()
+
+
+def test_the_record_says_that_a_zone_was_redrawn_under_the_same_name(folder):
+    zoned(folder, 0.6)
+    assert zoned(folder, 0.6).record[-1].describe() == "Judged again by the same limits"
+    assert zoned(folder, 0.2).record[-1].describe() == "Changed the shape of zone “core”"
+
+
+def test_no_pdf_is_written_over_the_signed_one(run, folder):
+    assert run("report", folder, "--pdf", folder / SIGNED, "--force")[0] == 2
+    assert verify(folder).problems == []
+
+
+def test_the_drawing_of_a_result_of_format_3_is_known_by_its_surface(tmp_path):
+    kept = Inspection.load(DATA / "inspection-3").design.nominal
+    for scale, problems in ((1, 0), (1.001, 1)):
+        mesh = Mesh.of(scale * (kept.unit or 1) * kept.mesh.vertices, kept.mesh.faces[::-1])
+        write_mesh(tmp_path / "part.stl", mesh)
+        assert len(verify(DATA / "inspection-3", cad=tmp_path / "part.stl").problems) == problems

@@ -1,6 +1,7 @@
 """Inspect several scans into a batch, which may have been begun already."""
 
 import re
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +12,12 @@ from flawlight.errors import InputError, OutputExistsError
 from flawlight.io import Volume
 from flawlight.report.index import NAMES
 from flawlight.results.batch import LIST, Batch, index_folder
-from flawlight.results.folder import SUMMARY, holds_result, read_summary
-from flawlight.results.members import Member
+from flawlight.results.folder import SUMMARY, holds_decisions, holds_result, inspection_folder, read_summary
+from flawlight.results.inspection import Inspection
+from flawlight.results.members import Member, voxels_of
 from flawlight.results.scans import paths_to
 from flawlight.results.stamps import checksum_of, files_of, stamp_of, voxels_file
+from flawlight.results.verification import was_used
 
 # Windows forbids these characters, a dot or space at the end, and the names of its devices.
 _FORBIDDEN = re.compile(r'[<>:"/\\|?*\x00-\x1f]|[. ]$')
@@ -46,6 +49,8 @@ class Run:
     settings: str
     """A checksum of all the options that shape a result."""
     rules: dict[str, Any] | None
+    model: Path | None
+    cad: Path | None
     open: Callable[[Path], Volume]
     inspect: Callable[[Volume, Path], object]
     """It takes a scan and its folder, and replaces what is there."""
@@ -55,7 +60,7 @@ def inspect_all(scans: Sequence[Path], out: Path, run: Run) -> list[str | None]:
     """Inspect each scan into its own folder, and return the verdicts of the whole batch. Lock `out` first.
 
     A scan is skipped if its result was made from the same files with the same settings. With `force` that
-    holds only if the last run was interrupted.
+    holds only if the last run was interrupted, or the result holds an inspector's decisions.
 
     Raises:
         InputError: If a result is in the way. Nothing is then changed.
@@ -68,10 +73,16 @@ def inspect_all(scans: Sequence[Path], out: Path, run: Run) -> list[str | None]:
     places = {_enlist(batch, scan): scan for scan in scans}
     may_skip = not run.force or any(members[at].state == "waiting" for at in places if at < listed)
     for at, scan in places.items():
-        is_done = may_skip and _is_done(members[at], scan, out, run)
+        member, folder = members[at], out / members[at].folder
+        is_done = (may_skip or holds_decisions(folder)) and _is_done(member, scan, out, run)
+        if member.state == "inspected" and not is_done:  # a refusal later would put a sound result in doubt
+            inspection_folder(folder, True).check()
         members[at] = members[at].but(state="inspected" if is_done else "waiting", reason="")
         if is_done:
             print(f"{printable(scan)}: is inspected already")
+            if read_summary(folder).get("rules_as_given") != run.rules:
+                message = f"{folder}: has been judged by other rules since, and its verdict is by those."
+                warnings.warn(message, stacklevel=1)
     batch.write()
     for at, scan in places.items():
         if members[at].state == "waiting":
@@ -106,17 +117,25 @@ def _enlist(batch: Batch, scan: Path) -> int:
 def _is_done(member: Member, scan: Path, out: Path, run: Run) -> bool:
     """Return whether a scan's result can stand. It is replaced unasked only if it is out of date anyway."""
     folder = out / member.folder
-    if not (folder / SUMMARY).exists():
+    if not ((folder / SUMMARY).exists() and member.is_own(folder)):
         return False
     is_gone = member.state == "inspected" and not scan.exists()
     if is_gone or (member.state != "waiting" and member.is_made_from(scan)):
         if member.settings == run.settings:
             return True
-        if not (member.settings or run.force) and read_summary(folder).get("rules_as_given") == run.rules:
-            return True  # no run on this batch made it, so of its options only the rules are known
+        if not (member.settings or run.force) and _is_alike(folder, run):
+            return True
     if member.state == "inspected" and not run.force:
         raise OutputExistsError(f"{folder}: already holds a result by other settings; choose another folder")
     return False
+
+
+def _is_alike(folder: Path, run: Run) -> bool:
+    """Compare what a result tells of its options, for one that no run on this batch has made."""
+    given = {"model": run.model, "cad": run.cad}
+    return read_summary(folder).get("rules_as_given") == run.rules and all(
+        was_used(Inspection.load(folder), option, path) for option, path in given.items() if path
+    )
 
 
 def _inspected(member: Member, scan: Path, out: Path, run: Run) -> Member:
@@ -128,6 +147,7 @@ def _inspected(member: Member, scan: Path, out: Path, run: Run) -> Member:
         if stamp_of(files_of(scan)) != before:
             raise InputError(f"{scan}: is still being written; inspect it again once it is whole")
         run.inspect(volume, out / member.folder)
+        marks["result"] = voxels_of(out / member.folder)
     except InputError as error:
         return member.but(state="failed", reason=error.for_command())
     return member.but(state="inspected", settings=run.settings, **marks).surveyed(out)

@@ -1,20 +1,24 @@
 """A batch's list of its scans, which every command reads, and from which its index is written."""
 
+import csv
 import io
 import json
 import re
 import warnings
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import get_args
 
-import polars as pl
 from natsort import natsorted
 
 from flawlight.errors import InputError
 from flawlight.io.failures import expecting, reading
+from flawlight.io.headers import decoded
 from flawlight.io.locking import is_held, locked
 from flawlight.io.outputs import OutputFolder, own_path, write_file
+from flawlight.io.swapping import is_within
+from flawlight.io.tables import path_cell
 from flawlight.report.index import NAMES, Row, error_row, index_files, result_row
 from flawlight.results.folder import SUMMARY, holds_result, read_file, read_summary
 from flawlight.results.integrity import check_files
@@ -23,7 +27,9 @@ from flawlight.results.members import Member, State
 LIST = "batch.jsonl"
 
 _VERSION = 1
-_INDEXED = ".flawlight-index"
+_LINK = "is a link out of the batch, which is not followed; copy the result itself there"
+_HEADER = re.compile(rb"scan\W+verdict\W+defects\W+largest_diameter")
+_OUTCOME = re.compile(rb'<span class="outcome [^<]*')
 _PATIENCE = 3  # seconds: another result's turn takes far less, and a running batch writes every row itself
 
 
@@ -41,11 +47,14 @@ class Batch:
         Raises:
             InputError: If the list is damaged, or is from a newer Flawlight.
         """
-        members = _members(folder)
+        members = [one for one in _members(folder) if not one.reason.endswith(_LINK)]
         known = {one.folder for one in members}
-        return Batch(
-            folder, members + [Member.of_result(one) for one in _results(folder) if one.name not in known]
-        )
+        for one in (one for one in _results(folder) if one.name not in known):
+            if not one.is_symlink():
+                members.append(Member.of_result(one))
+            elif not is_within(folder, one.name):
+                members.append(Member(scan=one.name, state="failed", reason=f"{one.name}: {_LINK}"))
+        return Batch(folder, members)
 
     def survey(self) -> "Batch":
         """Notice each scan whose files have changed, and return the batch."""
@@ -54,9 +63,8 @@ class Batch:
 
     def row(self, member: Member) -> Row:
         """Return the row of a `member` in the index. Its verdict is "error" unless it has a sound result."""
-        if member.problem:
-            return error_row(member.scan, member.problem)
         try:
+            member.check(self.folder)
             summary = read_summary(folder := own_path(self.folder, member.folder))
             check_files(folder, [SUMMARY])
             with expecting(folder / SUMMARY, "it"):
@@ -69,12 +77,23 @@ class Batch:
         return [self.row(one) for one in self.members]
 
     def index_problems(self) -> list[str]:
-        """Return a sentence if the index gives other verdicts than the results do."""
-        if not (self.folder / NAMES[0]).exists():
-            return []
-        listed = [verdict or None for _, verdict, *_ in _index_rows(self.folder)]
-        is_right = listed == [row["verdict"] for row in self.rows()]
-        return [] if is_right else [f"{self.folder / NAMES[0]}: does not give the results' own verdicts"]
+        """Return a sentence for each file of the index that gives other verdicts than the results do.
+
+        A spreadsheet may have sorted the table and saved it again.
+        """
+        rows, (table, page), wrong = self.rows(), NAMES, []
+        own = sorted((path_cell(row["scan"]), row["verdict"] or "") for row in rows)
+        if (self.folder / table).exists() and own != sorted(row[:2] for row in _index_rows(self.folder)):
+            wrong.append(table)
+        is_recent = (self.folder / LIST).exists() and (self.folder / page).exists()
+        shown = _OUTCOME.findall(index_files(rows)[page])
+        if is_recent and shown != _OUTCOME.findall(read_file(self.folder, page)):
+            wrong.append(page)
+        return [
+            f"{self.folder / name}: does not give the results' own verdicts; run flawlight report on the "
+            "batch, which writes it again"
+            for name in wrong
+        ]
 
     def write(self) -> None:
         """Write the list, and then the index. Hold the folder's lock first.
@@ -92,14 +111,23 @@ class Batch:
             warnings.warn(f"The batch's index is out of date. {error}", stacklevel=2)
 
 
+class _IndexFolder(OutputFolder):
+    def _listed(self) -> set[str]:
+        """The index of a batch is Flawlight's own, even in a copy that lacks the hidden manifest."""
+        return set(NAMES) if has_list(self.path) else super()._listed()
+
+
 def index_folder(folder: Path) -> OutputFolder:
     """Return the output folder for the index of the batch in `folder`."""
-    return OutputFolder(folder, "index", NAMES, force=True)
+    return _IndexFolder(folder, "index", NAMES, force=True)
 
 
 def has_list(folder: Path) -> bool:
     """Return whether `inspect` has written a batch into `folder`. Release 0.3.0 wrote only the index."""
-    return (folder / LIST).is_file() or (folder / _INDEXED).is_file()
+    with suppress(OSError), (folder / NAMES[0]).open("rb") as index:
+        if _HEADER.search(index.read(100)):
+            return True
+    return (folder / LIST).is_file() or (folder / ".flawlight-index").is_file()
 
 
 def is_batch(folder: Path) -> bool:
@@ -111,14 +139,16 @@ def check_member(folder: Path) -> None:
     """Check that the result in `folder` is not one that its batch knows to be out of date.
 
     Raises:
-        InputError: If its scan has changed or has failed since.
+        InputError: If its scan has changed or has failed since, or it is another scan's.
     """
     if has_list(batch := (folder := folder.resolve()).parent):
         for member in (
             one.surveyed(batch) for one in _members(batch, folder.name) if one.folder == folder.name
         ):
-            if member.problem:
-                raise InputError(f"{folder}: is out of date in its batch. {member.problem}")
+            try:
+                member.check(batch)
+            except InputError as error:
+                raise InputError(f"{folder}: is out of date in its batch. {error}") from error
 
 
 def follow(folder: Path, is_new: bool = False) -> None:
@@ -152,9 +182,9 @@ def _adopt(batch: Batch, new: Member) -> None:
 
 
 def _results(folder: Path) -> list[Path]:
-    """Return the results in a folder. A link is not followed, since it leads out of the folder."""
+    """Return the results in a folder, and the links to results."""
     with reading(folder, "the folder"):
-        return natsorted(one for one in folder.glob("*/") if not one.is_symlink() and holds_result(one))
+        return natsorted(one for one in folder.glob("*/") if holds_result(one))
 
 
 def _members(folder: Path, wanted: str | None = None) -> list[Member]:
@@ -176,19 +206,26 @@ def _members(folder: Path, wanted: str | None = None) -> list[Member]:
 
 def _indexed(folder: Path, wanted: str | None) -> list[Member]:
     """Return the members of a batch of release 0.3.0, which had only its index for a list."""
-    if not ((folder / _INDEXED).is_file() and (folder / NAMES[0]).exists()):
+    if not (has_list(folder) and (folder / NAMES[0]).exists()):
         return []
     members = []
     for scan, verdict, reason, name in _index_rows(folder):
         if verdict == "error":
             stale = re.search(r"The folder (.+) holds an earlier run's result\.$", reason)
             members.append(Member(scan=scan, state="failed", reason=reason, folder=stale[1] if stale else ""))
-        elif wanted in (None, name := name.removeprefix("./")):
+        elif (name := name.removeprefix("./")) and wanted in (None, name):
             members.append(Member.of_result(own_path(folder, name)).but(scan=scan))
     return members
 
 
 def _index_rows(folder: Path) -> list[tuple[str, ...]]:
+    """Read the index as a spreadsheet may have saved it. That of release 0.2.0 names no folders."""
     with expecting(folder / NAMES[0], "the batch's index"):
-        index = pl.read_csv(io.BytesIO(read_file(folder, NAMES[0])), infer_schema=False).fill_null("")
-        return index.select("scan", "verdict", "reason", "folder").rows()
+        text = decoded(read_file(folder, NAMES[0]))
+        mark = max(",;\t", key=text.partition("\n")[0].count)
+        rows = csv.DictReader(io.StringIO(text, newline=""), delimiter=mark, restval="")
+        return [
+            (row["scan"], row["verdict"], row.get("reason", ""), row.get("folder", ""))
+            for row in rows
+            if any(row.values())
+        ]

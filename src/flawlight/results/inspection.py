@@ -224,9 +224,15 @@ class Inspection(Inspected):
         Raises:
             InputError: If the rules cannot be read, or cannot be checked in this scan.
         """
-        return self._judged(self._place(rules))
+        return self._judged(self._place(rules, False))
 
-    def revise(self, rules: GivenRules, name: str = "", reason: str = "") -> "Inspection":
+    def judge_in_kept_zones(self, rules: GivenRules) -> Verdict:
+        """Return what `judge` does, but with the result's own copy of each mask or mesh that it has."""
+        return self._judged(self._place(rules, True))
+
+    def revise(
+        self, rules: GivenRules, name: str = "", reason: str = "", *, kept_zones: bool = False
+    ) -> "Inspection":
         """Put other rules in force in a loaded result, as a new revision with its full report.
 
         If they are the very rules by which the result was signed, nothing is recorded and it stays signed.
@@ -235,18 +241,20 @@ class Inspection(Inspected):
             rules: As for `judge`. The masks and meshes of their zones are kept with the result.
             name: Who changed the rules. By default it is the login name.
             reason: Why.
+            kept_zones: Whether to use the masks and meshes that the result has, in place of their files.
 
         Raises:
             InputError: If the rules cannot be used, or the folder has been changed or cannot be written.
         """
-        placed, name = self._place(rules), name.strip() or history.login_name()
+        placed, name = self._place(rules, kept_zones), name.strip() or history.login_name()
         self._judged(placed)  # new zones take time, during which the folder need not be locked
         with history.writing(self) as latest:
             new, old = placed.rules.as_given(), latest.rules and latest.rules.as_given()
-            is_same = new == old and latest._judged(placed) == latest.judgement
+            redrawn = placed.redrawn(latest.placed)
+            is_same = new == old and not redrawn and latest._judged(placed) == latest.judgement
             if is_same and latest.signatures and latest.verdict == latest.record[-1].verdict:
                 return latest
-            details = {"name": name, "reason": reason, "rules": new, "earlier_rules": old}
+            details = {"name": name, "reason": reason, "rules": new, "earlier_rules": old, "redrawn": redrawn}
             result = history.extended(latest, self.revision, placed, action="judge", **details)
         result.write_report()
         return result
@@ -449,11 +457,12 @@ class Inspection(Inspected):
         """Write what `load` reads."""
         history.write_first(self, facts_of(self), staging, folder)
 
-    def _place(self, rules: GivenRules) -> PlacedRules:
+    def _place(self, rules: GivenRules, kept_zones: bool) -> PlacedRules:
         scan, memory = self.scan, self.placed.memory if self.placed else None
         roi = scan.roi if scan.source else None
+        kept = self.placed.zones if self.placed and kept_zones else ()
         return place_rules(
-            replace(scan.work, client=None), as_rules(rules), scan.uncropped.volume, roi, memory
+            replace(scan.work, client=None), as_rules(rules), scan.uncropped.volume, roi, memory, kept
         )
 
     def _judged(self, placed: PlacedRules) -> Verdict:

@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,10 +29,10 @@ from flawlight.results.seal import SEAL, Seal, file_checksum
 if TYPE_CHECKING:
     from flawlight.results.inspection import Inspection
 
-REDRAWN = (TABLE, INDICATIONS, REPORT)
+REDRAWN = (TABLE, INDICATIONS, REPORT, MANIFEST)
 """The files that can be written again from the others."""
 
-_SEALED_SINCE = 4  # the format from which every result has a seal
+SEALED_SINCE = 4  # the format from which every result has a seal
 _RESTORE = "restore it from a copy"
 
 
@@ -45,7 +46,7 @@ def seal_of(folder: Path) -> Seal | None:
         return seal
     version = read_summary(folder)["format_version"]  # which first undoes a swap that was killed
     is_listed = (folder / MANIFEST).is_file() and SEAL.encode() in read_file(folder, MANIFEST)
-    if not (seal := Seal.read(folder)) and (is_listed or version >= _SEALED_SINCE):
+    if not (seal := Seal.read(folder)) and (is_listed or version >= SEALED_SINCE):
         raise InputError(f"{folder / SEAL}: is missing; {_RESTORE}")
     return seal
 
@@ -64,7 +65,7 @@ def altered(folder: Path, seal: Seal, names: Iterable[str]) -> list[str]:
 
 def _remedy(name: str) -> str:
     again = ", or run flawlight report with it out of the way, which writes it again"
-    return _RESTORE + again * (name in REDRAWN)
+    return _RESTORE + again * (name in REDRAWN) + ", or move it out of the result" * name.endswith(".pdf")
 
 
 def check_files(folder: Path, names: Iterable[str] | None = None) -> None:
@@ -72,8 +73,8 @@ def check_files(folder: Path, names: Iterable[str] | None = None) -> None:
 
     Args:
         folder: The result's.
-        names: The files to check. By default that is all but the exports, and but any table, report or PDF
-            that has been taken away, since no verdict rests on those.
+        names: The files to check. By default that is all but the exports, and but any PDF or any of
+            `REDRAWN` that has been taken away, since no verdict rests on those.
 
     Raises:
         InputError: If one has been changed, added or removed.
@@ -109,8 +110,9 @@ def check_agreement(folder: Path, result: "Inspection") -> None:
             "so one of them has been changed; restore them from a copy"
         )
     if (folder / TABLE).exists():
-        with expecting(folder / TABLE, "the table"):
-            table = pl.read_csv(io.BytesIO(content := read_file(folder, TABLE)), infer_schema=False)
+        content, rows = read_file(folder, TABLE), None
+        with suppress(pl.exceptions.PolarsError):
+            table = pl.read_csv(io.BytesIO(content), infer_schema=False)
             rows = table.select(pl.col("id").cast(int), "kind").rows()
         if rows != result.defects.select("id", "kind").rows() or not content.endswith(b"\n"):
             raise InputError(f"{folder / TABLE}: does not list the result's defects; {_remedy(TABLE)}")

@@ -350,17 +350,58 @@ class PlacedRules:
         zones = [Placed.of(name, one, volume, memory) for name, one in (*limits, *rules.zones.items())]
         return PlacedRules(rules, zones, memory)
 
+    def redrawn(self, earlier: "PlacedRules | None") -> list[str]:
+        """Return the zones whose mask or mesh is not as in `earlier` rules, whatever its file's name."""
+        old = {one.name: one for one in (earlier.zones if earlier else ()) if one.mesh or one.mask_checksum}
+        return [one.name for one in self.zones if one.name in old and not _is_alike(one, old[one.name])]
+
+
+def _is_alike(first: Placed, second: Placed) -> bool:
+    """Compare meshes by their measures, since two releases may cut one file into other triangles."""
+    if not (first.mesh and second.mesh):
+        return not (first.mesh or second.mesh) and first.mask_checksum == second.mask_checksum
+    measures = [
+        np.r_[
+            one.volumes.sum() / one.size**2,
+            one.areas @ one.vertices[one.faces].mean(axis=1) / one.areas.sum(),
+            one.ends.ravel(),
+        ]
+        for one in (first.mesh[0], second.mesh[0])
+    ]
+    return first.mesh[1] == second.mesh[1] and np.allclose(
+        measures[0], measures[1], 0, 1e-6 * first.mesh[0].size
+    )
+
 
 def place_rules(
-    work: Work, rules: Rules, entire: Volume, roi: Box | None = None, memory: Memory | None = None
+    work: Work,
+    rules: Rules,
+    entire: Volume,
+    roi: Box | None = None,
+    memory: Memory | None = None,
+    kept: Sequence[Placed] = (),
 ) -> PlacedRules:
     """Check the rules against a scan, and place their zones in it or in its `roi`.
 
     The `memory` of earlier rules for the same inspection spares the work on zones that have not moved.
+    A mask or a mesh that one of the `kept` zones holds is taken from it, and its file is not read.
     """
     check_rules(rules, entire)
     placed = PlacedRules.of(rules, cropped(entire, roi) if roi else entire, memory or Memory())
-    return replace(placed, zones=[_with_files(work, zone, entire, roi) for zone in placed.zones])
+    return replace(
+        placed, zones=[_kept(zone, kept) or _with_files(work, zone, entire, roi) for zone in placed.zones]
+    )
+
+
+def _kept(zone: Placed, kept: Sequence[Placed]) -> Placed | None:
+    new = zone.limits
+    if not (isinstance(new, Zone) and (new.mask or new.mesh)):
+        return None
+    for one in kept:
+        if isinstance(old := one.limits, Zone) and (old.mask, old.mesh) == (new.mask, new.mesh):
+            box = one.box if old.box == new.box else zone.box
+            return replace(zone, box=box, mask=one.mask, mask_checksum=one.mask_checksum, mesh=one.mesh)
+    return None
 
 
 def _with_files(work: Work, zone: Placed, entire: Volume, roi: Box | None) -> Placed:
