@@ -18,7 +18,7 @@ from flawlight.arrays.blocks import by_block
 from flawlight.arrays.boxes import Box, coarser, grown, sides, tiles, whole
 from flawlight.volumes.expected.excess import SCALES, SKIN_DOUBT
 from flawlight.volumes.propose.clouds import FEWER, cells_of, cloud_scales
-from flawlight.volumes.propose.maps import CELL, Maps
+from flawlight.volumes.propose.maps import CELL, SKIN_SHARE, Maps
 from flawlight.volumes.scan.scan import Scan
 
 FLAWS = {"pore": 3, "crack": 1}
@@ -75,9 +75,11 @@ class Sensitivity:
             pooled *= 2
         slack, clouds = np.empty(sides(coarser(whole(shape), pooled)), np.int8), []
         for tile in tiles(shape, 128):
-            outer, inner = grown(tile, 1, shape)
+            outer, inner = grown(tile, 2, shape)
             cells = cells_of(maps, outer)
-            own = np.where(cells[2] > 0, np.ceil(100 * (1 - ndi.maximum_filter(cells[2], 3))), -1)[inner]
+            best, further = (ndi.maximum_filter(cells[2], side) for side in (3, 5))
+            best = np.where(best > SKIN_SHARE, further, best)  # the edge of thick metal is no thin wall
+            own = np.where(cells[2] > 0, np.ceil(100 * (1 - best)), -1)[inner]
             slack[coarser(tile, pooled)] = by_block(own, np.max, pooled) if pooled > 1 else own
             if (is_even := cells[1] > 0.5).any():
                 clouds.append(

@@ -17,5 +17,6 @@ def find_suspects(piece: ScanView) -> np.ndarray:
     for box in tiles(piece.shape, TILE):
         outer, inner = grown(box, REACH, piece.shape)
         if (view := piece[outer]).part.any():
-            found[box] = (excesses(view, view.levelled())[0].sigmas > NOISE_PEAK)[inner]
+            fine, wide = excesses(view, view.levelled())
+            found[box] = np.maximum(fine.sigmas, wide.sigmas)[inner] > NOISE_PEAK
     return dilated(found & dilated(piece.part), 2)
