@@ -108,11 +108,21 @@ def test_a_chain_of_keyhole_pores_is_no_lack_of_fusion(lenient):
     assert defects["volume"][0] / VOXEL**3 == pytest.approx(chain.sum(), rel=0.15)
 
 
-def test_a_rib_is_accepted_with_a_note_on_the_crack_that_it_could_hide(lenient):
-    bracket = np.maximum(brick((10, 26), (10, 70), (10, 70)), brick((10, 70), (36, 44), (10, 70)))
+@pytest.mark.parametrize(("thickness", "could_hide"), [(8, False), (5, True)])
+def test_a_rib_is_accepted_and_a_note_says_what_a_thin_one_could_hide(lenient, thickness, could_hide):
+    bracket = np.maximum(brick((10, 26), (10, 70), (10, 70)), brick((10, 70), (36, 36 + thickness), (10, 70)))
     result = lenient.inspect(sized(projected(bracket)), rules=RULES)
-    assert (result.verdict, "a crack that is open by less" in result.summary["notes"][-1]) == ("accept", True)
-    assert result.judge(RULES | {"crack_opening": "10 um"}).outcome == "review"
+    assert (result.verdict, "a crack that is open by" in result.summary["notes"][-1]) == (
+        "accept",
+        could_hide,
+    )
+    assert result.judge(RULES | {"crack_opening": "10 um"}).outcome == ("review" if could_hide else "accept")
+
+
+def test_pores_that_may_not_touch_do_not_reject_as_one(lenient):
+    pair = np.maximum(sphere(40, 35, 40, 2.6), sphere(40, 38.7, 45, 2.6))
+    result = lenient.inspect(sized(scanned(BLOCK - pair, 0.02, 1.0)), rules=RULES)
+    assert (result.verdict != "reject", list(result.summary["kinds"])) == (True, ["pore"])
 
 
 def test_a_tight_surface_crack_is_one_open_crack(lenient):
