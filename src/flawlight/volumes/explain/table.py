@@ -23,7 +23,16 @@ from flawlight.volumes.scan.scan import Scan
 _EXPOSURES = ("closed", "open", "cut")
 _SLIT = 4  # times as long as it is wide, which a pinhole through a thin wall is not
 _CUT = 2.0  # a defect that the scan's face cuts may go on as far again beyond it
-_OF_SIZE = ("volume_doubt", "edge_doubt", "lost", "sheet", "crack_likeness", "joined", "diameter", "sphericity")
+_OF_SIZE = (
+    "volume_doubt",
+    "edge_doubt",
+    "lost",
+    "sheet",
+    "crack_likeness",
+    "joined",
+    "diameter",
+    "sphericity",
+)
 _FIGURES = np.dtype(
     [
         (name, float)

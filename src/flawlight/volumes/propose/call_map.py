@@ -43,8 +43,8 @@ WITH_THE_SKIN = Tail(1.35, 0.05, 0.002, 0.5, 1.3, 0.2)
 """Rough skin has a long tail, which the few candidates in held-out material cannot show.
 
 So it is held to the slope that whole scans have, and the false rate varies from one skin to the next. Faint
-candidates have lost score by then, so a low one can be real. A lone one asks for review from a score that the
-dents of about one sound part in a hundred reach.
+candidates have lost score by then, so a low one can be real. A lone one asks for review from a score of about
+2.7. The dents of 27 sound printed parts reached 2.1.
 """
 
 WITH_THE_TAUGHT_SKIN = WITH_THE_SKIN._replace(slope=1.9)
