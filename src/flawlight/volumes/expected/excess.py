@@ -91,13 +91,14 @@ def excesses(view: ScanView, residual: np.ndarray) -> list[Excess]:
     expected, full, is_even = view.scan.expected, np.float32(view.scan.full_contrast), view.low > EVEN
     around, found = _around(residual, is_even, float(full)), []
     skin = np.float32(0) if is_even.all() else np.minimum(_SKIN_REACH * smoothed(~is_even, 1.5, 3), 1)
-    # Beneath the skin, the material around a voxel has the same misfit of the shading as the voxel itself.
-    drift = skin * view.misfit / 2 + np.float32(DRIFT) * ndi.maximum_filter(np.abs(view.rings()), 3)
+    rings = np.float32(DRIFT) * ndi.maximum_filter(np.abs(view.rings()), 3)
     noisier = _noisier(view)
     for scale, spread in zip(SCALES, expected.spreads, strict=True):
         smooth, slack = smoothed(residual, scale, 3), 1 - smoothed(view.low, scale, 3) if skin.any() else 0
         dark = np.minimum(around, 0) - np.maximum(smooth, -full) - slack * full  # air can be no emptier
         height = np.maximum(dark, smooth - np.maximum(around, 0) - skin * np.float32(expected.rim) * full)
+        # A bright misfit of the shading can be a narrow rim. A dark one is wide, and `around` takes it off.
+        drift = rings + np.where(height > dark, np.float32(1), skin) * view.misfit / 2
         doubt = drift * (dark < _AIR * full) + skin * np.float32(SKIN_DOUBT) * full
         found.append(Excess(height, height / (spread * noisier + doubt)))
     return found
