@@ -23,6 +23,7 @@ _AROUND = 3.0  # voxels of smoothing, which give the level of the material aroun
 _TAIL, _TAIL_SDS = 0.999, 3.09  # real texture has longer tails than noise, so its spread is read far out
 _STRONG = 0.25  # of the contrast: neither shading nor a cloud reaches this
 _AIR = 0.45  # of the contrast: what is left of a ring or of the shading is never so dark, and a void is
+_STREAKS = 0.25  # more texture where the shading is not fitted: its darkest streaks otherwise reach 5.5
 _SKIN_REACH = 5.0  # which carries the skin's doubt about a voxel beyond the band's end
 _ON_AXIS = 0.6  # more noise on the rotation axis, which the same few pixels see in every view
 _AT_A_FACE = 0.5  # more noise, since smoothing repeats the last voxel there
@@ -97,8 +98,9 @@ def excesses(view: ScanView, residual: np.ndarray) -> list[Excess]:
         smooth, slack = smoothed(residual, scale, 3), 1 - smoothed(view.low, scale, 3) if skin.any() else 0
         dark = np.minimum(around, 0) - np.maximum(smooth, -full) - slack * full  # air can be no emptier
         height = np.maximum(dark, smooth - np.maximum(around, 0) - skin * np.float32(expected.rim) * full)
-        # A bright misfit of the shading can be a narrow rim. A dark one is wide, and `around` takes it off.
-        drift = rings + np.where(height > dark, np.float32(1), skin) * view.misfit / 2
+        # A bright misfit of the shading can be a narrow rim. Of a dark one, `around` leaves only its streaks.
+        streaks = np.maximum(skin * view.misfit / 2, np.minimum(view.misfit / 2, _STREAKS * spread))
+        drift = rings + np.where(height > dark, view.misfit / 2, streaks)
         doubt = drift * (dark < _AIR * full) + skin * np.float32(SKIN_DOUBT) * full
         found.append(Excess(height, height / (spread * noisier + doubt)))
     return found
