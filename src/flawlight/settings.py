@@ -1,10 +1,13 @@
 """A user's keyword arguments as a checked recipe."""
 
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from flawlight.errors import InputError
+
+Method = Literal["point", "bayesian", "dropout", "ensemble", "langevin", "laplace"]
+"""The ways in which a network can be learnt."""
 
 Settings = TypeVar("Settings", bound=BaseModel)
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from flawlight.arrays.boxes import Box, sides
+
 BLOCK = 16
 
 
@@ -18,3 +20,10 @@ def by_block(volume: np.ndarray, reduce: Callable, side: int = BLOCK) -> np.ndar
 def block_counts(mask: np.ndarray) -> np.ndarray:
     """Count the true voxels in each block."""
     return by_block(mask, np.sum).astype(np.int64)
+
+
+def whole_blocks(residual: np.ndarray, inner: Box) -> np.ndarray:
+    """Return `inner` mirrored out to whole blocks. The mirror includes the halo, so all tilings agree."""
+    ends = [span.start + side + -side % BLOCK for span, side in zip(inner, sides(inner), strict=True)]
+    mirrored = np.pad(residual, [(0, more) for more in (np.array(ends) - residual.shape).clip(0)], "reflect")
+    return mirrored[tuple(slice(span.start, end) for span, end in zip(inner, ends, strict=True))]

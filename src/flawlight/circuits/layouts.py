@@ -8,6 +8,7 @@ import numpy as np
 from flawlight.circuits.circuit import Circuit, Gate
 
 Layout = Literal["pyramid", "butterfly", "brick", "x"]
+LayerKind = Literal["plain"] | Layout
 
 # A gate with its reach: about how many wires must be fed through it.
 _Placed = tuple[Gate, int]

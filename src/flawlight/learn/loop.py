@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,8 +13,7 @@ from flawlight.learn.learners import DropoutLearner, Learner, MeanFieldLearner, 
 from flawlight.learn.models import Batches, draw_again, endless, restored, seeded, trainable
 from flawlight.learn.posteriors import Posterior, Samples
 from flawlight.progress import Progress, silent
-
-Method = Literal["point", "bayesian", "dropout", "ensemble", "langevin", "laplace"]
+from flawlight.settings import Method
 
 _LEARNERS: dict[Method, type[Learner]] = {
     "point": Learner,

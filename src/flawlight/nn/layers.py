@@ -2,15 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import nn
 
-from flawlight.circuits import Layout
+from flawlight.circuits.layouts import LayerKind
 from flawlight.nn.orthogonal import OrthoConv3d, OrthoLayer, OrthoLinear
-
-LayerKind = Literal["plain"] | Layout
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from flawlight.arrays.boxes import Box, between, sides
 from flawlight.io import Volume
 from flawlight.io.placement import Placement
 from flawlight.io.scans.lazy import by_planes
-from flawlight.learn.posteriors import Samples
 from flawlight.results.closeups import CloseUps, coarse_copy
 from flawlight.results.folder import StoredVolume
 from flawlight.results.scans import with_extents
@@ -133,7 +132,7 @@ def _described(model: Model) -> dict[str, Any]:
 def _model_of(entry: dict[str, Any]) -> Model:
     return Model(
         recipe=Recipe(**entry["recipe"]),
-        posterior=Samples(()),
+        posterior=NOT_KEPT,
         references=References(names=entry["references"]),
         calibration=Calibration(**entry["calibration"]),
         false_calls=entry["false_calls"] and FalseCalls(**entry["false_calls"]),

@@ -33,7 +33,7 @@ from flawlight.tiles.windows import absolute
 from flawlight.volumes.explain.defects import COLUMNS
 from flawlight.volumes.explain.depths import surface_points
 from flawlight.volumes.explain.indications import status_and_reason
-from flawlight.volumes.inspect import Inspected
+from flawlight.volumes.inspected import Inspected
 from flawlight.volumes.sensitivity.limits import Sensitivity
 from flawlight.volumes.verdicts.decisions import Action, Decision, has_changed, identity, in_force, signatures
 from flawlight.volumes.verdicts.judging import Verdict, judge

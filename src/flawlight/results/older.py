@@ -20,7 +20,6 @@ from flawlight.arrays.kernels.geometry import enclosing_sphere
 from flawlight.arrays.morphology import eroded
 from flawlight.errors import InputError
 from flawlight.io.volume import UPRIGHT
-from flawlight.learn.posteriors import Samples
 from flawlight.report.rule_words import finding
 from flawlight.report.wording import Numbers
 from flawlight.results.closeups import CloseUps
@@ -87,7 +86,7 @@ def read_older(folder: Path, is_revised: bool) -> Evidence:
     smallest = summary.get("smallest_visible_diameter", UNSIZED * scan.spacing.max())
     return Evidence(
         scan=scan,
-        model=Model(recipe, Samples(()), References(names=stated["references"]), NOT_KEPT, false_calls),
+        model=Model(recipe, NOT_KEPT, References(names=stated["references"]), NOT_KEPT, false_calls),
         found=Reviewed.of(found),
         coverage=Coverage(scan, (), inspected, smallest, (summary["part_voxels"],)),
         design=None,

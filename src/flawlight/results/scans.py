@@ -8,12 +8,12 @@ from pathlib import Path
 from flawlight.arrays.boxes import Box
 from flawlight.errors import InputError
 from flawlight.io import Volume
+from flawlight.io.scans.inverted import Inverted
 from flawlight.io.scans.lazy import RawFile
 from flawlight.progress import Progress
 from flawlight.results.whereabouts import Whereabouts
 from flawlight.tiles.staging import stage_scan
 from flawlight.volumes.scan.extent import Extent
-from flawlight.volumes.scan.prepare import Inverted
 from flawlight.volumes.scan.scan import Scan
 
 

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from flawlight.learn import pruned_share
 from flawlight.results.shape import shape_summary
 from flawlight.tiles.packs import as_spans
 from flawlight.volumes.verdicts.basis import FORMAT_VERSION
@@ -54,7 +53,7 @@ def facts_of(result: "Inspection") -> dict[str, Any]:
         "model": {
             **model.recipe.model_dump(),
             "references": list(model.references.names),
-            "pruned_share": pruned_share(model.posterior) if model.recipe.method == "laplace" else None,
+            "pruned_share": model.pruned_share,
             "sha256": model.checksum if model.references.names else None,
             "false_calls": model.false_calls and model.false_calls.model_dump(),
         },

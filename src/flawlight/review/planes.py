@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 
 from flawlight.arrays.boxes import Box, sides
 from flawlight.errors import InputError
+from flawlight.io.scans.inverted import Inverted
 from flawlight.review.session import Session
 from flawlight.tiles.store import Arrays
 
@@ -64,7 +65,6 @@ def _voxels(session: Session) -> Any:
         return session.result.scan.uncropped.voxels
     if not session.glance.whereabouts.is_inverted:
         return copies
-    from flawlight.volumes.scan.prepare import Inverted  # which is slow to import
 
     return Inverted(copies)
 

@@ -1,15 +1,16 @@
-"""A fitted detector, and its file."""
+"""A fitted detector, and its file.
+
+A saved result holds a model without its weights, so torch is imported only where the weights are used.
+"""
 
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from flawlight.io.failures import expecting
 from flawlight.io.modelfile import model_checksum, read_model, write_model
-from flawlight.learn import Posterior
-from flawlight.learn.posteriors import from_arrays, to_arrays, updated
-from flawlight.volumes.detectors.choosing import Scorer, make_scorer
-from flawlight.volumes.detectors.segmenter import blind_to_the_band
+from flawlight.volumes.detectors.scorer import Scorer
 from flawlight.volumes.nominal.references import References
 from flawlight.volumes.nominal.shape import Nominal
 from flawlight.volumes.propose.artefacts import Artefact
@@ -17,6 +18,9 @@ from flawlight.volumes.propose.calibration import Calibration
 from flawlight.volumes.propose.candidates import Candidates
 from flawlight.volumes.propose.false_calls import FalseCalls
 from flawlight.volumes.recipe import Recipe
+
+if TYPE_CHECKING:
+    from flawlight.learn import Posterior
 
 _NOMINAL = "nominal/"  # the start of its arrays' names in the file
 
@@ -26,7 +30,7 @@ class Model:
     """All that an inspection needs to know of sound material."""
 
     recipe: Recipe
-    posterior: Posterior
+    posterior: "Posterior"
     references: References
     calibration: Calibration
     false_calls: FalseCalls | None = None
@@ -57,8 +61,17 @@ class Model:
         """What a call needs, besides being likelier than not, for the rate of false calls."""
         return self.false_calls.least_score if self.false_calls else 0.0
 
+    @property
+    def pruned_share(self) -> float | None:
+        """The share of the angles or weights that a Laplace prior has made zero, if it had one."""
+        from flawlight.learn import pruned_share
+
+        return pruned_share(self.posterior) if self.recipe.method == "laplace" else None
+
     def scorer(self, device: str = "cpu") -> Scorer:
         """Return the trained detector, ready to score on the `device`."""
+        from flawlight.volumes.detectors.choosing import make_scorer
+
         if device not in self._scorers:
             self._scorers[device] = make_scorer(self.posterior, self.recipe, device)
         return self._scorers[device]
@@ -68,6 +81,8 @@ class Model:
         write_model(path, *self._stored(), force)
 
     def _stored(self) -> tuple[dict, dict]:
+        from flawlight.learn.posteriors import to_arrays
+
         parts = {
             name: getattr(self, name).model_dump(mode="json", exclude_unset=name == "references")
             for name in ("recipe", "references", "calibration", "false_calls")
@@ -88,6 +103,9 @@ class Model:
         Raises:
             InputError: If the file is missing, damaged, or not a model of scans.
         """
+        from flawlight.learn.posteriors import from_arrays, updated
+        from flawlight.volumes.detectors.segmenter import blind_to_the_band
+
         parts, arrays = read_model(path, "volume")
         with expecting(path, "the model"):
             recipe, references = Recipe(**parts["recipe"]), References(**parts["references"])

@@ -1,12 +1,12 @@
 """Every choice that shapes a model."""
 
+from importlib import import_module
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, InstanceOf, field_validator, model_validator
-from torch import nn
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from flawlight.learn import Method
-from flawlight.nn.layers import LayerKind
+from flawlight.circuits.layouts import LayerKind
+from flawlight.settings import Method
 
 Detector = Literal["network", "contrast", "fnn", "qfnn", "3d-cnn", "3d-qcnn"]
 
@@ -57,13 +57,20 @@ class Recipe(BaseModel):
     """Training fills it in. A stored network that has none has the first design, `NetworkDesign()`."""
     own_network: str | None = Field(None, exclude_if=lambda digest: digest is None)
     """If the network is the user's own module, a digest of the weights that it started from."""
-    module: InstanceOf[nn.Module] | None = Field(None, exclude=True)
+    module: Any = Field(None, exclude=True)
     """That module. A model file holds no code, so it is given again when the model is loaded."""
 
     @field_validator("detector", "layers", "method", "score", mode="before")
     @classmethod
     def _any_case(cls, value: Any) -> Any:
         return value.lower() if isinstance(value, str) else value
+
+    @field_validator("module")
+    @classmethod
+    def _is_a_network(cls, value: Any) -> Any:
+        if value is not None and not isinstance(value, import_module("torch.nn").Module):
+            raise ValueError("Input should be an instance of Module")
+        return value
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from flawlight.arrays.blocks import BLOCK
+from flawlight.arrays.blocks import BLOCK, whole_blocks
 from flawlight.arrays.boxes import Box, sides
 from flawlight.arrays.filters import padded
 from flawlight.learn import Posterior, Schedule, frozen_copies, learn
@@ -136,13 +136,6 @@ class AutoencoderScorer:
         blocks, grid = _split(residual)
         error = sum(draw.errors(blocks)[0] for draw in self.objectives) / len(self.objectives)
         return (torch.as_tensor(error).square().flatten(1).mean(dim=1) + 1e-12).log().reshape(grid).numpy()
-
-
-def whole_blocks(residual: np.ndarray, inner: Box) -> np.ndarray:
-    """Return `inner` mirrored out to whole blocks. The mirror includes the halo, so all tilings agree."""
-    ends = [span.start + side + -side % BLOCK for span, side in zip(inner, sides(inner), strict=True)]
-    mirrored = np.pad(residual, [(0, more) for more in (np.array(ends) - residual.shape).clip(0)], "reflect")
-    return mirrored[tuple(slice(span.start, end) for span, end in zip(inner, ends, strict=True))]
 
 
 def _split(residual: np.ndarray) -> tuple[Tensor, tuple[int, ...]]:

@@ -1,46 +1,18 @@
 """Each detector that a recipe can name: how it is trained, and how it scores."""
 
-from typing import Protocol
-
-import numpy as np
 import torch
 
-from flawlight.arrays.boxes import Box
 from flawlight.learn import Posterior, Samples
 from flawlight.progress import Progress
 from flawlight.volumes.detectors.autoencoder import AutoencoderScorer, train_autoencoder
 from flawlight.volumes.detectors.contrast import ContrastScorer
 from flawlight.volumes.detectors.network import design_for, most_steps, teach
 from flawlight.volumes.detectors.network_scorer import ModuleScorer, NetworkScorer
-from flawlight.volumes.recipe import NetworkDesign, Recipe
+from flawlight.volumes.detectors.scorer import Scorer
+from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.training.crops import Crop
 
 AUTOENCODER_STEPS = 600
-
-
-class Scorer(Protocol):
-    """A trained detector, as the search for candidates uses it."""
-
-    @property
-    def name(self) -> str:
-        """The `source` of its calls."""
-
-    @property
-    def stride(self) -> int:
-        """Boxes must start at multiples of this."""
-
-    @property
-    def design(self) -> NetworkDesign:
-        """How it was built, and how deep its evidence must lie."""
-
-    def maps(
-        self, residual: np.ndarray, floor: np.ndarray, part: np.ndarray, inner: Box
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the mean and the standard deviation of the draws' uncalibrated probabilities in `inner`.
-
-        The `floor` is the lowest `residual` that a sound part would show. The arrays reach HALO beyond it,
-        except where the scan ends.
-        """
 
 
 def train(

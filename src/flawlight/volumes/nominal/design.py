@@ -5,7 +5,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from scipy.stats import qmc
 
 from flawlight.arrays.boxes import Box, between, corner, grown, sides
 from flawlight.arrays.kernels.voxelise import voxelise
@@ -82,6 +81,8 @@ class Design:
     @cached_property
     def filling(self) -> np.ndarray:
         """Places that are spread evenly through the shape's material, in the mesh's own frame."""
+        from scipy.stats import qmc  # slow to import, and a saved result does not need it
+
         low, high = self.nominal.mesh.ends
         places = low + (high - low) * qmc.Sobol(3, scramble=False).random(_FILLING)
         return places[self.nominal.mesh.windings(places) > 0]

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from flawlight.arrays.blocks import BLOCK, by_block
+from flawlight.arrays.blocks import BLOCK, by_block, whole_blocks
 from flawlight.arrays.boxes import Box, coarser, grown, tiles, whole
 from flawlight.arrays.morphology import eroded
 from flawlight.tiles.store import Arrays
-from flawlight.volumes.detectors.autoencoder import AutoencoderScorer, whole_blocks
 from flawlight.volumes.propose.maps import to_score
 from flawlight.volumes.scan.scan import Scan
 
@@ -28,6 +27,6 @@ def error_scores(scan: Scan, scorer: Any) -> np.ndarray:
     return scores
 
 
-def _errors(scan: Scan, scorer: AutoencoderScorer, box: Box) -> Arrays:
+def _errors(scan: Scan, scorer: Any, box: Box) -> Arrays:
     outer, inner = grown(box, BLOCK, scan.shape)
     return {"errors": scorer.block_errors(whole_blocks(scan[outer].levelled(), inner))}

@@ -13,7 +13,7 @@ from flawlight.arrays.morphology import dilated
 from flawlight.progress import Progress
 from flawlight.stats.calling import CALL, FAINTEST
 from flawlight.stats.matching import real_calls
-from flawlight.volumes.detectors.choosing import Scorer
+from flawlight.volumes.detectors.scorer import Scorer
 from flawlight.volumes.propose.block_map import BlockMap
 from flawlight.volumes.propose.call_map import (
     UNDER_THE_SKIN,

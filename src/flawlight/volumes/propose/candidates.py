@@ -17,7 +17,7 @@ from flawlight.tiles.regions import Painter, Regions, as_runs, join_regions
 from flawlight.tiles.store import Arrays
 from flawlight.tiles.windows import overlap
 from flawlight.tiles.work import TILE
-from flawlight.volumes.detectors.choosing import Scorer
+from flawlight.volumes.detectors.scorer import Scorer
 from flawlight.volumes.propose.block_scores import error_scores
 from flawlight.volumes.propose.clouds import Clouds, find_clouds
 from flawlight.volumes.propose.maps import (

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
-from scipy.stats import gamma
+from scipy.special import gammaincinv
 
 from flawlight.report.wording import count
 from flawlight.volumes.propose.call_map import SURE_SCORE, CallMap
@@ -57,7 +57,7 @@ class FalseCalls(BaseModel):
     @property
     def most_calls(self) -> float:
         """Return the one-sided 95 % Poisson upper bound on the expected number of calls."""
-        return float(gamma.ppf(0.95, self.calls + 1))
+        return float(gammaincinv(self.calls + 1, 0.95))
 
     def describe(self) -> list[str]:
         """Return sentences that state the rate, and what is lacking to show that it meets the target."""

@@ -15,7 +15,7 @@ from flawlight.arrays.morphology import dilated, label
 from flawlight.tiles.regions import Painter
 from flawlight.tiles.store import Arrays, Store
 from flawlight.tiles.windows import absolute
-from flawlight.volumes.detectors.choosing import Scorer
+from flawlight.volumes.detectors.scorer import Scorer
 from flawlight.volumes.expected.excess import DRIFT, EVEN, NOISE_PEAK, Excess, excesses
 from flawlight.volumes.scan.scan import Scan, ScanView
 from flawlight.volumes.training.crops import HALO, searched

@@ -1,7 +1,7 @@
 """From a scan's file to its part, background and noise."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ from flawlight.arrays.boxes import Box, grown
 from flawlight.arrays.filters import interpolated, smoothed
 from flawlight.errors import InputError
 from flawlight.io import Volume
+from flawlight.io.scans.inverted import Inverted
 from flawlight.tiles.regions import Marked, Painter, Regions, find_regions, store_mask
 from flawlight.tiles.staging import Staged, stage_mask, stage_scan
 from flawlight.tiles.windows import Union
@@ -146,22 +147,6 @@ def _levelled(
         checksum=grey.checksum,
     )
     return scan, fields.dense
-
-
-@dataclass(frozen=True)
-class Inverted:
-    """Gives any box of a scan whose air is bright, with its grey values turned over."""
-
-    voxels: Any
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The number of voxels along z, y and x."""
-        return self.voxels.shape
-
-    def __getitem__(self, box: Box) -> np.ndarray:
-        values = self.voxels[box]
-        return -values if values.dtype.kind == "f" else ~values
 
 
 def _without_data(scan: Scan, regions: Regions, chosen: np.ndarray) -> Scan:

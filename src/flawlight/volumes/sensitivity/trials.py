@@ -10,7 +10,7 @@ from flawlight.arrays.boxes import between, grown, whole
 from flawlight.arrays.filters import smoothed
 from flawlight.arrays.kernels.solids import ellipsoid, plate
 from flawlight.arrays.morphology import dilated
-from flawlight.volumes.detectors.choosing import Scorer
+from flawlight.volumes.detectors.scorer import Scorer
 from flawlight.volumes.expected.blur import VOXEL_BLUR
 from flawlight.volumes.propose.candidates import find_candidates
 from flawlight.volumes.scan.scan import ASSUMED_CONTRAST

@@ -8,7 +8,7 @@ from flawlight.arrays.morphology import dilated, eroded, label
 from flawlight.io import Volume
 from flawlight.io.scans.masks import load_truth
 from flawlight.volumes.explain.occupancy import blurred
-from flawlight.volumes.inspect import Inspected
+from flawlight.volumes.inspected import Inspected
 from flawlight.volumes.propose.candidates import find_candidates
 from flawlight.volumes.training.crops import tile_of
 
