@@ -1,16 +1,16 @@
-"""Runs stages of work with Dask, and keeps what is finished."""
+"""Runs stages of work on threads or on a Dask cluster, and keeps what is finished."""
 
 import hashlib
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-import dask
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
@@ -24,7 +24,7 @@ Result = TypeVar("Result")
 
 TILE = 128
 
-_ROUND = 24  # tasks for each thread in one graph; between graphs, progress is told
+_ROUND = 24  # tasks for each thread of a cluster in one graph; between graphs, progress is told
 
 
 class Scratch:
@@ -67,17 +67,27 @@ class Work:
         if len(items) == 1 and not self.client:
             return [function(items[0])]
         results: list[Result] = []
-        shared, task = dask.delayed(partial(_on_one_thread, function), traverse=False), dask.delayed(_call)
-        threads = sum(self.client.nthreads().values()) if self.client else self.threads
-        settings = (
-            {"scheduler": self.client} if self.client else {"scheduler": "threads", "num_workers": threads}
-        )
-        for first in range(0, len(items), count := _ROUND * max(threads, 1)):
-            self.progress(self.title, first, len(items))
-            graph = [task(shared, _Whole(item)) for item in items[first : first + count]]
-            results += dask.compute(*graph, **settings, optimize_graph=False)
-        self.progress(self.title, len(items), len(items))
+        self.progress(self.title, 0, len(items))
+        for result in (self._on_cluster if self.client else self._on_threads)(function, items):
+            results.append(result)
+            self.progress(self.title, len(results), len(items))
         return results
+
+    def _on_threads(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        if self.threads == 1:
+            yield from map(function, items)
+            return
+        with ThreadPoolExecutor(self.threads) as pool:
+            yield from pool.map(partial(_on_one_thread, function), items)
+
+    def _on_cluster(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        import dask
+
+        shared, task = dask.delayed(partial(_on_one_thread, function), traverse=False), dask.delayed(_call)
+        count = _ROUND * max(sum(self.client.nthreads().values()), 1)
+        for first in range(0, len(items), count):
+            graph = [task(shared, _Whole(item)) for item in items[first : first + count]]
+            yield from dask.compute(*graph, scheduler=self.client, optimize_graph=False)
 
     def each(self, stage: str, function: Callable[[Item], Arrays], items: Sequence[Item]) -> list[Path]:
         """Keep a function's result for each item as a file, and return the files.
