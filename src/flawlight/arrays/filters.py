@@ -20,6 +20,7 @@ def padded(array: np.ndarray, multiple: int) -> np.ndarray:
 
 def cell_mean(array: np.ndarray) -> np.ndarray:
     """Halve each side by averaging cells of 2x2x2 voxels."""
+    array = array.view(np.uint8) if array.dtype == bool else array
     dtype = None if array.dtype in (np.uint8, np.uint16) else np.float32  # each type is compiled afresh
     return filters.halve(np.ascontiguousarray(array, dtype))
 

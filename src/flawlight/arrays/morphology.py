@@ -33,7 +33,7 @@ def closed(mask: np.ndarray, times: int) -> np.ndarray:
 
 def cell_all(mask: np.ndarray) -> np.ndarray:
     """Halve each side, keeping the cells whose 8 voxels are all set."""
-    return cell_mean(mask.view(np.uint8)) == 1
+    return cell_mean(mask) == 1
 
 
 def cells_to_voxels(cells: np.ndarray, shape: Sequence[int]) -> np.ndarray:
@@ -47,6 +47,11 @@ def label(mask: np.ndarray, diagonal: bool = True) -> tuple[np.ndarray, list[Box
     (found, table), labels = _described(mask, diagonal), np.zeros(mask.shape, np.int32)
     runs.paint(found, np.arange(1, len(table) + 1, dtype=np.int32), labels, np.zeros(3, int), 1)
     return labels, [between(row[:3], row[3:6]) for row in table.tolist()]
+
+
+def places_of(mask: np.ndarray) -> np.ndarray:
+    """Return NumPy's `argwhere` of a mask, several times as quickly."""
+    return np.transpose(np.unravel_index(np.flatnonzero(mask), mask.shape))
 
 
 def pieces_of(mask: np.ndarray) -> list[tuple[Box, np.ndarray]]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flawlight.arrays.morphology import places_of
+
 _CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
 _EDGES = np.array([(a, a | bit) for bit in (4, 2, 1) for a in range(8) if not a & bit])
 
@@ -50,7 +52,7 @@ def surface_net(field: np.ndarray) -> Net:
     count = count[1:] + count[:-1]
     count = count[:, 1:] + count[:, :-1]
     count = count[..., 1:] + count[..., :-1]
-    cells = np.transpose(np.unravel_index(np.flatnonzero(count % 8), count.shape))
+    cells = places_of((count & 7) > 0)
     strides = np.array([field.shape[1] * field.shape[2], field.shape[2], 1])
     values = field.ravel()[(cells @ strides)[:, None] + _CORNERS @ strides]
     near, far = values[:, _EDGES[:, 0]], values[:, _EDGES[:, 1]]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flawlight.arrays.boxes import Box, between, sides, within
+from flawlight.arrays.boxes import Box, sides, within
 from flawlight.tiles.store import Arrays, Store
 from flawlight.tiles.windows import overlap
 
@@ -24,8 +24,7 @@ class Packed:
     def __getitem__(self, box: Box) -> np.ndarray:
         mask, store = np.zeros(sides(box), bool), self.store
         for index in store.overlapping(box):
-            start = store.tile * np.array(np.unravel_index(index, store.grid))
-            tile = between(start, np.minimum(start + store.tile, store.shape))
+            tile = store.box(index)
             if (common := overlap(tile, box)) and (bits := store[index].get(self.name)) is not None:
                 own = np.unpackbits(bits, count=sides(tile).prod()).reshape(sides(tile))
                 mask[within(common, box)] = own[within(common, tile)]

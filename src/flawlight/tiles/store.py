@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from flawlight.arrays.boxes import Box
+from flawlight.arrays.boxes import Box, between
 from flawlight.io.failures import reading
 from flawlight.io.outputs import writing
 
@@ -53,6 +53,11 @@ class Store:
     def grid(self) -> list[int]:
         """The number of tiles along each axis."""
         return [-(-side // self.tile) for side in self.shape]
+
+    def box(self, index: int) -> Box:
+        """Return where a tile lies."""
+        start = self.tile * np.array(np.unravel_index(index, self.grid))
+        return between(start, np.minimum(start + self.tile, self.shape))
 
     def overlapping(self, box: Box) -> list[int]:
         """Return the indices of the tiles that hold some of the box."""

@@ -13,9 +13,30 @@ def _reflected(index: int, side: int) -> int:
 
 
 @_kernel
-def _add(total: np.ndarray, weight: np.float32, first: np.ndarray, second: np.ndarray) -> None:
-    for k in range(len(total)):
-        total[k] += weight * (first[k] + second[k])
+def _weigh(out: np.ndarray, line: np.ndarray, weights: np.ndarray, starts: np.ndarray) -> None:
+    """Set `out` to the weighted sum of the stretches of a line from each weight's two `starts`.
+
+    Four weights are taken at once, since writing the sum costs more than adding to it.
+    """
+    for first in range(0, len(weights), 4):
+        at, (p, q, r, s) = starts[first:], weights[first : first + 4]
+        a, b, c, d = line[at[0, 0] :], line[at[0, 1] :], line[at[1, 0] :], line[at[1, 1] :]
+        e, f, g, h = line[at[2, 0] :], line[at[2, 1] :], line[at[3, 0] :], line[at[3, 1] :]
+        if first:
+            for k in range(len(out)):
+                out[k] += p * (a[k] + b[k]) + q * (c[k] + d[k]) + r * (e[k] + f[k]) + s * (g[k] + h[k])
+        else:
+            for k in range(len(out)):
+                out[k] = p * (a[k] + b[k]) + q * (c[k] + d[k]) + r * (e[k] + f[k]) + s * (g[k] + h[k])
+
+
+@_kernel
+def _taps(half: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return weights, filled up with zeros to a multiple of four, and the two offsets that each is for."""
+    weights, offsets = np.zeros(-(-len(half) // 4) * 4, np.float32), np.zeros((len(half) + 3, 2), np.int64)
+    for k, weight in enumerate(half):
+        weights[k], offsets[k, 0], offsets[k, 1] = weight, -k, k
+    return weights, offsets
 
 
 @_kernel
@@ -25,27 +46,34 @@ def smooth(values: np.ndarray, by_z: np.ndarray, by_y: np.ndarray, by_x: np.ndar
     Each axis has one side of a symmetric kernel, which starts with half of its middle weight.
     """
     (depth, height, width), radius = values.shape, max(len(by_y), len(by_x)) - 1
-    result, planes, wide = np.empty(values.shape, np.float32), values.reshape(depth, -1), width + 2 * radius
+    result, voxels, wide = np.empty(values.shape, np.float32), values.reshape(-1), width + 2 * radius
     plane, framed = np.empty(height * width, np.float32), np.empty((height + 2 * radius) * wide, np.float32)
     along_y, along_x = np.empty(height * wide, np.float32), np.empty(height * wide - 2 * radius, np.float32)
+    (of_z, slices), (of_y, rows), (of_x, columns) = _taps(by_z), _taps(by_y), _taps(by_x)
+    flat, planes, rows, columns = result.reshape(-1), slices.copy(), (radius + rows) * wide, radius + columns
+    down = np.array([_reflected(y - radius, height) * width for y in range(height + 2 * radius)], np.uint64)
+    across = np.array([_reflected(x - radius, width) for x in range(wide)], np.uint64)
     # Each pass runs over a whole plane as one line, since a loop over a short row is mostly overhead.
     for z in range(depth):
-        plane[:], along_y[:], along_x[:] = 0, 0, 0
-        for k, weight in enumerate(by_z):
-            _add(plane, weight, planes[_reflected(z - k, depth)], planes[_reflected(z + k, depth)])
-        for y in range(height + 2 * radius):
-            row, source = framed[y * wide :], plane[_reflected(y - radius, height) * width :][:width]
-            _copy(row[radius:], source)
+        for tap in np.ndindex(slices.shape):
+            planes[tap] = _reflected(z + slices[tap], depth) * len(plane)
+        _weigh(plane, voxels, of_z, planes)
+        for y, start in enumerate(down):
+            _copy_row(framed, y * wide + radius, plane, start, width)
             for k in range(radius):
-                row[radius - 1 - k] = source[_reflected(-1 - k, width)]
-                row[radius + width + k] = source[_reflected(width + k, width)]
-        for k, weight in enumerate(by_y):
-            _add(along_y, weight, framed[(radius - k) * wide :], framed[(radius + k) * wide :])
-        for k, weight in enumerate(by_x):
-            _add(along_x, weight, along_y[radius - k :], along_y[radius + k :])
+                framed[y * wide + k] = plane[start + across[k]]
+                framed[(y + 1) * wide - 1 - k] = plane[start + across[wide - 1 - k]]
+        _weigh(along_y, framed, of_y, rows)
+        _weigh(along_x, along_y, of_x, columns)
         for y in range(height):
-            _copy(result[z, y], along_x[y * wide :][:width])
+            _copy_row(flat, (z * height + y) * width, along_x, y * wide, width)
     return result
+
+
+@njit(nogil=True, cache=True, inline="always")
+def _copy_row(out: np.ndarray, to: int, values: np.ndarray, start: int, count: int) -> None:
+    for k in range(count):  # unsigned indices need no check for a negative one
+        out[np.uint64(to + k)] = values[np.uint64(start) + np.uint64(k)]
 
 
 @_kernel
@@ -118,16 +146,20 @@ def trilinear(field: np.ndarray, zs: np.ndarray, ys: np.ndarray, xs: np.ndarray)
     """Return `field` interpolated at every combination of `zs`, `ys` and `xs`, which lie within it."""
     depth, height, _ = field.shape
     rows = np.empty((depth, height, len(xs)), np.float32)
-    for k, x in enumerate(xs):
-        left, right, share = int(x), int(np.ceil(x)), np.float32(x % 1)
+    lefts, rights, shares = xs.astype(np.uint32), np.ceil(xs).astype(np.uint32), (xs % 1).astype(np.float32)
+    for i, j in np.ndindex(depth, height):
+        for k in range(len(xs)):
+            left = field[i, j, lefts[k]]
+            rows[i, j, k] = left + (field[i, j, rights[k]] - left) * shares[k]
+    planes = np.empty((depth, len(ys), len(xs)), np.float32)
+    for j, y in enumerate(ys):
+        above, below, share = int(y), int(np.ceil(y)), np.float32(y % 1)
         for i in range(depth):
-            for j in range(height):
-                rows[i, j, k] = field[i, j, left] + (field[i, j, right] - field[i, j, left]) * share
-    result, plane = np.empty((len(zs), len(ys), len(xs)), np.float32), np.empty(rows.shape[1:], np.float32)
+            for k in range(len(xs)):
+                planes[i, j, k] = rows[i, above, k] + (rows[i, below, k] - rows[i, above, k]) * share
+    result, lines = np.empty((len(zs), len(ys), len(xs)), np.float32), planes.reshape(depth, -1)
     for i, z in enumerate(zs):
-        _between(plane.reshape(-1), rows[int(z)].reshape(-1), rows[int(np.ceil(z))].reshape(-1), z % 1)
-        for j, y in enumerate(ys):
-            _between(result[i, j], plane[int(y)], plane[int(np.ceil(y))], y % 1)
+        _between(result[i].reshape(-1), lines[int(z)], lines[int(np.ceil(z))], z % 1)
     return result
 
 

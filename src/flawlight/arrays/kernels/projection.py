@@ -24,15 +24,17 @@ def project(volume: np.ndarray, angles: np.ndarray, pixels: int, cone: float) ->
     """Return the sum along each ray. `pixels` must be two more than the diagonal of a slice."""
     depth = volume.shape[2]
     views, column = np.zeros((len(angles), pixels, depth), np.float32), np.empty(depth, np.float32)
-    sines, cosines = np.sin(angles), np.cos(angles)
+    sines, cosines, line = np.sin(angles), np.cos(angles), np.empty(depth + 1, np.float32)
     for y, x in np.ndindex(volume.shape[:2]):
-        for view in range(len(angles) if volume[y, x].any() else 0):
+        column[:] = line[:-1] = volume[y, x]
+        for view in range(len(angles) if column.any() else 0):
             pixel, share, along = _ray(y, x, volume.shape, pixels, sines[view], cosines[view])
-            _stretch(column, volume[y, x], 1 + cone * along)
-            first, second = views[view, pixel], views[view, pixel + 1]
+            if cone:
+                _stretch(column, line, 1 + cone * along)
             for z in range(depth):
-                first[z] += np.float32(1 - share) * column[z]
-                second[z] += np.float32(share) * column[z]
+                views[view, pixel, z] += np.float32(1 - share) * column[z]
+            for z in range(depth):
+                views[view, pixel + 1, z] += np.float32(share) * column[z]
     return views
 
 
@@ -40,29 +42,27 @@ def project(volume: np.ndarray, angles: np.ndarray, pixels: int, cone: float) ->
 def back_project(views: np.ndarray, angles: np.ndarray, wanted: np.ndarray, cone: float) -> np.ndarray:
     """Return the mean of the rays through each voxel, in the (y, x) columns that are `wanted`."""
     depth = views.shape[2]
-    volume, (mixed, column) = np.zeros((*wanted.shape, depth), np.float32), np.empty((2, depth), np.float32)
-    sines, cosines = np.sin(angles), np.cos(angles)
+    volume, column = np.zeros((*wanted.shape, depth), np.float32), np.empty(depth, np.float32)
+    sines, cosines, line = np.sin(angles), np.cos(angles), np.empty(depth + 1, np.float32)
     for y, x in np.ndindex(wanted.shape):
         for view in range(len(angles) if wanted[y, x] else 0):
             pixel, share, along = _ray(y, x, wanted.shape, views.shape[1], sines[view], cosines[view])
-            first, second, total = views[view, pixel], views[view, pixel + 1], volume[y, x]
             for z in range(depth):
-                mixed[z] = first[z] + np.float32(share) * (second[z] - first[z])
-            _stretch(column, mixed, 1 / (1 + cone * along))
+                first = views[view, pixel, z]
+                line[z] = first + np.float32(share) * (views[view, pixel + 1, z] - first)
+            if cone:
+                _stretch(column, line, 1 / (1 + cone * along))
             for z in range(depth):
-                total[z] += column[z]
+                volume[y, x, z] += column[z] if cone else line[z]
     return volume / np.float32(len(angles))
 
 
-@_kernel
+@njit(nogil=True, cache=True, fastmath=True, inline="always")
 def _stretch(out: np.ndarray, line: np.ndarray, step: float) -> None:
-    """Sample a line at this step about its middle. Beyond its ends it goes on as it ended."""
-    last = len(line) - 1
-    if step == 1:
-        for z in range(len(line)):
-            out[z] = line[z]
-        return
-    for z in range(len(line)):
-        place = min(max(last / 2 + (z - last / 2) * step, 0.0), last)
-        below = int(place)
-        out[z] = line[below] + np.float32(place - below) * (line[min(below + 1, last)] - line[below])
+    """Sample a line, which has one place to spare, at this step about its middle. It goes on as it ended."""
+    last, line[-1] = np.float32(len(out) - 1), 0
+    start = np.float32(last / 2 * (1 - step))
+    for z in range(len(out)):
+        place = min(max(start + np.float32(z) * np.float32(step), np.float32(0)), last)
+        below = np.uint32(place)
+        out[z] = line[below] + (place - np.float32(below)) * (line[below + np.uint32(1)] - line[below])

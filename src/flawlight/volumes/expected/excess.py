@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import ndimage as ndi
 
-from flawlight.arrays.boxes import Box, grown
-from flawlight.arrays.filters import smoothed
+from flawlight.arrays.boxes import Box, grown, whole
+from flawlight.arrays.filters import cell_mean, interpolated, smoothed
+from flawlight.arrays.kernels.excess import beyond_band
 from flawlight.arrays.morphology import dilated
 from flawlight.volumes.scan.scan import Expected, Scan, ScanView
 
@@ -19,7 +20,7 @@ NOISE_PEAK = 4.5
 """The standard deviations that sound material reaches about once in a small part."""
 REACH = 12
 """The voxels around a place on which its excess depends."""
-_AROUND = 3.0  # voxels of smoothing, which give the level of the material around a place
+_AROUND = 1.45  # cells of 2 voxels, of smoothing, which give the level of the material around a place
 _TAIL, _TAIL_SDS = 0.999, 3.09  # real texture has longer tails than noise, so its spread is read far out
 _STRONG = 0.25  # of the contrast: neither shading nor a cloud reaches this
 _AIR = 0.45  # of the contrast: what is left of a ring or of the shading is never so dark, and a void is
@@ -61,18 +62,19 @@ def _sample(scan: Scan, low: Any, box: Box) -> list[np.ndarray]:
     view, is_even = scan[outer], low[outer] > EVEN
     residual, skin = view.levelled(), view.part & dilated(~is_even, 2)
     is_even &= ~dilated(view.cavities, 2)
-    around, deep = _around(residual, is_even, scan.full_contrast), (is_even & ~skin)[inner]
     smooth = [smoothed(residual, scale, 3) for scale in SCALES]
+    around, deep = _around(residual, smooth[0], is_even, scan.full_contrast), (is_even & ~skin)[inner]
     return [
         *(((one - around) * view.gain)[inner][deep][::3] for one in smooth),
         smooth[0][inner][skin[inner]][::3],
     ]
 
 
-def _around(residual: np.ndarray, is_even: np.ndarray, contrast: float) -> np.ndarray:
+def _around(residual: np.ndarray, fine: np.ndarray, is_even: np.ndarray, contrast: float) -> np.ndarray:
     """Return the level of the material around each voxel. It is 0 where there is none."""
-    is_plain = is_even & (np.abs(smoothed(residual, SCALES[0], 3)) < _STRONG * contrast)
-    return smoothed(residual * is_plain, _AROUND, 2.5) / (smoothed(is_plain, _AROUND, 2.5) + np.float32(0.01))
+    is_plain = is_even & (fine < _STRONG * contrast) & (fine > -_STRONG * contrast)
+    total, weight = (smoothed(cell_mean(one), _AROUND, 2) for one in (residual * is_plain, is_plain))
+    return interpolated(total / (weight + np.float32(0.01)), 2, whole(residual.shape))
 
 
 class Excess(NamedTuple):
@@ -89,30 +91,30 @@ def excesses(view: ScanView, residual: np.ndarray) -> list[Excess]:
 
     A voxel must stand out from the material around it too, unless it is too strong to be shading or a cloud.
     """
-    expected, full, is_even = view.scan.expected, np.float32(view.scan.full_contrast), view.low > EVEN
-    around, found = _around(residual, is_even, float(full)), []
-    skin = np.float32(0) if is_even.all() else np.minimum(_SKIN_REACH * smoothed(~is_even, 1.5, 3), 1)
-    rings = np.float32(DRIFT) * ndi.maximum_filter(np.abs(view.rings()), 3)
-    noisier = _noisier(view)
-    for scale, spread in zip(SCALES, expected.spreads, strict=True):
-        smooth, slack = smoothed(residual, scale, 3), 1 - smoothed(view.low, scale, 3) if skin.any() else 0
-        dark = np.minimum(around, 0) - np.maximum(smooth, -full) - slack * full  # air can be no emptier
-        height = np.maximum(dark, smooth - np.maximum(around, 0) - skin * np.float32(expected.rim) * full)
-        # A bright misfit of the shading can be a narrow rim. Of a dark one, `around` leaves only its streaks.
-        streaks = np.maximum(skin * view.misfit / 2, np.minimum(view.misfit / 2, _STREAKS * spread))
-        drift = rings + np.where(height > dark, view.misfit / 2, streaks)
-        doubt = drift * (dark < _AIR * full) + skin * np.float32(SKIN_DOUBT) * full
-        found.append(Excess(height, height / (spread * noisier + doubt)))
+    expected, full, is_even = view.scan.expected, view.scan.full_contrast, view.low > EVEN
+    smooth, has_skin = [smoothed(residual, scale, 3) for scale in SCALES], not is_even.all()
+    around, found = _around(residual, smooth[0], is_even, full), []
+    skin = smoothed(~is_even * np.float32(_SKIN_REACH), 1.5, 3) if has_skin else np.zeros_like(around)
+    misfit, gain, (slices, plane) = view.misfit, view.gain, _noisier(view)
+    planes = np.array([DRIFT * ndi.maximum_filter(np.abs(view.rings()), 3), plane], np.float32).reshape(2, -1)
+    for scale, values, spread in zip(SCALES, smooth, expected.spreads, strict=True):
+        low = smoothed(view.low, scale, 3) if has_skin else np.ones_like(around)
+        rows = tuple(one.reshape(len(one), -1) for one in (values, around, low, skin, misfit, gain))
+        figures = [full, spread, expected.rim * full, SKIN_DOUBT * full, _STREAKS * spread, _AIR * full]
+        both = beyond_band(rows, planes, slices, np.array(figures, np.float32))
+        found.append(Excess(*(one.reshape(view.shape) for one in both)))
     return found
 
 
-def _noisier(view: ScanView) -> np.ndarray:
-    """Return how much more noise smoothing leaves than usual.
+def _noisier(view: ScanView) -> tuple[np.ndarray, np.ndarray]:
+    """Return how much more noise than usual smoothing leaves in each slice, and at each place in a slice.
 
-    There is more on the rotation axis, at the scan's faces, and where a low gain was made up for.
+    There is more on the rotation axis, and at the scan's faces.
     """
     (_, rows, columns), (row, column) = (places := np.ogrid[view.box]), view.scan.axis
-    factor = np.float32(1 + _ON_AXIS / (1 + ((rows - row) ** 2 + (columns - column) ** 2) / 16))
-    for place, side in zip(places, view.scan.shape, strict=True):
-        factor = factor * np.float32(1 + _AT_A_FACE * np.exp(-np.minimum(place, side - 1 - place)))
-    return factor / view.gain
+    z, y, x = (
+        1 + _AT_A_FACE * np.exp(-np.minimum(place, side - 1 - place))
+        for place, side in zip(places, view.scan.shape, strict=True)
+    )
+    on_axis = 1 + _ON_AXIS / (1 + ((rows - row) ** 2 + (columns - column) ** 2) / 16)
+    return z.ravel().astype(np.float32), (on_axis * y * x)[0]

@@ -35,6 +35,8 @@ def expect(
         if compared:
             comparison, changed = compare(band, design, roi or whole(scan.shape))
             band = replace(band, changed=changed)
+    if not roi:
+        band = band.stored(scan.work.about(band.seams.tolist(), bool(band.shape), compared))
     scan = replace(scan, expected=with_texture(scan, band))
     return scan.cropped(roi) if roi else scan, comparison
 

@@ -73,7 +73,8 @@ def _thickness(mesh: Mesh, normals: np.ndarray, meant: np.ndarray, voxel: float)
         in_voxels = Mesh.of(mesh.vertices / voxel, mesh.faces)  # libigl overlooks faces that are tiny numbers
         heads = in_voxels.vertices[starts] - _HEAD * outwards[starts] + _ASIDE
         faces, lengths = in_voxels.first_hits(heads, -outwards[starts])
-        ends = np.stack([outwards[mesh.faces[faces]], meant[mesh.faces[faces]]])
-        opposed = dot(ends, outwards[starts, None]).max(axis=2).min(axis=0) < -_SQUARE
+        corners, rays = mesh.faces.take(faces, axis=0).T, outwards.take(starts, axis=0)
+        cosines = np.array([dot(one.take(corners, axis=0), rays) for one in (outwards, meant)])
+        opposed = cosines.max(axis=1).min(axis=0) < -_SQUARE
         thickness[starts] = np.where((faces >= 0) & opposed, (lengths + _HEAD) * voxel, np.nan)
     return thickness

@@ -151,8 +151,12 @@ def _fitted(
 ) -> Alignment:
     """Fit the pose, the shrinkage and the offset. Points beyond `reach`, which narrows, have no say."""
     fit = Alignment(pose, scanned.places.mean(axis=0), reach / 4, 0.0)
+    matched = None
     for _ in range(rounds):
-        places, normals, gaps = gaps_to(mesh, scanned, fit.fitted)
+        places = moved(fit.fitted, scanned).places
+        if not matched or np.abs(places - matched[0]).max() > voxel / 2:  # or else each keeps its face
+            matched = gaps_to(mesh, scanned, fit.fitted)
+        normals, gaps = matched[1], matched[2] + dot(places - matched[0], matched[1])
         if (is_near := np.abs(gaps - fit.offset) < reach).sum() < 20:
             break
         places, normals, gaps = places[is_near], normals[is_near], gaps[is_near]

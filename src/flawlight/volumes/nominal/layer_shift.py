@@ -36,7 +36,9 @@ def find_layer_shift(mesh: Mesh, scanned: Points, voxel: float) -> tuple[float, 
         is_above = np.arange(len(points)) >= first
         step = is_above * (normals @ move)
         fit = np.linalg.lstsq(smooth * weights[:, None] ** 0.5, (gaps - step) * weights**0.5)[0]
-        undone = np.outer(is_above, move) + arms @ fit[:-1].reshape(3, 4).T
+        before, undone = undone, np.outer(is_above, move) + arms @ fit[:-1].reshape(3, 4).T
+        if np.abs(undone - before).max() < voxel / 2:
+            break
     size, along, rest = np.linalg.norm(move), normals @ unit(move), gaps - step - smooth @ fit
     if size < max(voxel, 3 * robust_sd(rest[weights > 0])):
         return None

@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 from scipy import ndimage as ndi
 
-from flawlight.arrays.boxes import Box, corner, finer, grown
+from flawlight.arrays.boxes import Box, corner, finer, grown, whole
 from flawlight.arrays.filters import smoothed
 from flawlight.arrays.morphology import dilated, label, near, pieces_of, scan_faces, squared_distances
 from flawlight.tiles.regions import Marked, find_regions
@@ -53,7 +53,7 @@ def _doubtful(scan: Scan, step: int, shape: list[int], box: Box) -> Marked:
     kinds = _FINEST_SLOTS if step == 1 else _COARSER_SLOTS
     outer, inner = grown(box, max(_MARGIN, math.ceil(sum(kinds[-1][:2]))), shape)
     part = scan.hull[tuple(slice(span.start, span.stop, step) for span in finer(outer, step, scan.shape))]
-    if part[inner].all() or not part.any():
+    if part[inner].all() or not _has_air_between_walls(part):
         return None
     room, faces = (
         squared_distances(part, int(_BULGE * _NECKS[-1]) + 2),
@@ -61,6 +61,16 @@ def _doubtful(scan: Scan, step: int, shape: list[int], box: Box) -> Marked:
     )
     slots = np.logical_or(*(_slots(room, faces, *kind) for kind in kinds))
     return (slots | _bulges(room))[inner], slots[inner]
+
+
+def _has_air_between_walls(part: np.ndarray) -> bool:
+    """Return whether any air but that in rough skin has the part on both sides, as a slot or a neck has."""
+    solid, air = part[::2, ::2, ::2], ~dilated(part, 2)[::2, ::2, ::2]
+    for axis, places in enumerate(np.ogrid[whole(solid.shape)]):
+        first, last = (one.argmax(axis, keepdims=True) for one in (solid, np.flip(solid, axis)))
+        if (air & solid.any(axis, keepdims=True) & (first < places) & (places < places.max() - last)).any():
+            return True
+    return False
 
 
 def _slots(

@@ -43,6 +43,8 @@ class Points:
         return len(self.places)
 
     def __getitem__(self, chosen: np.ndarray | slice) -> "Points":
+        if isinstance(chosen, np.ndarray) and chosen.dtype != bool:  # `take` is several times as quick
+            return Points(self.places.take(chosen, axis=0), self.normals.take(chosen, axis=0))
         return Points(self.places[chosen], self.normals[chosen])
 
 

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from flawlight.arrays.blocks import BLOCK
-from flawlight.arrays.boxes import Box, between, coarser, corner, grown, whole, within
+from flawlight.arrays.boxes import Box, between, coarser, corner, grown, sides, whole, within
 from flawlight.arrays.kernels.runs import paint
-from flawlight.arrays.morphology import dilated
+from flawlight.arrays.morphology import dilated, places_of
 from flawlight.tiles.regions import Painter, Regions, as_runs, join_regions
 from flawlight.tiles.store import Arrays
 from flawlight.tiles.windows import overlap
@@ -41,6 +41,7 @@ Change = tuple[Box, np.ndarray, np.ndarray]
 # The columns that describe each tile's piece of a region: those of its best voxel, its greatest, and its sum.
 _PEAK = ("peak_z", "peak_y", "peak_x", "peak", "peak_spread", "peak_low")
 _OTHERS = ("excess", "source", "draw_spread")
+_COLUMNS = len(_PEAK) + len(_OTHERS)
 
 
 @dataclass(frozen=True)
@@ -116,24 +117,43 @@ def find_candidates(scan: Scan, scorer: Scorer, changes: Sequence[Change] = ()) 
 
 def _in_tile(scan: Scan, raw: Maps, clouds: Clouds, changes: Sequence[Change], box: Box) -> Arrays:
     """Return a tile's final maps, its runs, and a row for each piece of a region that it holds."""
-    maps = raw[box]
-    for where, *both in changes:
-        if common := overlap(where, box):
-            here, there = within(common, box), within(common, where)
-            maps[:2, *here] = (maps[:2, *here] + np.array(both)[:, *there]).clip(0, 1) * scan.part[common]
-    if (sigmas := clouds[box]) is not None:
-        outer, inner = grown(box, 2, scan.shape)
-        sigmas *= scan.part[box] & ~dilated(raw[outer][2] > WHOLE, 2)[inner]  # a plain pore stays its own row
-        maps[4, sigmas > maps[2]] = 1
-        maps[0], maps[2] = np.maximum(maps[0], by_excess(sigmas)), np.maximum(maps[2], sigmas)
-    found = sparse(maps, box) | as_runs(maps[0] > OUTLINE, box)
-    labels, count = np.zeros(maps[0].shape, np.int32), len(found["table"])
+    at, values = raw.points(box)
+    places, sigmas = np.transpose(at), clouds[box]
+    if changes or sigmas is not None:
+        maps = _changed(scan, raw, sigmas, changes, box)
+        places = places_of(maps[0] > FAINT)
+        values = maps[:, *places.T].T
+    if not len(places):
+        return sparse(places, values, box) | as_runs(None, box) | {"pieces": np.zeros((0, _COLUMNS))}
+    outlined = np.zeros(sides(box), bool)
+    outlined[*places.T] = values[:, 0] > OUTLINE
+    found = sparse(places, values, box) | as_runs(outlined, box)
+    labels, count = np.zeros(outlined.shape, np.int32), len(found["table"])
     paint(found["runs"], np.arange(1, count + 1, dtype=np.int32), labels, corner(box), 1)
-    order = np.argsort(-found["values"][:, 0], kind="stable")
+    order = np.lexsort((*found["places"].T[::-1], -found["values"][:, 0]))
     places, values = found["places"][order], found["values"][order]
-    owners, pieces = labels[tuple(places.T)], np.full((count + 1, len(_PEAK) + len(_OTHERS)), -np.inf)
+    owners, pieces = labels[tuple(places.T)], np.full((count + 1, _COLUMNS), -np.inf)
     own, first = np.unique(owners, return_index=True)
     pieces[own, : len(_PEAK)] = np.c_[places[first] + corner(box), values[first][:, [0, 1, 4]]]
     np.maximum.at(pieces[:, len(_PEAK) : -1], owners, values[:, 2:4])
     pieces[:, -1] = np.bincount(owners, values[:, 1], count + 1)
     return found | {"pieces": pieces[1:]}
+
+
+def _changed(
+    scan: Scan, raw: Maps, sigmas: np.ndarray | None, changes: Sequence[Change], box: Box
+) -> np.ndarray:
+    """Return a tile's maps with a back end's `changes`, and with the clouds that have these `sigmas`."""
+    maps = raw[box]
+    for where, *both in changes:
+        if common := overlap(where, box):
+            here, there = within(common, box), within(common, where)
+            maps[:2, *here] = (maps[:2, *here] + np.array(both)[:, *there]).clip(0, 1) * scan.part[common]
+    if sigmas is not None:
+        outer, inner = grown(box, 2, scan.shape)
+        at, values = raw.points(outer)
+        is_plain = np.zeros(sides(outer), bool)  # a plain pore stays its own row
+        is_plain[at] = values[:, 2] > WHOLE
+        at = tuple(places_of((sigmas > maps[2]) & scan.part[box] & ~dilated(is_plain, 2)[inner]).T)
+        maps[0][at], maps[2][at], maps[4][at] = np.maximum(maps[0][at], by_excess(sigmas[at])), sigmas[at], 1
+    return maps

@@ -1,17 +1,16 @@
 """Run a detector over a scan, tile by tile."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy import ndimage as ndi
 from scipy.special import expit, logit, ndtri
 
 from flawlight.arrays.blocks import BLOCK, by_block
 from flawlight.arrays.boxes import Box, bounds, coarser, corner, finer, grown, sides
 from flawlight.arrays.filters import cell_mean, smoothed
-from flawlight.arrays.morphology import dilated, label
+from flawlight.arrays.kernels.excess import highest_near
+from flawlight.arrays.morphology import dilated, places_of
 from flawlight.tiles.regions import Painter
 from flawlight.tiles.store import Arrays, Store
 from flawlight.tiles.windows import absolute
@@ -95,11 +94,14 @@ class Maps:
         return maps
 
 
-def sparse(maps: Sequence[np.ndarray] | np.ndarray, box: Box) -> Arrays:
-    """Return what the tile at `box` stores of the five `maps`."""
-    places = np.unravel_index(np.flatnonzero(maps[0] > FAINT), maps[0].shape)
-    values = np.stack([one[places] for one in maps], axis=1).astype(np.float32)
-    return {"corner": corner(box), "places": np.stack(places, axis=1).astype(np.int16), "values": values}
+def sparse(places: np.ndarray, values: np.ndarray, box: Box) -> Arrays:
+    """Return what the tile at `box` stores of the five `values` at each of some `places` in it."""
+    is_kept = values[:, 0] > FAINT
+    return {
+        "corner": corner(box),
+        "places": places[is_kept].astype(np.int16),
+        "values": values[is_kept].astype(np.float32),
+    }
 
 
 def score_scan(scan: Scan, scorer: Scorer) -> Maps:
@@ -109,63 +111,60 @@ def score_scan(scan: Scan, scorer: Scorer) -> Maps:
 
 def _score(scan: Scan, scorer: Scorer, tile: Box) -> Arrays:
     """Score the blocks that hold some of the part, by the detector and by their excess."""
-    if not (part := dilated(scan.part[(rim := grown(tile, 2, scan.shape))[0]], 2)[rim[1]]).any():
+    rim, own_tile = grown(tile, 2, scan.shape)
+    if not scan.part.may_hold(rim) or not (part := dilated(scan.part[rim], 2)[own_tile]).any():
         return {}
     local = finer(coarser(bounds(part), BLOCK), BLOCK, part.shape)
     box, part = absolute(local, tile), part[local]
     outer, inner = grown(box, HALO, scan.shape)
     view = scan[outer]
     residual = view.levelled()
-    own, spread = scorer.maps(residual, view.floor(), view.part, inner)
+    own, spread = scorer.maps(residual, floor := view.floor(), view.part, inner)
     if not np.isfinite(own.max()):
         raise FloatingPointError("the detector gave a score that is not a number")
     own *= searched(view.part, scorer.design.skin)[inner]
-    scales = excesses(view, residual)
-    mean, sigmas = _with_excess(own, scales, inner)
-    mean *= part
-    sources = np.where(view.voids[inner], 2, own > OUTLINE)
-    found = {"blocks": by_block(mean, np.max), "cells": _cells(view, residual, scales, inner)}
-    return found | sparse([mean, spread, sigmas, sources, view.low[inner]], box)
+    fine, wide = excesses(view, residual)
+    sigmas = np.maximum(fine.sigmas, wide.sigmas)
+    places = places_of(((own > FAINT) | (sigmas[inner] > NOISE_PEAK - 1 / 2)) & part)
+    here, there = tuple(places.T), tuple((places + corner(inner)).T)
+    sources = np.where(view.voids[there], 2, own[here] > OUTLINE)
+    own[here] = mean = _with_excess(own[here], fine, wide, places + corner(inner))
+    values = np.stack([mean, spread[here], sigmas[there], sources, view.low[there]], axis=1)
+    found = {"blocks": by_block(own, np.max), "cells": _cells(view, residual, floor, sigmas, inner)}
+    return found | sparse(places, values, box)
 
 
-def _cells(view: ScanView, residual: np.ndarray, scales: list[Excess], inner: Box) -> np.ndarray:
+def _cells(view: ScanView, residual: np.ndarray, floor: np.ndarray, sigmas: np.ndarray, inner: Box) -> np.ndarray:
     """Return four values for each cell, for the search for clouds and for the sensitivity.
 
     They are the grey values that no plain defect explains, how much of the cell those stand for, the highest
     that the band's floor comes there, and how far wide rings and the misfit make sound material stray.
     """
-    is_plain_defect = dilated(np.maximum(*(one.sigmas for one in scales)) > WHOLE / 1.5, 3)
-    is_left = (view.low > EVEN) & view.part & ~is_plain_defect
-    means = [cell_mean(cell_mean(one[inner])) for one in ((residual - view.floor()) * is_left, is_left)]
-    fullest = by_block(view.low[inner].clip(0.01) * view.part[inner], np.max, CELL)
-    strays = view.misfit + DRIFT * np.sqrt(smoothed(view.rings()[None] ** 2, 1.5 * CELL, 2))
-    cells = np.array([*means, fullest, strays[inner][::CELL, ::CELL, ::CELL]])
-    return cells.clip(-1000, 1000).astype(np.float16)
+    low, part, cells = view.low[inner], view.part[inner], np.s_[::CELL, ::CELL, ::CELL]
+    is_left = (low > EVEN) & part & ~dilated(sigmas > WHOLE / 1.5, 3)[inner]
+    means = [cell_mean(cell_mean(one)) for one in ((residual[inner] - floor[inner]) * is_left, is_left)]
+    fullest = by_block(low.clip(0.01) * part, np.max, CELL)
+    rings = DRIFT * np.sqrt(smoothed(view.rings()[None] ** 2, 1.5 * CELL, 2))
+    strays = view.misfit[inner][cells] + rings[:, *inner[1:]][cells]
+    return np.array([*means, fullest, strays]).clip(-1000, 1000).astype(np.float16)
 
 
-def _with_excess(own: np.ndarray, scales: list[Excess], inner: Box) -> tuple[np.ndarray, np.ndarray]:
-    """Return the detector's probabilities, raised to what the excess gives, and that excess.
+def _with_excess(own: np.ndarray, fine: Excess, wide: Excess, places: np.ndarray) -> np.ndarray:
+    """Return the detector's probabilities at some places, raised to what the excess gives.
 
     Both would outline a strong defect's whole blur, which joins it to its neighbours. So outlines end at half
     the height nearby.
     """
-    fine, wide = scales
-    sigmas, marked = np.maximum(fine.sigmas, wide.sigmas), np.zeros(fine.sigmas.shape, bool)
-    marked[inner] = (own > FAINT) | (sigmas[inner] > NOISE_PEAK - 1 / 2)
-    mean = np.zeros_like(sigmas)
-    mean[inner] = own
-    labels, boxes = label(marked)
-    for number, tight in enumerate(boxes, 1):
-        box = grown(tight, 3, labels.shape)[0]
-        is_whole = ndi.maximum_filter(fine.sigmas[box], 7) > WHOLE
-        in_fine, in_wide = (
-            one.height[box] > _HALF * ndi.maximum_filter(one.height[box], 7) for one in scales
-        )
-        given = by_excess(np.maximum(fine.sigmas[box] * in_fine, wide.sigmas[box] * (in_wide & ~is_whole)))
-        np.copyto(
-            mean[box], np.maximum(mean[box] * (in_fine | ~is_whole), given), where=labels[box] == number
-        )
-    return mean[inner], sigmas[inner]
+    at = tuple(places.T)
+    is_whole = dilated(fine.sigmas > WHOLE, 3)[at]
+    in_fine, in_wide = (
+        is_whole | (fine.sigmas[at] > NOISE_PEAK - 1 / 2),
+        ~is_whole & (wide.sigmas[at] > NOISE_PEAK - 1 / 2),
+    )
+    for height, is_in in ((fine.height, in_fine), (wide.height, in_wide)):
+        is_in[is_in] = height[at][is_in] > _HALF * highest_near(height, places[is_in], 3)
+    given = by_excess(np.maximum(fine.sigmas[at] * in_fine, wide.sigmas[at] * in_wide))
+    return np.maximum(own * (in_fine | ~is_whole), given)
 
 
 @dataclass(frozen=True)

@@ -251,12 +251,13 @@ class ScanView:
     @cached_property
     def gain(self) -> np.ndarray:
         """The contrast of a void in each voxel, as a share of the usual one."""
-        return self._level(self.scan.gain, self.scan.field_step) if self.scan.gain else np.ones(1, np.float32)
+        return self._level(self.scan.gain, self.scan.field_step, otherwise=1)
 
     @cached_property
     def misfit(self) -> np.ndarray:
         """The standard deviation of the background's error, in `levelled` values."""
-        return self._level(self.scan.misfit, self.scan.field_step) * np.float32(self.scan.full_contrast)
+        values = self._level(self.scan.misfit, self.scan.field_step)
+        return np.multiply(values, np.float32(self.scan.full_contrast), out=values)
 
     def floor(self) -> np.ndarray:
         """Return the least `levelled` value that a sound part would show."""
@@ -275,7 +276,8 @@ class ScanView:
     def levelled(self) -> np.ndarray:
         """Return what a detector is shown: the residual less rings, with air equally dark everywhere."""
         scan, values = self.scan, self.residual()
-        values -= self.rings()
+        if scan.rings:
+            values -= self.rings()
         if scan.gain:
             values /= self.gain
         if inserts := scan.inserts:
@@ -298,7 +300,7 @@ class ScanView:
             return np.zeros(self.shape[1:], np.float32)
         return self.scan.rings.array[absolute(self.box, self.scan.roi)[1:]]
 
-    def _level(self, samples: Shared | None, step: int) -> np.ndarray:
+    def _level(self, samples: Shared | None, step: int, otherwise: float = 0) -> np.ndarray:
         if samples is None:
-            return np.zeros(self.shape, np.float32)
+            return np.full(self.shape, otherwise, np.float32)
         return interpolated(samples.array, step, absolute(self.box, self.scan.roi))

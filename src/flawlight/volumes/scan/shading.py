@@ -14,14 +14,14 @@ from scipy import fft
 from scipy import ndimage as ndi
 
 from flawlight.arrays.boxes import Box, coarser, grown, sides, tiles, whole
-from flawlight.arrays.filters import cell_mean, local_mean, smoothed
+from flawlight.arrays.filters import cell_mean, interpolated, local_mean, smoothed
 from flawlight.arrays.kernels.projection import back_project, project
-from flawlight.arrays.morphology import dilated, eroded
+from flawlight.arrays.morphology import cell_all, dilated, eroded
 from flawlight.arrays.robust import robust_sd
 from flawlight.tiles.store import Arrays
 from flawlight.tiles.work import TILE
 from flawlight.volumes.scan.gaps import Gap
-from flawlight.volumes.scan.scan import Scan
+from flawlight.volumes.scan.scan import FIELD_STEP, Scan
 
 # The cells in the coarse copy, and along a slice, with which the fit takes a second or two.
 _MOST_CELLS, _WIDEST = 700_000, 160
@@ -68,27 +68,26 @@ def with_shading(scan: Scan) -> Scan:
 
 def _cells(scan: Scan, step: int, tile: Box) -> np.ndarray:
     """Return the cells' density, their grey value, its first background, and how plain they are."""
+    if not (scan.masked or scan.part.may_hold(grown(tile, (_NEARBY + 1) * step, scan.shape)[0])):
+        return np.zeros((4, 1, 1, 1), np.float32)
     outer, inner = grown(tile, 4, scan.shape)
-    view, contrast = scan[outer], np.float32(scan.contrast or 1)
-    metal = (view.background() - np.float32(scan.air_level)) / contrast
-    grey = metal + (view.residual() - view.rings()) * np.float32(scan.noise) / contrast
-    shares = smoothed(
-        grey / np.maximum(metal, 1 / 4), float(np.clip(6 * scan.noise / contrast, 0.5, 1.5)), 2.5
-    )
-    solid = view.part & ~view.voids
-    is_plain = (eroded(solid, 2) | eroded(~solid, 2)) & (np.abs(shares - solid) < _PLAIN)
-    is_matter = dilated(view.part, 2) | (scan.masked & (shares > _PLAIN / 3))  # a fixture casts shading too
-    is_plain &= view.part | ~is_matter
-    density = np.where(is_plain, solid, shares.clip(0) * (is_matter & ~view.blanks))
+    view, contrast, inner = scan[outer], np.float32(scan.contrast or 1), coarser(inner, 2)
+    assert scan.background
+    metal = interpolated(scan.background.array, FIELD_STEP // 2, coarser(outer, 2))
+    grey = cell_mean(view.grey) - np.float32(scan.noise) * cell_mean(view.rings()[None])
+    metal, grey = ((one - np.float32(scan.air_level)) / contrast for one in (metal, grey))
+    shares = smoothed(grey / np.maximum(metal, 1 / 4), min(3 * scan.noise / contrast, 0.7), 2.5)
+    solid, part = cell_mean(view.part & ~view.voids), cell_mean(view.part) > 0
+    is_plain = (eroded(solid == 1) | eroded(solid == 0)) & (np.abs(shares - solid) < _PLAIN)
+    is_matter = dilated(part) | (scan.masked & (shares > _PLAIN / 3))  # a fixture casts shading too
+    is_plain &= part | ~is_matter
+    density = np.where(is_plain, solid, shares.clip(0) * (is_matter & cell_all(~view.blanks)))
     if scan.inserts:
-        density, is_plain = (
-            np.maximum(density, grey * scan.inserts.mask[outer]),
-            is_plain & ~scan.inserts.mask[outer],
-        )
-    cells = [
-        one[inner] for one in (density, grey, metal, is_plain & (view.grey != scan.padding) & ~view.blanks)
-    ]
-    for _ in range(step.bit_length() - 1):
+        is_dense = cell_mean(scan.inserts.mask[outer]) > 0
+        density, is_plain = np.maximum(density, grey * is_dense), is_plain & ~is_dense
+    is_plain &= cell_all(~view.blanks if np.isnan(scan.padding) else (view.grey != scan.padding) & ~view.blanks)
+    cells = [one[inner] for one in (density, grey, metal, is_plain)]
+    for _ in range(step.bit_length() - 2):
         cells = [cell_mean(one) for one in cells]
     return np.array(cells)
 

@@ -8,12 +8,14 @@ from pydantic import BaseModel, ConfigDict, Field
 from scipy import ndimage as ndi
 
 from flawlight.arrays.boxes import Box
-from flawlight.arrays.morphology import eroded
+from flawlight.arrays.filters import smoothed
+from flawlight.arrays.morphology import eroded, steepness
 from flawlight.arrays.robust import robust_sd
 from flawlight.io.volume import Spacing
 from flawlight.volumes.scan.scan import Scan
 
-_BOXES = 64
+_BOXES = 128
+_SLOPE_BLUR = 0.64  # voxels, which with a central difference measure a slope as a Gaussian of 0.8 does
 
 
 class Traits(BaseModel):
@@ -34,10 +36,9 @@ class Traits(BaseModel):
         """Measure the traits in a sample of the scan."""
         work, extent = scan.work, scan.extent
         every = extent.occupied(48)
-        few = len(every) <= 2 * _BOXES  # of more, some are sampled for the grain and some for the surface
-        boxes = [every, every] if few else [_some(every), _some(extent.on_surface(48)) + _some(every)[:8]]
+        boxes = [_some(every), _some(extent.on_surface(48)) + _some(every)[:8]]
         grain, slope = (
-            np.concatenate(work.map(partial(look, scan), some))
+            np.concatenate(work.map(partial(look, scan), every if len(every) <= _BOXES else some))
             for look, some in zip((_steps, _slopes), boxes, strict=True)
         )
         ratio = scan.contrast / scan.noise if scan.contrast and scan.air_in_view else None
@@ -50,7 +51,7 @@ class Traits(BaseModel):
 
 
 def _some(boxes: list[Box]) -> list[Box]:
-    return [boxes[index] for index in np.random.RandomState(0).permutation(len(boxes))[: 2 * _BOXES]]
+    return [boxes[index] for index in np.random.RandomState(0).permutation(len(boxes))[:_BOXES]]
 
 
 def _steps(scan: Scan, box: Box) -> np.ndarray:
@@ -63,11 +64,7 @@ def _slopes(scan: Scan, box: Box) -> np.ndarray:
     """Return the gradients at the material's surface."""
     piece = scan[box]
     skin = piece.part & ~piece.voids & ~eroded(piece.part & ~piece.voids)
-    return (
-        ndi.gaussian_gradient_magnitude(piece.residual(), 0.8)[skin]
-        if skin.any()
-        else np.zeros(0, np.float32)
-    )
+    return steepness(smoothed(piece.residual(), _SLOPE_BLUR))[skin]
 
 
 # For each trait: its name for users, and the factor by which it may pass the references' range.
