@@ -74,6 +74,12 @@ def near(mask: np.ndarray, distance: float) -> np.ndarray:
     return squared_distances(mask, int(distance) + 1) <= distance**2
 
 
+def far_from(mask: np.ndarray, distance: float, among: np.ndarray) -> np.ndarray:
+    """Return those voxels `among` some that are not `near` the mask. `distance` is 2 voxels or more."""
+    left = among & ~dilated(mask)
+    return left & ~near(mask, distance) if left.any() else left
+
+
 def steepness(values: np.ndarray) -> np.ndarray:
     """Return the length of the gradient, by central differences."""
     return filters.gradient_length(np.ascontiguousarray(values, np.float32))

@@ -1,7 +1,5 @@
 """A volume of values that is stored tile by tile, and read a box at a time."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from safetensors import safe_open
 
@@ -16,24 +14,18 @@ _STEPS = 255
 def as_bytes(shares: np.ndarray) -> Arrays:
     """Return what a tile stores of values from 0 to 1. One that is the same throughout takes no room."""
     values = (shares * np.float32(_STEPS) + np.float32(0.5)).astype(np.uint8)
-    return {"even": values[0, 0, :1]} if values.min() == values.max() else {"values": values}
+    return {"shares": values[0, 0, :1] if values.min() == values.max() else values}
 
 
-@dataclass(frozen=True)
-class Shares:
-    """Gives any box of the values that a store holds `as_bytes`."""
-
-    store: Store
-
-    def __getitem__(self, box: Box) -> np.ndarray:
-        values = np.empty(sides(box), np.uint8)
-        for index in self.store.overlapping(box):
-            tile, path = self.store.box(index), self.store.folder / str(index)
-            if common := overlap(tile, box):
-                with reading(path, "a finished tile"), safe_open(path, "numpy") as file:
-                    values[within(common, box)] = (
-                        file.get_tensor("even")
-                        if file.keys() == ["even"]
-                        else file.get_slice("values")[within(common, tile)]
-                    )
-        return values / np.float32(_STEPS)
+def shares_in(store: Store, box: Box) -> np.ndarray:
+    """Return a box of the values that a store holds `as_bytes`."""
+    values = np.empty(sides(box), np.uint8)
+    for index in store.overlapping(box):
+        tile, path = store.box(index), store.folder / str(index)
+        if common := overlap(tile, box):
+            with reading(path, "a finished tile"), safe_open(path, "numpy") as file:
+                piece = file.get_slice("shares")
+                values[within(common, box)] = (
+                    piece[:] if piece.get_shape() == [1] else piece[within(common, tile)]
+                )
+    return values / np.float32(_STEPS)

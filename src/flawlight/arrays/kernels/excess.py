@@ -25,7 +25,13 @@ def beyond_band(
     rings, noisier, zero, one = planes[0], planes[1], np.float32(0), np.float32(1)
     for z in range(len(heights)):
         smooth, around, low, skin = fields[0][z], fields[1][z], fields[2][z], fields[3][z]
-        misfit, gain, height, sigma, noise = fields[4][z], fields[5][z], heights[z], sigmas[z], spread * slices[z]
+        misfit, gain, height, sigma, noise = (
+            fields[4][z],
+            fields[5][z],
+            heights[z],
+            sigmas[z],
+            spread * slices[z],
+        )
         for k in range(len(height)):  # air can be no emptier than empty
             sigma[k] = min(around[k], zero) + min(-smooth[k], full) - (one - low[k]) * full
         for k in range(len(height)):

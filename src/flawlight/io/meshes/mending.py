@@ -123,6 +123,8 @@ def _outwards(mesh: Mesh, is_consistent: bool) -> Mesh:
     """
     saved = np.where(mesh.volumes < 0, -1, 1)
     bodies = _with_signs(mesh, saved)
+    if len(saved) == 1:
+        return bodies
     order, counts = mesh.shells.argsort(kind="stable"), np.bincount(mesh.shells)
     picks = (counts.cumsum() - counts)[:, None] + counts[:, None] * np.arange(_PROBES) // _PROBES
     faces = order[picks].ravel()

@@ -8,15 +8,16 @@ from scipy import ndimage as ndi
 
 from flawlight.arrays.boxes import Box, between, corner, grown, whole, within
 from flawlight.arrays.filters import smoothed
-from flawlight.arrays.morphology import dilated, eroded, near
+from flawlight.arrays.morphology import dilated, eroded, far_from, near
 from flawlight.arrays.surfaces import surface_net
 from flawlight.io.placement import Placement
 from flawlight.tiles.bits import Packed, packed
+from flawlight.tiles.fields import as_bytes
 from flawlight.tiles.regions import Marked, Painter, find_regions
-from flawlight.tiles.store import Arrays
+from flawlight.tiles.store import Arrays, Store
 from flawlight.tiles.windows import Window, absolute, overlap
 from flawlight.tiles.work import TILE
-from flawlight.volumes.expected.band import MARGIN, Band
+from flawlight.volumes.expected.band import MARGIN, Band, own_shares
 from flawlight.volumes.expected.findings import EXTRA, MISSING, SOLID, Findings, find_findings
 from flawlight.volumes.expected.roughness import ROUGHEST
 from flawlight.volumes.expected.skin import MOST_POINTS, Skin
@@ -50,8 +51,8 @@ class Comparison:
     gaps: tuple[Gap, ...] = ()
 
 
-def compare(band: Band, design: Design, roi: Box) -> tuple[Comparison, Packed]:
-    """Return the comparison within a box of the band's scan, and the places whose shape has changed."""
+def compare(band: Band, design: Design, roi: Box) -> tuple[Comparison, Store]:
+    """Return the comparison within a box of the band's scan, and the tiles of the band's low side."""
     entire = band.scan
     work = replace(entire.work.about(roi), tile=TILE).titled("Comparing with the nominal shape")
     voids = find_regions(entire.work, "open-voids", partial(_voids, entire), entire.shape)
@@ -64,7 +65,7 @@ def compare(band: Band, design: Design, roi: Box) -> tuple[Comparison, Packed]:
         limits=_limits(design, entire),
     )
     store = work.by_tile("compared", task, entire.shape)
-    skin = Skin.of(filter(None, (store[index] for index in range(len(store)))), design, entire)
+    skin = Skin.of((one for index in range(len(store)) if "keys" in (one := store[index])), design, entire)
     scan = replace(entire if roi == whole(entire.shape) else entire.cropped(roi), work=work)
     masks = {name: Window(Packed(store, name), roi) for name in (MISSING, EXTRA, "clear", "fine", "beyond")}
     findings = tuple(
@@ -79,7 +80,7 @@ def compare(band: Band, design: Design, roi: Box) -> tuple[Comparison, Packed]:
                 replace(gap, box=absolute(gap.box or (), roi), mask=None if scan.source else gap.mask)
             )
     blur = float(np.hypot(max(entire.blur), smoothing_for(entire)))
-    return Comparison(design, band.shape, skin, blur, findings, tuple(gaps)), Packed(store, "changed")
+    return Comparison(design, band.shape, skin, blur, findings, tuple(gaps)), store
 
 
 @dataclass(frozen=True)
@@ -98,21 +99,26 @@ class _Comparer:
 
     def __call__(self, tile: Box) -> Arrays:
         scan = self.band.scan
-        if not overlap(grown(tile, MARGIN, scan.shape)[0], self.roi):
-            return {}
         outer, inner = grown(tile, MARGIN, scan.shape)
+        if not overlap(outer, self.roi):
+            return self.band.tile(tile)
         nominal, view = self.band.shape[outer], scan[outer]
         if nominal.min() == view.part.min() == nominal.max() == view.part.max():
-            return {}
-        shares, (known, beyond) = material_shares(view), self._known(view)
-        masks = self._masks(view, nominal, shares, known)
-        masks["beyond"] = beyond & view.part
-        return self._surface(view, shares, known, tile) | packed(
-            {name: one[inner] for name, one in masks.items()}
-        )
+            return as_bytes(nominal[:1, :1, :1])
+        shares, (known, beyond), low = material_shares(view), self._known(view), self.band.low(nominal, outer)
+        masks = self._masks(view, nominal, low, shares)
+        # Where the shape has surely changed, the part's own surface serves, so that defects still show.
+        gross = masks["clear"] & (masks[MISSING] | (shares > SOLID) & view.part)
+        if (
+            changed := (dilated(smoothed(gross, 1.5, 2) > _GROSS, 6) if gross.any() else gross) | ~known
+        ).any():
+            low = self.band.low(np.where(changed, own_shares(view.part), nominal), outer)
+        masks = {name: one & known for name, one in masks.items()} | {"beyond": beyond & view.part}
+        found = as_bytes(low[inner]) | packed({name: one[inner] for name, one in masks.items()})
+        return found | self._surface(view, shares, known, tile)
 
     def _masks(
-        self, view: ScanView, nominal: np.ndarray, shares: np.ndarray, known: np.ndarray
+        self, view: ScanView, nominal: np.ndarray, low: np.ndarray, shares: np.ndarray
     ) -> dict[str, np.ndarray]:
         """Return by name what is missing or extra, where that is clear, and what is too fine to tell.
 
@@ -120,31 +126,23 @@ class _Comparer:
         counts.
         """
         band, smoothing, solid = self.band, smoothing_for(view.scan), view.part & ~view.voids
-        low, middle, high = (
-            smoothed(one, smoothing, 2)
-            for one in (band.low(nominal, view.box), band.blurred(nominal), band.high(nominal))
+        middle, is_meant, haze = band.blurred(nominal, smoothing), nominal > 0.5, view.haze()
+        lack = smoothed(low, smoothing, 2) - haze - shares
+        surplus = np.minimum(shares, 1) - band.high(nominal, smoothing) - haze
+        is_gone, is_added = (
+            far_from(view.part, ROUGHEST, middle > 0.6),
+            far_from(~solid, ROUGHEST, middle < 0.2),
         )
-        low, high = low - view.haze(), high + view.haze()
-        wide = near(~near(view.part, _NARROW), _NARROW + 1) & ~view.part
-        wide &= ~dilated(~wide & ~view.part & (low - shares > _CLEAR), 3)  # a crack's mouth goes with it
-        too_little = np.maximum(low - shares, (middle > 0.6) & ~near(view.part, ROUGHEST)) * wide
-        too_much = np.maximum(shares.clip(max=1) - high, (middle < 0.2) & ~near(~solid, ROUGHEST) & solid)
-        missing = dilated(too_little > _OUTLINE, 3, within=(nominal > 0.5) & ~view.part)
-        extra = too_much > _OUTLINE
-        extra = dilated(extra, 3, within=extra | (nominal <= 0.5) & (solid | (shares - middle > _OUTLINE)))
-        clear = np.maximum(too_little, too_much) > _CLEAR
-        hidden = np.where(
-            nominal > 0.5, ~near(middle > 0.5, _HIDDEN_METAL), ~near(middle <= 0.5, _HIDDEN_AIR)
-        )
-        changed = (
-            dilated(smoothed(clear & (missing | (shares > SOLID) & view.part), 1.5, 2) > _GROSS, 6) | ~known
-        )
+        too_little, too_much, wide = (lack > _OUTLINE) | is_gone, (surplus > _OUTLINE) | is_added, ~view.part
+        if (too_little & wide).any():
+            wide &= near(~near(view.part, _NARROW), _NARROW + 1)
+            wide &= ~dilated(~wide & ~view.part & (lack > _CLEAR), 3)  # a crack's mouth goes with it
         return {
-            MISSING: missing & known,
-            EXTRA: extra & known,
-            "clear": clear,
-            "fine": hidden & known,
-            "changed": changed,
+            MISSING: dilated(too_little & wide, 3, within=is_meant & ~view.part),
+            EXTRA: dilated(too_much, 3, within=too_much | ~is_meant & (solid | (shares - middle > _OUTLINE))),
+            "clear": ((lack > _CLEAR) | is_gone) & wide | (surplus > _CLEAR) | is_added,
+            "fine": far_from(middle > 0.5, _HIDDEN_METAL, is_meant)
+            | far_from(middle <= 0.5, _HIDDEN_AIR, ~is_meant),
         }
 
     def _surface(self, view: ScanView, shares: np.ndarray, known: np.ndarray, tile: Box) -> Arrays:

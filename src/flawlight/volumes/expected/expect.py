@@ -6,7 +6,7 @@ from flawlight.arrays.boxes import Box, whole
 from flawlight.io import Volume
 from flawlight.io.volume import check_fits
 from flawlight.tiles.work import temporary_work
-from flawlight.volumes.expected.band import Band
+from flawlight.volumes.expected.band import Band, LeastShare
 from flawlight.volumes.expected.blur import with_blur
 from flawlight.volumes.expected.comparison import Comparison, compare
 from flawlight.volumes.expected.excess import with_texture
@@ -28,16 +28,16 @@ def expect(
         compared: Whether to compare the part with its nominal shape.
     """
     scan = with_blur(scan)
-    band, comparison = Band(scan), None
+    band, comparison, work = Band(scan), None, scan.work.titled("Predicting the sound part")
     if design and design.matches:
         seams = scan.volume.placement.index(design.seams).round().astype(int)
         band = Band(scan, design.voxelised(scan), find_roughness(scan, design), seams)
-        if compared:
-            comparison, changed = compare(band, design, roi or whole(scan.shape))
-            band = replace(band, changed=changed)
-    if not roi:
-        band = band.stored(scan.work.about(band.seams.tolist(), bool(band.shape), compared))
-    scan = replace(scan, expected=with_texture(scan, band))
+        work = work.about(design.fingerprint, seams.tolist())
+    if design and design.matches and compared:
+        comparison, store = compare(band, design, roi or whole(scan.shape))
+    else:
+        store = work.by_tile("band", band.tile, scan.shape)
+    scan = replace(scan, expected=with_texture(scan, LeastShare(scan, store)))
     return scan.cropped(roi) if roi else scan, comparison
 
 

@@ -101,8 +101,8 @@ def _describe(shape: Voxelised, sign: int, finding: Visit) -> tuple[list[float],
     # A sheet must be thickened to part what lies on its two sides, since voxels meet across their corners.
     solids, airs = sides_of(near(mask, 1.5), is_meant & is_solid, ~is_meant & ~is_solid)
     # Near a wall's edge, the air on the two sides of a hole is one, but the hole is still a tunnel.
-    is_hole = euler_number(around.part | (near(mask, 1.5) & is_meant)) > euler_number(around.part)
-    parts_in_two = airs > 1 or (sign < 0 and (solids > 1 or is_hole))
+    filled = around.part | (near(mask, 1.5) & is_meant)
+    parts_in_two = airs > 1 or (sign < 0 and (solids > 1 or euler_number(filled) > euler_number(around.part)))
     core = eroded(mask)
     is_dim = sign > 0 and core.any() and np.median(material_shares(around)[core]) < SOLID
     is_powder = is_dim and is_meant[dilated(mask, 2) & ~mask].mean() > _WALLED

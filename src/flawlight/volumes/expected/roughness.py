@@ -24,7 +24,7 @@ _DAMAGED = 4.0  # times the whole surface's scatter: a face that strays more is 
 
 def find_roughness(scan: Scan, design: Design) -> np.ndarray:
     """Return by how many voxels the surface may lie further in, and further out, for each facing."""
-    sample, grid, rows = sample_surface(scan), scan.volume.placement, []
+    sample, grid, rows = design.sample or sample_surface(scan), scan.volume.placement, []
     for number in range(1, scan.parts + 1):
         places = sample.points[sample.parts == number].places[: _POINTS // scan.parts]
         nearest, normals = design.nearest(places, number)

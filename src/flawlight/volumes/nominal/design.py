@@ -17,7 +17,7 @@ from flawlight.volumes.nominal.alignment import Alignment, align, as_placement
 from flawlight.volumes.nominal.layer_shift import find_layer_shift
 from flawlight.volumes.nominal.poses import moved, pose_of
 from flawlight.volumes.nominal.shape import UNITS, Nominal
-from flawlight.volumes.nominal.surface import Points, sample_surface
+from flawlight.volumes.nominal.surface import Points, Sample, sample_surface
 from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.scan.scan import Scan
 
@@ -63,6 +63,8 @@ class Design:
     problems: tuple[Gap, ...] = ()
     seams: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
     """The places in the table's coordinates where the references have shown a faint seam."""
+    sample: Sample | None = field(default=None, repr=False)
+    """The points of the scan's surface that were aligned. A stored result keeps none."""
 
     @property
     def matches(self) -> bool:
@@ -160,7 +162,7 @@ def place(nominal: Nominal, scan: Scan, start: np.ndarray | None = None, unit: f
             pose = _whole_pose(start, points, size * nominal.target.points.places.mean(axis=0))
             alignments.append(align(nominal.target, size, points, scan.volume.placement, scan.shape, pose))
         scan.work.progress("Aligning", len(parts), len(parts))
-        tried.append(Design(nominal, size, tuple(alignments), sample.cells))
+        tried.append(Design(nominal, size, tuple(alignments), sample.cells, sample=sample))
         if tried[-1].matches:
             break
     if not tried:

@@ -37,7 +37,7 @@ class Nominal:
     """Planes beyond which a reference scan showed nothing: (z, y, x, 1) times each is negative there."""
     disputed: np.ndarray = field(default_factory=_no_rows)
     """The centre and radius of each place where two references differ, with no third to settle it."""
-    seams: np.ndarray = field(default_factory=_no_rows)
+    seams: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
     """The places of the faint seams that the mesh lacks, and that every reference scan has."""
 
     @staticmethod

@@ -134,7 +134,9 @@ def _score(scan: Scan, scorer: Scorer, tile: Box) -> Arrays:
     return found | sparse(places, values, box)
 
 
-def _cells(view: ScanView, residual: np.ndarray, floor: np.ndarray, sigmas: np.ndarray, inner: Box) -> np.ndarray:
+def _cells(
+    view: ScanView, residual: np.ndarray, floor: np.ndarray, sigmas: np.ndarray, inner: Box
+) -> np.ndarray:
     """Return four values for each cell, for the search for clouds and for the sensitivity.
 
     They are the grey values that no plain defect explains, how much of the cell those stand for, the highest

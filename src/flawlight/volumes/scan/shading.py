@@ -85,7 +85,9 @@ def _cells(scan: Scan, step: int, tile: Box) -> np.ndarray:
     if scan.inserts:
         is_dense = cell_mean(scan.inserts.mask[outer]) > 0
         density, is_plain = np.maximum(density, grey * is_dense), is_plain & ~is_dense
-    is_plain &= cell_all(~view.blanks if np.isnan(scan.padding) else (view.grey != scan.padding) & ~view.blanks)
+    is_plain &= cell_all(
+        ~view.blanks if np.isnan(scan.padding) else (view.grey != scan.padding) & ~view.blanks
+    )
     cells = [one[inner] for one in (density, grey, metal, is_plain)]
     for _ in range(step.bit_length() - 2):
         cells = [cell_mean(one) for one in cells]
