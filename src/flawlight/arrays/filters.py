@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 
@@ -33,15 +32,8 @@ def smoothed(array: np.ndarray, sigma: float | Sequence[float], truncate: float 
         sigma: The blur's standard deviation in voxels, or one for each axis.
         truncate: How many standard deviations the kernel reaches.
     """
-    kernels = (_half_kernel(one, truncate) for one in np.broadcast_to(sigma, 3).tolist())
+    kernels = (filters.half_gaussian(one, float(truncate)) for one in (sigma * np.ones(3)).tolist())
     return filters.smooth(np.ascontiguousarray(array, np.float32), *kernels)
-
-
-@lru_cache(maxsize=64)
-def _half_kernel(sigma: float, truncate: float) -> np.ndarray:
-    weights = np.exp(-((np.arange(int(truncate * sigma + 0.5) + 1) / (sigma or 1)) ** 2) / 2)
-    weights[0] /= 2
-    return (weights / 2 / weights.sum()).astype(np.float32)
 
 
 def interpolated(coarse: np.ndarray, step: int, box: Box) -> np.ndarray:

@@ -13,6 +13,14 @@ def _reflected(index: int, side: int) -> int:
 
 
 @_kernel
+def half_gaussian(sigma: float, truncate: float) -> np.ndarray:
+    """Return one side of a Gaussian that reaches `truncate` standard deviations, as `smooth` takes it."""
+    weights = np.exp(-((np.arange(int(truncate * sigma + 0.5) + 1) / (sigma or 1)) ** 2) / 2)
+    weights[0] /= 2
+    return (weights / 2 / weights.sum()).astype(np.float32)
+
+
+@_kernel
 def _weigh(out: np.ndarray, line: np.ndarray, weights: np.ndarray, starts: np.ndarray) -> None:
     """Set `out` to the weighted sum of the stretches of a line from each weight's two `starts`.
 

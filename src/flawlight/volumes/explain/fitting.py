@@ -1,8 +1,6 @@
 """Fit a blurred ball, ellipsoid and plate to a defect's grey values, and say which explains them best."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy.optimize import leastsq
@@ -10,7 +8,8 @@ from scipy.special import expit
 
 from flawlight.arrays.boxes import Box, bounds
 from flawlight.arrays.filters import smoothed
-from flawlight.arrays.kernels.solids import ellipsoid, plate
+from flawlight.arrays.kernels import fitting as kernel
+from flawlight.arrays.kernels.fitting import NARROWEST, THICKEST
 from flawlight.volumes.explain.occupancy import Signal, blurred
 
 _LARGEST = 48  # voxels along a side: a larger defect's outline measures it as well
@@ -20,9 +19,9 @@ _STRETCH = 0.15  # the logarithm of a pore's axes over their mean, as a rule
 _SKEWED = 9.0  # in chi-squared, which five free numbers reach by chance once in ten
 # A plate's widths, and its log odds at those: noise flattens a small pore to under 4 voxels.
 _PLATE_ODDS = (3.5, 5.0), (-9.0, -4.0)
-_NARROWEST, _THICKEST = 1.5, 0.8  # a plate's least radius in voxels, and its greatest opening over its radius
+_LOOSE = 4.0  # the standard deviation of a number of which nothing is known
 _STRAY, _MISFIT = 7.0, 0.13  # a shape that fits leaves less over than so many sigmas, or this of its height
-_PAIRS = np.triu_indices(3)
+_PAIRS, _UPRIGHT = np.triu_indices(3), np.eye(3)
 
 
 @dataclass(frozen=True)
@@ -63,56 +62,40 @@ class _Fitter:
         self.voxels = max(float(self.weights.sum()) / prior[0], 0.5)
 
     def ball(self) -> Fit:
-        start = np.log(np.cbrt(self.voxels * self.steps.prod() * 3 / 4 / np.pi))
-        return self._fitted(lambda own: self._ellipsoid(np.r_[own, np.zeros(5)]), [start])
+        return self._fitted([np.log(np.cbrt(self.voxels * self.steps.prod() * 3 / 4 / np.pi))])
 
     def ellipsoid(self, radius: float) -> Fit:
-        return self._fitted(self._ellipsoid, [np.log(radius), *[0.01] * 5], np.r_[4, [_STRETCH] * 5])
+        return self._fitted([np.log(radius), *[0.01] * 5])
 
     def plate(self, frame: np.ndarray, radius: float) -> Fit:
-        def shape(own: np.ndarray) -> tuple[Callable, np.ndarray]:
-            normal, radius = frame @ [1, *own[2:]], _NARROWEST + np.exp(min(own[0], 4))
-            sizes = normal / np.linalg.norm(normal), radius, _THICKEST * radius * expit(own[1])
-            return lambda centre: plate(self.known.shape, centre, self.steps, *sizes), np.array(
-                [2 * radius] * 2 + [sizes[2]]
-            )
+        share = np.clip(self.voxels * self.steps.prod() / (np.pi * THICKEST * radius**3), 0.02, 0.8)
+        return self._fitted([np.log(radius - NARROWEST), np.log(share / (1 - share)), 0.01, 0.01], frame)
 
-        share = np.clip(self.voxels * self.steps.prod() / (np.pi * _THICKEST * radius**3), 0.02, 0.8)
-        return self._fitted(shape, [np.log(radius - _NARROWEST), np.log(share / (1 - share)), 0.01, 0.01])
-
-    def _ellipsoid(self, own: np.ndarray) -> tuple[Callable, np.ndarray]:
-        """The numbers are the logarithm of its mean radius, and five that stretch it."""
-        size, a, b, c, d, e = own.clip(-3, 4)
-        logs, turn = (
-            np.linalg.eigh([[a, c, d], [c, b, e], [d, e, -a - b]])
-            if own[1:].any()
-            else (np.zeros(3), np.eye(3))
-        )
-        radii, turn = np.exp(size + logs), turn * self.steps[:, None]
-        return lambda centre: ellipsoid(self.known.shape, centre, turn / radii**2 @ turn.T), 2 * radii[::-1]
-
-    def _fitted(self, shape: Callable, start: list[float], doubts: Any = 4) -> Fit:
-        def misfit(numbers: np.ndarray) -> np.ndarray:
-            numbers = numbers - 1  # MINPACK's steps are shares of each number, so none may be 0
-            seen = smoothed(
-                shape(numbers[8:])[0](self.centre + numbers[:3]),
-                np.abs(self.blur + numbers[4:7].clip(-1, 1)),
-                3,
-            )
-            left = (
-                self.prior[0] * np.exp(numbers[3].clip(-5, 5)) * seen[self.known] + numbers[7] - self.values
-            )
-            dimming = numbers[3] / self.prior[1]  # its prior has long tails, for a void that is not empty
-            priors = [np.sign(dimming) * np.sqrt(6 * np.log1p(dimming**2 / 6)), *numbers[4:7] / _BLUR_DOUBT]
-            return np.concatenate([left / self.noise, priors, numbers[:3] / 4, numbers[8:] / doubts])
-
+    def _fitted(self, own: list[float], frame: np.ndarray = _UPRIGHT) -> Fit:
+        """Fit the solid that starts from its `own` numbers."""
+        (contrast, dimming), frame = self.prior, np.ascontiguousarray(frame)
+        stretches = [_STRETCH if len(own) == kernel.ELLIPSOID else _LOOSE] * (len(own) - 1)
+        doubts = np.array([*[_LOOSE] * 3, dimming, *[_BLUR_DOUBT] * 3, np.inf, _LOOSE, *stretches])
+        known = np.flatnonzero(self.known), self.values.astype(np.float32), self.noise
+        facts = self.known.shape, known, (self.centre, self.steps, frame, self.blur, float(contrast), doubts)
         best, spread, found, *_ = leastsq(
-            misfit, np.r_[np.zeros(8), start] + 1, full_output=True, ftol=1e-3, epsfcn=1e-6, maxfev=150
+            kernel.misfit,
+            np.array([0] * 8 + own) + 1,
+            facts,
+            full_output=True,
+            ftol=1e-3,
+            epsfcn=1e-6,
+            maxfev=150,
         )
-        (render, axes), shares = shape(best[8:] - 1), np.zeros(self.signal.height.shape, np.float32)
-        shares[self.box], left = render(self.centre + best[:3] - 1), found["fvec"]
+        best, left, shares = best - 1, found["fvec"], np.zeros(self.signal.height.shape, np.float32)
+        shares[self.box] = kernel.solid(self.known.shape, self.centre + best[:3], best[8:], self.steps, frame)
+        if len(own) == kernel.PLATE:
+            radius, opening = kernel.plate_of(best[8:])
+            axes = np.array([2 * radius, 2 * radius, opening])
+        else:
+            axes = 2 * kernel.ellipsoid_of(best[8:])[0][::-1]
         doubt = 0.5 if spread is None else min(np.sqrt(abs(spread[8, 8])), 0.5)
-        amplitude = self.prior[0] * np.exp(np.clip(best[3] - 1, -5, 5))
+        amplitude = contrast * np.exp(np.clip(best[3], -5, 5))
         return Fit(shares, amplitude, axes, doubt, float(left @ left), -left[: len(self.values)])
 
     def stretching(self, ball: Fit) -> tuple[float, np.ndarray]:
@@ -153,10 +136,10 @@ def best_fit(signal: Signal, blur: np.ndarray, spacing: np.ndarray, prior: tuple
     gain, frame = fitter.stretching(best)
     if gain > _SKEWED:
         oval = fitter.ellipsoid(best.axes[0] / 2)
-        flat = fitter.plate(frame, max(oval.axes[:2].mean() / 2, _NARROWEST + 0.5))
+        flat = fitter.plate(frame, max(oval.axes[:2].mean() / 2, NARROWEST + 0.5))
         # Each shape's evidence pays for its free numbers, and a misfit that is not noise weakens it all.
         misfit = max(min(oval.cost, flat.cost) / len(best.misfit), 1)
-        is_flat = oval.axes[1] > 2 * oval.axes[2] and oval.axes[1] > 2 * _NARROWEST
+        is_flat = oval.axes[1] > 2 * oval.axes[2] and oval.axes[1] > 2 * NARROWEST
         rounded, flattened = [(best.cost, best)], [(flat.cost, flat)]
         (flattened if is_flat else rounded).append(
             (oval.cost + (1 if is_flat else 2) * _SKEWED * misfit, oval)

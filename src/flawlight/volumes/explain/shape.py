@@ -74,8 +74,11 @@ class Shape:
         return float(max(np.count_nonzero(turned.max(axis=0) > 0.5), 1) * step**2)
 
 
-def shape_of(occupancy: np.ndarray, spacing: np.ndarray) -> Shape:
-    """Measure a defect from the share of each voxel that it fills. A full voxel counts to its corners."""
+def shape_of(occupancy: np.ndarray, spacing: np.ndarray, diameter: float | None = None) -> Shape:
+    """Measure a defect from the share of each voxel that it fills. A full voxel counts to its corners.
+
+    One whose `diameter` is known from a fit is even about its centre.
+    """
     filled = np.sort(occupancy[occupancy > 0])[::-1]
     level = min(filled[int(np.clip(round(filled.sum()), 1, len(filled))) - 1], 0.5)
     mask = occupancy >= max(level if filled[0] > 0.75 else 0, filled[0] / 3)
@@ -85,7 +88,7 @@ def shape_of(occupancy: np.ndarray, spacing: np.ndarray) -> Shape:
     reach = np.clip(weights[on_edge] / min(np.median(weights), 0.9) - 0.5, 0, 0.5)[:, None]
     outward = _CORNERS[None] if len(edge) < 200 else np.sign(edge * spacing - form.centre + 1e-9)[:, None]
     tips = ((edge[:, None] + reach[:, None] * outward) * spacing).reshape(-1, 3)
-    centre, radius = enclosing_sphere(tips)
+    centre, radius = (form.centre, diameter / 2) if diameter else enclosing_sphere(tips)
     points = np.concatenate([edge[(edge * spacing @ DIRECTIONS.T).argmax(axis=0)], edge])
     return Shape(form, mask, points, centre, 2 * radius, np.ptp(tips, axis=0))
 

@@ -139,12 +139,11 @@ def _joined(signal: Signal, amplitude: float, optics: Optics, diameter: float) -
 
 def _as_fitted(fit: Fit, spacing: np.ndarray) -> Size:
     """Return the size of the shape that was fitted."""
-    voxels, shape = float(fit.shares.sum()), shape_of(fit.shares, spacing)
-    axes = fit.axes * spacing.min()
+    voxels, axes = float(fit.shares.sum()), fit.axes * spacing.min()
+    shape = shape_of(fit.shares, spacing, float(np.hypot(axes[0], axes[2])))
     if fit.sheet > 0.5:
         form = replace(shape.form, thickness=min(axes[2], shape.form.thickness))
-        shape = replace(shape, form=form, diameter=float(np.hypot(axes[0], axes[2])))
-        return Size(shape, "", voxels, max(fit.doubt, 0.1), 0.5, 0.5, fit.sheet)
+        return Size(replace(shape, form=form), "", voxels, max(fit.doubt, 0.1), 0.5, 0.5, fit.sheet)
     # A ball of a few voxels fills them by more than its own volume. The truth lies between the two.
     excess = 6 / np.pi * voxels * spacing.prod() / axes.prod()
     axes, voxels = axes * excess ** (1 / 6), voxels / np.sqrt(excess)
