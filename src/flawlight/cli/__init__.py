@@ -71,6 +71,16 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(setting, value)
 
 
+def _collect_seldom() -> None:
+    """Spare the modules, none of which is garbage, from being searched for it at the start and the end.
+
+    The imports of an inspection make about 140 collections of the middle generation. By default every tenth
+    may be followed by a full one, and those take a second in all. Young garbage is freed as often as ever.
+    """
+    gc.set_threshold(*gc.get_threshold()[:2], 200)
+    atexit.register(gc.freeze)
+
+
 def _spell_out_missing_letters() -> None:
     """Windows redirects output in a code page that may lack a letter of a name. That must not end the run."""
     for stream in (sys.stdout, sys.stderr):
@@ -82,7 +92,7 @@ def main() -> None:
     """Run the command. An `InputError` is printed as one line, and exits with code 2."""
     _keep_freed_memory()
     _spell_out_missing_letters()
-    atexit.register(gc.freeze)  # or Python takes half a second to collect its modules on the way out
+    _collect_seldom()
     logging.getLogger("tifffile").disabled = True  # what matters of its complaints becomes an InputError
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -77,7 +78,7 @@ class Placement:
         """The map from positions to indices."""
         return Placement(np.linalg.inv(self.steps), self.index(np.zeros(3)))
 
-    @property
+    @cached_property
     def names(self) -> str:
         """For each axis of the array, the name of the nearest axis of space."""
         nearness = np.abs(self.direction)

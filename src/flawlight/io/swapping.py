@@ -50,7 +50,8 @@ def settle(hidden: Path) -> None:
     if journal.is_file():
         renames = [(Path(source), Path(target)) for source, target in json.loads(journal.read_bytes())]
         files = [file for pair in renames for file in pair]
-        if not all(is_within(folder, file.parent) and file.name != ".." for file in files):
+        are_within = all(is_within(folder, parent) for parent in {file.parent for file in files})
+        if not are_within or any(file.name == ".." for file in files):
             return  # Flawlight writes no journal that leads out of its folder
         unfinished = os.path.lexists(folder / renames[-1][0])
         for source, target in reversed(renames) if unfinished else ():

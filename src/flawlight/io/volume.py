@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -112,7 +113,7 @@ class Volume:
         """The number of voxels along z, y and x."""
         return tuple(self.data.shape)
 
-    @property
+    @cached_property
     def placement(self) -> Placement:
         """Where each voxel lies in the tables' coordinates: millimetres, or voxels with no `spacing`."""
         steps = np.reshape(self.spacing or (1, 1, 1), (3, 1)) * self.direction

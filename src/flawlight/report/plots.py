@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 from markupsafe import Markup, escape
+from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
-from skimage.measure import approximate_polygon
 
 from flawlight.report.pictures import image_uri
 
@@ -57,9 +57,15 @@ class Drawing:
         self, lines: Iterable[np.ndarray], colour: str, width: float = 1.5, dashed: bool = False
     ) -> None:
         """Draw lines, each through its points."""
-        drawn = (self.pixels(line) for line in lines)
-        kept = (approximate_polygon(line, _SMOOTH) if len(line) > 2 else line for line in drawn)
-        if path := "".join(f"M{_listed(line)}" for line in kept):
+        if len(lines := list(lines)):
+            codes = np.full(sum(map(len, lines)), Path.LINETO)
+            codes[np.cumsum([0, *map(len, lines[:-1])])] = Path.MOVETO
+            whole = Path(self.pixels(np.concatenate(lines)), codes)
+            whole.simplify_threshold = _SMOOTH
+            kept = whole.cleaned(simplify=True)  # its last point only marks the end
+            marks = np.where(np.equal(kept.codes, Path.MOVETO), "M", " ").tolist()
+            points = np.round(kept.vertices, 1)[:-1].tolist()
+            path = "".join(f"{mark}{x:g} {y:g}" for mark, (x, y) in zip(marks, points, strict=False))
             self._marks.append(
                 f'<path d="{path}" fill="none" stroke="{colour}" stroke-width="{width}" '
                 + ('stroke-dasharray="5 3"/>' if dashed else 'stroke-linecap="round"/>')

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from flawlight.report.page import TEMPLATES
 from flawlight.report.pictures import data_uri
@@ -12,6 +11,8 @@ from flawlight.stats.pod import Pod
 
 def pod_page(pod: Pod, summary: dict[str, Any]) -> str:
     """Return the page that shows a curve of the probability of detection, with its `summary`."""
+    from matplotlib.figure import Figure
+
     unit, sizes = "mm" if summary["unit"] == "mm" else "voxels", np.exp(pod.logs)
     figure = Figure((10, 4.4), layout="constrained")
     axes, span = (

@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import asdict, dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,7 +12,7 @@ import polars as pl
 from flawlight.arrays.boxes import Box, between, sides
 from flawlight.io import Volume
 from flawlight.io.placement import Placement
-from flawlight.io.scans.lazy import by_planes
+from flawlight.io.scans.lazy import Unopened, by_planes
 from flawlight.results.closeups import CloseUps, coarse_copy
 from flawlight.results.folder import StoredVolume
 from flawlight.results.scans import with_extents
@@ -198,10 +199,9 @@ def volume_of(
     def planes(start: int, stop: int) -> np.ndarray:
         return voxels[between((start, 0, 0), (stop, *voxels.shape[1:]))]
 
-    data, turn = (
-        by_planes(name, planes, voxels.shape, voxels.coarse.dtype),
-        cast(Any, tuple(map(tuple, direction))),
-    )
+    shape, dtype = voxels.shape, voxels.coarse.dtype
+    data = Unopened(shape, dtype, partial(by_planes, name, planes, shape, dtype))
+    turn = cast(Any, tuple(map(tuple, direction)))
     return Volume(
         data, spacing and tuple(spacing), name=name, origin=tuple(origin), direction=turn, header=header
     )

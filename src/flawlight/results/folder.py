@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import zarr
 
 from flawlight.arrays.boxes import Box
 from flawlight.errors import InputError
@@ -188,6 +187,8 @@ class StoredVolume:
 
     def _opened(self) -> Any:
         """Open it only if it is as Flawlight writes it: Zarr's codecs include one that unpickles."""
+        import zarr
+
         layout, path = json.loads(read_file(self.folder, f"{self.name}/.zarray")), self.folder / self.name
         is_plain = not layout["filters"] and layout["compressor"]["id"] == "blosc"
         is_small = tuple(layout["shape"]) == self.shape and max(layout["chunks"]) <= _LARGEST_CHUNK

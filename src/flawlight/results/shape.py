@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from flawlight.io.meshes.files import write_mesh
+from flawlight.io.meshes.ply import write_ply
 from flawlight.report.shape import deviation_colours
 from flawlight.volumes.expected.comparison import Comparison
 from flawlight.volumes.expected.skin import Skin
@@ -52,6 +52,4 @@ def _alignment(one: Alignment) -> dict[str, Any]:
 
 def write_surface(path: Path, skin: Skin) -> None:
     """Write the real surface in the table's coordinates, with its colours, deviation and thickness."""
-    write_mesh(
-        path, skin.mesh, deviation_colours(skin)[0], deviation=skin.deviation, thickness=skin.thickness
-    )
+    write_ply(path, skin.mesh, deviation_colours(skin)[0], deviation=skin.deviation, thickness=skin.thickness)

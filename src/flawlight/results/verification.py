@@ -16,7 +16,6 @@ from flawlight.io.meshes.mending import as_solid
 from flawlight.io.meshes.mesh import Mesh
 from flawlight.io.modelfile import model_checksum, read_model
 from flawlight.io.outputs import files_in
-from flawlight.report.certificates import read_pdf
 from flawlight.report.result_words import signature_sentences
 from flawlight.report.wording import count
 from flawlight.results import history
@@ -217,6 +216,8 @@ def _inputs(found: Verification, result: Inspection, model: Path | None, cad: Pa
 
 def _pdf(found: Verification, result: Inspection, path: Path, trust: Path | None) -> bool:
     """Check that a PDF belongs to the result and still holds, and return whether it is digitally signed."""
+    from flawlight.report.certificates import read_pdf
+
     with found.step():
         if not path.is_file():
             raise InputError(f"{path}: no such PDF")

@@ -1,10 +1,7 @@
-"""Read a drawing as a solid, and write a coloured surface."""
+"""Read a drawing as a solid, or write one."""
 
 from collections.abc import Callable
 from pathlib import Path
-
-import numpy as np
-import trimesh
 
 from flawlight.errors import InputError
 from flawlight.io.failures import reading
@@ -52,8 +49,8 @@ def read_mesh(path: Path) -> tuple[Mesh, float | None]:
     return as_solid(Mesh.of(saved.vertices[:, ::-1], saved.faces[:, ::-1]), path), millimetres
 
 
-def write_mesh(path: Path, mesh: Mesh, colours: np.ndarray | None = None, **values: np.ndarray) -> None:
-    """Write a mesh in the format of the path's suffix. PLY keeps the vertices' colours and named values."""
-    saved = trimesh.Trimesh(mesh.vertices[:, ::-1], mesh.faces[:, ::-1], vertex_colors=colours, process=False)
-    saved.vertex_attributes.update({name: one.astype(np.float32) for name, one in values.items()})
-    saved.export(path)
+def write_mesh(path: Path, mesh: Mesh) -> None:
+    """Write a mesh in the format of the path's suffix."""
+    import trimesh
+
+    trimesh.Trimesh(mesh.vertices[:, ::-1], mesh.faces[:, ::-1], process=False).export(path)

@@ -4,7 +4,6 @@ import math
 
 import igl
 import numpy as np
-import trimesh
 
 from flawlight.errors import InputError
 from flawlight.io.meshes.mesh import Mesh, joined, unit
@@ -49,6 +48,8 @@ def is_closed(mesh: Mesh) -> bool:
 
 def _welded(mesh: Mesh) -> Mesh:
     """Make one vertex of the corners that lie together, and drop the faces which that collapses."""
+    import trimesh
+
     is_used = np.bincount(mesh.faces.ravel(), minlength=len(mesh.vertices)) > 0
     whole = trimesh.Trimesh(mesh.vertices, mesh.faces, process=False)
     whole.merge_vertices(digits_vertex=_DIGITS - round(math.log10(np.ptp(mesh.vertices[is_used]) or 1)))

@@ -123,3 +123,22 @@ def _layout(element: _Element, body: bytes, offset: int) -> np.dtype:
     if offset > len(body):
         raise EOFError(f"it ends before the last {element.name}")
     return np.dtype(fields)
+
+
+def write_ply(path: Path, mesh: Mesh, colours: np.ndarray, **values: np.ndarray) -> None:
+    """Write a mesh in binary, with RGBA `colours` and named `values` at its vertices.
+
+    Each inspection with a nominal shape writes one, and importing trimesh takes as long as the whole report.
+    """
+    columns = [("float", *one) for one in zip("xyz", mesh.vertices.T[::-1], strict=True)]
+    columns += [("uchar", *one) for one in zip(("red", "green", "blue", "alpha"), colours.T, strict=True)]
+    columns += [("float", *one) for one in values.items()]
+    vertices = np.rec.fromarrays([one.astype("<" + _TYPES[kind]) for kind, _, one in columns])
+    faces = np.empty(len(mesh.faces), [("count", "u1"), ("corners", "<i4", 3)])
+    faces["count"], faces["corners"] = 3, mesh.faces[:, ::-1]
+    header = (
+        f"ply\nformat binary_little_endian 1.0\nelement vertex {len(vertices)}\n"
+        + "".join(f"property {kind} {name}\n" for kind, name, _ in columns)
+        + f"element face {len(faces)}\nproperty list uchar int vertex_indices\nend_header\n"
+    )
+    path.write_bytes(header.encode() + vertices.tobytes() + faces.tobytes())

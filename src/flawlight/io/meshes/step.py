@@ -6,8 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from importlib.util import find_spec
 from pathlib import Path
-
-import trimesh
+from typing import Any
 
 from flawlight.errors import InputError
 from flawlight.io.headers import decoded
@@ -28,6 +27,8 @@ _ANGLE = 0.1  # radians. Curves that are cut into such steps stray by a thousand
 
 def read_step(path: Path) -> tuple[Mesh, float]:
     """Return the solids in the file at `path`, and the millimetres in its unit, which is inches or mm."""
+    import trimesh
+
     if not find_spec("cascadio"):
         raise InputError(f'{path}: STEP needs an extra: in Flawlight\'s clone, run pip install ".[step]"')
     content = decoded(path.read_bytes()).encode()
@@ -40,11 +41,13 @@ def read_step(path: Path) -> tuple[Mesh, float]:
     return Mesh.of(whole.vertices * (1000 / millimetres), whole.faces), millimetres  # glTF is in metres
 
 
-def _check_read(path: Path, content: bytes, scene: trimesh.Scene) -> None:
+def _check_read(path: Path, content: bytes, scene: Any) -> None:
     """Check that no solid was left out, as OpenCASCADE does with one that it cannot build.
 
     Solids that touch count as one body, and it drops faces with no area. So both counts must fall short.
     """
+    import trimesh
+
     if (solids := len(_SOLID.findall(content))) < 2:
         return
     meshes = (one for one in scene.geometry.values() if isinstance(one, trimesh.Trimesh))

@@ -1,4 +1,4 @@
-"""Voxels that stay on disk until they are asked for."""
+"""Voxels that stay on disk until they are asked for. Dask is slow to import, so it waits until then too."""
 
 import math
 import mmap
@@ -7,11 +7,10 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import dask
-import dask.array as da
 import numpy as np
 
 from flawlight.arrays.boxes import Box
@@ -99,6 +98,9 @@ def by_planes(
     Raises:
         InputError: If the shape is not that of a scan.
     """
+    import dask
+    import dask.array as da
+
     check_shape(name, shape)
 
     def slab(start: int, stop: int) -> np.ndarray:
@@ -109,6 +111,26 @@ def by_planes(
     spans = [(start, min(start + depth, shape[0])) for start in range(0, shape[0], depth)]
     task = dask.delayed(slab, pure=False)
     return da.concatenate([da.from_delayed(task(a, b), (b - a, *shape[1:]), dtype) for a, b in spans])
+
+
+@dataclass(frozen=True)
+class Unopened:
+    """Stands for a lazy array whose voxels are seldom wanted, and makes it when they first are."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    opener: Callable[[], Any]
+
+    @cached_property
+    def array(self) -> Any:
+        """The array itself."""
+        return self.opener()
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.array[key]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.array, dtype)
 
 
 def mapped(path: Path, shape: Sequence[int], dtype: Any, offset: int, claimant: object) -> np.memmap:

@@ -5,9 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import dask.array as da
 import numpy as np
-import zarr
 
 from flawlight.errors import InputError
 from flawlight.io.failures import expecting
@@ -44,6 +42,8 @@ def read_ome_zarr(path: Path, dataset: str | None = None) -> Volume:
     Raises:
         InputError: If it does not hold one three-dimensional volume, or is from a newer Flawlight.
     """
+    import zarr
+
     root = zarr.open(path, mode="r")
     sources = {"format": "Zarr", "shape": "the array", "type": "the array"}
     if isinstance(root, zarr.Array):
@@ -104,6 +104,8 @@ def _finest_level(path: Path, root: Any, image: dict[str, Any]) -> tuple[Any, li
 
 
 def _lazy(path: Path, array: Any) -> Any:
+    import dask.array as da
+
     if array.ndim > 2:
         check_shape(path, [max(side, 2) for side in array.shape[-3:]])
     return da.from_zarr(array)
@@ -120,7 +122,7 @@ def create_ome_zarr(
     attributes: dict[str, Any] | None = None,
     labels: Sequence[str] = (),
     direction: Direction = UPRIGHT,
-) -> list[zarr.Array]:
+) -> list[Any]:
     """Create an empty OME-Zarr image.
 
     Args:
@@ -139,6 +141,8 @@ def create_ome_zarr(
     Returns:
         An array for each level, finest first.
     """
+    import zarr
+
     steps, unit = np.array(spacing or (1, 1, 1), float), {"unit": "millimeter"} if spacing else {}
     turn = np.array(direction)
     if np.array_equal(np.abs(turn), UPRIGHT):  # a mirrored axis is a negative scale
