@@ -1,7 +1,9 @@
 """Runs stages of work with Dask, and keeps what is finished."""
 
 import hashlib
+import os
 import shutil
+import sys
 import tempfile
 import weakref
 from collections.abc import Callable, Sequence
@@ -165,16 +167,23 @@ def _openmp() -> Any:
 
 def _on_one_thread(function: Callable[[Any], Any], item: Any) -> Any:
     """The tasks already fill the cores. OpenMP's limit holds for the calling thread alone."""
-    import torch
-
-    torch.get_num_threads()  # torch sets a new thread's limit on first use, which must come before ours
+    _threads()  # torch sets a new thread's limit on first use, which must come before ours
     with _openmp().limit(limits=1):
         return function(item)
 
 
-def temporary_work(**settings: Any) -> Work:
-    """Return work in a temporary folder, on as many threads as torch uses."""
-    import torch
+def _threads() -> int:
+    """Return torch's number of threads, without importing it for work on a saved result."""
+    if "torch" in sys.modules:
+        import torch
 
+        return torch.get_num_threads()
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return (int(asked) if asked.isdecimal() else 0) or usable or 1
+
+
+def temporary_work(**settings: Any) -> Work:
+    """Return work in a temporary folder, on as many threads as torch uses, or would use."""
     scratch = Scratch()
-    return Work(scratch.path, threads=torch.get_num_threads(), scratch=scratch, **settings)
+    return Work(scratch.path, threads=_threads(), scratch=scratch, **settings)
