@@ -1,13 +1,20 @@
 """Inspect several scans into a batch, which may have been begun already."""
 
+import math
 import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from flawlight.cli.terminal import print_error, printable
+from rich.markup import escape
+
+from flawlight.cli.ahead import SMALL, begun_ahead
+from flawlight.cli.terminal import print_error, printable, progress_bars
 from flawlight.errors import InputError, OutputExistsError
 from flawlight.io import Volume
 from flawlight.report.index import NAMES
@@ -52,8 +59,19 @@ class Run:
     model: Path | None
     cad: Path | None
     open: Callable[[Path], Volume]
-    inspect: Callable[[Volume, Path], object]
-    """It takes a scan and its folder, and replaces what is there."""
+    inspect: Callable[[Volume, Path, Inspection | None], object]
+    """It takes a scan, its folder and any result from `search`, and replaces what is in the folder."""
+    search: Callable[[Volume], Inspection] | None
+    """Inspects a scan without touching the batch's folder, if threads may do that side by side."""
+
+
+class _Taken(NamedTuple):
+    """A scan that has been opened, and perhaps inspected."""
+
+    volume: Volume
+    marks: dict[str, str]
+    """The fields of its `Member` that tell its files."""
+    result: Inspection | None
 
 
 def inspect_all(scans: Sequence[Path], out: Path, run: Run) -> list[str | None]:
@@ -84,9 +102,11 @@ def inspect_all(scans: Sequence[Path], out: Path, run: Run) -> list[str | None]:
                 message = f"{folder}: has been judged by other rules since, and its verdict is by those."
                 warnings.warn(message, stacklevel=1)
     batch.write()
-    for at, scan in places.items():
-        if members[at].state == "waiting":
-            members[at] = _inspected(members[at], scan, out, run)
+    waiting = {at: scan for at, scan in places.items() if members[at].state == "waiting"}
+    search, is_small = partial(_taken, run=run, search=run.search), partial(_may_go_ahead, run)
+    with closing(begun_ahead(search, list(waiting.values()), is_small)) as begun:
+        for at, scan in waiting.items():
+            members[at] = _inspected(members[at], scan, out, run, next(begun))
             batch.write()
     rows = batch.rows()
     for row in (row for row in rows if row["verdict"] == "error"):
@@ -138,15 +158,33 @@ def _is_alike(folder: Path, run: Run) -> bool:
     )
 
 
-def _inspected(member: Member, scan: Path, out: Path, run: Run) -> Member:
-    """Inspect a scan. Its files are stamped first, so that a change during the inspection shows."""
+def _may_go_ahead(run: Run, scan: Path) -> bool:
     try:
-        before, volume = stamp_of(files_of(scan)), run.open(scan)
-        files = files_of(scan, voxels := voxels_file(scan, volume))
-        marks = {"voxels": voxels, "stamp": stamp_of(files), "sha256": checksum_of(files)}
-        if stamp_of(files_of(scan)) != before:
-            raise InputError(f"{scan}: is still being written; inspect it again once it is whole")
-        run.inspect(volume, out / member.folder)
+        return bool(run.search) and math.prod(run.open(scan).shape) <= SMALL
+    except InputError:  # which is reported in its turn
+        return False
+
+
+def _taken(scan: Path, run: Run, search: Callable[[Volume], Inspection] | None = None) -> _Taken:
+    """Open a scan. Its files are stamped first, so that a change during the inspection shows."""
+    before, volume = stamp_of(files_of(scan)), run.open(scan)
+    files = files_of(scan, voxels := voxels_file(scan, volume))
+    marks = {"voxels": voxels, "stamp": stamp_of(files), "sha256": checksum_of(files)}
+    if stamp_of(files_of(scan)) != before:
+        raise InputError(f"{scan}: is still being written; inspect it again once it is whole")
+    return _Taken(volume, marks, search(volume) if search else None)
+
+
+def _inspected(member: Member, scan: Path, out: Path, run: Run, begun: Future[_Taken] | None) -> Member:
+    """Inspect a scan, or wait for its inspection, and save that. Only this thread writes to the batch."""
+    try:
+        if begun:
+            with progress_bars() as progress:
+                progress(f"Inspecting {escape(printable(scan.name))}", 0, 1)
+                volume, marks, result = begun.result()
+        else:
+            volume, marks, result = _taken(scan, run)
+        run.inspect(volume, out / member.folder, result)
         marks["result"] = voxels_of(out / member.folder)
     except InputError as error:
         return member.but(state="failed", reason=error.for_command())

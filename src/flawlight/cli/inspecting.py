@@ -15,6 +15,7 @@ from flawlight.errors import InputError
 
 _INCIDENTAL = ("scans", "out", "force", "scheduler", "device", "tile", "yes", "model", "rules", "cad", "mask")
 """The options that do not shape a result, and those of which only the file's contents do."""
+_ELSEWHERE = ("scheduler", "backend", "shots", "fraction", "circuits", "on_layer")
 
 
 def _machine(metavar: str, text: str) -> Any:
@@ -117,23 +118,27 @@ def _inspect_each(given: dict[str, Any]) -> list[str | None]:
     named = {"model": given["model"], "drawing": given["cad"]}
     sums = {name: file_checksum(path) for name, path in named.items() if path and path.is_file()}
 
-    def run(volume: Any, folder: Path, force: bool) -> str | None:
+    search = partial(inspector.inspect, rules=rules, **settings)
+
+    def run(volume: Any, folder: Path, found: Any, force: bool) -> str | None:
         with locked(folder):
             inspection_folder(folder, force, exports).check(inputs)
             with working_in(folder), progress_bars() as progress:
-                result = inspector.inspect(volume, rules=rules, work=folder, **settings, progress=progress)
-                result = replace(result, files=sums)
+                result = replace(found or search(volume, work=folder, progress=progress), files=sums)
                 report, summary = result.save(folder, force=force, export=exports), result.summary
         print_summary(summary, report)
         return summary["verdict"]
 
     if len(scans) == 1 and not has_list(out):
-        return [run(only or opened(scans[0]), out, force)]
+        return [run(only or opened(scans[0]), out, None, force)]
     shaping = {name: value for name, value in given.items() if name not in _INCIDENTAL}
     contents = [file and checksum_of(files_of(file)) for file in files]
     checksum = hashlib.sha256(ascii([sorted(shaping.items()), contents]).encode()).hexdigest()
     known = rules.as_given() if rules else None, given["model"], given["cad"]
-    return inspect_all(scans, out, Run(force, checksum, *known, opened, partial(run, force=True)))
+    # Training is not safe on threads, and a back end, a cluster or a GPU serves one scan at a time.
+    is_shareable = given["model"] and given["device"] == "cpu" and not any(map(given.get, _ELSEWHERE))
+    ways = opened, partial(run, force=True), search if is_shareable else None
+    return inspect_all(scans, out, Run(force, checksum, *known, *ways))
 
 
 def _inspector(model: Path | None, recipe: dict[str, Any]) -> Any:

@@ -159,10 +159,12 @@ def follow(folder: Path, is_new: bool = False) -> None:
     if not has_list(home := (folder := folder.resolve()).parent):
         return
     is_in_a_run = is_held(home)  # which has looked at the scans already, and lists its own results
+    if is_new and is_in_a_run:
+        return
     try:
         with locked(home, _PATIENCE):
             batch = Batch.read(home)
-            if is_new and not is_in_a_run:
+            if is_new:
                 _adopt(batch, Member.of_result(folder))
             (batch if is_in_a_run else batch.survey()).write()
     except InputError as error:

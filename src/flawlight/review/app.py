@@ -1,4 +1,4 @@
-"""The workbench's routes. What needs torch is imported when it is first called for, after the first slice."""
+"""The workbench's routes. What is slow to import waits until it is called for, after the first slice."""
 
 import threading
 from pathlib import Path
