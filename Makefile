@@ -4,7 +4,7 @@ OLDEST := build/oldest/bin
 
 .PHONY: demo test lint docs oldest
 
-demo: .venv/installed
+demo: .venv/library
 	$(BIN)/flawlight demo --force
 
 test: .venv/installed
@@ -30,10 +30,16 @@ oldest:
 	$(OLDEST)/uv pip install --quiet --python $(OLDEST)/python hypothesis pytest
 	OMP_NUM_THREADS=1 $(OLDEST)/pytest --noconftest --disable-warnings .ci/whole_inspection.py tests/io/test_whole_drawings.py
 
+# The demo needs only Flawlight itself. The other targets add the extras and the developers' tools.
+.venv/library: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --constraint constraints.txt --editable .
+	touch $@
+
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]"
-	touch $@
+	touch $@ .venv/library
 
 node_modules/.package-lock.json: package.json package-lock.json
 	npm ci --no-audit --no-fund

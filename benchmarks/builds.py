@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import tifffile
-from large import measured
+from timing import measured
 
 from flawlight import Volume, VolumeDetector, grid_meltpool
 from flawlight.simulate.build import THICKNESS, Build, simulate_build

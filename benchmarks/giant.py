@@ -8,33 +8,31 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from large import measured
 from scipy import ndimage as ndi
+from timing import flawlight
 
 SIDE, RADIUS, PITCH = 2048, 268, 16
 
 
-def write_rod(path: Path, side: int = SIDE, radius: int = RADIUS) -> int:
+def write_rod(path: Path) -> int:
     """Returns the number of pores."""
-    rng, (y, x) = np.random.default_rng(0), np.ogrid[:side, :side]
-    rod = ndi.gaussian_filter((np.hypot(y - side / 2, x - side / 2) < radius).astype("f4"), 0.9)
-    sites = np.hypot(y[8::PITCH] - side / 2, x[:, 8::PITCH] - side / 2) < radius - 12
+    rng, (y, x) = np.random.default_rng(0), np.ogrid[:SIDE, :SIDE]
+    rod = ndi.gaussian_filter((np.hypot(y - SIDE / 2, x - SIDE / 2) < RADIUS).astype("f4"), 0.9)
+    sites = np.hypot(y[8::PITCH] - SIDE / 2, x[:, 8::PITCH] - SIDE / 2) < RADIUS - 12
     pore = ndi.gaussian_filter((np.linalg.norm(np.indices((PITCH,) * 3) - 8, axis=0) < 2.5).astype("f4"), 0.9)
     planes = [(8000 + 20000 * rod * (1 - np.kron(sites, one))).astype("<i2") for one in pore]
-    noise = rng.normal(0, 500, 4 * side**2).astype("<i2")
+    noise = rng.normal(0, 500, 4 * SIDE**2).astype("<i2")
     with path.open("wb") as file:
-        for z, start in enumerate(rng.integers(3 * side**2, size=side)):
-            file.write((planes[z % PITCH].ravel() + noise[start : start + side**2]).data)
-    return int(sites.sum()) * side // PITCH
+        for z, start in enumerate(rng.integers(3 * SIDE**2, size=SIDE)):
+            file.write((planes[z % PITCH].ravel() + noise[start : start + SIDE**2]).data)
+    return int(sites.sum()) * SIDE // PITCH
 
 
 def main(model: str, folder: str) -> None:
     scan, out = Path(folder) / f"rod_{SIDE}x{SIDE}x{SIDE}_uint16_le.raw", Path(folder) / "result"
     scan.parent.mkdir(parents=True, exist_ok=True)
     pores = write_rod(scan)
-    seconds, _, memory = measured(
-        sys.executable, "-m", "flawlight", "inspect", scan, "--model", model, "--out", out, "--force"
-    )
+    seconds, _, memory = flawlight("inspect", scan, "--model", model, "--out", out, "--force")
     defects, page = (
         json.loads((out / "summary.json").read_text())["defects"],
         (out / "report.html").stat().st_size,

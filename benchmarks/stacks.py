@@ -14,7 +14,7 @@ import sys
 from pathlib import Path
 
 import tifffile
-from large import measured
+from timing import measured
 
 from flawlight.simulate import simulate_scan
 
