@@ -169,7 +169,7 @@ def workbench(result: Path) -> Iterator[Callable[..., bytes]]:
             opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             headers = {"Origin": address.rsplit("/", 2)[0]}
 
-            def ask(name: str, **body: Any) -> bytes:
+            def ask(name: str, /, **body: Any) -> bytes:
                 content = json.dumps(body).encode() if body else None
                 with opener.open(
                     urllib.request.Request(f"{address}parts/0/{name}", content, headers)
@@ -195,7 +195,7 @@ def workbench_requests(job: Job) -> Iterator[Row]:
         with ExitStack() as stack:
             return Cost(timed(lambda: stack.enter_context(workbench(result))(name)).seconds)
 
-    def once_ready(name: str, **body: Any) -> Cost:
+    def once_ready(name: str, /, **body: Any) -> Cost:
         with workbench(job.copy()) as ask:
             ask("review")
             ask("decide", action="confirm", defects=[1], **who)  # this waits until the scan is checked
