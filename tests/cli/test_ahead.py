@@ -11,7 +11,7 @@ import pytest
 import torch
 from records import cube
 
-from flawlight import VolumeDetector
+from flawlight.api.inspector import Inspector
 from flawlight.cli.ahead import begun_ahead
 
 
@@ -50,13 +50,13 @@ def test_a_batch_gives_what_each_scan_gives_alone(run, monkeypatch):
     assert run("fit", "b.npy", "--detector", "contrast", "--voxel-size", "20um", "--out", "model")[0] == 0
     options = "--model", "model", "--voxel-size", "20um", "--rules", "rules.toml"
     assert run("inspect", "a.npy", *options, "--out", "alone")[0] == 3
-    inspect, threads = VolumeDetector.inspect, set()
+    inspect, threads = Inspector.inspect, set()
 
     def noted(*arguments, **settings):
         threads.add(threading.current_thread())
         return inspect(*arguments, **settings)
 
-    monkeypatch.setattr(VolumeDetector, "inspect", noted)
+    monkeypatch.setattr(Inspector, "inspect", noted)
     assert run("inspect", *(f"{name}.npy" for name in "abcd"), *options, "--out", "out")[0] == 2
     assert threads and threading.main_thread() not in threads
     assert pl.read_csv("out/index.csv")["verdict"].to_list() == ["reject", "accept", "error", "accept"]

@@ -20,7 +20,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 from records import cube
 
-from flawlight import InputError, Inspection, VolumeDetector
+from flawlight import InputError, Inspection
+from flawlight.api.inspector import Inspector
 from flawlight.results import inspection
 from flawlight.results.batch import Batch
 from flawlight.review.batch import overview
@@ -33,7 +34,7 @@ OPTIONS = ("--out", "out", "--detector", "contrast", "--voxel-size", "20um", "--
 @pytest.fixture(scope="module", autouse=True)
 def _quick():
     """Each scan is searched only once, and no report has pictures."""
-    inspect, known = VolumeDetector.inspect, {}
+    inspect, known = Inspector.inspect, {}
 
     def remembered(detector, volume, *, rules, **_):
         volume = replace(volume, data=np.array(volume.read()))
@@ -42,7 +43,7 @@ def _quick():
         return replace(known[key], scan=replace(known[key].scan, volume=volume))
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(VolumeDetector, "inspect", remembered)
+        patch.setattr(Inspector, "inspect", remembered)
         patch.setattr(inspection, "inspection_page", lambda _, summary: f"full {summary['verdict']}")
         yield
 

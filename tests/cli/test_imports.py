@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from records import cube
 
 DATA = Path(__file__).parents[1] / "data"
 NEVER = {"torch", "sklearn", "trimesh", "pyhanko", "dask.array", "scipy.stats", "matplotlib.figure"}
@@ -32,6 +33,12 @@ def test_a_saved_result_needs_no_slow_library_of_the_inspection(tmp_path, comman
     shutil.copytree(DATA / "inspection-3", tmp_path / "out")
     (tmp_path / "zoned.toml").write_text('max_count = 1\n[zones.skin]\ndepth = "0.3 mm"\nmax_count = 0\n')
     assert not NEVER & imported(tmp_path, *command.split())
+
+
+def test_an_inspection_needs_no_library_of_other_commands_or_formats(tmp_path):
+    np.save(tmp_path / "scan.npy", cube("flawed"))
+    modules = imported(tmp_path, "inspect", "scan.npy", "--detector", "contrast", "--out", "out")
+    assert not {"sklearn", "trimesh", "pyhanko", "dask", "matplotlib.figure"} & modules
 
 
 def test_info_needs_nothing_that_inspects_or_draws(tmp_path):

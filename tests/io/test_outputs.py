@@ -18,6 +18,7 @@ from distributed import Client, get_worker
 from phantoms import ball, scanned
 
 from flawlight import InputError, VolumeDetector, open_volume
+from flawlight.api.inspector import Inspector
 from flawlight.io.outputs import OutputFolder, locked
 
 DATA = Path(__file__).parents[1] / "data"
@@ -216,7 +217,7 @@ def test_a_command_holds_its_folder_while_it_works(run, monkeypatch):
         seen.extend(is_locked(Path(name)) for name in ("a/b", "a/b/scan", "a"))
         raise InputError("stopped")
 
-    monkeypatch.setattr(VolumeDetector, "inspect", inspect)
+    monkeypatch.setattr(Inspector, "inspect", inspect)
     assert run("inspect", "scan.npy", "--out", "a/b")[0] == 2
     assert not Path("a").exists()
     assert run("inspect", "scan.npy", "missing.npy", "--out", "a/b")[0] == 2

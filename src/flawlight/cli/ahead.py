@@ -29,7 +29,7 @@ def begun_ahead(
     if len(items) < _AT_ONCE or (threads := torch.get_num_threads()) < _AT_ONCE:
         yield from (None for _ in items)
         return
-    pool = ThreadPoolExecutor(_AT_ONCE, initializer=_keep_to, initargs=[threads // _AT_ONCE])
+    pool = ThreadPoolExecutor(_AT_ONCE, initializer=_keep_to, initargs=(threads // _AT_ONCE,))
     try:
         for are_small, group in itertools.groupby(items, is_small):
             begun: deque[Future[Result] | None] = deque()

@@ -142,9 +142,9 @@ def _inspect_each(given: dict[str, Any]) -> list[str | None]:
 
 
 def _inspector(model: Path | None, recipe: dict[str, Any]) -> Any:
-    from flawlight.api.detector import VolumeDetector
+    from flawlight.api.inspector import Inspector
 
-    inspector = VolumeDetector.load(model) if model else VolumeDetector(**recipe)
+    inspector = Inspector.load(model) if model else Inspector(**recipe)
     for name, value in recipe.items():
         if model and str(fitted := getattr(inspector.recipe, name)).lower() != str(value).lower():
             raise InputError(f"{model}: was fitted with --{name} {fitted}, not {value}; leave --{name} out")

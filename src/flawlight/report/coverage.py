@@ -4,8 +4,8 @@ import itertools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import skimage  # which loads each of its packages on first use
 from PIL.ImageColor import getrgb
-from skimage.transform import resize
 
 from flawlight.arrays.boxes import coarser
 from flawlight.report.plots import Plot
@@ -63,7 +63,7 @@ def _shadows(coverage: "Coverage") -> dict[str, list[np.ndarray]]:
         stride = max(shape) // _SAMPLES + 1
         mask = gap.mask[tuple(slice(0, side, stride) for side in shape)]
         for axis, shadow in enumerate(shadows[gap.reason]):
-            shadow |= resize(mask.any(axis=axis), shadow.shape, order=0)
+            shadow |= skimage.transform.resize(mask.any(axis=axis), shadow.shape, order=0)
     for axis, shadow in enumerate(shadows.get("outside the box", ())):
         shadow[:] = scan.extent.thickness[axis][::skip, ::skip] > 0
         shadow[coarser(coverage.scan.roi[:axis] + coverage.scan.roi[axis + 1 :], skip)] = False

@@ -63,8 +63,8 @@ class Drawing:
             whole = Path(self.pixels(np.concatenate(lines)), codes)
             whole.simplify_threshold = _SMOOTH
             kept = whole.cleaned(simplify=True)  # its last point only marks the end
-            marks = np.where(np.equal(kept.codes, Path.MOVETO), "M", " ").tolist()
-            points = np.round(kept.vertices, 1)[:-1].tolist()
+            marks = np.where(np.asarray(kept.codes) == Path.MOVETO, "M", " ").tolist()
+            points = np.asarray(kept.vertices).round(1)[:-1].tolist()
             path = "".join(f"{mark}{x:g} {y:g}" for mark, (x, y) in zip(marks, points, strict=False))
             self._marks.append(
                 f'<path d="{path}" fill="none" stroke="{colour}" stroke-width="{width}" '
