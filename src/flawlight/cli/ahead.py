@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -29,18 +29,28 @@ def begun_ahead(
     if len(items) < _AT_ONCE or (threads := torch.get_num_threads()) < _AT_ONCE:
         yield from (None for _ in items)
         return
-    pool = ThreadPoolExecutor(_AT_ONCE, initializer=_keep_to, initargs=(threads // _AT_ONCE,))
-    try:
-        for are_small, group in itertools.groupby(items, is_small):
-            begun: deque[Future[Result] | None] = deque()
-            for item in group:
-                begun.append(pool.submit(function, item) if are_small else None)
+    for are_small, group in itertools.groupby(items, is_small):
+        if are_small:
+            yield from _side_by_side(function, group, threads // _AT_ONCE)
+        else:
+            yield from (None for _ in group)
+
+
+def _side_by_side(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Iterator[Future[Result]]:
+    begun: deque[Future[Result]] = deque()
+    with threadpool_limits(threads, "blas"):  # this limit holds for the whole process
+        pool = ThreadPoolExecutor(_AT_ONCE, initializer=_keep_to, initargs=(threads,))
+        try:
+            for item in items:
+                begun.append(pool.submit(function, item))
                 if len(begun) > _AT_ONCE:
                     yield begun.popleft()
             while begun:
                 yield begun.popleft()
-    finally:
-        pool.shutdown(cancel_futures=True)
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def _keep_to(threads: int) -> None:
