@@ -73,6 +73,12 @@ def scan_commands(job: Job, peer: list[str]) -> Iterator[Row]:
     def with_model(*options: object) -> Cost:
         return inspect(job.scan, "--model", job.model, *options)
 
+    def with_both() -> Cost:
+        cost = with_model("--cad", job.drawing)
+        if not json.loads((job.home / "out" / "summary.json").read_bytes())["surface"]:
+            raise SystemExit("the scan was not laid on its drawing, so that time would mean nothing")
+        return cost
+
     def further() -> Cost:
         scans = job.parts[:_BATCH]
         whole, first = inspect(*scans, "--model", job.model, folder="batch"), with_model()
@@ -112,7 +118,7 @@ def scan_commands(job: Job, peer: list[str]) -> Iterator[Row]:
             "command", "ten times the voxels", lambda: inspect(job.longer(10), "--model", job.model), *plain
         )
         if has_drawing:
-            yield Row("command", "a million triangles", lambda: with_model("--cad", job.drawing), *plain)
+            yield Row("command", "a million triangles", with_both, *plain)
         two, one = (partial(on_cluster, with_model, workers) for workers in (2, 1))
         yield Row("command", "two Dask workers", two, "one worker", one)
 

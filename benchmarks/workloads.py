@@ -187,9 +187,7 @@ def write_bar_drawing(path: Path, shape: Sequence[int]) -> None:
     from manifold3d import Manifold
 
     x, y, z = sides = VOXEL * np.array(shape[::-1])
-    bore = Manifold.cylinder(z, _BORE[2] * x, circular_segments=256).translate(
-        (_BORE[1] * x, _BORE[0] * y, 0)
-    )
+    bore = Manifold.cylinder(z, _BORE[2] * x, -1, 256).translate((_BORE[1] * x, _BORE[0] * y, 0))
     bar = Manifold.cube(sides * np.ptp(_ENDS)).translate(sides * _ENDS[0]) - bore
     mesh = bar.refine(round(np.sqrt(_TRIANGLES / bar.num_tri()))).to_mesh()
     trimesh.Trimesh(mesh.vert_properties[:, :3], mesh.tri_verts, process=False).export(path)
