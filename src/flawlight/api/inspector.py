@@ -41,7 +41,7 @@ from flawlight.volumes.scan.prepare import prepare
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.validation.pod import PodResult, measure_pod
 from flawlight.volumes.verdicts.rules import GivenRules, as_rules
-from flawlight.volumes.verdicts.zones import place_rules
+from flawlight.volumes.verdicts.zones import check_needs, place_rules
 
 GivenScan = Volume | np.ndarray | str | os.PathLike[str]
 
@@ -205,18 +205,21 @@ class Inspector(Configured):
             raise InputError(
                 "a pose needs a nominal shape: give a drawing, or a model of references of one part"
             )
+        if limits := None if rules is None else as_rules(rules):
+            check_needs(limits, drawing or kept)
         with machine_for(tile, work, scheduler, device, progress) as machine:
             machine = machine.about(
                 version("flawlight"), self.model.checksum if self.model else self.recipe, machine.tile, device
             )
-            placed = None if rules is None else place_rules(machine, as_rules(rules), volume, box)
+            placed = place_rules(machine, limits, volume, box) if limits else None
             prepared = (
                 prepare_build(volume, machine, part)
                 if is_build
                 else prepare(volume, machine, part, int(parts))
             )
             references = self.model.references if self.model else References()
-            prepared, design = as_designed(prepared, references, kept, drawing, start)
+            spare = placed.spare_boxes() if placed else []
+            prepared, design = as_designed(prepared, references, kept, drawing, start, spare)
             result = inspect(prepared, self.model, self.recipe, placed, mix, design, box)
         return (BuildInspection if is_build else Inspection)(**vars(result))
 

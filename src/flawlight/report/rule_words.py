@@ -19,6 +19,7 @@ OF_SHAPE = {"missing material", "extra material"}
 
 _WHOLE_PART = "whole part"
 _WITH_ARTICLE = {"pore": "a pore", "crack": "a crack", "inclusion": "an inclusion", "cloud": "a cloud"}
+_WITH_ARTICLE |= {effect: f"a {effect}" for effect in ("leak", "blockage", "cut", "layer shift")}
 
 # What each rule asks for, and how its figure is told.
 _RULES = {
@@ -44,12 +45,17 @@ _RULES = {
         "The greatest deviation is {}",
     ),
     "min_wall": ("No wall may be thinner than {limit}", "The thinnest is {} thick"),
+    "min_fatigue_limit": ("No defect may have a fatigue limit below {limit}", "The lowest is {}"),
+    "max_stress_intensity": ("No defect may have a stress intensity above {limit}", "The greatest is {}"),
     "shape": ("No fault of shape is allowed, unless a tolerance covers it", "One deviates by {}"),
 }
 _SETTINGS = {
     "window": "A window is a cube with a side of {}.",
     "count_above": "Only those more than {} across are counted.",
     "load_axis": "The area is that of its shadow along {}, the axis of the load.",
+    "hardness": "The hardness is {}.",
+    "stress_ratio": "The stress ratio is {}.",
+    "stress_range": "The range of stress is {}, unless a zone has its own.",
     "merge_within": "Defects within {} of each other are judged as one.",
     "crack_opening": "The scan must be able to show a crack that is open by {}.",
     "ignore_below": "Defects under {} across are left out.",

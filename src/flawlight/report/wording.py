@@ -69,9 +69,11 @@ class Numbers:
         return BLANK if value is None else f"{self.length(value, signed)} {self.unit}"
 
     def measured(self, value: float | None, unit: str) -> str:
-        """Return a check's figure, whose unit is a length, a percentage, or none for a count."""
+        """Return a check's figure, whose unit is a length, a percentage, a stress, or none for a count."""
         if value is None:
             return BLANK
+        if unit.startswith("MPa"):
+            return f"{figure(value)} {unit}"
         return percent(value) if unit == "%" else self.size(value) if unit else f"{value:,.0f}"
 
 

@@ -22,6 +22,7 @@ from flawlight.tiles.regions import Painter, Regions
 from flawlight.tiles.store import HeldStore, Store
 from flawlight.tiles.work import temporary_work
 from flawlight.volumes.expected.comparison import Comparison
+from flawlight.volumes.expected.effects import EFFECT_COLUMNS
 from flawlight.volumes.expected.skin import Skin
 from flawlight.volumes.explain.depths import surface_points
 from flawlight.volumes.explain.kinds import VOIDS
@@ -263,7 +264,8 @@ def with_todays_columns(table: pl.DataFrame, voxel: float) -> pl.DataFrame:
     )
     may_crack = pl.col("crack_likeness") > 0.8
     sheet = pl.when(is_guess | (~is_flat & may_crack)).then(0.5).otherwise(is_flat.cast(float))
-    return table.with_columns(sheet=sheet, excuse=pl.lit(None, pl.String))
+    unknown = {name: pl.lit(None, kind) for name, kind in (EFFECT_COLUMNS | {"excuse": pl.String}).items()}
+    return table.with_columns(sheet=sheet, **unknown)
 
 
 class StoredProbabilities:

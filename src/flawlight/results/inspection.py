@@ -36,6 +36,7 @@ from flawlight.volumes.explain.indications import status_and_reason
 from flawlight.volumes.inspected import Inspected
 from flawlight.volumes.sensitivity.limits import Sensitivity
 from flawlight.volumes.verdicts.decisions import Action, Decision, has_changed, identity, in_force, signatures
+from flawlight.volumes.verdicts.fatigue import FATIGUE_COLUMNS
 from flawlight.volumes.verdicts.judging import Verdict, judge
 from flawlight.volumes.verdicts.reviewed import Reviewed
 from flawlight.volumes.verdicts.rules import GivenRules, Rules, as_rules
@@ -133,6 +134,11 @@ class Inspection(Inspected):
     def defects(self) -> pl.DataFrame:
         """A row for each defect, largest first. Those that an inspector has brought in come last."""
         table, zones = self.found.defects, self.judgement.zones if self.judgement else None
+        fatigue = self.judgement and self.judgement.fatigue
+        table = table.with_columns(
+            pl.Series(name, fatigue[name] if fatigue else [None] * len(table), pl.Float64)
+            for name in FATIGUE_COLUMNS
+        )
         if zones is not None:
             table = table.with_columns(zones=pl.Series(zones, dtype=pl.String))
         if self.decisions:

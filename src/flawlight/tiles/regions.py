@@ -7,6 +7,7 @@ a row of figures for each region, come together.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -103,6 +104,11 @@ def as_runs(mask: Marked, box: Box, diagonal: bool = True) -> Arrays:
     runs[:, :4] += corner(box)[[0, 1, 2, 2]]
     table[:, :9] += np.tile(corner(box), 3)
     return {"runs": runs, "table": table}
+
+
+def less(mask: Any, other: Any, box: Box) -> np.ndarray:
+    """Return a box of the voxels that are in one `mask` and not in the `other`."""
+    return mask[box] & ~other[box]
 
 
 def store_mask(work: Work, stage: str, function: Callable[[Box], Marked], shape: Sequence[int]) -> Painter:

@@ -8,7 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from flawlight.arrays.boxes import Box, between, grown, sides, within
+from flawlight.arrays.boxes import Box, between, corner, grown, sides, within
+from flawlight.arrays.morphology import dilated
 from flawlight.tiles.regions import Painter, Regions
 from flawlight.tiles.store import Arrays, load_arrays
 from flawlight.tiles.work import Work
@@ -115,6 +116,17 @@ def _no_points(
     function: Callable[[Visit], Sequence[float]], one: Visit
 ) -> tuple[Sequence[float], np.ndarray]:
     return function(one), _NO_POINTS
+
+
+def beside(mask: Croppable, voxels: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """Return whether each of some `voxels` is in or beside a `mask` of this `shape`, tile by tile."""
+    voxels, found = voxels.clip(0, np.subtract(shape, 1)), np.zeros(len(voxels), bool)
+    owners = np.ravel_multi_index((voxels // _GRID).T, -(-np.array(shape) // _GRID))
+    order = owners.argsort()
+    for rows in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1) if len(order) else ():
+        box = grown(between(voxels[rows].min(axis=0), voxels[rows].max(axis=0) + 1), 1, shape)[0]
+        found[rows] = dilated(mask[box])[*(voxels[rows] - corner(box)).T]
+    return found
 
 
 def sampled(box: Box) -> Box:

@@ -20,6 +20,7 @@ from flawlight.volumes.verdicts.basis import Basis
 from flawlight.volumes.verdicts.gathering import coverage_of
 from flawlight.volumes.verdicts.judging import judge
 from flawlight.volumes.verdicts.reviewed import Reviewed
+from flawlight.volumes.verdicts.sparing import with_spared
 from flawlight.volumes.verdicts.zones import PlacedRules
 
 
@@ -43,8 +44,8 @@ def inspect(
         design: The nominal shape as it lies in the scan, if there is one.
         roi: The box to inspect, if not the whole scan.
     """
-    basis, account = Basis.of(rules.rules if rules else None, scan.volume.placement), None
-    scan, comparison = expect(scan, design, roi, compared=True)
+    basis, account = Basis.of(rules, scan.volume.placement), None
+    scan, comparison = expect(with_spared(scan, design, rules), design, roi, compared=True)
     model = adapted(model, scan) if model else fit([scan], recipe, scan.work, hold_out=False)
     scorer = model.scorer(scan.work.device)
     calls = model.call(find_candidates(scan, scorer))
@@ -56,6 +57,7 @@ def inspect(
         explain(scan, gathered(scan, calls, comparison), basis.directions(scan, design), comparison)
     )
     sensitivity = Sensitivity.of(scan, score_scan(scan, scorer), model.sigmas, excess_for(calls.least_score))
+    scan = scan.without(scan.stock) if scan.stock else scan
     coverage = coverage_of(scan, model, found, sensitivity, comparison)
     verdict = judge(found, coverage, rules, comparison) if rules else None
     return Inspected(

@@ -18,7 +18,7 @@ from flawlight.tiles.store import Arrays, Store
 from flawlight.tiles.windows import Window, absolute, overlap
 from flawlight.tiles.work import TILE
 from flawlight.volumes.expected.band import MARGIN, Band, own_shares
-from flawlight.volumes.expected.findings import EXTRA, MISSING, SOLID, Findings, find_findings
+from flawlight.volumes.expected.findings import EXTRA, MISSING, SOLID, Findings, find_findings, shifted_layers
 from flawlight.volumes.expected.roughness import ROUGHEST
 from flawlight.volumes.expected.skin import MOST_POINTS, Skin
 from flawlight.volumes.nominal.clusters import clustered, step_for
@@ -47,7 +47,7 @@ class Comparison:
     blur: float
     """The scan's, in voxels, as its surface was found."""
     findings: tuple[Findings, ...] = ()
-    """The missing material, and then the extra material."""
+    """The missing material, the extra material, and any layer shifts."""
     gaps: tuple[Gap, ...] = ()
 
 
@@ -71,7 +71,7 @@ def compare(band: Band, design: Design, roi: Box) -> tuple[Comparison, Store]:
     findings = tuple(
         find_findings(scan, design, masks[kind], masks["clear"], skin, band.shape, kind)
         for kind in (MISSING, EXTRA)
-    )
+    ) + tuple(shifted_layers(scan, design))
     gaps = _disputes(design, entire)
     for reason, name in (("fine feature", "fine"), ("beyond the references", "beyond")):
         regions = find_regions(work, name, masks[name].__getitem__, scan.shape)
@@ -166,6 +166,8 @@ class _Comparer:
             heights = sum(slope * index for slope, index in zip(slopes, indices, strict=True)) + offset
             known &= heights > _EDGE
             beyond |= heights < -2 * _EDGE
+        if view.scan.spared:
+            known &= ~view.scan.spared[view.box]
         return known & ~dilated(view.blanks, _EDGE) if view.scan.blanks else known, beyond
 
 

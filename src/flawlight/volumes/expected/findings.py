@@ -8,12 +8,23 @@ import numpy as np
 import polars as pl
 from skimage.measure import euler_number
 
-from flawlight.arrays.boxes import Box, corner
-from flawlight.arrays.morphology import dilated, eroded, label, near
+from flawlight.arrays.boxes import Box, corner, grown
+from flawlight.arrays.morphology import dilated, eroded, near
 from flawlight.io.meshes.mesh import unit
+from flawlight.io.placement import Placement
 from flawlight.tiles.regions import Marked, Regions, find_regions
 from flawlight.tiles.visiting import Visit, visit_with_points
 from flawlight.tiles.windows import absolute
+from flawlight.volumes.expected.effects import (
+    LAYER_SHIFT,
+    MARGIN,
+    WIDTH,
+    Effect,
+    effect_of_plug,
+    effect_of_void,
+    effect_table,
+    sides_of,
+)
 from flawlight.volumes.expected.skin import Skin
 from flawlight.volumes.nominal.design import Design, Voxelised
 from flawlight.volumes.nominal.surface import material_shares
@@ -25,7 +36,6 @@ SOLID = 0.8
 # So many voxels clearly beyond the band make a finding likely. A sharp corner has one or two.
 _TELLING = 6
 _SHELL = 3  # voxels around a flaw, in which its surroundings are read
-_LEAST_PIECE = 6  # voxels of those surroundings that count as a side
 _WALLED = 0.4  # of powder's surroundings are the part: a plug as long as it is wide has 0.6
 _PROBES = 4000  # points of a finding at which its depth is tried
 
@@ -37,7 +47,7 @@ class Findings:
     regions: Regions
     table: pl.DataFrame
     """Each one's `row` among the regions, `shape_kind`, `probability`, signed greatest `deviation`, and any
-    `excuse`. It goes `through` if it cuts, holes or blocks something, or lies loose."""
+    `excuse`. It goes `through` if it has an `effect`, or holes or bridges something, or lies loose."""
 
 
 def find_findings(
@@ -57,9 +67,16 @@ def find_findings(
     regions = find_regions(scan.work, kind, partial(_marked, outlined, clear), scan.shape)
     rows, sign = np.flatnonzero(regions.sizes >= 2 * _TELLING), 1 if kind == EXTRA else -1
     figures, points, starts = visit_with_points(
-        scan.work, f"{kind}-kinds", regions, rows, _SHELL + 4, scan, partial(_describe, shape, sign), 4
+        scan.work,
+        f"{kind}-kinds",
+        regions,
+        rows,
+        MARGIN if sign > 0 else _SHELL + 4,
+        scan,
+        partial(_describe, shape, sign),
+        4 + WIDTH,
     )
-    is_foreign, is_powder, is_through, parts = figures.T
+    is_foreign, is_powder, is_through, parts = figures[:, :4].T
     places = np.split(scan.volume.placement.position(points), starts[1:-1])
     depths = [
         _greatest(one, int(part), design, skin, scan.spacing.max())
@@ -75,42 +92,66 @@ def find_findings(
         "through": is_through > 0,
         "excuse": pl.Series(["mount" if one else None for one in is_foreign], dtype=pl.String),
     }
-    return Findings(regions, pl.DataFrame(table))
+    return Findings(regions, pl.DataFrame(table).hstack(effect_table(figures[:, 4:], scan.volume.placement)))
+
+
+def shifted_layers(scan: Scan, design: Design) -> list[Findings]:
+    """Return a finding for each part's layer shift. Its outline is the part's skin at that height."""
+    found = []
+    for part, height, move in design.shifts:
+        to_drawing = scan.volume.placement.seen_from(design.frames()[part - 1])
+        regions = find_regions(
+            scan.work, f"shift-{part}", partial(_ledge, scan, to_drawing, height), scan.shape
+        )
+        if len(regions):
+            row = {"row": regions.sizes.argmax(), "shape_kind": EXTRA, "probability": 1.0, "deviation": move}
+            table = pl.DataFrame([row | {"through": True, "effect": LAYER_SHIFT}])
+            found.append(Findings(regions, table.with_columns(excuse=pl.lit(None, pl.String))))
+    return found
+
+
+def _ledge(scan: Scan, to_drawing: Placement, height: float, box: Box) -> Marked:
+    outer, inner = grown(box, 1, scan.shape)
+    slopes, part = to_drawing.steps[:, 0], scan.part[outer]
+    heights = (
+        sum(slope * index for slope, index in zip(slopes, np.ogrid[box], strict=True)) + to_drawing.origin[0]
+    )
+    return (part & ~eroded(part))[inner] & (np.abs(heights - height) <= np.linalg.norm(slopes))
 
 
 def _marked(outlined: Any, clear: Any, box: Box) -> Marked:
     return outlined[box], clear[box]
 
 
-def sides_of(flaw: np.ndarray, solid: np.ndarray, air: np.ndarray) -> tuple[int, int]:
-    """Return how many separate pieces of `solid` and of `air` a `flaw` lies between, close by."""
-    counts = []
-    for mask in (solid, air):
-        labels = label(mask & near(flaw, _SHELL) & ~flaw)[0]
-        touching = np.unique(labels[near(flaw, 1) & (labels > 0)])
-        counts.append(int((np.bincount(labels.ravel())[touching] >= _LEAST_PIECE).sum()))
-    return counts[0], counts[1]
-
-
 def _describe(shape: Voxelised, sign: int, finding: Visit) -> tuple[list[float], np.ndarray]:
-    """Return whether a region is foreign to the part, is powder and goes through; its part; and its edge."""
+    """Return whether a region is foreign, is powder and goes through; its part and effect; and its edge."""
     mask, around, scan = finding.mask, finding.surroundings, finding.surroundings.scan
     if not mask.any():  # it is so large and thin that it fell between the voxels that were read
-        return [0, 0, 1, 1], corner(finding.box)[None]
-    is_meant, is_solid = shape[absolute(finding.box, scan.roi)] > 0.5, around.part & ~around.voids
+        return [0, 0, 1, 1, *Effect().numbers(np.zeros(3), 1)], corner(finding.box)[None]
+    meant, shares, is_solid = (
+        shape[absolute(finding.box, scan.roi)],
+        around.shares(),
+        around.part & ~around.voids,
+    )
     # A sheet must be thickened to part what lies on its two sides, since voxels meet across their corners.
-    solids, airs = sides_of(near(mask, 1.5), is_meant & is_solid, ~is_meant & ~is_solid)
-    # Near a wall's edge, the air on the two sides of a hole is one, but the hole is still a tunnel.
-    filled = around.part | (near(mask, 1.5) & is_meant)
-    parts_in_two = airs > 1 or (sign < 0 and (solids > 1 or euler_number(filled) > euler_number(around.part)))
-    core = eroded(mask)
-    is_dim = sign > 0 and core.any() and np.median(material_shares(around)[core]) < SOLID
-    is_powder = is_dim and is_meant[dilated(mask, 2) & ~mask].mean() > _WALLED
-    is_own = is_powder or around.part[mask].mean() > 1 / 4  # the rest of a thin spike is its blur
-    is_lump = sign > 0 and is_own and core.any() and (solids, airs) != (1, 1)  # loose, bridging or filling
+    thick, is_meant, core = near(mask, 1.5), meant > 0.5, eroded(mask)
+    solid, air = is_meant & is_solid, ~is_meant & ~is_solid
+    if sign < 0:
+        effect, is_powder, is_own = effect_of_void(thick, thick, solid, air, shares), False, True
+        # Near a wall's edge, the air on the two sides of a hole is one, but the hole is still a tunnel.
+        is_through = effect.name or euler_number(around.part | (thick & is_meant)) > euler_number(around.part)
+    else:
+        effect = effect_of_plug(mask, meant, material_shares(around))
+        is_dim = core.any() and np.median(shares[core]) < SOLID
+        is_powder = bool(is_dim and is_meant[dilated(mask, 2) & ~mask].mean() > _WALLED)
+        is_own = is_powder or around.part[mask].mean() > 1 / 4  # the rest of a thin spike is its blur
+        is_through = effect.name or (
+            is_own and core.any() and len(sides_of(thick, solid)) != 1
+        )  # or is loose
     numbers = scan.numbers[finding.box][near(mask, _SHELL)] if scan.numbers else [1]
     part = np.bincount(numbers, minlength=2)[1:].argmax() + 1
-    figures = [sign > 0 and not (is_own or parts_in_two), is_powder, parts_in_two or is_lump, part]
+    figures = [not (is_own or is_through), is_powder, bool(is_through), part]
+    figures += effect.numbers(corner(finding.box), finding.step)
     edge = np.argwhere(mask & ~core)
     return np.array(figures).tolist(), edge[:: len(edge) // _PROBES + 1] * finding.step + corner(finding.box)
 

@@ -31,7 +31,9 @@ def find_roughness(scan: Scan, design: Design) -> np.ndarray:
         slopes = normals @ grid.steps.T
         heights = dot(places - nearest, normals) / np.linalg.norm(slopes, axis=1).clip(1e-30)
         rows.append(np.c_[heights, facing_of(*slopes.T)])
-    heights, facings = np.concatenate(rows).T
+    every = np.concatenate(rows)
+    is_own = np.abs(every[:, 0]) < 2 * ROUGHEST  # supports and a build plate can have most of the surface
+    heights, facings = every[is_own if is_own.sum() >= _FEWEST else slice(None)].T
     centre, spread = _centre_and_spread(heights)
     centres, spreads = np.full(len(_FACINGS), centre), np.full(len(_FACINGS), np.nan)
     for facing in np.flatnonzero(np.bincount(facings.astype(int)) >= _FEWEST):

@@ -6,9 +6,12 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from flawlight.arrays.boxes import corner
 from flawlight.tiles.regions import Painter
+from flawlight.tiles.visiting import beside
 from flawlight.volumes.expected.comparison import Comparison
 from flawlight.volumes.explain.depths import surface_distances
+from flawlight.volumes.explain.indications import excused
 from flawlight.volumes.explain.kinds import IS_VOID
 from flawlight.volumes.explain.neighbours import Boundaries
 from flawlight.volumes.explain.sizing import Z90
@@ -30,13 +33,15 @@ COLUMNS = (
         "part",
         "source",
     ),
-    *("deviation", "deviation_low", "deviation_high", "cad_x", "cad_y", "cad_z"),
+    *("deviation", "deviation_low", "deviation_high", "cad_x", "cad_y", "cad_z", "effect", "throat"),
 )
 """The columns that users get. The table's others are for the verdict."""
 
 POSSIBLE = 0.4
 """A verdict must allow for a candidate this likely being real. A weaker one counts by its probability."""
 
+OPENED = "opened by machining"
+"""The `exposure` of a defect that reaches from the finished part into the stock."""
 SURFACE_DOUBT = 0.3
 """The half width of a 90 % interval for where a surface lies, in voxels."""
 _OVERLAP = 0.85  # these doubts partly count the same errors; set on simulated scans
@@ -96,6 +101,9 @@ def explain(
         calls.regions.labels.store.folder, calls.table["row"].to_list(), directions.tolist()
     )
     table, boundaries = tabulate(work, scan, calls.regions, calls.table, directions)
+    if scan.stock:
+        table = _machined(table, boundaries, scan)
+        scan = scan.without(scan.stock)
     order = np.lexsort(
         (
             -table["volume"].to_numpy().astype(np.float32),
@@ -107,11 +115,25 @@ def explain(
     depths = pl.Series(surface_distances(scan, boundaries), nan_to_null=True).clip(scan.spacing.min())
     placed = _placed(table.filter("called"), boundaries)
     table = table.hstack(placed.vstack(placed.clear(len(table) - len(placed)))).with_columns(
-        surface_distance=pl.when(exposure="open").then(0.0).otherwise(depths)
+        surface_distance=pl.when(pl.col("exposure").is_in(("open", OPENED))).then(0.0).otherwise(depths)
     )
     table = _on_the_nominal(table, scan, comparison)
     expected = float(calls.table["probability"].sum())
     return Indications(**vars(replace(calls, table=table)), boundaries=boundaries, expected_defects=expected)
+
+
+def _machined(table: pl.DataFrame, boundaries: Boundaries, scan: Scan) -> pl.DataFrame:
+    """Excuse the rows that lie wholly in the stock, and mark those that machining will open."""
+    if not len(table):
+        return table
+    entire, points = scan.uncropped, boundaries.points + corner(scan.roi)
+    is_kept, is_cut = (
+        pl.Series(np.logical_or.reduceat(beside(mask, points, entire.shape), boundaries.starts[:-1]))
+        for mask in (entire.without(scan.stock).part, scan.stock)
+    )
+    is_closed = pl.col("shape_kind").is_null() & (pl.col("exposure") != "cut")
+    exposure = pl.when(is_closed & is_cut & is_kept).then(pl.lit(OPENED)).otherwise("exposure")
+    return excused(table.with_columns(exposure=exposure), pl.when(is_cut & ~is_kept).then(pl.lit("stock")))
 
 
 def _on_the_nominal(table: pl.DataFrame, scan: Scan, comparison: Comparison | None) -> pl.DataFrame:

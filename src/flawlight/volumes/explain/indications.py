@@ -12,6 +12,7 @@ from flawlight.tiles.regions import Marked, Painter, find_regions, side_by_side
 from flawlight.tiles.windows import absolute
 from flawlight.tiles.work import TILE
 from flawlight.volumes.expected.comparison import Comparison
+from flawlight.volumes.expected.effects import EFFECT_COLUMNS
 from flawlight.volumes.explain.kinds import MISSING
 from flawlight.volumes.explain.shape import SHAPELESS
 from flawlight.volumes.propose.candidates import Candidates
@@ -20,6 +21,7 @@ from flawlight.volumes.scan.scan import Scan
 
 EXCUSES = {
     "designed": ("designed", "The nominal shape, or every reference scan, has this space too."),
+    "stock": ("designed", "It lies in stock that machining will take off."),
     "band": ("roughness", "It lies within what the roughness and the noise of a sound part can show."),
     "mount": ("artefact", "It is too light to be the part, and is not walled in as powder is."),
     "recurring": ("artefact", "Inspectors have dismissed others like it in the reference scans."),
@@ -74,7 +76,7 @@ def gathered(scan: Scan, calls: Candidates, comparison: Comparison | None) -> Ca
         table.with_columns(pl.col("row") + int(first))
         for (_, table), first in zip(lists, firsts, strict=False)
     )
-    columns = {"shape_kind": pl.String, "deviation": pl.Float64, "through": pl.Boolean}
+    columns = {"shape_kind": pl.String, "deviation": pl.Float64, "through": pl.Boolean} | EFFECT_COLUMNS
     table = pl.concat([*tables, pl.DataFrame(schema=columns)], how="diagonal_relaxed").with_columns(
         pl.col("uncertainty", "draw_spread").fill_null(0.0),
         pl.col("called").fill_null(pl.col("probability") >= CALL),
@@ -114,7 +116,10 @@ def _beside_a_mount(scan: Scan, table: pl.DataFrame) -> pl.DataFrame:
 
 def _designed(scan: Scan, box: Box) -> Marked:
     entire, box = scan.uncropped, absolute(box, scan.roi)
-    return entire.hull[box] & ~entire.part[box] & entire.air[box] if entire.hull.may_hold(box) else None
+    if not entire.hull.may_hold(box):
+        return None
+    spaces = entire.hull[box] & ~entire.part[box] & entire.air[box]
+    return spaces & ~entire.spared[box] if entire.spared else spaces
 
 
 @dataclass(frozen=True)

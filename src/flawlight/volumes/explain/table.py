@@ -11,8 +11,9 @@ from flawlight.arrays.morphology import dilated, scan_faces
 from flawlight.tiles.regions import Regions
 from flawlight.tiles.visiting import Visit, visit_with_points
 from flawlight.tiles.work import Work
+from flawlight.volumes.expected.effects import WIDTH, Effect, effect_of_void, effect_table
 from flawlight.volumes.expected.excess import EVEN
-from flawlight.volumes.expected.findings import MISSING, sides_of
+from flawlight.volumes.expected.findings import MISSING
 from flawlight.volumes.explain.kinds import KINDS, VOIDS
 from flawlight.volumes.explain.neighbours import Boundaries
 from flawlight.volumes.explain.occupancy import MARGIN, Signal
@@ -34,11 +35,9 @@ _OF_SIZE = (
     "sphericity",
 )
 _FIGURES = np.dtype(
-    [
-        (name, float)
-        for name in ("kind", "exposure", "through", "part", "filled", "contrast", "area", "tilt", *_OF_SIZE)
-    ]
+    [(name, float) for name in ("kind", "exposure", "part", "filled", "contrast", "area", "tilt", *_OF_SIZE)]
     + [(name, float, 3) for name in ("centre", "sphere_centre", "extents", "axes")]
+    + [("effect", float, WIDTH)]
 )
 """What `_measure` gives. Three numbers under one name are (z, y, x)."""
 
@@ -104,8 +103,10 @@ def tabulate(
     }
     for name in ("equivalent_diameter_low", "diameter_low", "sqrt_area_low"):
         columns[name] = columns[name] * of["joined"]
-    is_through = pl.Series(of["through"] > 0)
+    effects = effect_table(of["effect"], placement)
+    is_through = effects["effect"].is_not_null()
     table = candidates.hstack(pl.DataFrame(columns, nan_to_null=True)).with_columns(
+        *(pl.coalesce(one.name, one) for one in effects),
         through=pl.col("through").fill_null(is_through),
         deviation=pl.col("deviation").fill_null(
             pl.when(is_through).then(-pl.col("minor_axis").fill_null(step))
@@ -131,7 +132,7 @@ def _measure(
         directions[max(part, 1) - 1],
         Optics(np.divide(scan.blur, step), scan.void, spacing * step),
     )
-    contrast, is_open, is_through = float(np.median(residual[mask])), True, False
+    contrast, is_open, effect = float(np.median(residual[mask])), True, Effect()
     if (kind := int(kinds[defect.row])) >= 0:
         size = size_as_outlined(mask, KINDS[kind], optics.spacing)
     elif cloud := size_of_cloud(
@@ -145,9 +146,8 @@ def _measure(
         if is_open and size.kind in VOIDS:
             flaw, is_solid = dilated(signal.outline), around.part & ~around.voids
             core = signal.outline & (signal.height > contrast / 2)  # metal over a pore is not in this
-            solids, airs = (sides_of(one, is_solid, ~around.part & ~one) for one in (flaw, core))
-            is_through = max(solids[0], airs[1]) > 1
-            if is_through and size.kind == "pore":  # a hole, or else a slit that is no deeper than its wall
+            effect = effect_of_void(flaw, core, is_solid, ~around.part, around.shares())
+            if effect.name and size.kind == "pore":  # a hole, or else a slit that is no deeper than its wall
                 long, _, short = size.shape.form.axes
                 size = replace(size, kind="crack" if long > _SLIT * short else MISSING)
     exposure = (
@@ -157,7 +157,7 @@ def _measure(
     figures = (vars(size) | vars(shape) | vars(shape.form)) | {
         "kind": KINDS.index(size.kind),
         "exposure": _EXPOSURES.index(exposure),
-        "through": is_through,
+        "effect": effect.numbers(start, step),
         "part": part,
         "filled": size.voxels * step**3,
         "edge_doubt": size.edge_doubt * step,

@@ -1,5 +1,6 @@
 """Lay one part's surface on its nominal shape, and say whether that pose can be trusted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,6 +26,7 @@ _DECISIVE = 4.0  # standard errors by which one pose must fit better than anothe
 _ELSEWHERE = 6  # tolerances: a nearer rival is the same pose, turned about an axis that little holds
 # This much of an offset must be unlike shrinkage, or the faces' own errors grow over threefold in both.
 _DISTINCT = 1 / 3
+_MOSTLY = 0.9  # of the supports that the best pose puts into their zone: a part on its side leaves half
 _MIRROR = np.diag([1.0, 1, -1, 1])
 
 
@@ -86,6 +88,7 @@ def align(
     grid: Placement,
     shape: tuple[int, ...],
     start: np.ndarray | None,
+    spare: Sequence[np.ndarray] = (),
 ) -> Alignment:
     """Find where a scanned surface lies on a shape.
 
@@ -96,10 +99,19 @@ def align(
         grid: Where the scan's voxels lie.
         shape: The scan's sides, in voxels.
         start: A rough pose. Of the poses that fit equally well, the nearest to it is taken.
+        spare: Boxes in the shape's frame, as their two corners in the table's unit. Of the poses that fit
+            equally well, those are preferred which put what is not the part into these.
     """
     shrink, grow = np.diag([1 / size] * 3 + [1]), np.diag([size] * 3 + [1])
     points, view = Points(scanned.places / size, scanned.normals), grid.seen_from(as_placement(grow))
-    found = _align(target, points, view, shape, None if start is None else shrink @ start @ grow)
+    found = _align(
+        target,
+        points,
+        view,
+        shape,
+        None if start is None else shrink @ start @ grow,
+        [box / size for box in spare],
+    )
     if found.share < _BEYOND_DOUBT:
         mirrored = _align(target, moved(_MIRROR, points), view.seen_from(as_placement(_MIRROR)), shape, None)
         found = replace(found, is_mirrored=mirrored.share > max(MATCHING, (1 + found.share) / 2))
@@ -108,7 +120,12 @@ def align(
 
 
 def _align(
-    target: Target, scanned: Points, view: Placement, shape: tuple[int, ...], start: np.ndarray | None
+    target: Target,
+    scanned: Points,
+    view: Placement,
+    shape: tuple[int, ...],
+    start: np.ndarray | None,
+    spare: Sequence[np.ndarray] = (),
 ) -> Alignment:
     mesh, voxel, marks = target.mesh, float(view.spacing.max()), scanned.places[:64]
     reach = 3 * max(voxel, target.cell)
@@ -120,7 +137,11 @@ def _align(
     leads = closeness[order[0]] - closeness[order]
     # One pose beats another only by whole points, and not by the last digits of a fit.
     is_beaten = leads.sum(axis=1) > _DECISIVE * np.sqrt(np.square(leads).sum(axis=1) + 1)
-    best, *rivals = (fits[index] for index in order[~is_beaten])
+    order = order[~is_beaten]
+    if len(spare):
+        held = np.array([_held(scanned[:_COMPARED][closeness[k] == 0], fits[k], spare) for k in order])
+        order = order[held >= _MOSTLY * held.max() - _COMPARED / 100]
+    best, *rivals = (fits[index] for index in order)
     if start is not None:
         best, rivals = min([best, *rivals], key=lambda fit: float(apart(fit.fitted, start, marks))), []
     best = _fitted(mesh, scanned[:_FINAL], best.fitted, 2 * tolerance, voxel, 6)
@@ -135,6 +156,12 @@ def _align(
     return replace(
         best, share=share, is_ambiguous=is_ambiguous, is_symmetric=is_symmetric and not is_ambiguous
     )
+
+
+def _held(points: Points, fit: Alignment, boxes: Sequence[np.ndarray]) -> int:
+    """Return how many of the points a pose puts into any of the boxes."""
+    places = moved(fit.fitted, points).places
+    return int(np.any([((places > low) & (places < high)).all(axis=1) for low, high in boxes], axis=0).sum())
 
 
 def gaps_to(mesh: Mesh, scanned: Points, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

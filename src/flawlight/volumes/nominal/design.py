@@ -1,5 +1,6 @@
 """A nominal shape laid into one scan: once for each part, and on the scan's own voxels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -63,6 +64,8 @@ class Design:
     problems: tuple[Gap, ...] = ()
     seams: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
     """The places in the table's coordinates where the references have shown a faint seam."""
+    shifts: tuple[tuple[int, float, float], ...] = ()
+    """Each layer shift's part, its height in the shape's own unit, and its length in the table's."""
     sample: Sample | None = field(default=None, repr=False)
     """The points of the scan's surface that were aligned. A stored result keeps none."""
 
@@ -141,7 +144,13 @@ class Design:
         return self.nominal.checksum, [one.fitted.tolist() for one in self.alignments]
 
 
-def place(nominal: Nominal, scan: Scan, start: np.ndarray | None = None, unit: float = 1.0) -> Design:
+def place(
+    nominal: Nominal,
+    scan: Scan,
+    start: np.ndarray | None = None,
+    unit: float = 1.0,
+    spare: Sequence[np.ndarray] = (),
+) -> Design:
     """Find where each part in a scan lies on a nominal shape.
 
     Args:
@@ -149,6 +158,7 @@ def place(nominal: Nominal, scan: Scan, start: np.ndarray | None = None, unit: f
         scan: The whole scan.
         start: A rough 4x4 pose from the table's (z, y, x) to the shape's, or its 3x3 rotation alone.
         unit: The length of the shape's millimetre in the table's unit, if the table is in voxels.
+        spare: The low and high corners of boxes in the shape's frame, in which supports or a plate may lie.
     """
     sample = sample_surface(scan) if scan.contrast else None
     parts = [sample.points[sample.parts == number] for number in range(1, scan.parts + 1)] if sample else []
@@ -160,7 +170,9 @@ def place(nominal: Nominal, scan: Scan, start: np.ndarray | None = None, unit: f
         for points in parts:
             scan.work.progress("Aligning", len(alignments), len(parts))
             pose = _whole_pose(start, points, size * nominal.target.points.places.mean(axis=0))
-            alignments.append(align(nominal.target, size, points, scan.volume.placement, scan.shape, pose))
+            alignments.append(
+                align(nominal.target, size, points, scan.volume.placement, scan.shape, pose, spare)
+            )
         scan.work.progress("Aligning", len(parts), len(parts))
         tried.append(Design(nominal, size, tuple(alignments), sample.cells, sample=sample))
         if tried[-1].matches:
@@ -176,7 +188,14 @@ def place(nominal: Nominal, scan: Scan, start: np.ndarray | None = None, unit: f
         )
         return _unlike(Design(nominal, unit, (), 0), scan, f"the shape measures {lengths}{far}")
     design = max(tried, key=lambda one: min(part.share for part in one.alignments))
-    return replace(design, problems=tuple(_problems(design, scan, parts)))
+    shifts = {
+        number: found
+        for number, points in enumerate(parts if design.has_frame else (), 1)
+        if (found := _layer_shift(design, scan, number, points))
+    }
+    problems = _problems(design, scan, {number: gap for number, (gap, *_) in shifts.items()})
+    moves = tuple((number, height, move) for number, (_, height, move) in shifts.items())
+    return replace(design, problems=tuple(problems), shifts=moves)
 
 
 def _likely_sizes(nominal: Nominal, scan: Scan, points: Points, unit: float) -> list[float]:
@@ -198,7 +217,7 @@ def _unlike(design: Design, scan: Scan, detail: str) -> Design:
     return replace(design, problems=(Gap("another shape", scan.extent.voxels, detail=detail),))
 
 
-def _problems(design: Design, scan: Scan, parts: list[Points]) -> list[Gap]:
+def _problems(design: Design, scan: Scan, shifts: dict[int, Gap]) -> list[Gap]:
     gaps, voxels, name = [], scan.extent.voxels / scan.parts, design.nominal.name
     mesh = design.nominal.mesh
     wall = design.size * 2 * mesh.volumes.sum() / mesh.areas.sum()  # the mean thickness
@@ -209,8 +228,8 @@ def _problems(design: Design, scan: Scan, parts: list[Points]) -> list[Gap]:
         elif not one.matches:
             detail = f"{which} has only {100 * one.share:.0f} % of the surface of {name}"
             gaps.append(Gap("another shape", voxels, detail=detail))
-        elif design.has_frame and (shift := _layer_shift(design, scan, number, parts[number - 1])):
-            gaps.append(shift)
+        elif number in shifts:
+            gaps.append(shifts[number])
         elif abs(one.scale - 1) > _SHRINKAGE:
             detail = f"{which} is {100 * one.scale:.1f} % of the size of {name}"
             gaps.append(Gap("another shape", voxels, detail=detail))
@@ -226,8 +245,8 @@ def _problems(design: Design, scan: Scan, parts: list[Points]) -> list[Gap]:
     return gaps
 
 
-def _layer_shift(design: Design, scan: Scan, part: int, points: Points) -> Gap | None:
-    """Return the gap for a part's layer shift, if it has one. Its box is that around the shifted layer."""
+def _layer_shift(design: Design, scan: Scan, part: int, points: Points) -> tuple[Gap, float, float] | None:
+    """Return the gap around a part's layer shift, its height and its length, if it has one."""
     one, size, voxel = design.alignments[part - 1], design.size, float(scan.spacing.max())
     places = moved(one.fitted, points).places / size
     laid = Points(places, moved(one.matrix, points).normals)
@@ -241,7 +260,11 @@ def _layer_shift(design: Design, scan: Scan, part: int, points: Points) -> Gap |
         f"which is {x:+z.2f} along x and {y:+z.2f} along y"
     )
     area = abs(design.nominal.mesh.volumes.sum()) / np.ptp(design.nominal.mesh.ends[:, 0]) * size**2
-    return Gap("layer shift", float(area * voxel / scan.spacing.prod()), box, detail)
+    return (
+        Gap("layer shift", float(area * voxel / scan.spacing.prod()), box, detail),
+        found[0],
+        float(np.hypot(x, y)),
+    )
 
 
 def with_design(scan: Scan, design: Design) -> Scan:

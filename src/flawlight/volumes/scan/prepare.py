@@ -12,7 +12,7 @@ from flawlight.arrays.filters import interpolated, smoothed
 from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.io.scans.inverted import Inverted
-from flawlight.tiles.regions import Marked, Painter, Regions, find_regions, store_mask
+from flawlight.tiles.regions import Marked, Painter, Regions, find_regions, less, store_mask
 from flawlight.tiles.staging import Staged, stage_mask, stage_scan
 from flawlight.tiles.windows import Union
 from flawlight.tiles.work import Shared, Work
@@ -73,7 +73,7 @@ def _completed(scan: Scan, dense: Shared | None, parts: int, valid: Staged | Non
         raise InputError(f"{scan.volume.name}: no part was found in it; {cause}")
     scan = number_parts(replace(scan, parts=parts))
     if valid:
-        lacking = find_regions(scan.work, "lacking", partial(_without, scan.part, valid.voxels), scan.shape)
+        lacking = find_regions(scan.work, "lacking", partial(less, scan.part, valid.voxels), scan.shape)
         scan = _without_data(scan, lacking, np.ones(len(lacking), bool))
     if not airless and scan.noise > 1.01 * (scan.contrast or 0) / CLEANEST:  # without noise, all is constant
         scan = _without_data(scan, *find_blanks(scan))
@@ -116,7 +116,7 @@ def _levelled(
     air = store_mask(work, "air", partial(_air, voxels, sigma, fields, rings), volume.shape)
     if mask:
         part, gaps = part_in_mask(work, mask.voxels, air), tuple[Gap, ...]()
-        air_in_view = store_mask(work, "outside", partial(_without, air, part), volume.shape).count() > 0
+        air_in_view = store_mask(work, "outside", partial(less, air, part), volume.shape).count() > 0
     else:
         part, gaps = find_part(work, air)
         air_in_view = part.count() < math.prod(volume.shape)
@@ -157,7 +157,7 @@ def _without_data(scan: Scan, regions: Regions, chosen: np.ndarray) -> Scan:
     return replace(
         scan,
         work=work,
-        part=store_mask(work, "part", partial(_without, scan.part, blanks), scan.shape),
+        part=store_mask(work, "part", partial(less, scan.part, blanks), scan.shape),
         blanks=Union(scan.blanks, blanks) if scan.blanks else blanks,
         gaps=scan.gaps + gaps_of("no data", regions, chosen),
     )
@@ -169,7 +169,3 @@ def _air(voxels: Any, sigma: float, fields: Fields, rings: Shared | None, box: B
     outer, inner = grown(box, int(3 * sigma + 0.5), voxels.shape)
     grey = voxels[outer] - np.float32(fields.noise) * rings.array[outer[1:]] if rings else voxels[outer]
     return smoothed(grey, sigma, 3)[inner] <= interpolated(fields.threshold.array, FIELD_STEP, box)
-
-
-def _without(mask: Any, other: Any, box: Box) -> np.ndarray:
-    return mask[box] & ~other[box]

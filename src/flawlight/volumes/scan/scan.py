@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
@@ -14,6 +14,7 @@ from flawlight.arrays.morphology import dilated
 from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.io.scans.cropping import cropped
+from flawlight.tiles.regions import Painter, less, store_mask
 from flawlight.tiles.visiting import sampled
 from flawlight.tiles.windows import Window, absolute
 from flawlight.tiles.work import Shared, Work
@@ -101,6 +102,10 @@ class Scan:
     """The voids and the enclosed denser bodies that the grey values show plainly."""
     blanks: Any = None
     """The voxels that hold no data, if the part has any."""
+    spared: Any = None
+    """The voxels of the uncropped scan whose shape is not judged: those in ignored zones, and the `stock`."""
+    stock: Any = None
+    """Those that machining will take off."""
     inserts: Inserts | None = None
     parts: int = 1
     """How many parts the user said that the scan holds."""
@@ -179,6 +184,20 @@ class Scan:
             expected=self.expected and replace(self.expected, low=Window(self.expected.low, box)),
             source=(self, box),
         )
+
+    def without(self, mask: Painter) -> "Scan":
+        """Return the scan with a `mask` of the uncropped scan's voxels taken out of its part.
+
+        Raises:
+            InputError: If none of the part is left.
+        """
+        entire = self.uncropped
+        work = entire.work.about(mask.store.folder.parent.name, mask.store.folder.name)
+        part = store_mask(work, "part", partial(less, entire.part, mask), entire.shape)
+        if not part.values.any():
+            raise InputError(f"{self.volume.name}: the rules leave out all of the part; check their zones")
+        entire = replace(entire, work=work, part=part)
+        return entire.cropped(self.roi) if self.source else entire
 
     def __getitem__(self, box: Box) -> "ScanView":
         return ScanView(self, box)

@@ -76,7 +76,7 @@ def _cells(scan: Scan, step: int, tile: Box) -> np.ndarray:
     metal = interpolated(scan.background.array, FIELD_STEP // 2, coarser(outer, 2))
     grey = cell_mean(view.grey) - np.float32(scan.noise) * cell_mean(view.rings()[None])
     metal, grey = ((one - np.float32(scan.air_level)) / contrast for one in (metal, grey))
-    shares = smoothed(grey / np.maximum(metal, 1 / 4), min(3 * scan.noise / contrast, 0.7), 2.5)
+    shares = smoothed(grey / np.maximum(metal, 1 / 4), min(3 * scan.noise / float(contrast), 0.7), 2.5)
     solid, part = cell_mean(view.part & ~view.voids), cell_mean(view.part) > 0
     is_plain = (eroded(solid == 1) | eroded(solid == 0)) & (np.abs(shares - solid) < _PLAIN)
     is_matter = dilated(part) | (scan.masked & (shares > _PLAIN / 3))  # a fixture casts shading too

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from flawlight.io.placement import Placement
+from flawlight.volumes.expected.effects import EFFECTS
 from flawlight.volumes.nominal.design import Design
 from flawlight.volumes.scan.scan import Scan
-from flawlight.volumes.verdicts.rules import SHAPE_RULES, Rules
-from flawlight.volumes.verdicts.zones import Placed
+from flawlight.volumes.verdicts.rules import SHAPE_RULES
+from flawlight.volumes.verdicts.zones import Placed, PlacedRules
 
 FORMAT_VERSION = 4
 """That of the result folders which are written today."""
@@ -16,6 +17,7 @@ FORMAT_VERSION = 4
 WHOLE_SINCE = 3
 """From this version on, a result holds all that a verdict is made from."""
 _AGAIN = "inspect the scan again"
+_BY_AREA = ("max_sqrt_area", "min_fatigue_limit", "max_stress_intensity")
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,15 @@ class Basis:
     build_axis: int = 0
     """The one by which cracks were told from lack of fusion."""
     format_version: int = FORMAT_VERSION
+    left_out: str = ""
+    """The `PlacedRules.left_out` that it was made under."""
 
     @staticmethod
-    def of(rules: Rules | None, placement: Placement) -> "Basis":
+    def of(placed: PlacedRules | None, placement: Placement) -> "Basis":
         """Return what an inspection by these rules measures."""
-        load, build = (rules.load_axis, rules.build_direction) if rules else ("z", "z")
-        return Basis(placement.names.index(load), placement.names.index(build))
+        load, build = (placed.rules.load_axis, placed.rules.build_direction) if placed else ("z", "z")
+        axes = placement.names.index(load), placement.names.index(build)
+        return Basis(*axes, left_out=placed.left_out if placed else "")
 
     def directions(self, scan: Scan, design: Design | None) -> np.ndarray:
         """Return each part's load and build as unit vectors along the array's axes."""
@@ -54,15 +59,19 @@ class Basis:
             f"uncalled candidates, so it cannot show that a rule is met; {_AGAIN}"
         )
 
-    def cannot_check(self, rule: str, zone: Placed, rules: Rules, placement: Placement) -> str:
+    def cannot_check(self, rule: str, zone: Placed, rules: PlacedRules, placement: Placement) -> str:
         """Return what is missing for a rule to have any figure in a zone, if anything is."""
         wanted, names = Basis.of(rules, placement), placement.names
-        if rule == "max_sqrt_area" and wanted.load_axis != self.load_axis:
+        if wanted.left_out != self.left_out:
+            return f"the scan was inspected with other zones ignored, or another machined shape; {_AGAIN}"
+        if rule in _BY_AREA and wanted.load_axis != self.load_axis:
             return f"the areas were measured with load_axis = {names[self.load_axis]}; {_AGAIN}"
         by_direction = len({"crack", "lack of fusion"}.intersection(zone.limits.forbidden)) == 1
         if rule == "forbidden" and by_direction and wanted.build_axis != self.build_axis:
             return f"the kinds were told with build_direction = {names[self.build_axis]}; {_AGAIN}"
         missing = self._missing(rule, zone) if self.lacks else ""
+        if rule == "forbidden" and self.format_version < 4 and set(zone.limits.forbidden) & set(EFFECTS):
+            missing = "the defects' effects"
         return missing and f"a result of format {self.format_version} does not hold {missing}; {_AGAIN}"
 
     def _missing(self, rule: str, zone: Placed) -> str:
@@ -72,4 +81,4 @@ class Basis:
             return "where the part's material lies"
         if self.format_version == 1 and (rule == "min_surface_distance" or zone.depth is not None):
             return "the defects' depths"
-        return "the defects' areas" if self.format_version == 1 and rule == "max_sqrt_area" else ""
+        return "the defects' areas" if self.format_version == 1 and rule in _BY_AREA else ""

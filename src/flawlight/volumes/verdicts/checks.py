@@ -7,10 +7,12 @@ import polars as pl
 
 from flawlight.arrays.boxes import corner
 from flawlight.io import Volume
+from flawlight.volumes.expected.effects import EFFECTS, LAYER_SHIFT
 from flawlight.volumes.explain.kinds import CLOUD
 from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.sensitivity.limits import WIDTHS
 from flawlight.volumes.verdicts.coverage import BEYOND_THE_PART, UNSIZED, Coverage
+from flawlight.volumes.verdicts.fatigue import FATIGUE_UNITS, least_breach, with_fatigue
 from flawlight.volumes.verdicts.outcomes import HIDDEN, Breach, Check, Outcome, named
 from flawlight.volumes.verdicts.readings import HARSH, LENIENT, MEASURED, SIZES, read
 from flawlight.volumes.verdicts.reviewed import Reviewed
@@ -30,11 +32,15 @@ class ZoneJudge:
         coverage: What was not inspected.
         rules: All the rules, from which the zone takes any setting that it lacks.
         zone: The zone, placed in the scan.
+        has_design: Whether the part was compared with a nominal shape.
     """
 
-    def __init__(self, found: Reviewed, coverage: Coverage, rules: Rules, zone: Placed) -> None:
+    def __init__(
+        self, found: Reviewed, coverage: Coverage, rules: Rules, zone: Placed, has_design: bool
+    ) -> None:
+        self.has_design = has_design
         self.coverage, self.scan, self.zone, self.limits = coverage, coverage.scan, zone, zone.limits
-        self.unit = "mm" if self.scan.volume.spacing else "voxel"
+        self.rules, self.unit = rules, "mm" if self.scan.volume.spacing else "voxel"
         self.ignored = self._length(zone.limits.ignore_below or rules.ignore_below)
         merge = zone.limits.merge_within or rules.merge_within
         self.readings = [
@@ -64,12 +70,16 @@ class ZoneJudge:
         gaps, doubt = self._hiding(rule, limit, values[-1]), self.zone.doubt
         worst = breach = None
         if any(breaks):
-            is_sure = breaks[0] and not (doubt or self.coverage.of("scaled slices", "motion", "layer shift"))
+            is_shifted = self.coverage.of("layer shift") and LAYER_SHIFT not in _kinds(
+                culprits[0], rule, self.limits
+            )
+            is_sure = breaks[0] and not (doubt or is_shifted or self.coverage.of("scaled slices", "motion"))
             outcome: Outcome = "reject" if is_sure else "review"
             worst = culprits[breaks.index(True)]
             place = self._worst_window() if rule == "max_local_porosity" else None
             is_cloud = rule.removeprefix("max_") in SIZES and CLOUD in worst["kinds"][0]
-            breach = Breach.of(breaks, values, worst, place, kind=CLOUD * is_cloud)
+            effects = [one for one in EFFECTS if one in _kinds(worst.head(1), rule, self.limits)]
+            breach = Breach.of(breaks, values, worst, place, kind=effects[0] if effects else CLOUD * is_cloud)
         else:
             doubt = doubt or self._blind(rule, limit) or (HIDDEN if gaps else "")
             outcome = "review" if doubt else "accept"
@@ -111,6 +121,8 @@ class ZoneJudge:
             banned = pl.col("kinds").list.eval(pl.element().is_in(self.limits.forbidden)).list.any()
             counted = defects.filter(above if rule == "max_count" else banned)
             return math.floor(float(counted["weight"].sum()) + 1 - _TOGETHER), counted
+        if rule in FATIGUE_UNITS:
+            defects = with_fatigue(defects, self.rules)
         column, is_least = pl.col(rule[4:]), rule.startswith("min")
         ranked = (
             defects.filter(~pl.col("is_cloud")).drop_nulls(rule[4:]).sort(column, descending=not is_least)
@@ -133,6 +145,8 @@ class ZoneJudge:
             return float(np.cbrt(6 / np.pi * self._room(rule) * self.zone.spacing.prod() * limit / 100))
         if rule[4:] in SIZES:
             return limit
+        if rule in FATIGUE_UNITS:
+            return least_breach(rule, limit, self.rules, self.rules.stress_in(self.limits))
         return self._length(self.limits.count_above) if rule == "max_count" else 0.0
 
     def _hiding(self, rule: str, limit: float, harshest: float | None) -> list[Gap]:
@@ -153,11 +167,13 @@ class ZoneJudge:
     def _blind(self, rule: str, limit: float) -> str:
         """Return why this scan could not show a breach of the rule in the zone, if it could not."""
         count, ends, smallest = self.tally, self.zone.ends, self.coverage.smallest_visible
-        is_sized = (
-            "porosity" in rule or rule[4:] in SIZES or (rule == "max_count" and self.limits.count_above)
+        is_sized = rule not in ("forbidden", "min_surface_distance") and (
+            rule != "max_count" or self.limits.count_above
         )
         entire, start = self.scan.uncropped, corner(self.scan.roi)
         beyond = np.array([ends[0] + start < -1, ends[1] + start > entire.shape]) & np.isfinite(ends)
+        if rule == "forbidden" and not self.has_design and set(self.limits.forbidden) & set(EFFECTS):
+            return "leaks, blockages, cuts and layer shifts show only against a nominal shape that fits"
         if not count.material:
             return "the scan shows none of the zone's material"
         if is_sized and max(self._least_breach(rule, limit), self.ignored) < smallest:
@@ -192,11 +208,18 @@ class ZoneJudge:
         return ""
 
 
+def _kinds(blamed: pl.DataFrame, rule: str, limits: Limits) -> set[str]:
+    """Return the forbidden kinds and effects among the defects that are `blamed` under a rule."""
+    return set(blamed["kinds"].explode()) & set(limits.forbidden if rule == "forbidden" else ())
+
+
 def limit_of(rule: str, limits: Limits, volume: Volume) -> tuple[float, str, str]:
     """Return a rule's limit as a number, as the user wrote it, and its unit."""
     given = getattr(limits, rule)
     if "porosity" in rule:
         return given, f"{given:g} %", "%"
+    if rule in FATIGUE_UNITS:
+        return given.value, given.text, FATIGUE_UNITS[rule]
     if rule == "forbidden":
         return 0, ", ".join(given), ""
     if rule == "max_count":

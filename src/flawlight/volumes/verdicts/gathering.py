@@ -22,6 +22,7 @@ from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.sensitivity.limits import WIDTHS, Sensitivity
 from flawlight.volumes.verdicts.coverage import UNSIZED, Coverage
 from flawlight.volumes.verdicts.small_pores import hidden_porosity
+from flawlight.volumes.verdicts.sparing import is_spared
 from flawlight.volumes.verdicts.unseen import beyond_the_mask, edges_in_the_air
 
 # Hundredths of slack: up to this, a cut that leaves a tenth of the metal is outlined as missing.
@@ -51,6 +52,7 @@ def coverage_of(
     walls = _thin_walls(scan, sensitivity, bool(comparison))
     gaps += walls
     gaps = [gap for gap in gaps if not (gap.box and gap.is_local) or overlap(gap.box, scan.roi)]
+    gaps = [gap for gap in gaps if not is_spared(gap, entire)]
     if model.differences:
         gaps.append(Gap("unlike the references", voxels, detail="; ".join(model.differences)))
     if voxels < entire.extent.voxels:

@@ -18,6 +18,7 @@ from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.basis import Basis
 from flawlight.volumes.verdicts.checks import ZoneJudge, limit_of
 from flawlight.volumes.verdicts.coverage import Coverage
+from flawlight.volumes.verdicts.fatigue import fatigue_of
 from flawlight.volumes.verdicts.outcomes import HIDDEN, Check, Outcome
 from flawlight.volumes.verdicts.readings import MEASURED
 from flawlight.volumes.verdicts.reviewed import IS_VOUCHED_FOR, Reviewed
@@ -46,6 +47,8 @@ class Verdict:
     """For each part in the scan: its number, verdict, reasons, defects, porosity and place."""
     zones: list[str] | None
     """For each defect, the names of the zones that it reaches into."""
+    fatigue: dict[str, list[float | None]] | None = None
+    """Each defect's stress intensity and fatigue limit, by column, if there is a stress or a hardness."""
 
     @property
     def reasons(self) -> list[str]:
@@ -79,14 +82,16 @@ def judge(
     """
     scan, rules, design = coverage.scan, placed.rules, comparison.design if comparison else None
     found, numbers = Reviewed.of(found), part_numbers(scan)
-    basis = basis or Basis.of(rules, scan.volume.placement)
+    basis = basis or Basis.of(placed, scan.volume.placement)
     zones = [[zone.for_part(number, scan, design) for number in numbers] for zone in placed.zones]
+    zones = [copies for copies in zones if not getattr(copies[0].limits, "ignore", False)]
+    found = replace(found, table=found.table.with_columns(stress=_stresses(found, rules, zones)))
     checks: list[Check] = []
-    for copies in zones:
-        judges = [ZoneJudge(found, coverage, rules, zone) for zone in copies]
+    for copies in (copies for copies in zones if copies[0].limits.names):
+        judges = [ZoneJudge(found, coverage, rules, zone, bool(design)) for zone in copies]
         for one in [one for one in judges if one.tally.material] or judges:  # a zone may lie in one part only
             shape = ShapeJudge(found, coverage, comparison, one.zone)
-            checks += [_check(name, one, shape, rules, basis) for name in one.limits.names]
+            checks += [_check(name, one, shape, placed, basis) for name in one.limits.names]
     covered = {check.part for check in checks}
     has_findings = found.table.select((IS_VOUCHED_FOR & pl.col("shape_kind").is_not_null()).any()).item()
     for index, number in enumerate(numbers if comparison or has_findings else ()):
@@ -107,17 +112,33 @@ def judge(
         outcome=max((part["verdict"] for part in parts), key=_ORDER.index),
         checks=checks,
         doubts=_doubts(coverage, checks) + uncovered,
-        notes=_notes(scan, design) + _thin_wall_notes(coverage, checks, formats),
+        notes=_notes(scan, design) + _left_out(placed) + _thin_wall_notes(coverage, checks, formats),
         part=rules.part,
         parts=parts,
         zones=_zones_of_defects(found, [copies for copies in zones if copies[0].limits is not rules]),
+        fatigue=fatigue_of(found.table.filter("called"), rules).to_dict(as_series=False)
+        if rules.hardness or rules.stress_in(rules)
+        else None,
     )
 
 
-def _check(rule: str, defects: ZoneJudge, shape: ShapeJudge, rules: Rules, basis: Basis) -> Check:
+def _stresses(found: Reviewed, rules: Rules, zones: list[list[Placed]]) -> pl.Series:
+    """Return each row's range of stress: the greatest of the zones that it reaches into, or the part's."""
+    stresses = np.full(len(found.table), np.nan)
+    for zone in (zone for copies in zones for zone in copies if zone.limits is not rules):
+        if own := zone.limits.stress_range:
+            # A zone whose place is unknown is everywhere, so it may only raise the stress.
+            least = rules.stress_range.value if zone.doubt and rules.stress_range else 0
+            np.fmax(stresses, max(own.value, least), out=stresses, where=zone.holds(found, MEASURED))
+    return pl.Series(stresses, nan_to_null=True).fill_null(
+        rules.stress_range.value if rules.stress_range else pl.lit(None)
+    )
+
+
+def _check(rule: str, defects: ZoneJudge, shape: ShapeJudge, placed: PlacedRules, basis: Basis) -> Check:
     """Check one rule in one zone, as far as what was measured allows."""
     zone, volume = defects.zone, defects.scan.volume
-    if doubt := basis.cannot_check(rule, zone, rules, volume.placement):
+    if doubt := basis.cannot_check(rule, zone, placed, volume.placement):
         _, limit, unit = limit_of(rule, zone.limits, volume)
         check = Check(zone.name, rule, limit, "review", None, None, None, unit, [], zone.part)
         check = replace(check, doubt=doubt, is_measured=False)
@@ -125,7 +146,7 @@ def _check(rule: str, defects: ZoneJudge, shape: ShapeJudge, rules: Rules, basis
         check = (shape if rule in SHAPE_RULES else defects).check(rule)
         if basis.lacks and not check.numbers:
             check = replace(check, outcome="review", breach=None, doubt=basis.lacks)
-    return replace(check, settings=rules.settings(zone.limits, rule))
+    return replace(check, settings=placed.rules.settings(zone.limits, rule))
 
 
 def _zones_of_defects(found: Reviewed, zones: list[list[Placed]]) -> list[str] | None:
@@ -186,6 +207,13 @@ def _notes(scan: Scan, design: Design | None) -> list[str]:
         )
     if scan.air_in_view and scan.uncropped.extent.cut_faces.any():
         notes.append("The part reaches the edge of the scan, and only what the scan shows was judged.")
+    return notes
+
+
+def _left_out(placed: PlacedRules) -> list[str]:
+    notes = [f"The zone “{zone.name}” was left out." for zone in placed.ignored]
+    if finished := placed.rules.machined:
+        notes.append(f"The stock outside {finished.name} was left out, and depths are from that surface.")
     return notes
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from flawlight.volumes.expected.effects import CUT, LEAK
 from flawlight.volumes.explain.defects import POSSIBLE
 from flawlight.volumes.explain.kinds import CLOUD, IS_VOID, SHAPE_KINDS, VOIDS
 from flawlight.volumes.verdicts.merging import groups, joint_diameters
@@ -24,6 +25,8 @@ _ENDS = {LENIENT: "_low", MEASURED: "", HARSH: "_high"}
 _MAY_BE_VOID = (
     (pl.col("kind") == "trapped powder") & (pl.col("exposure") != "open") & ~pl.col("kind_is_stated")
 )
+# A cut through a tube has a throat, and is a leak too.
+_EFFECTS = pl.col("effect"), pl.when(pl.col("throat").is_not_null(), effect=CUT).then(pl.lit(LEAK))
 _NEARLY_A_CRACK = 0.8  # of the thinness that makes one
 
 
@@ -63,10 +66,12 @@ def read(found: Reviewed, zone: Placed, way: int, ignore_below: float, merge_wit
     kinds = _kinds(way)
     sized = (
         table.select(
-            *("id", "x", "y", "z", "tips"),
+            *("id", "x", "y", "z", "tips", "stress"),
             *(pl.col(name + _ENDS[way]).alias(name) for name in (*SIZES, "volume")),
             surface_distance=(pl.col("surface_distance") - way * pl.col("tips") / 2).clip(0),
-            kinds=kinds,
+            has_effect=pl.col("effect").is_not_null(),
+            is_open=pl.col("surface_distance") == 0,
+            kinds=pl.concat_list(kinds, *_EFFECTS),
             vouched_kind=pl.when(IS_VOUCHED_FOR & kinds.list.contains(pl.col("kind"))).then("kind"),
             void=IS_VOID | _MAY_BE_VOID if way == HARSH else IS_VOID,
             is_shape=pl.col("kind").is_in(SHAPE_KINDS),
@@ -88,7 +93,7 @@ def read(found: Reviewed, zone: Placed, way: int, ignore_below: float, merge_wit
         .group_by("group", maintain_order=True)
         .agg(
             pl.col("x", "y", "z", "weight", "is_shape", "is_cloud").first(),
-            pl.col("diameter", "added", "inside").max(),
+            pl.col("diameter", "added", "inside", "stress", "is_open", "has_effect").max(),
             pl.col("surface_distance").min(),
             pl.col("kinds").explode(),
             pl.col("vouched_kind").drop_nulls(),
@@ -103,7 +108,10 @@ def read(found: Reviewed, zone: Placed, way: int, ignore_below: float, merge_wit
     if (several := (merged["row"].list.len() > 1).to_numpy()).any():
         joint = joint_diameters(found, zone.memory, merged["row"].filter(several))
         diameters[several] = np.maximum(diameters[several], joint + merged["added"].to_numpy()[several])
-    merged, counts = merged.with_columns(diameter=diameters), pl.col("diameter") >= ignore_below
+    merged, counts = (
+        merged.with_columns(diameter=diameters),
+        (pl.col("diameter") >= ignore_below) | pl.col("has_effect"),
+    )
     vouched_for = merged.filter("inside", ~counts, pl.col("vouched_kind").list.len() > 0)
     merged = merged.filter(counts)
     voids = np.zeros(len(table))

@@ -7,82 +7,58 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from flawlight.errors import InputError, readable
 from flawlight.io.failures import reading
 from flawlight.io.headers import decoded
-from flawlight.io.units import Length, parse_share, read_length
+from flawlight.io.units import Length
+from flawlight.volumes.verdicts.amounts import (
+    Axis,
+    Bulk,
+    Count,
+    Hardness,
+    Intensity,
+    Name,
+    Percent,
+    Place,
+    Quantity,
+    Ratio,
+    Size,
+    Stress,
+    as_list,
+    word,
+)
 
 _LARGEST_FILE = 250_000  # bytes, which hold a thousand zones with their comments
 _DEEP_KEY = re.compile(r"""(?:\.\s*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')\s*+){32}""")
 """A key of over 32 parts. A rule's has up to 4, and tomllib's memory grows as their number squared."""
 
 
-def _place(text: Any) -> Length:
-    if not isinstance(text, str):
-        raise ValueError(
-            f'{text!r} needs a number and a unit, in quotes, such as "0.3 mm", "300 um" or "5 voxels"'
-        )
-    return read_length(text, doubted=".,")
-
-
-def _length(text: Any) -> Length:
-    if (length := _place(text)).value < 0:
-        raise ValueError(f"{text!r} cannot be negative")
-    return length
-
-
-def _percent(text: Any) -> float:
-    if not (isinstance(text, str) and text.strip().endswith("%")):
-        raise ValueError(f'{text!r} needs a percent sign, in quotes, such as "0.5 %"')
-    return 100 * parse_share(text, "a porosity")
-
-
-def _word(text: Any) -> Any:
-    return re.sub(r"[-_\s]+", " ", text).strip().lower().removesuffix("s") if isinstance(text, str) else text
-
-
-def _whole(text: Any) -> Any:
-    return int(text) if isinstance(text, str) and text.strip().isdecimal() else text
-
-
-def _name(text: Any) -> Any:
-    """Return a whole number as text. Any other number needs quotes, since 114.10 would lose its zero."""
-    if type(text) is int:
-        return str(text)
-    if not isinstance(text, str | None):
-        raise ValueError('a name goes in quotes, as in part = "114.10"')
-    return text
-
-
-Size = Annotated[Length, BeforeValidator(_length)]
-Place = Annotated[Length, BeforeValidator(_place)]
-Count = Annotated[int, Field(ge=0, strict=True), BeforeValidator(_whole)]
-Percent = Annotated[float, BeforeValidator(_percent)]
-Axis = Annotated[Literal["z", "y", "x"], BeforeValidator(_word)]
-Kind = Annotated[
-    Literal[
-        "pore",
-        "lack of fusion",
-        "crack",
-        "inclusion",
-        "trapped powder",
-        "missing material",
-        "extra material",
-        "cloud",
-    ],
-    BeforeValidator(_word),
+_Kind = Literal[
+    "pore",
+    "lack of fusion",
+    "crack",
+    "inclusion",
+    "trapped powder",
+    "missing material",
+    "extra material",
+    "cloud",
 ]
-
+Kind = Annotated[_Kind, BeforeValidator(word)]
+Forbidden = Annotated[Literal[_Kind, "leak", "blockage", "cut", "layer shift"], BeforeValidator(word)]
 
 SHAPE_RULES = ("max_deviation", "min_wall")
+MACHINED = "machined"
+"""The name under which the finished shape is kept, as a zone is."""
 
 _COMPANIONS = {
     "max_local_porosity": ("window",),
     "max_count": ("count_above",),
     "forbidden": ("crack_opening",),
     "max_sqrt_area": ("load_axis",),
+    "min_fatigue_limit": ("load_axis", "hardness", "stress_ratio"),
+    "max_stress_intensity": ("load_axis", "stress_range"),
 }
 
 
@@ -102,9 +78,10 @@ class Limits(BaseModel):
     min_surface_distance: Size | None = None
     max_deviation: Size | None = None
     min_wall: Size | None = None
-    forbidden: Annotated[
-        tuple[Kind, ...], BeforeValidator(lambda kinds: [kinds] if isinstance(kinds, str) else kinds)
-    ] = ()
+    min_fatigue_limit: Stress | None = None
+    max_stress_intensity: Intensity | None = None
+    forbidden: Annotated[tuple[Forbidden, ...], BeforeValidator(as_list)] = ()
+    stress_range: Stress | None = None
     ignore_below: Size | None = None
     merge_within: Size | None = None
     crack_opening: Size | None = None
@@ -136,7 +113,7 @@ def _as_given(value: Any) -> Any:
     match value:
         case Limits():
             return value.as_given()
-        case Length():
+        case Length() | Quantity():
             return value.text
         case float():
             return f"{value:.12g} %"
@@ -156,8 +133,10 @@ class Zone(Limits):
     depth: Size | None = None
     mask: Path | None = None
     mesh: Path | None = None
-    frame: Annotated[Literal["scan", "part"] | None, BeforeValidator(_word)] = None
+    frame: Annotated[Literal["scan", "part"] | None, BeforeValidator(word)] = None
     """Whose coordinates the box and the mesh are in. A mesh is in the part's unless this says otherwise."""
+    ignore: bool = False
+    """Whether it is left out of the inspection, as supports and a build plate are."""
 
     @property
     def moves_with_the_part(self) -> bool:
@@ -170,7 +149,9 @@ class Zone(Limits):
             raise ValueError("a zone needs a box, a depth, a mask or a mesh")
         if self.mask and (self.mesh or self.moves_with_the_part):
             raise ValueError('a mask lies on the scan, so it goes with neither a mesh nor frame = "part"')
-        if not self.names:
+        if self.ignore and set(self.as_given()) - {"ignore", "box", "mask", "mesh", "frame"}:
+            raise ValueError("a zone that is ignored has a box, a mask or a mesh, and no rule or depth")
+        if not (self.names or self.ignore or self.stress_range):
             raise ValueError("the zone has no rule")
         for axis, (low, high) in (self.box or {}).items():
             if low.metric != high.metric or low.value >= high.value:
@@ -191,19 +172,47 @@ class Rules(Limits):
         {'max_diameter': '0.3 mm', 'zones': {'skin': {'max_count': 0, 'depth': '1 mm'}}}
     """
 
-    part: Annotated[str | None, BeforeValidator(_name)] = None
+    part: Name = None
     load_axis: Axis = "z"
     build_direction: Axis = "z"
+    hardness: Hardness | None = None
+    stress_ratio: Ratio | None = None
+    service_volume: Bulk | None = None
+    machined: Path | None = None
     zones: dict[str, Zone] = {}
+
+    @model_validator(mode="after")
+    def _have_what_they_need(self) -> Self:
+        every: list[Limits] = [self, *self.zones.values()]
+        if not self.hardness and any(one.min_fatigue_limit for one in every):
+            raise ValueError('min_fatigue_limit needs the material\'s hardness, as in hardness = "350 HV"')
+        if any(one.max_stress_intensity and not (one.stress_range or self.stress_range) for one in every):
+            raise ValueError('max_stress_intensity needs a stress, as in stress_range = "300 MPa"')
+        if self.machined and MACHINED in self.zones:
+            raise ValueError(f"with a machined shape, no zone may be called {MACHINED}")
+        return self
+
+    @property
+    def places(self) -> dict[str, Zone]:
+        """The zones, and the machined shape as one more that has no rule."""
+        return self.zones | ({MACHINED: Zone(mesh=self.machined, ignore=True)} if self.machined else {})
+
+    @property
+    def holds_a_rule(self) -> bool:
+        """Whether any part could fail them."""
+        return any(one.names for one in (self, *self.zones.values()))
+
+    def stress_in(self, limits: Limits) -> float:
+        """Return the greatest range of stress in MPa that a defect under some `limits` can be in, or 0."""
+        own = (one.stress_range for one in (limits, self, *self.zones.values()))
+        return max((one.value for one in own if one), default=0.0)
 
     def settings(self, limits: Limits, rule: str) -> dict[str, Any]:
         """Return the other keys that shape one rule of the whole part or of a zone, as they were given."""
         shared = () if rule in SHAPE_RULES else ("ignore_below", "merge_within")
-        given = {"load_axis": self.load_axis} | {
-            name: _as_given(getattr(self, name)) for name in shared if getattr(self, name)
-        }
-        given |= {"crack_opening": self.crack_opening.text} if self.crack_opening else {}
-        given |= limits.as_given()
+        given = {"load_axis": self.load_axis} | self.as_given() | limits.as_given()
+        if rule == "max_count" and not limits.count_above:
+            given.pop("count_above", None)
         names = (*shared, *_COMPANIONS.get(rule, ()), "box", "depth", "mask", "mesh", "frame")
         return {name: given[name] for name in names if name in given}
 
@@ -226,7 +235,9 @@ def read_rules(path: Path) -> Rules:
         )
         for name, zone in rules.zones.items()
     }
-    return rules.model_copy(update={"zones": zones})
+    return rules.model_copy(
+        update={"zones": zones, "machined": rules.machined and path.parent / rules.machined}
+    )
 
 
 def _values_in(path: Path) -> dict[str, Any]:
@@ -272,7 +283,7 @@ def checked_rules(values: dict[str, Any], name: str) -> Rules:
 
 
 def _holding_a_rule(rules: Rules, name: str) -> Rules:
-    if not (rules.names or rules.zones):
+    if not rules.holds_a_rule:
         raise InputError(f"{name}: holds no rule, so it would accept anything")
     return rules
 

@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 from scipy import ndimage as ndi
 
-from flawlight.arrays.boxes import Box, between, corner, grown, sides, tiles, whole, within
-from flawlight.arrays.morphology import dilated, near
+from flawlight.arrays.boxes import Box, between, corner, grown, sides, whole, within
+from flawlight.arrays.morphology import near
 from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.io.meshes.files import read_mesh
@@ -23,18 +23,22 @@ from flawlight.io.scans.opening import as_volume, open_mask
 from flawlight.io.scans.placing import marked_ends
 from flawlight.tiles.regions import store_mask
 from flawlight.tiles.staging import stage_mask
-from flawlight.tiles.visiting import sampled
+from flawlight.tiles.visiting import beside, sampled
 from flawlight.tiles.windows import overlap
-from flawlight.tiles.work import TILE, Work
+from flawlight.tiles.work import Work
+from flawlight.volumes.expected.effects import EFFECTS, LAYER_SHIFT
 from flawlight.volumes.expected.skin import Skin
 from flawlight.volumes.explain.neighbours import Boundaries
 from flawlight.volumes.nominal.design import Design, Voxelised
+from flawlight.volumes.nominal.shape import Nominal
 from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.scan.scan import Scan
+from flawlight.volumes.verdicts.amounts import Quantity
 from flawlight.volumes.verdicts.coverage import Coverage
+from flawlight.volumes.verdicts.fatigue import least_breach
 from flawlight.volumes.verdicts.memory import Memory
 from flawlight.volumes.verdicts.reviewed import Reviewed
-from flawlight.volumes.verdicts.rules import SHAPE_RULES, Length, Limits, Rules, Zone
+from flawlight.volumes.verdicts.rules import MACHINED, SHAPE_RULES, Length, Limits, Rules, Zone
 
 WHOLE_PART = "whole part"
 
@@ -76,21 +80,47 @@ def check_rules(rules: Rules, volume: Volume) -> None:
     """
     for limits in (rules, *rules.zones.values()):
         for name, value in limits:
+            if isinstance(value, Quantity) and not volume.spacing:
+                raise InputError(
+                    f"{volume.name}: {name} needs its voxel size, which is unknown; give --voxel-size"
+                )
             lengths = [end for ends in value.values() for end in ends] if name == "box" and value else [value]
             for length in (one for one in lengths if isinstance(one, Length)):
                 in_units(length, volume, name)
         if ignored := limits.ignore_below or rules.ignore_below:
             for name in set(limits.names).difference(SHAPE_RULES):
-                if in_units(ignored, volume, name) > 1.000001 * _most_ignored(limits, name, volume):
+                if in_units(ignored, volume, name) > 1.000001 * _most_ignored(rules, limits, name, volume):
                     raise InputError(
                         f"ignore_below = {ignored.text} would hide defects that break {name}; lower it"
                     )
 
 
-def _most_ignored(limits: Limits, rule: str, volume: Volume) -> float:
+def check_needs(rules: Rules, nominal: Nominal | None) -> None:
+    """Check, before any work is done, that there is the `nominal` shape that the `rules` need.
+
+    Raises:
+        InputError: If one needs a drawing, or any nominal shape, and there is none.
+    """
+    forbidden = {kind for limits in (rules, *rules.zones.values()) for kind in limits.forbidden}
+    needs = {f"forbidden = “{name}”": name == LAYER_SHIFT for name in EFFECTS if name in forbidden}
+    needs |= {
+        f"the zone “{name}”": False
+        for name, one in rules.zones.items()
+        if one.ignore and one.moves_with_the_part
+    }
+    needs |= {"machined": True} if rules.machined else {}
+    for name, is_drawn in needs.items():
+        if not nominal or (is_drawn and nominal.source != "drawing"):
+            other = "" if is_drawn else ", or a model of two or more sound parts"
+            raise InputError(f"in the rules, {name} needs the part's drawing; give --cad{other}")
+
+
+def _most_ignored(rules: Rules, limits: Limits, rule: str, volume: Volume) -> float:
     """Return the largest `ignore_below` that leaves a rule its meaning."""
     lengths = np.multiply(volume.shape, volume.spacing or 1)
     size = limits.count_above if rule == "max_count" else getattr(limits, rule)
+    if isinstance(size, Quantity):
+        return least_breach(rule, size.value, rules, rules.stress_in(limits))
     if rule == "max_porosity" and size:  # one ignored void must not break it, even if all the scan is part
         return float(np.cbrt(6 / np.pi * lengths.prod() * size / 100))
     if (
@@ -241,11 +271,7 @@ class Placed:
         own = self.placement.position(indices)
         inside = ((own >= self.box[0]) & (own <= self.box[1])).all(axis=1) & (parts == (self.part or parts))
         if self.mask is not None:
-            voxels = indices.round().astype(int).clip(0, np.subtract(scan.shape, 1))
-            owners = np.ravel_multi_index((voxels // TILE).T, -(-np.array(scan.shape) // TILE))
-            for index, box in enumerate(tiles(scan.shape, TILE)):
-                if (chosen := inside & (owners == index)).any():
-                    inside[chosen] = dilated(self.mask[box])[tuple((voxels[chosen] - corner(box)).T)]
+            inside[inside] = beside(self.mask, indices[inside].round().astype(int), scan.shape)
         return inside
 
     def reached(self, gaps: Sequence[Gap], coverage: Coverage) -> list[Gap]:
@@ -347,8 +373,42 @@ class PlacedRules:
     def of(rules: Rules, volume: Volume, memory: Memory) -> "PlacedRules":
         """Return the rules with their zones' boxes and depths, but without their masks and meshes."""
         limits = [(WHOLE_PART, rules)] if rules.names else []
-        zones = [Placed.of(name, one, volume, memory) for name, one in (*limits, *rules.zones.items())]
+        zones = [Placed.of(name, one, volume, memory) for name, one in (*limits, *rules.places.items())]
         return PlacedRules(rules, zones, memory)
+
+    @property
+    def ignored(self) -> list[Placed]:
+        """The zones that are left out."""
+        return [one for one in self.zones if (own := self.rules.zones.get(one.name)) and own.ignore]
+
+    @property
+    def machined(self) -> Placed | None:
+        """The finished shape, if the part is to be machined."""
+        return next((one for one in self.zones if self.rules.machined and one.name == MACHINED), None)
+
+    @property
+    def left_out(self) -> str:
+        """What tells the ignored zones and the finished shape from any others. It is empty with none."""
+        facts = [
+            (
+                one is self.machined,
+                one.limits.moves_with_the_part,
+                one.box.round(9).tolist(),
+                one.mask_checksum,
+            )
+            + (tuple(f"{figure:.5g}" for figure in _measures(one.mesh[0])) if one.mesh else ())
+            for one in self.zones
+            if isinstance(one.limits, Zone) and one.limits.ignore
+        ]
+        return Memory.key(sorted(facts)) if facts else ""
+
+    def spare_boxes(self) -> list[np.ndarray]:
+        """Return the box around each ignored zone that moves with the part, which helps to find its pose."""
+        return [
+            one.box.clip(*(one.mesh[1] or 1) * one.mesh[0].ends) if one.mesh else one.box
+            for one in self.ignored
+            if self.rules.zones[one.name].moves_with_the_part
+        ]
 
     def redrawn(self, earlier: "PlacedRules | None") -> list[str]:
         """Return the zones whose mask or mesh is not as in `earlier` rules, whatever its file's name."""
@@ -360,17 +420,13 @@ def _is_alike(first: Placed, second: Placed) -> bool:
     """Compare meshes by their measures, since two releases may cut one file into other triangles."""
     if not (first.mesh and second.mesh):
         return not (first.mesh or second.mesh) and first.mask_checksum == second.mask_checksum
-    measures = [
-        np.r_[
-            one.volumes.sum() / one.size**2,
-            one.areas @ one.vertices[one.faces].mean(axis=1) / one.areas.sum(),
-            one.ends.ravel(),
-        ]
-        for one in (first.mesh[0], second.mesh[0])
-    ]
-    return first.mesh[1] == second.mesh[1] and np.allclose(
-        measures[0], measures[1], 0, 1e-6 * first.mesh[0].size
-    )
+    measures = _measures(first.mesh[0]), _measures(second.mesh[0])
+    return first.mesh[1] == second.mesh[1] and np.allclose(*measures, 0, 1e-6 * first.mesh[0].size)
+
+
+def _measures(mesh: Mesh) -> np.ndarray:
+    middle = mesh.areas @ mesh.vertices[mesh.faces].mean(axis=1) / mesh.areas.sum()
+    return np.r_[mesh.volumes.sum() / mesh.size**2, middle, mesh.ends.ravel()]
 
 
 def place_rules(
