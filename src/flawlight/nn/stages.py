@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from flawlight.nn.convolving import convolve
 from flawlight.nn.layers import Layers
 
 _NORMALISED_BATCHES = 200  # by which the scales have settled; going on for longer gave no better network
@@ -22,31 +23,25 @@ class ConvStage(nn.Module):
         self.conv = layers.conv(inputs, outputs, size, stride, bias=False)
         self.log_gain = nn.Parameter(torch.full((outputs, 1, 1, 1, 1), math.log(2) / 2 if relu else 0.0))
         self.bias = nn.Parameter(torch.zeros(outputs))
-        self.stride, self.padding, self.relu = [stride] * 3, [(size - 1) // 2] * 3, relu
+        self.stride, self.padding, self.relu = stride, (size - 1) // 2, relu
 
     def gain_and_bias(self) -> tuple[Tensor, Tensor]:
         """Return what each channel of the convolution is multiplied by, and what is then added."""
         return self.log_gain.exp(), self.bias
 
-    def forward(self, x: Tensor) -> Tensor:
-        """Return the convolution of `x`, with the gain, the bias and any ReLU applied."""
+    def filters(self, mix: Tensor | None = None) -> Tensor:
+        """Return the convolution's filters. With a `mix`, they first multiply the channels by that matrix."""
+        return self.conv.weight if mix is None else torch.einsum("oczyx,ci->oizyx", self.conv.weight, mix)
+
+    def forward(self, x: Tensor, mix: Tensor | None = None) -> Tensor:
+        """Return the convolution of `x`, with the gain, the bias and any ReLU. See `filters` for `mix`."""
         gain, bias = self.gain_and_bias()
         if getattr(self.conv, "binding", None):
+            x = x if mix is None else F.linear(x.movedim(1, -1), mix).movedim(-1, 1)
             x = self.conv(x) * gain[..., 0] + bias.view(-1, 1, 1, 1)
             return x.relu_() if self.relu else x
-        weight = self.conv.weight * gain  # far cheaper than scaling the output
-        x = x.contiguous(memory_format=torch.channels_last_3d)
-        if (
-            not self.training
-            and x.is_cpu
-            and x.dtype == torch.float32
-            and torch.backends.mkldnn.is_available()
-        ):
-            # Left to itself, torch takes a route ten times slower for one small tile.
-            x = torch.mkldnn_convolution(x, weight, bias, self.padding, self.stride, [1] * 3, 1)
-        else:
-            x = F.conv3d(x, weight, bias, self.stride, self.padding)
-        return x.relu_() if self.relu else x
+        weight = self.filters(mix) * gain  # far cheaper than scaling the output
+        return convolve(x, weight, bias, self.stride, self.padding, self.relu)
 
 
 class NormalisedStage(ConvStage):
@@ -72,13 +67,12 @@ class NormalisedStage(ConvStage):
         gain = self.log_gain.exp() * (self.variance + _EPSILON).rsqrt().view_as(self.log_gain)
         return gain, self.bias - self.mean * gain.flatten()
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, mix: Tensor | None = None) -> Tensor:
         """Return the stage's output. Early in training, it is normalised over the batch."""
         if not self.training or self.batches.item() >= _NORMALISED_BATCHES:
-            return super().forward(x)
+            return super().forward(x, mix)
         momentum = max(1 / self.batches.add_(1).item(), _MOMENTUM)
-        x = x.contiguous(memory_format=torch.channels_last_3d)
-        x = F.conv3d(x, self.conv.weight, None, self.stride, self.padding)
+        x = convolve(x, self.filters(mix), torch.zeros_like(self.bias), self.stride, self.padding, relu=False)
         gain = self.log_gain.exp().flatten()
         return F.batch_norm(x, self.mean, self.variance, gain, self.bias, True, momentum, _EPSILON).relu_()
 

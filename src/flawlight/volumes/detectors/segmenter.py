@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from flawlight.nn.convolving import convolve
 from flawlight.nn.layers import Layers
 from flawlight.nn.stages import ConvStage, DropoutSite, NormalisedStage, Unfold
 
@@ -13,6 +14,15 @@ LOGIT_OFFSET = 4  # subtracted from every logit, so that an untrained network ta
 def blind_to_the_band() -> dict[str, Tensor]:
     """Return the weights that a stored network lacks if it is older than the band. They change nothing."""
     return {"network.band.weight": torch.zeros(16, 2, 2, 2, 2), "network.band.bias": torch.zeros(16)}
+
+
+def as_cells(volume: Tensor) -> Tensor:
+    """Regroup (..., z, y, x) voxels into cells of 2x2x2, with shape (..., z/2, y/2, x/2, 8)."""
+    *batch, z, y, x = volume.shape
+    pairs = volume.reshape(-1, 2, y // 2, 2, x // 2, 2)
+    # Two neighbours along x are copied together, as one number of twice the width.
+    cells = torch.view_as_complex(pairs).permute(0, 2, 4, 1, 3).contiguous()
+    return torch.view_as_real(cells).view(*batch, z // 2, y // 2, x // 2, 8)
 
 
 class Segmenter(nn.Module):
@@ -48,7 +58,12 @@ class Segmenter(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Return the log odds that each voxel of a batch of crops is in a defect."""
-        band = x[:, 1:].contiguous(memory_format=torch.channels_last_3d)  # as the stages are, or it is slow
-        skip = self.skip(self.first(x[:, :1])) + self.band(band).relu()
-        merged = self.merge(skip + F.interpolate(self.deep(skip), scale_factor=2))
-        return self.head(merged) - LOGIT_OFFSET
+        if getattr(self.first, "binding", None):
+            skip = self.skip(self.first(x[:, :1]))
+        else:  # folded into the next layer, it needs no pass over the voxels, forward or backward
+            skip = self.skip(as_cells(x[:, 0]).movedim(-1, 1), self.first.weight.flatten(1))
+        skip = skip + convolve(x[:, 1:], self.band.weight, self.band.bias, stride=2, padding=0, relu=True)
+        site, last, unfold = self.head
+        merged = site(self.merge(skip + F.interpolate(self.deep(skip), scale_factor=2)))
+        cells = F.linear(merged.movedim(1, -1), last.weight.flatten(1), last.bias - LOGIT_OFFSET)
+        return unfold(cells.movedim(-1, 1))
