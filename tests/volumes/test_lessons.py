@@ -73,7 +73,7 @@ def test_one_result_teaches_the_network_but_excuses_nothing(reviewed):
     confirmed = lesson.confirmed(scan[whole(SHAPE)])
     assert confirmed[28, 34, 14] and not confirmed[MARK]
     assert any((crop.residual[crop.zones == INSIDE] > 10).any() for crop in crops)  # the streak
-    batch = Batches([crop for crop in crops if (crop.zones == DEFECT).any()], 4, NetworkDesign(), rng)
+    batch = Batches([crop for crop in crops if (crop.zones == DEFECT).any()], 4, NetworkDesign())
     for crop in batch.crops:
         crop.zones[crop.zones == INSIDE] = INSIDE + 1  # leaves no room for implants
     taught = batch(rng)

@@ -17,7 +17,7 @@ def test_a_crop_that_is_mirrored_or_shown_again_keeps_its_targets_on_its_implant
     shape = (32, 32, 32)
     expected = Expected(np.ones(shape), (0.25, 0.1))
     even = Crop(np.zeros(shape), np.full(shape, INSIDE), np.zeros(shape, bool), None, 0.0, expected)
-    batches = Batches([even], 4, NetworkDesign(), rng)
+    batches = Batches([even], 4, NetworkDesign())
     for batch in (batches(rng) for _ in range(20)):  # crops come again from the sixteenth on
         assert (batch.inputs[:, :1][batch.target > 0] != 0).all()
         assert (batch.untouched[batch.target > 0] == 0).all()

@@ -1,8 +1,12 @@
-"""Run a kernel on several threads. The kernels release the GIL."""
+"""Run a kernel on several threads, which release the GIL, or keep torch to one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
 from typing import Any
+
+from threadpoolctl import ThreadpoolController
 
 
 def in_threads(run: Callable[..., None], shares: Sequence[Sequence[Any]], *shared: Any) -> None:
@@ -16,3 +20,22 @@ def in_threads(run: Callable[..., None], shares: Sequence[Sequence[Any]], *share
         run(*first, *shared)
         for job in running:
             job.result()
+
+
+@contextmanager
+def one_thread() -> Iterator[int]:
+    """Keep torch's work in the calling thread to that thread alone, and give the number that it had.
+
+    Threads that share a small operation wait for each other at its end. On a busy machine one of them is
+    often not running, and the waiting then takes several times as long as the work.
+    """
+    import torch
+
+    threads = torch.get_num_threads()  # torch sets a new thread's limit on first use, which must come first
+    with _openmp().limit(limits=1):
+        yield threads
+
+
+@cache
+def _openmp() -> Any:
+    return ThreadpoolController().select(user_api="openmp")

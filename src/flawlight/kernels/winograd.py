@@ -2,8 +2,8 @@
 
 This is Winograd's F(4x4, 3x3) across z and y (Lavin and Gray, 2016). A bundle of 6x6 rows along x is mixed
 into 36 others, each of those is convolved along x with a filter of its own, and the results are mixed into
-4x4 rows of the output. Volumes are contiguous, with shape (batch, z, y, x, channel), and are padded with as
-many zeros as the output's size calls for. The outputs' channels are a multiple of 16, and the inputs' of 4.
+4x4 rows of the output. Volumes are contiguous, with shape (batch, z, y, x, channel), and are cropped or padded
+with zeros as the output's size calls for. The outputs' channels are a multiple of 16, and the inputs' of 4.
 """
 
 from typing import Any
@@ -97,11 +97,12 @@ def _sums(
 
 @kernel
 def _fetch(volume: np.ndarray, z: int, y: int, padding: int, row: np.ndarray) -> None:
-    """Copy one row along x, with zeros for whatever lies outside the volume."""
-    first = last = np.uint64(padding * volume.shape[3])
+    """Copy one row along x, with zeros for whatever lies outside the volume. A negative `padding` crops."""
+    shift = padding * volume.shape[3]
+    first = last = np.uint64(max(shift, 0))
     if 0 <= z < volume.shape[0] and 0 <= y < volume.shape[1]:
-        source = volume[z, y].ravel()
-        last += np.uint64(len(source))
+        source = volume[z, y].ravel()[max(-shift, 0) :]
+        last = np.uint64(min(max(shift, 0) + len(source), len(row)))
         for at in range(first, last):
             row[at] = source[at - first]
     for at in range(first):

@@ -1,7 +1,10 @@
 """Each detector that a recipe can name: how it is trained, and how it scores."""
 
+from contextlib import nullcontext
+
 import torch
 
+from flawlight.kernels.threads import one_thread
 from flawlight.learn import Posterior, Samples
 from flawlight.progress import Progress
 from flawlight.volumes.detectors.autoencoder import AutoencoderScorer, train_autoencoder
@@ -24,10 +27,12 @@ def train(
     design = None if recipe.is_autoencoder else design_for(crops)
     recipe = recipe.model_copy(update={"layers": recipe.layer_kind, "network": design})
     steps = recipe.steps or (AUTOENCODER_STEPS if recipe.is_autoencoder else most_steps(crops, is_kept))
-    if recipe.is_autoencoder:
-        posterior = train_autoencoder(crops, recipe, steps, progress)
-    else:
-        posterior = teach(crops, recipe, steps, progress, device)
+    # A network of the user's own may be large enough to gain from torch's threads.
+    with nullcontext(torch.get_num_threads()) if recipe.own_network else one_thread() as threads:
+        if recipe.is_autoencoder:
+            posterior = train_autoencoder(crops, recipe, steps, progress)
+        else:
+            posterior = teach(crops, recipe, steps, progress, device, threads)
     return recipe.model_copy(update={"steps": steps}), posterior
 
 

@@ -3,6 +3,9 @@
 import copy
 import math
 from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -90,30 +93,53 @@ class ImplantObjective(nn.Module):
         return F.binary_cross_entropy_with_logits(logits, target, weight)
 
 
-def teach(crops: list[Crop], recipe: Recipe, steps: int, progress: Progress, device: str) -> Posterior:
+class _Feed:
+    """Gives one training its batches, each made a step ahead so that a `helper` thread can do it meanwhile.
+
+    They are the same with no helper, because the maker hears of false calls only between two batches.
+    """
+
+    def __init__(self, batches: Batches, rng: np.random.Generator, steps: int, helper: Executor | None) -> None:
+        self.batches, self.rng, self.steps, self.helper = batches, rng, steps, helper
+        self.shown, self.places, self.hardest = 0, batches.places, 0
+        self.coming = self._ordered()
+
+    def __call__(self) -> Batch:
+        batch = self.coming()
+        self.batches.hard.extend(self.places[self.hardest : self.hardest + 1])
+        self.shown, self.places = self.shown + 1, self.batches.places
+        self.coming = self._ordered()
+        return batch
+
+    def heed(self, hardest: int) -> None:
+        """Note which crop of the last batch had the worst false calls."""
+        self.hardest = hardest
+
+    def _ordered(self) -> Callable[[], Batch]:
+        make = partial(self.batches, self.rng, with_suspects=self.shown > _WARM_UP * self.steps)
+        return self.helper.submit(make).result if self.helper else make
+
+
+def teach(
+    crops: list[Crop], recipe: Recipe, steps: int, progress: Progress, device: str, threads: int
+) -> Posterior:
     """Train the network to find defects implanted in the crops, and return its posterior.
 
     Unless the recipe itself gives the steps, training ends early once held-out implants stop improving.
     """
-    rng = np.random.default_rng(recipe.seed)
-    batches, shown = Batches(crops, _BATCH, recipe.design, rng), 0
+    rng, feeds = np.random.default_rng(recipe.seed), []
 
-    def build(generator: torch.Generator) -> ImplantObjective:
-        nonlocal shown
-        shown = 0  # each member of an ensemble starts afresh
-        batches.start_afresh()
-        return ImplantObjective(recipe, generator, batches.remember).to(device)
-
-    def next_batch(rng: np.random.Generator) -> tuple[Tensor, ...]:
-        nonlocal shown
-        shown += 1
-        return on_device(batches(rng, with_suspects=shown > _WARM_UP * steps))
+    def build(generator: torch.Generator) -> ImplantObjective:  # each member of an ensemble starts afresh
+        feeds.append(_Feed(Batches(crops, _BATCH, recipe.design), rng.spawn(1)[0], steps, helper))
+        return ImplantObjective(recipe, generator, feeds[-1].heed).to(device)
 
     def on_device(batch: Batch) -> tuple[Tensor, ...]:
         return tuple(torch.from_numpy(array).to(device) for array in batch)
 
-    held_out = [on_device(batches(rng)) for _ in range(0 if recipe.steps else _HELD_OUT)]
+    checks = Batches(crops, _BATCH, recipe.design)
+    held_out = [on_device(checks(rng)) for _ in range(0 if recipe.steps else _HELD_OUT)]
     # Every crop has fresh implants, so each voxel shown is a new observation.
-    voxels = steps * _BATCH * math.prod(batches.shape.tolist())
-    schedule = Schedule(steps, voxels, rate=_RATE, samples=recipe.draws, sparsity=1e-5)
-    return learn(build, next_batch, recipe.method, schedule, recipe.seed, progress, held_out)
+    voxels = steps * _BATCH * math.prod(checks.shape.tolist())
+    schedule = Schedule(steps, voxels, rate=_RATE, samples=recipe.draws)
+    with ThreadPoolExecutor(1) if threads > 1 else nullcontext() as helper:
+        return learn(build, lambda _: on_device(feeds[-1]()), recipe.method, schedule, recipe.seed, progress, held_out)

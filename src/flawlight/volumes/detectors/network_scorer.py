@@ -1,23 +1,23 @@
 """The default detector's scores. One draw scores every block, and the others only the suspect ones."""
 
+from itertools import chain
+
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from flawlight.arrays.blocks import BLOCK
-from flawlight.arrays.boxes import Box, corner, sides
+from flawlight.arrays.blocks import BLOCK, by_block
+from flawlight.arrays.boxes import Box, between, corner, sides, whole
 from flawlight.learn import Posterior, frozen_copies
-from flawlight.volumes.detectors.frozen import MARGIN, FrozenSegmenter, as_cells, as_voxels
+from flawlight.volumes.detectors.frozen import MARGIN, FrozenSegmenter
 from flawlight.volumes.detectors.network import ImplantObjective
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.training.batches import network_input
 from flawlight.volumes.training.crops import STRIDE, searched
 
 _MIRRORS: tuple[list[int], ...] = ([], [2, 3, 4], [2], [3, 4], [3], [2, 4], [4], [2, 3])
-_BRICK = BLOCK // 2  # cells
-_BRICK_COST = 5  # of a block by itself, against its share of a whole tile
-_BRICKS_AT_ONCE = 8
+_BLOCK_COST = 7  # of a block by itself with its margin, against its share of a whole tile
+_BLOCKS_AT_ONCE = 4  # which still fit in the processor's cache
 # The probabilities from which a block gets a second look, and every look. Nearly every call is above both.
 # A network that searches the skin hesitates over far more blocks, so it must be surer to earn a look.
 _LOOKS_UNDER_THE_SKIN, _LOOKS_WITH_THE_SKIN = (0.35, 0.5), (0.6, 0.75)
@@ -62,9 +62,9 @@ class NetworkScorer(ModuleScorer):
 
     def __init__(self, posterior: Posterior, recipe: Recipe, device: str = "cpu") -> None:
         super().__init__(posterior, recipe)
-        self.device = torch.device(device)
+        self.device = device
         self.frozen = [
-            [FrozenSegmenter(network, axes).to(self.device) for axes in mirrors]
+            [FrozenSegmenter(network, axes, device) for axes in mirrors]
             for network, mirrors in zip(self.networks, self.mirrors, strict=True)
         ]
 
@@ -75,59 +75,47 @@ class NetworkScorer(ModuleScorer):
 
         A block gets a second pass if the first finds a candidate under the skin, and the rest if both do.
         """
-        start, size = corner(inner) // 2, -(-sides(inner) // BLOCK) * _BRICK
-        channels = torch.from_numpy(network_input(residual, floor, self.design)).to(self.device)
-        cells = torch.cat([as_cells(one) for one in channels], dim=-1)
-        beyond = np.stack([MARGIN - start, start + size + MARGIN - cells.shape[:3]], axis=1)
-        cells = F.pad(cells, [0, 0, *beyond[::-1].ravel().tolist()])  # a negative amount crops
-        buried = np.pad(
-            searched(part, self.design.skin)[inner], [(0, -side % BLOCK) for side in sides(inner)]
-        )
-        counted = _bricks(as_cells(torch.from_numpy(buried).to(self.device)))
-        networks = [network for draw in self.frozen for network in draw]
-        everything = torch.ones(counted.shape[:3], dtype=torch.bool, device=self.device)
-        mean = _look(networks[0], cells, beyond, everything).view(counted.shape)
-        spread = torch.zeros_like(mean)
+        channels, size = network_input(residual, floor, self.design), -(-sides(inner) // BLOCK) * BLOCK
+        low, high = corner(inner) - MARGIN, corner(inner) + size + MARGIN
+        beyond = np.stack([-low, high - channels.shape[1:]], axis=1)
+        channels = channels[:, *between(low.clip(0), high)]
+        x = torch.from_numpy(np.pad(channels, [(0, 0), *beyond.clip(0)]) if beyond.max() > 0 else channels)
+        x, (first, second, *rest) = x.to(self.device), chain(*self.frozen)
+        mean = _probabilities(first, x[None], beyond[None])[0]
+        spread = np.zeros(mean.shape, np.float32)
         second_look, every_look = _LOOKS_UNDER_THE_SKIN if self.design.skin else _LOOKS_WITH_THE_SKIN
-        suspect = (mean * counted).flatten(3).amax(dim=3) > second_look
-        if suspect.any():
-            pair = torch.stack([mean[suspect], _look(networks[1], cells, beyond, suspect)])
-            mean[suspect] = pair.mean(dim=0)
+        if mean.max() > second_look:
+            counted = np.pad(searched(part, self.design.skin)[inner], [(0, n) for n in size - sides(inner)])
+            suspect = by_block((mean > second_look) & counted, np.max)
+            pair = np.stack([_blocks(mean)[suspect], _look(second, x, beyond, suspect)])
+            _blocks(mean)[suspect] = pair.mean(axis=0)
             if len(self.frozen[0]) == 1:  # otherwise the pair are mirror images of one draw
-                spread[suspect] = (pair[0] - pair[1]).abs() / 2
-            likely = suspect & ((mean * counted).flatten(3).amax(dim=3) > every_look)
-            if likely.any():
-                rest = [_look(network, cells, beyond, likely) for network in networks[2:]]
-                by_draw = torch.stack([*pair[:, likely[suspect]], *rest]).split(list(map(len, self.frozen)))
-                draws = torch.stack([mirrored.mean(dim=0) for mirrored in by_draw])
-                mean[likely] = centre = draws.mean(dim=0)
-                spread[likely] = draws.sub_(centre).square_().mean(dim=0).sqrt_()
-        cut = tuple(map(slice, sides(inner)))
-        draw_spread = _voxels(spread)[cut] if suspect.any() else np.zeros(sides(inner), np.float32)
-        return _voxels(mean)[cut], draw_spread
+                _blocks(spread)[suspect] = np.abs(pair[0] - pair[1]) / 2
+            likely = suspect & by_block((mean > every_look) & counted, np.max)
+            looks = iter([*pair[:, likely[suspect]], *(_look(one, x, beyond, likely) for one in rest)])
+            draws = np.array([np.mean([next(looks) for _ in draw], axis=0) for draw in self.frozen])
+            _blocks(mean)[likely], _blocks(spread)[likely] = draws.mean(axis=0), draws.std(axis=0)
+        cut = whole(sides(inner))
+        return mean[cut], spread[cut]
 
 
-def _look(network: FrozenSegmenter, cells: Tensor, beyond: np.ndarray, chosen: Tensor) -> Tensor:
+def _look(network: FrozenSegmenter, x: Tensor, beyond: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """Return the probabilities in the chosen blocks. If there are many, scoring the whole tile is faster."""
-    lows = _BRICK * chosen.nonzero().cpu().numpy()
-    if len(lows) * _BRICK_COST > chosen.numel():
-        return _bricks(network(cells[None], torch.from_numpy(beyond.clip(0))[None])[0])[chosen].sigmoid_()
-    size = _BRICK * np.array(chosen.shape)
-    found = []
-    for group in np.array_split(lows, -(-len(lows) // _BRICKS_AT_ONCE)):
-        bricks = torch.stack([cells[tuple(map(slice, low, low + _BRICK + 2 * MARGIN))] for low in group])
-        faces = (beyond - np.stack([group, size - _BRICK - group], axis=2)).clip(0)
-        found.append(network(bricks, torch.from_numpy(faces)))
-    return torch.cat(found).sigmoid_()
+    lows, last = BLOCK * np.argwhere(chosen), BLOCK * (np.array(chosen.shape) - 1)
+    if len(lows) * _BLOCK_COST > chosen.size:
+        return _blocks(_probabilities(network, x[None], beyond[None])[0])[chosen]
+    found = [np.zeros((0, BLOCK, BLOCK, BLOCK), np.float32)]
+    for group in (lows[first : first + _BLOCKS_AT_ONCE] for first in range(0, len(lows), _BLOCKS_AT_ONCE)):
+        blocks = torch.stack([x[:, *between(low, low + BLOCK + 2 * MARGIN)] for low in group])
+        found.append(_probabilities(network, blocks, beyond - np.stack([group, last - group], axis=2)))
+    return np.concatenate(found)
 
 
-def _bricks(cells: Tensor) -> Tensor:
-    """Regroup (z, y, x, 8) cells by block: three axes choose the block, and the rest hold its cells."""
-    z, y, x = (side // _BRICK for side in cells.shape[:3])
-    return cells.reshape(z, _BRICK, y, _BRICK, x, _BRICK, 8).permute(0, 2, 4, 1, 3, 5, 6).contiguous()
+def _probabilities(network: FrozenSegmenter, x: Tensor, beyond: np.ndarray) -> np.ndarray:
+    return network(x, beyond).sigmoid_().cpu().numpy()
 
 
-def _voxels(bricks: Tensor) -> np.ndarray:
-    """Return values that are grouped by block as a (z, y, x) array."""
-    cells = bricks.permute(0, 3, 1, 4, 2, 5, 6).reshape(*(_BRICK * side for side in bricks.shape[:3]), 8)
-    return as_voxels(cells).cpu().numpy()
+def _blocks(volume: np.ndarray) -> np.ndarray:
+    """Return a view in which three axes choose the block, and the rest hold its voxels."""
+    z, y, x = (side // BLOCK for side in volume.shape)
+    return volume.reshape(z, BLOCK, y, BLOCK, x, BLOCK).transpose(0, 2, 4, 1, 3, 5)

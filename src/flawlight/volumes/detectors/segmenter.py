@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from flawlight.nn.convolving import convolve
 from flawlight.nn.layers import Layers
-from flawlight.nn.stages import ConvStage, DropoutSite, NormalisedStage, Unfold
+from flawlight.nn.stages import ConvStage, DropoutSite, NormalisedStage
 
 LOGIT_OFFSET = 4  # subtracted from every logit, so that an untrained network takes defects to be rare
 
@@ -17,12 +17,17 @@ def blind_to_the_band() -> dict[str, Tensor]:
 
 
 def as_cells(volume: Tensor) -> Tensor:
-    """Regroup (..., z, y, x) voxels into cells of 2x2x2, with shape (..., z/2, y/2, x/2, 8)."""
-    *batch, z, y, x = volume.shape
-    pairs = volume.reshape(-1, 2, y // 2, 2, x // 2, 2)
+    """Regroup (batch, z, y, x) voxels into cells of 2x2x2, with shape (batch, z/2, y/2, x/2, 8)."""
+    volume = volume if volume.stride(-1) == 1 else volume.contiguous()
     # Two neighbours along x are copied together, as one number of twice the width.
-    cells = torch.view_as_complex(pairs).permute(0, 2, 4, 1, 3).contiguous()
-    return torch.view_as_real(cells).view(*batch, z // 2, y // 2, x // 2, 8)
+    pairs = torch.view_as_complex(volume.unflatten(-1, (-1, 2))).unflatten(-2, (-1, 2)).unflatten(-4, (-1, 2))
+    return torch.view_as_real(pairs.permute(0, 1, 3, 5, 2, 4).contiguous()).flatten(-3)
+
+
+def as_voxels(cells: Tensor) -> Tensor:
+    """Undo `as_cells`."""
+    pairs = torch.view_as_complex(cells.unflatten(-1, (2, 2, 2))).permute(0, 1, 4, 2, 5, 3).contiguous()
+    return torch.view_as_real(pairs).reshape(len(cells), *(2 * side for side in cells.shape[1:4]))
 
 
 class Segmenter(nn.Module):
@@ -54,7 +59,7 @@ class Segmenter(nn.Module):
         )
         self.band = layers.plain().conv(2, fine, 2, stride=2)
         self.merge = stage(layers, fine, fine, 3)
-        self.head = nn.Sequential(site(fine), layers.plain().conv(fine, 8, 1), Unfold())
+        self.head = nn.Sequential(site(fine), layers.plain().conv(fine, 8, 1))
 
     def forward(self, x: Tensor) -> Tensor:
         """Return the log odds that each voxel of a batch of crops is in a defect."""
@@ -62,8 +67,7 @@ class Segmenter(nn.Module):
             skip = self.skip(self.first(x[:, :1]))
         else:  # folded into the next layer, it needs no pass over the voxels, forward or backward
             skip = self.skip(as_cells(x[:, 0]).movedim(-1, 1), self.first.weight.flatten(1))
-        skip = skip + convolve(x[:, 1:], self.band.weight, self.band.bias, stride=2, padding=0, relu=True)
-        site, last, unfold = self.head
+        skip = skip + convolve(x[:, 1:], self.band.weight, self.band.bias, stride=2, padding=0)
+        site, last = self.head
         merged = site(self.merge(skip + F.interpolate(self.deep(skip), scale_factor=2)))
-        cells = F.linear(merged.movedim(1, -1), last.weight.flatten(1), last.bias - LOGIT_OFFSET)
-        return unfold(cells.movedim(-1, 1))
+        return as_voxels(F.linear(merged.movedim(1, -1), last.weight.flatten(1), last.bias - LOGIT_OFFSET))[:, None]

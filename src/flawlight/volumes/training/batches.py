@@ -1,12 +1,14 @@
 """Training batches: crops of sound material with defects implanted in them."""
 
 from collections import deque
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from flawlight.arrays.filters import padded, smoothed
 from flawlight.arrays.morphology import dilated
+from flawlight.kernels.cells import compress
 from flawlight.volumes.recipe import NetworkDesign
 from flawlight.volumes.training.crops import CROP, DEFECT, HELD_AIR, IGNORED, INSIDE, STRIDE, SUSPECT, Crop
 from flawlight.volumes.training.implanting import implant
@@ -30,14 +32,18 @@ def network_input(residual: np.ndarray, floor: np.ndarray, design: NetworkDesign
     second is how far the residual lies outside the expected band, and the third is that band's `floor`. Each
     is compressed, linearly near the noise and logarithmically beyond, so that pores and air fit.
     """
-    channels = np.array(
-        [padded(one, STRIDE) for one in (residual, residual - residual.clip(floor, 0), floor)], np.float32
-    )
-    size = np.minimum(np.abs(channels), 1000) / 4
-    values = np.copysign(2 * np.log(size + np.sqrt(size * size + 1)), channels)  # arcsinh, but vectorised
+    residual, floor = (np.ascontiguousarray(padded(one, STRIDE), np.float32) for one in (residual, floor))
+    values = np.empty((3, *residual.shape), np.float32)
+    compress(residual.reshape(-1), floor.reshape(residual.size), values.reshape(3, -1))
     if design.high_pass:
-        values[0] -= np.float32(design.high_pass) * smoothed(values[0], 2.0, truncate=1)
+        values[0] -= smoothed(values[0], 2.0, truncate=1) * np.float32(design.high_pass)
     return values
+
+
+@cache
+def _bank() -> Bank:
+    """Return the shapes that every training chooses from. Drawing them takes as long as 40 steps."""
+    return Bank.drawn(np.random.default_rng(0), compact=1100, extended=300)
 
 
 class Batch(NamedTuple):
@@ -53,7 +59,7 @@ class Batch(NamedTuple):
 class Batches:
     """Makes batches. One crop in each is from a place where the network lately made false calls."""
 
-    def __init__(self, crops: list[Crop], size: int, design: NetworkDesign, rng: np.random.Generator) -> None:
+    def __init__(self, crops: list[Crop], size: int, design: NetworkDesign) -> None:
         self.crops, self.size, self.design = crops, size, design
         filled = np.array([crop.part.mean() for crop in crops])
         # Nearly all false calls are made at the surface, so crops that hold some come up more often.
@@ -62,10 +68,10 @@ class Batches:
         self.odds = odds / odds.sum()
         smallest = np.min([crop.zones.shape for crop in crops], axis=0)
         self.shape = np.minimum(CROP, -(-smallest // STRIDE) * STRIDE)
-        self.bank = Bank.drawn(rng, compact=1100, extended=300)
         self.places: list[_Place] = []
         """Those of the last batch."""
         self.hard: deque[_Place] = deque(maxlen=_REMEMBERED)
+        """Where the network lately made its worst false calls."""
         self.recent: deque[tuple[_Place, np.ndarray]] = deque(maxlen=_RECENT)
 
     def __call__(self, rng: np.random.Generator, with_suspects: bool = False) -> Batch:
@@ -81,21 +87,12 @@ class Batches:
         self.recent.extend(fresh)
         self.places = [place for place, _ in fresh + again]
         turned = [self._turned(example, rng) for _, example in fresh + again]
-        return Batch(*np.split(np.stack(turned), [-3, -2, -1], axis=1))
+        return Batch(*np.split(np.array(turned), [-3, -2, -1], axis=1))
 
     def _turned(self, example: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Mirror an example at random. Noise and artefacts differ along z, so only y and x are swapped."""
         flipped = np.flip(example, tuple(1 + np.flatnonzero(rng.random(3) < 0.5)))
         return flipped.swapaxes(2, 3) if self.shape[1] == self.shape[2] and rng.random() < 0.5 else flipped
-
-    def start_afresh(self) -> None:
-        """Forget the batches so far."""
-        self.hard.clear()
-        self.recent.clear()
-
-    def remember(self, hardest: int) -> None:
-        """Note which crop of the last batch had the worst false calls."""
-        self.hard.append(self.places[hardest])
 
     def _example(self, place: _Place, with_suspects: bool, rng: np.random.Generator) -> np.ndarray:
         """Cut a crop, implant defects, and return its arrays of a `Batch`."""
@@ -109,7 +106,7 @@ class Batches:
         attempts = rng.poisson(
             _IMPLANTS * (np.count_nonzero((crop.zones == INSIDE) | crop.thin) / CROP**3) ** 0.25
         )
-        implanted = implant(crop, self.bank, attempts, rng, not self.design.skin)
+        implanted = implant(crop, _bank(), attempts, rng, not self.design.skin)
         target, untaught = implanted.labels > 0, (crop.zones == IGNORED) | (crop.zones == HELD_AIR)
         if not with_suspects:
             untaught |= crop.zones == SUSPECT

@@ -115,23 +115,27 @@ def _choices(
     if not odds.any():
         return []
     for (place, some), times in zip(sites.items(), rng.multinomial(count, odds / odds.sum()), strict=True):
-        for site in some[rng.integers(len(some), size=times)] if times else ():
-            centre = np.array(np.unravel_index(site, inside.shape))
-            if place is _ACROSS:
-                choices.append((random_crack_across(crop.part, centre, rng), centre))
-                continue
+        centres = np.transpose(np.unravel_index(some[rng.integers(len(some) or 1, size=times)], inside.shape))
+        if place is _ACROSS:
+            choices += [(random_crack_across(crop.part, centre, rng), centre) for centre in centres]
+            continue
+        # Near a face, push the centre up to it or past it, for the defects that a face cuts.
+        outwards = (centres >= np.array(inside.shape) - 3).astype(int) - (centres < 3)
+        for centre in centres + rng.integers(4, size=(times, 1)) * outwards:
             shapes = bank.extended if bank.extended and rng.random() < place.extended else bank.compact
-            # Near a face, push the centre up to it or past it, for the defects that a face cuts.
-            centre += rng.integers(4) * ((centre >= np.array(inside.shape) - 3).astype(int) - (centre < 3))
-            choices.append((shapes[rng.integers(len(shapes))].turned(rng), centre))
+            choices.append((shapes[int(rng.random() * len(shapes))].turned(rng), centre))
     return sorted(choices, key=lambda choice: not choice[0].extended)
 
 
 def placed(profile: np.ndarray, centre: np.ndarray, shape: tuple[int, ...]) -> tuple[Box, np.ndarray]:
     """Return a profile's box in a crop of this shape, and the piece of it that falls there."""
-    start = centre - np.array(profile.shape) // 2
-    low, high = np.clip(start, 0, shape), np.clip(start + profile.shape, 0, shape)
-    return tuple(map(slice, low, high)), profile[tuple(map(slice, low - start, high - start))]
+    box, piece = [], []
+    for middle, length, side in zip(centre.tolist(), profile.shape, shape, strict=True):
+        start = middle - length // 2
+        low, high = min(max(start, 0), side), min(max(start + length, 0), side)
+        box.append(slice(low, high))
+        piece.append(slice(low - start, high - start))
+    return tuple(box), np.ascontiguousarray(profile[*piece])
 
 
 def _is_no_dent(shape: Implant, drawn: np.ndarray, zones: np.ndarray) -> bool:
@@ -160,7 +164,7 @@ def _amplitude(
     rng: np.random.Generator,
 ) -> float:
     """Draw an implant's peak in units of the noise: negative for a void, positive for an inclusion."""
-    signal = max(float(np.linalg.norm(seen)), 0.1)
+    signal = max(float(np.square(seen).sum()) ** 0.5, 0.1)
     faintest = max(_LEAST_SIGNAL / signal, _LEAST_AMPLITUDE, _LEAST_SHARE * (contrast or 0))
     if shape.extended:  # faint sheets and clouds are what rings, streaks and cupping look like
         faintest *= 2

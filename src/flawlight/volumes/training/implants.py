@@ -1,13 +1,13 @@
 """Artificial defects for teaching the network. The simulator draws its own, in other ways."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import permutations, product
 
 import numpy as np
-from scipy import ndimage as ndi
 from scipy.spatial.transform import Rotation
 
-from flawlight.arrays.boxes import between, corner
+from flawlight.arrays.boxes import between, bounds, corner
 from flawlight.arrays.filters import smoothed
 from flawlight.arrays.kernels.solids import plate
 
@@ -18,6 +18,7 @@ _BLURS = (0.4, 1.5)  # voxels
 _SPECKS = 0.42  # of the compact implants: the smallest defects are the hardest to learn
 _NEAR = 6  # voxels, within which a strut or a wall runs straight
 _SHARPENED = 0.3  # of the implants have the halo that a sharpening filter in the reconstruction leaves
+_TURNS = list(product(permutations(range(3)), product([slice(None), slice(None, None, -1)], repeat=3)))
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,8 @@ class Implant:
 
     def turned(self, rng: np.random.Generator) -> "Implant":
         """Return the implant with its axes swapped and mirrored at random."""
-        flips = tuple(np.flatnonzero(rng.random(3) < 0.5).tolist())
-        return replace(self, profile=np.flip(self.profile.transpose(rng.permutation(3)), flips))
+        axes, flips = _TURNS[int(rng.random() * len(_TURNS))]
+        return Implant(self.profile.transpose(axes)[flips], self.peak, self.core, self.extended, self.bright)
 
 
 @dataclass(frozen=True)
@@ -65,13 +66,11 @@ def _draw(rng: np.random.Generator, extended: bool) -> Implant:
     while not shape.any():
         shape = draw(rng).astype(np.float32)
     blur = _log_uniform(rng, *_BLURS) * rng.uniform(0.85, 1.15, 3)
-    profile = ndi.gaussian_filter(np.pad(shape, 6), blur, truncate=3)
+    profile = smoothed(np.pad(shape[bounds(shape > 0)], 6), blur, truncate=3)
     if rng.random() < _SHARPENED:
-        profile -= np.float32(rng.uniform(0.3, 1)) * ndi.gaussian_filter(
-            profile, rng.uniform(1, 2), truncate=2.5
-        )
+        profile -= np.float32(rng.uniform(0.3, 1)) * smoothed(profile, rng.uniform(1, 2), truncate=2.5)
     peak = float(profile.max())
-    profile = profile[ndi.find_objects((np.abs(profile) > 0.01 * peak).view(np.uint8))[0]] / peak
+    profile = profile[bounds(np.abs(profile) > 0.01 * peak)] / peak
     core = float(np.sort(profile, axis=None)[-min(max(round(shape.sum()), 1), profile.size)])
     return Implant(profile, peak, core, extended, bright=rng.random() < (0.15 if extended else 0.35))
 
@@ -104,7 +103,8 @@ def _frame(rng: np.random.Generator, reach: float, level: float = 0.3) -> np.nda
     grid = np.stack(np.meshgrid(*axes, indexing="ij"))
     if rng.random() < level:  # printed layers, and so their defects, often line up with the scan
         return grid[rng.permutation(3)]
-    return np.einsum("ab,bzyx->azyx", Rotation.random(rng=rng).as_matrix().astype(np.float32), grid)
+    turn = Rotation.from_quat(rng.standard_normal(4)).as_matrix()
+    return np.einsum("ab,bzyx->azyx", turn.astype(np.float32), grid)
 
 
 def _waves(rng: np.random.Generator, frame: np.ndarray, length: float) -> np.ndarray:
