@@ -193,6 +193,21 @@ def test_what_cannot_be_learnt_is_refused(problem):
             learn(model, batches, method, Schedule(2, 24))
 
 
+@pytest.mark.parametrize(("name", "boost"), [("angles", 5), ("weight", 1)])
+def test_classical_parameters_are_boosted_only_beside_angles(name, boost):
+    class Sum(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            for one in (name, "bias"):
+                self.register_parameter(one, torch.nn.Parameter(torch.zeros(2)))
+
+        def forward(self, _):
+            return sum(one.sum() for one in self.parameters())
+
+    (state,) = learn(Sum(), [torch.zeros(1)], "point", Schedule(3, 1, classical_boost=5)).draws(1)
+    assert (state["bias"] / state[name]).tolist() == pytest.approx([boost] * 2)
+
+
 def test_divergence_is_an_error_and_not_a_model(problem):
     x, y = problem[0]
     with pytest.raises(FloatingPointError, match="diverged"):

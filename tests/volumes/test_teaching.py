@@ -2,22 +2,45 @@
 
 import numpy as np
 import pytest
+import torch
 from phantoms import ball, from_axis, rough_cylinder, scanned
 from polars.testing import assert_frame_equal
 from scipy import ndimage as ndi
 
-from flawlight.volumes.recipe import NetworkDesign
+from flawlight.volumes.detectors.choosing import train
+from flawlight.volumes.recipe import NetworkDesign, Recipe
 from flawlight.volumes.scan.scan import Expected
+from flawlight.volumes.training import batches as batches_module
 from flawlight.volumes.training.batches import Batches
 from flawlight.volumes.training.crops import INSIDE, Crop
 
 
+def even_crop(side):
+    shape = (side,) * 3
+    expected = Expected(np.ones(shape), (0.25, 0.1))
+    return Crop(np.zeros(shape), np.full(shape, INSIDE), np.zeros(shape, bool), None, 0.0, expected)
+
+
+def test_a_seed_gives_the_same_network_on_any_number_of_threads(monkeypatch):
+    monkeypatch.setattr(batches_module, "_REMEMBERED", 2)  # so that hard crops come again within a few steps
+    learnt, at_first, during = [], torch.get_num_threads(), set()
+    try:
+        for threads in (1, 2):
+            torch.set_num_threads(threads)
+            _, posterior = train(
+                [even_crop(40)], Recipe(steps=8), lambda *_: during.add(torch.get_num_threads())
+            )
+            learnt.append(posterior.mean)
+            assert torch.get_num_threads() == threads
+    finally:
+        torch.set_num_threads(at_first)
+    torch.testing.assert_close(*learnt, atol=0, rtol=0)
+    assert during == {1}
+
+
 def test_a_crop_that_is_mirrored_or_shown_again_keeps_its_targets_on_its_implants():
     rng = np.random.default_rng(0)
-    shape = (32, 32, 32)
-    expected = Expected(np.ones(shape), (0.25, 0.1))
-    even = Crop(np.zeros(shape), np.full(shape, INSIDE), np.zeros(shape, bool), None, 0.0, expected)
-    batches = Batches([even], 4, NetworkDesign())
+    batches = Batches([even_crop(32)], 4, NetworkDesign())
     for batch in (batches(rng) for _ in range(20)):  # crops come again from the sixteenth on
         assert (batch.inputs[:, :1][batch.target > 0] != 0).all()
         assert (batch.untouched[batch.target > 0] == 0).all()

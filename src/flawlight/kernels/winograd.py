@@ -2,8 +2,8 @@
 
 This is Winograd's F(4x4, 3x3) across z and y (Lavin and Gray, 2016). A bundle of 6x6 rows along x is mixed
 into 36 others, each of those is convolved along x with a filter of its own, and the results are mixed into
-4x4 rows of the output. Volumes are contiguous, with shape (batch, z, y, x, channel), and are cropped or padded
-with zeros as the output's size calls for. The outputs' channels are a multiple of 16, and the inputs' of 4.
+4x4 rows of the output. Volumes are contiguous, with shape (batch, z, y, x, channel), and are cropped or
+padded with zeros to suit the output's size. The outputs' channels are a multiple of 16, and the inputs' of 4.
 """
 
 from typing import Any
@@ -39,7 +39,9 @@ def convolve(
                     for x in range(0, width, 4):
                         for group in range(groups):
                             start = load(bias, group) if row == _EVERYWHERE else splat(bias, 0)
-                            sums = _sums(start, source, x * inputs, inputs, 1, weights, group, groups, 3 * inputs)
+                            sums = _sums(
+                                start, source, x * inputs, inputs, 1, weights, group, groups, 3 * inputs
+                            )
                             _write(target, x * groups + group, groups, sums)
                 _mixed_outputs(made, z, y, least, result[item])
 
@@ -59,7 +61,9 @@ def add_filter_gradient(volumes: np.ndarray, grad: np.ndarray, total: np.ndarray
                     source, slopes, target = given[row], back[row], total[row]
                     for tap in range(0, 3 * inputs, 4):
                         for group in range(groups):
-                            sums = _sums(splat(total, 0), source, tap, 1, inputs, slopes, group, groups, width)
+                            sums = _sums(
+                                splat(total, 0), source, tap, 1, inputs, slopes, group, groups, width
+                            )
                             for k in range(4):
                                 at = (tap + k) * groups + group
                                 store(target, at, load(target, at) + sums[k])
@@ -122,7 +126,9 @@ def _mixed_inputs(volume: np.ndarray, z: int, y: int, padding: int, rows: np.nda
         for at in range(first, first + length):  # the transpose of the paper's matrix B
             a, b, c, d, e, f = _read(rows, at, gap)
             p, q, r, s = e - four * c, d - four * b, e - c, d - b
-            _write(rows, at, gap, (four * (a - c) + r, p + q, p - q, r + two * s, r - two * s, f - d - four * s))
+            _write(
+                rows, at, gap, (four * (a - c) + r, p + q, p - q, r + two * s, r - two * s, f - d - four * s)
+            )
 
 
 @kernel

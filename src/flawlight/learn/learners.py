@@ -27,6 +27,8 @@ class Schedule:
         members: The size of an ensemble.
         dropout: The share of channels that are dropped.
         sparsity: The Laplace prior's weight for each observation. Its scale is 1 / (sparsity * observations).
+        classical_boost: In a module with circuits, how many times faster than their angles the other
+            parameters learn. A matrix is turned by many angles at once, so those need the lower rate.
 
     Raises:
         ValueError: If a count or a rate is not positive, or dropout is not from 0 to below 1.
@@ -40,9 +42,10 @@ class Schedule:
     members: int = 4
     dropout: float = 0.1
     sparsity: float = 1e-5
+    classical_boost: float = 1.0
 
     def __post_init__(self) -> None:
-        for name in ("steps", "observations", "rate", "start_sd", "samples", "members"):
+        for name in ("steps", "observations", "rate", "start_sd", "samples", "members", "classical_boost"):
             if not getattr(self, name) > 0:
                 raise ValueError(f"the schedule's {name} must be above 0, not {getattr(self, name)}")
         if not 0 <= self.dropout < 1:
@@ -71,6 +74,9 @@ class Learner:
         flat = torch.cat([value.detach().flatten() for value in self.parameters.values()])
         self.values = flat.to(torch.promote_types(flat.dtype, torch.float32)).requires_grad_()
         self.optimiser = torch.optim.Adam([self.values], betas=(0.9, 0.99), fused=True)
+        is_angle = torch.tensor([name.split(".")[-1] == "angles" for name in self.parameters])
+        boosts = torch.where(is_angle | ~is_angle.any(), 1.0, schedule.classical_boost)
+        self.boosts = boosts.repeat_interleave(torch.tensor(self.lengths)).to(self.values)
 
     def named(self, vector: Tensor) -> State:
         """Cut a vector into tensors with the trainable parameters' names, shapes and types."""
@@ -114,7 +120,9 @@ class Learner:
         self.optimiser.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(self.values, 1.0)
+        before = self.values.detach().clone()
         self.optimiser.step()
+        self.values.data.addcmul_(self.values.data - before, self.boosts - 1)
 
     def posterior(self) -> Posterior:
         """Return what has been learnt."""

@@ -24,8 +24,8 @@ _LEARNERS: dict[Method, type[Learner]] = {
     "laplace": LaplaceLearner,
 }
 
-_CHECK_EVERY, _FEWEST_CHECKS = 100, 8  # steps, and the checks that it takes to see a trend in a noisy loss
-_WORTHWHILE = 0.99  # training twice as long must bring the held-out loss down to this share
+_CHECK_EVERY, _FEWEST_CHECKS = 50, 8  # steps, and the checks that it takes to see a trend in a noisy loss
+_WORTHWHILE = 0.97  # of the held-out loss must be reached by training twice as long, for less is only noise
 
 
 def learn(

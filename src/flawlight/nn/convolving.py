@@ -26,7 +26,12 @@ def convolve(x: Tensor, weight: Tensor, bias: Tensor, stride: int, padding: int,
         return _Winograd.apply(x.movedim(1, -1), weight, bias, padding, relu).movedim(-1, 1)
     if padding < 0:
         x, padding = F.pad(x, [padding] * 6), 0
-    if x.is_cpu and x.dtype == torch.float32 and not weight.requires_grad and torch.backends.mkldnn.is_available():
+    if (
+        x.is_cpu
+        and x.dtype == torch.float32
+        and not weight.requires_grad
+        and torch.backends.mkldnn.is_available()
+    ):
         # Left to itself, torch takes a route ten times slower for one small tile.
         x = torch.mkldnn_convolution(x, weight, bias, [padding] * 3, [stride] * 3, [1] * 3, 1)
     else:

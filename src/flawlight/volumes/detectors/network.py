@@ -25,9 +25,10 @@ from flawlight.volumes.training.crops import Crop
 
 _BATCH, _HELD_OUT = 4, 6  # crops in a batch, and batches that show whether learning still helps
 _RATE = 6e-3
+_BOOST = 5  # at the angles' rate, the gains and biases take twice the steps to find as many implants
+_STEPS_PER_CROP = 8
 _FEWEST_STEPS = 400  # with the band to go by, a small part has then learnt all but its faintest defects
-_ENOUGH_STEPS = 1400  # for the one scan that is learnt from: the real ones gain nothing from more
-_MOST_STEPS = 4400  # about four minutes on one core
+_ENOUGH_STEPS = 1400  # for the one scan that is learnt from: larger ones gain nothing from more
 _OWN_CALL = math.log(0.995 / 0.005)  # sound material that looks this much like an implant is a real defect
 _NEARLY_CALLED = -1.0  # the log odds from which sound material counts as a mistake
 _WARM_UP = 0.25  # of the steps, after which the network's own calls replace the suspects at the surface
@@ -40,14 +41,8 @@ def design_for(crops: list[Crop]) -> NetworkDesign:
 
 
 def most_steps(crops: list[Crop], is_kept: bool) -> int:
-    """Return how long training may go on.
-
-    More material takes longer, and so do thin walls, whose cracks are the last thing to be learnt. A model
-    that `is_kept` for other scans trains for longer still.
-    """
-    if is_kept:
-        return min(600 + 6 * len(crops), _MOST_STEPS)
-    return min(max(round(sum(8 + 8 * crop.thinness for crop in crops)), _FEWEST_STEPS), _ENOUGH_STEPS)
+    """Return how long training may go on. A model that `is_kept` for other scans may take twice as long."""
+    return min(max(_STEPS_PER_CROP * len(crops), _FEWEST_STEPS), _ENOUGH_STEPS * (2 if is_kept else 1))
 
 
 class ImplantObjective(nn.Module):
@@ -99,7 +94,9 @@ class _Feed:
     They are the same with no helper, because the maker hears of false calls only between two batches.
     """
 
-    def __init__(self, batches: Batches, rng: np.random.Generator, steps: int, helper: Executor | None) -> None:
+    def __init__(
+        self, batches: Batches, rng: np.random.Generator, steps: int, helper: Executor | None
+    ) -> None:
         self.batches, self.rng, self.steps, self.helper = batches, rng, steps, helper
         self.shown, self.places, self.hardest = 0, batches.places, 0
         self.coming = self._ordered()
@@ -140,6 +137,9 @@ def teach(
     held_out = [on_device(checks(rng)) for _ in range(0 if recipe.steps else _HELD_OUT)]
     # Every crop has fresh implants, so each voxel shown is a new observation.
     voxels = steps * _BATCH * math.prod(checks.shape.tolist())
-    schedule = Schedule(steps, voxels, rate=_RATE, samples=recipe.draws)
+    boost = 1 if recipe.own_network else _BOOST
+    schedule = Schedule(steps, voxels, _RATE, samples=recipe.draws, classical_boost=boost)
     with ThreadPoolExecutor(1) if threads > 1 else nullcontext() as helper:
-        return learn(build, lambda _: on_device(feeds[-1]()), recipe.method, schedule, recipe.seed, progress, held_out)
+        return learn(
+            build, lambda _: on_device(feeds[-1]()), recipe.method, schedule, recipe.seed, progress, held_out
+        )

@@ -70,4 +70,6 @@ class Segmenter(nn.Module):
         skip = skip + convolve(x[:, 1:], self.band.weight, self.band.bias, stride=2, padding=0)
         site, last = self.head
         merged = site(self.merge(skip + F.interpolate(self.deep(skip), scale_factor=2)))
-        return as_voxels(F.linear(merged.movedim(1, -1), last.weight.flatten(1), last.bias - LOGIT_OFFSET))[:, None]
+        return as_voxels(F.linear(merged.movedim(1, -1), last.weight.flatten(1), last.bias - LOGIT_OFFSET))[
+            :, None
+        ]

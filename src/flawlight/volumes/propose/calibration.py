@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import cycle
 
 import numpy as np
 import polars as pl
@@ -13,6 +15,7 @@ from flawlight.arrays.morphology import dilated
 from flawlight.progress import Progress
 from flawlight.stats.calling import CALL, FAINTEST
 from flawlight.stats.matching import real_calls
+from flawlight.tiles.work import temporary_work
 from flawlight.volumes.detectors.scorer import Scorer
 from flawlight.volumes.propose.block_map import BlockMap
 from flawlight.volumes.propose.call_map import (
@@ -28,10 +31,10 @@ from flawlight.volumes.training.crops import INSIDE, Tile
 from flawlight.volumes.training.implanting import implant
 from flawlight.volumes.training.implants import Bank
 
-_IMPLANTS = 300
-# Tiles that get implants: several for variety, and a limit for when they are small.
-_FEWEST_ROUNDS, _MOST_ROUNDS = 6, 40
+_ROUNDS = 10  # tiles that get implants: four times as many move the score that is called by under 0.1
 _ROOM = 6000  # voxels for each implant that is tried
+
+_Columns = tuple[np.ndarray, ...]
 
 
 class Calibration(BaseModel):
@@ -98,26 +101,24 @@ def calibrate_by_implants(
         is_taught: Whether the detector learnt from that very material.
     """
     rng = np.random.default_rng([seed, 1])
-    bank, known, blocks, count = Bank.drawn(rng, compact=200), [], [], 0
-    for index in range(min(_MOST_ROUNDS, 10 * len(tiles))):
-        tile = tiles[index % len(tiles)]
-        inside = tile.crop.zones == INSIDE
-        attempts = int(inside.sum()) // _ROOM + 1
-        implanted = implant(tile.crop, bank, attempts, rng, not scorer.design.skin)
-        scan = tile.as_scan(implanted.residual)
-        found = find_candidates(scan, scorer)
-        touched = (implanted.labels > 0) | implanted.fringe
-        known.append(found.scores[touched[tuple(found.peaks.T)]])
-        is_clear = implanted.cores | ~dilated(touched, 2)  # an implant's blur is neither it nor sound
-        counted = is_clear & (inside if scorer.design.skin else tile.sound)
-        blocks.append(_blocks(found, scorer, counted, implanted.cores))
-        count += int(implanted.labels.max())
-        progress("Calibrating", min(count, _IMPLANTS), _IMPLANTS)
-        if count >= _IMPLANTS and index + 1 >= _FEWEST_ROUNDS:
-            break
-    progress("Calibrating", _IMPLANTS, _IMPLANTS)
-    calls = CallMap.fit(*unlabelled, np.concatenate(known), _tail(scorer, is_taught))
-    return Calibration(calls=calls, blocks=BlockMap.fit(*_joined(blocks), "implants"))
+    rounds = list(zip(cycle(tiles), rng.spawn(_ROUNDS), strict=False))
+    work = temporary_work(progress=progress).titled("Calibrating")
+    known, *blocks = _joined(work.map(partial(_try_implants, scorer, Bank.drawn(rng, compact=200)), rounds))
+    calls = CallMap.fit(*unlabelled, known, _tail(scorer, is_taught))
+    return Calibration(calls=calls, blocks=BlockMap.fit(blocks[0], blocks[1], "implants"))
+
+
+def _try_implants(scorer: Scorer, bank: Bank, trial: tuple[Tile, np.random.Generator]) -> _Columns:
+    """Return the scores of the candidates at new implants in a tile, and what `_blocks` gives."""
+    tile, rng = trial
+    inside = tile.crop.zones == INSIDE
+    implanted = implant(tile.crop, bank, int(inside.sum()) // _ROOM + 1, rng, not scorer.design.skin)
+    scan = tile.as_scan(implanted.residual)  # its folder lasts only as long as it does
+    found = find_candidates(scan, scorer)
+    touched = (implanted.labels > 0) | implanted.fringe
+    is_clear = implanted.cores | ~dilated(touched, 2)  # an implant's blur is neither it nor sound
+    counted = is_clear & (inside if scorer.design.skin else tile.sound)
+    return found.scores[touched[tuple(found.peaks.T)]], *_blocks(found, scorer, counted, implanted.cores)
 
 
 def calibrate_on_held_out(
@@ -137,23 +138,29 @@ def calibrate_on_held_out(
     Raises:
         InputError: If the labels mark too few defects.
     """
-    candidates, blocks = [], []
-    for index, tile in enumerate(tiles, 1):
-        scan = tile.as_scan(tile.crop.residual)
-        found = find_candidates(scan, scorer)
-        counted, real = tile.counted[tuple(found.peaks.T)], np.zeros(len(found.table), bool)
-        if tile.truth is not None:
-            real = real_calls(
-                found.table["row"].to_numpy() + 1, found.regions.labels[whole(tile.truth.shape)], tile.truth
-            )
-            blocks.append(_blocks(found, scorer, tile.counted, tile.truth))
-        candidates.append((found.scores[counted], real[counted]))
-        progress("Checking held-out material", index, len(tiles))
-    (scores, real), voxels = _joined(candidates), sum(int(tile.counted.sum()) for tile in tiles)
-    if not blocks:
+    work = temporary_work(progress=progress).titled("Checking held-out material")
+    checked, voxels = work.map(partial(_check, scorer), tiles), sum(int(tile.counted.sum()) for tile in tiles)
+    if all(tile.truth is None for tile in tiles):
+        (scores,) = _joined(checked)
         return calibrate_by_implants(scorer, tiles, (scores, voxels), seed, progress), scores, voxels
+    scores, real, *blocks = _joined(checked)
     calls = CallMap.fit(scores[~real], voxels, scores[real], _tail(scorer, is_taught=False), all_false=True)
-    return Calibration(calls=calls, blocks=BlockMap.fit(*_joined(blocks), "labels")), scores[~real], voxels
+    return (
+        Calibration(calls=calls, blocks=BlockMap.fit(blocks[0], blocks[1], "labels")),
+        scores[~real],
+        voxels,
+    )
+
+
+def _check(scorer: Scorer, tile: Tile) -> _Columns:
+    """Return the counted candidates' scores and, with labels, which are real and what `_blocks` gives."""
+    scan = tile.as_scan(tile.crop.residual)
+    found = find_candidates(scan, scorer)
+    counted = tile.counted[tuple(found.peaks.T)]
+    if tile.truth is None:
+        return (found.scores[counted],)
+    real = real_calls(found.table["row"].to_numpy() + 1, found.regions.labels[whole(scan.shape)], tile.truth)
+    return found.scores[counted], real[counted], *_blocks(found, scorer, tile.counted, tile.truth)
 
 
 def _tail(scorer: Scorer, is_taught: bool) -> Tail:
@@ -162,9 +169,7 @@ def _tail(scorer: Scorer, is_taught: bool) -> Tail:
     return WITH_THE_TAUGHT_SKIN if is_taught else WITH_THE_SKIN
 
 
-def _blocks(
-    found: Candidates, scorer: Scorer, counted: np.ndarray, truth: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _blocks(found: Candidates, scorer: Scorer, counted: np.ndarray, truth: np.ndarray) -> _Columns:
     """Return the score of each block's counted voxels, and whether they hold any of a defect."""
     scores, used = found.block_scores, block_counts(counted) > 0
     if not getattr(scorer, "by_error", False):
@@ -173,5 +178,5 @@ def _blocks(
     return scores[used], block_counts(truth & counted)[used] > 0
 
 
-def _joined(pairs: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-    return np.concatenate([first for first, _ in pairs]), np.concatenate([second for _, second in pairs])
+def _joined(by_tile: list[_Columns]) -> _Columns:
+    return tuple(map(np.concatenate, zip(*by_tile, strict=True)))
