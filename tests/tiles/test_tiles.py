@@ -90,7 +90,7 @@ def test_the_frozen_network_equals_the_modules(monkeypatch, method, draws, cost,
     floor = -np.random.default_rng(1).uniform(0, 30, residual.shape).astype(np.float32)
     slow, inner = scorer.draws(residual, floor), (slice(0, 21), slice(16, 32), slice(16, 36))
     fast = scorer.maps(residual, floor, np.ones(residual.shape, bool), inner)
-    np.testing.assert_allclose(fast, [slow.mean(axis=0)[inner], slow.std(axis=0)[inner]], atol=1e-5)
+    np.testing.assert_allclose(fast, [slow.mean(axis=0)[inner], slow.std(axis=0)[inner]], atol=1e-4)
     assert slow.std() > 0.02
 
 

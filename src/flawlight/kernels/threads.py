@@ -1,5 +1,6 @@
 """Run a kernel on several threads, which release the GIL, or keep torch to one."""
 
+import ctypes
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -32,10 +33,20 @@ def one_thread() -> Iterator[int]:
     import torch
 
     threads = torch.get_num_threads()  # torch sets a new thread's limit on first use, which must come first
-    with _openmp().limit(limits=1):
-        yield threads
+    openmp, limit_mkl = _controls(torch._C.__file__)
+    with openmp.limit(limits=1):
+        before = limit_mkl(1)
+        try:
+            yield threads
+        finally:
+            limit_mkl(before)
 
 
 @cache
-def _openmp() -> Any:
-    return ThreadpoolController().select(user_api="openmp")
+def _controls(torch_library: str) -> tuple[Any, Callable[[int], int]]:
+    """Return what limits OpenMP, and what limits torch's own copy of MKL, which threadpoolctl cannot find.
+
+    MKL follows OpenMP's limit only until someone calls `torch.set_num_threads`. Not every build has it.
+    """
+    limit_mkl = getattr(ctypes.CDLL(torch_library), "MKL_Set_Num_Threads_Local", lambda _: 0)
+    return ThreadpoolController().select(user_api="openmp"), limit_mkl
