@@ -1,8 +1,13 @@
-"""Run a kernel on several threads. The kernels release the GIL."""
+"""Run a kernel on several threads, which release the GIL, or keep torch to one."""
 
-from collections.abc import Callable, Sequence
+import ctypes
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
 from typing import Any
+
+from threadpoolctl import ThreadpoolController
 
 
 def in_threads(run: Callable[..., None], shares: Sequence[Sequence[Any]], *shared: Any) -> None:
@@ -16,3 +21,32 @@ def in_threads(run: Callable[..., None], shares: Sequence[Sequence[Any]], *share
         run(*first, *shared)
         for job in running:
             job.result()
+
+
+@contextmanager
+def one_thread() -> Iterator[int]:
+    """Keep torch's work in the calling thread to that thread alone, and give the number that it had.
+
+    Threads that share a small operation wait for each other at its end. On a busy machine one of them is
+    often not running, and the waiting then takes several times as long as the work.
+    """
+    import torch
+
+    threads = torch.get_num_threads()  # torch sets a new thread's limit on first use, which must come first
+    openmp, limit_mkl = _controls(torch._C.__file__)
+    with openmp.limit(limits=1):
+        before = limit_mkl(1)
+        try:
+            yield threads
+        finally:
+            limit_mkl(before)
+
+
+@cache
+def _controls(torch_library: str) -> tuple[Any, Callable[[int], int]]:
+    """Return what limits OpenMP, and what limits torch's own copy of MKL, which threadpoolctl cannot find.
+
+    MKL follows OpenMP's limit only until someone calls `torch.set_num_threads`. Not every build has it.
+    """
+    limit_mkl = getattr(ctypes.CDLL(torch_library), "MKL_Set_Num_Threads_Local", lambda _: 0)
+    return ThreadpoolController().select(user_api="openmp"), limit_mkl

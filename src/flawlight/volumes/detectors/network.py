@@ -3,6 +3,9 @@
 import copy
 import math
 from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,9 +25,10 @@ from flawlight.volumes.training.crops import Crop
 
 _BATCH, _HELD_OUT = 4, 6  # crops in a batch, and batches that show whether learning still helps
 _RATE = 6e-3
+_BOOST = 5  # at the angles' rate, the gains and biases take twice the steps to find as many implants
+_STEPS_PER_CROP = 8
 _FEWEST_STEPS = 400  # with the band to go by, a small part has then learnt all but its faintest defects
-_ENOUGH_STEPS = 1400  # for the one scan that is learnt from: the real ones gain nothing from more
-_MOST_STEPS = 4400  # about four minutes on one core
+_ENOUGH_STEPS = 1400  # for the one scan that is learnt from: larger ones gain nothing from more
 _OWN_CALL = math.log(0.995 / 0.005)  # sound material that looks this much like an implant is a real defect
 _NEARLY_CALLED = -1.0  # the log odds from which sound material counts as a mistake
 _WARM_UP = 0.25  # of the steps, after which the network's own calls replace the suspects at the surface
@@ -37,14 +41,8 @@ def design_for(crops: list[Crop]) -> NetworkDesign:
 
 
 def most_steps(crops: list[Crop], is_kept: bool) -> int:
-    """Return how long training may go on.
-
-    More material takes longer, and so do thin walls, whose cracks are the last thing to be learnt. A model
-    that `is_kept` for other scans trains for longer still.
-    """
-    if is_kept:
-        return min(600 + 6 * len(crops), _MOST_STEPS)
-    return min(max(round(sum(8 + 8 * crop.thinness for crop in crops)), _FEWEST_STEPS), _ENOUGH_STEPS)
+    """Return how long training may go on. A model that `is_kept` for other scans may take twice as long."""
+    return min(max(_STEPS_PER_CROP * len(crops), _FEWEST_STEPS), _ENOUGH_STEPS * (2 if is_kept else 1))
 
 
 class ImplantObjective(nn.Module):
@@ -90,30 +88,58 @@ class ImplantObjective(nn.Module):
         return F.binary_cross_entropy_with_logits(logits, target, weight)
 
 
-def teach(crops: list[Crop], recipe: Recipe, steps: int, progress: Progress, device: str) -> Posterior:
+class _Feed:
+    """Gives one training its batches, each made a step ahead so that a `helper` thread can do it meanwhile.
+
+    They are the same with no helper, because the maker hears of false calls only between two batches.
+    """
+
+    def __init__(
+        self, batches: Batches, rng: np.random.Generator, steps: int, helper: Executor | None
+    ) -> None:
+        self.batches, self.rng, self.steps, self.helper = batches, rng, steps, helper
+        self.shown, self.places, self.hardest = 0, batches.places, 0
+        self.coming = self._ordered()
+
+    def __call__(self) -> Batch:
+        batch = self.coming()
+        self.batches.hard.extend(self.places[self.hardest : self.hardest + 1])
+        self.shown, self.places = self.shown + 1, self.batches.places
+        self.coming = self._ordered()
+        return batch
+
+    def heed(self, hardest: int) -> None:
+        """Note which crop of the last batch had the worst false calls."""
+        self.hardest = hardest
+
+    def _ordered(self) -> Callable[[], Batch]:
+        make = partial(self.batches, self.rng, with_suspects=self.shown > _WARM_UP * self.steps)
+        return self.helper.submit(make).result if self.helper else make
+
+
+def teach(
+    crops: list[Crop], recipe: Recipe, steps: int, progress: Progress, device: str, threads: int
+) -> Posterior:
     """Train the network to find defects implanted in the crops, and return its posterior.
 
     Unless the recipe itself gives the steps, training ends early once held-out implants stop improving.
     """
-    rng = np.random.default_rng(recipe.seed)
-    batches, shown = Batches(crops, _BATCH, recipe.design, rng), 0
+    rng, feeds = np.random.default_rng(recipe.seed), []
 
-    def build(generator: torch.Generator) -> ImplantObjective:
-        nonlocal shown
-        shown = 0  # each member of an ensemble starts afresh
-        batches.start_afresh()
-        return ImplantObjective(recipe, generator, batches.remember).to(device)
-
-    def next_batch(rng: np.random.Generator) -> tuple[Tensor, ...]:
-        nonlocal shown
-        shown += 1
-        return on_device(batches(rng, with_suspects=shown > _WARM_UP * steps))
+    def build(generator: torch.Generator) -> ImplantObjective:  # each member of an ensemble starts afresh
+        feeds.append(_Feed(Batches(crops, _BATCH, recipe.design), rng.spawn(1)[0], steps, helper))
+        return ImplantObjective(recipe, generator, feeds[-1].heed).to(device)
 
     def on_device(batch: Batch) -> tuple[Tensor, ...]:
         return tuple(torch.from_numpy(array).to(device) for array in batch)
 
-    held_out = [on_device(batches(rng)) for _ in range(0 if recipe.steps else _HELD_OUT)]
+    checks = Batches(crops, _BATCH, recipe.design)
+    held_out = [on_device(checks(rng)) for _ in range(0 if recipe.steps else _HELD_OUT)]
     # Every crop has fresh implants, so each voxel shown is a new observation.
-    voxels = steps * _BATCH * math.prod(batches.shape.tolist())
-    schedule = Schedule(steps, voxels, rate=_RATE, samples=recipe.draws, sparsity=1e-5)
-    return learn(build, next_batch, recipe.method, schedule, recipe.seed, progress, held_out)
+    voxels = steps * _BATCH * math.prod(checks.shape.tolist())
+    boost = 1 if recipe.own_network else _BOOST
+    schedule = Schedule(steps, voxels, _RATE, samples=recipe.draws, classical_boost=boost)
+    with ThreadPoolExecutor(1) if threads > 1 else nullcontext() as helper:
+        return learn(
+            build, lambda _: on_device(feeds[-1]()), recipe.method, schedule, recipe.seed, progress, held_out
+        )
