@@ -94,7 +94,7 @@ def scan(seed: int, flaw: str = "sound") -> tuple[Volume, float | None]:
         density = np.maximum(
             density, filled(np.minimum(supports, box(p, FLOOR - 14, FLOOR - 8, -31, 31, -26, 26)))
         )
-    grey = Scanner(hardening=rng.uniform(0.8, 1.5)).scan(density, rng)
+    grey = Scanner().scan(density, rng)
     return Volume(grey, (VOXEL,) * 3), throat
 
 

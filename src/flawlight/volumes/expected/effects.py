@@ -1,13 +1,16 @@
 """What a flaw does to the way that a part's spaces and its material are connected."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy import ndimage as ndi
+from scipy.special import expit, ndtr
 
-from flawlight.arrays.boxes import bounds, grown
+from flawlight.arrays.boxes import bounds, corner, grown
+from flawlight.arrays.filters import smoothed
+from flawlight.arrays.robust import robust_sd
 from flawlight.arrays.morphology import dilated, label, near, squared_distances
 from flawlight.io.placement import Placement
 
@@ -20,6 +23,13 @@ _SHELL = 3  # voxels around a flaw, in which its surroundings are read
 _LEAST_PIECE = 6  # voxels of those surroundings that count as a side
 _OPENINGS = (1.5, 3, 5, 8)  # voxels beside extra material, up to which an opening may be left in a channel
 _NARROWED = 0.5  # of a channel's area is left where it counts as blocked. Roughness leaves 0.7.
+_SMOOTHING = 0.5  # voxels, which halve the noise and take a fifth off the faintest leak
+_WALL = 0.3  # the emptiness of a sound wall half a voxel under its face
+_EVEN = (
+    0.45  # of what a leak takes at its widest, it takes all the way: a voxel of metal over a pore leaves 0.4
+)
+_FAINTEST = 0.08  # of the metal is taken by a hole one voxel wide
+_SURE = 6  # standard deviations of the wall around it, from which a leak needs no other evidence
 _FAR = 40  # voxels from either side, beyond which a passage is not measured
 
 
@@ -32,27 +42,34 @@ class Effect:
     """The diameter of a circle with the area of the narrowest section that is open."""
     path: np.ndarray = field(default_factory=lambda: np.full((PATH_POINTS, 3), np.nan))
     """Places along a leak, from one space to the other."""
+    sigmas: float = 0.0
+    """By how many standard deviations of the wall around it a leak darkens the wall's middle."""
 
     def numbers(self, start: np.ndarray, step: int) -> list[float]:
         """Return it as a row of `WIDTH` numbers, for a box that starts at `start` and has this `step`."""
         name = EFFECTS.index(self.name) if self.name else -1
-        return [name, self.throat * step, *(self.path * step + start).ravel()]
+        return [name, self.throat * step, self.sigmas, *(self.path * step + start).ravel()]
 
 
-WIDTH = 2 + 3 * PATH_POINTS
+WIDTH = 3 + 3 * PATH_POINTS
 EFFECT_COLUMNS: dict[str, Any] = {"effect": pl.String, "throat": pl.Float64, "path": pl.List(pl.Float64)}
 """A path is the (z, y, x) of each of its places in turn."""
 
 
 def effect_table(rows: np.ndarray, placement: Placement) -> pl.DataFrame:
     """Return the `EFFECT_COLUMNS` for rows of `Effect.numbers`, in a scan that lies at this `placement`."""
-    paths = placement.position(rows[:, 2:].reshape(-1, PATH_POINTS, 3)).reshape(-1, 3 * PATH_POINTS)
+    paths = placement.position(rows[:, 3:].reshape(-1, PATH_POINTS, 3)).reshape(-1, 3 * PATH_POINTS)
     columns = {
         "effect": np.array([*EFFECTS, None])[rows[:, 0].astype(int)].tolist(),
         "throat": pl.Series(rows[:, 1] * np.cbrt(placement.spacing.prod()), nan_to_null=True),
         "path": [None if np.isnan(path[0]) else path.tolist() for path in paths],
     }
     return pl.DataFrame(columns, EFFECT_COLUMNS)
+
+
+def chances_of(rows: np.ndarray) -> np.ndarray:
+    """Return the probability that each row of `Effect.numbers` is real, going by its leak alone."""
+    return expit(2 * (rows[:, 2] - _SURE + 1)).round(3)
 
 
 def sides_of(flaw: np.ndarray, mask: np.ndarray) -> list[np.ndarray]:
@@ -63,7 +80,7 @@ def sides_of(flaw: np.ndarray, mask: np.ndarray) -> list[np.ndarray]:
 
 
 def effect_of_void(
-    flaw: np.ndarray, core: np.ndarray, solid: np.ndarray, air: np.ndarray, shares: np.ndarray
+    flaw: np.ndarray, solid: np.ndarray, air: np.ndarray, shares: np.ndarray, blur: float
 ) -> Effect:
     """Return whether a void cuts the `solid`, or is a leak between two spaces of `air`.
 
@@ -71,33 +88,53 @@ def effect_of_void(
 
     Args:
         flaw: Its voxels, thickened so that they part what lies on the two sides of a sheet.
-        core: Those that are surely void. Metal over a pore is not among them.
         solid: The material around it.
         air: The spaces that the design has there.
         shares: The share of material that the scan shows in each voxel.
+        blur: The scan's, in voxels.
     """
-    is_cut, spaces = len(sides_of(flaw, solid)) > 1, sides_of(core, air)
-    if len(spaces) < 2:
-        return Effect(CUT if is_cut else None)
-    along, site = _along(*spaces[:2]), near(flaw, 2)
-    emptiness, wall = 1 - shares, near(flaw, 2 + _SHELL) & ~site
-    areas = []
-    for weights in _sections(along, core):
-        # A thin wall is not quite solid even where it is sound, so the wall around says what is.
-        usual = np.median(emptiness[level]) if (level := wall & (weights > 0.5)).any() else 1
-        if usual < 0.5:
-            areas.append(float(((emptiness - usual) * weights)[site].sum()) / (1 - usual))
-    path = _path(emptiness, dilated(flaw), spaces)
-    return Effect(CUT if is_cut else LEAK, _diameter(min(areas, default=np.nan)), path)
+    spaces = sides_of(flaw | dilated(flaw) & ~air, air)
+    leak = _leak(flaw, spaces[:2], 1 - shares, blur) if len(spaces) > 1 else Effect()
+    return replace(leak, name=CUT) if len(sides_of(flaw, solid)) > 1 else leak
+
+
+def _leak(flaw: np.ndarray, spaces: list[np.ndarray], emptiness: np.ndarray, blur: float) -> Effect:
+    """Return the leak through a wall between two spaces, unless metal stands in its way.
+
+    A hole takes the same share of the metal all the way through the wall, however faint it is, and however
+    blurred the wall's faces are. A pore, a blind hole and a dent do not.
+    """
+    along, site, smooth = _along(*spaces), near(flaw, 1), smoothed(emptiness, _SMOOTHING)
+    wall, levels = near(flaw, _SHELL + 1) & ~site, np.arange(*np.round(np.quantile(along[site], [0, 1])))
+    rings = [smooth[wall & (np.abs(along - level) <= 0.5)] for level in levels]
+    usual = np.array([np.median(ring) if len(ring) >= _LEAST_PIECE else 1 for ring in rings])
+    route = _route(smooth, dilated(flaw), spaces)
+    seen, places = (ndi.map_coordinates(one, route.T, order=1) for one in (smooth, along))
+    sound = np.interp(places, levels, usual) if len(levels) else np.ones(len(places))
+    if not (is_wall := sound < max(_WALL, sound.min() + 0.05)).any() or sound.min() > 0.5:
+        return Effect(LEAK, path=_thinned(route))  # the wall is too thin or too torn to tell more
+    taken, middle = (seen - sound)[is_wall] / (1 - sound[is_wall]), sound.argmin()
+    if taken.min() < max(_EVEN * np.median(taken[taken >= np.median(taken)]).clip(max=1), _FAINTEST):
+        return Effect()
+    areas = [
+        float(((emptiness - own) * _section(along, level))[site].sum()) / (1 - own)
+        for level, own in zip(levels, usual, strict=True)
+        if own < usual.min() + _FAINTEST
+    ]
+    # Two dents that face each other leave a thin place, which the blur makes dim too.
+    thickness = np.linalg.norm(np.diff(route, axis=0), axis=1)[seen[1:] < (1 + seen[middle]) / 2].sum()
+    dimmed = max(2 * ndtr(-thickness / 2 / np.hypot(blur, _SMOOTHING)), sound[middle])
+    sigmas = (seen[middle] - dimmed) / max(robust_sd(rings[usual.argmin()]), _FAINTEST / _SURE)
+    return Effect(LEAK, _diameter(min(areas)), _thinned(route), float(sigmas))
 
 
 def effect_of_plug(flaw: np.ndarray, meant: np.ndarray, shares: np.ndarray) -> Effect:
     """Return whether extra material closes a channel, or takes over half of its section.
 
     Args:
-        flaw: Its voxels. Nothing flows through them, even if they are powder.
+        flaw: Its voxels.
         meant: The share of material that the design has in each voxel.
-        shares: The share that the scan shows.
+        shares: The share that the scan shows. Nothing flows through powder, so it should count as solid.
     """
     air = meant < 0.5
     for opening in _OPENINGS:
@@ -105,15 +142,12 @@ def effect_of_plug(flaw: np.ndarray, meant: np.ndarray, shares: np.ndarray) -> E
             break
     else:  # with no end left in view, it fills a cavity
         return Effect() if sides_of(near(flaw, _OPENINGS[0]), air) else Effect(BLOCKAGE, 0.0)
-    if not _joins(~flaw & (shares < 0.5) & near(flaw, opening + _SHELL), ends):
+    if not _joins((shares < 0.5) & near(flaw, opening + _SHELL), ends):
         return Effect(BLOCKAGE, 0.0)
-    site = near(flaw, opening + 2) & dilated(air, 2)
-    real, drawn = np.transpose(
-        [
-            [((1 - one.clip(max=1)) * weights)[site].sum() for one in (np.maximum(shares, flaw), meant)]
-            for weights in _sections(_along(*ends[:2]), flaw)
-        ]
-    )
+    along, site = _along(*ends[:2]), near(flaw, opening + 2) & dilated(air, 2)
+    first, last = np.round(np.quantile(along[flaw], [0, 1]))
+    rooms = np.array([1 - shares[site], 1 - meant[site]])
+    real, drawn = rooms @ _section(along[site, None], np.arange(first, last + 1))
     worst = (real / drawn.clip(1)).argmin()
     return Effect(BLOCKAGE, _diameter(real[worst])) if real[worst] < _NARROWED * drawn[worst] else Effect()
 
@@ -124,10 +158,9 @@ def _along(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return (apart[0] - apart[1]) / 2
 
 
-def _sections(along: np.ndarray, flaw: np.ndarray) -> list[np.ndarray]:
-    """Return the weights of sections across a flaw, each a voxel thick in all, with one at halfway."""
-    first, last = np.round(np.quantile(along[flaw], [0, 1])).astype(int)
-    return [(1 - np.abs(along - place) / 1.5).clip(0) / 1.5 for place in range(first, last + 1)]
+def _section(along: np.ndarray, level: Any) -> np.ndarray:
+    """Return the weights of a section at some `level` along the way, which is a voxel thick in all."""
+    return (1 - np.abs(along - level) / 1.5).clip(0) / 1.5
 
 
 def _diameter(area: float) -> float:
@@ -139,21 +172,19 @@ def _joins(mask: np.ndarray, sides: list[np.ndarray]) -> bool:
     return bool(np.intersect1d(*(labels[one & mask] for one in sides[:2])).size)
 
 
-def _path(emptiness: np.ndarray, flaw: np.ndarray, spaces: list[np.ndarray]) -> np.ndarray:
-    """Return places along the emptiest way through a flaw, from one space to the other."""
+def _route(emptiness: np.ndarray, flaw: np.ndarray, spaces: list[np.ndarray]) -> np.ndarray:
+    """Return places along the emptiest way through a flaw from one space to the other, in small steps."""
     from skimage.graph import MCP_Geometric
 
-    box = grown(bounds(flaw), _SHELL, flaw.shape)[0]
-    costs = np.where(flaw | spaces[0] | spaces[1], np.exp(-6 * emptiness.clip(0, 1)), 100)[box]
-    starts, ends = (
-        np.argwhere((one & ~near(flaw, 1) if (one & ~near(flaw, 1)).any() else one)[box])
-        for one in spaces[:2]
-    )
-    if not (len(starts) and len(ends)):
-        return Effect().path
+    box = grown(bounds(flaw), _SHELL + 1, flaw.shape)[0]
+    costs = (np.exp(-8 * emptiness.clip(0, 1)) + ~near(flaw, 2))[box]
+    starts, ends = (np.argwhere((one & (emptiness >= np.median(emptiness[one])))[box]) for one in spaces)
     search = MCP_Geometric(costs)
     totals = search.find_costs(starts)[0]
-    route = np.array(search.traceback(ends[totals[*ends.T].argmin()]), float) + [span.start for span in box]
-    route = ndi.uniform_filter1d(route, 3, axis=0, mode="nearest")
-    places = np.linspace(0, len(route) - 1, PATH_POINTS)
+    route = np.array(search.traceback(ends[totals[*ends.T].argmin()]), float) + corner(box)
+    return _thinned(ndi.convolve1d(route, [0.25, 0.5, 0.25], axis=0, mode="nearest"), 4 * len(route))
+
+
+def _thinned(route: np.ndarray, count: int = PATH_POINTS) -> np.ndarray:
+    places = np.linspace(0, len(route) - 1, count)
     return np.transpose([np.interp(places, np.arange(len(route)), one) for one in route.T])

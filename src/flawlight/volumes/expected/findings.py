@@ -137,12 +137,13 @@ def _describe(shape: Voxelised, sign: int, finding: Visit) -> tuple[list[float],
     thick, is_meant, core = near(mask, 1.5), meant > 0.5, eroded(mask)
     solid, air = is_meant & is_solid, ~is_meant & ~is_solid
     if sign < 0:
-        effect, is_powder, is_own = effect_of_void(thick, thick, solid, air, shares), False, True
+        effect, is_powder, is_own = effect_of_void(thick, solid, air, shares, max(scan.blur)), False, True
         # Near a wall's edge, the air on the two sides of a hole is one, but the hole is still a tunnel.
         is_through = effect.name or euler_number(around.part | (thick & is_meant)) > euler_number(around.part)
     else:
-        effect = effect_of_plug(mask, meant, material_shares(around))
-        is_dim = core.any() and np.median(shares[core]) < SOLID
+        shares = material_shares(around)
+        is_dim = np.median(shares[core]) < SOLID if core.any() else False
+        effect = effect_of_plug(mask, meant, np.maximum(shares, mask & (is_dim or not core.any())))
         is_powder = bool(is_dim and is_meant[dilated(mask, 2) & ~mask].mean() > _WALLED)
         is_own = is_powder or around.part[mask].mean() > 1 / 4  # the rest of a thin spike is its blur
         is_through = effect.name or (

@@ -8,10 +8,11 @@ import polars as pl
 
 from flawlight.arrays.boxes import corner
 from flawlight.arrays.morphology import dilated, scan_faces
+from flawlight.stats.calling import CALL, FAINTEST
 from flawlight.tiles.regions import Regions
 from flawlight.tiles.visiting import Visit, visit_with_points
 from flawlight.tiles.work import Work
-from flawlight.volumes.expected.effects import WIDTH, Effect, effect_of_void, effect_table
+from flawlight.volumes.expected.effects import CUT, WIDTH, Effect, chances_of, effect_of_void, effect_table
 from flawlight.volumes.expected.excess import EVEN
 from flawlight.volumes.expected.findings import MISSING
 from flawlight.volumes.explain.kinds import KINDS, VOIDS
@@ -112,6 +113,18 @@ def tabulate(
             pl.when(is_through).then(-pl.col("minor_axis").fill_null(step))
         ),
     )
+    # A pinhole takes less of a thin wall than the band allows for roughness, but it takes it otherwise.
+    chances = pl.Series(chances_of(of["effect"]))
+    is_leak = (
+        (chances > pl.col("probability"))
+        & (chances >= FAINTEST)
+        & (pl.col("excuse").fill_null("band") == "band")
+    )
+    table = table.with_columns(
+        probability=pl.when(is_leak).then(chances).otherwise("probability"),
+        called=pl.col("called") | (is_leak & (chances >= CALL)),
+        excuse=pl.when(~is_leak).then("excuse"),
+    )
     return table, Boundaries(points, starts, of["sphere_centre"].copy(), diameter / 2, spacing)
 
 
@@ -143,10 +156,12 @@ def _measure(
         signal = Signal.of(residual, mask, others, around.part, scan.full_contrast)
         size, is_open = size_of(signal, optics, build, counts[defect.row]), signal.is_open
         contrast = float(signal.height[mask].max()) * (1 if signal.bright else -1)
-        if is_open and size.kind in VOIDS:
+        if size.kind in VOIDS and not around.part[dilated(signal.outline, 4)].all():
             flaw, is_solid = dilated(signal.outline), around.part & ~around.voids
-            core = signal.outline & (signal.height > contrast / 2)  # metal over a pore is not in this
-            effect = effect_of_void(flaw, core, is_solid, ~around.part, around.shares())
+            effect = effect_of_void(flaw, is_solid, ~around.part, around.shares(), max(scan.blur))
+            if effect.name == CUT and not (is_open or effect.sigmas):  # it is a pore in a strut
+                effect = Effect()
+            is_open |= bool(effect.name)
             if effect.name and size.kind == "pore":  # a hole, or else a slit that is no deeper than its wall
                 long, _, short = size.shape.form.axes
                 size = replace(size, kind="crack" if long > _SLIT * short else MISSING)
