@@ -4,6 +4,7 @@ import math
 
 import igl
 import numpy as np
+import polars as pl
 
 from flawlight.errors import InputError
 from flawlight.io.meshes.mesh import Mesh, joined, unit
@@ -48,12 +49,15 @@ def is_closed(mesh: Mesh) -> bool:
 
 def _welded(mesh: Mesh) -> Mesh:
     """Make one vertex of the corners that lie together, and drop the faces which that collapses."""
-    import trimesh
-
     is_used = np.bincount(mesh.faces.ravel(), minlength=len(mesh.vertices)) > 0
-    whole = trimesh.Trimesh(mesh.vertices, mesh.faces, process=False)
-    whole.merge_vertices(digits_vertex=_DIGITS - round(math.log10(np.ptp(mesh.vertices[is_used]) or 1)))
-    return Mesh.of(whole.vertices, whole.faces[(whole.faces != whole.faces[:, [1, 2, 0]]).all(axis=1)])
+    corners = mesh.vertices[is_used]
+    digits = _DIGITS - round(math.log10(np.ptp(corners) or 1))
+    rounded = pl.DataFrame((corners * 10**digits).round().astype(np.int64), list("zyx"), orient="row")
+    # For each corner, the first that lies with it. Hashing them is several times as quick as sorting them.
+    firsts = rounded.with_row_index().select(pl.first("index").over(*"zyx")).to_series().to_numpy()
+    is_first = firsts == np.arange(len(firsts))
+    faces = (is_first.cumsum() - 1)[firsts][(is_used.cumsum() - 1)[mesh.faces]]
+    return Mesh.of(corners[is_first], faces[(faces != faces[:, [1, 2, 0]]).all(axis=1)])
 
 
 def _apart(mesh: Mesh) -> Mesh:
