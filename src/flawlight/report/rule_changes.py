@@ -14,6 +14,7 @@ _NAMES = {
     "merge_within": "the distance within which defects are joined",
     "part": "the part's name",
 }
+_OF_FEATURE = {"at": "point", "to": "far end of the distance"}
 
 
 def rule_changes(old: Entry | None, new: Entry, redrawn: Sequence[str] = ()) -> str:
@@ -25,6 +26,8 @@ def rule_changes(old: Entry | None, new: Entry, redrawn: Sequence[str] = ()) -> 
     'Changed the limit on diameter from 0.3 mm to 0.5 mm'
     >>> rule_changes({"zones": {"bore": {"max_count": 0}}}, {"forbidden": ["crack"]})
     'Removed the limit on count in zone “bore”, which was 0; set the forbidden kinds to crack'
+    >>> rule_changes({}, {"features": {"bore": {"diameter": ["4 mm", "5 mm"]}}})
+    'Set the diameter of “bore” to between 4 mm and 5 mm'
     """
     before, after, changes = _flat(old or {}), _flat(new), []
     for name in before | after:
@@ -46,12 +49,24 @@ def _flat(rules: Entry, where: str = "") -> dict[str, str]:
         if key == "zones":
             for zone, own in value.items():
                 values |= _flat(own, f" in zone “{zone}”")
+        elif key == "features":
+            for feature, own in value.items():
+                values |= {
+                    f"the {_OF_FEATURE.get(name, name)} of “{feature}”": _of_feature(name, one)
+                    for name, one in own.items()
+                }
         else:
             words = key.replace("max_", "limit on ").replace("min_", "least ").replace("_", " ")
             values[_NAMES.get(key, f"the {words}") + where] = (
                 PurePath(value).name if key in ("mask", "mesh") else _words(value)
             )
     return values
+
+
+def _of_feature(key: str, value: Any) -> str:
+    if key == "at":
+        return f"({', '.join(value)})"
+    return f"between {_words(value)}" if isinstance(value, list) else str(value)
 
 
 def _words(value: Any) -> str:

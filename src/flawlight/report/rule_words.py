@@ -48,6 +48,11 @@ _RULES = {
     "min_fatigue_limit": ("No defect may have a fatigue limit below {limit}", "The lowest is {}"),
     "max_stress_intensity": ("No defect may have a stress intensity above {limit}", "The greatest is {}"),
     "shape": ("No fault of shape is allowed, unless a tolerance covers it", "One deviates by {}"),
+    "diameter": ("The diameter of “{feature}” must be {limit}", "It is {}"),
+    "distance": ("The distance from “{feature}” to “{to}” must be {limit}", "It is {}"),
+    "flatness": ("“{feature}” must be flat to within {limit}", "Its flatness is {}"),
+    "roundness": ("“{feature}” must be round to within {limit}", "Its roundness is {}"),
+    "position": ("“{feature}” must lie in a zone {limit} wide about its drawn place", "It needs a zone of {}"),
 }
 _SETTINGS = {
     "window": "A window is a cube with a side of {}.",
@@ -78,7 +83,7 @@ def kind_words(kind: str) -> str:
 def requirement(check: Entry) -> str:
     """Return what a check's rule asks for."""
     kinds = kind_words(listed(check["limit"].split(", "), "or"))
-    return _RULES[check["rule"]][0].format(limit=check["limit"], kinds=kinds) + "."
+    return _RULES[check["rule"]][0].format(**check.get("settings", {}), limit=check["limit"], kinds=kinds) + "."
 
 
 def conditions(check: Entry) -> list[str]:
@@ -123,6 +128,9 @@ def finding(check: "Check", numbers: Numbers) -> str:
     if not check.is_measured:
         return f"That could not be measured: {check.doubt}."
     found = _with_breach(check, check.breach, numbers) if check.breach else _measured(check, numbers)
+    if "feature" in check.settings:
+        found += f" ({numbers.length(check.low)} to {numbers.size(check.high)})"
+        found += ", which is too near the limit to tell" * (check.outcome == "review" and not check.doubt)
     if not check.doubt:
         return f"{found}."
     return f"{found}. However, {check.doubt}." if check.breach else f"{found}, but {check.doubt}."
@@ -202,7 +210,7 @@ def difference(check: Entry, summary: Entry) -> str:
 
 
 def rule_table(summary: Entry) -> list[dict[str, Any]]:
-    """Return the checks in words, zone by zone.
+    """Return the checks in words, zone by zone. Those of features have a table of their own.
 
     Returns:
         For each zone its `scope`, its `notes` (its bounds and the settings that all its rules share) and its
@@ -212,7 +220,8 @@ def rule_table(summary: Entry) -> list[dict[str, Any]]:
     numbers = Numbers.of(summary)
     zones: dict[str, list[Entry]] = {}
     for check in summary["rules"]:
-        zones.setdefault(scope(check), []).append(check)
+        if "feature" not in check["settings"]:
+            zones.setdefault(scope(check), []).append(check)
     table = []
     for name, checks in zones.items():
         own = [conditions(check) for check in checks]

@@ -17,6 +17,8 @@ from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.sensitivity.limits import Sensitivity
 from flawlight.volumes.verdicts.basis import Basis
+from flawlight.volumes.verdicts.dimensions import on_datums
+from flawlight.volumes.verdicts.features import faces_of
 from flawlight.volumes.verdicts.gathering import coverage_of
 from flawlight.volumes.verdicts.judging import judge
 from flawlight.volumes.verdicts.reviewed import Reviewed
@@ -45,7 +47,11 @@ def inspect(
         roi: The box to inspect, if not the whole scan.
     """
     basis, account = Basis.of(rules, scan.volume.placement), None
+    if rules and design and design.has_frame:  # only now is the unit known of a drawing that states none
+        faces_of(rules.rules, design.nominal.mesh, design.size)
     scan, comparison = expect(with_spared(scan, design, rules), design, roi, compared=True)
+    if rules and comparison:
+        comparison = on_datums(rules, comparison, scan)
     model = adapted(model, scan) if model else fit([scan], recipe, scan.work, hold_out=False)
     scorer = model.scorer(scan.work.device)
     calls = model.call(find_candidates(scan, scorer))
@@ -60,6 +66,7 @@ def inspect(
     scan = scan.without(scan.stock) if scan.stock else scan
     coverage = coverage_of(scan, model, found, sensitivity, comparison)
     verdict = judge(found, coverage, rules, comparison) if rules else None
+    design = comparison.design if comparison else design
     return Inspected(
         scan, model, found, coverage, verdict, basis, account, design, comparison, rules, excused
     )

@@ -79,10 +79,15 @@ class Mesh:
 
     def nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the nearest place on the surface to each point, and the normal there."""
+        places, faces = self.nearest_faces(points)
+        return places, self.normals[faces]
+
+    def nearest_faces(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the nearest place on the surface to each point, and the number of the face that it is on."""
         _, faces, places = self._tree[0].squared_distance(
             self.vertices, self.faces, np.ascontiguousarray(points)
         )
-        return places, self.normals[faces]
+        return places, faces
 
     def first_hits(self, starts: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the face that each ray meets first, or -1, and how far along the ray it lies."""
@@ -93,15 +98,19 @@ class Mesh:
         """Return how many bodies each point lies in."""
         return igl.fast_winding_number(self.vertices, self.faces, np.ascontiguousarray(points)).round()
 
+    def scattered(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return `count` points spread at random over all the faces, and their normals."""
+        rng = np.random.default_rng(0)
+        faces = rng.choice(len(self.faces), count, p=self.areas / self.areas.sum())
+        points = np.einsum("nc,nca->na", rng.dirichlet([1] * 3, count), self.vertices[self.faces[faces]])
+        return points, self.normals[faces]
+
     def samples(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Return up to `count` points spread at random over the surface, and their normals.
 
         Where bodies overlap or touch, the faces that lie inside another body get none.
         """
-        rng = np.random.default_rng(0)
-        faces = rng.choice(len(self.faces), count, p=self.areas / self.areas.sum())
-        points = np.einsum("nc,nca->na", rng.dirichlet([1] * 3, count), self.vertices[self.faces[faces]])
-        normals = self.normals[faces]
+        points, normals = self.scattered(count)
         if (self.volumes > 0).sum() == 1 and igl.is_edge_manifold(self.faces)[0]:
             return points, normals
         is_exposed = self.windings(points + 1e-4 * self.size * normals) == 0

@@ -1,9 +1,10 @@
 """The part's real surface as one mesh, with its deviation and its wall thickness."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+import igl
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -54,6 +55,22 @@ class Skin:
             shrinkage = (1 - 1 / alignment.scale) * dot(own - alignment.middle, normals)
             deviation[parts == number], meant[parts == number] = heights + shrinkage, normals
         return Skin(mesh, deviation, _thickness(mesh, unit(values[:, :3]), meant, scan.spacing.max()), parts)
+
+    def on_datums(self, design: Design) -> "Skin":
+        """Return the skin with its deviation from where a `design`'s datums put the drawing."""
+        deviation = self.deviation.copy()
+        for number, frame in enumerate(design.frames(fitted=False), 1):
+            if design.alignments[number - 1].on_datums is not None:
+                own = frame.index(self.mesh.vertices[self.parts == number])
+                places, normals = design.nominal.mesh.nearest(own)
+                heights = np.copysign(np.linalg.norm(own - places, axis=1), dot(own - places, normals))
+                deviation[self.parts == number] = design.size * heights
+        return replace(self, deviation=deviation)
+
+    @cached_property
+    def normals(self) -> np.ndarray:
+        """The outward normal at each vertex."""
+        return igl.per_vertex_normals(self.mesh.vertices, self.mesh.faces)
 
     @cached_property
     def tree(self) -> KDTree:

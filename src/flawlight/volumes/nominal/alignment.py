@@ -49,6 +49,8 @@ class Alignment:
     """Whether it fits as well in a pose that puts some feature elsewhere."""
     is_symmetric: bool = False
     """Whether other poses give the very same shape, so that this one is as good as any."""
+    on_datums: list[list[float]] | None = None
+    """The `matrix`, if the part was laid on datums."""
 
     @property
     def scale(self) -> float:
@@ -57,7 +59,12 @@ class Alignment:
 
     @property
     def matrix(self) -> np.ndarray:
-        """The rigid motion from the table's places to the shape's."""
+        """The rigid motion from the table's places to the shape's: by the datums, or else the `best` one."""
+        return self.best if self.on_datums is None else np.reshape(self.on_datums, (4, 4))
+
+    @property
+    def best(self) -> np.ndarray:
+        """The rigid motion by which the whole surface fits best."""
         turn = self.fitted[:3, :3]
         return pose_of(turn * self.scale, self.middle, turn @ self.middle + self.fitted[:3, 3])
 

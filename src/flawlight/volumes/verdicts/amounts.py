@@ -79,6 +79,15 @@ def _name(text: Any) -> Any:
     return text
 
 
+def _several(count: int, what: str) -> Callable[[Any], Any]:
+    def read(given: Any) -> Any:
+        if not (isinstance(given, list | tuple) and len(given) == count):
+            raise ValueError(f"needs {what}")
+        return given
+
+    return read
+
+
 def as_list(given: Any) -> Any:
     """Return a list of names, of which a single one may be given by itself."""
     return [given] if isinstance(given, str) else given
@@ -86,6 +95,10 @@ def as_list(given: Any) -> Any:
 
 Size = Annotated[Length, BeforeValidator(_length)]
 Place = Annotated[Length, BeforeValidator(_place)]
+Span = Annotated[tuple[Size, Size], BeforeValidator(_several(2, 'its least and its most, as in ["4.9 mm", "5.1 mm"]'))]
+Point = Annotated[
+    tuple[Place, Place, Place], BeforeValidator(_several(3, 'x, y and z, as in ["0 mm", "1.5 mm", "-2 mm"]'))
+]
 Count = Annotated[int, Field(ge=0, strict=True), BeforeValidator(_whole)]
 Percent = Annotated[float, BeforeValidator(_percent)]
 Name = Annotated[str | None, BeforeValidator(_name)]

@@ -8,6 +8,7 @@ from flawlight.io.placement import Placement
 from flawlight.volumes.expected.effects import EFFECTS
 from flawlight.volumes.nominal.design import Design
 from flawlight.volumes.scan.scan import Scan
+from flawlight.volumes.verdicts.memory import Memory
 from flawlight.volumes.verdicts.rules import SHAPE_RULES
 from flawlight.volumes.verdicts.zones import Placed, PlacedRules
 
@@ -31,13 +32,28 @@ class Basis:
     format_version: int = FORMAT_VERSION
     left_out: str = ""
     """The `PlacedRules.left_out` that it was made under."""
+    datums: str = ""
+    """What tells the datums that it was aligned on from any others. It is empty with none."""
 
     @staticmethod
     def of(placed: PlacedRules | None, placement: Placement) -> "Basis":
         """Return what an inspection by these rules measures."""
         load, build = (placed.rules.load_axis, placed.rules.build_direction) if placed else ("z", "z")
         axes = placement.names.index(load), placement.names.index(build)
-        return Basis(*axes, left_out=placed.left_out if placed else "")
+        if not placed:
+            return Basis(*axes)
+        datums = [placed.rules.features[name].place for name in placed.rules.datums]
+        key = Memory.key((np.round(datums, 9) + 0).tolist()) if datums else ""
+        return Basis(*axes, left_out=placed.left_out, datums=key)
+
+    def frame_doubt(self, rules: PlacedRules, placement: Placement, design: Design | None, part: int) -> str:
+        """Return why a `part` does not lie on its `design` as the `rules` want it to, if it does not."""
+        if not (design and design.matches):
+            return ""
+        if Basis.of(rules, placement).datums != self.datums:
+            return f"the scan was inspected with other datums; {_AGAIN}"
+        is_lost = self.datums and design.alignments[part - 1].on_datums is None
+        return "a datum could not be measured, so the part could not be aligned on it" if is_lost else ""
 
     def directions(self, scan: Scan, design: Design | None) -> np.ndarray:
         """Return each part's load and build as unit vectors along the array's axes."""

@@ -18,11 +18,12 @@ from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.basis import Basis
 from flawlight.volumes.verdicts.checks import ZoneJudge, limit_of
 from flawlight.volumes.verdicts.coverage import Coverage
+from flawlight.volumes.verdicts.dimensions import feature_checks
 from flawlight.volumes.verdicts.fatigue import fatigue_of
 from flawlight.volumes.verdicts.outcomes import HIDDEN, Check, Outcome
 from flawlight.volumes.verdicts.readings import MEASURED
 from flawlight.volumes.verdicts.reviewed import IS_VOUCHED_FOR, Reviewed
-from flawlight.volumes.verdicts.rules import SHAPE_RULES, Rules
+from flawlight.volumes.verdicts.rules import SHAPE_RULES, Rules, Zone
 from flawlight.volumes.verdicts.shape import ShapeJudge
 from flawlight.volumes.verdicts.zones import WHOLE_PART, Placed, PlacedRules
 
@@ -85,13 +86,16 @@ def judge(
     basis = basis or Basis.of(placed, scan.volume.placement)
     zones = [[zone.for_part(number, scan, design) for number in numbers] for zone in placed.zones]
     zones = [copies for copies in zones if not getattr(copies[0].limits, "ignore", False)]
+    unframed = {one: basis.frame_doubt(placed, scan.volume.placement, design, one or 1) for one in numbers}
+    zones = [[_in_frame(zone, unframed[zone.part]) for zone in copies] for copies in zones]
     found = replace(found, table=found.table.with_columns(stress=_stresses(found, rules, zones)))
     checks: list[Check] = []
     for copies in (copies for copies in zones if copies[0].limits.names):
         judges = [ZoneJudge(found, coverage, rules, zone, bool(design)) for zone in copies]
         for one in [one for one in judges if one.tally.material] or judges:  # a zone may lie in one part only
             shape = ShapeJudge(found, coverage, comparison, one.zone)
-            checks += [_check(name, one, shape, placed, basis) for name in one.limits.names]
+            checks += [_check(name, one, shape, placed, basis, unframed[one.zone.part]) for name in one.limits.names]
+    checks += [check for number in numbers for check in feature_checks(placed, coverage, comparison, number)]
     covered = {check.part for check in checks}
     has_findings = found.table.select((IS_VOUCHED_FOR & pl.col("shape_kind").is_not_null()).any()).item()
     for index, number in enumerate(numbers if comparison or has_findings else ()):
@@ -122,6 +126,12 @@ def judge(
     )
 
 
+def _in_frame(zone: Placed, doubt: str) -> Placed:
+    """Return a zone with the `doubt` about the part's frame, if it is in that frame."""
+    moves = isinstance(zone.limits, Zone) and zone.limits.moves_with_the_part
+    return replace(zone, doubt=zone.doubt or doubt) if moves else zone
+
+
 def _stresses(found: Reviewed, rules: Rules, zones: list[list[Placed]]) -> pl.Series:
     """Return each row's range of stress: the greatest of the zones that it reaches into, or the part's."""
     stresses = np.full(len(found.table), np.nan)
@@ -135,10 +145,11 @@ def _stresses(found: Reviewed, rules: Rules, zones: list[list[Placed]]) -> pl.Se
     )
 
 
-def _check(rule: str, defects: ZoneJudge, shape: ShapeJudge, placed: PlacedRules, basis: Basis) -> Check:
-    """Check one rule in one zone, as far as what was measured allows."""
+def _check(rule: str, defects: ZoneJudge, shape: ShapeJudge, placed: PlacedRules, basis: Basis, unframed: str) -> Check:
+    """Check one rule in one zone, as far as what was measured allows. `unframed` is any `frame_doubt`."""
     zone, volume = defects.zone, defects.scan.volume
-    if doubt := basis.cannot_check(rule, zone, placed, volume.placement):
+    doubt = basis.cannot_check(rule, zone, placed, volume.placement)
+    if doubt := doubt or (unframed if rule == "max_deviation" else ""):
         _, limit, unit = limit_of(rule, zone.limits, volume)
         check = Check(zone.name, rule, limit, "review", None, None, None, unit, [], zone.part)
         check = replace(check, doubt=doubt, is_measured=False)

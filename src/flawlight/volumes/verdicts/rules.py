@@ -22,9 +22,11 @@ from flawlight.volumes.verdicts.amounts import (
     Name,
     Percent,
     Place,
+    Point,
     Quantity,
     Ratio,
     Size,
+    Span,
     Stress,
     as_list,
     word,
@@ -49,6 +51,7 @@ Kind = Annotated[_Kind, BeforeValidator(word)]
 Forbidden = Annotated[Literal[_Kind, "leak", "blockage", "cut", "layer shift"], BeforeValidator(word)]
 
 SHAPE_RULES = ("max_deviation", "min_wall")
+CHARACTERISTICS = ("diameter", "distance", "flatness", "roundness", "position")
 MACHINED = "machined"
 """The name under which the finished shape is kept, as a zone is."""
 
@@ -105,14 +108,14 @@ class Limits(BaseModel):
 
     def as_given(self) -> dict[str, Any]:
         """Return every key that is set, as a rules file would have it."""
-        defaults = type(self).model_fields
-        return {name: _as_given(value) for name, value in self if value != defaults[name].default}
+        return _as_given(self)
 
 
 def _as_given(value: Any) -> Any:
     match value:
-        case Limits():
-            return value.as_given()
+        case BaseModel():
+            defaults = type(value).model_fields
+            return {name: _as_given(one) for name, one in value if one != defaults[name].default}
         case Length() | Quantity():
             return value.text
         case float():
@@ -161,6 +164,47 @@ class Zone(Limits):
         return self
 
 
+class Feature(BaseModel):
+    """A plane, a cylinder or a sphere of the drawing, which is named by a point on it, and its limits."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    at: Point
+    diameter: Span | None = None
+    distance: Span | None = None
+    to: Name = None
+    flatness: Size | None = None
+    roundness: Size | None = None
+    position: Size | None = None
+
+    @property
+    def names(self) -> list[str]:
+        """The characteristics that have a limit."""
+        return [name for name in CHARACTERISTICS if getattr(self, name)]
+
+    @property
+    def place(self) -> tuple[float, ...]:
+        """The (z, y, x) of its point, in millimetres."""
+        return tuple(one.value for one in self.at[::-1])
+
+    def span(self, name: str) -> tuple[float | None, float]:
+        """Return the least value that the characteristic of this `name` may have, if any, and the most."""
+        limit = getattr(self, name)
+        return (None, limit.value) if isinstance(limit, Length) else (limit[0].value, limit[1].value)
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        sizes = (*self.at, *(self.diameter or ()), *(self.distance or ()))
+        if not all(one.metric for one in (*sizes, self.flatness, self.roundness, self.position) if one):
+            raise ValueError("a feature is on the drawing, so its lengths cannot be in voxels")
+        if (self.distance is None) != (self.to is None):
+            raise ValueError("distance and to, the name of the other feature, go together")
+        for name in self.names:
+            if (span := self.span(name))[0] is not None and span[0] >= span[1]:
+                raise ValueError(f"the {name} must run from a lower limit to a higher one")
+        return self
+
+
 class Rules(Limits):
     """The limits that a part must meet. The keyword arguments are the keys of a rules file.
 
@@ -180,6 +224,23 @@ class Rules(Limits):
     service_volume: Bulk | None = None
     machined: Path | None = None
     zones: dict[str, Zone] = {}
+    datums: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
+    features: dict[str, Feature] = {}
+
+    @model_validator(mode="after")
+    def _name_their_features(self) -> Self:
+        used = [*self.datums, *(one.to for one in self.features.values() if one.to is not None)]
+        for name in used:
+            if name not in self.features:
+                raise ValueError(f"“{name}” is named in datums or in to, but is not among the features")
+        if len(set(self.datums)) < len(self.datums):
+            raise ValueError("datums names a feature twice")
+        for name, feature in self.features.items():
+            if feature.to == name:
+                raise ValueError(f"the feature “{name}” cannot have a distance to itself")
+            if not (feature.names or name in used):
+                raise ValueError(f"the feature “{name}” has no limit, and is neither a datum nor measured to")
+        return self
 
     @model_validator(mode="after")
     def _have_what_they_need(self) -> Self:
@@ -200,7 +261,7 @@ class Rules(Limits):
     @property
     def holds_a_rule(self) -> bool:
         """Whether any part could fail them."""
-        return any(one.names for one in (self, *self.zones.values()))
+        return any(one.names for one in (self, *self.zones.values(), *self.features.values()))
 
     def stress_in(self, limits: Limits) -> float:
         """Return the greatest range of stress in MPa that a defect under some `limits` can be in, or 0."""
@@ -271,7 +332,8 @@ def checked_rules(values: dict[str, Any], name: str) -> Rules:
         problem = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
         place, cause = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
-            known = (Zone if len(problem["loc"]) > 1 else Rules).model_fields
+            inner = Feature if problem["loc"][0] == "features" else Zone
+            known = (inner if len(problem["loc"]) > 1 else Rules).model_fields
             close = difflib.get_close_matches(str(problem["loc"][-1]).lower(), known, 1)
             cause = (
                 f"is not a rule; did you mean {close[0]}?"

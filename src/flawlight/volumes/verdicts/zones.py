@@ -36,6 +36,7 @@ from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.amounts import Quantity
 from flawlight.volumes.verdicts.coverage import Coverage
 from flawlight.volumes.verdicts.fatigue import least_breach
+from flawlight.volumes.verdicts.features import check_features
 from flawlight.volumes.verdicts.memory import Memory
 from flawlight.volumes.verdicts.reviewed import Reviewed
 from flawlight.volumes.verdicts.rules import MACHINED, SHAPE_RULES, Length, Limits, Rules, Zone
@@ -99,7 +100,8 @@ def check_needs(rules: Rules, nominal: Nominal | None) -> None:
     """Check, before any work is done, that there is the `nominal` shape that the `rules` need.
 
     Raises:
-        InputError: If one needs a drawing, or any nominal shape, and there is none.
+        InputError: If one needs a drawing, or any nominal shape, and there is none, or if a feature does not
+            suit the drawing.
     """
     forbidden = {kind for limits in (rules, *rules.zones.values()) for kind in limits.forbidden}
     needs = {f"forbidden = “{name}”": name == LAYER_SHIFT for name in EFFECTS if name in forbidden}
@@ -109,10 +111,13 @@ def check_needs(rules: Rules, nominal: Nominal | None) -> None:
         if one.ignore and one.moves_with_the_part
     }
     needs |= {"machined": True} if rules.machined else {}
+    needs |= {f"the feature “{name}”": True for name in rules.features}
     for name, is_drawn in needs.items():
         if not nominal or (is_drawn and nominal.source != "drawing"):
             other = "" if is_drawn else ", or a model of two or more sound parts"
             raise InputError(f"in the rules, {name} needs the part's drawing; give --cad{other}")
+    if nominal and rules.features:
+        check_features(rules, nominal)
 
 
 def _most_ignored(rules: Rules, limits: Limits, rule: str, volume: Volume) -> float:
