@@ -34,7 +34,9 @@ def demo(
     with locked(out), terminal.progress_bars() as progress:
         inspection_folder(out, force).check()
         progress("Simulating a part", 0, 1)
-        (name,) = write_dataset([simulate_scan("channels", chipped=True, seed=2)], out / "simulated", force)
+        (name,) = write_dataset(
+            [simulate_scan("channels", chipped=True, blocked=True, seed=2)], out / "simulated", force
+        )
         write_mesh(drawing := out / "simulated" / "drawing.stl", part_drawing("channels", 96, 0.02))
         progress("Simulating a part", 1, 1)
         result = VolumeDetector().inspect(

@@ -15,6 +15,7 @@ from flawlight.report.scene import scene
 from flawlight.report.sensitivity import sensitivity_section
 from flawlight.report.shape import Shape
 from flawlight.report.slices import MOST_UNCERTAIN, slice_key
+from flawlight.report.tables import table_sections
 
 if TYPE_CHECKING:
     from flawlight.results.inspection import Inspection
@@ -51,6 +52,7 @@ def inspection_page(result: "Inspection", summary: dict[str, Any]) -> str:
         overrulings=overrulings(result, numbers),
         excused=excused_sentence(result),
         sensitivity=sensitivity_section(result, summary),
+        sections=table_sections(summary),
         shape=shape,
         gaps=gap_rows(result.coverage, numbers),
         gap_maps=gap_maps,

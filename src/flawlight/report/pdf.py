@@ -31,6 +31,7 @@ from flawlight.report.rendering import surface_pictures
 from flawlight.report.sensitivity import sensitivity_section
 from flawlight.report.shape import Shape
 from flawlight.report.slices import slice_key
+from flawlight.report.tables import table_sections
 
 if TYPE_CHECKING:
     from flawlight.report.certificates import Certificate
@@ -195,6 +196,7 @@ def _words(result: "Inspection", summary: dict[str, Any], details: dict[str, str
             for one in summary["parts"]
         ],
         "zones": rule_words.rule_table(summary),
+        "sections": table_sections(summary),
         "overrulings": overrulings(result, numbers),
         "gaps": gap_rows(result.coverage, numbers),
         "facts": [*result_words.scan_facts(summary), ("Detector", result.model.recipe.describe())],

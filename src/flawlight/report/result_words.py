@@ -13,6 +13,12 @@ FLAWS = {
 }
 """The name of each map of sensitivity, its key in the summary, its unit, and its figure in words."""
 
+_EFFECTS = {
+    "leak": "It is a leak, which joins two spaces that the design keeps apart",
+    "blockage": "It is a blockage, which closes or narrows a channel",
+    "cut": "It is a cut, which parts a strut or a wall",
+    "layer shift": "It is a layer shift: all that was built above this height lies to one side",
+}
 _SIGNED_FOR = {"part": "the part", "serial": "serial number"}
 
 
@@ -119,7 +125,10 @@ def kind_of(row: Entry) -> str:
 def defect_heading(row: Entry, number: int) -> str:
     """Return the number and the kind of a row of `found.table`, and its standing if it is no plain call."""
     standing = row["decision"] or ("" if row["called"] else "excused" if row["excuse"] else "doubtful")
-    return f"{number}. {kind_words(kind_of(row)).capitalize()}" + (f", {standing}" if standing else "")
+    effect = f" ({row['effect']})" if row["effect"] and not row["excuse"] else ""
+    return f"{number}. {kind_words(kind_of(row)).capitalize()}{effect}" + (
+        f", {standing}" if standing else ""
+    )
 
 
 def defect_facts(row: Entry, numbers: Numbers) -> list[str]:
@@ -128,6 +137,11 @@ def defect_facts(row: Entry, numbers: Numbers) -> list[str]:
     interval = "" if low == high else f" ({low} to {high})"
     nominal = "" if row["cad_x"] is None else f" ({numbers.point(row, 'cad_')} on the nominal shape)"
     facts = [f"It is {numbers.size(row['diameter'])} across{interval}, at {numbers.point(row)}{nominal}."]
+    if row["effect"]:
+        throat = f", with a throat of {numbers.size(row['throat'])}" if row["throat"] else ""
+        facts.insert(0, f"{_EFFECTS[row['effect']]}{throat}.")
+    if row["exposure"] == "opened by machining":
+        facts.append("Machining will open it.")
     if row["deviation"] is not None:
         facts.append(f"It deviates by {numbers.size(row['deviation'], signed=True)}.")
     if row["kind"] == "cloud":

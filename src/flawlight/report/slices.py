@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 MOST_UNCERTAIN = 0.25
 """The spread between the model's draws that is drawn brightest."""
 
-OUTLINE, NOMINAL = "#E69F00", "#1aa0ff"
+OUTLINE, NOMINAL, PATH = "#E69F00", "#1aa0ff", "#ff4fd8"
 
 _SIDE = 160  # pixels
 _SHADES = 64  # of grey: the eye tells no more apart in noise, and the file is smaller
@@ -57,6 +57,8 @@ def defect_slices(result: "Inspection", number: int, numbers: Numbers) -> list[S
         if result.comparison:
             shape = result.comparison.shape[absolute(cut, scan.roi)]
             grey.lines(view.outlines(shape, cut), NOMINAL, dashed=True)
+        if (path := result.found.table["path"][number - 1]) is not None:
+            grey.lines([view.points(path.to_numpy().reshape(-1, 3))], PATH)
         grey.scale_bar(numbers.unit)
         coarse = "" if result.shows(cut) else " · from a coarse copy"
         slices.append(
@@ -69,6 +71,8 @@ def slice_key(result: "Inspection") -> str:
     """Return what the lines on the slices mean."""
     nominal = ", and the nominal shape's in dashed blue" if result.comparison else ""
     key = f"Three slices run through each defect. Its outline is in orange{nominal}."
+    if result.found.table["path"].is_not_null().any():
+        key += " The path of a leak is in pink."
     if any("′" in view.name(view.along) for view in views_of(result.scan.volume)):
         key += " An axis with a prime is one of the scan's own, which is oblique to the table's."
     return key

@@ -26,6 +26,7 @@ from flawlight.results.scans import attached
 from flawlight.results.shape import SURFACE, write_surface
 from flawlight.results.source import Source
 from flawlight.results.summary import facts_of, figures_of
+from flawlight.results.tables import further_tables
 from flawlight.results.whereabouts import GivenScan
 from flawlight.results.writing import write_volumes
 from flawlight.tiles.store import Store
@@ -151,6 +152,11 @@ class Inspection(Inspected):
         return self.found.rows.select("number", *status_and_reason(), *COLUMNS).with_columns(
             pl.col(pl.Float64).round_sig_figs(6)
         )
+
+    @property
+    def tables(self) -> dict[str, pl.DataFrame]:
+        """Every table that is saved as a CSV file, by that file's name."""
+        return {TABLE: self.defects, INDICATIONS: self.indications} | further_tables(self)
 
     @property
     def sensitivity(self) -> Sensitivity | None:
@@ -380,8 +386,8 @@ class Inspection(Inspected):
             if latest is drawn:
                 with inspection_folder(folder, False).amending() as staging:
                     revisions.write_page(staging, page)
-                    if not all((folder / name).exists() for name in (TABLE, INDICATIONS)):
-                        revisions.write_tables(staging, (drawn.defects, drawn.indications), drawn.unit)
+                    if not all((folder / name).exists() for name in drawn.tables):
+                        revisions.write_tables(staging, drawn.tables, drawn.unit)
                 return folder / REPORT
         return latest.write_report()
 
@@ -455,7 +461,7 @@ class Inspection(Inspected):
                 write_surface(staging / SURFACE, self.comparison.skin)
             np.save(staging / "block_probability.npy", self.block_probability)
             self._keep_evidence(staging, Path(folder))
-            revisions.write_current(staging, summary, (self.defects, self.indications), self.page(summary))
+            revisions.write_current(staging, summary, self.tables, self.page(summary))
         follow(Path(folder), is_new=True)
         return Path(folder) / REPORT
 

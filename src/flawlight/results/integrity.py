@@ -25,11 +25,12 @@ from flawlight.results.folder import (
     steadily,
 )
 from flawlight.results.seal import SEAL, Seal, file_checksum
+from flawlight.results.tables import FURTHER_TABLES
 
 if TYPE_CHECKING:
     from flawlight.results.inspection import Inspection
 
-REDRAWN = (TABLE, INDICATIONS, REPORT, MANIFEST)
+REDRAWN = (TABLE, INDICATIONS, *FURTHER_TABLES, REPORT, MANIFEST)
 """The files that can be written again from the others."""
 
 SEALED_SINCE = 4  # the format from which every result has a seal

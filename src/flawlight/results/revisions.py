@@ -1,7 +1,7 @@
 """The four files that show a result's latest revision, and the earlier ones that they replace."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,6 @@ from flawlight.io.outputs import writing
 from flawlight.io.tables import text_cell, write_csv
 from flawlight.results.batch import follow
 from flawlight.results.folder import (
-    INDICATIONS,
     RECORD,
     REPORT,
     SUMMARY,
@@ -65,24 +64,26 @@ def short_page(summary: dict[str, Any]) -> str:
     return _SHORT_PAGE.render(summary, mark=_SHORT)
 
 
-def write_current(staging: Path, summary: dict[str, Any], tables: Sequence[pl.DataFrame], page: str) -> None:
-    """Write the summary, the `tables` of defects and of indications, and the report."""
+def write_current(
+    staging: Path, summary: dict[str, Any], tables: Mapping[str, pl.DataFrame], page: str
+) -> None:
+    """Write the summary, the `tables` by their names, and the report."""
     write_tables(staging, tables, summary["unit"])
     write_page(staging, page)
     (staging / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
 
 
-def write_tables(staging: Path, tables: Sequence[pl.DataFrame], unit: str) -> None:
-    """Write the `tables` of defects and of indications, whose lengths are in this `unit`."""
-    table, indications = tables
-    if "zones" in table.columns:
-        cells = {zones: text_cell(zones) for zones in table["zones"].unique()}
-        table = table.with_columns(pl.col("zones").replace(cells))
-    units = pl.lit(unit).alias("unit")
-    write_csv(
-        staging / TABLE, table.select(*table.columns[:_UNIT_COLUMN], units, *table.columns[_UNIT_COLUMN:])
-    )
-    write_csv(staging / INDICATIONS, indications.with_columns(units))
+def write_tables(staging: Path, tables: Mapping[str, pl.DataFrame], unit: str) -> None:
+    """Write the `tables` by their names. Their lengths are in this `unit`."""
+    for name, table in tables.items():
+        if "zones" in table.columns:
+            cells = {zones: text_cell(zones) for zones in table["zones"].unique()}
+            table = table.with_columns(pl.col("zones").replace(cells))
+        place = _UNIT_COLUMN if name == TABLE else table.width
+        write_csv(
+            staging / name,
+            table.select(*table.columns[:place], pl.lit(unit).alias("unit"), *table.columns[place:]),
+        )
 
 
 def write_page(staging: Path, page: str) -> None:
@@ -116,7 +117,7 @@ def show(folder: Path, result: "Inspection", record: bytes, more: Mapping[str, b
             kept = {SUMMARY: kept[SUMMARY]}
         for revision, files in ((old, kept), (summary["revision"], more)):
             write_in_revision(staging, revision, files)
-        write_current(staging, summary, (result.defects, result.indications), short_page(summary))
+        write_current(staging, summary, result.tables, short_page(summary))
     follow(folder)
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from flawlight.results.shape import shape_summary
+from flawlight.results.tables import fatigue_summary
 from flawlight.tiles.packs import as_spans
 from flawlight.volumes.verdicts.basis import FORMAT_VERSION
 from flawlight.volumes.verdicts.judging import part_figures
@@ -90,6 +91,8 @@ def figures_of(result: "Inspection") -> dict[str, Any]:
         "defect_volume": float(defects["volume"].sum()),
         "porosity_percent": porosity if is_measured else None,
         "porosity_interval": interval if is_measured else None,
+        "effects": dict(defects["effect"].drop_nulls().value_counts().sort("effect").iter_rows()),
+        **fatigue_summary(result),
         "warnings": result.warnings,
     }
 

@@ -15,8 +15,8 @@ _ROUGHNESS = 0.7  # voxels, root mean square
 _DRAWN = 150  # samples along a side, for a drawing whose edges are sharper than a scan shows
 
 
-def draw_part(kind: PartKind, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Return a rough-skinned part in a cube of side `size`, and a chip that can be broken off it.
+def draw_part(kind: PartKind, size: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """Return a rough-skinned part in a cube of side `size`, a chip to break off it, and a plug for its channel.
 
     The part is turned about z and slightly tilted.
     """
@@ -25,7 +25,7 @@ def draw_part(kind: PartKind, size: int, rng: np.random.Generator) -> tuple[np.n
     places = np.einsum("ab,bzyx->azyx", pose.as_matrix().astype(np.float32), grid) / np.float32(size)
     skin = ndi.gaussian_filter(rng.standard_normal(grid.shape[1:], np.float32), 1.5)
     roughness = skin * (_ROUGHNESS / skin.std())
-    return _body(kind, *places) * size + roughness, _chip(*places) * size + roughness
+    return [one * size + roughness for one in (_body(kind, *places), _chip(*places), _plug(*places))]
 
 
 def part_drawing(kind: PartKind, size: int, voxel_size: float) -> Mesh:
@@ -38,6 +38,11 @@ def part_drawing(kind: PartKind, size: int, voxel_size: float) -> Mesh:
 def _chip(z: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
     """Return the distance to a ball that takes a piece out of every part's upper edge."""
     return np.sqrt((z - 0.42) ** 2 + (y + 0.31) ** 2 + (x - 0.3) ** 2) - 0.17
+
+
+def _plug(z: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """Return the distance to a short rod that fills the straight channel."""
+    return np.maximum(np.hypot(y - 0.2, x) - 0.09, np.abs(z + 0.15) - 0.04)
 
 
 def _body(kind: PartKind, z: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:

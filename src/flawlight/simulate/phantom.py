@@ -65,6 +65,7 @@ def simulate_scan(
     size: int = 96,
     defects: int = 30,
     chipped: bool = False,
+    blocked: bool = False,
     seed: int = 0,
     voxel_size: float = 0.02,
     scanner: Scanner | None = None,
@@ -81,6 +82,7 @@ def simulate_scan(
         defects: How many defects to put in.
         chipped: Whether to break a piece off the edge, which its `part_drawing` still has. The part "printed"
             cannot be chipped.
+        blocked: Whether to plug the straight channel of the part "channels".
         seed: Decides the pose, the roughness, the defects and the noise.
         voxel_size: In millimetres.
         scanner: The scanner's settings. The default for the part "printed" is `Scanner.laboratory(seed)`.
@@ -105,15 +107,17 @@ def simulate_scan(
         raise InputError("a design is a number from 0 up, and only the part 'printed' takes one")
     if chipped and part == "printed":
         raise InputError("the part 'printed' cannot be chipped")
+    if blocked and part != "channels":
+        raise InputError("only the part 'channels' can be blocked")
     rng = np.random.default_rng(seed)
     if part == "printed":
         made = print_part(seed if design is None else design, size, defects, voxel_size, rng.spawn(1)[0])
         grey = _AIR + _PRINTED_CONTRAST * (scanner or Scanner.laboratory(seed)).scan(made.density, rng)
         scan = _as_scan(grey, voxel_size, seed)
         return Simulation(scan, made.labels, made.part, made.defects, made.occupancy)
-    whole, chip = draw_part(part or get_args(PartKind)[seed % 4], size, rng)
+    whole, chip, plug = draw_part(part or get_args(PartKind)[seed % 4], size, rng)
     distance = np.maximum(whole, -chip) if chipped else whole
-    density = np.clip(0.5 - distance, 0, 1)
+    density = np.clip(0.5 - (np.minimum(distance, plug) if blocked else distance), 0, 1)
     labels = np.zeros(density.shape, np.int32)
     depth = ndi.distance_transform_edt(distance < 0)
     sites = {False: np.argwhere(depth >= 3), True: np.argwhere((depth >= 3) & (depth <= 5))}
@@ -123,10 +127,14 @@ def simulate_scan(
         labels[tuple(voxels.T)] = index
         density[tuple(voxels.T)] = rng.uniform(2.5, 4) if kind == "inclusion" else 0
         rows.append((index, kind, *(voxels.mean(axis=0) * voxel_size)[::-1], len(voxels)))
-    if chipped:
-        voxels = np.argwhere((whole < 0) & (chip < 0))
-        labels[tuple(voxels.T)] = defects + 1
-        rows.append((defects + 1, "missing material", *(voxels.mean(axis=0) * voxel_size)[::-1], len(voxels)))
+    faults = {
+        "missing material": (whole < 0) & (chip < 0) & chipped,
+        "extra material": (whole > 0) & (plug < 0) & blocked,
+    }
+    for kind, mask in faults.items():
+        if len(voxels := np.argwhere(mask)):
+            labels[mask] = len(rows) + 1
+            rows.append((len(rows) + 1, kind, *(voxels.mean(axis=0) * voxel_size)[::-1], len(voxels)))
     scan = _as_scan(_AIR + _CONTRAST * (scanner or Scanner()).scan(density, rng), voxel_size, seed)
     return Simulation(scan, labels, whole < 0, pl.DataFrame(rows, _SCHEMA, orient="row"))
 

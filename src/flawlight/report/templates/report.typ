@@ -81,6 +81,12 @@
   )))
 }
 
+#for section in data.sections {
+  heading(section.heading)
+  block(sticky: true, note(section.sentences))
+  listing((auto,) * (section.columns.len() - 1) + (1fr,), section.columns, section.rows)
+}
+
 #if data.overrulings.len() > 0 [
   = The inspector's decisions
   #listing((1.3fr, 0.75fr, 1.2fr), ("Decision", "By", "Reason"), data.overrulings.map(one => (

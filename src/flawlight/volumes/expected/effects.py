@@ -10,8 +10,8 @@ from scipy.special import expit, ndtr
 
 from flawlight.arrays.boxes import bounds, corner, grown
 from flawlight.arrays.filters import smoothed
-from flawlight.arrays.robust import robust_sd
 from flawlight.arrays.morphology import dilated, label, near, squared_distances
+from flawlight.arrays.robust import robust_sd
 from flawlight.io.placement import Placement
 
 LEAK, BLOCKAGE, CUT, LAYER_SHIFT = EFFECTS = ("leak", "blockage", "cut", "layer shift")
@@ -26,7 +26,7 @@ _NARROWED = 0.5  # of a channel's area is left where it counts as blocked. Rough
 _SMOOTHING = 0.5  # voxels, which halve the noise and take a fifth off the faintest leak
 _WALL = 0.3  # the emptiness of a sound wall half a voxel under its face
 _EVEN = (
-    0.45  # of what a leak takes at its widest, it takes all the way: a voxel of metal over a pore leaves 0.4
+    0.45  # of what a leak takes in the middle, it takes all the way: a voxel of metal over a pore leaves 0.4
 )
 _FAINTEST = 0.08  # of the metal is taken by a hole one voxel wide
 _SURE = 6  # standard deviations of the wall around it, from which a leak needs no other evidence
@@ -113,14 +113,13 @@ def _leak(flaw: np.ndarray, spaces: list[np.ndarray], emptiness: np.ndarray, blu
     sound = np.interp(places, levels, usual) if len(levels) else np.ones(len(places))
     if not (is_wall := sound < max(_WALL, sound.min() + 0.05)).any() or sound.min() > 0.5:
         return Effect(LEAK, path=_thinned(route))  # the wall is too thin or too torn to tell more
-    taken, middle = (seen - sound)[is_wall] / (1 - sound[is_wall]), sound.argmin()
-    if taken.min() < max(_EVEN * np.median(taken[taken >= np.median(taken)]).clip(max=1), _FAINTEST):
+    taken, middle = (seen - sound) / (1 - sound).clip(0.1), np.abs(places - levels[usual.argmin()]).argmin()
+    if taken[is_wall].min() < max(_EVEN * min(taken[middle], 1), _FAINTEST):
         return Effect()
-    areas = [
-        float(((emptiness - own) * _section(along, level))[site].sum()) / (1 - own)
-        for level, own in zip(levels, usual, strict=True)
-        if own < usual.min() + _FAINTEST
-    ]
+    areas = []
+    for weights in (_section(along, level) for level in levels[usual < usual.min() + _FAINTEST]):
+        own = np.average(emptiness[wall], weights=weights[wall] + 1e-9)
+        areas.append(float((emptiness - own)[site] @ weights[site]) / (1 - own))
     # Two dents that face each other leave a thin place, which the blur makes dim too.
     thickness = np.linalg.norm(np.diff(route, axis=0), axis=1)[seen[1:] < (1 + seen[middle]) / 2].sum()
     dimmed = max(2 * ndtr(-thickness / 2 / np.hypot(blur, _SMOOTHING)), sound[middle])
@@ -146,7 +145,7 @@ def effect_of_plug(flaw: np.ndarray, meant: np.ndarray, shares: np.ndarray) -> E
         return Effect(BLOCKAGE, 0.0)
     along, site = _along(*ends[:2]), near(flaw, opening + 2) & dilated(air, 2)
     first, last = np.round(np.quantile(along[flaw], [0, 1]))
-    rooms = np.array([1 - shares[site], 1 - meant[site]])
+    rooms = np.array([((1 - shares) * dilated(shares < 0.6))[site], 1 - meant[site]])
     real, drawn = rooms @ _section(along[site, None], np.arange(first, last + 1))
     worst = (real / drawn.clip(1)).argmin()
     return Effect(BLOCKAGE, _diameter(real[worst])) if real[worst] < _NARROWED * drawn[worst] else Effect()
