@@ -16,7 +16,7 @@ _DRAWN = 150  # samples along a side, for a drawing whose edges are sharper than
 
 
 def draw_part(kind: PartKind, size: int, rng: np.random.Generator) -> list[np.ndarray]:
-    """Return a rough-skinned part in a cube of side `size`, a chip to break off it, and a plug for its channel.
+    """Return a rough-skinned part in a cube of side `size`, a chip to break off it, and a plug for a bore.
 
     The part is turned about z and slightly tilted.
     """

@@ -10,7 +10,7 @@ from scipy.special import expit, ndtr
 
 from flawlight.arrays.boxes import bounds, corner, grown
 from flawlight.arrays.filters import smoothed
-from flawlight.arrays.morphology import dilated, label, near, squared_distances
+from flawlight.arrays.morphology import dilated, label, near, squared_distances, steepness
 from flawlight.arrays.robust import robust_sd
 from flawlight.io.placement import Placement
 
@@ -30,6 +30,8 @@ _EVEN = (
 )
 _FAINTEST = 0.08  # of the metal is taken by a hole one voxel wide
 _SURE = 6  # standard deviations of the wall around it, from which a leak needs no other evidence
+_SECTIONS = 9  # along a plug
+_NARROWEST = 0.8  # voxels: a faint place with less of a throat is the thin edge of a wall
 _FAR = 40  # voxels from either side, beyond which a passage is not measured
 
 
@@ -120,11 +122,13 @@ def _leak(flaw: np.ndarray, spaces: list[np.ndarray], emptiness: np.ndarray, blu
     for weights in (_section(along, level) for level in levels[usual < usual.min() + _FAINTEST]):
         own = np.average(emptiness[wall], weights=weights[wall] + 1e-9)
         areas.append(float((emptiness - own)[site] @ weights[site]) / (1 - own))
+    if (throat := _diameter(min(areas))) < _NARROWEST and taken[middle] < 0.5:
+        return Effect()
     # Two dents that face each other leave a thin place, which the blur makes dim too.
     thickness = np.linalg.norm(np.diff(route, axis=0), axis=1)[seen[1:] < (1 + seen[middle]) / 2].sum()
     dimmed = max(2 * ndtr(-thickness / 2 / np.hypot(blur, _SMOOTHING)), sound[middle])
     sigmas = (seen[middle] - dimmed) / max(robust_sd(rings[usual.argmin()]), _FAINTEST / _SURE)
-    return Effect(LEAK, _diameter(min(areas)), _thinned(route), float(sigmas))
+    return Effect(LEAK, throat, _thinned(route), float(sigmas))
 
 
 def effect_of_plug(flaw: np.ndarray, meant: np.ndarray, shares: np.ndarray) -> Effect:
@@ -146,7 +150,7 @@ def effect_of_plug(flaw: np.ndarray, meant: np.ndarray, shares: np.ndarray) -> E
     along, site = _along(*ends[:2]), near(flaw, opening + 2) & dilated(air, 2)
     first, last = np.round(np.quantile(along[flaw], [0, 1]))
     rooms = np.array([((1 - shares) * dilated(shares < 0.6))[site], 1 - meant[site]])
-    real, drawn = rooms @ _section(along[site, None], np.arange(first, last + 1))
+    real, drawn = rooms @ np.transpose([_section(along, level)[site] for level in np.linspace(first, last, _SECTIONS)])
     worst = (real / drawn.clip(1)).argmin()
     return Effect(BLOCKAGE, _diameter(real[worst])) if real[worst] < _NARROWED * drawn[worst] else Effect()
 
@@ -154,12 +158,12 @@ def effect_of_plug(flaw: np.ndarray, meant: np.ndarray, shares: np.ndarray) -> E
 def _along(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return each voxel's place on the way from one side to the other, in voxels from halfway."""
     apart = [np.sqrt(squared_distances(one, _FAR), dtype=np.float32) for one in (first, second)]
-    return (apart[0] - apart[1]) / 2
+    return smoothed((apart[0] - apart[1]) / 2, 0.7)
 
 
-def _section(along: np.ndarray, level: Any) -> np.ndarray:
+def _section(along: np.ndarray, level: float) -> np.ndarray:
     """Return the weights of a section at some `level` along the way, which is a voxel thick in all."""
-    return (1 - np.abs(along - level) / 1.5).clip(0) / 1.5
+    return (1 - np.abs(along - level) / 1.5).clip(0) / 1.5 * steepness(along)
 
 
 def _diameter(area: float) -> float:
