@@ -10,7 +10,6 @@ from scipy import ndimage as ndi
 from flawlight.volumes.detectors.choosing import train
 from flawlight.volumes.recipe import NetworkDesign, Recipe
 from flawlight.volumes.scan.scan import Expected
-from flawlight.volumes.training import batches as batches_module
 from flawlight.volumes.training.batches import Batches
 from flawlight.volumes.training.crops import INSIDE, Crop
 
@@ -21,14 +20,13 @@ def even_crop(side):
     return Crop(np.zeros(shape), np.full(shape, INSIDE), np.zeros(shape, bool), None, 0.0, expected)
 
 
-def test_a_seed_gives_the_same_network_on_any_number_of_threads(monkeypatch):
-    monkeypatch.setattr(batches_module, "_REMEMBERED", 2)  # so that hard crops come again within a few steps
+def test_a_seed_gives_the_same_network_on_any_number_of_threads():
     learnt, at_first, during = [], torch.get_num_threads(), set()
     try:
         for threads in (1, 2):
             torch.set_num_threads(threads)
             _, posterior = train(
-                [even_crop(40)], Recipe(steps=8), lambda *_: during.add(torch.get_num_threads())
+                [even_crop(40)], Recipe(steps=3), lambda *_: during.add(torch.get_num_threads())
             )
             learnt.append(posterior.mean)
             assert torch.get_num_threads() == threads

@@ -24,20 +24,20 @@ def in_threads(run: Callable[..., None], shares: Sequence[Sequence[Any]], *share
 
 
 @contextmanager
-def one_thread() -> Iterator[int]:
-    """Keep torch's work in the calling thread to that thread alone, and give the number that it had.
+def one_thread() -> Iterator[None]:
+    """Keep torch's work in the calling thread to that thread alone.
 
     Threads that share a small operation wait for each other at its end. On a busy machine one of them is
     often not running, and the waiting then takes several times as long as the work.
     """
     import torch
 
-    threads = torch.get_num_threads()  # torch sets a new thread's limit on first use, which must come first
+    torch.get_num_threads()  # torch sets a new thread's limit on first use, which must come before ours
     openmp, limit_mkl = _controls(torch._C.__file__)
     with openmp.limit(limits=1):
         before = limit_mkl(1)
         try:
-            yield threads
+            yield
         finally:
             limit_mkl(before)
 

@@ -28,11 +28,11 @@ def train(
     recipe = recipe.model_copy(update={"layers": recipe.layer_kind, "network": design})
     steps = recipe.steps or (AUTOENCODER_STEPS if recipe.is_autoencoder else most_steps(crops, is_kept))
     # A network of the user's own may be large enough to gain from torch's threads.
-    with nullcontext(torch.get_num_threads()) if recipe.own_network else one_thread() as threads:
+    with nullcontext() if recipe.own_network else one_thread():
         if recipe.is_autoencoder:
             posterior = train_autoencoder(crops, recipe, steps, progress)
         else:
-            posterior = teach(crops, recipe, steps, progress, device, threads)
+            posterior = teach(crops, recipe, steps, progress, device)
     return recipe.model_copy(update={"steps": steps}), posterior
 
 

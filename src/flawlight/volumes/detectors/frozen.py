@@ -33,7 +33,7 @@ class FrozenSegmenter:
         layers = [((w * gain).flip(mirror), b) for w, gain, b in zip(weights, gains, biases, strict=True)]
         order = torch.arange(8).view(1, 1, 2, 2, 2).flip(mirror).flatten()
         layers.append((network.band.weight.flip(mirror), network.band.bias))
-        layers.append((head_site(head.weight).flatten(1)[order], head.bias[order] - LOGIT_OFFSET))  # type: ignore[index]
+        layers.append((head_site(head.weight).flatten(1)[order], head.bias[order] - LOGIT_OFFSET))
         self.layers = [(weight.to(device), bias.detach().to(device)) for weight, bias in layers]
 
     def __call__(self, x: Tensor, beyond: np.ndarray) -> Tensor:

@@ -3,9 +3,6 @@
 import copy
 import math
 from collections.abc import Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import nullcontext
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +17,7 @@ from flawlight.nn.layers import Layers
 from flawlight.progress import Progress
 from flawlight.volumes.detectors.segmenter import Segmenter
 from flawlight.volumes.recipe import NetworkDesign, Recipe
-from flawlight.volumes.training.batches import Batch, Batches
+from flawlight.volumes.training.batches import Batches
 from flawlight.volumes.training.crops import Crop
 
 _BATCH, _HELD_OUT = 4, 6  # crops in a batch, and batches that show whether learning still helps
@@ -88,58 +85,24 @@ class ImplantObjective(nn.Module):
         return F.binary_cross_entropy_with_logits(logits, target, weight)
 
 
-class _Feed:
-    """Gives one training its batches, each made a step ahead so that a `helper` thread can do it meanwhile.
-
-    They are the same with no helper, because the maker hears of false calls only between two batches.
-    """
-
-    def __init__(
-        self, batches: Batches, rng: np.random.Generator, steps: int, helper: Executor | None
-    ) -> None:
-        self.batches, self.rng, self.steps, self.helper = batches, rng, steps, helper
-        self.shown, self.places, self.hardest = 0, batches.places, 0
-        self.coming = self._ordered()
-
-    def __call__(self) -> Batch:
-        batch = self.coming()
-        self.batches.hard.extend(self.places[self.hardest : self.hardest + 1])
-        self.shown, self.places = self.shown + 1, self.batches.places
-        self.coming = self._ordered()
-        return batch
-
-    def heed(self, hardest: int) -> None:
-        """Note which crop of the last batch had the worst false calls."""
-        self.hardest = hardest
-
-    def _ordered(self) -> Callable[[], Batch]:
-        make = partial(self.batches, self.rng, with_suspects=self.shown > _WARM_UP * self.steps)
-        return self.helper.submit(make).result if self.helper else make
-
-
-def teach(
-    crops: list[Crop], recipe: Recipe, steps: int, progress: Progress, device: str, threads: int
-) -> Posterior:
+def teach(crops: list[Crop], recipe: Recipe, steps: int, progress: Progress, device: str) -> Posterior:
     """Train the network to find defects implanted in the crops, and return its posterior.
 
     Unless the recipe itself gives the steps, training ends early once held-out implants stop improving.
     """
-    rng, feeds = np.random.default_rng(recipe.seed), []
+    rng, batches = np.random.default_rng(recipe.seed).spawn(1)[0], Batches(crops, _BATCH, recipe.design)
 
-    def build(generator: torch.Generator) -> ImplantObjective:  # each member of an ensemble starts afresh
-        feeds.append(_Feed(Batches(crops, _BATCH, recipe.design), rng.spawn(1)[0], steps, helper))
-        return ImplantObjective(recipe, generator, feeds[-1].heed).to(device)
+    def build(generator: torch.Generator) -> ImplantObjective:
+        nonlocal batches
+        batches = Batches(crops, _BATCH, recipe.design)  # each member of an ensemble starts afresh
+        return ImplantObjective(recipe, generator, batches.remember).to(device)
 
-    def on_device(batch: Batch) -> tuple[Tensor, ...]:
+    def next_batch(rng: np.random.Generator) -> tuple[Tensor, ...]:
+        batch = batches(rng, with_suspects=batches.made >= _WARM_UP * steps)
         return tuple(torch.from_numpy(array).to(device) for array in batch)
 
-    checks = Batches(crops, _BATCH, recipe.design)
-    held_out = [on_device(checks(rng)) for _ in range(0 if recipe.steps else _HELD_OUT)]
+    held_out = [next_batch(rng) for _ in range(0 if recipe.steps else _HELD_OUT)]
     # Every crop has fresh implants, so each voxel shown is a new observation.
-    voxels = steps * _BATCH * math.prod(checks.shape.tolist())
-    boost = 1 if recipe.own_network else _BOOST
+    voxels, boost = steps * _BATCH * math.prod(batches.shape.tolist()), 1 if recipe.own_network else _BOOST
     schedule = Schedule(steps, voxels, _RATE, samples=recipe.draws, classical_boost=boost)
-    with ThreadPoolExecutor(1) if threads > 1 else nullcontext() as helper:
-        return learn(
-            build, lambda _: on_device(feeds[-1]()), recipe.method, schedule, recipe.seed, progress, held_out
-        )
+    return learn(build, next_batch, recipe.method, schedule, recipe.seed, progress, held_out)

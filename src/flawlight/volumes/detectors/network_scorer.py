@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from flawlight.arrays.blocks import BLOCK, by_block
-from flawlight.arrays.boxes import Box, between, corner, sides, whole
+from flawlight.arrays.boxes import Box, between, corner, sides
 from flawlight.learn import Posterior, frozen_copies
 from flawlight.volumes.detectors.frozen import MARGIN, FrozenSegmenter
 from flawlight.volumes.detectors.network import ImplantObjective
@@ -95,7 +95,7 @@ class NetworkScorer(ModuleScorer):
             looks = iter([*pair[:, likely[suspect]], *(_look(one, x, beyond, likely) for one in rest)])
             draws = np.array([np.mean([next(looks) for _ in draw], axis=0) for draw in self.frozen])
             _blocks(mean)[likely], _blocks(spread)[likely] = draws.mean(axis=0), draws.std(axis=0)
-        cut = whole(sides(inner))
+        cut = tuple(map(slice, sides(inner)))
         return mean[cut], spread[cut]
 
 

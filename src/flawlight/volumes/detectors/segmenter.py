@@ -1,5 +1,7 @@
 """The default detector's encoder-decoder: one logit for each voxel."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -59,7 +61,7 @@ class Segmenter(nn.Module):
         )
         self.band = layers.plain().conv(2, fine, 2, stride=2)
         self.merge = stage(layers, fine, fine, 3)
-        self.head = nn.Sequential(site(fine), layers.plain().conv(fine, 8, 1))
+        self.head: Any = nn.Sequential(site(fine), layers.plain().conv(fine, 8, 1))
 
     def forward(self, x: Tensor) -> Tensor:
         """Return the log odds that each voxel of a batch of crops is in a defect."""
@@ -70,6 +72,5 @@ class Segmenter(nn.Module):
         skip = skip + convolve(x[:, 1:], self.band.weight, self.band.bias, stride=2, padding=0)
         site, last = self.head
         merged = site(self.merge(skip + F.interpolate(self.deep(skip), scale_factor=2)))
-        return as_voxels(F.linear(merged.movedim(1, -1), last.weight.flatten(1), last.bias - LOGIT_OFFSET))[
-            :, None
-        ]
+        cells = F.linear(merged.movedim(1, -1), last.weight.flatten(1), last.bias - LOGIT_OFFSET)
+        return as_voxels(cells)[:, None]

@@ -42,7 +42,7 @@ def network_input(residual: np.ndarray, floor: np.ndarray, design: NetworkDesign
 
 @cache
 def _bank() -> Bank:
-    """Return the shapes that every training chooses from. Drawing them takes as long as 40 steps."""
+    """Return the shapes that every training chooses from. Drawing them takes as long as 30 steps."""
     return Bank.drawn(np.random.default_rng(0), compact=1100, extended=300)
 
 
@@ -60,7 +60,7 @@ class Batches:
     """Makes batches. One crop in each is from a place where the network lately made false calls."""
 
     def __init__(self, crops: list[Crop], size: int, design: NetworkDesign) -> None:
-        self.crops, self.size, self.design = crops, size, design
+        self.crops, self.size, self.design, self.made = crops, size, design, 0
         filled = np.array([crop.part.mean() for crop in crops])
         # Nearly all false calls are made at the surface, so crops that hold some come up more often.
         odds = np.where(filled == 1, 1, 3 * np.minimum(0.1 + 4 * filled, 1))
@@ -71,7 +71,6 @@ class Batches:
         self.places: list[_Place] = []
         """Those of the last batch."""
         self.hard: deque[_Place] = deque(maxlen=_REMEMBERED)
-        """Where the network lately made its worst false calls."""
         self.recent: deque[tuple[_Place, np.ndarray]] = deque(maxlen=_RECENT)
 
     def __call__(self, rng: np.random.Generator, with_suspects: bool = False) -> Batch:
@@ -85,6 +84,7 @@ class Batches:
             places[0] = index, (where + rng.uniform(-_SHIFT, _SHIFT, 3)).clip(0, 0.999)
         fresh = [(place, self._example(place, with_suspects, rng)) for place in places]
         self.recent.extend(fresh)
+        self.made += 1
         self.places = [place for place, _ in fresh + again]
         turned = [self._turned(example, rng) for _, example in fresh + again]
         return Batch(*np.split(np.array(turned), [-3, -2, -1], axis=1))
@@ -93,6 +93,10 @@ class Batches:
         """Mirror an example at random. Noise and artefacts differ along z, so only y and x are swapped."""
         flipped = np.flip(example, tuple(1 + np.flatnonzero(rng.random(3) < 0.5)))
         return flipped.swapaxes(2, 3) if self.shape[1] == self.shape[2] and rng.random() < 0.5 else flipped
+
+    def remember(self, hardest: int) -> None:
+        """Note which crop of the last batch had the worst false calls."""
+        self.hard.append(self.places[hardest])
 
     def _example(self, place: _Place, with_suspects: bool, rng: np.random.Generator) -> np.ndarray:
         """Cut a crop, implant defects, and return its arrays of a `Batch`."""

@@ -66,7 +66,7 @@ def _draw(rng: np.random.Generator, extended: bool) -> Implant:
     while not shape.any():
         shape = draw(rng).astype(np.float32)
     blur = _log_uniform(rng, *_BLURS) * rng.uniform(0.85, 1.15, 3)
-    profile = smoothed(np.pad(shape[bounds(shape > 0)], 6), blur, truncate=3)
+    profile = smoothed(np.pad(shape[bounds(shape > 0)], 6), blur.tolist(), truncate=3)
     if rng.random() < _SHARPENED:
         profile -= np.float32(rng.uniform(0.3, 1)) * smoothed(profile, rng.uniform(1, 2), truncate=2.5)
     peak = float(profile.max())
