@@ -8,16 +8,17 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from flawlight.arrays.boxes import Box, tiles
 from flawlight.io.outputs import writing
+from flawlight.kernels.threads import one_thread
 from flawlight.progress import Progress, silent
 from flawlight.tiles.store import Arrays, Store, load_arrays, save_arrays
 
@@ -170,15 +171,9 @@ def _keep(function: Callable[[Any], Arrays], pair: tuple[Path, Any]) -> None:
     save_arrays(pair[0], function(pair[1]))
 
 
-@cache
-def _openmp() -> Any:
-    return ThreadpoolController().select(user_api="openmp")
-
-
 def _on_one_thread(function: Callable[[Any], Any], item: Any) -> Any:
-    """The tasks already fill the cores. OpenMP's limit holds for the calling thread alone."""
-    _threads()  # torch sets a new thread's limit on first use, which must come before ours
-    with _openmp().limit(limits=1):
+    """The tasks already fill the cores."""
+    with one_thread() if "torch" in sys.modules else nullcontext():
         return function(item)
 
 

@@ -10,9 +10,12 @@ from scipy.special import expit, ndtr
 
 from flawlight.arrays.boxes import bounds, corner, grown
 from flawlight.arrays.filters import smoothed
-from flawlight.arrays.morphology import dilated, label, near, squared_distances, steepness
+from flawlight.arrays.morphology import dilated, label, near, places_of, squared_distances, steepness
 from flawlight.arrays.robust import robust_sd
+from flawlight.io.meshes.mesh import unit
 from flawlight.io.placement import Placement
+from flawlight.volumes.expected.excess import DRIFT
+from flawlight.volumes.scan.scan import ScanView
 
 LEAK, BLOCKAGE, CUT, LAYER_SHIFT = EFFECTS = ("leak", "blockage", "cut", "layer shift")
 PATH_POINTS = 8
@@ -29,7 +32,9 @@ _EVEN = (
     0.45  # of what a leak takes in the middle, it takes all the way: a voxel of metal over a pore leaves 0.4
 )
 _FAINTEST = 0.08  # of the metal is taken by a hole one voxel wide
-_SURE = 6  # standard deviations of the wall around it, from which a leak needs no other evidence
+_SURE = 7  # standard deviations of the wall around it, from which a leak needs no other evidence
+_SLIT = 12  # voxels: a shorter nick in an edge can be roughness
+_FACING = 0.8  # the cosine within which a mouth lies on a wall's face, and not on its edge
 _SECTIONS = 9  # along a plug
 _NARROWEST = 0.8  # voxels: a faint place with less of a throat is the thin edge of a wall
 _FAR = 40  # voxels from either side, beyond which a passage is not measured
@@ -81,9 +86,7 @@ def sides_of(flaw: np.ndarray, mask: np.ndarray) -> list[np.ndarray]:
     return [labels == one for one in touching[np.argsort(-sizes[touching])] if sizes[one] >= _LEAST_PIECE]
 
 
-def effect_of_void(
-    flaw: np.ndarray, solid: np.ndarray, air: np.ndarray, shares: np.ndarray, blur: float
-) -> Effect:
+def effect_of_void(flaw: np.ndarray, solid: np.ndarray, air: np.ndarray, view: ScanView) -> Effect:
     """Return whether a void cuts the `solid`, or is a leak between two spaces of `air`.
 
     A cut through a tube is a leak too, and has a throat.
@@ -92,20 +95,20 @@ def effect_of_void(
         flaw: Its voxels, thickened so that they part what lies on the two sides of a sheet.
         solid: The material around it.
         air: The spaces that the design has there.
-        shares: The share of material that the scan shows in each voxel.
-        blur: The scan's, in voxels.
+        view: The scan around it.
     """
     spaces = sides_of(flaw | dilated(flaw) & ~air, air)
-    leak = _leak(flaw, spaces[:2], 1 - shares, blur) if len(spaces) > 1 else Effect()
+    leak = _leak(flaw, spaces[:2], view) if len(spaces) > 1 else Effect()
     return replace(leak, name=CUT) if len(sides_of(flaw, solid)) > 1 else leak
 
 
-def _leak(flaw: np.ndarray, spaces: list[np.ndarray], emptiness: np.ndarray, blur: float) -> Effect:
+def _leak(flaw: np.ndarray, spaces: list[np.ndarray], view: ScanView) -> Effect:
     """Return the leak through a wall between two spaces, unless metal stands in its way.
 
     A hole takes the same share of the metal all the way through the wall, however faint it is, and however
     blurred the wall's faces are. A pore, a blind hole and a dent do not.
     """
+    emptiness, blur = 1 - view.shares(), max(view.scan.blur)
     along, site, smooth = _along(*spaces), near(flaw, 1), smoothed(emptiness, _SMOOTHING)
     wall, levels = near(flaw, _SHELL + 1) & ~site, np.arange(*np.round(np.quantile(along[site], [0, 1])))
     rings = [smooth[wall & (np.abs(along - level) <= 0.5)] for level in levels]
@@ -127,8 +130,21 @@ def _leak(flaw: np.ndarray, spaces: list[np.ndarray], emptiness: np.ndarray, blu
     # Two dents that face each other leave a thin place, which the blur makes dim too.
     thickness = np.linalg.norm(np.diff(route, axis=0), axis=1)[seen[1:] < (1 + seen[middle]) / 2].sum()
     dimmed = max(2 * ndtr(-thickness / 2 / np.hypot(blur, _SMOOTHING)), sound[middle])
-    sigmas = (seen[middle] - dimmed) / max(robust_sd(rings[usual.argmin()]), _FAINTEST / _SURE)
+    drift = (
+        DRIFT * np.abs(view.rings())[flaw.any(axis=0)].max() / view.scan.full_contrast
+    )  # a ring runs on too
+    sigmas = (seen[middle] - dimmed) / (max(robust_sd(rings[usual.argmin()]), _FAINTEST / _SURE) + drift)
     return Effect(LEAK, throat, _thinned(route), float(sigmas))
+
+
+def is_slit(flaw: np.ndarray, air: np.ndarray) -> bool:
+    """Return whether a crack runs in from a wall's edge, and so is open to both of the wall's faces."""
+    mouth = places_of(flaw & dilated(air) & ~air)
+    if len(mouth) < 2 * _LEAST_PIECE or np.linalg.norm(np.ptp(mouth, axis=0)) < _SLIT:
+        return False
+    normals = unit(np.array(np.gradient(smoothed(air, 1.5)))[:, *mouth.T].T)
+    across = normals @ np.linalg.eigh(normals.T @ normals)[1][:, -1]
+    return bool(min(np.mean(across > _FACING), np.mean(across < -_FACING)) > 1 / 4)
 
 
 def effect_of_plug(flaw: np.ndarray, meant: np.ndarray, shares: np.ndarray) -> Effect:
@@ -150,7 +166,9 @@ def effect_of_plug(flaw: np.ndarray, meant: np.ndarray, shares: np.ndarray) -> E
     along, site = _along(*ends[:2]), near(flaw, opening + 2) & dilated(air, 2)
     first, last = np.round(np.quantile(along[flaw], [0, 1]))
     rooms = np.array([((1 - shares) * dilated(shares < 0.6))[site], 1 - meant[site]])
-    real, drawn = rooms @ np.transpose([_section(along, level)[site] for level in np.linspace(first, last, _SECTIONS)])
+    real, drawn = rooms @ np.transpose(
+        [_section(along, level)[site] for level in np.linspace(first, last, _SECTIONS)]
+    )
     worst = (real / drawn.clip(1)).argmin()
     return Effect(BLOCKAGE, _diameter(real[worst])) if real[worst] < _NARROWED * drawn[worst] else Effect()
 

@@ -128,16 +128,12 @@ def _describe(shape: Voxelised, sign: int, finding: Visit) -> tuple[list[float],
     mask, around, scan = finding.mask, finding.surroundings, finding.surroundings.scan
     if not mask.any():  # it is so large and thin that it fell between the voxels that were read
         return [0, 0, 1, 1, *Effect().numbers(np.zeros(3), 1)], corner(finding.box)[None]
-    meant, shares, is_solid = (
-        shape[absolute(finding.box, scan.roi)],
-        around.shares(),
-        around.part & ~around.voids,
-    )
+    meant, is_solid = shape[absolute(finding.box, scan.roi)], around.part & ~around.voids
     # A sheet must be thickened to part what lies on its two sides, since voxels meet across their corners.
     thick, is_meant, core = near(mask, 1.5), meant > 0.5, eroded(mask)
     solid, air = is_meant & is_solid, ~is_meant & ~is_solid
     if sign < 0:
-        effect, is_powder, is_own = effect_of_void(thick, solid, air, shares, max(scan.blur)), False, True
+        effect, is_powder, is_own = effect_of_void(thick, solid, air, around), False, True
         # Near a wall's edge, the air on the two sides of a hole is one, but the hole is still a tunnel.
         is_through = effect.name or euler_number(around.part | (thick & is_meant)) > euler_number(around.part)
     else:

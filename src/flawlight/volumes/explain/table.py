@@ -12,7 +12,15 @@ from flawlight.stats.calling import CALL, FAINTEST
 from flawlight.tiles.regions import Regions
 from flawlight.tiles.visiting import Visit, visit_with_points
 from flawlight.tiles.work import Work
-from flawlight.volumes.expected.effects import CUT, WIDTH, Effect, chances_of, effect_of_void, effect_table
+from flawlight.volumes.expected.effects import (
+    CUT,
+    WIDTH,
+    Effect,
+    chances_of,
+    effect_of_void,
+    effect_table,
+    is_slit,
+)
 from flawlight.volumes.expected.excess import EVEN
 from flawlight.volumes.expected.findings import MISSING
 from flawlight.volumes.explain.kinds import KINDS, VOIDS
@@ -158,9 +166,11 @@ def _measure(
         contrast = float(signal.height[mask].max()) * (1 if signal.bright else -1)
         if size.kind in VOIDS and not around.part[dilated(signal.outline, 4)].all():
             flaw, is_solid = dilated(signal.outline), around.part & ~around.voids
-            effect = effect_of_void(flaw, is_solid, ~around.part, around.shares(), max(scan.blur))
+            effect = effect_of_void(flaw, is_solid, ~around.part, around)
             if effect.name == CUT and not (is_open or effect.sigmas):  # it is a pore in a strut
                 effect = Effect()
+            if is_open and not effect.name and is_slit(flaw, ~around.part):
+                effect = Effect(CUT)
             is_open |= bool(effect.name)
             if effect.name and size.kind == "pore":  # a hole, or else a slit that is no deeper than its wall
                 long, _, short = size.shape.form.axes

@@ -1,6 +1,8 @@
 """Find how far a flaw must leave the expected band to be called, by implants in the user's own material."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import cycle
 
 import numpy as np
 from scipy import ndimage as ndi
@@ -10,6 +12,7 @@ from flawlight.arrays.boxes import between, grown, whole
 from flawlight.arrays.filters import smoothed
 from flawlight.arrays.kernels.solids import ellipsoid, plate
 from flawlight.arrays.morphology import dilated
+from flawlight.tiles.work import temporary_work
 from flawlight.volumes.detectors.scorer import Scorer
 from flawlight.volumes.expected.blur import VOXEL_BLUR
 from flawlight.volumes.propose.candidates import find_candidates
@@ -38,18 +41,22 @@ def called_from(
         by_band: The excess from which 9 in 10 are called with no help from the detector.
         seed: Decides the implants.
     """
-    rng, trials = np.random.default_rng([seed, 3]), {flaw: [] for flaw in FLAWS}  # type: ignore[var-annotated]
-    ranked = sorted(tiles, key=lambda tile: -tile.crop.part.sum())
-    for tile in (ranked * _ROUNDS)[:_ROUNDS]:
-        residual, made = _implanted(tile, rng)
-        scan = tile.as_scan(residual)  # its folder lasts only as long as it does
-        found = find_candidates(scan, scorer)
-        called = dilated(found.painted(found.scores >= least_score)[whole(residual.shape)], 2)
-        for flaw, sigmas, site in made:
-            trials[flaw].append((sigmas, called[site]))
-    return tuple(
-        _threshold(*np.transpose(some)) if len(some) >= _FEWEST else by_band for some in trials.values()
+    ranked, generators = (
+        sorted(tiles, key=lambda tile: -tile.crop.part.sum()),
+        np.random.default_rng([seed, 3]).spawn(_ROUNDS),
     )
+    rounds = temporary_work().map(partial(_tried, scorer, least_score), list(zip(cycle(ranked), generators)))
+    trials = ([row for rows in rounds for name, *row in rows if name == flaw] for flaw in FLAWS)
+    return tuple(_threshold(*np.transpose(some)) if len(some) >= _FEWEST else by_band for some in trials)
+
+
+def _tried(scorer: Scorer, least_score: float, trial: tuple[Tile, np.random.Generator]) -> list[tuple]:
+    """Return the kind and the foreseen excess of new implants in a tile, and whether each is called."""
+    residual, made = _implanted(*trial)
+    scan = trial[0].as_scan(residual)  # its folder lasts only as long as it does
+    found = find_candidates(scan, scorer)
+    called = dilated(found.painted(found.scores >= least_score)[whole(residual.shape)], 2)
+    return [(flaw, sigmas, called[site]) for flaw, sigmas, site in made]
 
 
 def _threshold(sigmas: np.ndarray, hits: np.ndarray) -> float:
