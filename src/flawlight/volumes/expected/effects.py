@@ -130,10 +130,11 @@ def _leak(flaw: np.ndarray, spaces: list[np.ndarray], view: ScanView) -> Effect:
     # Two dents that face each other leave a thin place, which the blur makes dim too.
     thickness = np.linalg.norm(np.diff(route, axis=0), axis=1)[seen[1:] < (1 + seen[middle]) / 2].sum()
     dimmed = max(2 * ndtr(-thickness / 2 / np.hypot(blur, _SMOOTHING)), sound[middle])
-    drift = (
-        DRIFT * np.abs(view.rings())[flaw.any(axis=0)].max() / view.scan.full_contrast
-    )  # a ring runs on too
-    sigmas = (seen[middle] - dimmed) / (max(robust_sd(rings[usual.argmin()]), _FAINTEST / _SURE) + drift)
+    # What is left of a ring darkens a line along z, as a leak that runs that way does.
+    _, row, column = route[middle].round().astype(int)
+    ring = ndi.maximum_filter(np.abs(view.rings()), 3)[row, column] * abs(unit(route[-1] - route[0])[0]) ** 3
+    spread = max(robust_sd(rings[usual.argmin()]), _FAINTEST / _SURE)
+    sigmas = (seen[middle] - dimmed) / np.hypot(spread, DRIFT * ring / view.scan.full_contrast)
     return Effect(LEAK, throat, _thinned(route), float(sigmas))
 
 
