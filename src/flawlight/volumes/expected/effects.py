@@ -10,9 +10,12 @@ from scipy.special import expit, ndtr
 
 from flawlight.arrays.boxes import bounds, corner, grown
 from flawlight.arrays.filters import smoothed
+from flawlight.arrays.morphology import dilated, label, near, places_of, squared_distances, steepness
 from flawlight.arrays.robust import robust_sd
-from flawlight.arrays.morphology import dilated, label, near, squared_distances
+from flawlight.io.meshes.mesh import unit
 from flawlight.io.placement import Placement
+from flawlight.volumes.expected.excess import DRIFT
+from flawlight.volumes.scan.scan import ScanView
 
 LEAK, BLOCKAGE, CUT, LAYER_SHIFT = EFFECTS = ("leak", "blockage", "cut", "layer shift")
 PATH_POINTS = 8
@@ -26,10 +29,14 @@ _NARROWED = 0.5  # of a channel's area is left where it counts as blocked. Rough
 _SMOOTHING = 0.5  # voxels, which halve the noise and take a fifth off the faintest leak
 _WALL = 0.3  # the emptiness of a sound wall half a voxel under its face
 _EVEN = (
-    0.45  # of what a leak takes at its widest, it takes all the way: a voxel of metal over a pore leaves 0.4
+    0.45  # of what a leak takes in the middle, it takes all the way: a voxel of metal over a pore leaves 0.4
 )
 _FAINTEST = 0.08  # of the metal is taken by a hole one voxel wide
-_SURE = 6  # standard deviations of the wall around it, from which a leak needs no other evidence
+_SURE = 7  # standard deviations of the wall around it, from which a leak needs no other evidence
+_SLIT = 12  # voxels: a shorter nick in an edge can be roughness
+_FACING = 0.8  # the cosine within which a mouth lies on a wall's face, and not on its edge
+_SECTIONS = 9  # along a plug
+_NARROWEST = 0.8  # voxels: a faint place with less of a throat is the thin edge of a wall
 _FAR = 40  # voxels from either side, beyond which a passage is not measured
 
 
@@ -79,9 +86,7 @@ def sides_of(flaw: np.ndarray, mask: np.ndarray) -> list[np.ndarray]:
     return [labels == one for one in touching[np.argsort(-sizes[touching])] if sizes[one] >= _LEAST_PIECE]
 
 
-def effect_of_void(
-    flaw: np.ndarray, solid: np.ndarray, air: np.ndarray, shares: np.ndarray, blur: float
-) -> Effect:
+def effect_of_void(flaw: np.ndarray, solid: np.ndarray, air: np.ndarray, view: ScanView) -> Effect:
     """Return whether a void cuts the `solid`, or is a leak between two spaces of `air`.
 
     A cut through a tube is a leak too, and has a throat.
@@ -90,20 +95,20 @@ def effect_of_void(
         flaw: Its voxels, thickened so that they part what lies on the two sides of a sheet.
         solid: The material around it.
         air: The spaces that the design has there.
-        shares: The share of material that the scan shows in each voxel.
-        blur: The scan's, in voxels.
+        view: The scan around it.
     """
     spaces = sides_of(flaw | dilated(flaw) & ~air, air)
-    leak = _leak(flaw, spaces[:2], 1 - shares, blur) if len(spaces) > 1 else Effect()
+    leak = _leak(flaw, spaces[:2], view) if len(spaces) > 1 else Effect()
     return replace(leak, name=CUT) if len(sides_of(flaw, solid)) > 1 else leak
 
 
-def _leak(flaw: np.ndarray, spaces: list[np.ndarray], emptiness: np.ndarray, blur: float) -> Effect:
+def _leak(flaw: np.ndarray, spaces: list[np.ndarray], view: ScanView) -> Effect:
     """Return the leak through a wall between two spaces, unless metal stands in its way.
 
     A hole takes the same share of the metal all the way through the wall, however faint it is, and however
     blurred the wall's faces are. A pore, a blind hole and a dent do not.
     """
+    emptiness, blur = 1 - view.shares(), max(view.scan.blur)
     along, site, smooth = _along(*spaces), near(flaw, 1), smoothed(emptiness, _SMOOTHING)
     wall, levels = near(flaw, _SHELL + 1) & ~site, np.arange(*np.round(np.quantile(along[site], [0, 1])))
     rings = [smooth[wall & (np.abs(along - level) <= 0.5)] for level in levels]
@@ -113,19 +118,34 @@ def _leak(flaw: np.ndarray, spaces: list[np.ndarray], emptiness: np.ndarray, blu
     sound = np.interp(places, levels, usual) if len(levels) else np.ones(len(places))
     if not (is_wall := sound < max(_WALL, sound.min() + 0.05)).any() or sound.min() > 0.5:
         return Effect(LEAK, path=_thinned(route))  # the wall is too thin or too torn to tell more
-    taken, middle = (seen - sound)[is_wall] / (1 - sound[is_wall]), sound.argmin()
-    if taken.min() < max(_EVEN * np.median(taken[taken >= np.median(taken)]).clip(max=1), _FAINTEST):
+    taken, middle = (seen - sound) / (1 - sound).clip(0.1), np.abs(places - levels[usual.argmin()]).argmin()
+    if taken[is_wall].min() < max(_EVEN * min(taken[middle], 1), _FAINTEST):
         return Effect()
-    areas = [
-        float(((emptiness - own) * _section(along, level))[site].sum()) / (1 - own)
-        for level, own in zip(levels, usual, strict=True)
-        if own < usual.min() + _FAINTEST
-    ]
+    areas = []
+    for weights in (_section(along, level) for level in levels[usual < usual.min() + _FAINTEST]):
+        own = np.average(emptiness[wall], weights=weights[wall] + 1e-9)
+        areas.append(float((emptiness - own)[site] @ weights[site]) / (1 - own))
+    if (throat := _diameter(min(areas))) < _NARROWEST and taken[middle] < 0.5:
+        return Effect()
     # Two dents that face each other leave a thin place, which the blur makes dim too.
     thickness = np.linalg.norm(np.diff(route, axis=0), axis=1)[seen[1:] < (1 + seen[middle]) / 2].sum()
     dimmed = max(2 * ndtr(-thickness / 2 / np.hypot(blur, _SMOOTHING)), sound[middle])
-    sigmas = (seen[middle] - dimmed) / max(robust_sd(rings[usual.argmin()]), _FAINTEST / _SURE)
-    return Effect(LEAK, _diameter(min(areas)), _thinned(route), float(sigmas))
+    # What is left of a ring darkens a line along z, as a leak that runs that way does.
+    _, row, column = route[middle].round().astype(int)
+    ring = ndi.maximum_filter(np.abs(view.rings()), 3)[row, column] * abs(unit(route[-1] - route[0])[0]) ** 3
+    spread = max(robust_sd(rings[usual.argmin()]), _FAINTEST / _SURE)
+    sigmas = (seen[middle] - dimmed) / np.hypot(spread, DRIFT * ring / view.scan.full_contrast)
+    return Effect(LEAK, throat, _thinned(route), float(sigmas))
+
+
+def is_slit(flaw: np.ndarray, air: np.ndarray) -> bool:
+    """Return whether a crack runs in from a wall's edge, and so is open to both of the wall's faces."""
+    mouth = places_of(flaw & dilated(air) & ~air)
+    if len(mouth) < 2 * _LEAST_PIECE or np.linalg.norm(np.ptp(mouth, axis=0)) < _SLIT:
+        return False
+    normals = unit(np.array(np.gradient(smoothed(air, 1.5)))[:, *mouth.T].T)
+    across = normals @ np.linalg.eigh(normals.T @ normals)[1][:, -1]
+    return bool(min(np.mean(across > _FACING), np.mean(across < -_FACING)) > 1 / 4)
 
 
 def effect_of_plug(flaw: np.ndarray, meant: np.ndarray, shares: np.ndarray) -> Effect:
@@ -146,8 +166,10 @@ def effect_of_plug(flaw: np.ndarray, meant: np.ndarray, shares: np.ndarray) -> E
         return Effect(BLOCKAGE, 0.0)
     along, site = _along(*ends[:2]), near(flaw, opening + 2) & dilated(air, 2)
     first, last = np.round(np.quantile(along[flaw], [0, 1]))
-    rooms = np.array([1 - shares[site], 1 - meant[site]])
-    real, drawn = rooms @ _section(along[site, None], np.arange(first, last + 1))
+    rooms = np.array([((1 - shares) * dilated(shares < 0.6))[site], 1 - meant[site]])
+    real, drawn = rooms @ np.transpose(
+        [_section(along, level)[site] for level in np.linspace(first, last, _SECTIONS)]
+    )
     worst = (real / drawn.clip(1)).argmin()
     return Effect(BLOCKAGE, _diameter(real[worst])) if real[worst] < _NARROWED * drawn[worst] else Effect()
 
@@ -155,12 +177,12 @@ def effect_of_plug(flaw: np.ndarray, meant: np.ndarray, shares: np.ndarray) -> E
 def _along(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return each voxel's place on the way from one side to the other, in voxels from halfway."""
     apart = [np.sqrt(squared_distances(one, _FAR), dtype=np.float32) for one in (first, second)]
-    return (apart[0] - apart[1]) / 2
+    return smoothed((apart[0] - apart[1]) / 2, 0.7)
 
 
-def _section(along: np.ndarray, level: Any) -> np.ndarray:
+def _section(along: np.ndarray, level: float) -> np.ndarray:
     """Return the weights of a section at some `level` along the way, which is a voxel thick in all."""
-    return (1 - np.abs(along - level) / 1.5).clip(0) / 1.5
+    return (1 - np.abs(along - level) / 1.5).clip(0) / 1.5 * steepness(along)
 
 
 def _diameter(area: float) -> float:
