@@ -47,7 +47,9 @@ class Block:
     def drawn(rng: np.random.Generator) -> "Block":
         large, small = np.exp(rng.uniform(np.log(14), np.log(60))), rng.uniform(8, 14)
         half = np.array([large + small + 3 * WALL, max(large + 2 * WALL, 34), 24]) / 2
-        return Block(half, np.array([[half[0] - WALL - large / 2, 0, large], [WALL + small / 2 - half[0], -3, small]]))
+        return Block(
+            half, np.array([[half[0] - WALL - large / 2, 0, large], [WALL + small / 2 - half[0], -3, small]])
+        )
 
     def made(self, rng: np.random.Generator) -> "Block":
         return Block(self.half + rng.uniform(-0.35, 0.35, 3), self.bores + rng.uniform(-0.5, 0.5, (2, 3)))
@@ -59,11 +61,15 @@ class Block:
 
     def drawing(self, facets: int) -> Nominal:
         solid = Manifold.cube(2 * self.half, True)
-        solid -= Manifold.cube((2 * STEP, 2 * STEP / 1.5, 99), True).translate((-self.half[0], self.half[1], 0))
+        solid -= Manifold.cube((2 * STEP, 2 * STEP / 1.5, 99), True).translate(
+            (-self.half[0], self.half[1], 0)
+        )
         for x, y, size in self.bores:
             solid -= Manifold.cylinder(99, size / 2, size / 2, facets, True).translate((x, y, 0))
         mesh = solid.to_mesh()
-        return Nominal("block", "drawing", Mesh.of(VOXEL * mesh.vert_properties[:, ::-1], mesh.tri_verts[:, ::-1]), 1.0)
+        return Nominal(
+            "block", "drawing", Mesh.of(VOXEL * mesh.vert_properties[:, ::-1], mesh.tri_verts[:, ::-1]), 1.0
+        )
 
     def rules(self) -> Rules:
         def at(*place: float) -> dict:
@@ -71,20 +77,31 @@ class Block:
 
         (x, y, z), wide = self.half, ["0 mm", "99 mm"]
         features = {"bottom": at(x - 2, 2 - y, -z), "right": at(x, 0, 0), "front": at(0, -y, 0)}
-        for name, to, point in (("top", "bottom", (x - 2, 2 - y, z)), ("left", "right", (-x, -3, 0)), ("back", "front", (x - 5, y, 0))):
+        for name, to, point in (
+            ("top", "bottom", (x - 2, 2 - y, z)),
+            ("left", "right", (-x, -3, 0)),
+            ("back", "front", (x - 5, y, 0)),
+        ):
             features[name] = at(*point) | {"distance": wide, "to": to, "flatness": "9 mm"}
-        for name, to, (bore_x, bore_y, size) in zip(("large", "small"), ("right", "large"), self.bores, strict=True):
+        for name, to, (bore_x, bore_y, size) in zip(
+            ("large", "small"), ("right", "large"), self.bores, strict=True
+        ):
             limits = {"diameter": wide, "roundness": "9 mm", "position": "9 mm", "distance": wide, "to": to}
             features[name] = at(bore_x + size / 2, bore_y, 0) | limits
         return Rules(features=features, datums=["bottom", "front", "right"])
 
     def truth(self, drawn: "Block") -> dict[tuple[str, str], float]:
-        true = {(name, "distance"): 2 * half for name, half in zip(("left", "back", "top"), self.half, strict=True)}
+        true = {
+            (name, "distance"): 2 * half
+            for name, half in zip(("left", "back", "top"), self.half, strict=True)
+        }
         true["large", "distance"] = self.half[0] - self.bores[0, 0]
         true["small", "distance"] = np.linalg.norm(self.bores[0, :2] - self.bores[1, :2])
         for name, own, meant in zip(("large", "small"), self.bores, drawn.bores, strict=True):
             true[name, "diameter"] = own[2]
-            true[name, "position"] = 2 * np.linalg.norm((own - meant)[:2] - (self.half - drawn.half)[:2] * (1, -1))
+            true[name, "position"] = 2 * np.linalg.norm(
+                (own - meant)[:2] - (self.half - drawn.half)[:2] * (1, -1)
+            )
         return true
 
 
@@ -96,7 +113,12 @@ def scan_of(block: Block, rng: np.random.Generator) -> tuple[Volume, np.ndarray]
     places = np.indices(shape, np.float32) - (shape / 2 + rng.uniform(-1, 1, 3))[:, None, None, None]
     z, y, x = np.einsum("ba,bzyx->azyx", turn, places).astype(np.float32)
     scanner = Scanner.laboratory(int(rng.integers(1 << 30))) if rng.random() < 0.3 else Scanner()
-    scanner = replace(scanner, blur=rng.uniform(0.5, 1.2), hardening=rng.uniform(0.75, 2), photons=10 ** rng.uniform(4.3, 5.3))
+    scanner = replace(
+        scanner,
+        blur=rng.uniform(0.5, 1.2),
+        hardening=rng.uniform(0.75, 2),
+        photons=10 ** rng.uniform(4.3, 5.3),
+    )
     grey = scanner.scan(np.clip(0.5 - block.distance(x, y, z), 0, 1), rng)
     return Volume(8000 + 20000 * grey, (VOXEL,) * 3), turn.T
 
@@ -124,7 +146,9 @@ def measured(drawn: Block, made: Block, scan: object, comparison: object) -> lis
             what += ", 8 to 14" if name == "small" else ", 14 to 30" if true < 30 else ", 30 to 60"
         elif what == "distance":
             what += {"large": ", axis to plane", "small": ", axis to axis"}.get(name, ", plane to plane")
-        figures = {end: getattr(check, end) / VOXEL - true for end in ("value", "low", "high") if check.is_measured}
+        figures = {
+            end: getattr(check, end) / VOXEL - true for end in ("value", "low", "high") if check.is_measured
+        }
         rows.append({"what": what, "doubt": check.doubt, "seconds": seconds, **figures})
     return rows
 
@@ -132,7 +156,9 @@ def measured(drawn: Block, made: Block, scan: object, comparison: object) -> lis
 def scores(rows: list[dict]) -> pl.DataFrame:
     """Return the bias, the scatter and the coverage of each kind of characteristic."""
     table, error = pl.DataFrame(rows), pl.col("value")
-    families = table.filter(pl.col("what").str.contains(",")).with_columns(pl.col("what").str.replace(",.*", ", all"))
+    families = table.filter(pl.col("what").str.contains(",")).with_columns(
+        pl.col("what").str.replace(",.*", ", all")
+    )
     return (
         pl.concat([table, families])
         .group_by("what")

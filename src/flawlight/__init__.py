@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from flawlight.api.images import ImageDetector, ImageScores
     from flawlight.io import Volume, open_volume
     from flawlight.meltpool.watch import grid_meltpool
+    from flawlight.results.comparing import BatchComparison, compare_batches
     from flawlight.results.inspection import Inspection
     from flawlight.volumes.verdicts.judging import Verdict
     from flawlight.volumes.verdicts.rules import Rules
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     __version__: str
 
 __all__ = [
+    "BatchComparison",
     "ImageDetector",
     "ImageScores",
     "InputError",
@@ -26,12 +28,14 @@ __all__ = [
     "Volume",
     "VolumeDetector",
     "__version__",
+    "compare_batches",
     "grid_meltpool",
     "open_volume",
 ]
 
 # Imported on first use, so that `flawlight --help` loads neither torch nor Numba.
 _HOMES = {
+    "BatchComparison": "results.comparing",
     "ImageDetector": "api.images",
     "ImageScores": "api.images",
     "Inspection": "results.inspection",
@@ -39,6 +43,7 @@ _HOMES = {
     "Verdict": "volumes.verdicts.judging",
     "Volume": "io",
     "VolumeDetector": "api.detector",
+    "compare_batches": "results.comparing",
     "grid_meltpool": "meltpool.watch",
     "open_volume": "io",
 }

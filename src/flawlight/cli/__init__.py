@@ -15,6 +15,7 @@ import typer
 
 from flawlight.cli import (
     builds,
+    comparing,
     images,
     info,
     inspecting,
@@ -39,6 +40,7 @@ for command in (
     judging.judge,
     report.report,
     verifying.verify,
+    comparing.compare,
     scans.fit,
     scans.evaluate,
     scans.pod,

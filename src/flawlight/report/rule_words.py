@@ -52,7 +52,10 @@ _RULES = {
     "distance": ("The distance from “{feature}” to “{to}” must be {limit}", "It is {}"),
     "flatness": ("“{feature}” must be flat to within {limit}", "Its flatness is {}"),
     "roundness": ("“{feature}” must be round to within {limit}", "Its roundness is {}"),
-    "position": ("“{feature}” must lie in a zone {limit} wide about its drawn place", "It needs a zone of {}"),
+    "position": (
+        "“{feature}” must lie in a zone {limit} wide about its drawn place",
+        "It needs a zone of {}",
+    ),
 }
 _SETTINGS = {
     "window": "A window is a cube with a side of {}.",
@@ -83,7 +86,9 @@ def kind_words(kind: str) -> str:
 def requirement(check: Entry) -> str:
     """Return what a check's rule asks for."""
     kinds = kind_words(listed(check["limit"].split(", "), "or"))
-    return _RULES[check["rule"]][0].format(**check.get("settings", {}), limit=check["limit"], kinds=kinds) + "."
+    return (
+        _RULES[check["rule"]][0].format(**check.get("settings", {}), limit=check["limit"], kinds=kinds) + "."
+    )
 
 
 def conditions(check: Entry) -> list[str]:

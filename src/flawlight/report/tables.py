@@ -3,7 +3,7 @@
 from typing import Any
 
 from flawlight.report.rule_words import kind_words
-from flawlight.report.wording import BLANK, Entry, Numbers, figure
+from flawlight.report.wording import BLANK, SIGNS, Entry, Numbers, figure, listed
 
 Section = dict[str, Any]
 """Its `heading`, its `sentences`, the names of its `columns`, and its `rows` of text."""
@@ -11,8 +11,54 @@ Section = dict[str, Any]
 
 def table_sections(summary: Entry) -> list[Section]:
     """Return the sections for which a result's `summary` has any rows."""
-    sections = (section(summary, Numbers.of(summary)) for section in (_fatigue, _extremes))
+    sections = (section(summary, Numbers.of(summary)) for section in (_features, _fatigue, _extremes))
     return [one for one in sections if one["rows"]]
+
+
+def _features(summary: Entry, numbers: Numbers) -> Section:
+    rows = summary.get("features") or []
+    datums = [f"“{name}”" for name in (summary.get("rules_as_given") or {}).get("datums", ())]
+    frame = (
+        f"the datum{'s' * (len(datums) > 1)} {listed(datums)}" if datums else "the best fit to the drawing"
+    )
+    sentences = [
+        "Each face is fitted by least squares, away from its edges. A dimension is accepted only if all of its "
+        "90 % interval is within the limits. The intervals leave out any error in the scan's voxel size.",
+        f"Positions are from {frame}." * any(row["characteristic"] == "position" for row in rows),
+        "No conformity to a standard is claimed.",
+    ]
+    return {
+        "heading": "Dimensions",
+        "sentences": " ".join(filter(None, sentences)),
+        "columns": [
+            "No.",
+            "Feature",
+            "Characteristic",
+            "Drawn (mm)",
+            "Limits (mm)",
+            "Measured (mm)",
+            "Outcome",
+        ],
+        "rows": [_feature_row(row, numbers) for row in rows],
+    }
+
+
+def _feature_row(row: Entry, numbers: Numbers) -> list[str]:
+    def length(name: str) -> str:
+        """An interval can be a few hundredths of a voxel wide."""
+        return BLANK if row[name] is None else f"{row[name]:.{max(numbers.digits + 2, 3)}f}"
+
+    least, most = row["lower_limit"], row["upper_limit"]
+    outcome = f"{SIGNS[row['outcome']]}\xa0{row['outcome'].capitalize()}"
+    return [
+        str(row["number"]),
+        row["name"] + (f" of part {row['part']}" if row["part"] else ""),
+        row["characteristic"] + (f" to {row['to']}" if row["to"] else ""),
+        BLANK if least is None else length("nominal"),
+        f"at most {most:.10g}" if least is None else f"{least:.10g} to {most:.10g}",
+        length("value") + (f" ({length('low')} to {length('high')})" if row["value"] is not None else ""),
+        outcome + (f": {row['doubt']}" if row["doubt"] else ""),
+    ]
 
 
 def _fatigue(summary: Entry, numbers: Numbers) -> Section:

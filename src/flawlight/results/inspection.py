@@ -21,6 +21,7 @@ from flawlight.report.page import inspection_page
 from flawlight.results import history, issued, revisions
 from flawlight.results.batch import follow
 from flawlight.results.closeups import CloseUps, cuts_through
+from flawlight.results.features import feature_table
 from flawlight.results.folder import INDICATIONS, REPORT, SUPERSEDED, TABLE, inspection_folder
 from flawlight.results.scans import attached
 from flawlight.results.shape import SURFACE, write_surface
@@ -152,6 +153,11 @@ class Inspection(Inspected):
         return self.found.rows.select("number", *status_and_reason(), *COLUMNS).with_columns(
             pl.col(pl.Float64).round_sig_figs(6)
         )
+
+    @property
+    def features(self) -> pl.DataFrame:
+        """A row for each characteristic of each feature in the rules, with its interval and its outcome."""
+        return feature_table(self.judgement)
 
     @property
     def tables(self) -> dict[str, pl.DataFrame]:

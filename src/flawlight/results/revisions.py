@@ -76,9 +76,9 @@ def write_current(
 def write_tables(staging: Path, tables: Mapping[str, pl.DataFrame], unit: str) -> None:
     """Write the `tables` by their names. Their lengths are in this `unit`."""
     for name, table in tables.items():
-        if "zones" in table.columns:
-            cells = {zones: text_cell(zones) for zones in table["zones"].unique()}
-            table = table.with_columns(pl.col("zones").replace(cells))
+        for column in {"zones", "name", "to"}.intersection(table.columns):  # these hold users' own text
+            cells = {text: text_cell(text) for text in table[column].drop_nulls().unique()}
+            table = table.with_columns(pl.col(column).replace(cells))
         place = _UNIT_COLUMN if name == TABLE else table.width
         write_csv(
             staging / name,

@@ -43,6 +43,7 @@ def shape_summary(design: Design | None, comparison: Comparison | None) -> dict[
 def _alignment(one: Alignment) -> dict[str, Any]:
     return {
         "matrix": one.matrix[XYZ].round(9).tolist(),
+        "on_datums": one.on_datums is not None,
         "scale": round(one.scale, 5),
         "matched_share": round(one.share, 3),
         "symmetric": one.is_symmetric,

@@ -80,6 +80,7 @@ def figures_of(result: "Inspection") -> dict[str, Any]:
     return {
         "revision": result.revision,
         **judged,
+        "features": result.features.to_dicts(),
         "rules_as_given": result.rules and result.rules.as_given(),
         "decisions": [entry.summary() for entry in result.decisions],
         "signatures": [entry.summary() for entry in result.signatures],

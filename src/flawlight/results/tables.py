@@ -12,7 +12,11 @@ from flawlight.volumes.verdicts.fatigue import FATIGUE_COLUMNS, extreme_value
 if TYPE_CHECKING:
     from flawlight.results.inspection import Inspection
 
-SIZES, HEIGHTS = FURTHER_TABLES = ("size_distribution.csv", "porosity_by_height.csv")
+SIZES, HEIGHTS, FEATURES = FURTHER_TABLES = (
+    "size_distribution.csv",
+    "porosity_by_height.csv",
+    "features.csv",
+)
 
 _PER_DECADE = 10  # classes of size, whose edges are then the same in every result
 _RANKED = 10
@@ -25,7 +29,10 @@ def further_tables(result: "Inspection") -> dict[str, pl.DataFrame]:
     if result.lacks:
         return {}
     tables = {SIZES: _size_distribution(result), HEIGHTS: _heights(result)}
-    return {name: table.with_columns(pl.col(pl.Float64).round_sig_figs(6)) for name, table in tables.items()}
+    rounded = {
+        name: table.with_columns(pl.col(pl.Float64).round_sig_figs(6)) for name, table in tables.items()
+    }
+    return rounded | {FEATURES: result.features}
 
 
 def _size_distribution(result: "Inspection") -> pl.DataFrame:

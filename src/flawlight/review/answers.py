@@ -7,7 +7,7 @@ from pydantic import BaseModel, PositiveInt
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from flawlight.review import changes, panels, shapes
+from flawlight.review import changes, faces, panels, shapes
 from flawlight.review.responses import as_arrays, as_json
 from flawlight.review.session import Session
 from flawlight.settings import checked
@@ -22,6 +22,7 @@ _CHANGES: dict[str, tuple[Callable[[Session, Any], object], type[BaseModel]]] = 
     "read-rules": (changes.read_rules_file, changes.Upload),
     "try-rules": (changes.try_rules, changes.Trial),
     "apply-rules": (changes.apply_rules, changes.NewRules),
+    "face": (faces.clicked_face, faces.Click),
     "locate": (changes.locate_scan, changes.ScanPath),
 }
 

@@ -145,23 +145,29 @@ def apply_rules(session: Session, new: NewRules) -> dict[str, Any]:
 
 
 def _with_known_files(rules: Rules, result: Inspection) -> Rules:
-    """Return the rules, with each zone's mask or mesh replaced by the one of its name in the rules in force.
+    """Return the rules, with each mask or mesh replaced by the one of its name in the rules in force.
 
     So the page cannot have the server open a file of its choosing.
     """
-    in_force = result.rules.zones.values() if result.rules else ()
+    in_force = result.rules.places.values() if result.rules else ()
     known = {path.name: path for zone in in_force if (path := zone.mask or zone.mesh)}
     known |= {str(path): path for zone in in_force if (path := zone.mask or zone.mesh)}
+
+    def known_as(path: Path, user: str) -> Path:
+        if not (same := known.get(str(path)) or known.get(path.name)):
+            raise InputError(
+                f"{user} needs the file {path.name}, which the rules in force do not use; "
+                "apply these rules with flawlight judge"
+            )
+        return same
+
     zones = dict(rules.zones)
     for name, zone in rules.zones.items():
         if path := zone.mask or zone.mesh:
-            if not (same := known.get(str(path)) or known.get(path.name)):
-                raise InputError(
-                    f"the zone {name} needs the file {path.name}, which the rules in force do not use; "
-                    "apply these rules with flawlight judge"
-                )
+            same = known_as(path, f"the zone {name}")
             zones[name] = zone.model_copy(update={"mask" if zone.mask else "mesh": same})
-    return rules.model_copy(update={"zones": zones})
+    machined = rules.machined and known_as(rules.machined, "machined")
+    return rules.model_copy(update={"zones": zones, "machined": machined})
 
 
 def issue_pdf(session: Session, issue: Issue) -> bytes:

@@ -1,45 +1,99 @@
-/** The dialog that changes a limit or applies another rules file. */
+/** The dialog that changes a limit, adds a feature or applies another rules file. */
 
 import { announce, byId, fill, find, make, pill } from "./dom.js";
 import { refresh } from "./following.js";
 import { ask, attempt, field } from "./forms.js";
 import { selectNextTask } from "./lists.js";
 import { post, Refusal, uploaded } from "./server.js";
-import { state } from "./state.js";
+import { position, state } from "./state.js";
 
 /** @typedef {Record<string, any>} Limits */
+/** @typedef {{ kind: string, description: string, at: string[], limits: string[] }} Face */
 
-/** Return the fields that edit a zone's limits in place. Those that are not set are folded away.
- * @param {string} title @param {Limits} limits */
-function fieldset(title, limits) {
-  const keys = state.review?.limits ?? [];
-  /** @param {string} key */
-  const row = (key) => {
-    const input = make("input", { value: [limits[key] ?? []].flat().join(", "), autocomplete: "off" });
-    input.oninput = () => {
-      const text = input.value.trim();
-      if (text) limits[key] = key === "forbidden" ? text.split(",").filter((kind) => kind.trim()) : text;
-      else delete limits[key];
-      fill(byId("trial"));
-    };
-    return make("label", {}, make("code", {}, key), input);
+const OF_FEATURES = ["diameter", "distance", "flatness", "roundness", "position"];
+/** The keys that hold several values, and what is typed between those. @type {Record<string, string>} */
+const JOINS = { forbidden: ", ", datums: ", ", diameter: " to ", distance: " to " };
+/** @type {Record<string, string>} */
+const HINTS = { diameter: "4.9 mm to 5.1 mm", distance: "9.9 mm to 10.1 mm", to: "another feature's name" };
+
+/** Return the field that edits one key in place. @param {Limits} limits @param {string} key */
+function row(limits, key) {
+  const join = JOINS[key];
+  const value = [limits[key] ?? []].flat().join(join);
+  const input = make("input", { value, autocomplete: "off", placeholder: HINTS[key] ?? "" });
+  input.oninput = () => {
+    const text = input.value.trim();
+    const pieces = text.split(join?.trim()).map((one) => one.trim());
+    if (text) limits[key] = join ? pieces.filter(Boolean) : text;
+    else delete limits[key];
+    fill(byId("trial"));
   };
-  const [set, unset] = [true, false].map((isSet) => keys.filter((key) => key in limits === isSet).map(row));
+  return make("label", {}, make("code", {}, key), input);
+}
+
+/** Return the fields for some limits. Those that are not set are folded away.
+ * @param {string} title @param {Limits} limits @param {string[]} keys */
+function fieldset(title, limits, keys) {
+  const [set, unset] = [true, false].map((isSet) =>
+    keys.filter((key) => key in limits === isSet).map((key) => row(limits, key)),
+  );
   const others = make("details", { open: !set.length }, make("summary", {}, "Other limits"), ...unset);
   return make("fieldset", {}, make("legend", {}, title), ...set, others);
 }
 
-export function editRules() {
+/** Return the fields of a feature, which can be taken out of the rules.
+ * @param {Limits} features @param {string} name @param {Face} [face] */
+function featureFields(features, name, face) {
+  const keys = (face?.limits ?? OF_FEATURES).flatMap((key) => (key === "distance" ? [key, "to"] : key));
+  const fields = fieldset(face ? `New feature: ${face.description}` : `Feature ${name}`, features[name], keys);
+  if (face) {
+    const input = make("input", { value: name, autocomplete: "off", required: true });
+    input.oninput = () => {
+      const typed = input.value.trim();
+      const isTaken = typed !== name && Object.hasOwn(features, typed);
+      input.setCustomValidity(isTaken ? "Another feature has this name." : "");
+      if (isTaken || !typed) return;
+      const feature = features[name];
+      delete features[name];
+      features[typed] = feature;
+      name = typed;
+    };
+    fields.firstElementChild?.after(make("label", {}, make("code", {}, "name"), input));
+  }
+  const onclick = () => {
+    delete features[name];
+    fields.remove();
+    fill(byId("trial"));
+  };
+  fields.append(make("button", { type: "button", onclick }, "Remove"));
+  return fields;
+}
+
+/** Open the rules with the face at the crosshair as a new feature. */
+export async function addFeature() {
+  editRules(await (await post("face", { place: position(state.cursor) })).json());
+}
+
+/** @param {Face} [clicked] */
+export function editRules(clicked) {
   if (!state.review) return;
   const form = find("#rules form", HTMLFormElement);
-  const { revision } = state.review;
+  const { revision, limits: keys } = state.review;
   /** @type {Limits} */
   let rules;
-  /** @param {Limits} given */
-  function show(given) {
-    rules = structuredClone(given);
-    const zones = Object.entries(rules.zones ?? {}).map(([name, zone]) => fieldset(`Zone ${name}`, zone));
-    fill(byId("limits"), fieldset("The whole part", rules), ...zones);
+  /** @param {Limits} given @param {Face} [face] */
+  function show(given, face) {
+    rules = { features: {}, ...structuredClone(given) };
+    const zones = Object.entries(rules.zones ?? {})
+      .filter(([, zone]) => !zone.ignore)
+      .map(([name, zone]) => fieldset(`Zone ${name}`, zone, keys));
+    const features = Object.keys(rules.features).map((name) => featureFields(rules.features, name));
+    let number = 1;
+    while (face && `${face.kind} ${number}` in rules.features) number++;
+    if (face) rules.features[`${face.kind} ${number}`] = { at: face.at };
+    const added = face && featureFields(rules.features, `${face.kind} ${number}`, face);
+    const whole = fieldset("The whole part", rules, [...keys, "hardness", "stress_ratio", "datums"]);
+    fill(byId("limits"), added, whole, ...zones, ...features);
     fill(byId("trial"));
   }
   /** The name of a chosen file that has not been taken. Until it has, the limits shown are not that file's. */
@@ -64,7 +118,7 @@ export function editRules() {
       await tryOut();
     });
   byId("try").onclick = () => attempt(form, tryOut);
-  show(state.review.rules);
+  show(state.review.rules, clicked);
   ask(form, async ({ name, reason }) => {
     checkFile();
     await post("apply-rules", { rules, name, reason, revision });

@@ -4,7 +4,7 @@ import { addDefect, clearGap, decideDefect, locateScan, sign, undo } from "./dec
 import { byId, fill, find, make } from "./dom.js";
 import { follow } from "./following.js";
 import { advance, nextTab, startLists } from "./lists.js";
-import { editRules } from "./rules.js";
+import { addFeature, editRules } from "./rules.js";
 import { Scene } from "./scene.js";
 import { adjustContrast, SliceView, views } from "./slices.js";
 import { change, grid, middle, on, select, state } from "./state.js";
@@ -89,7 +89,8 @@ const COMMANDS = {
     ["x", "Clear the gap", clearGap],
     ["a", "Add a defect at the ruler or crosshair", addDefect],
     ["z", "Undo the last decision", () => undo()],
-    ["l", "Change the rules", editRules],
+    ["l", "Change the rules", () => editRules()],
+    ["i", "Give limits to the face at the crosshair", addFeature],
     ["s", "Sign, or get the PDF", sign],
     ["t", "Next tab", nextTab],
   ],

@@ -18,12 +18,18 @@ from flawlight.volumes.nominal.surface import Points
 KINDS: tuple[FormKind, ...] = ("plane", "cylinder", "sphere")
 
 _MARGIN = 3.0  # blurs from an edge, beyond which its rounding is under a hundredth of a voxel
-_FACING = 0.7  # the least cosine with the drawing's normal: rough skin passes, and a square neighbour does not
+_FACING = (
+    0.7  # the least cosine with the drawing's normal: rough skin passes, and a square neighbour does not
+)
 _MOST = 20_000  # points of a face, beyond which the scan's own errors far outweigh those of the sample
 _FEWEST = 30  # points: three patches, which is the least that fixes a plane
 _SAMPLES = 1500  # of the drawn face, which give the share that was seen to a percent
 _PATCH = 3.0  # voxels: the surface's noise is alike over about this much, so finer form is not in the scan
 _STRAY = 1.0  # voxels from the fitted form within which no point is an outlier, since noise can reach so far
+# A detector blurs the counts before their logarithm is taken, so an edge sinks into the metal. Of a scan's
+# variance in voxels, the first figure comes from sampling and reconstruction, and the rest from the detector.
+# Both were set on seeds 0 to 59 of benchmarks/dimensions.py.
+_SAMPLING, _SINKING = 0.72, 0.16
 
 
 @dataclass(frozen=True)
@@ -47,11 +53,13 @@ class Gauged:
     """The standard error of its mean height."""
     leverage: float = 1.0
     """By how much an error in the surface is enlarged in the radius. It is 1 for a whole circle."""
+    inner: float = 1.0
+    """The share of the face that lies away from its edges."""
 
     def as_arrays(self) -> Arrays:
         """Return it in the form that a result keeps."""
         forms = [np.r_[one.centre, one.axis, one.radius] for one in (self.drawn, self.real)]
-        figures = [self.room, self.seen, self.stray, self.unevenness, self.noise, self.leverage]
+        figures = [self.room, self.seen, self.stray, self.unevenness, self.noise, self.leverage, self.inner]
         return {
             "forms": np.array(forms),
             "marks": np.array([self.marks.places, self.marks.normals]),
@@ -64,6 +72,11 @@ class Gauged:
         kind, room, *figures = arrays["figures"].tolist()
         drawn, real = (Form(KINDS[int(kind)], one[:3], one[3:6], float(one[6])) for one in arrays["forms"])
         return Gauged(drawn, Points(*arrays["marks"]), room, real, *figures)
+
+
+def sinking(blur: float) -> float:
+    """Return the voxels by which a scan with this `blur` usually shows a surface beneath its true place."""
+    return _SINKING * max(blur**2 - _SAMPLING, 0)
 
 
 def gauge(face: Face, comparison: Comparison, part: int, voxel: float) -> Gauged:
@@ -99,9 +112,11 @@ def gauge(face: Face, comparison: Comparison, part: int, voxel: float) -> Gauged
     real, weights = gauged.real.fitted(places, _STRAY * voxel)
     patches = _patch_heights(real, places, _PATCH * voxel)
     effects = real.effects(places)[:, 3:]
+    variance = voxel**2 * (comparison.blur**2 + (step**2 - 1) / 12)
     return replace(
         gauged,
-        real=_unblurred(real, voxel**2 * (comparison.blur**2 + (step**2 - 1) / 12)),
+        real=_unblurred(real, variance, voxel * sinking(comparison.blur)),
+        inner=len(inner) / _SAMPLES,
         seen=float(seen),
         stray=float(np.mean(weights == 0)),
         unevenness=max(float(np.ptp(one)) for one in patches),
@@ -135,7 +150,9 @@ def _points_on(
     places = frame.index(skin.mesh.vertices)
     reach = 10 * voxel + 0.02 * face.mesh.size  # a face that is further off is another face
     low, high = face.mesh.ends
-    rows = np.flatnonzero((skin.parts == part) & ((places > low - reach) & (places < high + reach)).all(axis=1))
+    rows = np.flatnonzero(
+        (skin.parts == part) & ((places > low - reach) & (places < high + reach)).all(axis=1)
+    )
     facing = dot(skin.normals[rows] @ frame.direction.T, face.form.normals(places[rows]))
     rows = rows[(np.abs(face.form.heights(places[rows])) < reach) & (facing > _FACING)]
     thinning = max(len(rows) / _MOST, 1)
@@ -147,7 +164,9 @@ def _points_on(
 
 def _patch_heights(form: Form, places: np.ndarray, side: float) -> list[np.ndarray]:
     """Return the mean height of patches about the form, or about the circle of each section of a cylinder."""
-    cells = ((form.nearest(places) - form.centre) @ np.vstack([form.axis, across(form.axis)]).T / side).round()
+    cells = (
+        (form.nearest(places) - form.centre) @ np.vstack([form.axis, across(form.axis)]).T / side
+    ).round()
     keys, owners, counts = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
     heights, *normals = (
         np.bincount(owners, one) / counts for one in (form.heights(places), *form.normals(places).T)
@@ -161,8 +180,9 @@ def _patch_heights(form: Form, places: np.ndarray, side: float) -> list[np.ndarr
     return sections
 
 
-def _unblurred(form: Form, variance: float) -> Form:
-    """Undo the move of a blurred edge towards its centre, by the variance times the mean curvature."""
+def _unblurred(form: Form, variance: float, sunk: float) -> Form:
+    """Raise a form that has `sunk`. A blurred edge also moves inwards by the variance times its mean curvature."""
     if form.kind == "plane":
-        return form
-    return replace(form, radius=form.radius + variance / form.radius / (2 if form.kind == "cylinder" else 1))
+        return replace(form, centre=form.centre + sunk * form.axis)
+    curvature = 1 / form.radius / (2 if form.kind == "cylinder" else 1)
+    return replace(form, radius=form.radius + sunk + variance * curvature)

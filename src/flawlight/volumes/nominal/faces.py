@@ -71,7 +71,9 @@ class Face:
         angles = np.radians(np.arange(0, 90, 3))
         turns = np.array([[np.cos(angles), np.sin(angles)], [-np.sin(angles), np.cos(angles)]])
         outline = self.edges[:, 0] - form.centre
-        sides = min(turns.transpose(2, 0, 1) @ sideways, key=lambda one: np.ptp(outline @ one.T, axis=0).prod())
+        sides = min(
+            turns.transpose(2, 0, 1) @ sideways, key=lambda one: np.ptp(outline @ one.T, axis=0).prod()
+        )
         low, high = (outline @ sides.T).min(axis=0), (outline @ sides.T).max(axis=0)
         corners = np.array([low, (low[0], high[1]), (high[0], low[1]), high])
         return Points(form.centre + corners @ sides, np.tile(form.axis, (4, 1)))
@@ -124,7 +126,9 @@ class _Search:
             seeds = [wide, *(smooth[:count] for count in _SEEDS if count < 4 * len(smooth))]
             for kind in ("cylinder", "sphere"):
                 for seed in seeds:
-                    if (found := self._curved(kind, seed)) and self._area(flat) < _DOMINANT * self._area(found[1]):
+                    if (found := self._curved(kind, seed)) and self._area(flat) < _DOMINANT * self._area(
+                        found[1]
+                    ):
                         return self._as_face(*found)
             if self._is_facet(flat):
                 return None

@@ -95,7 +95,9 @@ def as_list(given: Any) -> Any:
 
 Size = Annotated[Length, BeforeValidator(_length)]
 Place = Annotated[Length, BeforeValidator(_place)]
-Span = Annotated[tuple[Size, Size], BeforeValidator(_several(2, 'its least and its most, as in ["4.9 mm", "5.1 mm"]'))]
+Span = Annotated[
+    tuple[Size, Size], BeforeValidator(_several(2, 'its least and its most, as in ["4.9 mm", "5.1 mm"]'))
+]
 Point = Annotated[
     tuple[Place, Place, Place], BeforeValidator(_several(3, 'x, y and z, as in ["0 mm", "1.5 mm", "-2 mm"]'))
 ]

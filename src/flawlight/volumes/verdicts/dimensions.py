@@ -9,7 +9,7 @@ import numpy as np
 from flawlight.io.meshes.mesh import unit
 from flawlight.volumes.expected.comparison import Comparison
 from flawlight.volumes.expected.datums import DatumFrame, offsets
-from flawlight.volumes.expected.gauging import Gauged, gauge
+from flawlight.volumes.expected.gauging import Gauged, gauge, sinking
 from flawlight.volumes.nominal.alignment import Alignment
 from flawlight.volumes.nominal.forms import Form
 from flawlight.volumes.nominal.surface import Points
@@ -20,11 +20,11 @@ from flawlight.volumes.verdicts.outcomes import Check, Outcome
 from flawlight.volumes.verdicts.rules import Feature
 from flawlight.volumes.verdicts.zones import WHOLE_PART, PlacedRules
 
-# Half widths of 90 % intervals, in blurs. They were set on seeds 0 to 59 of benchmarks/dimensions.py.
-_RADIUS = 0.04
-_PLANE = 0.05  # of a plane along its normal
-_CENTRE = 0.04  # of an axis or a centre
-_FORM_ADDED, _FORM_HIDDEN = 0.4, 0.1  # what noise and streaks add to a flatness, and what the blur takes off
+# Half widths of 90 % intervals, in voxels and as a share of the `sinking`, which varies from face to face.
+# They were set on seeds 0 to 59 of benchmarks/dimensions.py.
+_RADIUS, _PLANE, _CENTRE = (0.014, 0.55), (0.035, 0.57), (0.02, 0.0)
+# In blurs. Noise and streaks gave a true plane less than the first in 99 faces of 100 there.
+_FORM_ADDED, _FORM_HIDDEN = 0.3, 0.1
 _Z = 1.645  # standard errors in such a half width
 
 _SEEN = 0.9  # of a face: an open pore takes less, and so the rest still stands for the face
@@ -69,7 +69,9 @@ def feature_checks(
     checks = [_blank(name, one, rule, number) for name, one in features.items() for rule in one.names]
     if not (checks and comparison and comparison.design.has_frame):
         is_other = coverage.of("another shape") and not comparison
-        doubt = "the part does not match its drawing" if is_other else "it needs the part's drawing, from --cad"
+        doubt = (
+            "the part does not match its drawing" if is_other else "it needs the part's drawing, from --cad"
+        )
         return [replace(check, doubt=doubt) for check in checks]
     part = _Part(placed, comparison, number or 1, float(coverage.scan.spacing.max()))
     check_suited(placed.rules, {name: face.drawn for name, face in part.faces.items()})
@@ -85,7 +87,9 @@ def _blank(name: str, feature: Feature, rule: str, number: int | None) -> Check:
     limit = given.text if least is None else f"{given[0].text} to {given[1].text}"
     settings: dict[str, Any] = {"feature": name, "lower_limit": least, "upper_limit": most}
     settings |= {"to": feature.to} if rule == "distance" else {}
-    return Check(WHOLE_PART, rule, limit, "review", None, None, None, "mm", [], number, settings, is_measured=False)
+    return Check(
+        WHOLE_PART, rule, limit, "review", None, None, None, "mm", [], number, settings, is_measured=False
+    )
 
 
 @dataclass(frozen=True)
@@ -162,7 +166,9 @@ class _Part:
 
     def _as_drawn(self, rule: str, involved: list[str]) -> dict[str, Any]:
         first, *others = (self.faces[one].drawn for one in involved)
-        nominal = _distance(first, *others) if rule == "distance" else 2 * abs(first.radius) * (rule == "diameter")
+        nominal = (
+            _distance(first, *others) if rule == "distance" else 2 * abs(first.radius) * (rule == "diameter")
+        )
         datums = {"datums": involved[1:]} if rule == "position" else {}
         return {"face": first.kind, "nominal": round(nominal, 6), **datums}
 
@@ -170,23 +176,28 @@ class _Part:
         """Return a characteristic of the first face, and by how much it may be less and more."""
         face, *others = faces
         if rule in _OF_FORM:
-            return face.unevenness, _FORM_ADDED * self.blur, _FORM_HIDDEN * self.blur
+            # A bow goes on growing through a plane's margins, as the square of its width.
+            unseen = face.unevenness * (1 / face.inner - 1) if rule == "flatness" else 0
+            return face.unevenness, _FORM_ADDED * self.blur, _FORM_HIDDEN * self.blur + unseen
         if rule == "diameter":
             value, doubt = 2 * abs(face.real.radius), 2 * self._doubt(face, _RADIUS)
         elif rule == "distance":
-            value, doubt = _distance(face.real, others[0].real), np.hypot(*map(self._doubt, faces))
+            value, doubt = _distance(face.real, others[0].real), sum(map(self._doubt, faces))
         else:
-            gaps = offsets(face, self.frame.pose).reshape(-1, {"plane": 1, "cylinder": 2, "sphere": 3}[face.real.kind])
+            gaps = offsets(face, self.frame.pose).reshape(
+                -1, {"plane": 1, "cylinder": 2, "sphere": 3}[face.real.kind]
+            )
             # A mark is at the end of its face, where a tilt adds as much again as the face's own shift.
             own, *theirs = (2 * self._doubt(one) for one in faces)
             value = 2 * np.linalg.norm(gaps, axis=1).max()
             doubt = 2 * np.hypot(own, self.frame.doubt_at(face.marks, theirs))
         return value, doubt, doubt
 
-    def _doubt(self, face: Gauged, blurs: float | None = None) -> float:
-        """Return the half width for a face's place, or for what the scan moves by so many `blurs`."""
-        blurs = blurs or (_PLANE if face.real.kind == "plane" else _CENTRE)
-        return face.leverage * float(np.hypot(blurs * self.blur, _Z * face.noise))
+    def _doubt(self, face: Gauged, terms: tuple[float, float] | None = None) -> float:
+        """Return the half width for a face's place, or for the figure that has other `terms`."""
+        least, share = terms or (_PLANE if face.real.kind == "plane" else _CENTRE)
+        systematic = self.voxel * (least + share * sinking(self.comparison.blur))
+        return face.leverage * float(np.hypot(systematic, _Z * face.noise))
 
 
 def _distance(one: Form, other: Form) -> float:

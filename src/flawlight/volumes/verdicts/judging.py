@@ -94,7 +94,9 @@ def judge(
         judges = [ZoneJudge(found, coverage, rules, zone, bool(design)) for zone in copies]
         for one in [one for one in judges if one.tally.material] or judges:  # a zone may lie in one part only
             shape = ShapeJudge(found, coverage, comparison, one.zone)
-            checks += [_check(name, one, shape, placed, basis, unframed[one.zone.part]) for name in one.limits.names]
+            checks += [
+                _check(name, one, shape, placed, basis, unframed[one.zone.part]) for name in one.limits.names
+            ]
     checks += [check for number in numbers for check in feature_checks(placed, coverage, comparison, number)]
     covered = {check.part for check in checks}
     has_findings = found.table.select((IS_VOUCHED_FOR & pl.col("shape_kind").is_not_null()).any()).item()
@@ -145,7 +147,9 @@ def _stresses(found: Reviewed, rules: Rules, zones: list[list[Placed]]) -> pl.Se
     )
 
 
-def _check(rule: str, defects: ZoneJudge, shape: ShapeJudge, placed: PlacedRules, basis: Basis, unframed: str) -> Check:
+def _check(
+    rule: str, defects: ZoneJudge, shape: ShapeJudge, placed: PlacedRules, basis: Basis, unframed: str
+) -> Check:
     """Check one rule in one zone, as far as what was measured allows. `unframed` is any `frame_doubt`."""
     zone, volume = defects.zone, defects.scan.volume
     doubt = basis.cannot_check(rule, zone, placed, volume.placement)
