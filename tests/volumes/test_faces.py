@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from bracket import drawing
-from manifold3d import CrossSection, JoinType, Manifold
+from manifold3d import CrossSection, Manifold
 from scipy.spatial.transform import Rotation
 
 from flawlight import InputError
@@ -11,7 +11,10 @@ from flawlight.io.meshes.mesh import Mesh
 from flawlight.volumes.nominal.faces import face_at
 
 TURN = Rotation.from_rotvec([0.3, -0.8, 0.5]).as_matrix()
-BLOCK = Manifold.cube((40, 30, 20), True)
+
+
+def block():
+    return Manifold.cube((40, 30, 20), True)
 
 
 def face(solid, *at):
@@ -27,7 +30,7 @@ def rod(diameter, facets, length=60):
 
 @pytest.mark.parametrize("facets", [16, 24, 64, 360])
 def test_a_bore_is_whole_and_of_its_size_though_another_crosses_it(facets):
-    solid = BLOCK - rod(10, facets) - rod(4, facets).rotate((0, 90, 0)).translate((0, 0, 3))
+    solid = block() - rod(10, facets) - rod(4, facets).rotate((0, 90, 0)).translate((0, 0, 3))
     bore = face(solid, 0, 5, -4)
     assert (bore.kind, bore.diameter) == ("cylinder", pytest.approx(10, rel=0.004 if facets > 16 else 0.02))
     assert bore.form.radius < 0
@@ -38,14 +41,14 @@ def test_a_bore_is_whole_and_of_its_size_though_another_crosses_it(facets):
 
 
 def test_a_fillet_and_the_plane_that_it_runs_into_are_two_faces():
-    solid = CrossSection.square((6, 30), True).offset(5, JoinType.Round, circular_segments=32).extrude(8)
+    solid = Manifold.batch_hull([rod(10, 32, 8).translate((x, y, 4)) for x in (-3, 3) for y in (-15, 15)])
     assert face(solid, 0, 20, 4).mesh.areas.sum() == pytest.approx(6 * 8)
     fillet = face(solid, 3 + 5 * np.cos(0.8), 15 + 5 * np.sin(0.8), 4)
     assert (fillet.kind, fillet.diameter) == ("cylinder", pytest.approx(10, rel=1e-3))
 
 
 def test_a_ball_a_short_boss_and_a_hexagon_are_told_apart():
-    ball = face(BLOCK + Manifold.sphere(6, 32).translate((0, 0, 10)), 0, 0, 16)
+    ball = face(block() + Manifold.sphere(6, 32).translate((0, 0, 10)), 0, 0, 16)
     assert (ball.kind, ball.diameter) == ("sphere", pytest.approx(12, rel=0.005))
     assert face(rod(20, 32, length=1), 10, 0, 0).kind == "cylinder"
     assert face(rod(20, 6), 0, 10 * np.cos(np.pi / 6), 0).kind == "plane"
@@ -54,22 +57,22 @@ def test_a_ball_a_short_boss_and_a_hexagon_are_told_apart():
 @pytest.mark.parametrize(
     ("solid", "at"),
     [
-        (Manifold.cylinder(10, 10, 5, 32), (7.5, 0, 5)),
-        (Manifold.cylinder(1, 10, 9, 32), (9.5, 0, 0.5)),
-        (CrossSection.circle(3, 32).translate((10, 0)).revolve(64), (10, 0, 3)),
-        (Manifold.sphere(10, 64).scale((1, 1.4, 2)), (10, 0, 0)),
-        (rod(10, 64).scale((1, 1.5, 1)), (5, 0, 0)),
+        (lambda: Manifold.cylinder(10, 10, 5, 32), (7.5, 0, 5)),
+        (lambda: Manifold.cylinder(1, 10, 9, 32), (9.5, 0, 0.5)),
+        (lambda: CrossSection.circle(3, 32).translate((10, 0)).revolve(64), (10, 0, 3)),
+        (lambda: Manifold.sphere(10, 64).scale((1, 1.4, 2)), (10, 0, 0)),
+        (lambda: rod(10, 64).scale((1, 1.5, 1)), (5, 0, 0)),
     ],
     ids=["cone", "chamfer", "torus", "ellipsoid", "oval rod"],
 )
 def test_any_other_form_is_refused(solid, at):
     with pytest.raises(InputError, match="no plane, cylinder or sphere"):
-        face(solid, *at)
+        face(solid(), *at)
 
 
 def test_a_point_off_the_surface_is_refused():
     with pytest.raises(InputError, match="not on the drawing's surface"):
-        face(BLOCK, 0, 0, 9)
+        face(block(), 0, 0, 9)
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,7 @@ from flawlight.volumes.verdicts.decisions import has_changed
 if TYPE_CHECKING:
     from flawlight.results.inspection import Inspection
 
+_USERS_TEXT = ("zones", "name", "to")
 _UNIT_COLUMN = 11  # where format 1 had it, at the end
 _SHORT = '<meta name="flawlight" content="short">'
 _SHORT_PAGE = Template(
@@ -76,7 +77,7 @@ def write_current(
 def write_tables(staging: Path, tables: Mapping[str, pl.DataFrame], unit: str) -> None:
     """Write the `tables` by their names. Their lengths are in this `unit`."""
     for name, table in tables.items():
-        for column in {"zones", "name", "to"}.intersection(table.columns):  # these hold users' own text
+        for column in (one for one in _USERS_TEXT if table.schema.get(one) == pl.String):
             cells = {text: text_cell(text) for text in table[column].drop_nulls().unique()}
             table = table.with_columns(pl.col(column).replace(cells))
         place = _UNIT_COLUMN if name == TABLE else table.width

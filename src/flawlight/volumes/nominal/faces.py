@@ -17,9 +17,9 @@ from flawlight.volumes.nominal.surface import Points
 # A bore of 16 facets turns by 22.5° at each edge, and a facet's middle lies 1.9 % of the radius off the circle.
 _CREASE = np.cos(np.radians(26))
 _SAG = 0.025
-_ASKEW = np.cos(np.radians(15))  # between a triangle's normal and a curved form's: half a facet, and a little
+_ASKEW = np.radians(15)  # between a triangle's normal and a curved form's: half a facet, and a little
 _ON_SURFACE = 0.006  # of the drawing's size: the sag of the widest such bore that fits into it
-_FLAT = np.cos(np.radians(1))  # rounding in a file turns even a sliver by less
+_FLAT = np.radians(1)  # rounding in a file turns even a sliver by less
 _THICKNESS = 1e-4  # of the drawing's size: a plane's corners, if written with five digits, lie within it
 _WIDE = np.cos(np.radians(50))  # takes in five facets of the coarsest bore
 _DOMINANT = 0.4  # of a surface: a plane that holds more is no facet, of which a quarter circle has four
@@ -27,6 +27,8 @@ _SEEDS = (6, 24, 100, 400, 1600, 6400)  # triangles: a first fit needs enough to
 _FITTED = 1500  # triangles, which fix a form to far less than any scan can show
 _STEADY = 1.3  # a piece of a free form grows by √2 or more in twice the tolerance, and a whole face hardly
 _TAPER = np.sin(np.radians(1.5))  # a cone that is steeper than a mould's draft is no cylinder
+# Of the radius, for a whole circle: marching cubes is this exact at 2 cells. A shorter arc must be more so.
+_EXACT = 0.005
 # The least variance of the normals: across a cylinder's arc of 40°, and along a sphere's cap of 25°.
 _CURVED = {"cylinder": (2, 0.04), "sphere": (0, 0.0007)}
 
@@ -130,7 +132,7 @@ class _Search:
                         found[1]
                     ):
                         return self._as_face(*found)
-            if self._is_facet(flat):
+            if self._is_facet(flat) or not self._is_whole(plane, flat):
                 return None
         return self._as_face(plane, flat)
 
@@ -152,7 +154,7 @@ class _Search:
             heights = np.abs(form.heights(corners.reshape(-1, 3))).reshape(-1, 3).max(axis=1)
             cosines = dot(self.mesh.normals[triangles], form.normals(corners.mean(axis=1)))
             tolerance = _THICKNESS * self.mesh.size if is_plane else _SAG * abs(form.radius)
-            is_along = (cosines > (_FLAT if is_plane else _ASKEW)) | self._is_sliver(triangles)
+            is_along = (cosines > np.cos(slack * _FLAT if is_plane else _ASKEW)) | self._is_sliver(triangles)
             return (heights < slack * tolerance) & is_along
 
         return test
@@ -187,16 +189,23 @@ class _Search:
             earlier, triangles = triangles, self._grown(self._on(form))
             if earlier is not seed and abs(len(triangles) / len(earlier) - 1) < 0.02:
                 break
-        normals, areas = self.mesh.normals[triangles], self.mesh.areas[triangles]
+        return (form, triangles) if self._is_true(form, triangles) else None
+
+    def _is_true(self, form: Form, triangles: np.ndarray) -> bool:
+        """Return whether some triangles were drawn as a curved form, and are no piece of a form near it."""
         if len(triangles) < 6 or not self._on(form)(triangles[:1]).all():
-            return None
-        which, least = _CURVED[kind]
-        if np.linalg.eigvalsh(np.cov(normals.T, aweights=areas, ddof=0))[which] < least:
-            return None
-        if kind == "cylinder" and abs(np.average(normals @ form.axis, weights=areas)) > _TAPER:
-            return None
-        is_whole = self._area(self._grown(self._on(form, 2))) < _STEADY * self._area(triangles)
-        return (form, triangles) if is_whole else None
+            return False
+        normals, areas = self.mesh.normals[triangles], self.mesh.areas[triangles]
+        spread = np.linalg.eigvalsh(np.cov(normals.T, aweights=areas, ddof=0))
+        which, least = _CURVED[form.kind]
+        is_tapered = (
+            form.kind == "cylinder" and areas @ (np.abs(normals @ form.axis) > _TAPER) > areas.sum() / 2
+        )
+        # Where another face cuts a facet, its corners lie off the circle, so only a third need be exact.
+        misfit = np.quantile(np.abs(form.heights(self._corners(triangles).reshape(-1, 3))), 1 / 3)
+        if spread[which] < least or is_tapered or misfit > _EXACT * spread.sum() * abs(form.radius):
+            return False
+        return self._is_whole(form, triangles)
 
     def _outline(self, triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the ends of each edge around some triangles, and the triangle beyond it."""
@@ -206,13 +215,16 @@ class _Search:
         return self.mesh.vertices[ends], self.neighbours[own, sides]
 
     def _is_facet(self, flat: np.ndarray) -> bool:
-        """Return whether a flat patch is a piece of a curved face: most of its outline is a slight bend into
-        triangles that are about as wide as it is. A plane's fillets are far narrower."""
+        """Return whether a flat patch bends slightly, both ways, into triangles that are as wide as it is."""
         edges, beyond = self._outline(flat)
-        lengths = np.linalg.norm(edges[:, 1] - edges[:, 0], axis=1)
-        is_slight = self.mesh.normals[beyond] @ self.mesh.normals[self.start] > _CREASE
-        is_wide = self.mesh.areas[beyond] > lengths * self._area(flat) / lengths.sum() / 5
-        return bool(lengths[is_slight & is_wide].sum() > lengths.sum() / 2)
+        lengths, normal = np.linalg.norm(edges[:, 1] - edges[:, 0], axis=1), self.mesh.normals[self.start]
+        # A rectangle's area over its outline is under half of its width, and a fillet's facets are narrower.
+        is_wide = 2 * self.mesh.areas[beyond] > lengths * self._area(flat) / lengths.sum()
+        turns = self.mesh.normals[beyond[is_wide & (self.mesh.normals[beyond] @ normal > _CREASE)]] - normal
+        return bool((turns @ turns[:1].T < 0).any())
+
+    def _is_whole(self, form: Form, triangles: np.ndarray) -> bool:
+        return self._area(self._grown(self._on(form, 2))) < _STEADY * self._area(triangles)
 
     def _as_face(self, form: Form, triangles: np.ndarray) -> Face:
         return Face(form, triangles, self.mesh.of_faces(triangles), self._outline(triangles)[0])
