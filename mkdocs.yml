@@ -47,6 +47,7 @@ nav:
       - guides/fit-a-model.md
       - guides/set-rules.md
       - guides/compare-shape.md
+      - guides/rate-defects.md
       - guides/judge-again.md
       - guides/review.md
       - guides/customer-report.md
@@ -87,6 +88,7 @@ nav:
       - explanations/sensitivity.md
       - explanations/coverage.md
       - explanations/shape.md
+      - explanations/effects.md
       - explanations/workbench.md
       - explanations/results.md
       - explanations/meltpool.md

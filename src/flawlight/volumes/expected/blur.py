@@ -25,7 +25,7 @@ def with_blur(scan: Scan) -> Scan:
 
     An axis that no surface faces gets the blur of the whole surface.
     """
-    boxes = scan.extent.on_surface(48) if scan.contrast else []
+    boxes = (scan.extent.on_surface(48) or scan.extent.occupied(48)) if scan.contrast else []
     found = scan.work.map(partial(_slope_ratios, scan), boxes[:: max(len(boxes) // 12, 1)])
     ratios, *facings = np.concatenate([np.zeros((4, 0)), *found], axis=1)
     if len(ratios) < _FEWEST:

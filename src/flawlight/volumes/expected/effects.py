@@ -35,6 +35,7 @@ _FAINTEST = 0.08  # of the metal is taken by a hole one voxel wide
 _SURE = 7  # standard deviations of the wall around it, from which a leak needs no other evidence
 _SLIT = 12  # voxels: a shorter nick in an edge can be roughness
 _FACING = 0.8  # the cosine within which a mouth lies on a wall's face, and not on its edge
+_OPEN = 0.4  # of metal: the middle of an opening 2.5 voxels wide shows less, and a skin one voxel thick more
 _SECTIONS = 9  # along a plug
 _NARROWEST = 0.8  # voxels: a faint place with less of a throat is the thin edge of a wall
 _FAR = 40  # voxels from either side, beyond which a passage is not measured
@@ -162,7 +163,7 @@ def effect_of_plug(flaw: np.ndarray, meant: np.ndarray, shares: np.ndarray) -> E
             break
     else:  # with no end left in view, it fills a cavity
         return Effect() if sides_of(near(flaw, _OPENINGS[0]), air) else Effect(BLOCKAGE, 0.0)
-    if not _joins((shares < 0.5) & near(flaw, opening + _SHELL), ends):
+    if not _joins((shares < _OPEN) & near(flaw, opening + _SHELL), ends):
         return Effect(BLOCKAGE, 0.0)
     along, site = _along(*ends[:2]), near(flaw, opening + 2) & dilated(air, 2)
     first, last = np.round(np.quantile(along[flaw], [0, 1]))

@@ -139,7 +139,7 @@ def _describe(shape: Voxelised, sign: int, finding: Visit) -> tuple[list[float],
     else:
         shares = material_shares(around)
         is_dim = np.median(shares[core]) < SOLID if core.any() else False
-        effect = effect_of_plug(mask, meant, np.maximum(shares, mask & (is_dim or not core.any())))
+        effect = effect_of_plug(mask, meant, np.maximum(shares, mask & is_dim))
         is_powder = bool(is_dim and is_meant[dilated(mask, 2) & ~mask].mean() > _WALLED)
         is_own = is_powder or around.part[mask].mean() > 1 / 4  # the rest of a thin spike is its blur
         is_through = effect.name or (

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from flawlight.arrays.boxes import Box, corner, grown
-from flawlight.arrays.morphology import dilated, places_of
+from flawlight.arrays.morphology import near, places_of
 from flawlight.tiles.store import Arrays, Store
 from flawlight.volumes.explain.neighbours import Boundaries
 from flawlight.volumes.explain.shape import DIRECTIONS
@@ -46,7 +46,7 @@ def _points(scan: Scan, box: Box) -> Arrays:
     if not scan.part.may_hold(outer):
         return {}
     part = scan[outer].part
-    rim = (dilated(~part) & part)[inner]
+    rim = (near(~part, 1) & part)[inner]
     points = (places_of(rim) + corner(box)).astype(np.int32)
     return (
         {"points": points, "box": np.array([points.min(axis=0), points.max(axis=0)])} if len(points) else {}
