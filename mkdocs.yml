@@ -48,11 +48,13 @@ nav:
       - guides/set-rules.md
       - guides/compare-shape.md
       - guides/rate-defects.md
+      - guides/measure-dimensions.md
       - guides/judge-again.md
       - guides/review.md
       - guides/customer-report.md
       - guides/verify.md
       - guides/many-parts.md
+      - guides/compare-batches.md
       - guides/large-scans.md
       - guides/check-detection.md
       - guides/python.md
@@ -89,6 +91,7 @@ nav:
       - explanations/coverage.md
       - explanations/shape.md
       - explanations/effects.md
+      - explanations/dimensions.md
       - explanations/workbench.md
       - explanations/results.md
       - explanations/meltpool.md

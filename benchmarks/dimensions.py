@@ -8,16 +8,18 @@ intervals were set on seeds 0 to 59, so report on others:
 """
 
 import argparse
+import tempfile
 import time
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
+import trimesh
 from manifold3d import Manifold
 from scipy.spatial.transform import Rotation
 
-from flawlight import Rules, Volume
+from flawlight import Rules, Volume, VolumeDetector
 from flawlight.io.meshes.mesh import Mesh
 from flawlight.simulate import Scanner
 from flawlight.simulate.parts import box
@@ -26,7 +28,7 @@ from flawlight.volumes.expected.expect import expect
 from flawlight.volumes.nominal.design import place, with_design
 from flawlight.volumes.nominal.shape import Nominal
 from flawlight.volumes.scan.prepare import prepare
-from flawlight.volumes.verdicts.dimensions import feature_checks
+from flawlight.volumes.verdicts.dimensions import feature_checks, on_datums
 from flawlight.volumes.verdicts.memory import Memory
 from flawlight.volumes.verdicts.zones import PlacedRules
 
@@ -59,14 +61,14 @@ class Block:
         bores = (size / 2 - np.hypot(x - at_x, y - at_y) for at_x, at_y, size in self.bores)
         return np.max([box((x, y, z), tuple(self.half)), -notch, *bores], axis=0)
 
-    def drawing(self, facets: int) -> Nominal:
+    def drawing(self, facets: int, triangles: int = 0) -> Nominal:
         solid = Manifold.cube(2 * self.half, True)
         solid -= Manifold.cube((2 * STEP, 2 * STEP / 1.5, 99), True).translate(
             (-self.half[0], self.half[1], 0)
         )
         for x, y, size in self.bores:
             solid -= Manifold.cylinder(99, size / 2, size / 2, facets, True).translate((x, y, 0))
-        mesh = solid.to_mesh()
+        mesh = solid.refine(int(np.sqrt(triangles / solid.num_tri())) + 1).to_mesh()
         return Nominal(
             "block", "drawing", Mesh.of(VOXEL * mesh.vert_properties[:, ::-1], mesh.tri_verts[:, ::-1]), 1.0
         )
@@ -175,11 +177,33 @@ def scores(rows: list[dict]) -> pl.DataFrame:
     )
 
 
+def print_times(seed: int, triangles: int) -> None:
+    """Print the processor time of an inspection, and of what its features add, with a drawing of many triangles."""
+    rng = np.random.default_rng(seed)
+    block = Block.drawn(rng)
+    (volume, _), mesh = scan_of(block, rng), block.drawing(64, triangles).mesh
+    with tempfile.TemporaryDirectory() as folder:
+        trimesh.Trimesh(mesh.vertices[:, ::-1], mesh.faces[:, ::-1], process=False).export(
+            cad := f"{folder}/block.stl"
+        )
+        start = time.process_time()
+        result = VolumeDetector().inspect(volume, cad=cad)
+    middle = time.process_time()
+    placed = PlacedRules(block.rules(), [], Memory())
+    feature_checks(placed, result.coverage, on_datums(placed, result.comparison, result.scan), None)
+    print(
+        f"{len(mesh.faces):,} triangles: {middle - start:.1f} s, and {time.process_time() - middle:.1f} s for 8 features."
+    )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("first", type=int, help="the first seed")
     parser.add_argument("count", type=int, help="how many scans")
+    parser.add_argument("--triangles", type=int, help="time one inspection with a drawing of so many instead")
     options = parser.parse_args()
+    if options.triangles:
+        raise SystemExit(print_times(options.first, options.triangles))
     rows = [row for seed in range(options.count) for row in measured(*compared(options.first + seed))]
     with pl.Config(tbl_rows=-1, float_precision=3, tbl_width_chars=120):
         print(scores(rows))

@@ -385,6 +385,40 @@ def decide(page, key, *texts):
     expect(page.locator("dialog[open]")).to_have_count(0)
 
 
+def test_a_clicked_face_gets_limits_and_the_other_rules_stay(folder, tabs):
+    kept = {
+        "hardness": "350 HV",
+        "datums": ["base"],
+        "features": {"base": {"at": ["0 mm", "0 mm", "-1.6 mm"]}},
+    }
+    kept["zones"] = {"plate": {"box": {"z": ["-9 mm", "-8 mm"]}, "ignore": True}}
+    drawing(DESIGN).export(finished := folder.parent / "finished.stl")
+    before = Inspection.load(folder).revise(RULES | kept | {"machined": finished}).rules.as_given()
+    with serving(folder) as client:
+        assert b"surface" in client.post("face", place=(VOXEL * in_scan((-5, 5, 5))[::-1] + 9).tolist()).body
+        assert b"needs the file" in client.post("try-rules", rules=RULES | {"machined": "other.stl"}).body
+        page = tabs(client)
+        expect(page.locator("#details h2")).not_to_be_empty()
+        for axis, index in zip("zyx", in_scan((0, 0, 16)).round(), strict=True):
+            page.fill(f"#view-{axis} input", f"{index:.0f}")
+        page.get_by_role("button", name="Feature").click()
+        added = page.get_by_role("group", name="New feature: a plane")
+        added.get_by_label("name").fill("side")
+        added.get_by_label("flatness").fill("0.2 mm")
+        page.fill("#rules [name=name]", "A. Inspector")
+        page.fill("#rules [name=reason]", "First article")
+        page.screenshot(path="/tmp/features-scratch/wb.png")
+        page.keyboard.press("Enter")
+        expect(page.locator("dialog[open]")).to_have_count(0)
+    result = Inspection.load(folder)
+    after = result.rules.as_given()
+    assert after["features"].pop("side")["at"][0] == "1.6000 mm"
+    assert after == before
+    assert result.features.select("name", "characteristic", "outcome").rows() == [
+        ("side", "flatness", "accept")
+    ]
+
+
 def test_a_review_by_keyboard_ends_in_a_signed_pdf_and_survives_a_restart(folder, tabs):
     with serving(folder) as first:
         page = tabs(first)

@@ -101,17 +101,23 @@ def test_an_oval_and_displaced_bore_is_rejected_for_just_that(cad):
     assert result.verdict == "reject"
 
 
-@pytest.mark.parametrize("changes", [{"bore": (99, 99)}, {"bore": (-1, 0)}], ids=["missing", "far off"])
-def test_a_bore_that_is_not_there_is_never_accepted(cad, changes):
-    found = figures(inspected(cad, **changes))
-    for name in ("diameter", "roundness", "position"):
-        assert found[name]["outcome"] == "review"
-        assert "% of “=bore” where it is drawn" in found[name]["doubt"]
+@pytest.mark.parametrize("bore", [(99, 99), (-1, 0)], ids=["missing", "far off"])
+def test_a_bore_that_is_not_there_is_never_accepted_and_gives_no_frame(cad, bore):
+    features = {"=bore": RULES["features"]["=bore"], "end": END | {"position": "5 mm"}}
+    rules = {"datums": ["=bore"], "max_deviation": "5 mm", "features": features}
+    result = VolumeDetector(detector="contrast").inspect(plate(bore), cad=cad, rules=rules)
+    assert result.features["outcome"].to_list() == ["review"] * 4
+    assert result.features["doubt"].str.contains("% of “=bore” where it is drawn").all()
+    assert outcomes(result.judgement)["max_deviation"] == "review"
+    assert not result.summary["alignment"]["on_datums"]
 
 
-def test_a_pit_counts_in_the_flatness_but_does_not_move_its_face(cad):
+def test_a_pit_counts_in_the_flatness_but_does_not_move_its_face(tmp_path):
+    """The drawing is in inches, and does not say so."""
+    cad = write_drawing(tmp_path / "inches.stl", scale=0.1 / 25.4)
     found = figures(inspected(cad, tool=lambda p: ball(p, (-13, -9, -7), 5)))
     assert found["distance"]["value"] == pytest.approx(2, abs=0.006)
+    assert found["diameter"]["nominal"] == pytest.approx(1.4, abs=1e-4)
     assert found["flatness"]["outcome"] == "reject"
 
 
@@ -126,7 +132,7 @@ def test_the_datums_settle_the_frame_and_other_datums_cannot_misjudge_it(cad):
     assert np.median(skin.deviation[x < -1.79]) == pytest.approx(0, abs=0.01)
     assert np.median(skin.deviation[x > 1.88]) == pytest.approx(0.1, abs=0.01)
 
-    zone = {"frame": "part", "box": {"x": ["1 mm", "2 mm"]}, "max_count": 5, "count_above": "1 mm"}
+    zone = {"frame": "part", "box": {"x": ["0 mm", "2 mm"]}, "max_count": 5, "count_above": "1 mm"}
     same = RULES | {"max_deviation": "1 mm", "zones": {"far": zone}}
     other = same | {"features": RULES["features"] | {"side": at(18, 5, 0)}}
     wanted = {"max_deviation": "accept", "max_count": "accept", "position": "reject"}
@@ -148,17 +154,6 @@ def test_a_later_datum_locks_only_what_is_left(cad):
     assert positions("base", "side", "bore") == pytest.approx([0.24, 0], abs=0.015)
 
 
-def test_a_datum_that_is_not_there_leaves_the_frame_in_doubt(cad):
-    rules = {
-        "datums": ["bore"],
-        "max_deviation": "5 mm",
-        "features": {"bore": BORE, "end": END | {"position": "5 mm"}},
-    }
-    result = VolumeDetector(detector="contrast").inspect(plate(bore=(99, 99)), cad=cad, rules=rules)
-    assert {"max_deviation": "review", "position": "review"}.items() <= outcomes(result.judgement).items()
-    assert not result.summary["alignment"]["on_datums"]
-
-
 def test_a_feature_of_a_symmetric_part_needs_a_pose(tmp_path):
     cad = tmp_path / "block.stl"
     mesh = Manifold.cube((3.6, 4.2, 2), True).to_mesh()
@@ -167,12 +162,6 @@ def test_a_feature_of_a_symmetric_part_needs_a_pose(tmp_path):
     result = VolumeDetector(detector="contrast").inspect(plate((99, 99), notched=False), cad=cad, rules=rules)
     assert result.verdict == "review"
     assert "give --pose" in result.features["doubt"].item()
-
-
-def test_a_drawing_in_inches_has_its_features_in_millimetres(tmp_path):
-    result = inspected(write_drawing(tmp_path / "inches.stl", scale=0.1 / 25.4))
-    assert figures(result)["diameter"]["nominal"] == pytest.approx(1.4, abs=1e-4)
-    assert result.verdict == "accept"
 
 
 def test_a_saved_result_lists_its_features_and_takes_new_ones(cad, tmp_path):

@@ -11,11 +11,9 @@ from flawlight.volumes.expected.comparison import Comparison
 from flawlight.volumes.expected.skin import MOST_POINTS
 from flawlight.volumes.nominal.clusters import step_for
 from flawlight.volumes.nominal.faces import Face
-from flawlight.volumes.nominal.forms import Form, FormKind, across
+from flawlight.volumes.nominal.forms import KINDS, Form, across
 from flawlight.volumes.nominal.search import dot
 from flawlight.volumes.nominal.surface import Points
-
-KINDS: tuple[FormKind, ...] = ("plane", "cylinder", "sphere")
 
 _MARGIN = 3.0  # blurs from an edge, beyond which its rounding is under a hundredth of a voxel
 _FACING = (

@@ -1,6 +1,6 @@
 """Find the plane, the cylinder or the sphere that a point of a drawing lies on."""
 
-from collections.abc import Callable
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from weakref import WeakKeyDictionary
@@ -8,20 +8,20 @@ from weakref import WeakKeyDictionary
 import igl
 import numpy as np
 
+from flawlight.arrays.kernels.growing import grown_patch
 from flawlight.errors import InputError
 from flawlight.io.meshes.mesh import Mesh
-from flawlight.volumes.nominal.forms import Form, FormKind, across
-from flawlight.volumes.nominal.search import dot
+from flawlight.volumes.nominal.forms import KINDS, Form, FormKind, across
 from flawlight.volumes.nominal.surface import Points
 
 # A bore of 16 facets turns by 22.5° at each edge, and a facet's middle lies 1.9 % of the radius off the circle.
 _CREASE = np.cos(np.radians(26))
 _SAG = 0.025
-_ASKEW = np.radians(15)  # between a triangle's normal and a curved form's: half a facet, and a little
+_ASKEW = np.radians(17)  # between a triangle's normal and a curved form's: half a facet, and a little
 _ON_SURFACE = 0.006  # of the drawing's size: the sag of the widest such bore that fits into it
 _FLAT = np.radians(1)  # rounding in a file turns even a sliver by less
 _THICKNESS = 1e-4  # of the drawing's size: a plane's corners, if written with five digits, lie within it
-_WIDE = np.cos(np.radians(50))  # takes in five facets of the coarsest bore
+_WIDE = np.radians(50)  # takes in five facets of the coarsest bore
 _DOMINANT = 0.4  # of a surface: a plane that holds more is no facet, of which a quarter circle has four
 _SEEDS = (6, 24, 100, 400, 1600, 6400)  # triangles: a first fit needs enough to curve, but no other face's
 _FITTED = 1500  # triangles, which fix a form to far less than any scan can show
@@ -31,8 +31,6 @@ _TAPER = np.sin(np.radians(1.5))  # a cone that is steeper than a mould's draft 
 _EXACT = 0.005
 # The least variance of the normals: across a cylinder's arc of 40°, and along a sphere's cap of 25°.
 _CURVED = {"cylinder": (2, 0.04), "sphere": (0, 0.0007)}
-
-_Test = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,18 +118,17 @@ class _Search:
 
     def face(self) -> Face | None:
         """Return the face that the triangle belongs to, if it has one of the three forms."""
-        normals, flat = self.mesh.normals, self._grown(self._on(self._guess("plane", np.array([self.start]))))
+        flat = self._on(self._guess("plane", np.array([self.start])))
+        if not (area := self._area(flat)):
+            return None
         plane = self._guess("plane", flat)
-        wide = self._grown(lambda own: normals[own] @ plane.axis > _WIDE)
-        if self._area(flat) < _DOMINANT * self._area(wide):
-            smooth = self._grown(lambda own: np.ones(len(own), bool), _SEEDS[-1])
+        wide = self._grown(plane, np.inf, _WIDE)
+        if area < _DOMINANT * self._area(wide):
+            smooth = self._grown(plane, np.inf, np.pi, _SEEDS[-1])
             seeds = [wide, *(smooth[:count] for count in _SEEDS if count < 4 * len(smooth))]
-            for kind in ("cylinder", "sphere"):
-                for seed in seeds:
-                    if (found := self._curved(kind, seed)) and self._area(flat) < _DOMINANT * self._area(
-                        found[1]
-                    ):
-                        return self._as_face(*found)
+            for kind, seed in itertools.product(KINDS[1:], seeds):
+                if (found := self._curved(kind, seed)) and area < _DOMINANT * self._area(found[1]):
+                    return self._as_face(*found)
             if self._is_facet(flat) or not self._is_whole(plane, flat):
                 return None
         return self._as_face(plane, flat)
@@ -143,40 +140,25 @@ class _Search:
         return self.mesh.vertices.take(self.mesh.faces.take(triangles, axis=0), axis=0)
 
     def _guess(self, kind: FormKind, triangles: np.ndarray) -> Form:
-        middles, weights = self._corners(triangles).mean(axis=1), self.mesh.areas[triangles] + 1e-30
-        return Form.guess(kind, middles, self.mesh.normals[triangles], weights)
+        some = _some(triangles)
+        middles, weights = self._corners(some).mean(axis=1), self.mesh.areas[some] + 1e-30
+        return Form.guess(kind, middles, self.mesh.normals[some], weights)
 
-    def _on(self, form: Form, slack: float = 1) -> _Test:
-        """Return a test of which triangles lie on a form, within `slack` times the usual tolerance."""
+    def _on(self, form: Form, slack: float = 1) -> np.ndarray:
+        """Return the triangles around the start that lie on a form, within `slack` times the tolerance."""
+        if form.kind == "plane":
+            return self._grown(form, slack * _THICKNESS * self.mesh.size, slack * _FLAT)
+        return self._grown(form, slack * _SAG * abs(form.radius), _ASKEW)
 
-        def test(triangles: np.ndarray) -> np.ndarray:
-            corners, is_plane = self._corners(triangles), form.kind == "plane"
-            heights = np.abs(form.heights(corners.reshape(-1, 3))).reshape(-1, 3).max(axis=1)
-            cosines = dot(self.mesh.normals[triangles], form.normals(corners.mean(axis=1)))
-            tolerance = _THICKNESS * self.mesh.size if is_plane else _SAG * abs(form.radius)
-            is_along = (cosines > np.cos(slack * _FLAT if is_plane else _ASKEW)) | self._is_sliver(triangles)
-            return (heights < slack * tolerance) & is_along
+    @cached_property
+    def _is_sliver(self) -> np.ndarray:
+        return self.mesh.areas < (_THICKNESS * self.mesh.size) ** 2
 
-        return test
-
-    def _is_sliver(self, triangles: np.ndarray) -> np.ndarray:
-        """Return which triangles are too small for their normals to mean anything."""
-        return self.mesh.areas[triangles] < (_THICKNESS * self.mesh.size) ** 2
-
-    def _grown(self, test: _Test, most: float = np.inf) -> np.ndarray:
-        """Return the triangles that pass a test and are joined to the start with no crease, nearest first."""
-        normals, is_met = self.mesh.normals, np.zeros(len(self.mesh.faces) + 1, bool)
-        rings, count = [np.array([self.start])], 1
-        is_met[[self.start, -1]] = True
-        while len(rings[-1]) and count < most:
-            old, new = rings[-1].repeat(3), self.neighbours[rings[-1]].ravel()
-            old, new = old[~is_met[new]], new[~is_met[new]]
-            is_smooth = dot(normals[old], normals[new]) > _CREASE
-            new = np.unique(new[is_smooth | self._is_sliver(old) | self._is_sliver(new)])
-            is_met[new] = True
-            rings.append(new[test(new)])
-            count += len(rings[-1])
-        return np.concatenate(rings)
+    def _grown(self, form: Form, tolerance: float, angle: float, most: int | None = None) -> np.ndarray:
+        mesh, limits = self.mesh, (float(tolerance), np.cos(angle), _CREASE)
+        figures = KINDS.index(form.kind), np.array(form.centre), np.array(form.axis), form.radius
+        arrays = mesh.vertices, mesh.faces, mesh.normals, self.neighbours, self._is_sliver
+        return grown_patch(*arrays, self.start, figures, limits, most or len(mesh.faces))
 
     def _curved(self, kind: FormKind, seed: np.ndarray) -> tuple[Form, np.ndarray] | None:
         """Return the whole cylinder or sphere that some triangles are a piece of, with all of its own."""
@@ -184,16 +166,16 @@ class _Search:
         for _ in range(5):  # each round at least doubles what the fit is good for
             if not _THICKNESS < abs(form.radius) / self.mesh.size < 10 or len(triangles) < 4:
                 return None
-            some = self.mesh.faces[triangles[:: len(triangles) // _FITTED + 1]]
+            some = self.mesh.faces[_some(triangles)]
             form = form.fitted(self.mesh.vertices[np.unique(some)], 1e-3 * abs(form.radius))[0]
-            earlier, triangles = triangles, self._grown(self._on(form))
+            earlier, triangles = triangles, self._on(form)
             if earlier is not seed and abs(len(triangles) / len(earlier) - 1) < 0.02:
                 break
         return (form, triangles) if self._is_true(form, triangles) else None
 
     def _is_true(self, form: Form, triangles: np.ndarray) -> bool:
         """Return whether some triangles were drawn as a curved form, and are no piece of a form near it."""
-        if len(triangles) < 6 or not self._on(form)(triangles[:1]).all():
+        if len(triangles) < 6:
             return False
         normals, areas = self.mesh.normals[triangles], self.mesh.areas[triangles]
         spread = np.linalg.eigvalsh(np.cov(normals.T, aweights=areas, ddof=0))
@@ -202,7 +184,7 @@ class _Search:
             form.kind == "cylinder" and areas @ (np.abs(normals @ form.axis) > _TAPER) > areas.sum() / 2
         )
         # Where another face cuts a facet, its corners lie off the circle, so only a third need be exact.
-        misfit = np.quantile(np.abs(form.heights(self._corners(triangles).reshape(-1, 3))), 1 / 3)
+        misfit = np.quantile(np.abs(form.heights(self._corners(_some(triangles)).reshape(-1, 3))), 1 / 3)
         if spread[which] < least or is_tapered or misfit > _EXACT * spread.sum() * abs(form.radius):
             return False
         return self._is_whole(form, triangles)
@@ -221,10 +203,14 @@ class _Search:
         # A rectangle's area over its outline is under half of its width, and a fillet's facets are narrower.
         is_wide = 2 * self.mesh.areas[beyond] > lengths * self._area(flat) / lengths.sum()
         turns = self.mesh.normals[beyond[is_wide & (self.mesh.normals[beyond] @ normal > _CREASE)]] - normal
-        return bool((turns @ turns[:1].T < 0).any())
+        return bool((turns[:_FITTED] @ turns[:_FITTED].T < 0).any())
 
     def _is_whole(self, form: Form, triangles: np.ndarray) -> bool:
-        return self._area(self._grown(self._on(form, 2))) < _STEADY * self._area(triangles)
+        return self._area(self._on(form, 2)) < _STEADY * self._area(triangles)
 
     def _as_face(self, form: Form, triangles: np.ndarray) -> Face:
         return Face(form, triangles, self.mesh.of_faces(triangles), self._outline(triangles)[0])
+
+
+def _some(triangles: np.ndarray) -> np.ndarray:
+    return triangles[:: len(triangles) // _FITTED + 1]

@@ -12,6 +12,7 @@ from flawlight.io.placement import Placement
 from flawlight.volumes.nominal.search import dot
 
 FormKind = Literal["plane", "cylinder", "sphere"]
+KINDS: tuple[FormKind, ...] = ("plane", "cylinder", "sphere")
 
 _TUKEY = 4.685  # standard deviations beyond which a point has no say: 95 % as efficient as least squares
 _PLAIN, _ROBUST = 2, 6  # rounds of each kind of fit, after which a form moves by under a thousandth of itself

@@ -11,7 +11,7 @@ from flawlight.volumes.expected.comparison import Comparison
 from flawlight.volumes.expected.datums import DatumFrame, offsets
 from flawlight.volumes.expected.gauging import Gauged, gauge, sinking
 from flawlight.volumes.nominal.alignment import Alignment
-from flawlight.volumes.nominal.forms import Form
+from flawlight.volumes.nominal.forms import KINDS, Form
 from flawlight.volumes.nominal.surface import Points
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.coverage import Coverage
@@ -202,7 +202,7 @@ class _Part:
 
 def _distance(one: Form, other: Form) -> float:
     """Return the distance between two parallel planes, axes or centres, from the middle of each."""
-    one, other = sorted((one, other), key=lambda form: ("plane", "cylinder", "sphere").index(form.kind))
+    one, other = sorted((one, other), key=lambda form: KINDS.index(form.kind))
     if one.kind == other.kind:
         one = replace(one, axis=unit(one.axis + np.copysign(1, one.axis @ other.axis) * other.axis))
     return float(np.linalg.norm(one.from_core(other.centre[None])))
