@@ -178,7 +178,7 @@ def scores(rows: list[dict]) -> pl.DataFrame:
 
 
 def print_times(seed: int, triangles: int) -> None:
-    """Print the processor time of an inspection, and of what its features add, with a drawing of many triangles."""
+    """Print the processor time of an inspection, and of what its features add, with a fine drawing."""
     rng = np.random.default_rng(seed)
     block = Block.drawn(rng)
     (volume, _), mesh = scan_of(block, rng), block.drawing(64, triangles).mesh
@@ -191,9 +191,8 @@ def print_times(seed: int, triangles: int) -> None:
     middle = time.process_time()
     placed = PlacedRules(block.rules(), [], Memory())
     feature_checks(placed, result.coverage, on_datums(placed, result.comparison, result.scan), None)
-    print(
-        f"{len(mesh.faces):,} triangles: {middle - start:.1f} s, and {time.process_time() - middle:.1f} s for 8 features."
-    )
+    added = time.process_time() - middle
+    print(f"{len(mesh.faces):,} triangles: {middle - start:.1f} s, and {added:.1f} s for 8 features.")
 
 
 if __name__ == "__main__":

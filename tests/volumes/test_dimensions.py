@@ -43,7 +43,7 @@ def write_drawing(path, scale=0.1):
 
 
 def plate(bore=(4, 4), radii=(7, 7), side=-18, notched=True, tool=None):
-    z, y, x = p = places(1)
+    _, y, x = p = places(1)
     hole = min(radii) * (np.hypot((x - bore[0]) / radii[0], (y - bore[1]) / radii[1]) - 1)
     cuts = [hole, *[box(p, 2, 30, -40, -13, 12, 30)] * notched, *([tool(p)] if tool else [])]
     return as_scan(filled(np.max([box(p, -10, 10, -21, 21, side, 18), *(-one for one in cuts)], axis=0)))
@@ -142,7 +142,7 @@ def test_the_datums_settle_the_frame_and_other_datums_cannot_misjudge_it(cad):
 
 
 def test_a_later_datum_locks_only_what_is_left(cad):
-    """The bore is 0.12 mm out along x. As the second datum it takes the side with it, but not as the third."""
+    """The bore is 0.12 mm out along x. As the second datum it moves the frame, but not as the third."""
     result = inspected(cad, bore=(5.2, 3.1), radii=(7.5, 6.5))
     features = {"base": BASE, "bore": BORE | {"position": "1 mm"}, "side": SIDE | {"position": "1 mm"}}
 

@@ -22,8 +22,8 @@ def _features(summary: Entry, numbers: Numbers) -> Section:
         f"the datum{'s' * (len(datums) > 1)} {listed(datums)}" if datums else "the best fit to the drawing"
     )
     sentences = [
-        "Each face is fitted by least squares, away from its edges. A dimension is accepted only if all of its "
-        "90 % interval is within the limits. The intervals leave out any error in the scan's voxel size.",
+        "Each face is fitted by least squares, away from its edges. A dimension is accepted only if all of "
+        "its 90 % interval is within the limits. The intervals leave out any error in the voxel size.",
         f"Positions are from {frame}." * any(row["characteristic"] == "position" for row in rows),
         "No conformity to a standard is claimed.",
     ]

@@ -253,12 +253,12 @@ def _cautions(batches: dict[str, list[Scanned]]) -> list[str]:
     checksums = [one["scan_sha256"] for one in every if one.get("scan_sha256")]
     if repeats := len(checksums) - len(set(checksums)):
         sentences.append(
-            f"The same scan comes more than once ({count(repeats, 'repeat')}), but counts as a new part each time."
+            f"The batches hold {count(repeats, 'repeat')} of the same scan, and each counts as a new part."
         )
     for name, own in summaries.items():
         if (parts := sum(len(one["parts"]) for one in own)) < _FEWEST:
             sentences.append(
-                f"{name} has {count(parts, 'part')}. With under {_FEWEST}, even a large difference may pass for chance."
+                f"{name} has {count(parts, 'part')}. With so few, a large difference may pass for chance."
             )
     return sentences
 

@@ -10,7 +10,7 @@ _COLUMNS |= {"face": str, "to": str, "doubt": str}
 
 
 def feature_table(verdict: Verdict | None) -> pl.DataFrame:
-    """Return a row for each characteristic of each feature in a `verdict`. Every part has the same numbers."""
+    """Return a row for each characteristic of each feature in a `verdict`. Each part is numbered alike."""
     checks = [check for check in (verdict.checks if verdict else ()) if "feature" in check.settings]
     rows = [
         vars(one)

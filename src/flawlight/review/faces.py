@@ -20,7 +20,7 @@ class Click(BaseModel):
 
 
 def clicked_face(session: Session, click: Click) -> dict[str, Any]:
-    """Return the `kind` of the nearest face, its `description`, the point `at` which rules name it, and its `limits`.
+    """Return the nearest face's `kind`, its `description`, a point `at` it, and the `limits` that suit it.
 
     Raises:
         InputError: If there is no drawing, or no plane, cylinder or sphere of it is near.

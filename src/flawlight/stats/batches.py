@@ -1,4 +1,4 @@
-"""Say which differences between batches are beyond chance. Each part counts once, however many defects it has."""
+"""Say which differences between batches are beyond chance. Each part counts once."""
 
 import numpy as np
 from scipy import stats

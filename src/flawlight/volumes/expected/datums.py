@@ -16,7 +16,7 @@ _LOCKED = 0.02  # a motion that moves a face by less than this share of itself i
 
 
 def offsets(face: Gauged, pose: np.ndarray) -> np.ndarray:
-    """Return how far a real face lies from each of its marks, under a `pose` from the table to the drawing."""
+    """Return how far a real face lies from each of its marks under a `pose` on the drawing."""
     return -dot(face.real.moved(as_placement(pose)).from_core(face.marks.places), face.marks.normals)
 
 
@@ -42,7 +42,7 @@ class DatumFrame:
             self.pose = pose_of(turn, self._middle, self._middle + step[3:]) @ self.pose
 
     def doubt_at(self, marks: Points, doubts: Sequence[float]) -> float:
-        """Return the most by which the datums' own `doubts`, at each of their marks, move some other `marks`."""
+        """Return the most by which `doubts` at each datum's marks move some other `marks`."""
         each = np.repeat(doubts, [len(one.marks) for one in self._datums]) if doubts else np.zeros(0)
         return float(np.linalg.norm(self._effects(marks) @ self._gains[:, : len(each)] * each, axis=1).max())
 
@@ -50,7 +50,7 @@ class DatumFrame:
         return np.c_[np.cross(marks.places - self._middle, marks.normals) / self._radius, marks.normals]
 
     def _solved(self, stages: Sequence[Points]) -> np.ndarray:
-        """Return the matrix from the gaps at all the stages' marks to the motion that closes them in order."""
+        """Return the matrix from the gaps at the stages' marks to the motion that closes them in order."""
         gains, free, start = np.zeros((6, sum(map(len, stages)))), np.eye(6), 0
         for marks in stages:
             if not free.size:

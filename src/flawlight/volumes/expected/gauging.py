@@ -179,7 +179,7 @@ def _patch_heights(form: Form, places: np.ndarray, side: float) -> list[np.ndarr
 
 
 def _unblurred(form: Form, variance: float, sunk: float) -> Form:
-    """Raise a form that has `sunk`. A blurred edge also moves inwards by the variance times its mean curvature."""
+    """Raise a form that has `sunk`. A blurred edge also moves by the variance times its mean curvature."""
     if form.kind == "plane":
         return replace(form, centre=form.centre + sunk * form.axis)
     curvature = 1 / form.radius / (2 if form.kind == "cylinder" else 1)

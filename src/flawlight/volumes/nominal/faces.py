@@ -14,7 +14,7 @@ from flawlight.io.meshes.mesh import Mesh
 from flawlight.volumes.nominal.forms import KINDS, Form, FormKind, across
 from flawlight.volumes.nominal.surface import Points
 
-# A bore of 16 facets turns by 22.5° at each edge, and a facet's middle lies 1.9 % of the radius off the circle.
+# A bore of 16 facets turns by 22.5° at each edge, and each facet sags by 1.9 % of the radius.
 _CREASE = np.cos(np.radians(26))
 _SAG = 0.025
 _ASKEW = np.radians(17)  # between a triangle's normal and a curved form's: half a facet, and a little
