@@ -143,7 +143,9 @@ def test_every_setting_is_shown_and_figures_that_differ_say_why(folder, result):
 
 
 def test_every_key_of_the_rules_has_words(result):
-    given = {name: "0.3 mm" for name in Zone.model_fields if name not in ("box", "mask", "mesh", "frame")}
+    given = {
+        name: "0.3 mm" for name in Zone.model_fields if name not in ("box", "mask", "mesh", "frame", "ignore")
+    }
     given |= {
         "max_porosity": "1 %",
         "max_local_porosity": "2 %",
@@ -151,11 +153,12 @@ def test_every_key_of_the_rules_has_words(result):
         "forbidden": ["crack", "pore"],
     }
     given |= {"depth": "0.27 mm", "ignore_below": "0.01 mm", "window": "0.5 mm", "merge_within": "0.02 mm"}
-    given |= {"crack_opening": "25 um"}
-    verdict = result.judge(Rules(zones={"skin": given}))
+    given |= {"crack_opening": "25 um", "stress_range": "300 MPa"}
+    given |= {"min_fatigue_limit": "250 MPa", "max_stress_intensity": "9 MPa √m"}
+    verdict = result.judge(Rules(hardness="350 HV", zones={"skin": given}))
     (zone,) = rule_words.rule_table(result.summary | verdict.summary())
     text = " ".join(zone["notes"] + [f"{one['requirement']} {one['conditions']}" for one in zone["checks"]])
-    assert len({one["requirement"] for one in zone["checks"]}) == len(Zone(**given).names) == 10
+    assert len({one["requirement"] for one in zone["checks"]}) == len(Zone(**given).names) == 12
     assert all(one in text for one in ("0.27 mm", "0.01 mm", "0.5 mm", "0.02 mm", "crack or pore", "along z"))
     assert "a crack that is open by 25 um" in text
     assert "_" not in text + " ".join(verdict.reasons)

@@ -91,7 +91,9 @@ def figures_of(result: "Inspection") -> dict[str, Any]:
         "defect_volume": float(defects["volume"].sum()),
         "porosity_percent": porosity if is_measured else None,
         "porosity_interval": interval if is_measured else None,
-        "effects": dict(defects["effect"].drop_nulls().value_counts().sort("effect").iter_rows()),
+        "effects": dict(
+            result.found.defects["effect"].drop_nulls().value_counts().sort("effect").iter_rows()
+        ),
         **fatigue_summary(result),
         "warnings": result.warnings,
     }

@@ -21,11 +21,15 @@ _HAS_A_SIZE = ~pl.col("kind").is_in((CLOUD, *SHAPE_KINDS))
 
 
 def further_tables(result: "Inspection") -> dict[str, pl.DataFrame]:
-    """Return the tables by the names of their files. A result of format 1 or 2 has none."""
-    if result.lacks:
+    """Return the tables by the names of their files. A build, and a result of format 1 or 2, has none."""
+    if not _has_measures(result):
         return {}
     tables = {SIZES: _size_distribution(result), HEIGHTS: _heights(result)}
     return {name: table.with_columns(pl.col(pl.Float64).round_sig_figs(6)) for name, table in tables.items()}
+
+
+def _has_measures(result: "Inspection") -> bool:
+    return not result.lacks and result.scan.volume.first_layer is None
 
 
 def _size_distribution(result: "Inspection") -> pl.DataFrame:
@@ -47,12 +51,10 @@ def _heights(result: "Inspection") -> pl.DataFrame:
 
 def fatigue_summary(result: "Inspection") -> dict[str, Any]:
     """Return `fatigue` and `extreme_value` in `summary.json`. Each is None where there is none."""
-    defects, rules, scan = (
-        result.defects.filter(_HAS_A_SIZE).drop_nulls("sqrt_area"),
-        result.rules,
-        result.scan,
-    )
     summary: dict[str, Any] = dict.fromkeys(("fatigue", "extreme_value"))
+    if not _has_measures(result):
+        return summary
+    defects, rules, scan = result.defects.filter(_HAS_A_SIZE), result.rules, result.scan
     if result.judgement and result.judgement.fatigue is not None:
         ranked = defects.sort(-pl.col("stress_intensity"), "fatigue_limit", nulls_last=True)
         summary["fatigue"] = (
@@ -60,7 +62,7 @@ def fatigue_summary(result: "Inspection") -> dict[str, Any]:
             .select("id", "kind", "sqrt_area", "surface_distance", *FATIGUE_COLUMNS)
             .to_dicts()
         )
-    if len(defects) and not result.lacks:
+    if len(defects):
         volume = scan.extent.voxels * float(scan.spacing.prod())
         factors = _FACTORS + ([rules.service_volume.value / volume] if rules and rules.service_volume else [])
         axis = int(np.argmax([span.stop - span.start for span in scan.extent.box]))

@@ -35,7 +35,7 @@ _FAINTEST = 0.08  # of the metal is taken by a hole one voxel wide
 _SURE = 7  # standard deviations of the wall around it, from which a leak needs no other evidence
 _SLIT = 12  # voxels: a shorter nick in an edge can be roughness
 _FACING = 0.8  # the cosine within which a mouth lies on a wall's face, and not on its edge
-_OPEN = 0.4  # of metal: the middle of an opening 2.5 voxels wide shows less, and a skin one voxel thick more
+_OPEN = 0.35  # of metal: the middle of an opening 3 voxels wide shows less, and a skin one voxel thick more
 _SECTIONS = 9  # along a plug
 _NARROWEST = 0.8  # voxels: a faint place with less of a throat is the thin edge of a wall
 _FAR = 40  # voxels from either side, beyond which a passage is not measured
@@ -172,7 +172,8 @@ def effect_of_plug(flaw: np.ndarray, meant: np.ndarray, shares: np.ndarray) -> E
         [_section(along, level)[site] for level in np.linspace(first, last, _SECTIONS)]
     )
     worst = (real / drawn.clip(1)).argmin()
-    return Effect(BLOCKAGE, _diameter(real[worst])) if real[worst] < _NARROWED * drawn[worst] else Effect()
+    is_blocked = opening == _OPENINGS[0] or real[worst] < _NARROWED * drawn[worst]  # a thin skin is faint
+    return Effect(BLOCKAGE, _diameter(real[worst])) if is_blocked else Effect()
 
 
 def _along(first: np.ndarray, second: np.ndarray) -> np.ndarray:
