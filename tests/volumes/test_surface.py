@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from phantoms import ball, centres, from_axis, rough_cylinder, scanned
 from scipy import ndimage as ndi
+from scipy.signal import find_peaks
 
 from flawlight import Volume, VolumeDetector
 from flawlight.arrays.boxes import tiles, whole
@@ -13,6 +14,7 @@ from flawlight.arrays.filters import interpolated
 from flawlight.arrays.morphology import dilated, steepness
 from flawlight.simulate import simulate_scan
 from flawlight.volumes.expected.expect import load
+from flawlight.volumes.scan.levels import _clear_peaks
 
 SHAPE = (64, 80, 80)
 Z, Y, X = np.indices(SHAPE)
@@ -236,3 +238,11 @@ def test_a_large_inclusion_is_not_taken_for_the_background():
     grey = scanned(CYLINDER + 0.3 * ball(SHAPE, (30, 40, 40), 16), noise=0.01)
     largest = VolumeDetector(detector="contrast").inspect(grey).defects.row(0, named=True)
     assert (largest["kind"], largest["equivalent_diameter"]) == ("inclusion", pytest.approx(32, rel=0.1))
+
+
+@given(st.integers(0, 10**6))
+def test_the_clear_peaks_of_a_curve_are_those_that_scipy_finds(seed):
+    curve = ndi.gaussian_filter1d(np.random.default_rng(seed).random(96) ** 6, 1.5)
+    places, found = find_peaks(curve, prominence=curve / 2, width=0)
+    expected = np.c_[places, found["left_ips"], found["right_ips"]]
+    assert np.reshape(_clear_peaks(curve), (-1, 3)) == pytest.approx(expected)

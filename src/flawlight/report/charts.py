@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from flawlight.arrays.morphology import places_of
 from flawlight.report.pictures import KINDS
 from flawlight.report.plots import Plot, histogram
 from flawlight.report.views import views_of
@@ -20,6 +21,7 @@ _LEVELS = 24
 _BINS = 20
 _BAR = "#1f83c4"
 _SPARSE = 60  # defects, beyond which their symbols shrink so as not to cover each other
+_SAMPLES = 80  # along the longest side of a scan, which give the material in a level to a few percent
 
 
 def defect_maps(result: "Inspection", numbered: Sequence[int]) -> list[Plot]:
@@ -84,10 +86,16 @@ def _levels_of_drawing(result: "Inspection") -> tuple[np.ndarray, ...]:
     axis, outlines = "zyx".index(where.names[result.build_axis]), result.found.boundaries
     bottom, top = design.nominal.mesh.ends[:, axis]
     edges, counts = np.linspace(bottom, top, _LEVELS + 1), np.zeros(_LEVELS)
+    step = -(-max(scan.shape) // _SAMPLES)
+    parts = (scan.numbers or scan.part)[tuple(slice(0, side, step) for side in scan.shape)]
+    # Each sample is moved within its cell, or whole layers of them would fall into one level.
+    places = places_of(parts > 0)
+    owners, indices = (
+        parts[*places.T],
+        step * (places + np.random.default_rng(0).uniform(-0.5, 0.5, places.shape)),
+    )
     for number, frame in enumerate(design.frames(), 1):
-        indices = frame.seen_from(where).position(design.filling)
-        is_seen = ((indices >= -0.5) & (indices <= np.subtract(scan.shape, 0.5))).all(axis=1)
-        counts += np.histogram(design.filling[is_seen, axis], edges)[0]
+        counts += np.histogram(where.seen_from(frame).position(indices[owners == number])[:, axis], edges)[0]
         rows, to_mesh = np.flatnonzero(voids["part"].fill_null(1) == number), where.seen_from(frame)
         centres[rows] = frame.index(voids.select("z", "y", "x").to_numpy()[rows])[:, axis]
         own = outlines.chosen(voids["id"].to_numpy()[rows] - 1)

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage as ndi
-from scipy.signal import find_peaks
 from skimage.morphology import convex_hull_image
 
 from flawlight.arrays.boxes import sides
@@ -98,19 +97,34 @@ def _steepest_levels(values: np.ndarray, slopes: np.ndarray) -> list[float]:
     )
     seen = np.flatnonzero(counts > 0.5)
     curve = np.interp(np.arange(_BINS), seen, totals[seen] / counts[seen])
-    places, found = find_peaks(curve, prominence=curve / 2, width=0)
-    if not len(places):  # a part that is all thin struts has no flat inside, so its curve does not fall again
-        curve[-1] = 0
-        places, found = find_peaks(curve, prominence=curve / 2, width=0)
-    flanks = (np.array([found["left_ips"], found["right_ips"]]) + 0.5) / _BINS
+    # A part that is all thin struts has no flat inside, so its curve does not fall again.
+    if not (peaks := _clear_peaks(curve) or _clear_peaks(np.r_[curve[:-1], 0])):
+        return []
+    places, flanks = [place for place, *_ in peaks], (np.transpose(peaks)[1:] + 0.5) / _BINS
     middles, heights = ends[0] + np.ptp(ends) * (flanks**2).mean(axis=0), curve[places]
     darker = np.array([(values <= middle).mean() for middle in middles])
-    if not len(places):
-        return []
     tallest = (heights * (darker < 1 - _SPECK)).argmax()
     return middles[
         (heights > _FAINTEST * heights[tallest]) & (darker > _LEAST_AIR * darker[tallest])
     ].tolist()
+
+
+def _clear_peaks(curve: np.ndarray) -> list[tuple[int, float, float]]:
+    """Return each peak from which a curve falls to half on both sides, and its flanks halfway to its base.
+
+    SciPy's `find_peaks` gives the same, but takes longer to import than a small scan takes to prepare.
+    """
+    peaks = []
+    for place in 1 + np.flatnonzero((curve[1:-1] > curve[:-2]) & (curve[1:-1] >= curve[2:])):
+        slopes = [
+            side[: np.argmax(np.r_[side, np.inf] > side[0])] for side in (curve[place::-1], curve[place:])
+        ]
+        if (base := max(side.min() for side in slopes)) <= curve[place] / 2:
+            level = (curve[place] + base) / 2
+            ends = [(side, int(np.argmax(side <= level))) for side in slopes]
+            left, right = (k - (level - side[k]) / (side[k - 1] - side[k]) for side, k in ends)
+            peaks.append((place, place - left, place + right))
+    return peaks
 
 
 def _is_interface(smooth: np.ndarray, slopes: np.ndarray, air: float, split: float, level: float) -> bool:

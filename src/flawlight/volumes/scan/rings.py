@@ -8,9 +8,9 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy import fft
 from scipy import ndimage as ndi
 from scipy.optimize import minimize
-from scipy.signal import oaconvolve
 
 from flawlight.arrays.boxes import Box, between, grown, tiles, whole
 from flawlight.arrays.filters import smoothed
@@ -89,7 +89,11 @@ def _axis_of(image: np.ndarray) -> np.ndarray:
     y, x = np.ogrid[-_REACH : _REACH + 1, -_REACH : _REACH + 1]
     radius = np.hypot(y, x)
     weights = ((radius > 0) & (radius <= _REACH)) / np.sqrt(radius + 1)  # the nearest place it best
-    votes = oaconvolve(squares, (weights * np.exp(-2j * np.arctan2(y, x))).astype(np.complex64), "same").real
+    pattern = (weights * np.exp(-2j * np.arctan2(y, x))).astype(np.complex64)
+    size = [fft.next_fast_len(side + 2 * _REACH) for side in squares.shape]
+    votes = fft.ifft2(fft.fft2(squares, size) * fft.fft2(pattern, size)).real[_REACH:, _REACH:][
+        whole(squares.shape)
+    ]
     peak = np.unravel_index(votes.argmax(), votes.shape)
     window = tuple(slice(at, at + 2 * _REACH + 1) for at in peak)
     if votes[peak] <= _CIRCULAR * np.abs(weights * np.pad(squares, _REACH)[window]).sum():

@@ -6,6 +6,7 @@ fitted as their sum. None of these terms can take the form of a defect, so even 
 """
 
 import math
+import operator
 from dataclasses import replace
 from functools import partial
 
@@ -19,7 +20,7 @@ from flawlight.arrays.kernels.projection import back_project, project
 from flawlight.arrays.morphology import cell_all, dilated, eroded
 from flawlight.arrays.robust import robust_sd
 from flawlight.tiles.store import Arrays
-from flawlight.tiles.work import TILE
+from flawlight.tiles.work import TILE, Work
 from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.scan.scan import FIELD_STEP, Scan
 
@@ -107,7 +108,7 @@ def _fitted(scan: Scan, step: int) -> Arrays:
     metal, air = plain & solid, plain & ~solid
     if metal.sum() < _FEWEST or not air.any():
         return {}
-    terms = _terms(density)
+    terms = _terms(scan.work, density)
     offset, gain, haze = _fit(terms, density, grey, plain)
     left, left_blind = (local_mean(grey - one * density, metal, 1.5)[metal] for one in (offset + gain, blind))
     is_cut = solid[:, [0, -1]].any() or solid[..., [0, -1]].any()
@@ -153,7 +154,7 @@ def _lopsidedness(grey: np.ndarray, offset: np.ndarray, air: np.ndarray, solid: 
     return float(np.quantile(np.minimum(dark[*places.T], bright[*across.T]), 0.9))
 
 
-def _terms(density: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+def _terms(work: Work, density: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return the offset that each term adds to the grey values, and the gain that it gives the density."""
     columns = np.ascontiguousarray(np.moveaxis(density, 0, 2))
     wanted, pixels = dilated(density > 0.5, 2 * _NEARBY).any(axis=0), int(np.hypot(*columns.shape[:2])) + 4
@@ -173,19 +174,25 @@ def _terms(density: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     scatters = [
         ndi.uniform_filter(lit, (0, *reach)) * np.exp(2 * shares) for reach in _SCATTER * pixels // 10
     ]
-    terms = [
-        (reconstructed(project(columns, _ANGLES, pixels, cone), cone) - ideal, none)
-        for cone in _CONES * 2 / max(density.shape)
-    ]
-    terms += [(none + 1, none), (none, none + 1)]
-    for bent, slope in (
-        (shares**2, 2 * shares),
-        (shares**3, 3 * shares**2),
-        *((one, one) for one in scatters),
-    ):
+
+    def hazy(cone: float) -> tuple[np.ndarray, np.ndarray]:
+        return reconstructed(project(columns, _ANGLES, pixels, cone), cone) - ideal, none
+
+    def hardened(bent: np.ndarray, slope: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         gain = smeared(slope)
-        terms.append((reconstructed(lengths.max() * bent) - gain * ideal, gain))
-    return [*terms, (none, none + np.linspace(-1, 1, len(density))[:, None, None])]  # the tube's heel effect
+        return reconstructed(lengths.max() * bent) - gain * ideal, gain
+
+    bends = (shares**2, 2 * shares), (shares**3, 3 * shares**2), *((one, one) for one in scatters)
+    tasks = [partial(hazy, cone) for cone in _CONES * 2 / max(density.shape)] + [
+        partial(hardened, *one) for one in bends
+    ]
+    heel = none + np.linspace(-1, 1, len(density))[:, None, None]  # the tube's heel effect
+    return [
+        *replace(work, client=None).map(operator.call, tasks),
+        (none + 1, none),
+        (none, none + 1),
+        (none, heel),
+    ]
 
 
 def _fit(terms: list, density: np.ndarray, grey: np.ndarray, plain: np.ndarray) -> list[np.ndarray]:

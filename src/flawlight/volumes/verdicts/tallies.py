@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy import ndimage as ndi
 
-from flawlight.arrays.boxes import Box, corner, grown, sides, tiles
+from flawlight.arrays.boxes import Box, bounds, corner, grown, sides, tiles
 from flawlight.arrays.morphology import eroded
 from flawlight.tiles.regions import Painter
 from flawlight.tiles.store import Arrays
@@ -116,11 +116,17 @@ def _windows(
         slice((a.start - b.start) // step, -(-(a.stop - b.start) // step))
         for a, b in zip(box, outer, strict=True)
     )
-    filled = np.maximum(ndi.uniform_filter(material.astype(np.float32), size, mode="constant")[core], 1e-9)
+    filled = np.maximum(_window_means(material.astype(np.float32), size)[core], 1e-9)
     usable = material[core] & (filled >= min(_LEAST_FILL, filled.max() / 2))
-    shares = [
-        ndi.uniform_filter(void[sampled] * material, size, mode="constant")[core] / filled * usable
-        for void in voids
-    ]
+    shares = [_window_means(void[sampled] * material, size)[core] / filled * usable for void in voids]
     worst = np.unravel_index(shares[-1].argmax(), filled.shape)
     return [*(min(share.max(), 1) for share in shares), *(corner(box) + step * np.array(worst))]
+
+
+def _window_means(values: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Return the mean in the window around each voxel. Only the box near any value needs filtering."""
+    means = np.zeros_like(values)
+    if values.any():
+        box = grown(bounds(values > 0), size.max() // 2 + 1, values.shape)[0]
+        means[box] = ndi.uniform_filter(values[box], size, mode="constant")
+    return means
