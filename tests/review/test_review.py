@@ -407,7 +407,6 @@ def test_a_clicked_face_gets_limits_and_the_other_rules_stay(folder, tabs):
         added.get_by_label("flatness").fill("0.2 mm")
         page.fill("#rules [name=name]", "A. Inspector")
         page.fill("#rules [name=reason]", "First article")
-        page.screenshot(path="/tmp/features-scratch/wb.png")
         page.keyboard.press("Enter")
         expect(page.locator("dialog[open]")).to_have_count(0)
     result = Inspection.load(folder)

@@ -132,12 +132,12 @@ def test_the_datums_settle_the_frame_and_other_datums_cannot_misjudge_it(cad):
     assert np.median(skin.deviation[x < -1.79]) == pytest.approx(0, abs=0.01)
     assert np.median(skin.deviation[x > 1.88]) == pytest.approx(0.1, abs=0.01)
 
-    zone = {"frame": "part", "box": {"x": ["0 mm", "2 mm"]}, "max_count": 5, "count_above": "1 mm"}
+    zone = {"frame": "part", "box": {"x": ["0 mm", "2 mm"]}, "min_wall": "0.1 mm"}
     same = RULES | {"max_deviation": "1 mm", "zones": {"far": zone}}
     other = same | {"features": RULES["features"] | {"side": at(18, 5, 0)}}
-    wanted = {"max_deviation": "accept", "max_count": "accept", "position": "reject"}
+    wanted = {"max_deviation": "accept", "min_wall": "accept", "position": "reject"}
     assert wanted.items() <= outcomes(result.judge(same)).items()
-    wanted = {"max_deviation": "review", "max_count": "review", "position": "accept"}
+    wanted = {"max_deviation": "review", "min_wall": "review", "position": "accept"}
     assert wanted.items() <= outcomes(result.judge(other)).items()
 
 
