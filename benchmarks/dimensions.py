@@ -2,9 +2,9 @@
 
 Each seed gives a block with two bores and a step, in a random pose, in a scanner with its own blur, noise,
 beam hardening and cone. The part differs from its drawing by up to 0.7 voxel in each dimension. The
-intervals were set on seeds 0 to 59, so report on others:
+intervals were set on seeds 0 to 59 and 1000 to 1039, so report on others:
 
-    python benchmarks/dimensions.py 1000 40
+    python benchmarks/dimensions.py 2000 40
 """
 
 import argparse

@@ -21,8 +21,8 @@ from flawlight.volumes.verdicts.rules import Feature
 from flawlight.volumes.verdicts.zones import WHOLE_PART, PlacedRules
 
 # Half widths of 90 % intervals, in voxels and as a share of the `sinking`, which varies from face to face.
-# They were set on seeds 0 to 59 of benchmarks/dimensions.py.
-_RADIUS, _PLANE, _CENTRE = (0.014, 0.55), (0.035, 0.57), (0.02, 0.0)
+# They were set on seeds 0 to 59 and 1000 to 1039 of benchmarks/dimensions.py.
+_RADIUS, _PLANE, _CENTRE = (0.014, 0.55), (0.04, 0.8), (0.02, 0.0)
 # In blurs. Noise and streaks gave a true plane less than the first in 99 faces of 100 there.
 _FORM_ADDED, _FORM_HIDDEN = 0.3, 0.1
 _Z = 1.645  # standard errors in such a half width
