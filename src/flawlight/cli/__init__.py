@@ -30,7 +30,7 @@ from flawlight.cli import (
 from flawlight.cli.terminal import print_error
 from flawlight.errors import InputError
 
-_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # from malloc.h
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -2, -3, -8  # from malloc.h
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
@@ -71,6 +71,7 @@ def _keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for setting, value in ((_MMAP_THRESHOLD, 1 << 25), (_TRIM_THRESHOLD, 1 << 27), (_TOP_PAD, 1 << 26)):
             ctypes.CDLL(None).mallopt(setting, value)
+        ctypes.CDLL(None).mallopt(_ARENA_MAX, 1)  # so that what one thread has freed serves the others
 
 
 def _collect_seldom() -> None:

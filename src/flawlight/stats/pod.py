@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import brentq, minimize, minimize_scalar
-from scipy.special import expit, log_expit, logit
-from scipy.stats import norm
+from scipy.special import expit, log_expit, logit, ndtri
 
 from flawlight.errors import InputError
 
-_Z95 = float(norm.ppf(0.95))
+_Z95 = float(ndtri(0.95))
 _STEEPEST = 200.0  # separated data would have an infinite slope
 _FEWEST = 20
 

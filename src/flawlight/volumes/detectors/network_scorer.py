@@ -21,6 +21,9 @@ _BLOCKS_AT_ONCE = 4  # which still fit in the processor's cache
 # The probabilities from which a block gets a second look, and every look. Nearly every call is above both.
 # A network that searches the skin hesitates over far more blocks, so it must be surer to earn a look.
 _LOOKS_UNDER_THE_SKIN, _LOOKS_WITH_THE_SKIN = (0.35, 0.5), (0.6, 0.75)
+_SURE = (
+    0.9995  # two draws that reach this are past the scores that are in any doubt, so more would add nothing
+)
 
 
 class ModuleScorer:
@@ -73,7 +76,8 @@ class NetworkScorer(ModuleScorer):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean and standard deviation of the draws' probabilities in `inner`.
 
-        A block gets a second pass if the first finds a candidate under the skin, and the rest if both do.
+        A block gets a second pass if the first finds a candidate under the skin, and the rest if both do
+        but are not sure.
         """
         channels, size = network_input(residual, floor, self.design), -(-sides(inner) // BLOCK) * BLOCK
         low, high = corner(inner) - MARGIN, corner(inner) + size + MARGIN
@@ -92,6 +96,7 @@ class NetworkScorer(ModuleScorer):
             if len(self.frozen[0]) == 1:  # otherwise the pair are mirror images of one draw
                 _blocks(spread)[suspect] = np.abs(pair[0] - pair[1]) / 2
             likely = suspect & by_block((mean > every_look) & counted, np.max)
+            likely[suspect] &= pair.max(axis=(2, 3, 4)).min(axis=0) < _SURE
             looks = iter([*pair[:, likely[suspect]], *(_look(one, x, beyond, likely) for one in rest)])
             draws = np.array([np.mean([next(looks) for _ in draw], axis=0) for draw in self.frozen])
             _blocks(mean)[likely], _blocks(spread)[likely] = draws.mean(axis=0), draws.std(axis=0)
