@@ -18,8 +18,9 @@ OF_SHAPE = {"missing material", "extra material"}
 """The kinds that the rules of shape judge."""
 
 _WHOLE_PART = "whole part"
+_EFFECTS = ("leak", "blockage", "cut", "layer shift")
 _WITH_ARTICLE = {"pore": "a pore", "crack": "a crack", "inclusion": "an inclusion", "cloud": "a cloud"}
-_WITH_ARTICLE |= {effect: f"a {effect}" for effect in ("leak", "blockage", "cut", "layer shift")}
+_WITH_ARTICLE |= {effect: f"a {effect}" for effect in _EFFECTS}
 
 # What each rule asks for, and how its figure is told.
 _RULES = {
@@ -97,6 +98,8 @@ def conditions(check: Entry) -> list[str]:
     sentences = [text.format(settings[name]) for name, text in _SETTINGS.items() if name in settings]
     if check["rule"] == "forbidden" and "ignore_below" in settings:
         sentences.append("A defect counts however small it is if an inspector has vouched for its kind.")
+        if set(check["limit"].split(", ")) & set(_EFFECTS):
+            sentences.append(f"So does {listed([f'a {one}' for one in _EFFECTS], 'or')}.")
     return sentences
 
 
@@ -191,7 +194,7 @@ def _culprits(breach: "Breach", numbers: Numbers) -> str:
 
 def difference(check: Entry, summary: Entry) -> str:
     """Return why a check's figure is not the one that is given for the whole scan, if it is not."""
-    rule, kinds, settings = check["rule"], summary["kinds"], check["settings"]
+    rule, kinds, settings = check["rule"], summary["kinds"] | summary.get("effects", {}), check["settings"]
     overall = {
         "max_porosity": ("porosity", summary["porosity_percent"]),
         "max_diameter": ("largest diameter", summary["largest_diameter"]),

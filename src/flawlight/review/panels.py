@@ -143,6 +143,9 @@ def defect(result: Inspection, number: int, numbers: Numbers) -> dict[str, Any]:
     ]
     if row["deviation"] is not None:
         facts[-1] = ("Deviation", numbers.size(row["deviation"], signed=True))
+    if row["throat"] is not None and not row["is_excused"]:
+        facts[-2] = ("Throat", numbers.size(row["throat"]))
+    path = row["path"] and result.scan.uncropped.volume.placement.index(np.reshape(row["path"], (-1, 3)))
     latest = [entry for entry in result.decisions if number in entry.defects][-1:]
     if number in result.found.withdrawn:
         row |= {"decision": "undone", "reason": "Its addition was undone, so it is no part of the result."}
@@ -157,6 +160,7 @@ def defect(result: Inspection, number: int, numbers: Numbers) -> dict[str, Any]:
         "excused": row["is_excused"],
         "facts": [*facts, ("Place", numbers.point(row))],
         "place": middle.tolist(),
+        "path": [] if path is None else path.tolist(),
         "size": row["diameter"] or row["equivalent_diameter"],
     }
 

@@ -1,9 +1,11 @@
-/** What is drawn over a slice in the screen's own pixels: the axes, the scale bar and the ruler. */
+/** What is drawn over a slice in the screen's own pixels: the axes, the scale bar, the ruler and a leak. */
 
 import { grid, measured, SELECTED } from "./state.js";
 
 /** @typedef {CanvasRenderingContext2D} Context */
 /** @typedef {{ x: number, y: number }} Point */
+
+const LEAK = "#ff4fd8";
 
 /** @type {Record<string, string>} */
 export const AXIS_COLOURS = { x: "#ff8a7a", y: "#6fd08c", z: "#6cb4ff" };
@@ -45,6 +47,13 @@ export function drawScaleBar(context, scale) {
   strokeLines(context, "#0b0e13", 5, [9, y, 11 + length * scale, y]);
   strokeLines(context, "white", 3, [10, y, 10 + length * scale, y]);
   label(context, `${Number(length.toPrecision(1))} ${grid.unit}`, { x: 10 + (length * scale) / 2, y: y - 14 });
+}
+
+/** Draw the whole path of a leak, as it is seen along a slice's axis. @param {Context} context @param {Point[]} path */
+export function drawLeak(context, path) {
+  const lines = path.slice(1).map((to, at) => [path[at].x, path[at].y, to.x, to.y]);
+  strokeLines(context, "#0b0e13", 4, ...lines);
+  strokeLines(context, LEAK, 2, ...lines);
 }
 
 /** @param {Context} context @param {Point} from @param {Point} to */

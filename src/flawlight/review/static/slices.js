@@ -1,6 +1,6 @@
 /** A slice view. The three share their cursor, centre, zoom and contrast through `state`. */
 
-import { AXIS_COLOURS, drawRuler, drawScaleBar, nameAxes } from "./annotations.js";
+import { AXIS_COLOURS, drawLeak, drawRuler, drawScaleBar, nameAxes } from "./annotations.js";
 import { cleared, find, make, onNextFrame, onPointer } from "./dom.js";
 import { greyPicture, heatPicture, linesPath, Outlines, washPicture } from "./layers.js";
 import { getArrays, oneAtATime } from "./server.js";
@@ -248,6 +248,7 @@ export class SliceView {
       this.drawPaths(context, plane);
       if (layers.has("gaps")) this.drawGaps(context, plane.query.index);
     }
+    drawLeak(context, selected?.path?.map((place) => this.onScreen(place)) ?? []);
     nameAxes(context, grid.names[this.across], grid.names[this.up]);
     if (state.ruler) drawRuler(context, this.onScreen(state.ruler.from), this.onScreen(state.ruler.to ?? state.cursor));
     drawScaleBar(context, scale());

@@ -5,7 +5,7 @@ import { getJson } from "./server.js";
 /** @typedef {{ type: "defect" | "gap", number: number }} Item */
 /** @typedef {Item & { title: string, why: string, outcome: string, size?: string, decision?: string | null }} Task */
 /** @typedef {Item & { title: string, note: string, kind: string | null, facts: string[][],
- *   place: number[] | null, size: number, excused?: boolean }} Selected */
+ *   place: number[] | null, size: number, excused?: boolean, path?: number[][] }} Selected */
 /** @typedef {{ revision: number, what: string, who: string, reason: string, verdict: string | null,
  *   earlier: string | null, standing: boolean, undone: boolean, action: string }} Entry */
 /** @typedef {{ number: number, title: string, ends: number[][] | null, cleared: boolean }} Gap */
