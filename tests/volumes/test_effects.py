@@ -9,6 +9,7 @@ from phantoms import filled
 
 from flawlight import Inspection, VolumeDetector
 from flawlight.errors import InputError
+from flawlight.volumes.expected.effects import is_slit
 from flawlight.volumes.nominal.references import References
 
 EFFECTS = {"forbidden": ["leak", "blockage", "cut", "layer shift"]}
@@ -80,6 +81,13 @@ def test_a_broken_wall_is_a_cut_and_only_a_rule_that_names_cuts_rejects_it(inspe
     result = inspect(scan(cut(lambda p: box(p, 3, 6, -20, 8, 3, 14)), 7), EFFECTS)
     assert (result.verdict, set(effects(result)["effect"])) == ("reject", {"cut"})
     assert result.judge({"forbidden": "leaks"}).outcome == "review"
+
+
+def test_a_slit_is_open_round_the_edge_of_its_wall_and_a_pore_between_the_faces_is_not():
+    z, y, x = np.indices((40, 20, 24))
+    air, sheet = (np.abs(x - 11.5) > 4) | (z > 34), np.abs(y - 10) < 3
+    assert is_slit(sheet & (z > 14), air)
+    assert not is_slit(sheet & (np.abs(z - 18) < 7), air)
 
 
 def test_a_layer_shift_is_a_defect_with_its_height_and_length(inspect, tmp_path):

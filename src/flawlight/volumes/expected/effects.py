@@ -140,8 +140,12 @@ def _leak(flaw: np.ndarray, spaces: list[np.ndarray], view: ScanView) -> Effect:
 
 
 def is_slit(flaw: np.ndarray, air: np.ndarray) -> bool:
-    """Return whether a crack runs in from a wall's edge, and so is open to both of the wall's faces."""
-    mouth = places_of(flaw & dilated(air) & ~air)
+    """Return whether a crack runs in from a wall's edge, and so is open to both of the wall's faces.
+
+    Its mouth runs round that edge in one piece. A pore that comes near to both faces has a mouth on each.
+    """
+    mouths = label(flaw & dilated(air) & ~air)[0]
+    mouth = places_of(mouths == np.bincount(mouths.ravel(), minlength=2)[1:].argmax() + 1)
     if len(mouth) < 2 * _LEAST_PIECE or np.linalg.norm(np.ptp(mouth, axis=0)) < _SLIT:
         return False
     normals = unit(np.array(np.gradient(smoothed(air, 1.5)))[:, *mouth.T].T)
