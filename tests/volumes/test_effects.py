@@ -149,3 +149,9 @@ def test_machining_excuses_the_stock_opens_a_pore_and_gives_the_depths(inspect, 
 def test_a_rule_that_needs_the_drawing_is_refused_before_the_scan_is_read(rules):
     with pytest.raises(InputError, match="needs the part's drawing"):
         VolumeDetector().inspect(as_scan(np.zeros((8, 8, 8))), rules=rules)
+
+
+def test_a_finished_shape_with_another_origin_is_refused(inspect, tmp_path):
+    drawing(finished).apply_translation((1, 0, 0)).export(tmp_path / "moved.stl")
+    with pytest.raises(InputError, match="stands 1 mm out of the drawing along x"):
+        inspect(scan(bracket, 10), {"max_diameter": "1 mm", "machined": str(tmp_path / "moved.stl")})

@@ -8,6 +8,7 @@ import numpy as np
 
 from flawlight.arrays.boxes import Box, between, corner, grown, sides
 from flawlight.arrays.morphology import dilated
+from flawlight.errors import InputError
 from flawlight.io.meshes.mesh import Mesh
 from flawlight.tiles.regions import Marked, store_mask
 from flawlight.tiles.windows import Union
@@ -23,7 +24,11 @@ _SOME = 0.01  # of the drawing's volume: a zone that only touches a face takes l
 
 
 def with_spared(scan: Scan, design: Design | None, rules: PlacedRules | None) -> Scan:
-    """Return a whole scan without the material in its ignored zones, and with its stock marked."""
+    """Return a whole scan without the material in its ignored zones, and with its stock marked.
+
+    Raises:
+        InputError: If the finished shape does not lie within the drawing.
+    """
     if not (rules and rules.left_out):
         return scan
     work = scan.work.about(rules.left_out, design and design.fingerprint).titled(
@@ -41,6 +46,7 @@ def with_spared(scan: Scan, design: Design | None, rules: PlacedRules | None) ->
         (mesh, unit), nominal = rules.machined.mesh, design.nominal
         scale = (unit or zone_unit(mesh, design, scan.spacing.min()) or design.size) / design.size
         finished = replace(design, nominal=replace(nominal, mesh=Mesh.of(scale * mesh.vertices, mesh.faces)))
+        _check_within(finished, design, scan.spacing.max())
         shapes = design.voxelised(scan), finished.voxelised(scan)
         stock = store_mask(work, "stock", partial(_stock, *shapes, scan.shape), scan.shape)
         spared = Union(stock, *(scan.spared.masks if scan.spared else ()))
@@ -48,6 +54,19 @@ def with_spared(scan: Scan, design: Design | None, rules: PlacedRules | None) ->
         if any(one.is_symmetric for one in design.alignments):
             scan = replace(scan, gaps=(*scan.gaps, _no_place(scan, "the stock")))
     return scan
+
+
+def _check_within(finished: Design, design: Design, voxel: float) -> None:
+    """Refuse a finished shape in another frame, by which the part itself would be left out as stock.
+
+    It may stand out by a `voxel`, since two meshes cut one curved face into other triangles.
+    """
+    beyond = design.size * ((finished.nominal.mesh.ends - design.nominal.mesh.ends) * [[-1], [1]]).max(axis=0)
+    if beyond.max() > voxel:
+        raise InputError(
+            f"in the rules, the machined shape stands {beyond.max():.3g} mm out of the drawing along "
+            f"{'zyx'[beyond.argmax()]}; export both in one frame, and give the one with stock as --cad"
+        )
 
 
 def is_spared(gap: Gap, scan: Scan) -> bool:
