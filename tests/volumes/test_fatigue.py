@@ -100,6 +100,10 @@ def test_the_tables_add_up_to_the_defects(result, tmp_path):
         (STEEL | {"stress_range": 300}, "300 MPa"),
         (STEEL | {"stress_range": "1,200 MPa"}, "cannot be read"),
         (STEEL | {"stress_ratio": 1}, "out of range"),
+        (STEEL | {"stress": "300 MPa"}, "did you mean stress_range"),
+        (STEEL | {"zones": {"skin": {"depth": "1 mm", "hardness": "350 HV"}}}, "above the first"),
+        (STEEL | {"features": {"bore": {"roundness": "1 mm"}}}, "bore.at: is missing"),
+        (STEEL | {"machined": True}, "needs a file's name"),
         ({"hardness": "350 HV"}, "holds no rule"),
     ],
 )

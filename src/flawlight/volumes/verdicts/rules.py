@@ -63,6 +63,8 @@ _COMPANIONS = {
     "min_fatigue_limit": ("load_axis", "hardness", "stress_ratio"),
     "max_stress_intensity": ("load_axis", "stress_range"),
 }
+_MEANT = {"stress": "stress_range", "stress_amplitude": "stress_range, which is twice the amplitude"}
+"""Keys whose nearest in spelling is not the one that was meant."""
 
 
 class Limits(BaseModel):
@@ -332,16 +334,23 @@ def checked_rules(values: dict[str, Any], name: str) -> Rules:
         problem = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
         place, cause = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
-            inner = Feature if problem["loc"][0] == "features" else Zone
-            known = (inner if len(problem["loc"]) > 1 else Rules).model_fields
-            close = difflib.get_close_matches(str(problem["loc"][-1]).lower(), known, 1)
-            cause = (
-                f"is not a rule; did you mean {close[0]}?"
-                if close
-                else f"is not a rule; choose from {', '.join(known)}"
-            )
+            cause = _unknown(*map(str, problem["loc"]))
+        cause = {"missing": "is missing", "path_type": "needs a file's name, in quotes"}.get(
+            problem["type"], cause
+        )
         raise InputError(": ".join(filter(None, (name, place, cause)))) from error
     return _holding_a_rule(rules, name)
+
+
+def _unknown(*place: str) -> str:
+    """Return what to say of an unknown key, whose `place` is any tables that it is in and then its name."""
+    key, inner = place[-1].lower(), Feature if place[0] == "features" else Zone
+    known = (inner if len(place) > 1 else Rules).model_fields
+    if place[-1] in Rules.model_fields:  # TOML gives every key below a heading to that table
+        return "cannot stand in this table; for the whole part, put it above the first [heading]"
+    if close := _MEANT.get(key) or next(iter(difflib.get_close_matches(key, known, 1)), None):
+        return f"is not a rule; did you mean {close}?"
+    return f"is not a rule; choose from {', '.join(known)}"
 
 
 def _holding_a_rule(rules: Rules, name: str) -> Rules:
