@@ -53,6 +53,24 @@ def test_a_limit_on_fatigue_accepts_and_rejects_and_a_zone_has_its_own_stress(re
         assert result.judge(rules | {"zones": {"hot": zone}}).outcome == outcome
 
 
+@pytest.mark.parametrize(("low", "outcome"), [("1 mm", "accept"), ("1.7 mm", "reject")])
+def test_a_zone_lowers_the_stress_only_of_a_defect_that_lies_wholly_in_it(result, low, outcome):
+    zones = {"calm": {"box": {"x": [low, "3 mm"]}, "stress_range": "100 MPa"}}
+    rules = {"stress_range": "300 MPa", "max_stress_intensity": "6 MPa√m", "zones": zones}
+    assert result.judge(rules).outcome == outcome
+
+
+@pytest.mark.parametrize(("frame", "cause"), [("scan", "no material in the zone"), ("part", "everywhere")])
+def test_a_stress_whose_place_is_off_the_part_or_unknown_asks_for_review(result, frame, cause):
+    zones = {"hot": {"frame": frame, "box": {"x": ["20 mm", "30 mm"]}, "stress_range": "400 MPa"}}
+    verdict = result.judge({"stress_range": "300 MPa", "max_stress_intensity": "8 MPa√m", "zones": zones})
+    assert verdict.outcome == "review" and cause in verdict.reasons[0]
+
+
+def test_no_figure_of_fatigue_is_given_for_a_load_along_which_nothing_was_measured(result):
+    assert result.judge(STEEL | {"load_axis": "x"}).fatigue is None
+
+
 def test_the_surface_the_ligament_and_the_stress_ratio():
     assert figures(0.1, 0.0)["fatigue_limit"] == pytest.approx(1.43 * 470 / 100 ** (1 / 6))
     assert figures(0.1, 0.0)["stress_intensity"] == pytest.approx(0.65 * 300 * np.sqrt(np.pi * 1e-4))

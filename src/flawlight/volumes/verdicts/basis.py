@@ -75,6 +75,11 @@ class Basis:
             f"uncalled candidates, so it cannot show that a rule is met; {_AGAIN}"
         )
 
+    def has_areas(self, rules: PlacedRules, placement: Placement) -> bool:
+        """Return whether the defects' areas and depths are those that the `rules` would have measured."""
+        wanted = Basis.of(rules, placement)
+        return (wanted.load_axis, wanted.left_out) == (self.load_axis, self.left_out)
+
     def cannot_check(self, rule: str, zone: Placed, rules: PlacedRules, placement: Placement) -> str:
         """Return what is missing for a rule to have any figure in a zone, if anything is."""
         wanted, names = Basis.of(rules, placement), placement.names

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from flawlight.volumes.explain.kinds import CLOUD, SHAPE_KINDS
 from flawlight.volumes.explain.sizing import Z90
 from flawlight.volumes.verdicts.rules import Rules
 
@@ -70,11 +71,10 @@ def least_breach(rule: str, limit: float, rules: Rules, stress: float) -> float:
 def fatigue_of(table: pl.DataFrame, rules: Rules) -> pl.DataFrame:
     """Return the `FATIGUE_COLUMNS` for each row of a table of defects."""
     columns, doubt = {}, pl.col("tips") / 2
+    is_rated = ~pl.col("kind").is_in((CLOUD, *SHAPE_KINDS))
     for end, sign in (("", 0), ("_low", -1), ("_high", 1)):
         sized = table.with_columns(
-            sqrt_area=pl.when(pl.col("shape_kind").is_null() & (pl.col("kind") != "cloud")).then(
-                f"sqrt_area{end}"
-            ),
+            sqrt_area=pl.when(is_rated).then(f"sqrt_area{end}"),
             surface_distance=(pl.col("surface_distance") - sign * doubt).clip(0),
             is_open=pl.col("surface_distance") == 0,
         )

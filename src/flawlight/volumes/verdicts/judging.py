@@ -97,6 +97,7 @@ def judge(
             checks += [
                 _check(name, one, shape, placed, basis, unframed[one.zone.part]) for name in one.limits.names
             ]
+    checks = [_under_stress(check, found, coverage, rules, zones) for check in checks]
     checks += [check for number in numbers for check in feature_checks(placed, coverage, comparison, number)]
     covered = {check.part for check in checks}
     has_findings = found.table.select((IS_VOUCHED_FOR & pl.col("shape_kind").is_not_null()).any()).item()
@@ -123,7 +124,7 @@ def judge(
         parts=parts,
         zones=_zones_of_defects(found, [copies for copies in zones if copies[0].limits is not rules]),
         fatigue=fatigue_of(found.table.filter("called"), rules).to_dict(as_series=False)
-        if rules.hardness or rules.stress_in(rules)
+        if (rules.hardness or rules.stress_in(rules)) and basis.has_areas(placed, scan.volume.placement)
         else None,
     )
 
@@ -135,16 +136,36 @@ def _in_frame(zone: Placed, doubt: str) -> Placed:
 
 
 def _stresses(found: Reviewed, rules: Rules, zones: list[list[Placed]]) -> pl.Series:
-    """Return each row's range of stress: the greatest of the zones that it reaches into, or the part's."""
-    stresses = np.full(len(found.table), np.nan)
+    """Return each row's range of stress: the greatest in any of the material that it reaches into.
+
+    A zone whose place is unknown could be anywhere, so it raises every stress and lowers none.
+    """
+    usual = rules.stress_range.value if rules.stress_range else np.nan
+    stresses, is_eased = np.full(len(found.table), np.nan), np.zeros(len(found.table), bool)
     for zone in (zone for copies in zones for zone in copies if zone.limits is not rules):
         if own := zone.limits.stress_range:
-            # A zone whose place is unknown is everywhere, so it may only raise the stress.
-            least = rules.stress_range.value if zone.doubt and rules.stress_range else 0
-            np.fmax(stresses, max(own.value, least), out=stresses, where=zone.holds(found, MEASURED))
-    return pl.Series(stresses, nan_to_null=True).fill_null(
-        rules.stress_range.value if rules.stress_range else pl.lit(None)
-    )
+            np.fmax(stresses, own.value, out=stresses, where=zone.holds(found, MEASURED) | bool(zone.doubt))
+            if own.value < usual and not zone.doubt:
+                is_eased |= zone.encloses(found)
+    return pl.Series(np.where(is_eased, stresses, np.fmax(stresses, usual)), nan_to_null=True)
+
+
+def _under_stress(
+    check: Check, found: Reviewed, coverage: Coverage, rules: Rules, zones: list[list[Placed]]
+) -> Check:
+    """Return a check of stress intensity with any doubt about where the zones' own stresses act."""
+    if check.rule != "max_stress_intensity":
+        return check
+    for copies in (one for one in zones if one[0].limits is not rules and one[0].limits.stress_range):
+        name, doubt = copies[0].name, next((zone.doubt for zone in copies if zone.doubt), "")
+        if doubt and check.breach:
+            doubt = f"the stress of the zone “{name}” was taken to act everywhere, because {doubt}"
+            return replace(check, outcome="review", doubt=check.doubt or doubt)
+        judges = (ZoneJudge(found, coverage, rules, zone, False) for zone in copies)
+        if check.outcome == "accept" and not (doubt or any(one.tally.material for one in judges)):
+            doubt = f"the scan shows no material in the zone “{name}”, which has its own stress"
+            return replace(check, outcome="review", doubt=doubt)
+    return check
 
 
 def _check(

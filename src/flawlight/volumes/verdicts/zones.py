@@ -316,6 +316,16 @@ class Placed:
         added = self._holds(table[count:], boundaries.chosen(np.arange(count, len(table))), slack)
         return np.r_[detected, added]
 
+    def encloses(self, found: Reviewed) -> np.ndarray:
+        """Return which defects lie wholly in the zone."""
+        table, boundaries, inside = found.table, found.boundaries, self.holds(found, 0)
+        if self.depth is not None:
+            inside &= (table["surface_distance"] + table["diameter"]).to_numpy() <= self.depth
+        for index in np.flatnonzero(inside).tolist():
+            start, end = boundaries[index].min(axis=0), boundaries[index].max(axis=0) + 1
+            inside[index] = self.bounded(between(start, end))[*(boundaries[index] - start).T].all()
+        return inside
+
     def _holds(self, table: pl.DataFrame, boundaries: Boundaries, slack: int) -> np.ndarray:
         tips = slack * table["tips"].to_numpy() / 2
         inside = np.array(table["part"].eq_missing(self.part)) if self.part else np.ones(len(table), bool)
