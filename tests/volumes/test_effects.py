@@ -60,6 +60,14 @@ def test_a_pinhole_is_a_leak_with_its_throat_and_its_path(inspect, width, seed):
     assert np.hypot(z - 9, y + 6)[(x > 7) & (x < 10)].max() < 1.5
 
 
+def test_a_reason_names_the_effects_of_all_the_defects_that_it_blames(inspect):
+    z, y, x = places(4)
+    plug = added(lambda p: box(p, -13, -5, -12, -4, 2, 10))
+    hole = filled(np.hypot(z - 9, y + 6) - 1.75) * filled(np.maximum(4 - x, x - 15))
+    result = inspect(as_scan(density(plug, seed=4) * (1 - hole), 4), EFFECTS)
+    assert "because of a blockage and a leak" in result.summary["reasons"][0]
+
+
 def test_a_blind_hole_is_no_leak(inspect):
     result = inspect(with_hole(3.5, 5, depth=3), EFFECTS)
     assert len(result.defects) and not len(effects(result))

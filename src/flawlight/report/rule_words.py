@@ -154,7 +154,8 @@ def _with_breach(check: "Check", breach: "Breach", numbers: Numbers) -> str:
     measured = _measured(check, numbers)
     cause = f" around {_place(breach.place, numbers)}" if breach.place else ""
     if breach.kind:
-        cause += f" because of {kind_words(_WITH_ARTICLE.get(breach.kind, breach.kind))}"
+        kinds = [_WITH_ARTICLE.get(one, one) for one in breach.kind.split(", ")]
+        cause += f" because of {kind_words(listed(kinds))}"
     if breach.culprits:
         cause += f" ({_culprits(breach, numbers)})"
     if breach.standing == "certain":

@@ -78,8 +78,9 @@ class ZoneJudge:
             worst = culprits[breaks.index(True)]
             place = self._worst_window() if rule == "max_local_porosity" else None
             is_cloud = rule.removeprefix("max_") in SIZES and CLOUD in worst["kinds"][0]
-            effects = [one for one in EFFECTS if one in _kinds(worst.head(1), rule, self.limits)]
-            breach = Breach.of(breaks, values, worst, place, kind=effects[0] if effects else CLOUD * is_cloud)
+            kinds = _kinds(worst, rule, self.limits)
+            kind = ", ".join(sorted(kinds)) if kinds & set(EFFECTS) else CLOUD * is_cloud
+            breach = Breach.of(breaks, values, worst, place, kind=kind)
         else:
             doubt = doubt or self._blind(rule, limit) or (HIDDEN if gaps else "")
             outcome = "review" if doubt else "accept"

@@ -45,7 +45,7 @@ class Breach:
     place: Point | None = None
     """Where it is broken, if no defect's own place says so."""
     kind: str = ""
-    """That of the worst culprit, if the rule does not imply it."""
+    """That of the worst culprit, if the rule does not imply it. With effects, it lists every culprit's."""
 
     @staticmethod
     def of(
