@@ -71,6 +71,7 @@ def test_a_reason_names_the_effects_of_all_the_defects_that_it_blames(inspect):
 def test_a_blind_hole_is_no_leak(inspect):
     result = inspect(with_hole(3.5, 5, depth=3), EFFECTS)
     assert len(result.defects) and not len(effects(result))
+    assert "less than about 0.200 mm wide may not show" in result.summary["notes"][-1]
 
 
 @pytest.mark.parametrize("opening", [0, 3])

@@ -10,6 +10,7 @@ from flawlight.arrays.boxes import corner, sides
 from flawlight.report.rule_words import finding, scoped_requirement
 from flawlight.report.wording import Numbers
 from flawlight.volumes.expected.comparison import Comparison
+from flawlight.volumes.expected.effects import LEAK
 from flawlight.volumes.explain.defects import Indications
 from flawlight.volumes.explain.kinds import IS_VOID
 from flawlight.volumes.nominal.design import Design
@@ -28,6 +29,7 @@ from flawlight.volumes.verdicts.shape import ShapeJudge
 from flawlight.volumes.verdicts.zones import WHOLE_PART, Placed, PlacedRules
 
 _ORDER: tuple[Outcome, ...] = ("accept", "review", "reject")
+_SEEN_LEAK = 2  # voxels: a pinhole of 1.5 can be lost in the curved wall between two bores
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,10 @@ def judge(
         outcome=max((part["verdict"] for part in parts), key=_ORDER.index),
         checks=checks,
         doubts=_doubts(coverage, checks) + uncovered,
-        notes=_notes(scan, design) + _left_out(placed) + _thin_wall_notes(coverage, checks, formats),
+        notes=_notes(scan, design)
+        + _left_out(placed)
+        + _thin_wall_notes(coverage, checks, formats)
+        + _leak_notes(scan, checks, formats),
         part=rules.part,
         parts=parts,
         zones=_zones_of_defects(found, [copies for copies in zones if copies[0].limits is not rules]),
@@ -251,6 +256,14 @@ def _left_out(placed: PlacedRules) -> list[str]:
     if finished := placed.rules.machined:
         notes.append(f"The stock outside {finished.name} was left out, and depths are from that surface.")
     return notes
+
+
+def _leak_notes(scan: Scan, checks: list[Check], formats: Numbers) -> list[str]:
+    """Say how wide a leak could hide, if leaks are forbidden."""
+    if not any(one.rule == "forbidden" and LEAK in one.limit for one in checks):
+        return []
+    width = formats.measured(_SEEN_LEAK * float(scan.spacing.max()), "mm" if scan.volume.spacing else "voxel")
+    return [f"A leak that is less than about {width} wide may not show, so this is no test of tightness."]
 
 
 def _thin_wall_notes(coverage: Coverage, checks: list[Check], formats: Numbers) -> list[str]:
