@@ -123,7 +123,7 @@ def _clear_peaks(curve: np.ndarray) -> list[tuple[int, float, float]]:
             level = (curve[place] + base) / 2
             ends = [(side, int(np.argmax(side <= level))) for side in slopes]
             left, right = (k - (level - side[k]) / (side[k - 1] - side[k]) for side, k in ends)
-            peaks.append((place, place - left, place + right))
+            peaks.append((int(place), place - left, place + right))
     return peaks
 
 

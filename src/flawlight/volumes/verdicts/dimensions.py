@@ -146,7 +146,10 @@ class _Part:
     def checked(self, check: Check, doubts: list[str]) -> Check:
         """Return a blank `check` with its figures and its outcome. Any of the `doubts` asks for review."""
         rule, name = check.rule, check.settings["feature"]
-        others = {"distance": [check.settings.get("to")], "position": list(self.placed.rules.datums)}
+        others: dict[str, list] = {
+            "distance": [check.settings.get("to")],
+            "position": list(self.placed.rules.datums),
+        }
         involved = [name, *others.get(rule, ())]
         flaws = [self.flaw(one, rule in _OF_FORM) for one in involved]
         check = replace(check, settings=check.settings | self._as_drawn(rule, involved))

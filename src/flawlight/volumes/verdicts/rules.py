@@ -263,7 +263,8 @@ class Rules(Limits):
     @property
     def holds_a_rule(self) -> bool:
         """Whether any part could fail them."""
-        return any(one.names for one in (self, *self.zones.values(), *self.features.values()))
+        every: list[Limits | Feature] = [self, *self.zones.values(), *self.features.values()]
+        return any(one.names for one in every)
 
     def stress_in(self, limits: Limits) -> float:
         """Return the greatest range of stress in MPa that a defect under some `limits` can be in, or 0."""
