@@ -9,6 +9,7 @@ from phantoms import filled
 
 from flawlight import Inspection, VolumeDetector
 from flawlight.errors import InputError
+from flawlight.volumes.expected.effects import is_slit
 from flawlight.volumes.nominal.references import References
 
 EFFECTS = {"forbidden": ["leak", "blockage", "cut", "layer shift"]}
@@ -59,9 +60,18 @@ def test_a_pinhole_is_a_leak_with_its_throat_and_its_path(inspect, width, seed):
     assert np.hypot(z - 9, y + 6)[(x > 7) & (x < 10)].max() < 1.5
 
 
+def test_a_reason_names_the_effects_of_all_the_defects_that_it_blames(inspect):
+    z, y, x = places(4)
+    plug = added(lambda p: box(p, -13, -5, -12, -4, 2, 10))
+    hole = filled(np.hypot(z - 9, y + 6) - 1.75) * filled(np.maximum(4 - x, x - 15))
+    result = inspect(as_scan(density(plug, seed=4) * (1 - hole), 4), EFFECTS)
+    assert "because of a blockage and a leak" in result.summary["reasons"][0]
+
+
 def test_a_blind_hole_is_no_leak(inspect):
     result = inspect(with_hole(3.5, 5, depth=3), EFFECTS)
     assert len(result.defects) and not len(effects(result))
+    assert "less than about 0.200 mm wide may not show" in result.summary["notes"][-1]
 
 
 @pytest.mark.parametrize("opening", [0, 3])
@@ -80,6 +90,13 @@ def test_a_broken_wall_is_a_cut_and_only_a_rule_that_names_cuts_rejects_it(inspe
     result = inspect(scan(cut(lambda p: box(p, 3, 6, -20, 8, 3, 14)), 7), EFFECTS)
     assert (result.verdict, set(effects(result)["effect"])) == ("reject", {"cut"})
     assert result.judge({"forbidden": "leaks"}).outcome == "review"
+
+
+def test_a_slit_is_open_round_the_edge_of_its_wall_and_a_pore_between_the_faces_is_not():
+    z, y, x = np.indices((40, 20, 24))
+    air, sheet = (np.abs(x - 11.5) > 4) | (z > 34), np.abs(y - 10) < 3
+    assert is_slit(sheet & (z > 14), air)
+    assert not is_slit(sheet & (np.abs(z - 18) < 7), air)
 
 
 def test_a_layer_shift_is_a_defect_with_its_height_and_length(inspect, tmp_path):
@@ -141,3 +158,9 @@ def test_machining_excuses_the_stock_opens_a_pore_and_gives_the_depths(inspect, 
 def test_a_rule_that_needs_the_drawing_is_refused_before_the_scan_is_read(rules):
     with pytest.raises(InputError, match="needs the part's drawing"):
         VolumeDetector().inspect(as_scan(np.zeros((8, 8, 8))), rules=rules)
+
+
+def test_a_finished_shape_with_another_origin_is_refused(inspect, tmp_path):
+    drawing(finished).apply_translation((1, 0, 0)).export(tmp_path / "moved.stl")
+    with pytest.raises(InputError, match="stands 1 mm out of the drawing along x"):
+        inspect(scan(bracket, 10), {"max_diameter": "1 mm", "machined": str(tmp_path / "moved.stl")})

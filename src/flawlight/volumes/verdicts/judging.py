@@ -10,6 +10,7 @@ from flawlight.arrays.boxes import corner, sides
 from flawlight.report.rule_words import finding, scoped_requirement
 from flawlight.report.wording import Numbers
 from flawlight.volumes.expected.comparison import Comparison
+from flawlight.volumes.expected.effects import LEAK
 from flawlight.volumes.explain.defects import Indications
 from flawlight.volumes.explain.kinds import IS_VOID
 from flawlight.volumes.nominal.design import Design
@@ -28,6 +29,7 @@ from flawlight.volumes.verdicts.shape import ShapeJudge
 from flawlight.volumes.verdicts.zones import WHOLE_PART, Placed, PlacedRules
 
 _ORDER: tuple[Outcome, ...] = ("accept", "review", "reject")
+_SEEN_LEAK = 2  # voxels: a pinhole of 1.5 can be lost in the curved wall between two bores
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,7 @@ def judge(
             checks += [
                 _check(name, one, shape, placed, basis, unframed[one.zone.part]) for name in one.limits.names
             ]
+    checks = [_under_stress(check, found, coverage, rules, zones) for check in checks]
     checks += [check for number in numbers for check in feature_checks(placed, coverage, comparison, number)]
     covered = {check.part for check in checks}
     has_findings = found.table.select((IS_VOUCHED_FOR & pl.col("shape_kind").is_not_null()).any()).item()
@@ -118,12 +121,15 @@ def judge(
         outcome=max((part["verdict"] for part in parts), key=_ORDER.index),
         checks=checks,
         doubts=_doubts(coverage, checks) + uncovered,
-        notes=_notes(scan, design) + _left_out(placed) + _thin_wall_notes(coverage, checks, formats),
+        notes=_notes(scan, design)
+        + _left_out(placed)
+        + _thin_wall_notes(coverage, checks, formats)
+        + _leak_notes(scan, checks, formats),
         part=rules.part,
         parts=parts,
         zones=_zones_of_defects(found, [copies for copies in zones if copies[0].limits is not rules]),
         fatigue=fatigue_of(found.table.filter("called"), rules).to_dict(as_series=False)
-        if rules.hardness or rules.stress_in(rules)
+        if (rules.hardness or rules.stress_in(rules)) and basis.has_areas(placed, scan.volume.placement)
         else None,
     )
 
@@ -135,16 +141,36 @@ def _in_frame(zone: Placed, doubt: str) -> Placed:
 
 
 def _stresses(found: Reviewed, rules: Rules, zones: list[list[Placed]]) -> pl.Series:
-    """Return each row's range of stress: the greatest of the zones that it reaches into, or the part's."""
-    stresses = np.full(len(found.table), np.nan)
+    """Return each row's range of stress: the greatest in any of the material that it reaches into.
+
+    A zone whose place is unknown could be anywhere, so it raises every stress and lowers none.
+    """
+    usual = rules.stress_range.value if rules.stress_range else np.nan
+    stresses, is_eased = np.full(len(found.table), np.nan), np.zeros(len(found.table), bool)
     for zone in (zone for copies in zones for zone in copies if zone.limits is not rules):
         if own := zone.limits.stress_range:
-            # A zone whose place is unknown is everywhere, so it may only raise the stress.
-            least = rules.stress_range.value if zone.doubt and rules.stress_range else 0
-            np.fmax(stresses, max(own.value, least), out=stresses, where=zone.holds(found, MEASURED))
-    return pl.Series(stresses, nan_to_null=True).fill_null(
-        rules.stress_range.value if rules.stress_range else pl.lit(None)
-    )
+            np.fmax(stresses, own.value, out=stresses, where=zone.holds(found, MEASURED) | bool(zone.doubt))
+            if own.value < usual and not zone.doubt:
+                is_eased |= zone.encloses(found)
+    return pl.Series(np.where(is_eased, stresses, np.fmax(stresses, usual)), nan_to_null=True)
+
+
+def _under_stress(
+    check: Check, found: Reviewed, coverage: Coverage, rules: Rules, zones: list[list[Placed]]
+) -> Check:
+    """Return a check of stress intensity with any doubt about where the zones' own stresses act."""
+    if check.rule != "max_stress_intensity":
+        return check
+    for copies in (one for one in zones if one[0].limits is not rules and one[0].limits.stress_range):
+        name, doubt = copies[0].name, next((zone.doubt for zone in copies if zone.doubt), "")
+        if doubt and check.breach:
+            doubt = f"the stress of the zone “{name}” was taken to act everywhere, because {doubt}"
+            return replace(check, outcome="review", doubt=check.doubt or doubt)
+        judges = (ZoneJudge(found, coverage, rules, zone, False) for zone in copies)
+        if check.outcome == "accept" and not (doubt or any(one.tally.material for one in judges)):
+            doubt = f"the scan shows no material in the zone “{name}”, which has its own stress"
+            return replace(check, outcome="review", doubt=doubt)
+    return check
 
 
 def _check(
@@ -230,6 +256,14 @@ def _left_out(placed: PlacedRules) -> list[str]:
     if finished := placed.rules.machined:
         notes.append(f"The stock outside {finished.name} was left out, and depths are from that surface.")
     return notes
+
+
+def _leak_notes(scan: Scan, checks: list[Check], formats: Numbers) -> list[str]:
+    """Say how wide a leak could hide, if leaks are forbidden."""
+    if not any(one.rule == "forbidden" and LEAK in one.limit for one in checks):
+        return []
+    width = formats.measured(_SEEN_LEAK * float(scan.spacing.max()), "mm" if scan.volume.spacing else "voxel")
+    return [f"A leak that is less than about {width} wide may not show, so this is no test of tightness."]
 
 
 def _thin_wall_notes(coverage: Coverage, checks: list[Check], formats: Numbers) -> list[str]:
