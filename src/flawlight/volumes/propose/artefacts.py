@@ -79,7 +79,8 @@ class Sightings:
         indices, (lengths, parts) = figures[:, -5:-2], figures[:, -2:].T
         on_part, voxel = np.full_like(indices, np.nan), scan.spacing.max()
         for number, alignment in enumerate(design.alignments if design and design.matches else (), 1):
-            frame = alignment.on_nominal(scan.volume.placement)
+            # The datums are left out, since another inspection's rules may name others.
+            frame = replace(alignment, on_datums=None).on_nominal(scan.volume.placement)
             on_part[parts == number] = frame.position(indices[parts == number]) / voxel
         nowhere = np.where((table["source"] == "void").to_numpy()[:, None], np.nan, np.zeros_like(indices))
         from_axis = np.linalg.norm(indices[:, 1:] - scan.axis, axis=1)
