@@ -78,7 +78,7 @@ def test_the_fast_filters_equal_scipys_and_numpys(shape, sigma):
 @pytest.mark.parametrize("design", [None, {"normalised": True, "high_pass": 0.9, "skin": 0}])
 def test_the_frozen_network_equals_the_modules(monkeypatch, method, draws, cost, design):
     always = dict.fromkeys(("_LOOKS_UNDER_THE_SKIN", "_LOOKS_WITH_THE_SKIN"), (-1, -1))
-    for name, value in (always | {"_BLOCK_COST": cost}).items():
+    for name, value in (always | {"_BLOCK_COST": cost, "_SURE": 2}).items():
         monkeypatch.setattr(network_scorer, name, value)
     recipe = Recipe(method=method, draws=draws, layers="plain", network=design)
     state = ImplantObjective(recipe, torch.Generator()).state_dict()

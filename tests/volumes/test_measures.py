@@ -83,7 +83,9 @@ def test_places_among_each_other_and_under_the_surface(lenient):
     defects = lenient.inspect(scanned(density, 0.01, 0)).defects.sort("z", "x")
     first, second, *_ = rows = sorted(defects.to_dicts(), key=lambda row: (int(row["z"]), row["x"]))
     assert [row["exposure"] for row in rows] == ["closed", "closed", "open", "closed", "cut"]
-    assert [row["surface_distance"] for row in rows] == pytest.approx([6, 17, 0, 29.6, 42], abs=0.1)
+    depths = [row["surface_distance"] for row in rows]
+    assert 29 < depths.pop(3) <= 32  # the face is 32 away, and the open slot's mouth dents it
+    assert depths == pytest.approx([6, 17, 0, 42], abs=0.1)
     assert (first["ligament"], first["gap"]) == pytest.approx((5, 11 - 6 * np.sqrt(3)), abs=0.1)
     assert first["cluster"] == second["cluster"] != rows[3]["cluster"]
     assert [rows[3]["build_angle"], rows[2]["build_angle"]] == pytest.approx([0, 90], abs=3)

@@ -21,9 +21,8 @@ _BLOCKS_AT_ONCE = 4  # which still fit in the processor's cache
 # The probabilities from which a block gets a second look, and every look. Nearly every call is above both.
 # A network that searches the skin hesitates over far more blocks, so it must be surer to earn a look.
 _LOOKS_UNDER_THE_SKIN, _LOOKS_WITH_THE_SKIN = (0.35, 0.5), (0.6, 0.75)
-_SURE = (
-    0.9995  # two draws that reach this are past the scores that are in any doubt, so more would add nothing
-)
+# Two draws that reach this are past the scores that are in any doubt, so more would add nothing.
+_SURE = 0.9995
 
 
 class ModuleScorer:

@@ -28,9 +28,8 @@ _OPENINGS = (1.5, 3, 5, 8)  # voxels beside extra material, up to which an openi
 _NARROWED = 0.5  # of a channel's area is left where it counts as blocked. Roughness leaves 0.7.
 _SMOOTHING = 0.5  # voxels, which halve the noise and take a fifth off the faintest leak
 _WALL = 0.3  # the emptiness of a sound wall half a voxel under its face
-_EVEN = (
-    0.45  # of what a leak takes in the middle, it takes all the way: a voxel of metal over a pore leaves 0.4
-)
+# A leak takes all the way this share of what it takes in the middle. A voxel of metal over a pore leaves 0.4.
+_EVEN = 0.45
 _FAINTEST = 0.08  # of the metal is taken by a hole one voxel wide
 _SURE = 7  # standard deviations of the wall around it, from which a leak needs no other evidence
 _SLIT = 12  # voxels: a shorter nick in an edge can be roughness

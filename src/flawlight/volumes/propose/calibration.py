@@ -60,7 +60,9 @@ class Calibration(BaseModel):
         )
         scores = [score_of(peak + k * spread, excess, lows, sizes) for k in (-1, 0, 1)] + [to_score(peak)]
         low, probability, high, alone = (np.where(in_skin, of_skin(one), curve(one)) for one in scores)
-        is_held = (probability < FAINTEST) & (alone >= FAINTEST)
+        is_held = (probability < FAINTEST) & (
+            (alone >= FAINTEST) | (found.table["source"] == "wall").to_numpy()
+        )
         table = found.table.with_columns(
             excuse=pl.when(pl.Series(is_held)).then(pl.lit("band")),
             probability=probability.round(3),

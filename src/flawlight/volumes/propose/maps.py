@@ -16,6 +16,7 @@ from flawlight.tiles.store import Arrays, Store
 from flawlight.tiles.windows import absolute
 from flawlight.volumes.detectors.scorer import Scorer
 from flawlight.volumes.expected.excess import DRIFT, EVEN, NOISE_PEAK, Excess, excesses
+from flawlight.volumes.propose.pinholes import pinholes
 from flawlight.volumes.scan.scan import Scan, ScanView
 from flawlight.volumes.training.crops import HALO, searched
 
@@ -28,7 +29,7 @@ SKIN_SHARE = 0.95
 """A candidate lies in the skin if the band is lower than this at its peak. Haze alone lowers it less."""
 CELL = 4
 """The voxels along a side of the cells in which clouds are sought."""
-SOURCES = ("density", "detector", "void")
+SOURCES = ("density", "detector", "wall", "void")
 """What can mark a voxel. A candidate that has several is put down to the last."""
 _PER_SIGMA = 4.0  # in log odds. A lone candidate is then called from about 6 standard deviations.
 _USUAL_DENT, _DENT_VOXELS = 3.5, 40  # the excess that sound dents reach, and the size of their outlines
@@ -125,10 +126,12 @@ def _score(scan: Scan, scorer: Scorer, tile: Box) -> Arrays:
     own *= searched(view.part, scorer.design.skin)[inner]
     fine, wide = excesses(view, residual)
     sigmas = np.maximum(fine.sigmas, wide.sigmas)
-    places = places_of(((own > FAINT) | (sigmas[inner] > NOISE_PEAK - 1 / 2)) & part)
+    lines = pinholes(view, residual)[inner]
+    places = places_of(((own > FAINT) | (sigmas[inner] > NOISE_PEAK - 1 / 2) | lines) & part)
     here, there = tuple(places.T), tuple((places + corner(inner)).T)
-    sources = np.where(view.voids[there], 2, own[here] > OUTLINE)
-    own[here] = mean = _with_excess(own[here], fine, wide, places + corner(inner))
+    sources = np.select([view.voids[there], lines[here], own[here] > OUTLINE], [3, 2, 1])
+    mean = _with_excess(own[here], fine, wide, places + corner(inner))
+    own[here] = mean = np.maximum(mean, lines[here] * np.float32(OUTLINE + 0.01))  # just outlined
     values = np.stack([mean, spread[here], sigmas[there], sources, view.low[there]], axis=1)
     found = {"blocks": by_block(own, np.max), "cells": _cells(view, residual, floor, sigmas, inner)}
     return found | sparse(places, values, box)

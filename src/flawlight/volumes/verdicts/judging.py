@@ -29,7 +29,7 @@ from flawlight.volumes.verdicts.shape import ShapeJudge
 from flawlight.volumes.verdicts.zones import WHOLE_PART, Placed, PlacedRules
 
 _ORDER: tuple[Outcome, ...] = ("accept", "review", "reject")
-_SEEN_LEAK = 2  # voxels: a pinhole of 1.5 can be lost in the curved wall between two bores
+_SEEN_LEAK = 2  # voxels: a pinhole of 1.5 can be lost in the noise
 
 
 @dataclass(frozen=True)
