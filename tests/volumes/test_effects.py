@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from bracket import VOXEL, added, as_scan, ball, box, bracket, cut, density, drawing, places, scan
 from phantoms import filled
+from scipy import ndimage as ndi
 
 from flawlight import Inspection, VolumeDetector
 from flawlight.errors import InputError
-from flawlight.volumes.expected.effects import is_slit
+from flawlight.volumes.expected.effects import is_severed, is_slit
 from flawlight.volumes.nominal.references import References
 
 EFFECTS = {"forbidden": ["leak", "blockage", "cut", "layer shift"]}
@@ -90,6 +91,15 @@ def test_a_broken_wall_is_a_cut_and_only_a_rule_that_names_cuts_rejects_it(inspe
     result = inspect(scan(cut(lambda p: box(p, 3, 6, -20, 8, 3, 14)), 7), EFFECTS)
     assert (result.verdict, set(effects(result)["effect"])) == ("reject", {"cut"})
     assert result.judge({"forbidden": "leaks"}).outcome == "review"
+
+
+@pytest.mark.parametrize("is_cut", [True, False])
+def test_a_tight_cut_severs_a_strut_and_a_pore_inside_a_ring_of_metal_does_not(is_cut):
+    z, y, x = np.indices((25, 25, 25)) - 12
+    strut = filled(np.hypot(y, x) - 4)
+    void = filled(np.abs(z) - 0.75) if is_cut else filled(np.sqrt(z**2 + y**2 + x**2) - 3)
+    shares = ndi.gaussian_filter(strut * (1 - void), 0.9, mode="nearest").astype(np.float32)
+    assert is_severed((np.abs(z) <= 2) & (strut > 0), strut > 0.5, shares) == is_cut
 
 
 def test_a_slit_is_open_round_the_edge_of_its_wall_and_a_pore_between_the_faces_is_not():

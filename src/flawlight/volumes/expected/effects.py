@@ -32,6 +32,8 @@ _WALL = 0.3  # the emptiness of a sound wall half a voxel under its face
 _EVEN = 0.45
 _FAINTEST = 0.08  # of the metal is taken by a hole one voxel wide
 _SURE = 7  # standard deviations of the wall around it, from which a leak needs no other evidence
+_SEVERED = 0.65  # of a strut's grey value: blur leaves about 0.55 in a cut 1.5 voxels wide
+_NO_RING = 0.85  # of a section's brightest grey value is in its middle, whatever the noise adds
 _SLIT = 12  # voxels: a shorter nick in an edge can be roughness
 _FACING = 0.8  # the cosine within which a mouth lies on a wall's face, and not on its edge
 _OPEN = 0.35  # of metal: the middle of an opening 3 voxels wide shows less, and a skin one voxel thick more
@@ -136,6 +138,22 @@ def _leak(flaw: np.ndarray, spaces: list[np.ndarray], view: ScanView) -> Effect:
     spread = max(robust_sd(rings[usual.argmin()]), _FAINTEST / _SURE)
     sigmas = (seen[middle] - dimmed) / np.hypot(spread, DRIFT * ring / view.scan.full_contrast)
     return Effect(LEAK, throat, _thinned(route), float(sigmas))
+
+
+def is_severed(flaw: np.ndarray, solid: np.ndarray, shares: np.ndarray) -> bool:
+    """Return whether a void between two pieces of `solid` parts them, though blur closes its outline.
+
+    The emptiest section of a cut strut is dim, and brightest in its middle. Around a pore it is a ring.
+    """
+    ends, site, smooth = sides_of(flaw, solid)[:2], near(flaw, 1), smoothed(shares, _SMOOTHING)
+    along = _along(*ends)
+    levels = np.linspace(*np.quantile(along[flaw], [0.2, 0.8]), _SECTIONS)
+    sections = [site & (np.abs(along - level) <= 0.5) for level in levels]
+    section = min(sections, key=lambda one: smooth[one].max() if one.any() else np.inf)
+    if (brightest := smooth[section].max(initial=0)) > _SEVERED * min(smooth[end].max() for end in ends):
+        return False
+    centre = np.average(places_of(section), 0, smooth[section].clip(1e-3) ** 2)
+    return bool(ndi.map_coordinates(smooth, centre[:, None], order=1)[0] > _NO_RING * brightest)
 
 
 def is_slit(flaw: np.ndarray, air: np.ndarray) -> bool:

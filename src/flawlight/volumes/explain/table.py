@@ -19,6 +19,7 @@ from flawlight.volumes.expected.effects import (
     chances_of,
     effect_of_void,
     effect_table,
+    is_severed,
     is_slit,
 )
 from flawlight.volumes.expected.excess import EVEN
@@ -167,7 +168,8 @@ def _measure(
         if size.kind in VOIDS and not around.part[dilated(signal.outline, 4)].all():
             flaw, is_solid = dilated(signal.outline), around.part & ~around.voids
             effect = effect_of_void(flaw, is_solid, ~around.part, around)
-            if effect.name == CUT and not (is_open or effect.sigmas):  # it is a pore in a strut
+            is_doubtful = effect.name == CUT and not (is_open or effect.sigmas)
+            if is_doubtful and not is_severed(flaw, is_solid, around.shares()):  # it is a pore in a strut
                 effect = Effect()
             if is_open and not effect.name and is_slit(flaw, ~around.part):
                 effect = Effect(CUT)
