@@ -147,7 +147,8 @@ def is_severed(flaw: np.ndarray, solid: np.ndarray, shares: np.ndarray) -> bool:
     """
     ends, site, smooth = sides_of(flaw, solid)[:2], near(flaw, 1), smoothed(shares, _SMOOTHING)
     along = _along(*ends)
-    levels = np.linspace(*np.quantile(along[flaw], [0.2, 0.8]), _SECTIONS)
+    first, last = np.quantile(along[flaw], [0.2, 0.8])
+    levels = np.linspace(first, last, _SECTIONS)
     sections = [site & (np.abs(along - level) <= 0.5) for level in levels]
     section = min(sections, key=lambda one: smooth[one].max() if one.any() else np.inf)
     if (brightest := smooth[section].max(initial=0)) > _SEVERED * min(smooth[end].max() for end in ends):
