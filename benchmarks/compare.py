@@ -11,7 +11,7 @@ import argparse
 import numpy as np
 import polars as pl
 
-from flawlight.results.comparing import Scanned, compared
+from flawlight.api.comparing import Scanned, compared
 
 
 def part(rng: np.random.Generator, rate: float) -> Scanned:

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from flawlight.errors import InputError
 
 if TYPE_CHECKING:
+    from flawlight.api.comparing import BatchComparison, compare_batches
     from flawlight.api.detector import VolumeDetector
     from flawlight.api.images import ImageDetector, ImageScores
     from flawlight.io import Volume, open_volume
     from flawlight.meltpool.watch import grid_meltpool
-    from flawlight.results.comparing import BatchComparison, compare_batches
-    from flawlight.results.inspection import Inspection
+    from flawlight.report.inspection import Inspection
     from flawlight.volumes.verdicts.judging import Verdict
     from flawlight.volumes.verdicts.rules import Rules
 
@@ -35,15 +35,15 @@ __all__ = [
 
 # Imported on first use, so that `flawlight --help` loads neither torch nor Numba.
 _HOMES = {
-    "BatchComparison": "results.comparing",
+    "BatchComparison": "api.comparing",
     "ImageDetector": "api.images",
     "ImageScores": "api.images",
-    "Inspection": "results.inspection",
+    "Inspection": "report.inspection",
     "Rules": "volumes.verdicts.rules",
     "Verdict": "volumes.verdicts.judging",
     "Volume": "io",
     "VolumeDetector": "api.detector",
-    "compare_batches": "results.comparing",
+    "compare_batches": "api.comparing",
     "grid_meltpool": "meltpool.watch",
     "open_volume": "io",
 }

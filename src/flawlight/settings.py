@@ -1,5 +1,6 @@
 """A user's keyword arguments as a checked recipe."""
 
+import re
 from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -27,4 +28,8 @@ def checked(kind: type[Settings], /, **values: Any) -> Settings:
     except ValidationError as error:
         problem = error.errors()[0]
         cause = problem["msg"].removeprefix("Value error, ")
+        cause = re.sub(
+            "^Input should be (a valid )?", lambda start: "must be a " if start[1] else "must be ", cause
+        )
+        cause = cause.partition(", unable to parse")[0].replace("a integer", "a whole number")
         raise InputError(": ".join([*map(str, problem["loc"][:1]), cause])) from error

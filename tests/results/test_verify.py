@@ -15,10 +15,10 @@ from documents import pages_of
 from records import certificate, cube, reseal
 
 from flawlight import InputError, Inspection, VolumeDetector, open_volume
+from flawlight.io.certificates import Certificate
 from flawlight.io.meshes.files import write_mesh
 from flawlight.io.meshes.mesh import Mesh
 from flawlight.report import pdf, result_words
-from flawlight.report.certificates import Certificate
 from flawlight.report.pdf import pdf_bytes, write_pdf
 from flawlight.results import inspection
 from flawlight.results.verification import verify

@@ -21,8 +21,9 @@ from flawlight.io.scans.opening import as_volume, open_mask
 from flawlight.meltpool.indications import BuildInspection, cannot_judge, prepare_build
 from flawlight.nn.own import fitting_weights, module_digest
 from flawlight.progress import Progress, silent
+from flawlight.report.inspection import Inspection
+from flawlight.report.pod import pod_page
 from flawlight.results.folder import is_result
-from flawlight.results.inspection import Inspection
 from flawlight.settings import checked
 from flawlight.tiles.work import temporary_work
 from flawlight.volumes.expected.mean_shape import mean_shape
@@ -256,7 +257,7 @@ class Inspector(Configured):
         for build in (volume for volume in volumes if volume.first_layer is not None):
             raise InputError(f"{build.name}: is melt-pool data, whose indications have no size to detect")
         truths = masks and [open_mask(mask, one) for one, mask in zip(volumes, masks, strict=True)]
-        return measure_pod(self.model, volumes, truths, seed, progress)
+        return PodResult(*measure_pod(self.model, volumes, truths, seed, progress), pod_page)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the model as one safetensors file.

@@ -17,10 +17,10 @@ from flawlight.cli.ahead import SMALL, begun_ahead
 from flawlight.cli.terminal import print_error, printable, progress_bars
 from flawlight.errors import InputError, OutputExistsError
 from flawlight.io import Volume
-from flawlight.report.index import NAMES
+from flawlight.report.inspection import Inspection
 from flawlight.results.batch import LIST, Batch, index_folder
 from flawlight.results.folder import SUMMARY, holds_decisions, holds_result, inspection_folder, read_summary
-from flawlight.results.inspection import Inspection
+from flawlight.results.index import NAMES
 from flawlight.results.members import Member, voxels_of
 from flawlight.results.scans import paths_to
 from flawlight.results.stamps import checksum_of, files_of, stamp_of, voxels_file
@@ -101,13 +101,13 @@ def inspect_all(scans: Sequence[Path], out: Path, run: Run) -> list[str | None]:
             if read_summary(folder).get("rules_as_given") != run.rules:
                 message = f"{folder}: has been judged by other rules since, and its verdict is by those."
                 warnings.warn(message, stacklevel=1)
-    batch.write()
+    batch.write(Inspection.index_page)
     waiting = {at: scan for at, scan in places.items() if members[at].state == "waiting"}
     search, is_small = partial(_taken, run=run, search=run.search), partial(_may_go_ahead, run)
     with closing(begun_ahead(search, list(waiting.values()), is_small)) as begun:
         for at, scan in waiting.items():
             members[at] = _inspected(members[at], scan, out, run, next(begun))
-            batch.write()
+            batch.write(Inspection.index_page)
     rows = batch.rows()
     for row in (row for row in rows if row["verdict"] == "error"):
         print_error(row["reason"])

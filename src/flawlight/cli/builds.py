@@ -8,7 +8,7 @@ from typer import Argument, Option
 from flawlight.cli import options
 from flawlight.cli.terminal import print_summary, printable, progress_bars
 from flawlight.errors import InputError
-from flawlight.report.wording import count
+from flawlight.wording import count
 
 _WATCHING = "While the build runs"
 

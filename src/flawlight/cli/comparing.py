@@ -18,8 +18,8 @@ def compare(
     force: options.Force = False,
 ) -> None:
     """Set batches side by side, and say which differences are beyond chance."""
+    from flawlight.api.comparing import compare_batches
     from flawlight.report.batches import difference_sentences
-    from flawlight.results.comparing import compare_batches
 
     comparison = compare_batches(*batches)
     page = comparison.save(out, force=force)

@@ -13,7 +13,7 @@ from typer import Argument, Option
 from flawlight.cli import backends, options
 from flawlight.cli.terminal import print_backend, printable, progress_bars
 from flawlight.errors import InputError, OutputExistsError
-from flawlight.report.wording import count
+from flawlight.wording import count
 
 if TYPE_CHECKING:
     from flawlight.api.images import ImageDetector, ImageScores

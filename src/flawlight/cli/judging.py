@@ -22,9 +22,9 @@ def judge(
 ) -> None:
     """Judge a saved result by other rules, without its scan. Exits 3 for reject and 4 for review."""
     from flawlight.io.outputs import locked
+    from flawlight.report.inspection import Inspection
     from flawlight.results.batch import Batch, has_list, is_batch
     from flawlight.results.folder import REPORT
-    from flawlight.results.inspection import Inspection
     from flawlight.volumes.verdicts.rules import as_rules
 
     limits = as_rules(rules)
@@ -46,8 +46,8 @@ def judge(
         with locked(folder):
             batch = Batch.read(folder).survey()
             if has_list(folder):
-                batch.write()
+                batch.write(Inspection.index_page)
             verdicts = [verdict_of(folder / one.folder, one.problem) for one in batch.members]
             if has_list(folder):
-                batch.write()
+                batch.write(Inspection.index_page)
     raise typer.Exit(exit_code(verdicts or ["error"]))

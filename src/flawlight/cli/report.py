@@ -45,15 +45,15 @@ def report(
         )
 
     from flawlight.io.outputs import locked
+    from flawlight.report.inspection import Inspection
     from flawlight.report.pdf import write_pdf
     from flawlight.results.batch import Batch, has_list
-    from flawlight.results.inspection import Inspection
 
     if has_list(folder):
         if pdf:
             raise InputError(f"{folder}: is a batch; with --pdf, give the folder of one result")
         with locked(folder), plain_warnings():
-            Batch.read(folder).survey().write()
+            Batch.read(folder).survey().write(Inspection.index_page)
         print(f"Index: {printable(folder / 'index.html')}")
         return
     result = Inspection.load(folder)
@@ -67,7 +67,7 @@ def report(
 
 def _opened(file: Path) -> Any:
     """Return the certificate in a file. Its password is no option, since others can read those."""
-    from flawlight.report.certificates import Certificate
+    from flawlight.io.certificates import Certificate
 
     if _PASSWORD in os.environ or not (sys.stdin.isatty() and file.is_file()):
         return Certificate(file, os.environ.get(_PASSWORD, ""))

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from flawlight.cli import options
 from flawlight.cli.terminal import print_block_score, print_defect_score, printable, progress_bars
-from flawlight.report.wording import count
+from flawlight.wording import count
 
 
 def fit(

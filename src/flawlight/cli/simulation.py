@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from flawlight import wording
 from flawlight.cli import options, terminal
 from flawlight.errors import InputError
-from flawlight.report import wording
 
 _RULES = Path(__file__).with_name("demo_rules.toml")
 

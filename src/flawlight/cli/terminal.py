@@ -11,7 +11,7 @@ import rich.progress
 from rich.console import Console
 
 from flawlight.progress import Progress
-from flawlight.report.wording import count
+from flawlight.wording import count
 
 _EXIT_CODES = {"error": 2, "reject": 3, "review": 4}  # for several scans, the first of these that applies
 _SHOWN: list[rich.progress.Progress] = []
@@ -78,16 +78,10 @@ def print_summary(summary: dict[str, Any], report: Path) -> None:
         + (f" ({kinds})" if kinds else "")
     )
     metric = summary["unit"] == "mm"
-    if kinds and summary["data"] == "ct":
-        largest = f"{summary['largest_diameter']:.3g} {'mm' if metric else 'voxels'}"
-        porosity = ""
-        if interval := summary["porosity_interval"]:
-            porosity = " The porosity is {:.3g} % ({:.3g} to {:.3g}).".format(
-                summary["porosity_percent"], *interval
-            )
-        print(f"The largest of any kind is {largest} across.{porosity}")
-    if summary["data"] == "ct" and summary["porosity_percent"] is None:
-        print("The porosity could not be measured.")
+    if summary["data"] == "ct":
+        from flawlight.report.document import key_figures
+
+        print(*(f"{name}: {value}." for name, value in key_figures(summary)[1:]))
     if summary["designed_cavities"]:
         print(f"Cavities left out because every reference scan has them: {len(summary['designed_cavities'])}")
     if summary.get("artefacts"):
@@ -98,8 +92,6 @@ def print_summary(summary: dict[str, Any], report: Path) -> None:
         what = "weights" if summary["model"]["layers"] == "plain" else "gates"
         print(f"The Laplace prior pruned {pruned:.1%} of the {what}.")
     print_backend(summary["backend"], "call")
-    if summary["data"] == "ct" and "inspected_volume" in summary:
-        print(f"Inspected {int(100 * summary['coverage']['inspected_share'])} % of the material.")
     if summary["revision"] > 1:
         print(
             f"Revision {summary['revision']}, with {count(len(summary['decisions']), 'decision')} in force."

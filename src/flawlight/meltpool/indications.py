@@ -17,7 +17,7 @@ from flawlight.io import Volume
 from flawlight.io.scans.lazy import by_planes
 from flawlight.meltpool.grid.cells import melted
 from flawlight.meltpool.page import build_page
-from flawlight.results.inspection import Inspection
+from flawlight.report.inspection import Inspection
 from flawlight.tiles.work import Work
 from flawlight.volumes.scan.prepare import prepare
 from flawlight.volumes.scan.scan import Scan, ScanView
@@ -69,8 +69,8 @@ class BuildInspection(Inspection):
         """What `summary.json` holds. A build has no porosity."""
         return super().summary | {"data": "meltpool", "porosity_percent": None, "porosity_interval": None}
 
-    def page(self, summary: dict[str, Any]) -> str:
-        """Return the build's report as HTML."""
+    def page(self, summary: dict[str, Any], *, is_short: bool = False, in_batch: bool = False) -> str:
+        """Return the build's report as HTML. It has only one form."""
         return build_page(self, summary)
 
     def judge(self, rules: GivenRules) -> Verdict:

@@ -1,20 +1,18 @@
 """The report on a melt-pool build: where its indications lie, and a close-up of each."""
 
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
 from flawlight.arrays.boxes import Box, between, grown, whole
+from flawlight.report.inspection import Inspection
 from flawlight.report.page import TEMPLATES
 from flawlight.report.plots import Drawing, Plot
 from flawlight.report.views import View, shadow_step, views_of
-from flawlight.report.wording import Numbers
-
-if TYPE_CHECKING:
-    from flawlight.results.inspection import Inspection
+from flawlight.wording import Numbers
 
 _SHOWN = 500  # indications, whose close-ups come to about 3 MB
 _NUMBERED = 30  # on the maps, where more would cover each other
@@ -25,7 +23,7 @@ _CELLS, _LAYERS = 8, 4  # around an indication in its close-ups
 _SIDE = 160  # pixels
 
 
-def build_page(result: "Inspection", summary: dict[str, Any]) -> str:
+def build_page(result: Inspection, summary: dict[str, Any]) -> str:
     """Return the report. A build with no indications shows a few layers from bottom to top instead."""
     numbers, count = Numbers.of(summary), result.scan.shape[0]
     rows = [row | _close_ups(result, row) for row in result.defects.head(_SHOWN).to_dicts()]
@@ -45,7 +43,7 @@ def build_page(result: "Inspection", summary: dict[str, Any]) -> str:
     )
 
 
-def _map(result: "Inspection", view: View, rows: list[dict[str, Any]]) -> Plot:
+def _map(result: Inspection, view: View, rows: list[dict[str, Any]]) -> Plot:
     plot = view.shadow("The indications", result.scan.extent.thickness)
     for kind, (colour, symbol) in _KINDS.items():
         points = view.points(result.defects.filter(kind=kind).select("z", "y", "x").to_numpy())
@@ -55,7 +53,7 @@ def _map(result: "Inspection", view: View, rows: list[dict[str, Any]]) -> Plot:
     return plot
 
 
-def _layer_map(result: "Inspection", index: int) -> tuple[Plot, str]:
+def _layer_map(result: Inspection, index: int) -> tuple[Plot, str]:
     build, step = result.scan.volume, shadow_step(result.scan.volume)
     view, name = views_of(build)[0], f"Layer {index + (build.first_layer or 0)}"
     cut = (slice(index, index + 1, step), *(slice(0, side, step) for side in build.shape[1:]))
@@ -64,7 +62,7 @@ def _layer_map(result: "Inspection", index: int) -> tuple[Plot, str]:
     return plot, name
 
 
-def _close_ups(result: "Inspection", row: dict[str, Any]) -> dict[str, Any]:
+def _close_ups(result: Inspection, row: dict[str, Any]) -> dict[str, Any]:
     """Return an indication's `first` and `last` layer, and `pictures` of those two and from the side."""
     build, points = result.scan.volume, result.found.boundaries[row["id"] - 1]
     own = between(points.min(axis=0), points.max(axis=0) + 1)
@@ -102,7 +100,7 @@ def _layers_of(departure: np.ndarray, footprint: np.ndarray, outline: np.ndarray
     return int(chosen[0]), int(chosen[-1])
 
 
-def _signal(result: "Inspection", box: Box) -> np.ndarray:
+def _signal(result: Inspection, box: Box) -> np.ndarray:
     """Return the signal over the expected one, or NaN where nothing was melted."""
     return np.where(result.scan.part[box], result.scan.voxels[box], np.nan)
 

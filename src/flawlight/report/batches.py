@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from flawlight.report.page import TEMPLATES
 from flawlight.report.plots import Plot
-from flawlight.report.wording import BLANK, Entry, figure, listed
+from flawlight.wording import BLANK, Entry, figure, listed
 
 _COLOURS = ("#1f83c4", "#D55E00", "#009E73", "#CC79A7", "#E69F00")  # after Okabe and Ito
 

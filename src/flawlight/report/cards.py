@@ -1,48 +1,29 @@
-"""Which defects a report pictures, and what it says of each and of the inspector's decisions."""
+"""Which defects a report pictures, and what it and the workbench say of each."""
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from flawlight.report import result_words, wording
-from flawlight.report.slices import Slice, defect_slices
-from flawlight.report.wording import Numbers
-
-if TYPE_CHECKING:
-    from flawlight.results.inspection import Inspection
-
-_DESCRIBED = 3  # of the defects that one decision names
+from flawlight.report.blocks import Block, Section, prose, section
+from flawlight.report.slices import defect_slices, slice_key
+from flawlight.results.result import Result
+from flawlight.volumes.verdicts.words import kind_words
+from flawlight.wording import Entry, Numbers, chance, count, figure
 
 IS_EXCUSED = pl.col("excuse").is_not_null() & pl.col("decision").is_null()
 """Whether the detector has excused a row of `found.table`, and no inspector has decided on it since."""
 
-
-@dataclass(frozen=True)
-class Card:
-    """One defect, or one candidate that is not called, as a report pictures it."""
-
-    number: int
-    heading: str
-    facts: str
-    slices: list[Slice]
-    is_called: bool
-    has_doubt: bool
-    """Whether the model's draws disagree about it at all."""
-
-    @staticmethod
-    def of(result: "Inspection", number: int, numbers: Numbers) -> "Card":
-        """Return the card for the row with this `number` in a `result`, with figures written by `numbers`."""
-        row = result.found.table.row(number - 1, named=True)
-        facts = " ".join(result_words.defect_facts(row, numbers))
-        slices = [] if result.lacks else defect_slices(result, number, numbers)
-        heading = result_words.defect_heading(row, number)
-        return Card(number, heading, facts, slices, row["called"], bool(row["uncertainty"]))
+_ON_A_PAGE = 40  # cards, which come to about half a megabyte
+_ON_PAPER, _LARGEST = 8, 2  # the deciding defects, or the largest ones if none decides
+_EFFECTS = {
+    "leak": "It joins two spaces that the design keeps apart.",
+    "blockage": "It closes or narrows a channel.",
+    "cut": "It parts a strut or a wall.",
+    "layer shift": "All that was built above this height lies to one side.",
+}
 
 
-def deciding(result: "Inspection") -> list[int]:
+def deciding(result: Result) -> list[int]:
     """Return the numbers of all that break a rule or may: the worst for each rule, then the next, and so on.
 
     Those that reject the part come before those that only ask for review.
@@ -54,41 +35,71 @@ def deciding(result: "Inspection") -> list[int]:
     return list(dict.fromkeys(numbers))
 
 
-def excused_sentence(result: "Inspection") -> str:
-    """Return how many indications were excused, by status, or nothing if none was."""
-    statuses = result.indications["status"].filter(result.found.rows.select(IS_EXCUSED).to_series())
-    counts = [f"{status} {count:,}" for status, count in sorted(statuses.value_counts().rows())]
-    excused = wording.count(len(statuses), "indication")
-    return f"The detector excused {excused} ({', '.join(counts)}), which no rule counts." if counts else ""
+def pictured(result: Result, is_on_paper: bool) -> list[int]:
+    """Return the numbers that get a card: those that decide or were decided on, and then the largest."""
+    decided = (number for entry in result.decisions for number in entry.defects)
+    numbers = list(dict.fromkeys([*deciding(result)[:_ON_A_PAGE], *decided]))
+    largest = result.defects["id"].head(_ON_A_PAGE).to_list()
+    if is_on_paper:
+        return numbers[:_ON_PAPER] or largest[:_LARGEST]
+    return list(dict.fromkeys(numbers + largest))[:_ON_A_PAGE]
 
 
-def overrulings(result: "Inspection", numbers: Numbers) -> list[dict[str, Any]]:
-    """Return the decisions in force and the changes of rules, in words and in their order."""
-    return [
-        {
-            "what": entry.describe(),
-            "detail": " ".join(
-                filter(
-                    None, (_concerned(result, entry.defects, entry.gaps, numbers), entry.describe_effect())
-                )
-            ),
-            "name": entry.name or "No name was given",
-            "time": wording.moment(entry.time),
-            "reason": entry.reason,
-        }
-        for entry in sorted(
-            (*result.decisions, *(one for one in result.record if one.rules)), key=lambda one: one.revision
+def card_section(result: Result, shown: list[int]) -> Section:
+    """Return a card for each row whose number is `shown`."""
+    numbers, cards = Numbers.for_voxels(result.scan.volume.spacing), []
+    for number in shown:
+        row = result.found.table.row(number - 1, named=True)
+        facts = " · ".join(f"{name}: {value}" for name, value in defect_facts(row, numbers))
+        note = " ".join(filter(None, (defect_note(row), facts)))
+        cards.append(
+            Block(
+                "card",
+                defect_slices(result, number, numbers),
+                defect_heading(row, number),
+                note,
+                number=number,
+            )
         )
-    ]
+    left = len(set(result.defects["id"]).difference(shown))
+    more = (
+        f"The {len(shown)} that matter most are pictured, and defects.csv also lists {count(left, 'other')}."
+        if left
+        else "Every defect is pictured."
+    )
+    return section("defects", "The defects", prose("note", *[more, slice_key(result)] * bool(cards)), *cards)
 
 
-def _concerned(result: "Inspection", defects: Sequence[int], gaps: Sequence[int], numbers: Numbers) -> str:
-    """Return what the detector had found where an inspector has decided."""
-    sentences = list(result.coverage.describe([result.coverage.gaps[number - 1] for number in gaps]).values())
-    for number in defects[:_DESCRIBED]:
-        is_detected = number <= len(result.detected.table)
-        row = (result.detected if is_detected else result.found).table.row(number - 1, named=True)
-        verb = f"excused number {number} as" if row["excuse"] else f"took number {number} for"
-        start = f"The detector {verb} “{result_words.kind_of(row)}”," if is_detected else "It is"
-        sentences.append(f"{start} {numbers.size(row['diameter'])} across, at {numbers.point(row)}.")
-    return " ".join(sentences)
+def kind_of(row: Entry) -> str:
+    """Return what a `row` of `found.table` is taken for."""
+    return "designed space" if row["excuse"] == "designed" and not row["called"] else row["kind"]
+
+
+def defect_heading(row: Entry, number: int) -> str:
+    """Return the `number` and the kind of a `row` of `found.table`, and any special standing."""
+    standing = row["decision"] or ("" if row["called"] else "excused" if row["excuse"] else "doubtful")
+    effect = f" ({row['effect']})" if row["effect"] and not row["excuse"] else ""
+    return f"{number}. {kind_words(kind_of(row)).capitalize()}{effect}" + f", {standing}" * bool(standing)
+
+
+def defect_note(row: Entry) -> str:
+    """Return what the defect in a `row` does to the part, if that is known."""
+    opened = "Machining will open it." * (row["exposure"] == "opened by machining")
+    return "" if row["excuse"] else f"{_EFFECTS.get(row['effect'], '')} {opened}".strip()
+
+
+def defect_facts(row: Entry, numbers: Numbers) -> list[tuple[str, str]]:
+    """Return the figures of a `row` of `found.table` that it has, each after its name."""
+    low, high = (numbers.length(row[f"diameter_{end}"]) for end in ("low", "high"))
+    is_open, depth = row["exposure"] == "open", row["surface_distance"]
+    facts = {
+        "Diameter": numbers.size(row["diameter"]) + f" ({low} to {high})" * (low != high),
+        "Depth": "open to the surface" if is_open else depth is not None and numbers.size(depth),
+        "Void in it" if row["kind"] == "cloud" else "Volume": f"{figure(row['volume'])} {numbers.cubic}",
+        "Deviation": row["deviation"] is not None and numbers.size(row["deviation"], signed=True),
+        "Throat": row["throat"] and not row["excuse"] and numbers.size(row["throat"]),
+        "Probability": not (row["decision"] or row["excuse"]) and chance(row["probability"]),
+        "Place": numbers.point(row),
+        "On the nominal shape": row["cad_x"] is not None and numbers.point(row, "cad_"),
+    }
+    return [(name, value) for name, value in facts.items() if value]

@@ -1,32 +1,43 @@
 """Maps and charts of all the defects together."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
-from flawlight.arrays.morphology import places_of
+from flawlight.report.blocks import Block, Section, section
 from flawlight.report.pictures import KINDS
 from flawlight.report.plots import Plot, histogram
 from flawlight.report.views import views_of
+from flawlight.results.heights import porosity_by_height
+from flawlight.results.result import Result
+from flawlight.wording import Entry
 
-if TYPE_CHECKING:
-    from flawlight.results.inspection import Inspection
-
-DRAWN = 5000
-"""The most defects that a picture marks, largest first."""
-
-_LEVELS = 24
+_DRAWN = 5000  # defects that a picture marks, largest first
+_NUMBERED = 12
+_CHARTED = 5  # defects: a chart of fewer says less than the table
 _BINS = 20
 _BAR = "#1f83c4"
 _SPARSE = 60  # defects, beyond which their symbols shrink so as not to cover each other
-_SAMPLES = 80  # along the longest side of a scan, which give the material in a level to a few percent
 
 
-def defect_maps(result: "Inspection", numbered: Sequence[int]) -> list[Plot]:
+def map_section(result: Result, summary: Entry, numbered: Sequence[int], with_charts: bool) -> Section:
+    """Return where the defects lie, with the first few `numbered`, and perhaps their charts."""
+    charts = _charts(result) if with_charts and summary["defects"] >= _CHARTED else []
+    return section(
+        "where",
+        "Where the defects lie" if summary["defects"] else "The part",
+        Block(
+            "key", [(*KINDS[kind][::-1], f"{kind}: {count:,}") for kind, count in summary["kinds"].items()]
+        ),
+        Block("pictures", [(one, "") for one in _maps(result, numbered[:_NUMBERED])]),
+        Block("pictures", [(one, "") for one in charts]),
+    )
+
+
+def _maps(result: Result, numbered: Sequence[int]) -> list[Plot]:
     """Return the part seen along each axis, with a symbol for each defect. Some are `numbered` too."""
-    defects, maps = result.defects.head(DRAWN), []
+    defects, maps = result.defects.head(_DRAWN), []
     labelled = result.found.table[[number - 1 for number in numbered]].select("z", "y", "x").rows()
     sizes = defects["equivalent_diameter"].to_numpy()
     heights = 4 + 10 * np.sqrt(
@@ -40,14 +51,14 @@ def defect_maps(result: "Inspection", numbered: Sequence[int]) -> list[Plot]:
     return maps
 
 
-def defect_charts(result: "Inspection") -> list[Plot]:
+def _charts(result: Result) -> list[Plot]:
     """Return the size histogram, sphericity against size, and porosity by height."""
     defects, volume = result.defects, result.scan.volume
     diameters, name = defects["diameter"].to_numpy(), f"diameter ({volume.units})"
     counts, edges = np.histogram(diameters, _BINS, (0, 1.05 * diameters.max()))
     sizes = histogram("How many defects have each size", name, "defects", edges, counts, [_BAR] * _BINS)
     shapes = Plot("Sphericity against size", [(0, 0), (edges[-1], 1.1)], (name, "sphericity"))
-    shaped = defects.head(DRAWN).drop_nulls("sphericity")
+    shaped = defects.head(_DRAWN).drop_nulls("sphericity")
     _mark(shapes, shaped, shaped.select("diameter", "sphericity").to_numpy(), np.full(len(shaped), 9))
     edges, porosity = porosity_by_height(result)
     axis = views_of(volume)[0].name(result.build_axis)
@@ -64,54 +75,3 @@ def _mark(plot: Plot, defects: pl.DataFrame, points: np.ndarray, heights: np.nda
     for kind, (colour, symbol) in KINDS.items():
         chosen = (defects["kind"] == kind).to_numpy()
         plot.symbols(points[chosen], heights[chosen], symbol, colour)
-
-
-def porosity_by_height(result: "Inspection") -> tuple[np.ndarray, np.ndarray]:
-    """Return the edges of levels along the build direction, and each level's porosity in percent.
-
-    A void is spread evenly over its own height. With a drawing, the direction and the heights are its own.
-    """
-    has_frame = result.design and result.design.has_frame
-    edges, material, centres, heights = (_levels_of_drawing if has_frame else _levels_of_scan)(result)
-    volumes = result.found.voids["volume"].to_numpy()
-    below = [volumes @ ((edge - centres) / np.maximum(heights, 1e-9) + 0.5).clip(0, 1) for edge in edges]
-    return edges, 100 * np.abs(np.diff(below)) / np.where(material > 0, material, np.inf)
-
-
-def _levels_of_drawing(result: "Inspection") -> tuple[np.ndarray, ...]:
-    """Return what `_levels_of_scan` does, in the drawing's frame. Several parts are added together."""
-    design, scan, voids = result.design, result.scan, result.found.voids
-    assert design
-    where, (centres, heights) = scan.volume.placement, np.zeros((2, len(voids)))
-    axis, outlines = "zyx".index(where.names[result.build_axis]), result.found.boundaries
-    bottom, top = design.nominal.mesh.ends[:, axis]
-    edges, counts = np.linspace(bottom, top, _LEVELS + 1), np.zeros(_LEVELS)
-    step = -(-max(scan.shape) // _SAMPLES)
-    parts = (scan.numbers or scan.part)[tuple(slice(0, side, step) for side in scan.shape)]
-    # Each sample is moved within its cell, or whole layers of them would fall into one level.
-    places = places_of(parts > 0)
-    owners, indices = (
-        parts[*places.T],
-        step * (places + np.random.default_rng(0).uniform(-0.5, 0.5, places.shape)),
-    )
-    for number, frame in enumerate(design.frames(), 1):
-        counts += np.histogram(where.seen_from(frame).position(indices[owners == number])[:, axis], edges)[0]
-        rows, to_mesh = np.flatnonzero(voids["part"].fill_null(1) == number), where.seen_from(frame)
-        centres[rows] = frame.index(voids.select("z", "y", "x").to_numpy()[rows])[:, axis]
-        own = outlines.chosen(voids["id"].to_numpy()[rows] - 1)
-        levels = to_mesh.position(own.points)[:, axis]
-        low, high = (join.reduceat(levels, own.starts[:-1]) for join in (np.minimum, np.maximum))
-        heights[rows] = high - low + np.linalg.norm(to_mesh.steps[:, axis])
-    material = counts / max(counts.sum(), 1) * scan.extent.voxels * scan.spacing.prod()
-    return design.size * edges, material, design.size * centres, design.size * heights
-
-
-def _levels_of_scan(result: "Inspection") -> tuple[np.ndarray, ...]:
-    """Return the edges of the levels, the material in each, and the centre and the height of each void."""
-    axis, scan = result.build_axis, result.scan.volume
-    where, voids = scan.placement, result.found.voids
-    cuts = np.unique(np.linspace(0, scan.shape[axis], _LEVELS + 1).astype(int))
-    edges = where.along_axes(where.position(np.outer(cuts - 0.5, np.eye(3)[axis])))[:, axis]
-    centres = where.along_axes(voids.select("z", "y", "x").to_numpy())[:, axis]
-    material = np.add.reduceat(result.scan.extent.profile(axis), cuts[:-1]) * where.spacing.prod()
-    return edges, material, centres, voids[f"extent_{where.names[axis]}"].to_numpy()

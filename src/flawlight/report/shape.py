@@ -1,28 +1,25 @@
 """Pictures of how a part differs from its nominal shape."""
 
-from dataclasses import dataclass
+from pathlib import PurePath
 from string import ascii_uppercase
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
-from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from PIL.ImageColor import getrgb
 
 from flawlight.arrays.boxes import grown
-from flawlight.io.meshes.mesh import Mesh, unit
+from flawlight.report.blocks import Block, Section, prose, section
 from flawlight.report.plots import Plot, histogram
+from flawlight.report.rendering import surface_pictures
 from flawlight.report.views import GREY, shadow_step, tinted, views_of
-from flawlight.report.wording import Numbers
+from flawlight.results.result import Result
+from flawlight.results.shape import COLOURS, scale_end
 from flawlight.tiles.windows import absolute
-
-if TYPE_CHECKING:
-    from flawlight.results.inspection import Inspection
-    from flawlight.volumes.expected.comparison import Comparison
-    from flawlight.volumes.expected.skin import Skin
-
-COLOURS = colormaps["coolwarm"]
+from flawlight.volumes.expected.comparison import Comparison
+from flawlight.volumes.expected.skin import Skin
+from flawlight.wording import Entry, Numbers, isolated
 
 _SIDES = {-1: "#3f7cf0", 1: "#e5392f"}  # the colours of missing and of extra material
 _BINS = 41
@@ -31,63 +28,58 @@ _APART = 0.15  # of the part's diagonal: thin places that are nearer belong to o
 _MARGIN = 4  # voxels around the part in a section
 
 
-@dataclass(frozen=True)
-class Shape:
-    """What a report shows of the comparison with a nominal shape."""
-
-    skin: "Skin"
-    end: float
-    """The deviation that has the deepest colour."""
-    histogram: Plot
-    walls: list[dict[str, Any]]
-    sections: list[tuple[Plot, str]]
-    key: str
-    """What the sections show."""
-    labels: list[tuple[np.ndarray, str]]
-    """The (z, y, x) of the first few findings and of the walls, each with its id or its letter."""
-
-    ramp = tuple(map(to_hex, COLOURS(np.linspace(0, 1, 9))))
-
-    @staticmethod
-    def of(result: "Inspection", summary: dict[str, Any]) -> "Shape | None":
-        """Return it, or None if no surface was compared."""
-        if not (result.comparison and summary["surface"]):
-            return None
-        skin, numbers = result.comparison.skin, Numbers.of(summary)
-        end = _scale_end(skin)
-        key = (
-            "These sections run through the greatest deviation. The nominal shape is grey, with a dashed "
-            "outline. The real surface is the solid line, which is blue where it lies more than "
-            f"{numbers.size(end / 2)} inside that shape, and red where it lies as far outside. "
-            "Missing and extra material that was called is shaded in the same colours."
-        )
-        sections = _sections(result, result.comparison, numbers, end)
-        walls, findings = _thinnest_walls(skin), result.defects.drop_nulls("deviation").head(_FINDINGS)
-        labels = [
-            (np.array([one[axis] for axis in "zyx"]), str(one.get("letter") or one["id"]))
-            for one in (*findings.to_dicts(), *walls)
-        ]
-        return Shape(skin, end, _histogram(skin, numbers.unit, end), walls, sections, key, labels)
-
-
-def deviation_colours(skin: "Skin") -> tuple[np.ndarray, float]:
-    """Return each vertex's RGBA colour, from blue for missing to red for extra, and the scale's end."""
-    end = _scale_end(skin)
-    return COLOURS(0.5 + skin.deviation / (2 * end), bytes=True), end
+def shape_section(result: Result, summary: Entry, is_drawn: bool, with_stills: bool) -> Section:
+    """Return how the part differs from its nominal shape. `with_stills` stands in for a view that turns."""
+    if not (result.comparison and summary["surface"]):
+        return section("shape", "")
+    skin, numbers, nominal = result.comparison.skin, Numbers.of(summary), summary["nominal"]
+    source = f"the drawing {isolated(PurePath(nominal['name']).name)}"
+    source = source if nominal["source"] == "drawing" else "the mean shape of the reference scans"
+    dismissed = result.found.table.filter(decision="dismissed").drop_nulls("deviation")
+    text = prose(
+        "text",
+        f"The part was compared with {source}.",
+        f"The greatest deviation is {numbers.size(summary['greatest_deviation'])}"
+        + ", leaving out what an inspector has dismissed, which the pictures still show"
+        * bool(len(dismissed))
+        + f". The root mean square is {numbers.size(summary['surface']['rms_deviation'])}.",
+    )
+    if not is_drawn:
+        return section("shape", "The shape", text)
+    end, walls = scale_end(skin), _thinnest_walls(skin)
+    places = [*result.defects.drop_nulls("deviation").head(_FINDINGS).to_dicts(), *walls]
+    labels = [(np.array([one[axis] for axis in "zyx"]), str(one["id"])) for one in places]
+    pictures = [*(surface_pictures(skin, labels) if with_stills else ()), _histogram(skin, numbers.unit, end)]
+    key = (
+        "These sections run through the greatest deviation. The nominal shape is grey, with a dashed "
+        "outline. The real surface is the solid line, which is blue where it lies more than "
+        f"{numbers.size(end / 2)} inside that shape, and red where it lies as far outside. Missing and "
+        "extra material that was called is shaded in the same colours."
+    )
+    thinnest = "; ".join(
+        f"{one['id']}, {numbers.size(one['thickness'])} at {numbers.point(one)}" for one in walls
+    )
+    return section(
+        "shape",
+        "The shape",
+        text,
+        Block("pictures", [(one, "") for one in pictures]),
+        *[deviation_bar(skin, numbers)] * with_stills,
+        Block("pictures", _sections(result, result.comparison, numbers, end), note=key),
+        prose("note", thinnest and f"The thinnest walls are {thinnest}."),
+    )
 
 
-def vertex_normals(mesh: Mesh) -> np.ndarray:
-    """Return the outward direction at each vertex."""
-    corners, count = mesh.faces.ravel(), len(mesh.vertices)
-    return unit(np.transpose([np.bincount(corners, one.repeat(3), count) for one in mesh.vector_areas.T]))
+def deviation_bar(skin: Skin, numbers: Numbers) -> Block:
+    """Return the colours of a `skin`'s deviation, from missing to extra material."""
+    shares, end = np.linspace(0, 1, 5), scale_end(skin)
+    values = [numbers.length(end * (2 * one - 1), signed=True) for one in shares]
+    return Block(
+        "bar", [[f"Deviation ({numbers.unit})", *values]], columns=[to_hex(one) for one in COLOURS(shares)]
+    )
 
 
-def _scale_end(skin: "Skin") -> float:
-    """Return the deviation that has the deepest colour. It is about six times the surface's own scatter."""
-    return float(f"{6 * np.quantile(np.abs(skin.deviation), 0.68):.1g}") or 1.0
-
-
-def _histogram(skin: "Skin", units: str, end: float) -> Plot:
+def _histogram(skin: Skin, units: str, end: float) -> Plot:
     """Return how many of the surface's points have each deviation, in the colours that they have on it."""
     reach = 1.05 * max(np.abs(skin.deviation).max(), end)
     counts, edges = np.histogram(skin.deviation, _BINS, (-reach, reach))
@@ -96,22 +88,20 @@ def _histogram(skin: "Skin", units: str, end: float) -> Plot:
     return histogram("How much of the surface has each deviation", *names, edges, counts, colours)
 
 
-def _thinnest_walls(skin: "Skin") -> list[dict[str, Any]]:
-    """Return the `letter`, `thickness`, x, y and z of the thinnest few places that lie well apart."""
+def _thinnest_walls(skin: Skin) -> list[dict[str, Any]]:
+    """Return the letter as `id`, `thickness`, x, y and z of the thinnest few places that lie well apart."""
     walls, thickness = [], np.nan_to_num(skin.thickness, nan=np.inf)
     for letter in ascii_uppercase[:_WALLS]:
         if np.isinf(least := thickness.min()):
             break
         place = skin.mesh.vertices[thickness.argmin()]
-        walls.append({"letter": letter, "thickness": float(least), **dict(zip("zyx", place, strict=True))})
+        walls.append({"id": letter, "thickness": float(least), **dict(zip("zyx", place, strict=True))})
         reach = max(_APART * skin.mesh.size, 1.5 * least)  # a wall's far face is the same wall
         thickness[np.linalg.norm(skin.mesh.vertices - place, axis=1) < reach] = np.inf
     return walls
 
 
-def _sections(
-    result: "Inspection", comparison: "Comparison", numbers: Numbers, end: float
-) -> list[tuple[Plot, str]]:
+def _sections(result: Result, comparison: Comparison, numbers: Numbers, end: float) -> list[tuple[Plot, str]]:
     """Return three sections through the greatest deviation, each with its place.
 
     The nominal shape and the findings are filled in, and the real surface is a line over them.
@@ -144,14 +134,14 @@ def _sections(
     return sections
 
 
-def _worst_place(findings: pl.DataFrame, skin: "Skin") -> np.ndarray:
+def _worst_place(findings: pl.DataFrame, skin: Skin) -> np.ndarray:
     """Return the centre of the finding that deviates most, or else the surface's farthest point."""
     if len(findings):
         return findings.select("z", "y", "x").to_numpy()[findings["deviation"].abs().arg_max()]
     return skin.mesh.vertices[np.abs(skin.deviation).argmax()]
 
 
-def _crossings(skin: "Skin", heights: np.ndarray) -> np.ndarray:
+def _crossings(skin: Skin, heights: np.ndarray) -> np.ndarray:
     """Return (z, y, x, deviation) at both ends of the line in which each face crosses the height 0."""
     above = (heights > 0)[skin.mesh.faces]
     faces = skin.mesh.faces[above.sum(axis=1) % 3 > 0]

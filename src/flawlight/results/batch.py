@@ -19,8 +19,8 @@ from flawlight.io.locking import is_held, locked
 from flawlight.io.outputs import OutputFolder, own_path, write_file
 from flawlight.io.swapping import is_within
 from flawlight.io.tables import path_cell
-from flawlight.report.index import NAMES, Row, error_row, index_files, result_row
 from flawlight.results.folder import SUMMARY, holds_result, read_file, read_summary
+from flawlight.results.index import NAMES, IndexPage, Row, error_row, index_table, result_row
 from flawlight.results.integrity import check_files
 from flawlight.results.members import Member, State
 
@@ -29,7 +29,7 @@ LIST = "batch.jsonl"
 _VERSION = 1
 _LINK = "is a link out of the batch, which is not followed; copy the result itself there"
 _HEADER = re.compile(rb"scan\W+verdict\W+defects\W+largest_diameter")
-_OUTCOME = re.compile(rb'<span class="outcome [^<]*')
+_OUTCOME = re.compile(rb'<td[^>]*><span class="outcome (\w+)">\S+ ([^<]*)')
 _PATIENCE = 3  # seconds: another result's turn takes far less, and a running batch writes every row itself
 
 
@@ -86,7 +86,7 @@ class Batch:
         if (self.folder / table).exists() and own != sorted(row[:2] for row in _index_rows(self.folder)):
             wrong.append(table)
         is_recent = (self.folder / LIST).exists() and (self.folder / page).exists()
-        shown = _OUTCOME.findall(index_files(rows)[page])
+        shown = [(one.encode(), one.capitalize().encode()) for row in rows if (one := row["verdict"])]
         if is_recent and shown != _OUTCOME.findall(read_file(self.folder, page)):
             wrong.append(page)
         return [
@@ -95,8 +95,8 @@ class Batch:
             for name in wrong
         ]
 
-    def write(self) -> None:
-        """Write the list, and then the index. Hold the folder's lock first.
+    def write(self, page: IndexPage) -> None:
+        """Write the list, and then the index with its `page`. Hold the folder's lock first.
 
         The results and the list are safe by then, so an index that cannot be written gives only a warning.
         """
@@ -105,8 +105,9 @@ class Batch:
         write_file(self.folder / LIST, "".join(f"{json.dumps(line)}\n" for line in lines).encode())
         try:
             with index_folder(self.folder).writing() as staging:
-                for name, content in index_files(self.rows()).items():
-                    (staging / name).write_bytes(content)
+                rows = self.rows()
+                for name, content in zip(NAMES, (index_table(rows), page(rows)), strict=True):
+                    (staging / name).write_bytes(content.encode())
         except InputError as error:
             warnings.warn(f"The batch's index is out of date. {error}", stacklevel=2)
 
@@ -151,10 +152,16 @@ def check_member(folder: Path) -> None:
                 raise InputError(f"{folder}: is out of date in its batch. {error}") from error
 
 
-def follow(folder: Path, is_new: bool = False) -> None:
+def is_listed(folder: Path) -> bool:
+    """Return whether the result in `folder` lies in a batch that has an index."""
+    return has_list(folder.resolve().parent)
+
+
+def follow(folder: Path, page: IndexPage, is_new: bool = False) -> None:
     """Bring the batch of the result in `folder` up to date, if it is in one. A failure is only a warning.
 
-    `is_new` says that the result has just been inspected, and so is its scan's from now on.
+    `page` draws the index. `is_new` says that the result has just been inspected, and so is its scan's from
+    now on.
     """
     if not has_list(home := (folder := folder.resolve()).parent):
         return
@@ -166,7 +173,7 @@ def follow(folder: Path, is_new: bool = False) -> None:
             batch = Batch.read(home)
             if is_new:
                 _adopt(batch, Member.of_result(folder))
-            (batch if is_in_a_run else batch.survey()).write()
+            (batch if is_in_a_run else batch.survey()).write(page)
     except InputError as error:
         warnings.warn(f"The batch's index is out of date for {folder.name}. {error}", stacklevel=2)
 

@@ -14,6 +14,7 @@ from flawlight.io import Volume
 from flawlight.io.placement import Placement
 from flawlight.io.scans.lazy import Unopened, by_planes
 from flawlight.results.closeups import CloseUps, coarse_copy
+from flawlight.results.expected import shading_of, with_shading
 from flawlight.results.folder import StoredVolume
 from flawlight.results.scans import with_extents
 from flawlight.results.whereabouts import Whereabouts
@@ -152,6 +153,7 @@ def _pack_scan(packer: Packer, scan: Scan) -> dict[str, Any]:
         if one:
             arrays = {"blocks": one.extent.blocks, "buried": np.array([one.extent.buried])}
             packer.add_arrays(name, arrays | dict(zip("zyx", one.extent.thickness, strict=True)))
+    packer.add_arrays("shading", shading_of(entire))
     packer.add_arrays("coarse", {"grey": coarse_copy(entire)})
     packer.add_arrays("surface", {"points": _sample_of(surface_points(scan))})
     return {
@@ -188,6 +190,7 @@ def _unpack_scan(pack: Pack, entry: dict[str, Any]) -> Scan:
     entire = Scan(
         volume, temporary_work(), voxels, masks["part"], NOT_KEPT, numbers=masks.get("numbers"), **figures
     )
+    entire = with_shading(entire, pack.arrays("shading") if pack.names("shading") else {})
     own = roi and _extent(pack, "roi-extent", tuple(span.stop - span.start for span in roi))
     return with_extents(entire, _extent(pack, "extent", shape), roi, own or None)
 

@@ -17,6 +17,7 @@ from flawlight.io.scans.exports import EXPORTS
 from flawlight.results.seal import SEAL, Seal, file_checksum
 from flawlight.results.shape import SURFACE
 from flawlight.results.tables import FURTHER_TABLES
+from flawlight.results.whereabouts import FOUND
 from flawlight.results.writing import VOLUMES
 from flawlight.tiles.packs import Pack
 from flawlight.volumes.verdicts.basis import FORMAT_VERSION
@@ -104,7 +105,7 @@ def inspection_folder(path: str | os.PathLike[str], force: bool, exports: Sequen
         raise InputError(f"cannot export as {kind!r}: choose {' or '.join(EXPORTS)}")
     asked = tuple(name for kind in exports for name in _EXPORTS[kind])
     return ResultFolder(
-        Path(path), "inspection", asked + _FILES, force, (SURFACE, *FURTHER_TABLES, *EXPORTED)
+        Path(path), "inspection", asked + _FILES, force, (SURFACE, FOUND, *FURTHER_TABLES, *EXPORTED)
     )
 
 

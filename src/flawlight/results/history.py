@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from flawlight.errors import InputError
 from flawlight.io.failures import expecting
@@ -36,22 +36,25 @@ from flawlight.settings import checked
 from flawlight.volumes.verdicts.added import check_size
 from flawlight.volumes.verdicts.decisions import RECORD_VERSION, Decision, check_after
 from flawlight.volumes.verdicts.judging import judge
+from flawlight.volumes.verdicts.rulings import check_ruling
 from flawlight.volumes.verdicts.zones import PlacedRules
 
 if TYPE_CHECKING:
-    from flawlight.results.inspection import Inspection
+    from flawlight.results.result import Result
+
+Own = TypeVar("Own", bound="Result")
 
 _PICTURED = 20  # of the rows that one rule blames, whose close-ups come before all others
 
 
-def source_of(result: "Inspection") -> Source:
+def source_of(result: "Result") -> Source:
     """Return the folder that a result was loaded from, or refuse a fresh one."""
     if not result.source:
         raise InputError("this inspection has no folder yet: save it, and open that with Inspection.load")
     return result.source
 
 
-def write_first(result: "Inspection", facts: dict[str, Any], staging: Path, folder: Path) -> None:
+def write_first(result: "Result", facts: dict[str, Any], staging: Path, folder: Path) -> None:
     """Write what it takes to load a fresh result, which is on its way from `staging` to `folder`."""
     evidence = Evidence(
         *(result.scan, result.model, result.found, result.coverage, result.design, result.comparison),
@@ -68,7 +71,7 @@ def write_first(result: "Inspection", facts: dict[str, Any], staging: Path, fold
     revisions.write_in_revision(staging, 1, files)
 
 
-def opened(unjudged: "Inspection") -> "Inspection":
+def opened(unjudged: Own) -> Own:
     """Return the latest revision of a result that has only its detector's output so far."""
     source = source_of(unjudged)
     shown, record = revisions.shown_revision(source.folder), _record_of(source).entries
@@ -80,7 +83,7 @@ def opened(unjudged: "Inspection") -> "Inspection":
     return result
 
 
-def latest(result: "Inspection") -> "Inspection":
+def latest(result: Own) -> Own:
     """Return the latest revision, which is the one given unless another has been written."""
     steadily((source := source_of(result)).folder, source.check_current)
     record = _record_of(source).entries
@@ -92,7 +95,7 @@ def latest(result: "Inspection") -> "Inspection":
 
 
 @contextmanager
-def writing(result: "Inspection") -> Iterator["Inspection"]:
+def writing(result: Own) -> Iterator[Own]:
     """Lock a result's folder, and give its latest revision once that has been checked."""
     steadily((source := source_of(result)).folder, source.check_current)
     with inspection_folder(source.folder, False).settled(PATIENCE):
@@ -103,7 +106,7 @@ def writing(result: "Inspection") -> Iterator["Inspection"]:
         yield current
 
 
-def check(result: "Inspection") -> None:
+def check(result: "Result") -> None:
     """Check that a loaded result's folder is unchanged and up to date, and gives its true verdict."""
     folder = source_of(result).folder
 
@@ -114,14 +117,14 @@ def check(result: "Inspection") -> None:
     steadily(folder, check_latest)
 
 
-def _check(current: "Inspection") -> None:
+def _check(current: "Result") -> None:
     check_files(folder := source_of(current).folder)
     check_member(folder)
     if not seal_of(folder):
         check_agreement(folder, current)
 
 
-def extended(current: "Inspection", seen: int, placed: PlacedRules | None, **details: Any) -> "Inspection":
+def extended(current: Own, seen: int, placed: PlacedRules | None, **details: Any) -> Own:
     """Record a `Decision`, and return the revision that it makes.
 
     Args:
@@ -133,7 +136,9 @@ def extended(current: "Inspection", seen: int, placed: PlacedRules | None, **det
     source, now = source_of(current), datetime.now(UTC).replace(microsecond=0)
     details |= {"revision": current.revision + 1, "time": now, "earlier_verdict": current.verdict}
     entry = checked(Decision, format_version=RECORD_VERSION, **details)
-    check_after(current.record, seen, entry)
+    check_after(current.record, seen, entry, current.scan.volume.units)
+    if entry.rule:
+        check_ruling(entry, current.judgement.checks if current.judgement else [], current.lacks)
     check_size(entry, current.scan)
     if entry.action == "sign":
         check_verdict(source.folder, current.verdict)
@@ -153,6 +158,22 @@ def extended(current: "Inspection", seen: int, placed: PlacedRules | None, **det
     return result
 
 
+def supposed(result: Own, **details: Any) -> Own:
+    """Return the revision that a decision with these `details` would make, and record nothing."""
+    details |= {"revision": result.revision + 1, "time": datetime.now(UTC), "name": "?", "reason": "?"}
+    entry = checked(Decision, format_version=RECORD_VERSION, **details)
+    return _at(result, (*result.record, entry), result.placed)
+
+
+def earlier(result: Own, revision: int) -> Own:
+    """Return a result as it was at a `revision`, which is its own or an earlier one."""
+    if not 1 <= revision <= result.revision:
+        raise InputError(f"there is no revision {revision}; the latest is {result.revision}")
+    record = result.record[: revision - 1]
+    with expecting(source_of(result).folder, "the inspection"):
+        return _at(result, record, source_of(result).rules_of(record))
+
+
 def login_name() -> str:
     """Return the name under which the user is logged in.
 
@@ -169,7 +190,7 @@ def _record_of(source: Source) -> Record:
     return Record.read(source.folder, source.evidence)
 
 
-def _at(result: "Inspection", record: tuple[Decision, ...], placed: PlacedRules | None) -> "Inspection":
+def _at(result: Own, record: tuple[Decision, ...], placed: PlacedRules | None) -> Own:
     """Return the revision that a record makes, whose rules are these."""
     source = source_of(result)
     found, coverage = source.after(record)
@@ -181,7 +202,7 @@ def _at(result: "Inspection", record: tuple[Decision, ...], placed: PlacedRules 
     return replace(result, found=found, coverage=coverage, judgement=verdict, placed=placed, record=record)
 
 
-def _check_shown(result: "Inspection", shown: int) -> None:
+def _check_shown(result: "Result", shown: int) -> None:
     if shown > result.revision:
         raise InputError(
             f"{result.folder}: is at revision {shown}, but {RECORD} ends at revision {result.revision}; "
@@ -189,13 +210,13 @@ def _check_shown(result: "Inspection", shown: int) -> None:
         )
 
 
-def _blamed(result: "Inspection") -> list[int]:
+def _blamed(result: "Result") -> list[int]:
     checks = result.judgement.checks if result.judgement else ()
     return [number for check in checks for number in check.numbers[:_PICTURED]]
 
 
-def _new_close_ups(result: "Inspection", numbers: list[int]) -> dict[str, bytes]:
+def _new_close_ups(result: "Result", numbers: list[int]) -> dict[str, bytes]:
     """Return a file of the slices through those of some rows that have none, if the scan is at hand."""
-    kept = replace(result, scan=source_of(result).evidence.scan)
+    kept = result.without_scan()
     lacking = [one for one in numbers if result.has_scan and not all(map(kept.shows, result.cuts(one)))]
     return {CLOSE_UPS: pack_close_ups(result.scan, result.found, lacking)} if lacking else {}

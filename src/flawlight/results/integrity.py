@@ -28,7 +28,7 @@ from flawlight.results.seal import SEAL, Seal, file_checksum
 from flawlight.results.tables import FURTHER_TABLES
 
 if TYPE_CHECKING:
-    from flawlight.results.inspection import Inspection
+    from flawlight.results.result import Result
 
 REDRAWN = (TABLE, INDICATIONS, *FURTHER_TABLES, REPORT, MANIFEST)
 """The files that can be written again from the others."""
@@ -91,7 +91,7 @@ def check_files(folder: Path, names: Iterable[str] | None = None) -> None:
     steadily(folder, check)
 
 
-def check_agreement(folder: Path, result: "Inspection") -> None:
+def check_agreement(folder: Path, result: "Result") -> None:
     """Check that the summary and the table in `folder` repeat the `result` that was loaded from it.
 
     That is all that shows a change in a result with no seal. Only what every release gives alike is compared.

@@ -20,8 +20,6 @@ from flawlight.arrays.kernels.geometry import enclosing_sphere
 from flawlight.arrays.morphology import eroded
 from flawlight.errors import InputError
 from flawlight.io.volume import UPRIGHT
-from flawlight.report.rule_words import finding
-from flawlight.report.wording import Numbers
 from flawlight.results.closeups import CloseUps
 from flawlight.results.evidence import NOT_KEPT, Evidence, StoredProbabilities, volume_of, with_todays_columns
 from flawlight.results.folder import SUMMARY, TABLE, StoredVolume, in_revision, read_file
@@ -44,6 +42,8 @@ from flawlight.volumes.verdicts.coverage import UNSIZED, Coverage
 from flawlight.volumes.verdicts.judging import Verdict, part_figures
 from flawlight.volumes.verdicts.outcomes import Check
 from flawlight.volumes.verdicts.reviewed import Reviewed
+from flawlight.volumes.verdicts.words import finding
+from flawlight.wording import Numbers
 
 _SIZES = ("volume", "equivalent_diameter", "diameter", "sqrt_area")
 _NUMBERS = (

@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
-from jinja2 import Template
 
 from flawlight.io.outputs import writing
 from flawlight.io.tables import text_cell, write_csv
-from flawlight.results.batch import follow
+from flawlight.results.batch import follow, is_listed
 from flawlight.results.folder import (
     RECORD,
     REPORT,
@@ -25,44 +24,12 @@ from flawlight.results.issued import set_aside, signed_pdfs
 from flawlight.volumes.verdicts.decisions import has_changed
 
 if TYPE_CHECKING:
-    from flawlight.results.inspection import Inspection
+    from flawlight.results.result import Result
 
 _USERS_TEXT = ("zones", "name", "to")
 _UNIT_COLUMN = 11  # where format 1 had it, at the end
-_SHORT = '<meta name="flawlight" content="short">'
-_SHORT_PAGE = Template(
-    """<!doctype html>
-<html lang="en"><head><meta charset="utf-8">{{ mark | safe }}
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta name="color-scheme" content="light dark">
-<title>{{ scan }} · Flawlight</title>
-<style>
-body { font: 16px/1.5 system-ui, sans-serif; max-width: 48em; margin: 2em auto; padding: 0 1em; }
-h1, p, li { overflow-wrap: anywhere; }
-</style></head><body>
-<p>Flawlight inspection, revision {{ revision }}</p>
-<h1>{{ part ~ ": " if part }}{{ scan }}</h1>
-<h2>{{ "Verdict: " ~ verdict if verdict else "No rules were given, so there is no verdict" }}</h2>
-<ul>{% for sentence in reasons + notes %}<li>{{ sentence }}</li>{% endfor %}</ul>
-<p>Defects: {{ defects }}. Each is listed in defects.csv.</p>
-{% if decisions or signatures %}<h2>Decisions</h2><ul>
-{% for one in decisions + signatures %}
-<li>{{ one.description }}, by {{ one.name }} on {{ one.time[:10] }}{{ ": " ~ one.reason if one.reason }}</li>
-{% endfor %}</ul>{% endif %}
-{% if format_version < 3 %}
-<p>This result holds no grey values to draw. Its first report is revisions/1/report.html.</p>
-{% else %}
-<p>This page has no pictures yet. Run <code>flawlight report</code> on its folder to draw the full report.</p>
-{% endif %}
-</body></html>
-""",
-    autoescape=True,
-)
-
-
-def short_page(summary: dict[str, Any]) -> str:
-    """Return a report without pictures, which is quick enough to write after each decision."""
-    return _SHORT_PAGE.render(summary, mark=_SHORT)
+SHORT = '<meta name="flawlight" content="short">'
+"""Marks a report that has no pictures."""
 
 
 def write_current(
@@ -98,7 +65,7 @@ def shown_revision(folder: Path) -> int:
     return revision if isinstance(revision, int) else 1
 
 
-def show(folder: Path, result: "Inspection", record: bytes, more: Mapping[str, bytes]) -> None:
+def show(folder: Path, result: "Result", record: bytes, more: Mapping[str, bytes]) -> None:
     """Put a loaded `result` in place as the new revision, with a short report and its `record`, in one swap.
 
     The revision that it replaces is kept. If its full report was never drawn it keeps its summary alone, so
@@ -114,12 +81,13 @@ def show(folder: Path, result: "Inspection", record: bytes, more: Mapping[str, b
         kept = {
             name: read_file(folder, name) for name in (SUMMARY, REPORT, TABLE) if (folder / name).exists()
         }
-        if _SHORT.encode() in kept.get(REPORT, b""):
+        if SHORT.encode() in kept.get(REPORT, b""):
             kept = {SUMMARY: kept[SUMMARY]}
         for revision, files in ((old, kept), (summary["revision"], more)):
             write_in_revision(staging, revision, files)
-        write_current(staging, summary, result.tables, short_page(summary))
-    follow(folder)
+        page = result.page(summary, is_short=True, in_batch=is_listed(folder))
+        write_current(staging, summary, result.tables, page)
+    follow(folder, result.index_page)
 
 
 def write_in_revision(staging: Path, revision: int, files: Mapping[str, bytes]) -> None:

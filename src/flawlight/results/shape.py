@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 
 from flawlight.io.meshes.ply import write_ply
-from flawlight.report.shape import deviation_colours
 from flawlight.volumes.expected.comparison import Comparison
 from flawlight.volumes.expected.skin import Skin
 from flawlight.volumes.nominal.alignment import Alignment
@@ -15,6 +15,7 @@ from flawlight.volumes.nominal.shape import UNITS
 from flawlight.volumes.nominal.start import XYZ
 
 SURFACE = "deviation.ply"
+COLOURS = colormaps["coolwarm"]
 
 
 def shape_summary(design: Design | None, comparison: Comparison | None) -> dict[str, Any]:
@@ -53,4 +54,15 @@ def _alignment(one: Alignment) -> dict[str, Any]:
 
 def write_surface(path: Path, skin: Skin) -> None:
     """Write the real surface in the table's coordinates, with its colours, deviation and thickness."""
-    write_ply(path, skin.mesh, deviation_colours(skin)[0], deviation=skin.deviation, thickness=skin.thickness)
+    colours = deviation_colours(skin.deviation, scale_end(skin))
+    write_ply(path, skin.mesh, colours, deviation=skin.deviation, thickness=skin.thickness)
+
+
+def scale_end(skin: Skin) -> float:
+    """Return the deviation that has the deepest colour. It is about six times the surface's own scatter."""
+    return float(f"{6 * np.quantile(np.abs(skin.deviation), 0.68):.1g}") or 1.0
+
+
+def deviation_colours(deviations: np.ndarray, end: float) -> np.ndarray:
+    """Return the RGBA bytes of some `deviations`, from blue for missing to red for extra at the `end`."""
+    return COLOURS(0.5 + deviations / (2 * end), bytes=True)

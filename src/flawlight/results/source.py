@@ -62,7 +62,7 @@ class Source:
         found, coverage = self.evidence.found, self.evidence.coverage
         check_entries(record, len(found.table), len(coverage.gaps))
         added = [self._laid(entry) for entry in record if entry.action == "add"]
-        cleared = frozenset(number for entry in in_force(record) for number in entry.gaps)
+        cleared = frozenset(n for entry in in_force(record) if entry.action == "clear" for n in entry.gaps)
         return found.after(record, added) if record else found, replace(coverage, cleared=cleared)
 
     def _laid(self, entry: Decision) -> Added:

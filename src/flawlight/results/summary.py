@@ -6,16 +6,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from flawlight.results.shape import shape_summary
-from flawlight.results.tables import fatigue_summary
+from flawlight.results.tables import HAS_A_SIZE, fatigue_summary
 from flawlight.tiles.packs import as_spans
 from flawlight.volumes.verdicts.basis import FORMAT_VERSION
 from flawlight.volumes.verdicts.judging import part_figures
+from flawlight.volumes.verdicts.memory import Memory
+from flawlight.volumes.verdicts.rules import Rules
+from flawlight.volumes.verdicts.shape import ShapeJudge
+from flawlight.volumes.verdicts.zones import WHOLE_PART, Placed
 
 if TYPE_CHECKING:
-    from flawlight.results.inspection import Inspection
+    from flawlight.results.result import Result
 
 
-def facts_of(result: "Inspection") -> dict[str, Any]:
+def facts_of(result: "Result") -> dict[str, Any]:
     """Return the keys that the scan and the detector settle, from a fresh inspection."""
     scan, model, coverage = result.scan, result.model, result.coverage
     volume, entire, voxel = scan.volume, scan.uncropped.volume, float(scan.spacing.prod())
@@ -64,7 +68,7 @@ def facts_of(result: "Inspection") -> dict[str, Any]:
     }
 
 
-def figures_of(result: "Inspection") -> dict[str, Any]:
+def figures_of(result: "Result") -> dict[str, Any]:
     """Return the keys that follow the rules and the decisions."""
     scan, defects = result.scan, result.defects
     material = scan.extent.voxels * float(scan.spacing.prod())
@@ -82,10 +86,12 @@ def figures_of(result: "Inspection") -> dict[str, Any]:
         **judged,
         "features": result.features.to_dicts(),
         "rules_as_given": result.rules and result.rules.as_given(),
-        "decisions": [entry.summary() for entry in result.decisions],
-        "signatures": [entry.summary() for entry in result.signatures],
+        "decisions": [entry.summary(scan.volume.units) for entry in result.decisions],
+        "signatures": [entry.summary(scan.volume.units) for entry in result.signatures],
         "coverage": result.coverage.summary(),
         "largest_diameter": defects["diameter"].max(),
+        "largest_void_or_inclusion": defects.filter(HAS_A_SIZE)["diameter"].max(),
+        "greatest_deviation": _greatest_deviation(result),
         "defects": len(defects),
         "kinds": dict(defects["kind"].value_counts().sort("kind").iter_rows()),
         "largest_equivalent_diameter": defects["equivalent_diameter"].max(),
@@ -100,7 +106,15 @@ def figures_of(result: "Inspection") -> dict[str, Any]:
     }
 
 
-def _shows_porosity(result: "Inspection") -> bool:
+def _greatest_deviation(result: "Result") -> float | None:
+    """Return the figure that a `max_deviation` for the whole part has, which leaves out what is dismissed."""
+    if not result.comparison:
+        return None
+    whole = Placed.of(WHOLE_PART, Rules(), result.scan.volume, Memory())
+    return ShapeJudge(result.found, result.coverage, result.comparison, whole).greatest_deviation()
+
+
+def _shows_porosity(result: "Result") -> bool:
     """Return whether there is a porosity to give.
 
     If no material counts as inspected, it takes voids that were called, and more in them than in those that

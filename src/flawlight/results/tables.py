@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from flawlight.report.charts import porosity_by_height
+from flawlight.results.heights import porosity_by_height
 from flawlight.volumes.explain.kinds import CLOUD, SHAPE_KINDS
 from flawlight.volumes.verdicts.fatigue import FATIGUE_COLUMNS, extreme_value
 
 if TYPE_CHECKING:
-    from flawlight.results.inspection import Inspection
+    from flawlight.results.result import Result
 
 SIZES, HEIGHTS, FEATURES = FURTHER_TABLES = (
     "size_distribution.csv",
@@ -21,10 +21,10 @@ SIZES, HEIGHTS, FEATURES = FURTHER_TABLES = (
 _PER_DECADE = 10  # classes of size, whose edges are then the same in every result
 _RANKED = 10
 _FACTORS = [1.0, 10.0, 100.0]
-_HAS_A_SIZE = ~pl.col("kind").is_in((CLOUD, *SHAPE_KINDS))
+HAS_A_SIZE = ~pl.col("kind").is_in((CLOUD, *SHAPE_KINDS))
 
 
-def further_tables(result: "Inspection") -> dict[str, pl.DataFrame]:
+def further_tables(result: "Result") -> dict[str, pl.DataFrame]:
     """Return the tables by the names of their files. A build, and a result of format 1 or 2, has none."""
     if not _has_measures(result):
         return {}
@@ -35,12 +35,12 @@ def further_tables(result: "Inspection") -> dict[str, pl.DataFrame]:
     return rounded | {FEATURES: result.features}
 
 
-def _has_measures(result: "Inspection") -> bool:
+def _has_measures(result: "Result") -> bool:
     return not result.lacks and result.scan.volume.first_layer is None
 
 
-def _size_distribution(result: "Inspection") -> pl.DataFrame:
-    sizes, volumes = result.defects.filter(_HAS_A_SIZE).select("equivalent_diameter", "volume").to_numpy().T
+def _size_distribution(result: "Result") -> pl.DataFrame:
+    sizes, volumes = result.defects.filter(HAS_A_SIZE).select("equivalent_diameter", "volume").to_numpy().T
     classes = np.floor(_PER_DECADE * np.log10(sizes)).astype(int)
     first, material = min(classes, default=0), result.scan.extent.voxels * result.scan.spacing.prod()
     counts, summed = (np.bincount(classes - first, weights) for weights in (None, volumes))
@@ -50,18 +50,18 @@ def _size_distribution(result: "Inspection") -> pl.DataFrame:
     return pl.DataFrame(columns | shares)
 
 
-def _heights(result: "Inspection") -> pl.DataFrame:
+def _heights(result: "Result") -> pl.DataFrame:
     edges, porosity = porosity_by_height(result)
     ends = np.sort([edges[:-1], edges[1:]], axis=0)
     return pl.DataFrame({"from": ends[0], "to": ends[1], "porosity_percent": porosity}).sort("from")
 
 
-def fatigue_summary(result: "Inspection") -> dict[str, Any]:
+def fatigue_summary(result: "Result") -> dict[str, Any]:
     """Return `fatigue` and `extreme_value` in `summary.json`. Each is None where there is none."""
     summary: dict[str, Any] = dict.fromkeys(("fatigue", "extreme_value"))
     if not _has_measures(result):
         return summary
-    defects, rules, scan = result.defects.filter(_HAS_A_SIZE), result.rules, result.scan
+    defects, rules, scan = result.defects.filter(HAS_A_SIZE), result.rules, result.scan
     if result.judgement and result.judgement.fatigue is not None:
         ranked = defects.sort(-pl.col("stress_intensity"), "fatigue_limit", nulls_last=True)
         summary["fatigue"] = (

@@ -16,17 +16,16 @@ from flawlight.io.meshes.mending import as_solid
 from flawlight.io.meshes.mesh import Mesh
 from flawlight.io.modelfile import model_checksum, read_model
 from flawlight.io.outputs import files_in
-from flawlight.report.result_words import signature_sentences
-from flawlight.report.wording import count
 from flawlight.results import history
 from flawlight.results.batch import check_member
 from flawlight.results.folder import MANIFEST, RECORD, REVISIONS, read_file, read_summary, steadily
-from flawlight.results.inspection import Inspection
 from flawlight.results.integrity import SEALED_SINCE, altered, check_agreement, check_verdict, seal_of
 from flawlight.results.issued import issued_at, signed_pdfs
+from flawlight.results.result import Result
 from flawlight.results.seal import SEAL, Seal
 from flawlight.volumes.nominal.shape import Nominal
 from flawlight.volumes.verdicts.decisions import has_changed
+from flawlight.wording import count
 
 _SAME_SURFACE = 5e-5  # of a drawing's size, which allows for the hair by which touching bodies are grown
 _NO_CERTIFICATE = (
@@ -83,7 +82,7 @@ def verify(
         _files(found, folder)
         if found.problems or (read_summary(folder).get("data") == "meltpool" and not pdf):
             return found
-        result = Inspection.load(folder)
+        result = Result.load(folder)
         _record(found, folder, result)
         with found.step():
             check_member(folder)
@@ -139,7 +138,7 @@ def _own_files(folder: Path, seal: Seal) -> set[str]:
     return {RECORD, *pdfs, *(file.as_posix() for file in files)}
 
 
-def _record(found: Verification, folder: Path, result: Inspection) -> None:
+def _record(found: Verification, folder: Path, result: Result) -> None:
     check_agreement(folder, result)
     if result.record:
         chain = count(len(result.record), "line")
@@ -151,11 +150,11 @@ def _record(found: Verification, folder: Path, result: Inspection) -> None:
         )
     elif result.verdict:
         found.unproved.append(f"The verdict {result.verdict}, since the result is too old to hold its rules.")
-    found.checked += [f"The record says: {one}" for one in signature_sentences(result.summary)]
+    found.checked += [f"The record says: {one.describe_signature()}" for one in result.signatures]
     found.checked.append(f"The result's fingerprint is {result.fingerprint}.")
 
 
-def _scan(found: Verification, result: Inspection, scan: Path | None) -> None:
+def _scan(found: Verification, result: Result, scan: Path | None) -> None:
     if not result.scan.checksum and not scan:
         found.unproved.append("The scan, since the result is too old to hold its checksum.")
         return
@@ -168,12 +167,12 @@ def _scan(found: Verification, result: Inspection, scan: Path | None) -> None:
         found.unproved.append("The scan, which cannot be opened where it was. Give it with --scan.")
 
 
-def _stated(result: Inspection) -> dict[str, str | None]:
+def _stated(result: Result) -> dict[str, str | None]:
     summary = result.summary
     return {"model": summary["model"].get("sha256"), "cad": (summary["nominal"] or {}).get("sha256")}
 
 
-def was_used(result: Inspection, option: str, path: Path) -> bool:
+def was_used(result: Result, option: str, path: Path) -> bool:
     """Return whether the file at `path` holds a `result`'s model or its drawing, as the `option` says.
 
     Release 0.3.0 cut the same file into other triangles, so its drawings are compared as surfaces.
@@ -195,7 +194,7 @@ def was_used(result: Inspection, option: str, path: Path) -> bool:
     return True
 
 
-def _inputs(found: Verification, result: Inspection, model: Path | None, cad: Path | None) -> None:
+def _inputs(found: Verification, result: Result, model: Path | None, cad: Path | None) -> None:
     stated = _stated(result)
     files = result.summary.get("files_sha256", {})
     for option, noun, path in (("model", "model", model), ("cad", "drawing", cad)):
@@ -214,9 +213,9 @@ def _inputs(found: Verification, result: Inspection, model: Path | None, cad: Pa
         found.checked.append(f"The mesh of the nominal shape that the result keeps has the checksum {own}.")
 
 
-def _pdf(found: Verification, result: Inspection, path: Path, trust: Path | None) -> bool:
+def _pdf(found: Verification, result: Result, path: Path, trust: Path | None) -> bool:
     """Check that a PDF belongs to the result and still holds, and return whether it is digitally signed."""
-    from flawlight.report.certificates import read_pdf
+    from flawlight.io.certificates import read_pdf
 
     with found.step():
         if not path.is_file():

@@ -1,5 +1,6 @@
 """Where a result's scan lay, and how it is opened again. The workbench needs this before torch is loaded."""
 
+import json
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -9,8 +10,28 @@ from pydantic import BaseModel, ConfigDict
 
 from flawlight.errors import InputError
 from flawlight.io import Volume, open_volume
+from flawlight.io.failures import expecting
+from flawlight.io.outputs import own_path
 
 GivenScan = Volume | str | os.PathLike[str]
+
+
+FOUND = "found-scan.json"
+"""The file in which a result notes where its scan has been found since."""
+
+
+def found_note(paths: tuple[str, ...]) -> str:
+    """Return that file for a scan with these `paths`."""
+    return json.dumps({"format_version": 1, "paths": paths}) + "\n"
+
+
+def _found_paths(folder: Path) -> list[str]:
+    with expecting(folder / FOUND, "it"):
+        return (
+            list(map(str, json.loads(own_path(folder, FOUND).read_bytes())["paths"]))
+            if (folder / FOUND).is_file()
+            else []
+        )
 
 
 class Whereabouts(BaseModel):
@@ -32,7 +53,7 @@ class Whereabouts(BaseModel):
             InputError: If it is not found, or has another shape.
         """
         if given is None:
-            nearest_first = (folder / path for path in reversed(self.paths))
+            nearest_first = (folder / path for path in reversed((*self.paths, *_found_paths(folder))))
             given = next(filter(os.path.exists, nearest_first), None)
         if given is None:
             raise InputError(f"{folder}: its scan, {like.name}, is not where it was; say where it is now")

@@ -7,7 +7,8 @@ from pydantic import BaseModel, PositiveInt
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from flawlight.review import changes, faces, panels, shapes
+from flawlight.report import meshes
+from flawlight.review import changes, faces, panels
 from flawlight.review.responses import as_arrays, as_json
 from flawlight.review.session import Session
 from flawlight.settings import checked
@@ -29,25 +30,25 @@ _CHANGES: dict[str, tuple[Callable[[Session, Any], object], type[BaseModel]]] = 
 
 def answer(session: Session, method: str, name: str, values: dict[str, Any]) -> Response:
     """Answer a request, whose `values` are its query or its JSON body."""
-    result, numbers = session.result, session.glance.numbers
+    result, numbers = session.shown(values), session.glance.numbers
     match method, name:
         case "GET", "review":
             return as_json(panels.review(result))
         case "GET", "table":
             return as_json(panels.table(result, checked(panels.TablePage, **values), numbers))
-        case "GET", "defect":
-            return as_json(panels.defect(result, checked(_Numbered, **values).number, numbers))
-        case "GET", "gap":
-            return as_json(panels.gap(result, checked(_Numbered, **values).number, numbers))
+        case "GET", "defect" | "gap" | "rule" | "part":
+            return as_json(getattr(panels, name)(result, checked(_Numbered, **values).number, numbers))
+        case "GET", "outcomes":
+            return as_json(panels.outcomes(result, values.get("key", "")))
         case "GET", "marks":
-            return as_arrays(shapes.marks(result))
+            return as_arrays(meshes.marks(result))
         case "GET", "surface":
-            return as_arrays(session.remembered(name, lambda: shapes.part_surface(result)))
+            return as_arrays(session.remembered(name, lambda: meshes.part_surface(result)))
         case "GET", "shapes":
-            return as_arrays(session.remembered(name, lambda: shapes.largest_shapes(result)))
+            return as_arrays(session.remembered(name, lambda: meshes.largest_shapes(session.result)))
         case "GET", "shape":
             panels.row_of(result, number := checked(_Numbered, **values).number)
-            return as_arrays(shapes.defect_shapes(result, [number]))
+            return as_arrays(meshes.defect_shapes(result, [number]))
         case "POST", "pdf":
             content = changes.issue_pdf(session, checked(changes.Issue, **values))
             return Response(content, media_type="application/pdf")

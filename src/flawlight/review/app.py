@@ -73,6 +73,7 @@ class Workbench:
                 for one in (_HERE / "static").iterdir()
                 if one.suffix in _TYPES
             ),
+            file("/static/viewer.js", _HERE.parent / "report" / "templates" / "viewer.js"),
             file("/parts/{index:int}/", _HERE / "pages" / "result.html"),
             Route("/parts/{index:int}/{name}", self._part, methods=["GET", "POST"]),
         ]
@@ -86,6 +87,7 @@ class Workbench:
 
     def _answer(self, method: str, values: dict[str, Any], index: int, name: str) -> Response:
         session = self.session(index)
+        session.notice_move()
         match method, name:
             case "GET", "grid":
                 return as_json(
@@ -102,7 +104,13 @@ class Workbench:
 
         return answer(session, method, name, values)
 
-    def _batch(self, _: Request | None) -> Response:
+    def _batch(self, request: Request | None) -> Response:
+        """Answer with the batch, or with null if it is as the page's `unless` says that it last saw it."""
+        files = [self.folder, self.folder / "index.csv", *(one / "summary.json" for one in self.results)]
+        stamp = str(hash(tuple(file.stat().st_mtime_ns for file in files if file.exists())))
+        if request and request.query_params.get("unless") == stamp:
+            return as_json(None)
+
         from flawlight.results.batch import Batch
         from flawlight.review.batch import overview
 
@@ -110,7 +118,7 @@ class Workbench:
         with self._opening:
             folders = (self.folder / one.folder for one in batch.members if not one.problem)
             self.results += [one for one in folders if one not in self.results]
-        return as_json(overview(batch, self.results))
+        return as_json(overview(batch, self.results) | {"stamp": stamp})
 
 
 def _is_batch(folder: Path) -> bool:

@@ -10,14 +10,14 @@ import polars as pl
 
 from flawlight.errors import InputError, readable
 from flawlight.io.failures import expecting
-from flawlight.report import result_words
-from flawlight.report.wording import Numbers
 from flawlight.results.batch import Batch
 from flawlight.results.folder import SUMMARY, TABLE, read_file, read_summary
+from flawlight.results.index import causes
 from flawlight.results.integrity import check_files
 from flawlight.review.recurring import outliers, recurring_places
+from flawlight.wording import Numbers
 
-_FIGURES = {"porosity_percent": "Porosity", "largest_diameter": "Largest defect", "defects": "Defects"}
+_FIGURES = {"porosity_percent": "Porosity", "largest_diameter": "Largest diameter", "defects": "Defects"}
 _LARGEST = 2000  # defects of each part that are compared with the other parts'
 _DOTS = 3000  # on each map
 _PLACES = 50  # that are listed
@@ -55,7 +55,7 @@ def overview(batch: Batch, results: Sequence[Path]) -> dict[str, Any]:
             "index": index,
             "name": readable(results[index].name),
             "verdict": summary.get("verdict"),
-            "reason": "".join(result_words.causes(summary)[:1]) if summary.get("verdict") else "",
+            "reason": "".join(causes(summary)[:1]) if summary.get("verdict") else "",
             "signed": [entry["name"] for entry in summary.get("signatures", ())],
             "figures": own,
         }
@@ -76,10 +76,21 @@ def _table(result: Path) -> pl.DataFrame:
 def _column(summaries: list[dict[str, Any]], key: str) -> list[dict[str, Any]]:
     values = [summary.get(key) or 0 for summary in summaries]
     units = [{"porosity_percent": "%", "defects": ""}.get(key, summary["unit"]) for summary in summaries]
+    least = min((_least(summary)[key] for summary in summaries), default=0)
     return [
         {"value": value, "text": Numbers.of(summary).measured(summary.get(key), unit), "outlier": is_odd}
-        for summary, value, unit, is_odd in zip(summaries, values, units, outliers(values), strict=True)
+        for summary, value, unit, is_odd in zip(
+            summaries, values, units, outliers(values, least), strict=True
+        )
     ]
+
+
+def _least(summary: dict[str, Any]) -> dict[str, float]:
+    """Return the steps in which each figure of a nearly sound part goes, by the smallest pore that shows."""
+    voxel = np.prod(summary["spacing"] or 1)
+    width = summary.get("smallest_visible_diameter") or 2 * np.cbrt(voxel)
+    porosity = 100 * np.pi / 6 * (2 * width) ** 3 / (voxel * summary["part_voxels"])
+    return {"porosity_percent": float(porosity), "largest_diameter": float(width) / 2, "defects": 1}
 
 
 def _places(summaries: list[dict[str, Any]], tables: list[pl.DataFrame]) -> dict[str, Any]:

@@ -1,24 +1,34 @@
 """What the page may change in a result: decisions, rules and signatures."""
 
+import json
 import os
+import re
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Base64Bytes, BaseModel, BeforeValidator, ConfigDict
 
 from flawlight.errors import InputError
-from flawlight.report.pdf import pdf_bytes
-from flawlight.results.inspection import Inspection
+from flawlight.report.document import file_name
+from flawlight.report.inspection import Inspection
+from flawlight.report.pdf import fontless, fontless_warning, pdf_bytes
 from flawlight.review.session import Session
 from flawlight.volumes.verdicts.rules import Rules, as_rules, read_rules
+from flawlight.volumes.verdicts.words import key_words
 
 _DETAILS = {"part", "serial", "build", "material", "operator", "paper"}
 
 
 def _typed_length(text: Any) -> Any:
     """Take a decimal comma for a point, since no diameter is typed with a separator of thousands."""
-    return text.replace(",", ".") if isinstance(text, str) else text
+    if not isinstance(text, str):
+        return text
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        raise ValueError(f"“{text}” is not a number; give the diameter alone, without its unit") from None
 
 
 class _Strict(BaseModel):
@@ -35,7 +45,7 @@ class Upload(_Strict):
 class NewDecision(_Strict):
     """The arguments of `Inspection.decide`."""
 
-    action: Literal["confirm", "dismiss", "reclassify", "add", "clear", "undo"]
+    action: Literal["confirm", "dismiss", "reclassify", "add", "clear", "pass", "fail", "undo"]
     name: str
     reason: str
     defects: list[int] = []
@@ -43,6 +53,7 @@ class NewDecision(_Strict):
     kind: str | None = None
     place: list[float] | None = None
     size: Annotated[float | None, BeforeValidator(_typed_length)] = None
+    check: int | None = None
     undoes: int | None = None
     revision: int | None = None
     """The one that was on the screen when the dialog was opened."""
@@ -58,6 +69,8 @@ class Trial(_Strict):
     """A request to try rules without putting them in force."""
 
     rules: dict[str, Any]
+    earlier: str = ""
+    """The revision whose masks and meshes their zones use, if it is not the latest."""
 
 
 class NewRules(Trial):
@@ -86,6 +99,8 @@ class Issue(_Strict):
     logo: Upload | None = None
     certificate: Upload | None = None
     password: str = ""
+    accepts_codes: bool = False
+    """Whether the inspector has been told of any letters that have no font."""
 
 
 def decide(session: Session, decision: NewDecision) -> dict[str, Any]:
@@ -118,7 +133,8 @@ def read_rules_file(session: Session, upload: Upload) -> dict[str, Any]:
 
 def try_rules(session: Session, trial: Trial) -> dict[str, Any]:
     """Return the verdict that rules would give, and record nothing."""
-    verdict = session.result.judge_in_kept_zones(_with_known_files(as_rules(trial.rules), session.result))
+    source = session.shown(vars(trial))
+    verdict = _latest_with_zones_of(source, session.result).judge_in_kept_zones(_typed_rules(trial, source))
     return {
         "verdict": verdict.outcome,
         "reasons": verdict.reasons,
@@ -134,14 +150,35 @@ def apply_rules(session: Session, new: NewRules) -> dict[str, Any]:
     """
     if not (new.name.strip() and new.reason.strip()):
         raise InputError("a change of the rules needs the inspector's name and a reason")
-    rules = _with_known_files(as_rules(new.rules), session.result)
+    source = session.shown(vars(new))
+    rules = _typed_rules(new, source)
 
     def revised(latest: Inspection) -> Inspection:
-        if latest.rules and rules.as_given() == latest.rules.as_given():
+        is_redrawn = source.placed and source.placed.redrawn(latest.placed)
+        if latest.rules and rules.as_given() == latest.rules.as_given() and not is_redrawn:
             raise InputError("These are the rules in force, so there is nothing to apply.")
-        return latest.revise(rules, new.name, new.reason, kept_zones=True)
+        return _latest_with_zones_of(source, latest).revise(rules, new.name, new.reason, kept_zones=True)
 
     return {"verdict": session.change(revised, new.revision).verdict}
+
+
+def _latest_with_zones_of(source: Inspection, latest: Inspection) -> Inspection:
+    return replace(latest, placed=source.placed)
+
+
+def _typed_rules(trial: Trial, source: Inspection) -> Rules:
+    """Return the rules from the dialog. A refusal names a limit as the dialog does."""
+    try:
+        return _with_known_files(as_rules(trial.rules), source)
+    except InputError as error:
+        keys = "|".join(key for key in Rules.model_fields if "_" in key or key == "forbidden")
+        message = re.sub(r"^rules: (?:(zone|feature)s\.(.*)\.(?=\w+:))?", _place_words, str(error))
+        message = re.sub(rf"\b({keys})\b", lambda key: f"the {key_words(key[0])}", message)
+        raise InputError(message[0].upper() + message[1:].replace(", in quotes", "")) from error
+
+
+def _place_words(place: re.Match[str]) -> str:
+    return f"in the {place[1]} “{place[2]}”, " if place[1] else ""
 
 
 def _with_known_files(rules: Rules, result: Inspection) -> Rules:
@@ -170,15 +207,24 @@ def _with_known_files(rules: Rules, result: Inspection) -> Rules:
     return rules.model_copy(update={"zones": zones, "machined": machined})
 
 
+def _own_words(result: Inspection) -> list[str]:
+    """Return the text that users have put into a result."""
+    named = json.dumps(result.rules and result.rules.as_given(), ensure_ascii=False)
+    return [named, file_name(result.scan.volume.name), *(one.name + one.reason for one in result.record)]
+
+
 def issue_pdf(session: Session, issue: Issue) -> bytes:
     """Return the customer's report, signed if that was asked for. A signed one is kept in the folder too."""
     logo, certificate = issue.logo and issue.logo.content, None
     if issue.certificate:
-        from flawlight.report.certificates import Certificate
+        from flawlight.io.certificates import Certificate
 
         certificate = Certificate(issue.certificate.content, issue.password)
     details: dict[str, Any] = issue.model_dump(include=_DETAILS) | {"logo": logo, "certificate": certificate}
     result = session.change(lambda latest: latest, issue.revision)
+    texts = [*issue.model_dump(include=_DETAILS | {"name", "reason"}).values(), *_own_words(result)]
+    if not issue.accepts_codes and (lacking := fontless("".join(texts))):
+        raise InputError(f"{fontless_warning(lacking)} Nothing is signed yet. Press again to go on as it is.")
     content = pdf_bytes(result, **details)  # so that a bad detail is refused before anything is signed
     if issue.sign:
         named: dict[str, Any] = {"serial": issue.serial, "part": issue.part}

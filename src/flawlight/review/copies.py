@@ -9,6 +9,7 @@ import math
 import shutil
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -50,6 +51,17 @@ class ScanCopies:
         """The scan, with its voxels in a plain file. It is whole once `make` has returned."""
         file = self.by_z
         return replace(self.volume, data=np.memmap(file.path, file.dtype, "r", file.offset, file.shape))
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether a file that is still needed has gone."""
+        if self.original:
+            return not self.original.path.exists()
+        return (
+            self.done < self.volume.shape[0]
+            and bool(self.volume.sources)
+            and not Path(self.volume.name).exists()
+        )
 
     def make(self, progress: Progress) -> None:
         """Read through the scan once, and fill the copies."""

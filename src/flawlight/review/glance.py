@@ -13,8 +13,8 @@ from flawlight.errors import InputError
 from flawlight.io.failures import expecting
 from flawlight.io.outputs import own_path
 from flawlight.io.volume import UPRIGHT, Volume, triple
-from flawlight.report.wording import Numbers
 from flawlight.results.whereabouts import Whereabouts
+from flawlight.wording import Numbers
 
 
 @dataclass(frozen=True)

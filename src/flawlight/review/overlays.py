@@ -1,4 +1,4 @@
-"""What a result lays over a slice: outlines, probability, uncertainty, sensitivity and gaps."""
+"""What a result lays over a slice: outlines, probability, sensitivity, gaps and the expected scan."""
 
 import threading
 from collections.abc import Sequence
@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import zarr
 
-from flawlight.arrays.boxes import Box, corner, sides, whole
+from flawlight.arrays.boxes import Box, sides
 from flawlight.report.cards import IS_EXCUSED
-from flawlight.report.result_words import FLAWS
-from flawlight.report.sensitivity import PALETTE, bands_of
-from flawlight.report.slices import MOST_UNCERTAIN
+from flawlight.report.coverage import gap_voxels, shared
+from flawlight.report.inspection import Inspection
+from flawlight.report.sensitivity import FLAWS, PALETTE, bands_of
+from flawlight.report.slices import DIFFERENCES, MOST_UNCERTAIN, difference_steps
+from flawlight.results.expected import expected_grey
 from flawlight.results.folder import StoredVolume
-from flawlight.results.inspection import Inspection
-from flawlight.tiles.regions import Painter
 from flawlight.tiles.store import Arrays
 
 _FULL_SCALE = {"probability": 1.0, "uncertainty": MOST_UNCERTAIN}
@@ -34,13 +34,16 @@ class Overlays:
         self._bands: dict[str, np.ndarray] = {}
         self._unpacking = threading.Lock()  # three views at once would take three times the memory
 
-    def of(self, result: Inspection, box: Box, axis: int, layers: Sequence[str], chosen: int) -> Arrays:
+    def of(
+        self, result: Inspection, box: Box, axis: int, layers: Sequence[str], chosen: int, grey: np.ndarray
+    ) -> Arrays:
         """Return the arrays of some layers, in a box of the uncropped scan that is one voxel thick.
 
-        Of the excused indications, only the one whose number is `chosen` is outlined.
+        Of the excused indications, only the one whose number is `chosen` is outlined. The
+        difference is that of the plane's `grey` values.
         """
         arrays: Arrays = {}
-        here, there = _shared(box, result.scan.roi)
+        here, there = shared(box, result.scan.roi)
         is_inspected = sides(here).all()
         if "outlines" in layers and is_inspected:
             numbers = _laid(result.found.numbers[there], here, box).ravel()
@@ -58,8 +61,12 @@ class Overlays:
                 cells = np.ix_(*(np.arange(span.start, span.stop, span.step) // seen.step for span in there))
                 bands = _laid(self._bands[flaw][cells], here, box).squeeze(axis)
                 arrays |= {"bands": bands, "palette": PALETTE}
-        if "gaps" in layers and (gaps := _gaps(result, box)).any():
+        if "gaps" in layers and (gaps := gap_voxels(result.scan, result.coverage.standing, box)).any():
             arrays["gaps"] = gaps.squeeze(axis).view(np.uint8)
+        if {"expected", "difference"} & set(layers) and (both := expected_grey(result, box)):
+            expected, contrast = (one.squeeze(axis)[: len(grey)] for one in both)
+            steps = difference_steps(grey, expected, contrast)
+            arrays |= {"grey": expected} if "expected" in layers else {"steps": steps, "ramp": DIFFERENCES}
         if "nominal" in layers and result.comparison:
             arrays["nominal"] = _section(result.comparison.shape.triangles.array, axis, box[axis].start)
         return arrays
@@ -79,60 +86,11 @@ class Overlays:
         return values.take([index - first], axis)
 
 
-def _shared(box: Box, other: Box) -> tuple[Box, Box]:
-    """Return the voxels of a strided box that lie in another box: as indices into it, and into the other."""
-    here, there = [], []
-    for span, bounds in zip(box, other, strict=True):
-        places = range(span.start, span.stop, span.step)
-        first, stop = (
-            len(range(span.start, min(end, span.stop), span.step)) for end in (bounds.start, bounds.stop)
-        )
-        inside = places[first:stop]
-        here.append(slice(first, stop))
-        there.append(
-            slice(
-                inside.start - bounds.start,
-                min(inside.stop, span.stop, bounds.stop) - bounds.start,
-                span.step,
-            )
-        )
-    return tuple(here), tuple(there)
-
-
 def _laid(values: np.ndarray, here: Box, box: Box) -> np.ndarray:
     """Return a box that has these values in one part of it, and 0 elsewhere."""
     return np.pad(
         values, [(span.start, side - span.stop) for span, side in zip(here, sides(box), strict=True)]
     )
-
-
-def _gaps(result: Inspection, box: Box) -> np.ndarray:
-    """Return the voxels of a box that are in a gap which has not been cleared."""
-    marked, shape = np.zeros(sides(box), bool), result.scan.uncropped.shape
-    masks: dict[int, np.ndarray] = {}
-    for gap in result.coverage.standing:
-        if gap.mask and sides(here := _shared(box, gap.box or whole(shape))[0]).all():
-            if id(gap.mask) not in masks:
-                masks[id(gap.mask)] = _enlarged(gap.mask, box, shape)
-            marked[here] |= masks[id(gap.mask)][here]
-    if result.coverage.of("outside the box"):
-        outside = result.scan.uncropped.part[box]
-        outside[_shared(box, result.scan.roi)[0]] = False
-        marked |= outside
-    return marked
-
-
-def _enlarged(mask: Painter, box: Box, shape: tuple[int, ...]) -> np.ndarray:
-    """Return a box of a mask that may lie on a coarser grid than the scan."""
-    factor = round(max(shape) / max(mask.store.shape))
-    if factor == 1:
-        return mask[box] != 0
-    cells = [
-        np.minimum(np.arange(span.start, span.stop, span.step) // factor, side - 1)
-        for span, side in zip(box, mask.store.shape, strict=True)
-    ]
-    around = tuple(slice(int(one[0]), int(one[-1]) + 1) for one in cells)
-    return mask[around][np.ix_(*(one - start for one, start in zip(cells, corner(around), strict=True)))] != 0
 
 
 def _section(triangles: np.ndarray, axis: int, index: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What the page says of a result, in the words and the number formats that the reports have."""
+"""What the page says of a result: its document, its questions, its record, and each item's details."""
 
 from typing import Any, Literal
 
@@ -6,26 +6,30 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, NonNegativeInt
 
+from flawlight import wording
 from flawlight.arrays.boxes import corner, sides
 from flawlight.errors import InputError
-from flawlight.report import result_words, rule_words, wording
-from flawlight.report.cards import IS_EXCUSED, excused_sentence
+from flawlight.report.blocks import as_data
+from flawlight.report.cards import IS_EXCUSED, defect_facts, defect_heading, defect_note, kind_of
+from flawlight.report.document import document
+from flawlight.report.meshes import viewer_settings
 from flawlight.report.pictures import KINDS
-from flawlight.report.sensitivity import bands_of, colour_bar
-from flawlight.report.wording import Numbers
-from flawlight.results.inspection import Inspection
-from flawlight.review.tasks import Task, tasks_of
+from flawlight.report.sensitivity import FLAWS, bands_of, colour_bar
+from flawlight.results.result import Result
 from flawlight.volumes.explain.indications import status_and_reason
 from flawlight.volumes.scan.gaps import Gap
-from flawlight.volumes.verdicts.rules import Limits
+from flawlight.volumes.verdicts.decisions import Ruled
+from flawlight.volumes.verdicts.questions import MOST_ASKED, Question
+from flawlight.volumes.verdicts.rules import Feature, Limits, Rules
+from flawlight.volumes.verdicts.words import key_words, scoped_requirement
+from flawlight.wording import Numbers
 
-_QUEUED = 200  # tasks that are listed, of the open ones and of the decided ones
 _PAGE = 100  # rows of the table
 _COLUMNS = {
     "number": "No.",
     "kind": "Kind",
-    "diameter": "Diameter",
-    "surface_distance": "Depth",
+    "diameter": "Diameter ({})",
+    "surface_distance": "Depth ({})",
     "probability": "Probability",
 }
 _SHOWN = {
@@ -38,67 +42,71 @@ _SHOWN = {
 }
 
 
-def review(result: Inspection) -> dict[str, Any]:
-    """Return a revision's verdict, queue, record and rules."""
-    summary, tasks, decisions = result.summary, tasks_of(result), result.found.table["decision"].to_list()
-    numbers = Numbers.of(summary)
-    decided = [task for task in tasks if task.type == "defect" and decisions[task.number - 1]]
-    undecided = [task for task in tasks if task.type == "gap" or not decisions[task.number - 1]]
+def review(result: Result) -> dict[str, Any]:
+    """Return a revision's document, queue, record and rules."""
+    seen = result.sensitivity
     return {
-        "revision": result.revision,
-        "title": result_words.title(summary),
-        "verdict": result.verdict,
-        "figures": [(name, value) for value, name in result_words.key_figures(summary)[:4]],
-        "reasons": result_words.verdict_sentences(summary),
-        "notes": list(filter(None, (*summary["notes"], excused_sentence(result), result.lacks))),
-        "sensitivity": result_words.sensitivity_sentences(summary),
+        **as_data(document(result, result.summary, "words")),
         "bars": {
-            flaw: colour_bar(result, flaw, bands_of(getattr(result.sensitivity, flaw)), numbers)
-            for flaw in (result_words.FLAWS if result.sensitivity else ())
+            flaw: as_data(colour_bar(result, [flaw], bands_of(getattr(seen, flaw)))) for flaw in FLAWS if seen
         },
-        "checks": [
-            {
-                "outcome": one["outcome"],
-                "rule": rule_words.scoped_requirement(one),
-                "measured": _measured(one, summary),
-            }
-            for one in summary["rules"]
-        ],
-        "queue": [_task(result, task, numbers) for task in (*undecided[:_QUEUED], *decided[:_QUEUED])],
-        "undecided": len(undecided),
+        "queue": [_question(result, one) for one in result.questions],
+        "is_cut_short": len(result.questions) == MOST_ASKED,
         "record": _record(result),
         "signed": [entry.name for entry in result.signatures],
         "gaps": [_gap(result, number) for number in range(1, len(result.coverage.gaps) + 1)],
         "rules": result.rules.as_given() if result.rules else {},
         "limits": list(Limits.model_fields),
-        "kinds": [(kind, colour) for kind, (colour, _) in KINDS.items()],
-        "compared": bool(result.comparison),
+        "labels": {key: key_words(key) for key in Rules.model_fields | Feature.model_fields},
+        "has_expected": bool(result.scan.contrast),
+        "kinds": list(KINDS),
+        "viewer": viewer_settings(result),
     }
 
 
-def _measured(check: wording.Entry, summary: wording.Entry) -> str:
-    sentences = (check["finding"], rule_words.bounds(check), *rule_words.conditions(check))
-    return " ".join(filter(None, (*sentences, rule_words.difference(check, summary))))
+def _question(result: Result, question: Question) -> dict[str, Any]:
+    """Return a question with the item that it is shown at. One about a rule may have a defect to blame."""
+    check, item = question.check, {"type": question.about, "number": question.number}
+    if question.about == "rule" and check and check.numbers:
+        item = {"type": "defect", "number": check.numbers[0]}
+    subject = ""
+    if question.about == "defect":
+        row = result.found.table.row(question.number - 1, named=True)
+        size = Numbers.for_voxels(result.scan.volume.spacing).size(row["diameter"])
+        subject = f"{defect_heading(row, question.number)}, {size}."
+    elif question.about == "gap":
+        subject = _gap(result, question.number)["title"] + "."
+    return item | {
+        **{name: getattr(question, name) for name in ("key", "text", "doubt", "remedy")},
+        "subject": subject,
+        "rule": scoped_requirement(vars(check)) if check else "",
+        "outcome": check.outcome if check and question.about == "defect" else "review",
+        "answers": as_data(question.answers),
+    }
 
 
-def _task(result: Inspection, task: Task, numbers: Numbers) -> dict[str, Any]:
-    entry: dict[str, Any] = {"type": task.type, "number": task.number}
-    rule = rule_words.scoped_requirement(vars(task.check))
-    if task.type == "gap":
-        title = _gap(result, task.number)["title"]
-        return entry | {"title": title, "why": f"It could hide a breach. {rule}", "outcome": "review"}
-    row = row_of(result, task.number)
-    entry |= {"title": result_words.defect_heading(row, task.number), "size": numbers.size(row["diameter"])}
-    return entry | {"why": rule, "outcome": task.check.outcome, "decision": row["decision"]}
+def outcomes(result: Result, key: str) -> list[dict[str, Any]]:
+    """Return the `verdict` after each answer to the question with this `key`, and its `rule`'s outcome."""
+    question = next((one for one in result.questions if one.key == key), None)
+    if not (question and question.check):
+        return []
+    is_own = Ruled.of(question.check).is_of
+    return [
+        {
+            "verdict": verdict.outcome,
+            "rule": next((one.outcome for one in verdict.checks if is_own(one)), None),
+        }
+        for verdict in map(result.supposing, question.answers)
+    ]
 
 
-def _record(result: Inspection) -> list[dict[str, Any]]:
+def _record(result: Result) -> list[dict[str, Any]]:
     undone = {entry.undoes for entry in result.record}
     standing = {entry.revision for entry in (*result.decisions, *result.signatures)}
     return [
         {
             "revision": entry.revision,
-            "what": entry.describe(),
+            "what": entry.describe(result.scan.volume.units),
             "who": ", ".join(filter(None, (entry.name, wording.moment(entry.time)))),
             "reason": entry.reason,
             "earlier": entry.earlier_verdict,
@@ -110,8 +118,8 @@ def _record(result: Inspection) -> list[dict[str, Any]]:
     ]
 
 
-def row_of(result: Inspection, number: int) -> dict[str, Any]:
-    """Return a row of the table, or raise an `InputError` if there is none."""
+def row_of(result: Result, number: int) -> dict[str, Any]:
+    """Return the row of the table with this `number`, or raise an `InputError` if there is none."""
     if not 1 <= number <= len(result.found.table):
         raise InputError(f"there is no defect {number}")
     return _with_status(result.found.table[number - 1]).row(0, named=True)
@@ -121,30 +129,10 @@ def _with_status(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(*status_and_reason(), is_excused=IS_EXCUSED)
 
 
-def defect(result: Inspection, number: int, numbers: Numbers) -> dict[str, Any]:
+def defect(result: Result, number: int, numbers: Numbers) -> dict[str, Any]:
     """Return a row's figures, and the voxel and the size to show it at."""
     row = row_of(result, number)
-    ends = " to ".join(numbers.length(row[f"diameter_{end}"]) for end in ("low", "high"))
-    facts = [
-        ("Diameter", numbers.size(row["diameter"])),
-        ("Its range", ends),
-        (
-            "Depth",
-            "open to the surface" if row["exposure"] == "open" else numbers.size(row["surface_distance"]),
-        ),
-        ("Status", row["status"])
-        if row["is_excused"]
-        else ("Probability", wording.chance(row["probability"])),
-        (
-            "Void in it" if row["kind"] == "cloud" else "Volume",
-            f"{wording.figure(row['volume'])} {numbers.cubic}",
-        ),
-        ("Sphericity", wording.figure(row["sphericity"])),
-    ]
-    if row["deviation"] is not None:
-        facts[-1] = ("Deviation", numbers.size(row["deviation"], signed=True))
-    if row["throat"] is not None and not row["is_excused"]:
-        facts[-2] = ("Throat", numbers.size(row["throat"]))
+    facts = defect_facts(row, numbers)
     path = row["path"] and result.scan.uncropped.volume.placement.index(np.reshape(row["path"], (-1, 3)))
     latest = [entry for entry in result.decisions if number in entry.defects][-1:]
     if number in result.found.withdrawn:
@@ -154,24 +142,53 @@ def defect(result: Inspection, number: int, numbers: Numbers) -> dict[str, Any]:
     return {
         "type": "defect",
         "number": number,
-        "title": result_words.defect_heading(row, number),
+        "title": defect_heading(row, number),
         "kind": row["kind"],
-        "note": "".join(f"{entry.name}: {entry.reason}" for entry in latest) or row["reason"],
+        "note": "".join(f"{entry.name}: {entry.reason}" for entry in latest)
+        or row["reason"]
+        or defect_note(row),
         "excused": row["is_excused"],
-        "facts": [*facts, ("Place", numbers.point(row))],
+        "facts": facts,
         "place": middle.tolist(),
         "path": [] if path is None else path.tolist(),
         "size": row["diameter"] or row["equivalent_diameter"],
     }
 
 
-def _find_gap(result: Inspection, number: int) -> Gap:
+def part(result: Result, number: int, numbers: Numbers) -> dict[str, Any]:
+    """Return the title of the part with this `number`."""
+    return {
+        "type": "part",
+        "number": number,
+        "title": f"Part {number}",
+        "facts": [],
+        "place": None,
+        "size": 0,
+    }
+
+
+def rule(result: Result, number: int, numbers: Numbers) -> dict[str, Any]:
+    """Return the place at which the check with this `number` is nearest to its limit, if it has one."""
+    checks = result.judgement.checks[number - 1 : number] if result.judgement else []
+    places = [one.breach.place for one in checks if one.breach and one.breach.place]
+    place = result.scan.uncropped.volume.placement.index(places[0]).tolist() if places else None
+    return {
+        "type": "rule",
+        "number": number,
+        "title": "",
+        "facts": [],
+        "place": place,
+        "size": 20 * numbers.voxel,
+    }
+
+
+def _find_gap(result: Result, number: int) -> Gap:
     if not 1 <= number <= len(result.coverage.gaps):
         raise InputError(f"there is no gap {number}")
     return result.coverage.gaps[number - 1]
 
 
-def _gap(result: Inspection, number: int) -> dict[str, Any]:
+def _gap(result: Result, number: int) -> dict[str, Any]:
     box, reason = (one := _find_gap(result, number)).box, one.reason
     return {
         "number": number,
@@ -181,7 +198,7 @@ def _gap(result: Inspection, number: int) -> dict[str, Any]:
     }
 
 
-def gap(result: Inspection, number: int, numbers: Numbers) -> dict[str, Any]:
+def gap(result: Result, number: int, numbers: Numbers) -> dict[str, Any]:
     """Return what a gap is, and the voxel and the size to show it at."""
     one, entry, spacing = _find_gap(result, number), _gap(result, number), result.scan.spacing
     return entry | {
@@ -204,7 +221,7 @@ class TablePage(BaseModel):
     """If the row with this number is listed, its page is given instead."""
 
 
-def table(result: Inspection, wanted: TablePage, numbers: Numbers) -> dict[str, Any]:
+def table(result: Result, wanted: TablePage, numbers: Numbers) -> dict[str, Any]:
     """Return one page of the table, with blanks sorted last."""
     rows = _with_status(result.found.rows)
     filters = {name: pl.col("status") == name for name in _SHOWN} | {
@@ -217,14 +234,14 @@ def table(result: Inspection, wanted: TablePage, numbers: Numbers) -> dict[str, 
     page = int(found[0]) // _PAGE if len(found) else min(wanted.page, pages - 1)
     listed = rows.slice(page * _PAGE, _PAGE).to_dicts()
     return {
-        "columns": list(_COLUMNS.items()),
+        "columns": [(key, title.format(numbers.unit)) for key, title in _COLUMNS.items()],
         "filters": [(name, f"{title} ({counts[name]:,})") for name, title in _SHOWN.items()],
         "rows": [
             {
                 "number": row["number"],
                 "cells": [
                     str(row["number"]),
-                    result_words.kind_of(row),
+                    kind_of(row),
                     numbers.length(row["diameter"]),
                     numbers.length(row["surface_distance"]),
                     row["decision"] or ("excused" if row["excuse"] else wording.chance(row["probability"])),

@@ -32,6 +32,8 @@ class Plane(BaseModel):
     """The overlays that are wanted, with commas between them."""
     chosen: NonNegativeInt = 0
     """The one excused indication that is to have an outline."""
+    earlier: str = ""
+    """The revision whose overlays are wanted, if it is not the latest."""
 
     def box(self, shape: tuple[int, ...]) -> Box:
         """Return the plane as a box of a scan, or raise an `InputError` if it is not in it."""
@@ -54,8 +56,8 @@ def plane_arrays(session: Session, plane: Plane) -> Arrays:
     if not session.copies and not session.result.scan.uncropped.voxels.shows(box):
         arrays["coarse"] = np.ones(1, np.uint8)
     if plane.layers:
-        result = session.result
-        arrays |= session.overlays.of(result, box, plane.axis, plane.layers.split(","), plane.chosen)
+        result = session.shown(vars(plane))
+        arrays |= session.overlays.of(result, box, plane.axis, plane.layers.split(","), plane.chosen, grey)
     return arrays
 
 

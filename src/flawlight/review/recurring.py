@@ -15,16 +15,22 @@ _FALSE_ALARMS = 0.05  # the chance that defects which lie at random give a place
 _NEIGHBOURS = 32  # that are looked at around a defect: a place with more parts than this is beyond doubt
 
 
-def outliers(values: Sequence[float]) -> list[bool]:
-    """Return which values lie far above the rest.
+def outliers(values: Sequence[float], least: float) -> list[bool]:
+    """Return which `values` lie far above the rest. One small defect gives a part the `least` value.
 
-    >>> outliers([0.20, 0.22, 0.90, 0.19, 0.25, 0.01])
+    If most parts have none, the others have a defect or two each, and are held against each other.
+
+    >>> outliers([0.20, 0.22, 0.90, 0.19, 0.25, 0.01], 0.001)
     [False, False, True, False, False, False]
+    >>> outliers([0, 0, 0, 0, 0, 0.01, 0.03, 0.02, 0.9], 0.001).index(True)
+    8
     """
     if len(values) < _FEWEST_PARTS:
         return [False] * len(values)
     middle = float(np.median(values))
-    scatter = max(robust_sd(np.array(values)), _LEAST_SCATTER * middle)
+    scatter = max(robust_sd(np.array(values)), _LEAST_SCATTER * middle, least)
+    if not middle:
+        middle = scatter = float(np.quantile([least, *filter(None, values)], 0.5, method="lower"))
     return [value > middle + _OUTLYING * scatter for value in values]
 
 

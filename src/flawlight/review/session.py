@@ -1,7 +1,7 @@
 """One result while it is under review: its latest revision, and its scan."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +12,7 @@ from flawlight.review.copies import ScanCopies
 from flawlight.review.glance import Glance
 
 if TYPE_CHECKING:
-    from flawlight.results.inspection import Inspection
+    from flawlight.report.inspection import Inspection
     from flawlight.review.overlays import Overlays
 
 Value = TypeVar("Value")
@@ -38,6 +38,7 @@ class Session:
         self.copies: ScanCopies | None = None
         """The scan that is shown."""
         self._result: Inspection
+        self._earlier: Inspection | None = None
         self._loading: Future[None] | None = None
         self._checking: Future[None] | None = None
         self._background, self._starting = ThreadPoolExecutor(2), threading.Lock()
@@ -72,6 +73,27 @@ class Session:
         """The latest revision that has been seen. This waits until the result is loaded."""
         self.start().result()
         return self._result
+
+    def shown(self, query: Mapping[str, Any]) -> "Inspection":
+        """Return the revision that a request's `query` asks for as `earlier`, or else the latest."""
+        latest, wanted = self.result, str(query.get("earlier") or "")
+        if not wanted:
+            return latest
+        if not wanted.isdecimal():
+            raise InputError(f"there is no revision {wanted[:20]}")
+        earlier = self._earlier
+        if not (earlier and earlier.revision == int(wanted) and earlier.scan is latest.scan):
+            self._earlier = earlier = latest.at(int(wanted))
+        return earlier
+
+    def notice_move(self) -> None:
+        """Stop showing a scan that is no longer where it was opened, unless all of it has been copied."""
+        copies = self.copies
+        if copies and copies.is_lost:
+            self.copies, self._problem = None, f"{copies.volume.name}: has been moved; say where it is now"
+            if self.is_loaded:
+                with self._changing:
+                    self._result = self._result.without_scan()
 
     def remembered(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """Return what `make` gave the first time that a key was asked for."""
@@ -111,6 +133,7 @@ class Session:
         shown = self.copies
         if self._checking:
             self._checking.result()
+        self.notice_move()
         if self._is_misled or (shown and not self.copies):
             raise InputError(f"{self._problem}, so nothing was recorded")
         with self._changing:
@@ -135,6 +158,7 @@ class Session:
         if self.copies:
             raise InputError("The scan is open already.")
         self._check(ScanCopies(self.result.open_scan(path)))
+        self.result.remember_scan(path)
 
     def write_report(self) -> None:
         """Draw the result's full report.html, if a decision has left it without pictures."""
@@ -151,8 +175,8 @@ class Session:
         self.copies = None
 
     def _load(self) -> None:
+        from flawlight.report.inspection import Inspection
         from flawlight.results.batch import check_member
-        from flawlight.results.inspection import Inspection
         from flawlight.review.overlays import Overlays
 
         with self._reading:
@@ -166,7 +190,8 @@ class Session:
             with suppress(CancelledError):
                 self._check(shown or ScanCopies(self.result.open_scan()))
         except InputError as error:
-            self.copies, self._problem, self._is_misled = None, str(error), bool(shown)
+            if not (shown and shown.is_lost):  # which is noticed at the next request
+                self.copies, self._problem, self._is_misled = None, str(error), bool(shown)
 
     def _check(self, copies: ScanCopies) -> None:
         try:

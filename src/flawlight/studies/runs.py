@@ -12,7 +12,7 @@ from flawlight.arrays.blocks import BLOCK, block_counts
 from flawlight.arrays.boxes import coarser, tiles, whole
 from flawlight.learn import Posterior, pruned_share
 from flawlight.progress import Progress
-from flawlight.results.inspection import Inspection
+from flawlight.report.inspection import Inspection
 from flawlight.stats.matching import real_calls
 from flawlight.studies.keeping import Run
 from flawlight.studies.splits import Example, Split

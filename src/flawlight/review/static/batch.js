@@ -1,15 +1,15 @@
 /** The page of a batch: its parts side by side, and the places where defects recur. */
 
 import { byId, fill, find, make, pill } from "./dom.js";
-import { getJson } from "./server.js";
+import { getJson, keepAsking } from "./server.js";
 
 /** @typedef {{ value: number | null, text: string, outlier: boolean }} Figure */
 /** @typedef {{ index: number, name: string, verdict: string | null, reason: string, signed: string[], figures: Figure[] }} Part */
 /** @typedef {{ at: number[], text: string, defects: number[][] }} Place */
 
-/** @type {{ name: string, titles: string[], parts: Part[], failures: string[][], frame: string,
+/** @type {{ stamp: string, name: string, titles: string[], parts: Part[], failures: string[][], frame: string,
  *   places: Place[], cloud: number[][] }} */
-const batch = await getJson("batch");
+let batch = await getJson("batch");
 
 /** @param {string} tag @param {Record<string, string | number>} attributes @param {(Node | string)[]} children */
 function drawn(tag, attributes, ...children) {
@@ -35,6 +35,7 @@ function bar({ value, text, outlier }, column) {
 
 /** @param {number} column Of the figures, largest first; or -1 for the worst verdict first, or -2 for the name. */
 function showParts(column) {
+  history.replaceState({ column }, ""); // so that Back finds the same order
   const SEVERITY = ["accept", null, "review", "reject"];
   /** @param {Part} part */
   const weight = (part) => (column === -1 ? SEVERITY.indexOf(part.verdict) : (part.figures[column]?.value ?? 0));
@@ -117,21 +118,31 @@ function showPlaces() {
   const none = make("p", { className: "note" }, "No place has a defect in more parts than chance would give.");
   byId("frame").textContent = batch.frame;
   fill(byId("places"), places.length ? make("ol", {}, ...places) : none);
-  if (batch.cloud.length) fill(byId("maps"), map(0, 1), map(0, 2), map(1, 2));
+  fill(byId("maps"), ...(batch.cloud.length ? [map(0, 1), map(0, 2), map(1, 2)] : []));
 }
 
 document.title = `${batch.name} · Flawlight`;
 find("h1", HTMLElement).textContent = batch.name;
-const verdicts = [...batch.parts.map(({ verdict }) => verdict), ...batch.failures.map(() => "error")];
-const tallies = ["accept", "review", "reject", "error", null].map((verdict) => {
-  const count = verdicts.filter((one) => one === verdict).length;
-  return count > 0 && make("span", { className: "tally" }, make("b", {}, `${count}`), pill(verdict));
-});
-fill(byId("outcome"), ...tallies);
 const headings = ["Part", "Verdict", ...batch.titles].map((title, at) =>
   make("th", {}, make("button", { onclick: () => showParts(at - 2) }, title)),
 );
 fill(find("thead tr", HTMLElement), ...headings, make("th", {}, "Cause"));
-showParts(-1);
-showPlaces();
-addEventListener("pageshow", (event) => event.persisted && location.reload());
+
+function show() {
+  const verdicts = [...batch.parts.map(({ verdict }) => verdict), ...batch.failures.map(() => "error")];
+  const tallies = ["accept", "review", "reject", "error", null].map((verdict) => {
+    const count = verdicts.filter((one) => one === verdict).length;
+    return count > 0 && make("span", { className: "tally" }, make("b", {}, `${count}`), pill(verdict));
+  });
+  fill(byId("outcome"), ...tallies);
+  showParts(history.state?.column ?? -1);
+  showPlaces();
+}
+
+show();
+keepAsking(byId("failure"), async () => {
+  const latest = await getJson("batch", { unless: batch.stamp });
+  if (!latest) return;
+  batch = latest;
+  show();
+});

@@ -3,40 +3,43 @@
 import { announce, byId, fill, find, make, pill } from "./dom.js";
 import { refresh } from "./following.js";
 import { ask, field } from "./forms.js";
-import { selectNextTask } from "./lists.js";
-import { post, uploaded } from "./server.js";
-import { grid, measured, position, select, selecting, state } from "./state.js";
-
-/** The last reason for each action, since the next one is often the same. @type {Record<string, string>} */
-const reasons = {};
+import { selectNextQuestion } from "./lists.js";
+import { earlier, post, uploaded } from "./server.js";
+import { asked, grid, measured, position, select, selecting, state } from "./state.js";
 
 /**
- * @param {string} action @param {string} title
- * @param {object} subject What the decision is about, as the server takes it.
- * @param {{ kind?: string, size?: "needed" | "optional" }} [extras] The further fields, if any.
+ * @param {string} title @param {string} verb That on the button.
+ * @param {(values: Record<string, string>) => object} decision Gives it as the server takes it.
+ * @param {{ kind?: string, size?: "needed" | "optional", choices?: HTMLElement[] }} [extras] The further fields.
  */
-function askDecision(action, title, subject, { kind, size } = {}) {
+export function askDecision(title, verb, decision, { kind, size, choices = [] } = {}) {
+  if (!state.review || earlier) return announce("Only the latest revision can be changed.");
   const form = find("#decision form", HTMLFormElement);
   const kinds = find("select", HTMLSelectElement, form);
   find("h2", HTMLElement, form).textContent = title;
-  find("[type=submit]", HTMLElement, form).textContent = title.split(" ")[0];
-  fill(kinds, ...(state.review?.kinds ?? []).map(([name]) => make("option", { selected: name === kind }, name)));
+  find("[type=submit]", HTMLElement, form).textContent = verb;
+  fill(byId("choices"), ...choices);
+  fill(kinds, ...state.review.kinds.map((name) => make("option", { selected: name === kind }, name)));
   kinds.disabled = !kind;
-  const length = action === "add" && measured() ? measured().toFixed(grid.digits + 1) : "";
+  kinds.onkeydown = (event) => {
+    if (event.key === "Enter") form.requestSubmit();
+    return event.key !== "Enter";
+  };
+  const length = size === "needed" && measured() ? measured().toFixed(grid.digits + 1) : "";
   Object.assign(field(form, "size"), { disabled: !size, required: size === "needed", value: length });
   byId("size-label").textContent = `Diameter in ${grid.unit}${size === "needed" ? "" : ", if you measured it"}`;
-  field(form, "reason").value = reasons[action] ?? "";
-  const given = new Set(state.review?.record.map(({ reason }) => reason));
+  field(form, "reason").value = "";
+  const [{ revision, record, queue }, key] = [state.review, asked()?.key];
+  const given = new Set(record.map(({ reason }) => reason).reverse());
   fill(byId("reasons"), ...Array.from(given, (value) => make("option", { value })));
-  const revision = state.review?.revision ?? 0;
   ask(form, async (values) => {
-    const body = { action, revision, ...subject, ...values, size: values.size || null };
+    const { name, reason, kind, size } = values;
+    const body = { revision, name, reason, kind, size: size || null, ...decision(values) };
     const { added } = await (await post("decide", body)).json();
-    reasons[action] = values.reason;
     await refresh();
     announce(`${state.review?.record.at(-1)?.what}. Verdict: ${state.review?.verdict ?? "none"}.`);
     if (added) await select({ type: "defect", number: added }, false);
-    else if (action !== "undo") await selectNextTask();
+    else if (verb !== "Undo") await selectNextQuestion(queue, key);
   });
 }
 
@@ -47,13 +50,19 @@ export async function decideDefect(verb) {
   const { number, kind } = state.selected;
   /** @type {Record<typeof verb, Parameters<typeof askDecision>[3]>} */
   const extras = { Confirm: { size: "optional" }, Dismiss: {}, Reclassify: { kind: kind ?? "pore" } };
-  askDecision(verb.toLowerCase(), `${verb} defect ${number}`, { defects: [number] }, extras[verb]);
+  askDecision(
+    `${verb} defect ${number}`,
+    verb,
+    () => ({ action: verb.toLowerCase(), defects: [number] }),
+    extras[verb],
+  );
 }
 
 export async function clearGap() {
   await selecting;
   if (state.selected?.type !== "gap") return announce("Select a gap first.");
-  askDecision("clear", `Clear gap ${state.selected.number}`, { gaps: [state.selected.number] });
+  const gaps = [state.selected.number];
+  askDecision(`Clear gap ${gaps}`, "Clear", () => ({ action: "clear", gaps }));
 }
 
 /** Add a defect in the middle of the ruler if there is one, and otherwise at the crosshair. */
@@ -61,29 +70,34 @@ export function addDefect() {
   const { from, to = state.cursor } = state.ruler ?? { from: state.cursor };
   const place = position(from.map((at, axis) => (at + to[axis]) / 2));
   const where = place.map((at, axis) => `${"xyz"[axis]} ${at.toFixed(grid.digits)}`).join(", ");
-  askDecision("add", `Add a defect at ${where}`, { place }, { kind: "pore", size: "needed" });
+  askDecision(`Add a defect at ${where}`, "Add", () => ({ action: "add", place }), { kind: "pore", size: "needed" });
 }
 
 /** @param {import("./state.js").Entry} [entry] By default, the latest that still stands. */
 export function undo(entry = state.review?.record.findLast(({ standing }) => standing)) {
   if (!entry) return announce("There is no decision to undo.");
-  askDecision("undo", `Undo “${entry.what}”`, { undoes: entry.revision });
+  askDecision(`Undo “${entry.what}”`, "Undo", () => ({ action: "undo", undoes: entry.revision }));
 }
 
 /** Sign the revision that is on the screen now, and download its PDF. */
 export function sign() {
-  if (!state.review) return;
-  const { revision, verdict, undecided } = state.review;
+  if (!state.review || earlier) return announce("Only the latest revision can be signed.");
+  const { revision, verdict, queue } = state.review;
   const form = find("#signing form", HTMLFormElement);
-  const open = undecided ? `, with ${undecided.toLocaleString("en")} in the queue still undecided.` : ".";
+  const open = queue.length ? `, with ${queue.length} in the queue still unanswered.` : ".";
   fill(byId("signing-what"), "You are signing ", pill(verdict), ` at revision ${revision}${open}`);
+  /** What was typed when the server warned of letters that have no font. */
+  let warned = "";
   ask(form, async (values, button) => {
     const [logo, certificate] = await Promise.all(
       ["logo", "certificate"].map((name) => field(form, name).files?.[0]).map((file) => (file ? uploaded(file) : null)),
     );
     const password = field(form, "password");
     const body = { ...values, logo, certificate, password: password.value, revision, sign: button === "sign" };
-    const response = await post("pdf", body);
+    const response = await post("pdf", { ...body, accepts_codes: warned === JSON.stringify(values) }).catch((error) => {
+      if (error.message.startsWith("No font")) warned = JSON.stringify(values);
+      throw error;
+    });
     password.value = "";
     const href = URL.createObjectURL(await response.blob());
     await refresh();

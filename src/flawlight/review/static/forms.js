@@ -49,8 +49,8 @@ export function ask(form, submit) {
   };
   dialog.showModal();
   const first =
-    form.querySelector("[name=name]:invalid") ??
-    form.querySelector("[name=kind]:enabled, :required:enabled:not([name=name])");
+    form.querySelector("[name=answer]:invalid, [name=name]:invalid") ??
+    form.querySelector("[name=kind]:enabled, :required:enabled:not([name=name], [name=answer])");
   if (first instanceof HTMLElement) first.focus();
   if (first instanceof HTMLInputElement) first.select();
 }

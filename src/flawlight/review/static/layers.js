@@ -1,6 +1,6 @@
 /** Turn the arrays of one plane into pictures and paths, in the plane's own pixels. */
 
-/** @typedef {import("./server.js").Numbers} Numbers */
+/** @typedef {import("./viewer.js").Numbers} Numbers */
 /** @typedef {{ values: Numbers, shape: number[] }} Plane */
 
 /** The colours of probability and uncertainty, from none to the most. The page's legend has the same. */
@@ -48,11 +48,12 @@ export function heatPicture(plane) {
   });
 }
 
-/** @param {Plane} plane @param {ArrayLike<number>} palette The RGBA for each value. @param {number} opacity */
+/** @param {Plane} plane @param {ArrayLike<number>} palette The RGBA for each value. A clear one is not drawn.
+ * @param {number} opacity */
 export function washPicture(plane, palette, opacity) {
   return picture(plane, (pixels) => {
     plane.values.forEach((value, at) => {
-      if (!value) return;
+      if (!palette[4 * value + 3]) return;
       for (let band = 0; band < 3; band++) pixels[4 * at + band] = palette[4 * value + band];
       pixels[4 * at + 3] = opacity;
     });

@@ -1,8 +1,9 @@
 /** The side panel: the queue, the table of defects, the verdict, the record, and the selected item. */
 
-import { byId, facts, fill, find, make, pill } from "./dom.js";
-import { getJson, oneAtATime } from "./server.js";
-import { colourOf, isSame, on, select, state, wanted } from "./state.js";
+import { drawnSection } from "./blocks.js";
+import { byId, facts, fill, find, make } from "./dom.js";
+import { earlier, getJson, oneAtATime } from "./server.js";
+import { asked, colourOf, isSame, on, select, state, wanted } from "./state.js";
 
 /** @typedef {import("./state.js").Item} Item */
 
@@ -36,16 +37,24 @@ export async function advance(way) {
   /** @returns {Item[]} */
   const listed = () =>
     openTab === "defects" ? table.numbers.map((number) => ({ type: "defect", number })) : (state.review?.queue ?? []);
-  const at = listed().findIndex((item) => isSame(item, wanted));
+  const at = listed().findIndex((item) => isSame(item, wanted) && (!item.key || item.key === asked()?.key));
   let next = at < 0 ? listed().at(0) : listed()[at + way];
   if (!next && openTab === "defects" && (await turnPage(way))) next = listed().at(Math.min(way, 0));
   if (next) await select(next);
 }
 
-/** Go on to the first task that is still open, unless the inspector is working down the table. */
-export async function selectNextTask() {
-  const task = state.review?.queue.find(({ decision }) => !decision);
-  if (task && openTab !== "defects") await select(task);
+/** Go on from the question that was asked among an `old` queue, unless the inspector is working down the table.
+ * @param {import("./state.js").Question[]} old @param {string} [key] */
+export async function selectNextQuestion(old, key) {
+  const queue = state.review?.queue ?? [];
+  const later = old.slice(
+    Math.max(
+      old.findIndex((one) => one.key === key),
+      0,
+    ),
+  );
+  const [next = queue.at(0)] = later.flatMap((one) => queue.filter((open) => open.key === one.key));
+  if (next && openTab !== "defects") await select(next);
 }
 
 /** @param {number} way */
@@ -66,15 +75,15 @@ function swatch({ type, number }) {
 
 /** Make an element select an item. @template {HTMLElement} T @param {Item} item @param {T} element */
 function selects(item, element) {
-  element.dataset.item = `${item.type} ${item.number}`;
+  element.dataset.item = item.key ?? `${item.type} ${item.number}`;
   element.onclick = () => select(item);
   return element;
 }
 
 function markSelected() {
-  const name = `${state.selected?.type} ${state.selected?.number}`;
+  const names = [`${state.selected?.type} ${state.selected?.number}`, asked()?.key];
   for (const element of document.querySelectorAll("[data-item]")) {
-    const isSelected = element.getAttribute("data-item") === name;
+    const isSelected = names.includes(element.getAttribute("data-item") ?? "");
     element.ariaCurrent = `${isSelected}`;
     if (isSelected) element.scrollIntoView({ block: "nearest" });
   }
@@ -119,57 +128,35 @@ function heading(key, title) {
 }
 
 /** @param {import("./state.js").Review} review */
-function showQueue({ queue, undecided, verdict }) {
-  const tasks = queue.map((task) => {
-    const title = make("b", {}, swatch(task), task.title);
-    const button = make(
-      "button",
-      { className: `task ${task.decision ? "decided" : task.outcome}` },
-      title,
-      make("span", {}, task.size),
-      make("small", {}, task.why),
-    );
-    return make("li", {}, selects(task, button));
+function showQueue({ queue, is_cut_short: isCutShort, verdict }) {
+  const items = queue.map((one) => {
+    const lines = [make("b", {}, swatch(one), one.text), make("small", {}, `${one.subject} ${one.rule}`)];
+    return make("li", {}, selects(one, make("button", { className: `task ${one.outcome}` }, ...lines)));
   });
-  const more = undecided - queue.filter(({ decision }) => !decision).length;
-  const empty = {
-    accept: "Nothing stands in the way. The part can be signed.",
-    none: "There are no rules yet, so there is no verdict. Press L to give the drawing's limits.",
-  }[verdict ?? "none"];
-  const note = queue.length
-    ? more > 0 && `And ${more.toLocaleString("en")} more, which move up as these are decided.`
-    : (empty ?? "No defect or gap decides this verdict. The Verdict tab has its reasons.");
-  fill(byId("queue"), make("ol", {}, ...tasks), note && make("p", { className: "note" }, note));
-  byId("undecided").textContent = undecided ? undecided.toLocaleString("en") : "";
+  const empty = verdict
+    ? `No question is open. The verdict is ${verdict}, and the report can be signed.`
+    : "There are no rules yet, so there is no verdict. Press L to give the drawing's limits.";
+  const note = queue.length ? isCutShort && "Any more will move up as these are answered." : empty;
+  fill(byId("queue"), make("ol", {}, ...items), note && make("p", { className: "note" }, note));
+  byId("undecided").textContent = queue.length ? `${queue.length}${isCutShort ? "+" : ""}` : "";
 }
 
 /** @param {import("./state.js").Review} review */
-function showVerdict({ checks, reasons, notes, sensitivity, gaps }) {
-  /** @param {string} title @param {HTMLElement[]} items */
-  const section = (title, items) => (items.length ? [make("h2", {}, title), make("ul", {}, ...items)] : []);
-  /** @param {string} text */
-  const line = (text) => make("li", { className: "line" }, text);
-  const rules = checks.map(({ outcome, rule, measured }) =>
-    make("li", { className: "entry" }, make("span", {}, rule), pill(outcome), make("small", {}, measured)),
-  );
-  const unseen = gaps.map(({ number, title }) => {
+function showVerdict({ sections, gaps }) {
+  const places = gaps.map(({ number, title }) => {
     /** @type {Item} */
     const item = { type: "gap", number };
-    const button = make("button", { className: "task" }, make("b", {}, swatch(item), title));
-    return make("li", {}, selects(item, button));
+    return selects(item, make("button", { className: "task" }, make("b", {}, swatch(item), title)));
   });
-  fill(
-    byId("verdict"),
-    ...section("Rules", rules),
-    ...section("Reasons", reasons.map(line)),
-    ...section("What this scan can show", sensitivity.map(line)),
-    ...section("Not inspected", unseen),
-    ...section("Notes", notes.map(line)),
-  );
+  const drawn = sections.map(drawnSection);
+  drawn[sections.findIndex(({ name }) => name === "gaps")]?.append(...places);
+  fill(byId("verdict"), ...drawn);
 }
 
 /** @param {import("./state.js").Review} review @param {(entry: import("./state.js").Entry) => void} undo */
-function showRecord({ record }, undo) {
+function showRecord({ record, revision }, undo) {
+  /** @param {number} number */
+  const link = (number) => number < revision && make("a", { href: `?revision=${number}` }, `Open revision ${number}`);
   const entries = record
     .toReversed()
     .map((entry) =>
@@ -177,14 +164,19 @@ function showRecord({ record }, undo) {
         "li",
         { className: entry.undone ? "entry undone" : "entry" },
         make("b", {}, entry.what),
-        entry.standing
+        entry.standing && !earlier
           ? make("button", { onclick: () => undo(entry) }, "Undo")
           : make("small", {}, entry.undone && "undone"),
         entry.reason && make("q", {}, entry.reason),
-        make("small", {}, `${entry.who} · revision ${entry.revision} · ${verdicts(entry)}`),
+        make("small", {}, `${entry.who} · ${verdicts(entry)} `, link(entry.revision)),
       ),
     );
-  const note = !record.length && make("p", { className: "note" }, "No decision has been made yet.");
+  const note = make(
+    "p",
+    { className: "note" },
+    record.length ? "As it was inspected. " : "No decision has been made yet.",
+    link(1),
+  );
   fill(byId("record"), make("ol", {}, ...entries), note);
 }
 
@@ -199,8 +191,8 @@ function showSelected() {
   if (!selected) return;
   fill(
     byId("details"),
-    make("h2", {}, swatch(selected), selected.title),
-    selected.note && make("p", {}, selected.note),
+    selected.title && make("h2", {}, swatch(selected), selected.title),
+    selected.note !== asked()?.doubt && selected.note && make("p", {}, selected.note),
     facts(selected.facts),
   );
   if (selected.type === "defect" && !table.numbers.includes(selected.number)) {

@@ -3,8 +3,8 @@
 import { announce, byId, fill, find, make, pill } from "./dom.js";
 import { refresh } from "./following.js";
 import { ask, attempt, field } from "./forms.js";
-import { selectNextTask } from "./lists.js";
-import { post, Refusal, uploaded } from "./server.js";
+import { selectNextQuestion } from "./lists.js";
+import { earlier, post, Refusal, uploaded } from "./server.js";
 import { position, state } from "./state.js";
 
 /** @typedef {Record<string, any>} Limits */
@@ -28,7 +28,7 @@ function row(limits, key) {
     else delete limits[key];
     fill(byId("trial"));
   };
-  return make("label", {}, make("code", {}, key), input);
+  return make("label", {}, make("span", {}, state.review?.labels[key]), input);
 }
 
 /** Return the fields for some limits. Those that are not set are folded away.
@@ -58,7 +58,7 @@ function featureFields(features, name, face) {
       features[typed] = feature;
       name = typed;
     };
-    fields.firstElementChild?.after(make("label", {}, make("code", {}, "name"), input));
+    fields.firstElementChild?.after(make("label", {}, make("span", {}, "name"), input));
   }
   const onclick = () => {
     delete features[name];
@@ -78,7 +78,7 @@ export async function addFeature() {
 export function editRules(clicked) {
   if (!state.review) return;
   const form = find("#rules form", HTMLFormElement);
-  const { revision, limits: keys } = state.review;
+  const [keys, revision] = [state.review.limits, earlier ? state.latest : state.review.revision];
   /** @type {Limits} */
   let rules;
   /** @param {Limits} given @param {Face} [face] */
@@ -103,7 +103,7 @@ export function editRules(clicked) {
   }
   async function tryOut() {
     checkFile();
-    const { verdict, reasons } = await (await post("try-rules", { rules })).json();
+    const { verdict, reasons } = await (await post("try-rules", { rules, earlier })).json();
     fill(byId("trial"), "These rules would give ", pill(verdict), make("small", {}, reasons[0] ?? ""));
   }
   const chooser = Object.assign(field(form, "file"), { value: "" });
@@ -118,14 +118,22 @@ export function editRules(clicked) {
       await tryOut();
     });
   byId("try").onclick = () => attempt(form, tryOut);
+  byId("limits").onkeydown = (event) => {
+    const isEnter = event.key === "Enter" && event.target instanceof HTMLInputElement;
+    if (isEnter) attempt(form, tryOut);
+    return !isEnter;
+  };
+  field(form, "reason").value = "";
   show(state.review.rules, clicked);
   ask(form, async ({ name, reason }) => {
     checkFile();
-    await post("apply-rules", { rules, name, reason, revision });
+    await post("apply-rules", { rules, name, reason, revision, earlier });
+    if (earlier) return location.assign("./");
     await refresh();
     announce(`The rules are changed. Verdict: ${state.review?.verdict}.`);
-    await selectNextTask();
+    await selectNextQuestion([]);
   });
+  if (earlier) attempt(form, tryOut);
   find("#limits input", HTMLInputElement).focus();
   find("#limits input", HTMLInputElement).select();
 }

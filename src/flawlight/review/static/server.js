@@ -1,10 +1,12 @@
 /** Requests to the workbench's server. Paths are relative, because the token is in the page's own path. */
 
-/** @typedef {Uint8Array | Uint16Array | Int16Array | Uint32Array | Float32Array} Numbers */
-/** @typedef {Record<string, { values: Numbers, shape: number[] }>} Arrays */
+import { unpacked } from "./viewer.js";
+
 /** @typedef {Record<string, string | number | boolean>} Query */
 
-const TYPES = { U8: Uint8Array, U16: Uint16Array, I16: Int16Array, U32: Uint32Array, F32: Float32Array };
+/** The earlier revision that this page shows, if it does not follow the latest. */
+export const earlier = new URLSearchParams(location.search).get("revision") ?? "";
+
 const RECORDING = ["decide", "apply-rules", "pdf"];
 const NOT_RECORDED = "This decision was not recorded, unless the Record tab lists it after a restart.";
 
@@ -23,7 +25,9 @@ async function send(path, options) {
 
 /** @param {string} path @param {Query} query */
 function get(path, query) {
-  return send(`${path}?${new URLSearchParams(Object.entries(query).map(([key, one]) => [key, `${one}`]))}`);
+  return send(
+    `${path}?${new URLSearchParams(Object.entries({ earlier, ...query }).map(([key, one]) => [key, `${one}`]))}`,
+  );
 }
 
 /** @param {string} path @param {Query} [query] */
@@ -33,16 +37,7 @@ export async function getJson(path, query = {}) {
 
 /** Fetch named arrays, which come in the safetensors format. @param {string} path @param {Query} [query] */
 export async function getArrays(path, query = {}) {
-  const bytes = await (await get(path, query)).arrayBuffer();
-  const start = 8 + new DataView(bytes).getUint32(0, true);
-  /** @type {Record<string, { dtype: keyof typeof TYPES, shape: number[], data_offsets: number[] }>} */
-  const header = JSON.parse(new TextDecoder().decode(bytes.slice(8, start)));
-  /** @type {Arrays} */
-  const arrays = {};
-  for (const [name, { dtype, shape, data_offsets: ends }] of Object.entries(header)) {
-    arrays[name] = { values: new TYPES[dtype](bytes.slice(start + ends[0], start + ends[1])), shape };
-  }
-  return arrays;
+  return unpacked(await (await get(path, query)).arrayBuffer());
 }
 
 /** @param {string} path @param {object} body */
@@ -78,4 +73,25 @@ export function oneAtATime(work) {
     });
     return running;
   };
+}
+
+/**
+ * Call `ask` again and again for as long as the page is open, and show any refusal.
+ * @param {HTMLElement} failure @param {() => Promise<unknown>} ask Gives whether the server is busy.
+ */
+export async function keepAsking(failure, ask) {
+  const [BUSY, IDLE] = [300, 1000]; // milliseconds between questions
+  for (;;) {
+    // A hidden tab does not ask, so that the server can close the parts that nobody is looking at.
+    while (document.hidden) await new Promise((wake) => addEventListener("visibilitychange", wake, { once: true }));
+    let pause = IDLE;
+    try {
+      if (await ask()) pause = BUSY;
+      failure.textContent = "";
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      failure.textContent = error.message;
+    }
+    await new Promise((wake) => setTimeout(wake, pause));
+  }
 }

@@ -43,18 +43,16 @@ function suggestContrast(contrast) {
 }
 
 export class SliceView {
-  /** @param {HTMLElement} element @param {number} axis The axis of the array that it looks along. */
-  constructor(element, axis) {
+  /**
+   * @param {HTMLElement} element @param {number} axis The axis of the array that it looks along.
+   * @param {"" | "expected" | "difference"} [channel] What it shows in place of the scan.
+   */
+  constructor(element, axis, channel = "") {
     this.element = element;
-    this.axis = axis;
-    this.rows = axis === 0 ? 1 : 0;
-    this.columns = axis === 2 ? 1 : 2;
-    const isTurned = grid.names[this.rows] < grid.names[this.columns];
-    this.across = isTurned ? this.rows : this.columns;
-    this.up = isTurned ? this.columns : this.rows;
+    this.channel = channel;
+    this.axis = this.rows = this.columns = this.across = this.up = 0;
     this.canvas = find("canvas", HTMLCanvasElement, element);
     this.slider = find("input", HTMLInputElement, element);
-    this.slider.max = `${grid.shape[axis] - 1}`;
     /** @type {Awaited<ReturnType<SliceView["fetchPlane"]>> | null} */
     this.plane = null;
     /** @type {{ picture: OffscreenCanvas, contrast: object } | null} */
@@ -62,29 +60,39 @@ export class SliceView {
     this.asked = "";
     /** What the canvas was last drawn from. @type {unknown[]} */
     this.shown = [];
-    const arms = [this.across, this.across, this.up, this.up].map((named) => {
-      const arm = make("i", {});
-      arm.style.background = AXIS_COLOURS[grid.names[named][0]];
-      return arm;
-    });
-    this.crosshair = element.appendChild(make("span", { className: "crosshair" }, ...arms));
+    this.arms = [0, 1, 2, 3].map(() => make("i", {}));
+    this.crosshair = element.appendChild(make("span", { className: "crosshair" }, ...this.arms));
+    this.face(axis);
 
     const redraw = onNextFrame(() => this.draw());
     const load = oneAtATime(async () => {
       const query = this.query();
       if (!query || this.asked === JSON.stringify(query)) return;
-      this.plane = await this.fetchPlane(query);
+      const plane = await this.fetchPlane(query);
+      if (query.axis !== this.axis) return;
+      this.plane = plane;
       [this.asked, this.grey] = [JSON.stringify(query), null];
       redraw();
     });
     const update = () => {
-      this.slider.valueAsNumber = state.cursor[axis];
+      this.slider.valueAsNumber = state.cursor[this.axis];
       redraw();
       load();
     };
     on(["view", "selection", "review"], update);
     new ResizeObserver(() => change("view")).observe(this.canvas);
     this.listen();
+  }
+
+  /** Look along an axis from now on. @param {number} axis */
+  face(axis) {
+    const [rows, columns] = [axis === 0 ? 1 : 0, axis === 2 ? 1 : 2];
+    const [across, up] = grid.names[rows] < grid.names[columns] ? [rows, columns] : [columns, rows];
+    Object.assign(this, { axis, rows, columns, across, up });
+    [this.slider.max, this.plane, this.asked] = [`${grid.shape[axis] - 1}`, null, ""];
+    this.arms.forEach((arm, at) => {
+      arm.style.background = AXIS_COLOURS[grid.names[at < 2 ? this.across : this.up][0]];
+    });
   }
 
   listen() {
@@ -191,7 +199,7 @@ export class SliceView {
 
   /** Return what to ask for: the part of the plane that is in view, with about one voxel for each pixel. */
   query() {
-    if (!this.canvas.clientWidth) return null;
+    if (!this.canvas.clientWidth || (this.channel && !state.review)) return null;
     const { left, top, right, bottom } = this.canvas.getBoundingClientRect();
     const corners = [this.placeOf({ x: left, y: top }), this.placeOf({ x: right, y: bottom })].map(voxelAt);
     const widest = scale() * devicePixelRatio * Math.max(grid.spacing[this.rows], grid.spacing[this.columns]);
@@ -204,7 +212,11 @@ export class SliceView {
     return {
       ...{ axis: this.axis, index: state.cursor[this.axis], step },
       ...{ row, column, row_end: rowEnd, column_end: columnEnd },
-      layers: state.review ? [...state.layers].join() : "",
+      layers: this.channel
+        ? `${this.channel},${state.layers.has("outlines") ? "outlines" : ""}`
+        : state.review
+          ? [...state.layers].join()
+          : "",
       chosen: state.selected?.excused ? state.selected.number : 0,
       version: [state.scan.copy, this.axis && state.scan.prepared, state.review?.revision].join(),
     };
@@ -212,8 +224,9 @@ export class SliceView {
 
   /** @param {NonNullable<ReturnType<SliceView["query"]>>} query */
   async fetchPlane(query) {
+    const arrays = await getArrays("plane", query);
     const { grey, contrast, coarse, indices, numbers, probability, uncertainty, bands, palette, gaps, nominal } =
-      await getArrays("plane", query);
+      arrays;
     suggestContrast({ level: contrast.values[0], width: contrast.values[1] });
     const heat = probability ?? uncertainty;
     return {
@@ -221,6 +234,7 @@ export class SliceView {
       washes: [
         bands ? washPicture(bands, palette.values, 150) : gaps && washPicture(gaps, GAP_PALETTE, 80),
         heat && heatPicture(heat),
+        arrays.steps && washPicture(arrays.steps, arrays.ramp.values, 255),
       ].filter(Boolean),
       outlines: indices ? new Outlines(indices.values, numbers.values, grey.shape[1]) : null,
       nominal: nominal ? linesPath(nominal.values) : null,
@@ -246,7 +260,7 @@ export class SliceView {
     if (plane) {
       this.drawPictures(context, plane);
       this.drawPaths(context, plane);
-      if (layers.has("gaps")) this.drawGaps(context, plane.query.index);
+      if (layers.has("gaps") && !this.channel) this.drawGaps(context, plane.query.index);
     }
     drawLeak(context, selected?.path?.map((place) => this.onScreen(place)) ?? []);
     nameAxes(context, grid.names[this.across], grid.names[this.up]);
@@ -307,13 +321,16 @@ export class SliceView {
     const [row, column] = [state.cursor[this.rows] - query.row, state.cursor[this.columns] - query.column];
     const isRead = query.step === 1 && !isCoarse && column >= 0 && column < grey.shape[1];
     const value = isRead ? grey.values[row * grey.shape[1] + column] : undefined;
-    const about = [`slice ${query.index}`];
-    if (value !== undefined) about.push(`grey ${Number(value.toPrecision(6))}`);
+    const about = [this.channel ? "" : `slice ${query.index}`];
+    if (this.channel === "difference") about.push("blue is darker, red brighter");
+    else if (value !== undefined) about.push(`grey ${Number(value.toPrecision(6))}`);
     if (grey.shape[0] * query.step < query.row_end - query.row) about.push("still being read");
     if (isCoarse) about.push("coarse copy");
-    find("b", HTMLElement, this.element).textContent =
-      `${grid.names[axis]} = ${place.toFixed(grid.digits)} ${grid.unit}`;
-    find("output", HTMLElement, this.element).textContent = about.join(" · ");
+    const [name, at] = [grid.names[axis], `${place.toFixed(grid.digits)} ${grid.unit}`];
+    find("b", HTMLElement, this.element).textContent = this.channel
+      ? `${this.channel} along ${name}`
+      : `${name} = ${at}`;
+    find("output", HTMLElement, this.element).textContent = about.filter(Boolean).join(" · ");
     this.element.dataset.slice = `${query.index}`;
   }
 }

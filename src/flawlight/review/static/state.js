@@ -2,8 +2,10 @@
 
 import { getJson } from "./server.js";
 
-/** @typedef {{ type: "defect" | "gap", number: number }} Item */
-/** @typedef {Item & { title: string, why: string, outcome: string, size?: string, decision?: string | null }} Task */
+/** @typedef {{ type: "defect" | "gap" | "rule" | "part", number: number, key?: string }} Item */
+/** @typedef {{ text: string, decision: { action: string } }} Answer */
+/** @typedef {Item & { key: string, text: string, doubt: string, remedy: string, subject: string, rule: string,
+ *   outcome: string, answers: Answer[] }} Question */
 /** @typedef {Item & { title: string, note: string, kind: string | null, facts: string[][],
  *   place: number[] | null, size: number, excused?: boolean, path?: number[][] }} Selected */
 /** @typedef {{ revision: number, what: string, who: string, reason: string, verdict: string | null,
@@ -14,21 +16,19 @@ import { getJson } from "./server.js";
  * @property {number} revision
  * @property {string} title
  * @property {string | null} verdict
- * @property {string[][]} figures
- * @property {string[]} reasons
- * @property {string[]} notes
- * @property {string[]} sensitivity
- * @property {Record<string, { name: string, steps: string[][] }>} bars The colours and the figures of each map.
- * @property {{ outcome: string, rule: string, measured: string }[]} checks
- * @property {Task[]} queue
- * @property {number} undecided How many tasks are open, those that the queue leaves off included.
+ * @property {import("./blocks.js").Section[]} sections Those of the document that the reports draw too.
+ * @property {Record<string, import("./blocks.js").Block>} bars The colours and the figures of each map.
+ * @property {Question[]} queue
+ * @property {boolean} is_cut_short Whether there may be more questions than the queue lists.
  * @property {Entry[]} record
  * @property {string[]} signed
  * @property {Gap[]} gaps
  * @property {Record<string, any>} rules
  * @property {string[]} limits The keys that a zone of the rules can have.
- * @property {[string, string][]} kinds Each kind's name and colour.
- * @property {boolean} compared Whether there is a nominal shape.
+ * @property {Record<string, string>} labels Each key in plain words.
+ * @property {boolean} has_expected Whether the scan shows enough to tell what a sound part would.
+ * @property {string[]} kinds
+ * @property {ConstructorParameters<typeof import("./viewer.js").Viewer>[1]} viewer
  */
 
 /** @type {{ name: string, in_batch: boolean, shape: number[], spacing: number[], steps: number[][],
@@ -46,7 +46,7 @@ export const state = {
   zoom: 1,
   /** @type {{ level: number, width: number } | null} */
   contrast: null,
-  layers: new Set(["outlines", "gaps", "nominal"]),
+  layers: new Set(["outlines", "gaps", "nominal", "compared"]),
   tool: "move",
   /** With no `to`, the ruler follows the cursor. @type {{ from: number[], to?: number[] } | null} */
   ruler: null,
@@ -54,16 +54,16 @@ export const state = {
   selected: null,
   /** @type {Review | null} */
   review: null,
-  /** Five numbers for each defect: its place, its diameter, and its kind or -1 if it is not called.
-   * @type {import("./server.js").Numbers} */
-  marks: new Float32Array(),
+  /** Each defect's place and colour. @type {import("./viewer.js").Arrays | null} */
+  marks: null,
+  /** The result's latest revision. */
+  latest: 0,
   /** Which copy of the scan the server shows, and how many of its slices along z are prepared. */
   scan: { copy: "", prepared: 0 },
 };
 
-export const MARK = 5;
 export const SELECTED = "#ffe14d";
-export const UNCALLED = "#aab4c0";
+const UNCALLED = "#aab4c0";
 
 /** @typedef {"view" | "selection" | "review"} Change */
 const changes = new EventTarget();
@@ -75,6 +75,8 @@ export function on(names, listener) {
 
 /** @param {Change} name @param {Partial<typeof state>} [values] */
 export function change(name, values) {
+  // A ruler that has been laid goes once the inspector looks elsewhere, so that nothing is added there.
+  if (values?.cursor && state.ruler?.to) state.ruler = null;
   Object.assign(state, values);
   changes.dispatchEvent(new Event(name));
 }
@@ -104,7 +106,8 @@ export function measured() {
 
 /** @param {number} number */
 export function colourOf(number) {
-  return state.review?.kinds[state.marks[MARK * number - 1]]?.[1] ?? UNCALLED;
+  const [red, green, blue, cover] = state.marks?.colours.values.subarray(4 * number - 4) ?? [];
+  return cover ? `rgb(${red} ${green} ${blue})` : UNCALLED;
 }
 
 /** @param {Item | null} one @param {Item | null} other */
@@ -113,10 +116,16 @@ export const isSame = (one, other) => one?.type === other?.type && one?.number =
 /** The item that was asked for last, whose details may still be on their way. @type {Item | null} */
 export let wanted = null;
 
+/** Return the open question that is selected, or else the first one about the selected item. */
+export function asked() {
+  const own = state.review?.queue.filter((one) => isSame(one, wanted));
+  return own?.find(({ key }) => key === wanted?.key) ?? own?.[0];
+}
+
 /** Settles once `state.selected` is the item that was asked for last. */
 export let selecting = Promise.resolve();
 
-/** Select a defect or a gap everywhere. @param {Item} item @param {boolean} [goThere] */
+/** Select an item everywhere. @param {Item} item @param {boolean} [goThere] */
 export function select(item, goThere = true) {
   const SURROUNDINGS = 5; // times a defect's size that the views show, so that it is seen against sound material
   wanted = item;

@@ -4,10 +4,12 @@ import { addDefect, clearGap, decideDefect, locateScan, sign, undo } from "./dec
 import { byId, fill, find, make } from "./dom.js";
 import { follow } from "./following.js";
 import { advance, nextTab, startLists } from "./lists.js";
+import { answer } from "./questions.js";
 import { addFeature, editRules } from "./rules.js";
-import { Scene } from "./scene.js";
+import { earlier } from "./server.js";
 import { adjustContrast, SliceView, views } from "./slices.js";
-import { change, grid, middle, on, select, state } from "./state.js";
+import { SolidView } from "./solid.js";
+import { asked, change, grid, middle, on, select, state } from "./state.js";
 
 for (const name of "zyx") {
   views.push(
@@ -17,15 +19,24 @@ for (const name of "zyx") {
     ),
   );
 }
-const scene = new Scene(byId("view-3d"));
-const panes = [...views, scene];
-/** @type {SliceView | Scene} */
+const compared = [
+  new SliceView(byId("view-expected"), views[0].axis, "expected"),
+  new SliceView(byId("view-difference"), views[0].axis, "difference"),
+];
+const scene = new SolidView(byId("view-3d"));
+const panes = [...views, scene, ...compared];
+views.push(...compared);
+/** @type {SliceView | SolidView} */
 let active = views[0];
 
-/** @param {SliceView | Scene} pane */
+/** The expected scan and the difference follow the slices that were chosen last. @param {SliceView | SolidView} pane */
 function activate(pane) {
   active = pane;
   for (const one of panes) one.element.classList.toggle("active", one === pane);
+  if (pane instanceof SliceView && pane.axis !== compared[0].axis) {
+    for (const one of compared) one.face(pane.axis);
+    change("view");
+  }
 }
 
 const FLAWS = ["pore", "crack", "cloud"];
@@ -50,10 +61,12 @@ function startSensitivity() {
   choice.onchange = () => toggleLayer(choice.value || shownFlaw());
   on(["view", "review"], () => {
     Object.assign(choice, { value: shownFlaw(), hidden: !state.review?.bars.pore });
-    const { name, steps = [] } = state.review?.bars[choice.value] ?? {};
-    const cells = steps.map(([colour, value]) => {
+    const bar = state.review?.bars[choice.value];
+    /** @type {string[]} */
+    const [name, ...values] = bar?.items[0] ?? [];
+    const cells = values.map((value, at) => {
       const cell = make("span", {}, value);
-      cell.style.borderColor = colour;
+      cell.style.borderColor = bar?.columns[at] ?? "";
       return cell;
     });
     fill(byId("bar"), name, ...cells);
@@ -68,9 +81,14 @@ function measure() {
 
 /** @param {number} right @param {number} up @param {KeyboardEvent} [event] */
 function arrow(right, up, event) {
-  if (active instanceof Scene) active.turn(20 * right, -20 * up);
+  if (active instanceof SolidView) active.viewer?.turn(20 * right, -20 * up);
   else if (event?.shiftKey) active.nudge(right, up);
   else active.step(right + up);
+}
+
+/** That a defect is real does not say what it is, so a question of its kind is put in place of that. */
+function confirm() {
+  return asked()?.answers.some(({ decision }) => decision.action === "reclassify") ? answer() : decideDefect("Confirm");
 }
 
 function fit() {
@@ -83,7 +101,8 @@ function fit() {
 const COMMANDS = {
   Decide: [
     ["j k", "Next or previous in the list", (key) => advance(key ? -1 : 1)],
-    ["c", "Confirm the defect", () => decideDefect("Confirm")],
+    ["q", "Answer the question", () => answer()],
+    ["c", "Confirm the defect", confirm],
     ["d", "Dismiss the defect", () => decideDefect("Dismiss")],
     ["r", "Reclassify the defect", () => decideDefect("Reclassify")],
     ["x", "Clear the gap", clearGap],
@@ -113,7 +132,9 @@ const COMMANDS = {
     ["e", "Sensitivity to pores, cracks or clouds", nextFlaw],
     ["g", "Coverage gaps", () => toggleLayer("gaps")],
     ["n", "Nominal outline", () => toggleLayer("nominal")],
-    ["v", "Deviation in 3D", () => state.review?.compared && toggleLayer("deviation")],
+    ["v", "Deviation in 3D", () => state.review?.viewer.bar && scene.viewer?.modes.deviation.click()],
+    ["w", "Cut the part open in 3D", () => scene.viewer?.modes.cut.click()],
+    ["b", "The expected scan and the difference", () => toggleLayer("compared")],
     ["?", "These keys", () => find("#help", HTMLDialogElement).showModal()],
   ],
 };
@@ -129,12 +150,19 @@ function press(key, event) {
 
 function startKeys() {
   addEventListener("keydown", (event) => {
-    const isTyping =
-      event.target instanceof Element && event.target.matches("select, [type=number]") && !/^[a-z]$/i.test(event.key);
+    const { target, key } = event;
+    const isTyping = target instanceof HTMLElement && target.matches("main :is(select, [type=number])");
+    if (isTyping && (key === "Enter" || key === "Escape")) target.blur();
     const isBrowsers = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph");
     if (isTyping || isBrowsers || document.querySelector("dialog[open]")) return;
     if (press(event.key.length > 1 ? event.key : event.key.toLowerCase(), event)) event.preventDefault();
   });
+  for (const list of document.querySelectorAll("main select")) {
+    if (!(list instanceof HTMLSelectElement)) continue;
+    let isTyped = false; // a choice with the mouse gives the keys back at once
+    for (const type of ["keydown", "pointerdown"]) list.addEventListener(type, () => (isTyped = type === "keydown"));
+    list.addEventListener("change", () => isTyped || list.blur());
+  }
   for (const button of document.querySelectorAll("button[aria-keyshortcuts]")) {
     button.addEventListener("click", () => press(button.ariaKeyShortcuts ?? ""));
   }
@@ -160,11 +188,12 @@ function startToolbar() {
   for (const button of buttons.filter(({ dataset }) => dataset.tool)) {
     button.onclick = () => change("view", { tool: button.dataset.tool, ruler: null });
   }
-  on(["view"], () => {
+  on(["view", "review"], () => {
     for (const button of buttons) {
       const { layer, tool } = button.dataset;
       if (layer || tool) button.ariaPressed = `${tool === state.tool || state.layers.has(layer ?? "")}`;
     }
+    byId("views").classList.toggle("compared", state.layers.has("compared") && state.review?.has_expected !== false);
     byId("legend").dataset.layer = ["probability", "uncertainty"].find((layer) => state.layers.has(layer)) ?? "";
     for (const [input, value] of new Map([
       [level, state.contrast?.level],
@@ -175,7 +204,7 @@ function startToolbar() {
   });
 }
 
-/** Once the result is loaded, go to the defect that the address names, or else to the first task. */
+/** Once the result is loaded, go to the defect that the address names, or else to the first question. */
 function startSelection() {
   let isStarted = false;
   const { cursor } = state;
@@ -195,6 +224,8 @@ for (const pane of panes) {
 }
 activate(active);
 byId("batch").hidden = !grid.in_batch;
+byId("retake").onclick = () => editRules();
+document.body.classList.toggle("earlier", Boolean(earlier));
 byId("locate").onclick = locateScan;
 startKeys();
 startToolbar();

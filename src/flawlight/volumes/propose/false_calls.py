@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 from scipy.special import gammaincinv
 
-from flawlight.report.wording import count
 from flawlight.volumes.propose.call_map import SURE_SCORE, CallMap
+from flawlight.wording import count
 
 
 class FalseCalls(BaseModel):

@@ -129,6 +129,6 @@ class Sensitivity:
         for name, slack in (("thick", 0), ("thin", int(np.quantile(thin, 0.9)) if len(thin) else -1)):
             values = [self.widths(flaw)[slack] for flaw in FLAWS] + [np.inf if slack else self.faintest]
             names = ("smallest_pore", "tightest_crack", "faintest_cloud_percent")
-            known = (float(f"{one:.3g}") if np.isfinite(one) else None for one in values)
+            known = (float(f"{one:.6g}") if np.isfinite(one) else None for one in values)
             figures[name] = dict(zip(names, known, strict=True))
         return figures | {"thin_share": round(len(thin) / max(int((self.slack >= 0).sum()), 1), 3)}

@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,6 @@ from flawlight.io import Volume
 from flawlight.io.outputs import OutputFolder
 from flawlight.io.tables import write_csv
 from flawlight.progress import Progress
-from flawlight.report.pod import pod_page
 from flawlight.stats.pod import Pod
 from flawlight.tiles.work import temporary_work
 from flawlight.volumes.inspect import inspect
@@ -23,6 +22,8 @@ from flawlight.volumes.model import Model
 from flawlight.volumes.nominal.designed import as_designed
 from flawlight.volumes.scan.prepare import prepare
 from flawlight.volumes.validation.trials import Trials, implanted_trials, labelled_trials
+
+Page = Callable[[Pod, dict[str, Any]], str]
 
 _IMPLANTS, _MOST_ROUNDS = 400, 40
 
@@ -39,6 +40,8 @@ class PodResult:
     curve: Pod
     summary: dict[str, Any]
     """With `a50`, `a90` and `a90_95`, in the scans' unit."""
+    page: Page = field(repr=False)
+    """Draws the curve and the summary as HTML."""
 
     def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> Path:
         """Write the trials, the summary and a page that shows the curve.
@@ -57,7 +60,7 @@ class PodResult:
             trials = {"equivalent_diameter": np.exp(self.curve.logs), "found": self.curve.hits}
             write_csv(staging / "trials.csv", pl.DataFrame(trials))
             (staging / "report.html").write_text(
-                pod_page(self.curve, self.summary), encoding="utf-8", errors="replace"
+                self.page(self.curve, self.summary), encoding="utf-8", errors="replace"
             )
             (staging / "summary.json").write_text(json.dumps(self.summary, indent=2) + "\n", encoding="utf-8")
         return Path(folder) / "report.html"
@@ -65,8 +68,8 @@ class PodResult:
 
 def measure_pod(
     model: Model, volumes: Sequence[Volume], truths: Sequence[Volume] | None, seed: int, progress: Progress
-) -> PodResult:
-    """Find how the probability that a model detects a defect depends on the defect's size.
+) -> tuple[Pod, dict[str, Any]]:
+    """Find how the probability that a model detects a defect depends on its size, as a curve and a summary.
 
     Args:
         model: The model to test.
@@ -121,4 +124,4 @@ def measure_pod(
         "scans": [volume.name for volume in volumes],
         "model_sha256": model.checksum,
     }
-    return PodResult(pod, summary)
+    return pod, summary

@@ -13,7 +13,7 @@ from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.sensitivity.limits import WIDTHS
 from flawlight.volumes.verdicts.coverage import BEYOND_THE_PART, UNSIZED, Coverage
 from flawlight.volumes.verdicts.fatigue import FATIGUE_UNITS, least_breach, with_fatigue
-from flawlight.volumes.verdicts.outcomes import HIDDEN, Breach, Check, Outcome, named
+from flawlight.volumes.verdicts.outcomes import HIDDEN, Breach, Check, Outcome, named, suspects
 from flawlight.volumes.verdicts.readings import HARSH, LENIENT, MEASURED, SIZES, read
 from flawlight.volumes.verdicts.reviewed import Reviewed
 from flawlight.volumes.verdicts.rules import Length, Limits, Rules
@@ -69,26 +69,31 @@ class ZoneJudge:
         ]
         gaps, doubt = self._hiding(rule, limit, values[-1]), self.zone.doubt
         worst = breach = None
+        is_sure, doubtful = False, []
         if any(breaks):
             is_shifted = self.coverage.of("layer shift") and LAYER_SHIFT not in _kinds(
                 culprits[0], rule, self.limits
             )
             is_sure = breaks[0] and not (doubt or is_shifted or self.coverage.of("scaled slices", "motion"))
-            outcome: Outcome = "reject" if is_sure else "review"
-            worst = culprits[breaks.index(True)]
+            worst, harsh = culprits[breaks.index(True)], _likeliest(culprits[2])
+            if rule in ("max_count", "forbidden"):  # as many are named as the figure says
+                worst = culprits[1] if any(breaks[:2]) else harsh.head(int(values[2] or 0))
+            weighty = harsh.filter(pl.col("weight").cum_sum(reverse=True) >= _TOGETHER)
+            doubtful = suspects(*culprits[:2], weighty)
             place = self._worst_window() if rule == "max_local_porosity" else None
             is_cloud = rule.removeprefix("max_") in SIZES and CLOUD in worst["kinds"][0]
             kinds = _kinds(worst, rule, self.limits)
             kind = ", ".join(sorted(kinds)) if kinds & set(EFFECTS) else CLOUD * is_cloud
             breach = Breach.of(breaks, values, worst, place, kind=kind)
-        else:
-            doubt = doubt or self._blind(rule, limit) or (HIDDEN if gaps else "")
-            outcome = "review" if doubt else "accept"
+        if not is_sure:
+            doubt = doubt or self._blind(rule, limit) or (HIDDEN if gaps and not breach else "")
+        outcome: Outcome = "reject" if is_sure else "review" if doubt or breach else "accept"
         known = [value for value in values if value is not None]
         low, high = min(known, default=None), max(known, default=None)
         return Check(
             *(self.zone.name, rule, text, outcome, values[1], low, high, unit),
             **named(worst),
+            suspects=doubtful,
             breach=breach,
             doubt=doubt,
             part=self.zone.part,
@@ -207,6 +212,10 @@ class ZoneJudge:
         if rule == "max_local_porosity" and (slack == 0).any() and seen.faintest > limit:
             return f"this scan may hide a cloud of fine pores with {seen.faintest:.2g} % of void"
         return ""
+
+
+def _likeliest(blamed: pl.DataFrame) -> pl.DataFrame:
+    return blamed.sort("weight", descending=True, maintain_order=True)
 
 
 def _kinds(blamed: pl.DataFrame, rule: str, limits: Limits) -> set[str]:

@@ -7,11 +7,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from flawlight.errors import InputError, readable
-from flawlight.report.rule_changes import rule_changes
+from flawlight.volumes.verdicts.outcomes import Check, Outcome
+from flawlight.volumes.verdicts.rule_changes import rule_changes
 from flawlight.volumes.verdicts.rules import Kind
+from flawlight.volumes.verdicts.words import scoped_requirement
+from flawlight.wording import moment
 
-Action = Literal["confirm", "dismiss", "reclassify", "add", "clear", "undo", "sign", "judge"]
-Outcome = Literal["accept", "review", "reject"]
+Action = Literal["confirm", "dismiss", "reclassify", "add", "clear", "pass", "fail", "undo", "sign", "judge"]
 
 RECORD_VERSION = 2
 """That of the entries which are written today."""
@@ -22,10 +24,13 @@ _NEEDS: dict[Action, set[str]] = {
     "reclassify": {"defects", "kind"},
     "add": {"defects", "kind", "place", "size"},
     "clear": {"gaps"},
+    "pass": {"rule"},
+    "fail": {"rule"},
     "undo": {"undoes"},
     "sign": set(),
     "judge": {"rules"},
 }
+_MAY_HAVE = {"pass": {"defects"}, "fail": {"defects", "gaps"}}
 _LONGEST_TEXT = 2000  # letters, which is half a page of the report
 _FILLERS = "\u115f\u1160\u2800\u3164\uffa0"  # Unicode counts these as letters or symbols, but they are blank
 
@@ -41,6 +46,30 @@ def _is_visible(text: str) -> bool:
 Text = Annotated[str, Field(max_length=_LONGEST_TEXT), BeforeValidator(_tidy)]
 Number = Annotated[int, Field(ge=1)]
 Extent = Annotated[float, Field(gt=0)]
+
+
+class Ruled(BaseModel):
+    """The rule that an inspector has passed or failed. The ruling holds only while it stays just as it is."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    rule: str
+    zone: str
+    part: int | None
+    limit: str
+    settings: dict[str, Any]
+    worst: float | None
+    """The harshest figure that the scan then gave."""
+
+    @staticmethod
+    def of(check: Check) -> "Ruled":
+        """Return what tells a `check` from any other."""
+        values = {name: getattr(check, name) for name in ("rule", "zone", "part", "limit", "settings")}
+        return Ruled(**values, worst=check.low if check.rule.startswith("min") else check.high)
+
+    def is_of(self, check: Check) -> bool:
+        """Return whether a `check` is of this very rule."""
+        return all(value == getattr(check, name) for name, value in self if name != "worst")
 
 
 class Decision(BaseModel):
@@ -65,6 +94,8 @@ class Decision(BaseModel):
     """The (x, y, z) of an added defect."""
     size: Extent | tuple[Extent, Extent, Extent] | None = None
     """A diameter that the inspector measured, or the extents of an added defect along x, y and z."""
+    rule: Ruled | None = None
+    """The one that is passed or failed: for the `defects`, for the `gaps`, or else as a whole."""
     undoes: Number | None = None
     rules: dict[str, Any] | None = None
     earlier_rules: dict[str, Any] | None = None
@@ -89,7 +120,7 @@ class Decision(BaseModel):
             given.update(name for name in ("serial", "part") if getattr(self, name))
         if lacking := _NEEDS[self.action] - given:
             raise ValueError(f"{self.action} needs {' and '.join(sorted(lacking))}")
-        if spare := given - _NEEDS[self.action]:
+        if spare := given - _NEEDS[self.action] - _MAY_HAVE.get(self.action, set()):
             raise ValueError(f"{self.action} takes no {' or '.join(sorted(spare))}")
         if not self.name and self.action != "judge":
             raise ValueError("a decision needs the inspector's name")
@@ -100,11 +131,16 @@ class Decision(BaseModel):
                 raise ValueError(f"the {name} has no letter that can be seen")
         return self
 
-    def describe(self) -> str:
-        """Return what was decided, as a phrase such as "Dismissed defects 3, 17"."""
+    def describe(self, unit: str = "") -> str:
+        """Return what was decided, as a phrase such as "Dismissed defects 3, 17". Sizes have this `unit`."""
         defects = _listed("defect", self.defects)
+        if self.rule:
+            subject = defects if self.defects else _listed("gap", self.gaps) if self.gaps else "the part"
+            verb = "Passed" if self.action == "pass" else "Failed"
+            return f"{verb} {subject} under this rule: {scoped_requirement(vars(self.rule)).rstrip('.')}"
         return {
-            "confirm": f"Confirmed {defects}" + (f", with a diameter of {self.size}" if self.size else ""),
+            "confirm": f"Confirmed {defects}"
+            + (f", with a diameter of {self.size} {unit}".rstrip() if self.size else ""),
             "dismiss": f"Dismissed {defects}",
             "reclassify": f"Reclassified {defects} as {self.kind}",
             "add": f"Added {defects} ({self.kind})",
@@ -121,6 +157,15 @@ class Decision(BaseModel):
         """The part's name and the serial number that a signature is for, in words."""
         return ", ".join(filter(None, (self.part, self.serial and f"serial number {self.serial}")))
 
+    def describe_signature(self) -> str:
+        """Return a sentence on who gave a signature, when, for which part, and with what remark."""
+        subjects = ((self.part, "the part"), (self.serial, "serial number"))
+        return (
+            f"Signed by {self.name} on {moment(self.time)}, at revision {self.revision}"
+            + "".join(f", for {noun} {text}" for text, noun in subjects if text)
+            + (f": {self.reason}" if self.reason else ".")
+        )
+
     def describe_effect(self) -> str:
         """Return a sentence on what it did to the verdict. An entry of format 1 may not know."""
         if not self.earlier_verdict:
@@ -129,10 +174,10 @@ class Decision(BaseModel):
             return f"The verdict stayed {self.verdict}." if self.rules else ""
         return f"The verdict went from {self.earlier_verdict} to {self.verdict}."
 
-    def summary(self) -> dict[str, Any]:
-        """Return its entry in `summary.json`."""
+    def summary(self, unit: str) -> dict[str, Any]:
+        """Return its entry in `summary.json`. Sizes are in this `unit`."""
         values = self.model_dump(mode="json", exclude={"format_version"}, exclude_defaults=True)
-        return values | {"description": self.describe()}
+        return values | {"description": self.describe(unit)}
 
 
 def _listed(noun: str, numbers: Sequence[int]) -> str:
@@ -145,8 +190,14 @@ def _not_undone(record: Sequence[Decision]) -> list[Decision]:
 
 
 def in_force(record: Sequence[Decision]) -> tuple[Decision, ...]:
-    """Return the decisions about defects and gaps that have not been undone."""
-    return tuple(entry for entry in _not_undone(record) if entry.action not in ("sign", "judge"))
+    """Return the decisions that have not been undone. A ruling also ends if its zone is redrawn."""
+    redrawn = {zone: entry.revision for entry in record for zone in entry.redrawn}
+    return tuple(
+        entry
+        for entry in _not_undone(record)
+        if entry.action not in ("sign", "judge")
+        and not (entry.rule and redrawn.get(entry.rule.zone, 0) > entry.revision)
+    )
 
 
 def signatures(record: Sequence[Decision]) -> tuple[Decision, ...]:
@@ -190,8 +241,10 @@ def identity(signed: Sequence[Decision], named: str, part: str, serial: str) -> 
     return part, serial
 
 
-def check_after(record: Sequence[Decision], seen: int, new: Decision) -> None:
+def check_after(record: Sequence[Decision], seen: int, new: Decision, unit: str) -> None:
     """Refuse a `new` entry that would sign or overrule what a `record` has gained since the revision `seen`.
+
+    Sizes in the message are in this `unit`.
 
     Raises:
         InputError: If it would.
@@ -201,8 +254,8 @@ def check_after(record: Sequence[Decision], seen: int, new: Decision) -> None:
         overrules = not is_alike and set(unseen.defects) & set(new.defects)
         if overrules or (new.action == "sign" and unseen.action != "sign"):
             raise InputError(
-                f"this has changed since revision {seen} ({unseen.name}: {unseen.describe()}), so nothing "
-                "was recorded; look at it again"
+                f"this has changed since revision {seen} ({unseen.name}: {unseen.describe(unit)}), so "
+                "nothing was recorded; look at it again"
             )
 
 

@@ -7,8 +7,6 @@ import numpy as np
 import polars as pl
 
 from flawlight.arrays.boxes import corner, sides
-from flawlight.report.rule_words import finding, scoped_requirement
-from flawlight.report.wording import Numbers
 from flawlight.volumes.expected.comparison import Comparison
 from flawlight.volumes.expected.effects import LEAK
 from flawlight.volumes.explain.defects import Indications
@@ -25,8 +23,11 @@ from flawlight.volumes.verdicts.outcomes import HIDDEN, Check, Outcome
 from flawlight.volumes.verdicts.readings import MEASURED
 from flawlight.volumes.verdicts.reviewed import IS_VOUCHED_FOR, Reviewed
 from flawlight.volumes.verdicts.rules import SHAPE_RULES, Rules, Zone
+from flawlight.volumes.verdicts.rulings import ruled
 from flawlight.volumes.verdicts.shape import ShapeJudge
+from flawlight.volumes.verdicts.words import finding, scoped_requirement
 from flawlight.volumes.verdicts.zones import WHOLE_PART, Placed, PlacedRules
+from flawlight.wording import Numbers, count
 
 _ORDER: tuple[Outcome, ...] = ("accept", "review", "reject")
 _SEEN_LEAK = 2  # voxels: a pinhole of 1.5 can be lost in the noise
@@ -108,6 +109,7 @@ def judge(
         own_zones = [one[index] for one in zones if comparison]
         checks.append(ShapeJudge(found, coverage, comparison, whole).as_designed(own_zones))
     formats = Numbers.for_voxels(scan.volume.spacing)
+    checks = [ruled(check, found) for check in checks]
     checks = [replace(check, finding=finding(check, formats)) for check in checks]
     parts, uncovered = part_figures(coverage, found.defects), []
     for number, part in zip(numbers, parts, strict=True):
@@ -121,7 +123,8 @@ def judge(
         outcome=max((part["verdict"] for part in parts), key=_ORDER.index),
         checks=checks,
         doubts=_doubts(coverage, checks) + uncovered,
-        notes=_notes(scan, design)
+        notes=_ruling_notes(checks)
+        + _notes(scan, design)
         + _left_out(placed)
         + _thin_wall_notes(coverage, checks, formats)
         + _leak_notes(scan, checks, formats),
@@ -230,9 +233,14 @@ def _reasons(checks: list[Check], doubts: list[str]) -> list[str]:
     """Return the certain failures, then the gaps, and then the rules that are only in doubt."""
     failed: dict[str, list[str]] = {"reject": [], "review": []}
     for check in checks:
-        if check.outcome != "accept" and check.doubt != HIDDEN:
+        if check.outcome != "accept" and (check.ruled or check.doubt != HIDDEN):
             failed[check.outcome].append(f"{scoped_requirement(vars(check))} {check.finding}")
     return [*failed["reject"], *doubts, *failed["review"]]
+
+
+def _ruling_notes(checks: list[Check]) -> list[str]:
+    passed = sum(check.ruled == "met" for check in checks)
+    return [f"An inspector has passed {count(passed, 'rule')} that the scan leaves in doubt."] * bool(passed)
 
 
 def _notes(scan: Scan, design: Design | None) -> list[str]:

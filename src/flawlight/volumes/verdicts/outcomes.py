@@ -17,7 +17,7 @@ HIDDEN = "a defect that breaks it could lie where the part was not inspected"
 
 _NAMED = 5  # of the defects that break a rule: more would not fit in a sentence
 _STANDINGS: tuple[Literal["certain", "uncertain", "possible"], ...] = ("certain", "uncertain", "possible")
-_NOT_IN_SUMMARY = ("numbers", "gaps", "breach", "doubt", "is_measured")
+_NOT_IN_SUMMARY = ("numbers", "suspects", "gaps", "breach", "doubt", "is_measured")
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,8 @@ class Check:
     """The other keys that shape the rule, as they were given."""
     numbers: list[int] = field(default_factory=list, repr=False)
     """The numbers of all that break the rule or may, worst first. Uncalled candidates are among them."""
+    suspects: list[int] = field(default_factory=list, repr=False)
+    """The numbers of those that may break it, but do not in the lenient reading, likeliest first."""
     gaps: list[int] = field(default_factory=list, repr=False)
     """The numbers of the gaps that could hide a breach."""
     breach: Breach | None = field(default=None, repr=False)
@@ -101,6 +103,8 @@ class Check:
     """A clause that says why the scan cannot settle the rule, if it cannot."""
     is_measured: bool = field(default=True, repr=False)
     """False if the rule's figure could not be worked out at all."""
+    ruled: Literal["met", "not met"] | None = None
+    """What an inspector has ruled, if that gave the outcome."""
     finding: str = ""
     """All of this as a sentence."""
 
@@ -126,3 +130,10 @@ def named(blamed: pl.DataFrame | None) -> dict[str, Any]:
         return {"defects": []}
     ids, numbers = (blamed[name].explode().drop_nulls() for name in ("ids", "numbers"))
     return {"defects": ids.head(_NAMED).to_list(), "numbers": numbers.to_list()}
+
+
+def suspects(lenient: pl.DataFrame, *harsher: pl.DataFrame) -> list[int]:
+    """Return the numbers of the rows that a `harsher` reading blames, and the `lenient` one does not."""
+    sure, *others = (one["numbers"].explode().drop_nulls().cast(int) for one in (lenient, *harsher))
+    numbers = pl.concat(others).unique(maintain_order=True)
+    return numbers.filter(~numbers.is_in(sure.implode())).to_list()

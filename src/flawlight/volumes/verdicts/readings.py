@@ -63,7 +63,7 @@ def read(found: Reviewed, zone: Placed, way: int, ignore_below: float, merge_wit
         MEASURED: pl.col("called"),
         HARSH: pl.when(probability >= POSSIBLE).then(1.0).otherwise(probability),
     }[way]
-    kinds = _kinds(way)
+    kinds = kinds_in(way)
     sized = (
         table.select(
             *("id", "x", "y", "z", "tips", "stress"),
@@ -120,8 +120,8 @@ def read(found: Reviewed, zone: Placed, way: int, ignore_below: float, merge_wit
     return Reading(voids * counted, merged.filter("inside"), vouched_for.with_columns(kinds="vouched_kind"))
 
 
-def _kinds(way: int) -> pl.Expr:
-    """Return each defect's kinds. A guessed kind counts as none when lenient, and as any when harsh."""
+def kinds_in(way: int) -> pl.Expr:
+    """Return each defect's kinds. A guessed one is none in the lenient `way`, and any in the harsh."""
     kind, is_told = pl.col("kind"), pl.col("kind").is_in(VOIDS) & ~pl.col("kind_is_stated")
     guessed = is_told & pl.col("sheet").is_between(POSSIBLE, SURE, "none")
     if way == HARSH:

@@ -46,6 +46,8 @@ class Reviewed(Indications):
     added: tuple[Added, ...] = ()
     withdrawn: frozenset[int] = frozenset()
     """The numbers of the additions that were undone. Their rows only keep the later numbers in place."""
+    rulings: tuple[Decision, ...] = ()
+    """The decisions in force that pass or fail a rule."""
 
     @staticmethod
     def of(found: Indications) -> "Reviewed":
@@ -99,7 +101,7 @@ class Reviewed(Indications):
         changes: dict[int, dict[str, Any]] = defaultdict(dict)
         standing = in_force(record)
         for decision in standing:
-            for number in decision.defects:
+            for number in decision.defects if decision.action != "pass" else ():
                 changes[number] |= _change(decision, number, changes[number])
         withdrawn = set()
         for addition in (one for one in record if one.action == "add"):
@@ -117,7 +119,8 @@ class Reviewed(Indications):
             table = table.with_columns(table[name].clone().scatter(rows, column))
         detected = found.table["diameter"].fill_null(found.table["equivalent_diameter"])
         table = _with_stated_shapes(_with_stated_sizes(table, detected))
-        return replace(found, table=table, withdrawn=frozenset(withdrawn))
+        rulings = tuple(one for one in standing if one.rule)
+        return replace(found, table=table, withdrawn=frozenset(withdrawn), rulings=rulings)
 
     def _with(self, added: Sequence[Added]) -> "Reviewed":
         old, first = self.boundaries, len(self.regions)

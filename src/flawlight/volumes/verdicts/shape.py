@@ -1,5 +1,6 @@
 """Hold a part's shape against `max_deviation` and `min_wall`, and against its own scatter."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +12,7 @@ from flawlight.volumes.explain.defects import POSSIBLE, SURFACE_DOUBT
 from flawlight.volumes.scan.gaps import Gap
 from flawlight.volumes.verdicts.checks import limit_of
 from flawlight.volumes.verdicts.coverage import Coverage
-from flawlight.volumes.verdicts.outcomes import HIDDEN, Breach, Check, Outcome, named
+from flawlight.volumes.verdicts.outcomes import HIDDEN, Breach, Check, Outcome, named, suspects
 from flawlight.volumes.verdicts.readings import HARSH, LENIENT, MEASURED, SURE
 from flawlight.volumes.verdicts.reviewed import IS_VOUCHED_FOR, Reviewed
 from flawlight.volumes.verdicts.zones import Placed
@@ -56,7 +57,8 @@ class ShapeJudge:
             is_sure = breaks[0] and not (self.zone.doubt or self.coverage.of(*_SOFTENING))
             outcome: Outcome = "reject" if is_sure else "review"
             breach = Breach.of(breaks, values, blamed, place)
-            return self._check(rule, text, outcome, values, self.zone.doubt, gaps, blamed, breach)
+            check = self._check(rule, text, outcome, values, self.zone.doubt, gaps, blamed, breach)
+            return replace(check, suspects=suspects(*(rows for *_, rows in figures)))
         doubt = self.zone.doubt or self._blind(rule, values[1]) or (HIDDEN if gaps else "")
         return self._check(rule, text, "review" if doubt else "accept", values, doubt, gaps)
 
@@ -82,7 +84,12 @@ class ShapeJudge:
             (confirmed, "reject") if len(confirmed) else (readings[breaks.index(True)], "review")
         )
         breach = Breach.of(breaks, values, blamed, kind=blamed["kind"][0])
-        return self._check(AS_DESIGNED, text, outcome, values, "", self.gaps, blamed, breach)
+        check = self._check(AS_DESIGNED, text, outcome, values, "", self.gaps, blamed, breach)
+        return replace(check, suspects=suspects(confirmed, *readings))
+
+    def greatest_deviation(self) -> float | None:
+        """Return the measured figure of `max_deviation`, whether or not that is a rule."""
+        return self._figure("max_deviation", np.inf, MEASURED)[0] if self.comparison else None
 
     def _check(
         self,

@@ -2,11 +2,12 @@
 
 import os
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -17,18 +18,18 @@ from flawlight.io import Volume
 from flawlight.io.failures import expecting
 from flawlight.io.volume import check_fits
 from flawlight.progress import Progress, silent
-from flawlight.report.page import inspection_page
 from flawlight.results import history, issued, revisions
-from flawlight.results.batch import follow
+from flawlight.results.batch import follow, is_listed
 from flawlight.results.closeups import CloseUps, cuts_through
 from flawlight.results.features import feature_table
 from flawlight.results.folder import INDICATIONS, REPORT, SUPERSEDED, TABLE, inspection_folder
-from flawlight.results.scans import attached
+from flawlight.results.index import Row
+from flawlight.results.scans import attached, paths_to
 from flawlight.results.shape import SURFACE, write_surface
 from flawlight.results.source import Source
 from flawlight.results.summary import facts_of, figures_of
 from flawlight.results.tables import further_tables
-from flawlight.results.whereabouts import GivenScan
+from flawlight.results.whereabouts import FOUND, GivenScan, found_note
 from flawlight.results.writing import write_volumes
 from flawlight.tiles.store import Store
 from flawlight.tiles.windows import absolute
@@ -37,29 +38,26 @@ from flawlight.volumes.explain.depths import surface_points
 from flawlight.volumes.explain.indications import status_and_reason
 from flawlight.volumes.inspected import Inspected
 from flawlight.volumes.sensitivity.limits import Sensitivity
-from flawlight.volumes.verdicts.decisions import Action, Decision, has_changed, identity, in_force, signatures
+from flawlight.volumes.verdicts.decisions import (
+    Action,
+    Decision,
+    Ruled,
+    has_changed,
+    identity,
+    in_force,
+    signatures,
+)
 from flawlight.volumes.verdicts.fatigue import FATIGUE_COLUMNS
 from flawlight.volumes.verdicts.judging import Verdict, judge
+from flawlight.volumes.verdicts.questions import Answer, Question, questions_of
 from flawlight.volumes.verdicts.reviewed import Reviewed
 from flawlight.volumes.verdicts.rules import GivenRules, Rules, as_rules
 from flawlight.volumes.verdicts.zones import PlacedRules, place_rules
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Inspection(Inspected):
-    """What `VolumeDetector.inspect` and `Inspection.load` return.
-
-    It never changes. A loaded one takes new rules and an inspector's decisions, and each of those gives a new
-    inspection, which is the next revision in its folder.
-
-    Examples:
-        >>> from flawlight import VolumeDetector
-        >>> scan = np.random.default_rng(0).normal(100, 2, (40, 40, 40))
-        >>> scan[19:22, 9:12, 29:32] -= 50
-        >>> result = VolumeDetector(detector="contrast").inspect(scan)
-        >>> result.judge({"max_count": 0}).outcome
-        'reject'
-    """
+class Result(Inspected, ABC):
+    """An inspection with its folder and its record. `Inspection` adds the pages that are written there."""
 
     record: tuple[Decision, ...] = ()
     """What made each revision after the first."""
@@ -67,8 +65,8 @@ class Inspection(Inspected):
     files: dict[str, str] = field(default_factory=dict)
     """The SHA-256 of the files that the command was given as `model` and as `drawing`."""
 
-    @staticmethod
-    def load(folder: str | os.PathLike[str]) -> "Inspection":
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> Self:
         """Open the latest revision of a saved result. It needs neither the scan nor the model.
 
         Raises:
@@ -78,7 +76,7 @@ class Inspection(Inspected):
         with expecting(folder, "the inspection"):
             source = Source.open(Path(folder).absolute())
             kept = source.evidence
-            first = Inspection(
+            first = cls(
                 *(kept.scan, kept.model, kept.found, kept.coverage, None, kept.basis, kept.facts["backend"]),
                 design=kept.design,
                 comparison=kept.comparison,
@@ -104,7 +102,7 @@ class Inspection(Inspected):
 
     @property
     def decisions(self) -> tuple[Decision, ...]:
-        """The decisions about defects and gaps that have not been undone."""
+        """The decisions about defects, gaps and rules that have not been undone."""
         return in_force(self.record)
 
     @property
@@ -229,9 +227,14 @@ class Inspection(Inspected):
         """What `summary.json` holds."""
         return (self.source.evidence.facts if self.source else facts_of(self)) | figures_of(self)
 
-    def page(self, summary: dict[str, Any]) -> str:
-        """Return the report as HTML."""
-        return revisions.short_page(summary) if self.lacks else inspection_page(self, summary)
+    @abstractmethod
+    def page(self, summary: dict[str, Any], *, is_short: bool = False, in_batch: bool = False) -> str:
+        """Return the report, which `Inspection.page` describes."""
+
+    @staticmethod
+    @abstractmethod
+    def index_page(rows: list[Row]) -> str:
+        """Return the index of the result's batch as HTML, from the batch's `rows`."""
 
     def judge(self, rules: GivenRules) -> Verdict:
         """Return the verdict by other rules, with the decisions so far. Nothing is written.
@@ -250,7 +253,7 @@ class Inspection(Inspected):
 
     def revise(
         self, rules: GivenRules, name: str = "", reason: str = "", *, kept_zones: bool = False
-    ) -> "Inspection":
+    ) -> Self:
         """Put other rules in force in a loaded result, as a new revision with its full report.
 
         If they are the very rules by which the result was signed, nothing is recorded and it stays signed.
@@ -288,16 +291,18 @@ class Inspection(Inspected):
         kind: str | None = None,
         place: Sequence[float] | None = None,
         size: float | Sequence[float] | None = None,
+        check: int | None = None,
         undoes: int | None = None,
         serial: str = "",
         part: str = "",
-    ) -> "Inspection":
+    ) -> Self:
         """Record an inspector's decision in a loaded result, and return the revision that follows from it.
 
         The summary and the table are rewritten at once. The report has no pictures until `write_report`.
 
         Args:
-            action: confirm, dismiss or reclassify `defects`; add one; clear `gaps`; undo; or sign.
+            action: confirm, dismiss or reclassify `defects`; add one; clear `gaps`; pass or fail a `check`;
+                undo; or sign. Each answer to one of the `questions` has these arguments ready.
             name: The inspector's.
             reason: Why. Only a signature needs none.
             defects: The numbers of rows of `found.table`, from 1. A defect's number is its `id`.
@@ -306,6 +311,8 @@ class Inspection(Inspected):
             place: The (x, y, z) of an added defect, in the table's coordinates.
             size: The diameter of an added or confirmed defect, or an added one's extents along x, y and z.
                 A crack or a lack of fusion that is added with only a diameter is flat.
+            check: The number of one of `judgement.checks`, from 1. It is passed or failed for the `defects`
+                if any are given, and can be passed only for what the scan leaves in doubt.
             undoes: The revision that an earlier decision or signature made.
             serial: The serial number of the part that is signed for. Every later PDF then has that one.
             part: Likewise its name, in place of the one in the rules.
@@ -323,9 +330,46 @@ class Inspection(Inspected):
             numbers = [len(latest.found.table) + 1] if action == "add" else defects
             if action == "sign":
                 part, serial = latest.signed_for(part, serial)
-            details = {"defects": numbers, "gaps": gaps, "kind": kind, "place": place, "size": size}
+            details: dict[str, Any] = {
+                "defects": numbers,
+                "gaps": gaps,
+                "kind": kind,
+                "place": place,
+                "size": size,
+            }
             details |= {"undoes": undoes, "serial": serial, "part": part, "name": name, "reason": reason}
-            return history.extended(latest, self.revision, latest.placed, action=action, **details)
+            details |= {"action": action, "rule": self._ruled(check)}
+            return history.extended(latest, self.revision, latest.placed, **details)
+
+    @cached_property
+    def questions(self) -> list[Question]:
+        """What an inspector is asked about a loaded result, most important first, and at most 200 at a time.
+
+        Once there is none, the verdict is accept or reject. Record an answer with
+        `decide(name=..., reason=..., **answer.decision)`.
+        """
+        if not self.judgement:
+            return []
+
+        def if_real(numbers: list[int]) -> Verdict:
+            return self.supposing(Answer("", {"action": "confirm", "defects": numbers}))
+
+        return questions_of(self.judgement, self.found, self.coverage, if_real, self.lacks)
+
+    def supposing(self, answer: Answer) -> Verdict:
+        """Return the verdict that an `answer` to one of the `questions` would give. Nothing is written."""
+        details = dict(answer.decision)
+        verdict = history.supposed(self, rule=self._ruled(details.pop("check", None)), **details).judgement
+        assert verdict
+        return verdict
+
+    def at(self, revision: int) -> Self:
+        """Return a loaded result as it was at an earlier `revision`, with that time's rules and decisions.
+
+        Raises:
+            InputError: If there has been no such revision.
+        """
+        return self if revision == self.revision else history.earlier(self, revision)
 
     def signed_for(self, part: str = "", serial: str = "") -> tuple[str, str]:
         """Return the part's name and serial number for a PDF or a further signature.
@@ -374,7 +418,7 @@ class Inspection(Inspected):
                 raise InputError(f"{self.folder}: has changed since revision {self.revision}; load it again")
             issued.register(folder, self.revision, pdf, keep)
 
-    def latest(self) -> "Inspection":
+    def latest(self) -> Self:
         """Return a loaded result's latest revision, which is this one unless another has been written."""
         return history.latest(self)
 
@@ -387,7 +431,7 @@ class Inspection(Inspected):
         drawn.check()
         if drawn.lacks and not drawn.record:  # its own report has pictures that could not be drawn again
             return folder / REPORT
-        page = drawn.page(drawn.summary)
+        page = drawn.page(drawn.summary, in_batch=is_listed(folder))
         with history.writing(drawn) as latest:
             if latest is drawn:
                 with inspection_folder(folder, False).amending() as staging:
@@ -421,7 +465,7 @@ class Inspection(Inspected):
         source = history.source_of(self)
         return source.evidence.whereabouts.opened(scan, source.folder, self.scan.uncropped.volume)
 
-    def with_scan(self, scan: GivenScan | None = None, progress: Progress = silent) -> "Inspection":
+    def with_scan(self, scan: GivenScan | None = None, progress: Progress = silent) -> Self:
         """Return a loaded result with its scan's grey values, which are read once for their checksum.
 
         Args:
@@ -435,6 +479,16 @@ class Inspection(Inspected):
             raise InputError(f"{self.folder}: is too old to hold its scan's checksum; inspect the scan again")
         is_inverted = history.source_of(self).evidence.whereabouts.is_inverted
         return replace(self, scan=attached(self.scan, self.open_scan(scan), is_inverted, progress))
+
+    def without_scan(self) -> Self:
+        """Return a loaded result with only the grey values that it keeps itself."""
+        return replace(self, scan=history.source_of(self).evidence.scan)
+
+    def remember_scan(self, path: str | os.PathLike[str]) -> None:
+        """Note in a loaded result that its scan is now at this `path`, unless the folder is read-only."""
+        if os.access(folder := history.source_of(self).folder, os.W_OK):
+            with history.writing(self), inspection_folder(folder, False).amending() as staging:
+                (staging / FOUND).write_text(found_note(paths_to(Path(path), folder)), encoding="utf-8")
 
     def save(
         self, folder: str | os.PathLike[str], *, force: bool = False, export: str | Sequence[str] = ()
@@ -467,13 +521,20 @@ class Inspection(Inspected):
                 write_surface(staging / SURFACE, self.comparison.skin)
             np.save(staging / "block_probability.npy", self.block_probability)
             self._keep_evidence(staging, Path(folder))
-            revisions.write_current(staging, summary, self.tables, self.page(summary))
-        follow(Path(folder), is_new=True)
+            page = self.page(summary, in_batch=is_listed(Path(folder)))
+            revisions.write_current(staging, summary, self.tables, page)
+        follow(Path(folder), self.index_page, is_new=True)
         return Path(folder) / REPORT
 
     def _keep_evidence(self, staging: Path, folder: Path) -> None:
         """Write what `load` reads."""
         history.write_first(self, facts_of(self), staging, folder)
+
+    def _ruled(self, check: int | None) -> Ruled | None:
+        checks = self.judgement.checks if self.judgement else []
+        if check is not None and not 1 <= check <= len(checks):
+            raise InputError(f"there is no check {check}")
+        return None if check is None else Ruled.of(checks[check - 1])
 
     def _place(self, rules: GivenRules, kept_zones: bool) -> PlacedRules:
         scan, memory = self.scan, self.placed.memory if self.placed else None

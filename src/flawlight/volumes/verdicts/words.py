@@ -6,16 +6,12 @@ A `check` is an entry of `rules` in a result's summary.
 'No defect may be more than 0.4 mm across.'
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
 
-from flawlight.report.wording import Entry, Numbers, count, listed
-
-if TYPE_CHECKING:
-    from flawlight.volumes.verdicts.outcomes import Breach, Check, Point
-
-OF_SHAPE = {"missing material", "extra material"}
-"""The kinds that the rules of shape judge."""
+from flawlight.volumes.verdicts.outcomes import Breach, Check, Point
+from flawlight.wording import Entry, Numbers, count, listed
 
 _WHOLE_PART = "whole part"
 _EFFECTS = ("leak", "blockage", "cut", "layer shift")
@@ -24,7 +20,10 @@ _WITH_ARTICLE |= {effect: f"a {effect}" for effect in _EFFECTS}
 
 # What each rule asks for, and how its figure is told.
 _RULES = {
-    "max_diameter": ("No defect may be more than {limit} across", "The largest is {} across"),
+    "max_diameter": (
+        "No defect may be more than {limit} across",
+        "The largest void or inclusion is {} across",
+    ),
     "max_equivalent_diameter": (
         "No defect may have more volume than a ball {limit} across",
         "The largest has the volume of a ball {} across",
@@ -35,7 +34,7 @@ _RULES = {
         "Voids may fill at most {limit} of any window",
         "They fill {} of the worst window",
     ),
-    "max_count": ("The number of defects may be at most {limit}", "The count is {}"),
+    "max_count": ("The number of defects may be at most {limit}", "The count of voids and inclusions is {}"),
     "min_surface_distance": (
         "No defect may lie less than {limit} below the surface",
         "The shallowest lies {} below it",
@@ -71,12 +70,38 @@ _SETTINGS = {
 }
 _BOUNDS = {"depth": "within {} of the surface", "mask": "in the mask {}", "mesh": "inside the mesh {}"}
 
-# What can set a rule's figure apart from the one that is given for the whole scan.
-_CAUSES = {
-    "ignore_below": "leaves out defects under {} across",
-    "count_above": "counts only defects more than {} across",
-    "merge_within": "joins defects within {} of each other",
+# How a figure is told under a setting that makes it another than the whole scan's of that name.
+_NARROWED = {
+    ("max_diameter", "merge_within"): "The largest, taken with its near neighbours, is {} across",
+    ("max_porosity", "ignore_below"): "Those that are large enough to count fill {}",
+    ("max_count", "ignore_below"): "The count of those that are large enough is {}",
+    ("max_count", "count_above"): "The count of those that are large enough is {}",
+    ("max_count", "merge_within"): "The count, with near neighbours taken as one, is {}",
 }
+_KEYS = {
+    "max_sqrt_area": "limit on √area",
+    "min_wall": "least wall thickness",
+    "min_surface_distance": "least depth below the surface",
+    "forbidden": "forbidden kinds",
+    "window": "window for local porosity",
+    "ignore_below": "size below which defects are left out",
+    "count_above": "size above which defects are counted",
+    "merge_within": "distance within which defects are joined",
+    "crack_opening": "tightest crack that must show",
+    "part": "part's name",
+    "at": "point",
+    "to": "far end of the distance",
+}
+
+
+def key_words(key: str) -> str:
+    """Return a `key` of a rules file in plain words, such as "limit on diameter"."""
+    return _KEYS.get(key) or key.replace("max_", "limit on ").replace("min_", "least ").replace("_", " ")
+
+
+def kinds_listed(kinds: Sequence[str], last: str = "and") -> str:
+    """Return some `kinds` or effects as a list in a sentence, such as "a crack or lack of fusion"."""
+    return kind_words(listed([_WITH_ARTICLE.get(one, one) for one in kinds], last))
 
 
 def kind_words(kind: str) -> str:
@@ -131,8 +156,12 @@ def bounds(check: Entry) -> str:
     return f"This is the material {listed(places)}{frame}."
 
 
-def finding(check: "Check", numbers: Numbers) -> str:
+def finding(check: Check, numbers: Numbers) -> str:
     """Return a sentence on what a check measured, which defects are to blame, and what is in doubt."""
+    if check.ruled:
+        return (
+            f"{finding(replace(check, ruled=None), numbers)} An inspector has ruled that it is {check.ruled}."
+        )
     if not check.is_measured:
         return f"That could not be measured: {check.doubt}."
     found = _with_breach(check, check.breach, numbers) if check.breach else _measured(check, numbers)
@@ -144,21 +173,21 @@ def finding(check: "Check", numbers: Numbers) -> str:
     return f"{found}. However, {check.doubt}." if check.breach else f"{found}, but {check.doubt}."
 
 
-def _measured(check: "Check", numbers: Numbers) -> str:
+def _measured(check: Check, numbers: Numbers) -> str:
     rule, value = check.rule, check.value
     if value is None or (rule == "forbidden" and not value):
         none = "None that counts" if "ignore_below" in check.settings else "None"
         return f"{'No such fault' if rule == 'shape' else none} was found"
     amount = count(int(value), "such defect") if rule == "forbidden" else numbers.measured(value, check.unit)
-    return _RULES[rule][1].format(amount)
+    narrowed = (_NARROWED.get((rule, setting)) for setting in check.settings)
+    return next(filter(None, narrowed), _RULES[rule][1]).format(amount)
 
 
-def _with_breach(check: "Check", breach: "Breach", numbers: Numbers) -> str:
+def _with_breach(check: Check, breach: Breach, numbers: Numbers) -> str:
     measured = _measured(check, numbers)
     cause = f" around {_place(breach.place, numbers)}" if breach.place else ""
     if breach.kind:
-        kinds = [_WITH_ARTICLE.get(one, one) for one in breach.kind.split(", ")]
-        cause += f" because of {kind_words(listed(kinds))}"
+        cause += f", namely {kinds_listed(breach.kind.split(', '))}"
     if breach.culprits:
         cause += f" ({_culprits(breach, numbers)})"
     if breach.standing == "certain":
@@ -174,13 +203,13 @@ def _with_breach(check: "Check", breach: "Breach", numbers: Numbers) -> str:
     return f"{measured}{cause}, but that is uncertain, and the true figure may be {lenient}"
 
 
-def _place(point: "Point", numbers: Numbers) -> str:
+def _place(point: Point, numbers: Numbers) -> str:
     """Return a (z, y, x) place with ordinary spaces, so that a terminal prints it as it is."""
     z, y, x = map(numbers.place, point)
     return f"x {x}, y {y}, z {z}"
 
 
-def _culprits(breach: "Breach", numbers: Numbers) -> str:
+def _culprits(breach: Breach, numbers: Numbers) -> str:
     """Return a list such as "defects 1, 2+3 and 4 more", in which 2 and 3 are judged as one."""
     ids = ["+".join(map(str, one.ids)) for one in breach.culprits]
     more = f" and {breach.unnamed:,} more" if breach.unnamed else ""
@@ -191,66 +220,3 @@ def _culprits(breach: "Breach", numbers: Numbers) -> str:
         for own, one in zip(ids, breach.culprits, strict=True)
     )
     return "; ".join(names) + more
-
-
-def difference(check: Entry, summary: Entry) -> str:
-    """Return why a check's figure is not the one that is given for the whole scan, if it is not."""
-    rule, kinds, settings = check["rule"], summary["kinds"] | summary.get("effects", {}), check["settings"]
-    overall = {
-        "max_porosity": ("porosity", summary["porosity_percent"]),
-        "max_diameter": ("largest diameter", summary["largest_diameter"]),
-        "max_count": ("number of defects", summary["defects"]),
-        "forbidden": ("number of such defects", sum(kinds.get(one, 0) for one in check["limit"].split(", "))),
-    }
-    name, value = overall.get(rule, ("", check["value"]))
-    own, whole = (Numbers.of(summary).measured(one, check["unit"]) for one in (check["value"], value))
-    why = [text.format(settings[setting]) for setting, text in _CAUSES.items() if setting in settings]
-    if scope(check) != "Whole part":
-        why.insert(0, f"covers only this {'part' if check['zone'] == _WHOLE_PART else 'zone'}")
-    if rule in ("max_diameter", "max_count") and OF_SHAPE & set(kinds):
-        why.append("leaves missing and extra material to the rules of shape")
-    if rule == "max_diameter" and "cloud" in kinds:
-        why.append("leaves clouds of fine pores to the rules of porosity")
-    return (
-        f"The whole scan's {name} is {whole}, but this rule {listed(why)}."
-        if why and value is not None and own != whole
-        else ""
-    )
-
-
-def rule_table(summary: Entry) -> list[dict[str, Any]]:
-    """Return the checks in words, zone by zone. Those of features have a table of their own.
-
-    Returns:
-        For each zone its `scope`, its `notes` (its bounds and the settings that all its rules share) and its
-        `checks`. Each of those is a row of the summary's `rules`, and has a `requirement`, `conditions`, a
-        `range` and a `difference` too.
-    """
-    numbers = Numbers.of(summary)
-    zones: dict[str, list[Entry]] = {}
-    for check in summary["rules"]:
-        if "feature" not in check["settings"]:
-            zones.setdefault(scope(check), []).append(check)
-    table = []
-    for name, checks in zones.items():
-        own = [conditions(check) for check in checks]
-        shared = [one for one in own[0] if len(checks) > 1 and all(one in others for others in own)]
-        rows = [
-            {
-                **check,
-                "requirement": requirement(check),
-                "conditions": [one for one in sentences if one not in shared],
-                "range": _range(check, numbers),
-                "difference": difference(check, summary),
-            }
-            for check, sentences in zip(checks, own, strict=True)
-        ]
-        table.append(
-            {"scope": name, "notes": list(filter(None, [bounds(checks[0]), *shared])), "checks": rows}
-        )
-    return table
-
-
-def _range(check: Entry, numbers: Numbers) -> str:
-    low, high = (numbers.measured(check[end], check["unit"]) for end in ("low", "high"))
-    return "" if low == high else f"The possible range is {low} to {high}."

@@ -1,13 +1,13 @@
 """The index of a batch: a row for each scan, which follows that scan's result."""
 
+from collections.abc import Callable
 from typing import Any
 
 import polars as pl
 
 from flawlight.errors import readable
 from flawlight.io.tables import path_cell, text_cell
-from flawlight.report import result_words, wording
-from flawlight.report.page import TEMPLATES
+from flawlight.wording import Entry
 
 NAMES = ("index.csv", "index.html")
 
@@ -15,11 +15,18 @@ _FIGURES = {"verdict": str, "defects": int, "largest_diameter": float, "porosity
 _COLUMNS = {"scan": str, **_FIGURES, "reason": str, "folder": str}
 
 Row = dict[str, Any]
+IndexPage = Callable[[list[Row]], str]
 
 
-def result_row(scan: str, folder: str, summary: wording.Entry) -> Row:
+def causes(summary: Entry) -> list[str]:
+    """Return just the reasons that decide a verdict. What is merely in doubt does not reject a part."""
+    failures = sum(check["outcome"] == "reject" for check in summary["rules"])
+    return summary["reasons"][: failures or None]
+
+
+def result_row(scan: str, folder: str, summary: Entry) -> Row:
     """Return the row for a `scan` whose result has this `summary`, and lies in the `folder` of this name."""
-    reasons = result_words.causes(summary) if summary.get("verdict") else ()
+    reasons = causes(summary) if summary.get("verdict") else ()
     return {"scan": scan, "reason": " ".join(reasons), "folder": folder} | {
         key: summary.get(key) for key in _FIGURES
     }
@@ -30,9 +37,9 @@ def error_row(scan: str, message: str) -> Row:
     return dict.fromkeys(_COLUMNS) | {"scan": scan, "verdict": "error", "reason": readable(message)}
 
 
-def index_files(rows: list[Row]) -> dict[str, bytes]:
-    """Return what the index's files hold."""
-    cells = [
+def as_cells(rows: list[Row]) -> list[Row]:
+    """Return the `rows` with their text as a spreadsheet can hold it."""
+    return [
         row
         | {
             "scan": path_cell(row["scan"]),
@@ -41,10 +48,8 @@ def index_files(rows: list[Row]) -> dict[str, bytes]:
         }
         for row in rows
     ]
-    verdicts = [row["verdict"] for row in rows]
-    page = TEMPLATES.get_template("index.html").render(
-        title=wording.count(len(rows), "scan"),
-        rows=cells,
-        counts={name: verdicts.count(name) for name in wording.SEVERITY if name in verdicts},
-    )
-    return {"index.html": page.encode(), "index.csv": pl.DataFrame(cells, _COLUMNS).write_csv().encode()}
+
+
+def index_table(rows: list[Row]) -> str:
+    """Return the index of these `rows` as CSV."""
+    return pl.DataFrame(as_cells(rows), _COLUMNS).write_csv()

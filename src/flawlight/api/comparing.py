@@ -19,12 +19,12 @@ from flawlight.io.failures import expecting
 from flawlight.io.outputs import OutputFolder, own_path
 from flawlight.io.tables import text_cell, write_csv
 from flawlight.report.batches import comparison_page
-from flawlight.report.wording import count, listed
 from flawlight.results.batch import Batch, is_batch
 from flawlight.results.folder import SUMMARY, TABLE, read_file, read_summary
 from flawlight.results.integrity import check_files
 from flawlight.stats.batches import RISK, adjusted, p_value
 from flawlight.volumes.explain.kinds import CLOUD, SHAPE_KINDS
+from flawlight.wording import count, listed
 
 PAGE = "comparison.html"
 

@@ -1,6 +1,8 @@
 """The number formats and the small words that the command, the report, the PDF and the workbench share."""
 
 import math
+import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -117,3 +119,9 @@ def listed(items: Sequence[str], last: str = "and") -> str:
     'pore, crack or inclusion'
     """
     return f" {last} ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+
+
+def isolated(text: str) -> str:
+    """Return a user's `text` so that it keeps its own direction of writing within an English sentence."""
+    text = re.sub("[\u2066-\u2069]", lambda mark: f"[U+{ord(mark[0]):04X}]", text)
+    return f"\u2068{text}\u2069" if {"R", "AL"} & set(map(unicodedata.bidirectional, text)) else text

@@ -4,17 +4,8 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
-from flawlight.report.wording import Entry
-
-_NAMES = {
-    "max_sqrt_area": "the limit on √area",
-    "forbidden": "the forbidden kinds",
-    "ignore_below": "the size below which defects are left out",
-    "count_above": "the size above which defects are counted",
-    "merge_within": "the distance within which defects are joined",
-    "part": "the part's name",
-}
-_OF_FEATURE = {"at": "point", "to": "far end of the distance"}
+from flawlight.volumes.verdicts.words import key_words
+from flawlight.wording import Entry
 
 
 def rule_changes(old: Entry | None, new: Entry, redrawn: Sequence[str] = ()) -> str:
@@ -52,12 +43,11 @@ def _flat(rules: Entry, where: str = "") -> dict[str, str]:
         elif key == "features":
             for feature, own in value.items():
                 values |= {
-                    f"the {_OF_FEATURE.get(name, name)} of “{feature}”": _of_feature(name, one)
+                    f"the {key_words(name)} of “{feature}”": _of_feature(name, one)
                     for name, one in own.items()
                 }
         else:
-            words = key.replace("max_", "limit on ").replace("min_", "least ").replace("_", " ")
-            values[_NAMES.get(key, f"the {words}") + where] = (
+            values[f"the {key_words(key)}{where}"] = (
                 PurePath(value).name if key in ("mask", "mesh") else _words(value)
             )
     return values
