@@ -24,6 +24,7 @@ from flawlight.progress import Progress, silent
 from flawlight.report.inspection import Inspection
 from flawlight.report.pod import pod_page
 from flawlight.results.folder import is_result
+from flawlight.results.naming import checked_number
 from flawlight.settings import checked
 from flawlight.tiles.work import temporary_work
 from flawlight.volumes.expected.mean_shape import mean_shape
@@ -156,6 +157,8 @@ class Inspector(Configured):
         roi: str | tuple[slice, ...] | None = None,
         mask: GivenScan | None = None,
         parts: int = 1,
+        serial: str = "",
+        build: str = "",
         tile: int = 128,
         work: str | os.PathLike[str] | None = None,
         scheduler: Any = None,
@@ -178,6 +181,8 @@ class Inspector(Configured):
             roi: A box of voxels to inspect, such as "0:200,50:450,:".
             mask: Your own mask of the part, with its voids filled in.
             parts: How many separate parts the scan holds. Each gets its own verdict.
+            serial: The part's serial number, which its reports and its signatures then have.
+            build: The build that it came from.
             tile: The voxels along a tile's side, which do not change the result.
             work: A folder for finished tiles, from which an interrupted call resumes. One call at a time
                 may use it.
@@ -191,6 +196,7 @@ class Inspector(Configured):
             InputError: If a file or an option cannot be used.
         """
         volume, mix = as_volume(scan), Mix.of(backend, shots, fraction, circuits, on_layers)
+        serial, build = checked_number(serial, "serial number"), checked_number(build, "build number")
         box = None if roi is None else parse_roi(roi, volume.shape)
         part = None if mask is None else open_mask(mask, volume)
         is_build = volume.first_layer is not None
@@ -222,7 +228,7 @@ class Inspector(Configured):
             spare = placed.spare_boxes() if placed else []
             prepared, design = as_designed(prepared, references, kept, drawing, start, spare)
             result = inspect(prepared, self.model, self.recipe, placed, mix, design, box)
-        return (BuildInspection if is_build else Inspection)(**vars(result))
+        return (BuildInspection if is_build else Inspection)(**vars(result), serial=serial, build=build)
 
     def pod(
         self,

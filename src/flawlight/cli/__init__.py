@@ -35,6 +35,7 @@ _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -2, -3, -8  # from 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     simulation.demo,
+    review.serve,
     inspecting.inspect,
     review.review,
     judging.judge,

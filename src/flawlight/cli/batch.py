@@ -26,6 +26,9 @@ from flawlight.results.scans import paths_to
 from flawlight.results.stamps import checksum_of, files_of, stamp_of, voxels_file
 from flawlight.results.verification import was_used
 
+PATIENCE = 600.0
+"""The seconds for which a watch waits for another command to let go of its batch."""
+
 # Windows forbids these characters, a dot or space at the end, and the names of its devices.
 _FORBIDDEN = re.compile(r'[<>:"/\\|?*\x00-\x1f]|[. ]$')
 _DEVICE = re.compile(
@@ -88,7 +91,7 @@ def inspect_all(scans: Sequence[Path], out: Path, run: Run) -> list[str | None]:
     index_folder(out).check()
     batch = Batch.read(out).survey()
     members, listed = batch.members, len(batch.members)
-    places = {_enlist(batch, scan): scan for scan in scans}
+    places = {enlist(batch, scan): scan for scan in scans}
     may_skip = not run.force or any(members[at].state == "waiting" for at in places if at < listed)
     for at, scan in places.items():
         member, folder = members[at], out / members[at].folder
@@ -106,7 +109,7 @@ def inspect_all(scans: Sequence[Path], out: Path, run: Run) -> list[str | None]:
     search, is_small = partial(_taken, run=run, search=run.search), partial(_may_go_ahead, run)
     with closing(begun_ahead(search, list(waiting.values()), is_small)) as begun:
         for at, scan in waiting.items():
-            members[at] = _inspected(members[at], scan, out, run, next(begun))
+            members[at] = inspected(members[at], scan, out, run, next(begun))
             batch.write(Inspection.index_page)
     rows = batch.rows()
     for row in (row for row in rows if row["verdict"] == "error"):
@@ -115,17 +118,21 @@ def inspect_all(scans: Sequence[Path], out: Path, run: Run) -> list[str | None]:
     return [row["verdict"] for row in rows]
 
 
-def _enlist(batch: Batch, scan: Path) -> int:
-    """Return a scan's place in the list. A new one is added, and one that has moved keeps its place."""
+def enlist(batch: Batch, scan: Path) -> int:
+    """Return a `scan`'s place in the list of a `batch`. A new one is added, and a moved one keeps its own."""
     members, out, (own,) = batch.members, batch.folder, folder_names([scan])
 
     def has_moved(one: Member) -> bool:
+        if one.state == "replaced":
+            return False
         if not one.paths:  # an error in the index of release 0.3.0, or a result that cannot be read
             return Path(one.scan) == scan or one.folder == own
         is_alike = one.is_made_from(scan) if one.sha256 else one.state == "inspected"
         return one.folder == own and not one.located(out) and is_alike
 
-    found = [at for at, one in enumerate(members) if scan.resolve() in one.places(out)]
+    found = [
+        at for at, one in enumerate(members) if scan.resolve() in one.places(out) and one.state != "replaced"
+    ]
     if not (found := found or [at for at, one in enumerate(members) if has_moved(one)]):
         members.append(Member(scan=str(scan)))
     member = members[at := found[0] if found else len(members) - 1]
@@ -175,8 +182,8 @@ def _taken(scan: Path, run: Run, search: Callable[[Volume], Inspection] | None =
     return _Taken(volume, marks, search(volume) if search else None)
 
 
-def _inspected(member: Member, scan: Path, out: Path, run: Run, begun: Future[_Taken] | None) -> Member:
-    """Inspect a scan, or wait for its inspection, and save that. Only this thread writes to the batch."""
+def inspected(member: Member, scan: Path, out: Path, run: Run, begun: Future[_Taken] | None = None) -> Member:
+    """Inspect a `member`'s scan, or wait for the inspection that has `begun`, and save that in the batch."""
     try:
         if begun:
             with progress_bars() as progress:

@@ -1,6 +1,8 @@
 """The command that takes scans to a report and a verdict."""
 
 import hashlib
+import warnings
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,13 +15,30 @@ from flawlight.cli import backends, options
 from flawlight.cli.terminal import exit_code, plain_warnings, print_summary, progress_bars
 from flawlight.errors import InputError
 
-_INCIDENTAL = ("scans", "out", "force", "scheduler", "device", "tile", "yes", "model", "rules", "cad", "mask")
+_INCIDENTAL: tuple[str, ...] = (
+    "scans",
+    "out",
+    "force",
+    "scheduler",
+    "device",
+    "tile",
+    "yes",
+    "model",
+    "rules",
+    "cad",
+    "mask",
+)
+_INCIDENTAL += ("watch", "settle", "patience")
 """The options that do not shape a result, and those of which only the file's contents do."""
 _ELSEWHERE = ("scheduler", "backend", "shots", "fraction", "circuits", "on_layer")
 
 
 def _machine(metavar: str, text: str) -> Any:
     return Option(metavar=metavar, help=text, rich_help_panel="Large scans")
+
+
+def _watching(*names: str, **settings: Any) -> Any:
+    return Option(*names, **settings, rich_help_panel="Beside the scanner")
 
 
 def inspect(
@@ -52,6 +71,27 @@ def inspect(
         list[str] | None, Option(metavar="FORMAT", help="Also write the volumes as tiff or nrrd.")
     ] = None,
     force: options.Force = False,
+    serial: Annotated[str, _watching(metavar="TEXT", help="The serial number of the part in one scan.")] = "",
+    build: Annotated[str, _watching(metavar="TEXT", help="The build that the parts came from.")] = "",
+    pattern: Annotated[
+        str | None,
+        _watching(
+            metavar="TEXT", help="Where those numbers stand in a scan's name, as in {build}_{serial}_*."
+        ),
+    ] = None,
+    watch: Annotated[
+        bool, _watching("--watch", help="Inspect each scan that is or arrives in a folder, until Ctrl-C.")
+    ] = False,
+    settle: Annotated[
+        float,
+        _watching(
+            metavar="SECONDS", min=0, help="How long a file must stand still, and a third of a folder's wait."
+        ),
+    ] = 5,
+    patience: Annotated[
+        float | None,
+        _watching(metavar="SECONDS", min=0, help="Stop watching after this long with no new scan."),
+    ] = None,
     scheduler: Annotated[
         str | None, _machine("ADDRESS", "The address of a Dask cluster whose workers see --out.")
     ] = None,
@@ -80,10 +120,16 @@ def inspect(
 ) -> None:
     """Find the defects in a scan and write a report. Exits 3 for reject and 4 for review."""
     given = dict(locals())
+    if serial and (watch or len(scans) > 1):
+        raise InputError("--serial is for one scan; for several, give --pattern, such as {build}_{serial}")
+    if watch and len(scans) > 1:
+        raise InputError("--watch takes one folder, in which the scans will appear")
+    if patience is not None and not watch:
+        raise InputError("--patience says when a watch ends, so it needs --watch")
 
     from flawlight.io.outputs import locked
 
-    with locked(out), plain_warnings():
+    with nullcontext() if watch else locked(out), plain_warnings():
         outcomes = _inspect_each(given)
     raise typer.Exit(exit_code(outcomes))
 
@@ -91,18 +137,26 @@ def inspect(
 def _inspect_each(given: dict[str, Any]) -> list[str | None]:
     """Inspect as the command's arguments say, and return each scan's verdict."""
     scans, out, force, opened = given["scans"], given["out"], given["force"], options.opener(given)
-    is_single = len(scans) == 1 and not (out / "index.csv").exists()
+    is_single = len(scans) == 1 and not (given["watch"] or (out / "index.csv").exists())
     only = opened(scans[0]) if is_single else None  # a bad file is refused before torch is loaded
 
-    from flawlight.cli.batch import Run, inspect_all
+    from flawlight.cli.batch import PATIENCE, Run, inspect_all
+    from flawlight.cli.watching import watch_scans
     from flawlight.io.outputs import locked
     from flawlight.results.batch import has_list
     from flawlight.results.folder import inspection_folder
+    from flawlight.results.naming import NamePattern, checked_number
     from flawlight.results.seal import file_checksum
     from flawlight.results.stamps import checksum_of, files_of
     from flawlight.volumes.machines import working_in
+    from flawlight.volumes.nominal.shape import Nominal
     from flawlight.volumes.verdicts.rules import as_rules
+    from flawlight.volumes.verdicts.zones import check_needs
 
+    pattern = None if given["pattern"] is None else NamePattern(given["pattern"])
+    stated = {
+        name: checked_number(given[name], f"{name} number") for name in ("serial", "build") if given[name]
+    }
     inspector = _inspector(given["model"], options.recipe(given))
     exports = [kind.lower() for kind in given["export"] or ()]
     rules = given["rules"] and as_rules(given["rules"])
@@ -113,7 +167,7 @@ def _inspect_each(given: dict[str, Any]) -> list[str | None]:
     settings |= backends.mix_settings(*(given[name] for name in mixing))
     files = [given["model"], given["rules"], given["mask"], given["cad"]]
     files += [zone.mask or zone.mesh for zone in (rules.zones.values() if rules else ())]
-    inputs = [*scans, *files]
+    inputs = [*scans * (not given["watch"]), *files]
 
     named = {"model": given["model"], "drawing": given["cad"]}
     sums = {name: file_checksum(path) for name, path in named.items() if path and path.is_file()}
@@ -121,15 +175,25 @@ def _inspect_each(given: dict[str, Any]) -> list[str | None]:
     search = partial(inspector.inspect, rules=rules, **settings)
 
     def run(volume: Any, folder: Path, found: Any, force: bool) -> str | None:
+        name = Path(volume.name)
+        numbers = pattern.numbers(name.relative_to(scans[0]) if given["watch"] else name) if pattern else {}
+        if pattern and not numbers:
+            warnings.warn(
+                f"{name}: is not named like {pattern.text}, so it has no such numbers.", stacklevel=1
+            )
         with locked(folder):
             inspection_folder(folder, force, exports).check(inputs)
             with working_in(folder), progress_bars() as progress:
                 result = replace(found or search(volume, work=folder, progress=progress), files=sums)
-                report, summary = result.save(folder, force=force, export=exports), result.summary
+                result = replace(result, **numbers | stated)
+                with locked(
+                    out, PATIENCE
+                ):  # a watch holds the batch only now, so that others can be reviewed
+                    report, summary = result.save(folder, force=force, export=exports), result.summary
         print_summary(summary, report)
         return summary["verdict"]
 
-    if len(scans) == 1 and not has_list(out):
+    if len(scans) == 1 and not (given["watch"] or has_list(out)):
         return [run(only or opened(scans[0]), out, None, force)]
     shaping = {name: value for name, value in given.items() if name not in _INCIDENTAL}
     contents = [file and checksum_of(files_of(file)) for file in files]
@@ -138,6 +202,13 @@ def _inspect_each(given: dict[str, Any]) -> list[str | None]:
     # Training is not safe on threads, and a back end, a cluster or a GPU serves one scan at a time.
     is_shareable = given["model"] and given["device"] == "cpu" and not any(map(given.get, _ELSEWHERE))
     ways = opened, partial(run, force=True), search if is_shareable else None
+    if given["watch"]:
+        drawing = Nominal.read(given["cad"]) if given["cad"] else inspector.model and inspector.model.nominal
+        if rules:  # now, and not once for each scan that arrives
+            check_needs(rules, drawing)
+        return watch_scans(
+            scans[0], out, Run(force, checksum, *known, *ways), given["settle"], given["patience"]
+        )
     return inspect_all(scans, out, Run(force, checksum, *known, *ways))
 
 

@@ -1,4 +1,4 @@
-"""The command that opens a result in the workbench."""
+"""The commands that serve pages: the workbench, and the station."""
 
 import ctypes
 import platform
@@ -6,39 +6,75 @@ import signal
 import sys
 import threading
 import webbrowser
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from flawlight.cli.terminal import plain_warnings
+from flawlight.errors import InputError
 
 _TURN = 0.0005  # seconds for each thread; with Python's 0.005, slices lag while the result loads
 _MALLOC_SETTINGS = (-1, -2, -3)  # M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD in malloc.h
+
+
+Port = Annotated[
+    int, Option(metavar="N", min=0, max=65535, help="The port to listen on. By default, any that is free.")
+]
+Browser = Annotated[bool, Option(help="Open the page, as well as printing its address.")]
 
 
 def review(
     folder: Annotated[
         Path, Argument(metavar="DIR", help="The folder that inspect wrote, for one scan or for several.")
     ],
-    port: Annotated[
-        int,
-        Option(metavar="N", min=0, max=65535, help="The port to listen on. By default, any that is free."),
-    ] = 0,
-    browser: Annotated[bool, Option(help="Open the page, as well as printing its address.")] = True,
+    port: Port = 0,
+    browser: Browser = True,
 ) -> None:
     """Look through a result's slices in a browser, overrule its calls, and sign its report."""
+    from flawlight.review.app import Workbench
+
+    _serve("Workbench", lambda: Workbench(folder), port, browser)
+
+
+def serve(
+    folder: Annotated[
+        Path, Argument(metavar="FOLDER", help="Where the jobs are kept. It may be new or empty.")
+    ],
+    others: Annotated[
+        list[Path] | None,
+        Option(
+            "--folder",
+            metavar="DIR",
+            help="A further folder that holds scans or drawings, such as the scanner's.",
+        ),
+    ] = None,
+    port: Port = 0,
+    browser: Browser = True,
+) -> None:
+    """Set up jobs in a browser, inspect each scan that arrives for them, and review and sign the results."""
+    from flawlight.io.confinement import confined
+    from flawlight.io.locking import locked
+    from flawlight.station.app import Station
+
+    for other in (one for one in others or () if not one.is_dir()):
+        raise InputError(f"{other}: is not a folder")
+    with locked(folder), confined([folder.resolve(), *(one.resolve() for one in others or ())]):
+        _serve("Station", lambda: Station(folder, others or ()), port, browser)
+
+
+def _serve(name: str, opened: Callable[[], Any], port: int, browser: bool) -> None:
     _return_freed_memory()
     sys.setswitchinterval(_TURN)
-    from flawlight.review.app import Workbench
     from flawlight.review.serving import Server
 
-    server = Server(Workbench(folder), port)
+    server = Server(opened(), port)
     for stop in signal.Signals:  # so that a closed terminal leaves no copy of the scan behind
         if stop.name in ("SIGTERM", "SIGHUP"):
             signal.signal(stop, server.handle_exit)
-    print(f"Workbench: {server.guarded.address}")
+    print(f"{name}: {server.guarded.address}")
     print("Each decision is saved as it is made. Press Ctrl-C to stop.", flush=True)
     if browser:  # some browsers do not return until their page has come
         threading.Thread(

@@ -16,6 +16,15 @@ from flawlight.wording import count
 _EXIT_CODES = {"error": 2, "reject": 3, "review": 4}  # for several scans, the first of these that applies
 _SHOWN: list[rich.progress.Progress] = []
 
+LISTENERS: list[Progress] = []
+"""Those that are told of all progress, with or without a terminal."""
+
+
+def tell_listeners(stage: str, done: int, total: int) -> None:
+    """Tell the `LISTENERS` that so much of a `stage` is `done`. A `total` of 0 has no end that is known."""
+    for listener in LISTENERS:
+        listener(stage, done, total)
+
 
 def exit_code(verdicts: Collection[str | None]) -> int:
     """Return the code for some results' verdicts, among which "error" stands for one that has none."""
@@ -48,6 +57,7 @@ def progress_bars() -> Iterator[Progress]:
     with rich.progress.Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
 
         def show(stage: str, done: int, total: int) -> None:
+            tell_listeners(stage, done, total)
             if stage not in tasks:
                 tasks[stage] = bars.add_task(stage)
             bars.update(tasks[stage], completed=done, total=total)

@@ -2,6 +2,7 @@
 
 import heapq
 import math
+import os
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -12,8 +13,9 @@ from typing import TypeVar
 from flawlight.errors import InputError
 from flawlight.images.model import ImageModel
 from flawlight.images.scoring import Scored, score_images
-from flawlight.io.photos.arrivals import Arrival, Arrivals
+from flawlight.io.arrivals import Arrival, Arrivals
 from flawlight.io.photos.reading import Photo
+from flawlight.io.photos.roles import is_photo, role_of
 from flawlight.io.photos.sets import Item, Listing
 from flawlight.progress import silent
 
@@ -37,7 +39,7 @@ def watch_images(model: ImageModel, folder: Path, patience: float | None = None)
     Raises:
         InputError: If the folder is not there.
     """
-    return _results(model, Arrivals(folder), math.inf if patience is None else patience)
+    return _results(model, Arrivals(folder, _photographs), math.inf if patience is None else patience)
 
 
 def keeping_worst_pictures(results: Iterator[Result], most: int) -> Iterator[Result]:
@@ -53,6 +55,15 @@ def keeping_worst_pictures(results: Iterator[Result], most: int) -> Iterator[Res
             *_, negated_row, mildest = heapq.heappop(kept)
             del mildest.pictures[-negated_row]
         yield result
+
+
+def _photographs(folder: Path) -> dict[Path, list[Path]]:
+    """Hidden files are passed over, as are folders of masks and of training images."""
+    found: dict[Path, list[Path]] = {}
+    for above, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if name[0] != "." and role_of(name) not in ("masks", "train")]
+        found |= {path: [path] for path in filter(is_photo, (Path(above, name) for name in names))}
+    return found
 
 
 def _results(model: ImageModel, arrivals: Arrivals, patience: float) -> Iterator[Scored]:

@@ -8,6 +8,7 @@ from pathlib import Path, PureWindowsPath
 import charset_normalizer
 
 from flawlight.errors import InputError
+from flawlight.io.confinement import allowed
 
 LONGEST_HEADER = 1 << 20
 
@@ -136,5 +137,7 @@ def beside(header: Path, *names: str) -> Path:
     wanted = [PureWindowsPath(name).name for name in names if name]
     for name in wanted:
         if name.lower() in present:
-            return header.with_name(name) if header.with_name(name).exists() else present[name.lower()]
+            return allowed(
+                header.with_name(name) if header.with_name(name).exists() else present[name.lower()]
+            )
     return header.with_name(wanted[0])

@@ -48,14 +48,18 @@ def document(
         details: Facts about the part by their names, such as its "Serial number".
         proof: What a reader may take the document to prove.
     """
-    given = {"Part": summary["part"], **(details or {}), "Scan": file_name(summary["scan"])}
+    given = {"Part": summary["part"], "Serial number": result.serial, "Build": result.build}
+    given |= {**(details or {}), "Scan": file_name(summary["scan"])}
     named = {name: isolated(text) for name, text in given.items() if text}
     title = ": ".join(filter(None, (", ".join(named[one] for one in _NAMES if one in named), named["Scan"])))
     is_drawn = medium != "words" and not result.lacks
     numbers = pictured(result, medium == "paper") if is_drawn else []
     sections = [
         section(
-            "verdict", "", Block("facts", list(named.items()) if details else []), *_outcome(result, summary)
+            "verdict",
+            "",
+            Block("facts", list(named.items()) if len(named) > 1 + bool(summary["part"]) else []),
+            *_outcome(result, summary),
         ),
         tables.rule_section(summary),
         *tables.measure_sections(summary),

@@ -5,8 +5,10 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from flawlight import wording
+from flawlight.report.control import control_section
 from flawlight.report.document import document
 from flawlight.report.meshes import packed_scene
+from flawlight.results.control import runs_of
 from flawlight.results.index import Row, as_cells
 from flawlight.results.result import Result
 from flawlight.results.revisions import SHORT
@@ -39,5 +41,6 @@ def index_page(rows: list[Row]) -> str:
     return TEMPLATES.get_template("index.html").render(
         title=wording.count(len(rows), "scan"),
         rows=as_cells(rows),
+        control=control_section(runs_of(rows)),
         counts={name: verdicts.count(name) for name in wording.SEVERITY if name in verdicts},
     )

@@ -20,7 +20,7 @@ from flawlight.io.outputs import OutputFolder, own_path, write_file
 from flawlight.io.swapping import is_within
 from flawlight.io.tables import path_cell
 from flawlight.results.folder import SUMMARY, holds_result, read_file, read_summary
-from flawlight.results.index import NAMES, IndexPage, Row, error_row, index_table, result_row
+from flawlight.results.index import NAMES, IndexPage, Row, error_row, index_files, result_row
 from flawlight.results.integrity import check_files
 from flawlight.results.members import Member, State
 
@@ -68,7 +68,7 @@ class Batch:
             summary = read_summary(folder := own_path(self.folder, member.folder))
             check_files(folder, [SUMMARY])
             with expecting(folder / SUMMARY, "it"):
-                return result_row(member.scan, member.folder, summary)
+                return result_row(member.title, member.folder, summary)
         except InputError as error:
             return error_row(member.scan, error.for_command())
 
@@ -81,7 +81,7 @@ class Batch:
 
         A spreadsheet may have sorted the table and saved it again.
         """
-        rows, (table, page), wrong = self.rows(), NAMES, []
+        rows, (table, page, *_), wrong = self.rows(), NAMES, []
         own = sorted((path_cell(row["scan"]), row["verdict"] or "") for row in rows)
         if (self.folder / table).exists() and own != sorted(row[:2] for row in _index_rows(self.folder)):
             wrong.append(table)
@@ -105,9 +105,8 @@ class Batch:
         write_file(self.folder / LIST, "".join(f"{json.dumps(line)}\n" for line in lines).encode())
         try:
             with index_folder(self.folder).writing() as staging:
-                rows = self.rows()
-                for name, content in zip(NAMES, (index_table(rows), page(rows)), strict=True):
-                    (staging / name).write_bytes(content.encode())
+                for name, content in index_files(self.rows(), page, self.folder.resolve().name).items():
+                    (staging / name).write_bytes(content)
         except InputError as error:
             warnings.warn(f"The batch's index is out of date. {error}", stacklevel=2)
 

@@ -7,12 +7,14 @@ import polars as pl
 
 from flawlight.errors import readable
 from flawlight.io.tables import path_cell, text_cell
+from flawlight.results.control import measurement_dfq, measurement_table
 from flawlight.wording import Entry
 
-NAMES = ("index.csv", "index.html")
+NAMES = ("index.csv", "index.html", "index-rules.csv", "index.dfq")
 
 _FIGURES = {"verdict": str, "defects": int, "largest_diameter": float, "porosity_percent": float, "unit": str}
-_COLUMNS = {"scan": str, **_FIGURES, "reason": str, "folder": str}
+_MARKS = ("serial", "build", "inspected_at")
+_COLUMNS = {"scan": str, **_FIGURES, "reason": str, "folder": str, **dict.fromkeys(_MARKS, str)}
 
 Row = dict[str, Any]
 IndexPage = Callable[[list[Row]], str]
@@ -27,14 +29,18 @@ def causes(summary: Entry) -> list[str]:
 def result_row(scan: str, folder: str, summary: Entry) -> Row:
     """Return the row for a `scan` whose result has this `summary`, and lies in the `folder` of this name."""
     reasons = causes(summary) if summary.get("verdict") else ()
-    return {"scan": scan, "reason": " ".join(reasons), "folder": folder} | {
-        key: summary.get(key) for key in _FIGURES
+    return {"scan": scan, "reason": " ".join(reasons), "folder": folder, "summary": summary} | {
+        key: summary.get(key) for key in (*_FIGURES, *_MARKS)
     }
 
 
 def error_row(scan: str, message: str) -> Row:
     """Return the row for a `scan` that has no verdict, for the reason in this `message`."""
-    return dict.fromkeys(_COLUMNS) | {"scan": scan, "verdict": "error", "reason": readable(message)}
+    return dict.fromkeys([*_COLUMNS, "summary"]) | {
+        "scan": scan,
+        "verdict": "error",
+        "reason": readable(message),
+    }
 
 
 def as_cells(rows: list[Row]) -> list[Row]:
@@ -45,11 +51,16 @@ def as_cells(rows: list[Row]) -> list[Row]:
             "scan": path_cell(row["scan"]),
             "folder": row["folder"] and path_cell(row["folder"]),
             "reason": text_cell(row["reason"] or ""),
+            **{key: row[key] and text_cell(row[key]) for key in ("serial", "build")},
         }
         for row in rows
     ]
 
 
-def index_table(rows: list[Row]) -> str:
-    """Return the index of these `rows` as CSV."""
-    return pl.DataFrame(as_cells(rows), _COLUMNS).write_csv()
+def index_files(rows: list[Row], page: IndexPage, name: str) -> dict[str, bytes]:
+    """Return what each file of the index holds, for the batch of this `name` with these `rows`."""
+    table = pl.DataFrame(
+        [{key: row[key] for key in _COLUMNS} for row in as_cells(rows)], _COLUMNS
+    ).write_csv()
+    contents = table, page(rows), measurement_table(rows), measurement_dfq(rows, readable(name))
+    return {file: content.encode() for file, content in zip(NAMES, contents, strict=True)}

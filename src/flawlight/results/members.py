@@ -13,7 +13,7 @@ from flawlight.results.scans import attached
 from flawlight.results.source import Source
 from flawlight.results.stamps import checksum_of, files_of, stamp_of, voxels_file
 
-State = Literal["waiting", "inspected", "failed", "changed"]
+State = Literal["waiting", "inspected", "failed", "changed", "replaced"]
 
 _REASONS = {
     "waiting": "has not been inspected yet; if no run is going on, run flawlight inspect again",
@@ -34,7 +34,8 @@ class Member:
     """Its path as it was given."""
     state: State = "waiting"
     folder: str = ""
-    """The name of its result's folder. Unless the state is `inspected`, any result there is out of date."""
+    """The name of its result's folder. A result there holds only if the state is `inspected`, or is
+    `replaced`, which means that a watch has since seen another scan come under the same name."""
     reason: str = ""
     """Why it failed."""
     paths: tuple[str, ...] = ()
@@ -74,11 +75,16 @@ class Member:
         return replace(self, **changes)
 
     @property
+    def title(self) -> str:
+        """What the index calls it."""
+        return self.scan + " (an earlier scan of this name)" * (self.state == "replaced")
+
+    @property
     def problem(self) -> str:
         """Why the scan has no verdict, if it has none."""
         if self.state == "failed":
             return self.reason or f"{self.scan}: could not be inspected"
-        return "" if self.state == "inspected" else f"{self.scan}: {_REASONS[self.state]}"
+        return "" if self.state in ("inspected", "replaced") else f"{self.scan}: {_REASONS[self.state]}"
 
     def is_own(self, folder: Path) -> bool:
         """Return whether the result in `folder` is of its scan, unlike a copy of an earlier part's."""

@@ -5,6 +5,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -64,6 +65,14 @@ class Result(Inspected, ABC):
     source: Source | None = None
     files: dict[str, str] = field(default_factory=dict)
     """The SHA-256 of the files that the command was given as `model` and as `drawing`."""
+    serial: str = ""
+    """The part's serial number, if one was given."""
+    build: str = ""
+    """Likewise the build that it came from."""
+    inspected_at: str | None = field(
+        default_factory=lambda: datetime.now(UTC).isoformat(timespec="milliseconds")
+    )
+    """When it was inspected, in ISO 8601. A result of format 3 or older does not know."""
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
@@ -82,6 +91,9 @@ class Result(Inspected, ABC):
                 comparison=kept.comparison,
                 artefacts=kept.facts.get("artefacts", ()),
                 source=source,
+                serial=kept.facts.get("serial") or "",
+                build=kept.facts.get("build") or "",
+                inspected_at=kept.facts.get("inspected_at"),
             )
             return history.opened(first)
 
@@ -225,7 +237,7 @@ class Result(Inspected, ABC):
     @property
     def summary(self) -> dict[str, Any]:
         """What `summary.json` holds."""
-        return (self.source.evidence.facts if self.source else facts_of(self)) | figures_of(self)
+        return self._facts | figures_of(self)
 
     @abstractmethod
     def page(self, summary: dict[str, Any], *, is_short: bool = False, in_batch: bool = False) -> str:
@@ -376,13 +388,16 @@ class Result(Inspected, ABC):
 
         Args:
             part: The name that is asked for. By default, the one that was signed for or else the rules' one.
-            serial: The serial number that is asked for. By default, the one that was signed for.
+            serial: The serial number that is asked for. By default, the one that was inspected or signed for.
 
         Raises:
-            InputError: If a signature in force was given for another name or number, or for none.
+            InputError: If the scan was inspected under another number, or a signature in force was given
+                for another name or number, or for none.
         """
         named = (self.judgement and self.judgement.part) or ""
-        return identity(self.signatures, named, part.strip(), serial.strip())
+        if self.serial and serial.strip() not in ("", self.serial):
+            raise InputError(f"this scan was inspected as serial number {self.serial}, not {serial.strip()}")
+        return identity(self.signatures, named, part.strip(), serial.strip() or self.serial)
 
     @property
     def fingerprint(self) -> str:
@@ -526,9 +541,18 @@ class Result(Inspected, ABC):
         follow(Path(folder), self.index_page, is_new=True)
         return Path(folder) / REPORT
 
+    @property
+    def _facts(self) -> dict[str, Any]:
+        marks = {
+            "serial": self.serial or None,
+            "build": self.build or None,
+            "inspected_at": self.inspected_at,
+        }
+        return (self.source.evidence.facts if self.source else facts_of(self)) | marks
+
     def _keep_evidence(self, staging: Path, folder: Path) -> None:
         """Write what `load` reads."""
-        history.write_first(self, facts_of(self), staging, folder)
+        history.write_first(self, self._facts, staging, folder)
 
     def _ruled(self, check: int | None) -> Ruled | None:
         checks = self.judgement.checks if self.judgement else []

@@ -29,23 +29,25 @@ class Workbench:
 
     Args:
         folder: What `flawlight inspect` wrote.
+        home: The address of a page that a batch's page links back to.
 
     Raises:
         InputError: If the folder holds no inspection.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder.resolve()
+    def __init__(self, folder: Path, home: str = "") -> None:
+        self.folder, self.home = folder.resolve(), home
         self.is_batch = not (folder / "summary.json").is_file() and _is_batch(folder)
         self.results = [] if self.is_batch else [self.folder]
         """The folders in the order of their addresses. One keeps its address while a batch grows."""
         self._open: dict[int, Session] = {}
         self._opening = threading.Lock()
+        self._charts: list[str] = []
         if self.is_batch:
             self._batch(None)
         else:
             self.session(0)
-        self.app = Starlette(routes=self._routes(), exception_handlers={InputError: _refusal})
+        self.app = Starlette(routes=self._routes(), exception_handlers={InputError: refusal})
 
     def session(self, index: int) -> Session:
         """Return the session of a result. Opening one closes the one that was used longest ago."""
@@ -64,25 +66,37 @@ class Workbench:
             self._open.popitem()[1].close()
 
     def _routes(self) -> list[Route]:
-        def file(address: str, path: Path) -> Route:
-            return Route(address, lambda _: FileResponse(path, media_type=_TYPES[path.suffix]))
-
         routes = [
-            *(
-                file(f"/static/{one.name}", one)
-                for one in (_HERE / "static").iterdir()
-                if one.suffix in _TYPES
-            ),
-            file("/static/viewer.js", _HERE.parent / "report" / "templates" / "viewer.js"),
-            file("/parts/{index:int}/", _HERE / "pages" / "result.html"),
+            *static_routes(),
+            file_route("/parts/{index:int}/", _HERE / "pages" / "result.html"),
             Route("/parts/{index:int}/{name}", self._part, methods=["GET", "POST"]),
         ]
         if not self.is_batch:
             return [Route("/", lambda _: RedirectResponse("parts/0/")), *routes]
-        return [file("/", _HERE / "pages" / "batch.html"), Route("/batch", self._batch), *routes]
+        return [
+            file_route("/", _HERE / "pages" / "batch.html"),
+            Route("/batch", self._batch),
+            Route("/charts/{index:int}", self._chart),
+            Route("/named/{name}", self._named),
+            *routes,
+        ]
+
+    def _named(self, request: Request) -> Response:
+        """Lead to the part whose folder has a name."""
+        if (folder := self.folder / request.path_params["name"]) not in self.results:
+            self._batch(None)
+        if folder not in self.results:
+            raise HTTPException(404, "That part has no result now.")
+        return RedirectResponse(f"../parts/{self.results.index(folder)}/")
+
+    def _chart(self, request: Request) -> Response:
+        """Answer with a control chart of the batch as the page was last sent it."""
+        for chart in self._charts[request.path_params["index"] :][:1]:
+            return Response(chart, media_type=_TYPES[".svg"])
+        raise HTTPException(404)
 
     async def _part(self, request: Request) -> Response:
-        values = await _body(request) if request.method == "POST" else dict(request.query_params)
+        values = await body_of(request) if request.method == "POST" else dict(request.query_params)
         return await run_in_threadpool(self._answer, request.method, values, **request.path_params)
 
     def _answer(self, method: str, values: dict[str, Any], index: int, name: str) -> Response:
@@ -111,14 +125,24 @@ class Workbench:
         if request and request.query_params.get("unless") == stamp:
             return as_json(None)
 
+        from flawlight.report.blocks import as_data
+        from flawlight.report.control import control_section
         from flawlight.results.batch import Batch
+        from flawlight.results.control import runs_of
         from flawlight.review.batch import overview
 
         batch = Batch.read(self.folder).survey()
         with self._opening:
             folders = (self.folder / one.folder for one in batch.members if not one.problem)
             self.results += [one for one in folders if one not in self.results]
-        return as_json(overview(batch, self.results) | {"stamp": stamp})
+        blocks = as_data(control_section(runs_of(batch.rows())).blocks)
+        charts = [item for block in blocks if block["kind"] == "pictures" for item in block["items"]]
+        self._charts = [svg for svg, _ in charts]
+        control = {
+            "charts": [title for _, title in charts],
+            "sentences": [block["note"] or " ".join(block["items"]) for block in blocks],
+        }
+        return as_json(overview(batch, self.results) | control | {"stamp": stamp, "home": self.home})
 
 
 def _is_batch(folder: Path) -> bool:
@@ -133,7 +157,22 @@ def _is_batch(folder: Path) -> bool:
     return not holds_result(folder)
 
 
-async def _body(request: Request) -> dict[str, Any]:
+def file_route(address: str, path: Path) -> Route:
+    """Return the route that answers an `address` with the file at a `path`."""
+    return Route(address, lambda _: FileResponse(path, media_type=_TYPES[path.suffix]))
+
+
+def static_routes(*folders: Path) -> list[Route]:
+    """Return the routes of the pages' scripts and styles, and of those in any further `folders`."""
+    files = [
+        one for folder in (_HERE / "static", *folders) for one in folder.iterdir() if one.suffix in _TYPES
+    ]
+    files.append(_HERE.parent / "report" / "templates" / "viewer.js")
+    return [file_route(f"/static/{one.name}", one) for one in files]
+
+
+async def body_of(request: Request) -> dict[str, Any]:
+    """Return the JSON object in a `request`, or raise an `InputError`."""
     try:
         if isinstance(values := await request.json(), dict):
             return values
@@ -142,5 +181,6 @@ async def _body(request: Request) -> dict[str, Any]:
     raise InputError("the request must be a JSON object")
 
 
-def _refusal(_: Request, error: Exception) -> Response:
+def refusal(_: Request, error: Exception) -> Response:
+    """Answer with the message of an `error` that the user can act on."""
     return PlainTextResponse(readable(str(error)), 400)

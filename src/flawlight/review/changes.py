@@ -116,8 +116,8 @@ def locate_scan(session: Session, scan: ScanPath) -> None:
     session.locate(Path(os.path.expanduser(path)))  # noqa: PTH111, since Path's raises for an unknown user
 
 
-def read_rules_file(session: Session, upload: Upload) -> dict[str, Any]:
-    """Return the keys of a rules file.
+def rules_in(upload: Upload) -> Rules:
+    """Return the rules in an `upload`, with any file in them named as it was written there.
 
     Raises:
         InputError: If the file does not hold rules that can be used.
@@ -125,16 +125,22 @@ def read_rules_file(session: Session, upload: Upload) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "rules.toml")).write_bytes(upload.content)
         try:
-            rules = read_rules(path)
+            return read_rules(path, Path())
         except InputError as error:
             raise InputError(str(error).replace(str(path), upload.name)) from error
-    return _with_known_files(rules, session.result).as_given()
+
+
+def read_rules_file(session: Session, upload: Upload) -> dict[str, Any]:
+    """Return the keys of a rules file, whose zones may use only the files that the result has."""
+    return _with_known_files(rules_in(upload), session.result).as_given()
 
 
 def try_rules(session: Session, trial: Trial) -> dict[str, Any]:
     """Return the verdict that rules would give, and record nothing."""
     source = session.shown(vars(trial))
-    verdict = _latest_with_zones_of(source, session.result).judge_in_kept_zones(_typed_rules(trial, source))
+    verdict = _latest_with_zones_of(source, session.result).judge_in_kept_zones(
+        _with_known_files(typed_rules(trial.rules), source)
+    )
     return {
         "verdict": verdict.outcome,
         "reasons": verdict.reasons,
@@ -151,7 +157,7 @@ def apply_rules(session: Session, new: NewRules) -> dict[str, Any]:
     if not (new.name.strip() and new.reason.strip()):
         raise InputError("a change of the rules needs the inspector's name and a reason")
     source = session.shown(vars(new))
-    rules = _typed_rules(new, source)
+    rules = _with_known_files(typed_rules(new.rules), source)
 
     def revised(latest: Inspection) -> Inspection:
         is_redrawn = source.placed and source.placed.redrawn(latest.placed)
@@ -166,10 +172,10 @@ def _latest_with_zones_of(source: Inspection, latest: Inspection) -> Inspection:
     return replace(latest, placed=source.placed)
 
 
-def _typed_rules(trial: Trial, source: Inspection) -> Rules:
-    """Return the rules from the dialog. A refusal names a limit as the dialog does."""
+def typed_rules(values: dict[str, Any]) -> Rules:
+    """Return the rules with the `values` from a form. A refusal names a limit as the form does."""
     try:
-        return _with_known_files(as_rules(trial.rules), source)
+        return as_rules(values)
     except InputError as error:
         keys = "|".join(key for key in Rules.model_fields if "_" in key or key == "forbidden")
         message = re.sub(r"^rules: (?:(zone|feature)s\.(.*)\.(?=\w+:))?", _place_words, str(error))

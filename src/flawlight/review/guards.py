@@ -71,7 +71,7 @@ class Guarded:
             self.ticket = None
             return RedirectResponse(f"/{self.token}/", 303)
         if not secrets.compare_digest(given, self.token.encode()):
-            return PlainTextResponse("Open the address that flawlight review printed at its last start.", 403)
+            return PlainTextResponse("Open the address that Flawlight printed at its last start.", 403)
         if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > MOST_BYTES:
             return PlainTextResponse(
                 f"A request must state its length, of at most {MOST_BYTES >> 20} MB.", 413

@@ -1,12 +1,22 @@
 """Run the workbench on this computer's loopback address."""
 
 import socket
+from typing import Protocol
 
 import uvicorn
+from starlette.applications import Starlette
 
 from flawlight.errors import InputError
-from flawlight.review.app import Workbench
 from flawlight.review.guards import LOOPBACK, Guarded
+
+
+class Served(Protocol):
+    """A workbench, or the station."""
+
+    app: Starlette
+
+    def close(self) -> None:
+        """Finish its work."""
 
 
 class Server(uvicorn.Server):
@@ -20,7 +30,7 @@ class Server(uvicorn.Server):
         InputError: If the port is taken.
     """
 
-    def __init__(self, workbench: Workbench, port: int = 0) -> None:
+    def __init__(self, workbench: Served, port: int = 0) -> None:
         try:
             self.listener = socket.create_server((LOOPBACK, port))
         except OSError as error:

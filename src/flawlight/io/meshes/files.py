@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from flawlight.errors import InputError
+from flawlight.io.confinement import allowed
 from flawlight.io.failures import reading
 from flawlight.io.meshes.limits import check_faces
 from flawlight.io.meshes.mending import as_solid
@@ -39,7 +40,7 @@ def read_mesh(path: Path) -> tuple[Mesh, float | None]:
     Raises:
         InputError: If the file cannot be read whole, is too large, or does not describe a solid.
     """
-    if not path.is_file():
+    if not allowed(path).is_file():
         raise InputError(f"{path}: no such drawing file")
     if not (reader := _READERS.get(path.suffix.lower())):
         raise InputError(f"{path}: is not a kind of drawing that is read; export STL, OBJ, PLY, 3MF or STEP")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from flawlight.errors import InputError
+from flawlight.io.confinement import allowed
 from flawlight.io.failures import expecting
 from flawlight.io.placement import Placement
 from flawlight.io.scans.lazy import Handle, by_planes
@@ -78,6 +79,11 @@ def read_hdf5(path: Path, dataset: str | None) -> Volume:
     with h5py.File(path, "r") as file:
         link = _chosen(path, file, dataset)
         name, item = link.name, link.item
+        holder = allowed(Path(item.file.filename))
+        for piece in item.virtual_sources() if item.is_virtual else ():
+            allowed(holder.parent / piece.file_name)
+        for outside, *_ in item.external or ():
+            allowed(Path(outside))
         if not item.id.get_storage_size() and not item.is_virtual and not item.external:
             raise InputError(f"{path}: {name} was created but never written; export it again")
         kept = [axis for axis, side in enumerate(item.shape) if side > 1]

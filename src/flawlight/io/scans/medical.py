@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from flawlight.errors import InputError
+from flawlight.io.confinement import allowed
 from flawlight.io.failures import expecting
 from flawlight.io.headers import LONGEST_HEADER, beside, decoded, sections
 from flawlight.io.placement import Placement
@@ -180,4 +181,4 @@ def _volume(path: Path, data: Any, kind: str, header: Placement) -> Volume:
 def _data_file(header: Path, name: str) -> Path:
     if name.upper().startswith("LIST") or "%" in name:
         raise InputError(f"{header}: lists a file for each slice; save the voxels as one file")
-    return header.parent / name if (header.parent / name).is_file() else beside(header, name)
+    return allowed(header.parent / name if (header.parent / name).is_file() else beside(header, name))

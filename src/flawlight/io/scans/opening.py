@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from flawlight.errors import InputError
+from flawlight.io.confinement import allowed
 from flawlight.io.failures import reading
 from flawlight.io.headers import beside
 from flawlight.io.scans import medical, vendors
@@ -22,19 +23,19 @@ from flawlight.io.scans.tiff import TIFF_SUFFIXES, read_tiff
 from flawlight.io.units import parse_voxel_size
 from flawlight.io.volume import Spacing, Volume, triple
 
-_HEADERS: dict[str, Callable[[Path], Volume]] = {
+HEADERS: dict[str, Callable[[Path], Volume]] = {
     ".vgi": vendors.read_vgi,
     ".pcr": vendors.read_pcr,
     ".mhd": medical.read_metaimage,
     ".nhdr": medical.read_nrrd,
 }
-_READERS = _HEADERS | dict.fromkeys(TIFF_SUFFIXES, read_tiff)
-_READERS |= {".rek": vendors.read_rek, ".txm": vendors.read_txm, ".mha": medical.read_metaimage}
-_READERS |= {".nrrd": medical.read_nrrd}
-_READERS |= dict.fromkeys((".nii", ".nii.gz", ".hdr", ".hdr.gz", ".img.gz"), medical.read_nifti)
-_HDF5 = (".h5", ".hdf5", ".hdf", ".he5", ".nxs", ".nx", ".nx5")
-_BARE = (".vol", ".raw", ".zraw", ".bin", ".dat", ".img")
-_PROJECTIONS = {".xtekct": "the .vgi", ".txrm": "the .txm", ".pca": "the .pcr"}
+READERS = HEADERS | dict.fromkeys(TIFF_SUFFIXES, read_tiff)
+READERS |= {".rek": vendors.read_rek, ".txm": vendors.read_txm, ".mha": medical.read_metaimage}
+READERS |= {".nrrd": medical.read_nrrd}
+READERS |= dict.fromkeys((".nii", ".nii.gz", ".hdr", ".hdr.gz", ".img.gz"), medical.read_nifti)
+HDF5 = (".h5", ".hdf5", ".hdf", ".he5", ".nxs", ".nx", ".nx5")
+BARE = (".vol", ".raw", ".zraw", ".bin", ".dat", ".img")
+PROJECTIONS = {".xtekct": "the .vgi", ".txrm": "the .txm", ".pca": "the .pcr"}
 
 
 def open_volume(
@@ -84,27 +85,27 @@ def open_volume(
 
 def _open(path: Path, dataset: str | None, layout: RawLayout, is_sized: bool = False) -> Volume:
     suffix = "".join(path.suffixes[-2:]).lower() if path.suffix.lower() == ".gz" else path.suffix.lower()
-    if not path.exists():
+    if not allowed(path).exists():
         raise InputError(f"{path}: no such file or folder")
     if path.is_dir():
         return read_ome_zarr(path, dataset) if is_zarr(path) else _open_folder(path, is_sized)
     if path.stat().st_size == 0:
         raise InputError(f"{path}: the file is empty")
-    if suffix in _PROJECTIONS:
+    if suffix in PROJECTIONS:
         raise _projections(path, path)
-    if suffix in _READERS:
-        return _READERS[suffix](path)
-    if suffix in _HDF5:
+    if suffix in READERS:
+        return READERS[suffix](path)
+    if suffix in HDF5:
         return read_hdf5(path, dataset)
     if suffix == ".npy":
         sources = {"format": "NumPy", "shape": "the header", "type": "the header"}
         return Volume(np.lib.format.open_memmap(path, mode="r"), name=str(path), sources=sources)
     if layout != RawLayout():
         return read_raw(path, layout)
-    if _is_dicom(path):
+    if is_dicom(path):
         return _read_dicom(path, [path], is_sized)
-    if suffix in _BARE:
-        kinds = (*_HEADERS, ".hdr") if suffix == ".img" else _HEADERS
+    if suffix in BARE:
+        kinds = (*HEADERS, ".hdr") if suffix == ".img" else HEADERS
         header = beside(path, *(path.stem + one for one in kinds))
         return (
             replace(_open(header, None, layout), name=str(path))
@@ -121,13 +122,13 @@ def _open_folder(folder: Path, is_sized: bool) -> Volume:
     suffixes = {path.suffix.lower(): path for path in entries}
     slices = [path for path in entries if path.suffix.lower() in SLICE_SUFFIXES]
     # Projections are named like their scan's settings file. Reconstructed slices are not.
-    for settings in (suffixes[one] for one in _PROJECTIONS if one in suffixes):
+    for settings in (suffixes[one] for one in PROJECTIONS if one in suffixes):
         if any(path.stem.rstrip("0123456789_ ") == settings.stem.rstrip("0123456789_ ") for path in slices):
             raise _projections(folder, settings)
     if sum(path.suffix.lower() not in JPEG_SUFFIXES for path in slices) < 2:  # those may be previews
-        if dicoms := [path for path in entries if _is_dicom(path)]:
+        if dicoms := [path for path in entries if is_dicom(path)]:
             return _read_dicom(folder, dicoms, is_sized)
-        scan = next((path for suffix, path in suffixes.items() if suffix in _READERS), None)
+        scan = next((path for suffix, path in suffixes.items() if suffix in READERS), None)
         if scan:
             raise InputError(
                 f"{folder}: holds no series of slices; name the scan's file, such as {scan.name}"
@@ -135,7 +136,8 @@ def _open_folder(folder: Path, is_sized: bool) -> Volume:
     return read_slices(folder)
 
 
-def _is_dicom(path: Path) -> bool:
+def is_dicom(path: Path) -> bool:
+    """Return whether there is a DICOM file at a `path`."""
     if not path.is_file() or path.name.upper() == "DICOMDIR":
         return False
     return path.suffix.lower() in (".dcm", ".dcn") or starts_as_dicom(path)
@@ -148,7 +150,7 @@ def _read_dicom(name: Path, paths: list[Path], is_sized: bool) -> Volume:
 
 
 def _projections(path: Path, settings: Path) -> InputError:
-    instead = _PROJECTIONS[settings.suffix.lower()]
+    instead = PROJECTIONS[settings.suffix.lower()]
     return InputError(
         f"{path}: holds or describes projections, not a volume; open {instead} that the reconstruction wrote"
     )

@@ -7,7 +7,7 @@ import { getJson, keepAsking } from "./server.js";
 /** @typedef {{ index: number, name: string, verdict: string | null, reason: string, signed: string[], figures: Figure[] }} Part */
 /** @typedef {{ at: number[], text: string, defects: number[][] }} Place */
 
-/** @type {{ stamp: string, name: string, titles: string[], parts: Part[], failures: string[][], frame: string,
+/** @type {{ stamp: string, home: string, charts: string[], sentences: string[], name: string, titles: string[], parts: Part[], failures: string[][], frame: string,
  *   places: Place[], cloud: number[][] }} */
 let batch = await getJson("batch");
 
@@ -137,8 +137,15 @@ function show() {
   fill(byId("outcome"), ...tallies);
   showParts(history.state?.column ?? -1);
   showPlaces();
+  const charts = batch.charts.map((alt, at) =>
+    make("figure", {}, make("figcaption", {}, alt), make("img", { src: `charts/${at}?${batch.stamp}`, alt })),
+  );
+  byId("control").hidden = !charts.length;
+  fill(byId("flags"), ...batch.sentences.map((text) => make("p", {}, text)));
+  fill(byId("charts"), ...charts);
 }
 
+Object.assign(byId("home"), { href: batch.home, hidden: !batch.home });
 show();
 keepAsking(byId("failure"), async () => {
   const latest = await getJson("batch", { unless: batch.stamp });

@@ -14,10 +14,10 @@ const NOT_RECORDED = "This decision was not recorded, unless the Record tab list
 export class Refusal extends Error {}
 
 /** @param {string} path @param {RequestInit} [options] */
-async function send(path, options) {
+export async function send(path, options) {
   const response = await fetch(path, options).catch(() => {
     const loss = RECORDING.includes(path) ? NOT_RECORDED : "What the Record tab lists is saved.";
-    throw new Refusal(`The server has stopped. ${loss} Run flawlight review again.`);
+    throw new Refusal(`The server has stopped. ${loss} Start Flawlight again, and open the address that it gives.`);
   });
   if (!response.ok) throw new Refusal(await response.text());
   return response;

@@ -190,7 +190,9 @@ def _check(
         check = (shape if rule in SHAPE_RULES else defects).check(rule)
         if basis.lacks and not check.numbers:
             check = replace(check, outcome="review", breach=None, doubt=basis.lacks)
-    return replace(check, settings=placed.rules.settings(zone.limits, rule))
+    return replace(
+        check, settings=placed.rules.settings(zone.limits, rule), bound=limit_of(rule, zone.limits, volume)[0]
+    )
 
 
 def _zones_of_defects(found: Reviewed, zones: list[list[Placed]]) -> list[str] | None:

@@ -103,6 +103,8 @@ class Check:
     """A clause that says why the scan cannot settle the rule, if it cannot."""
     is_measured: bool = field(default=True, repr=False)
     """False if the rule's figure could not be worked out at all."""
+    bound: float | None = None
+    """The `limit` as a number in the `unit`. That of a feature is in its `settings`."""
     ruled: Literal["met", "not met"] | None = None
     """What an inspector has ruled, if that gave the outcome."""
     finding: str = ""

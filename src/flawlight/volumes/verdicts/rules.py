@@ -281,27 +281,25 @@ class Rules(Limits):
         return {name: given[name] for name in names if name in given}
 
 
-def read_rules(path: Path) -> Rules:
-    """Read a rules file. A zone's mask or mesh is found from the file's own folder.
+def read_rules(path: Path, folder: Path | None = None) -> Rules:
+    """Read the rules at a `path`. A zone's mask or mesh is found from a `folder`, by default the file's own.
 
     Raises:
         InputError: If the file is missing or is not TOML, or its rules cannot be used.
     """
     if not path.is_file():
         raise InputError(f"{path}: no such rules file")
-    rules = checked_rules(_values_in(path), str(path))
+    rules, folder = checked_rules(_values_in(path), str(path)), folder or path.parent
     zones = {
         name: zone.model_copy(
             update={
-                "mask": zone.mask and path.parent / zone.mask,
-                "mesh": zone.mesh and path.parent / zone.mesh,
+                "mask": zone.mask and folder / zone.mask,
+                "mesh": zone.mesh and folder / zone.mesh,
             }
         )
         for name, zone in rules.zones.items()
     }
-    return rules.model_copy(
-        update={"zones": zones, "machined": rules.machined and path.parent / rules.machined}
-    )
+    return rules.model_copy(update={"zones": zones, "machined": rules.machined and folder / rules.machined})
 
 
 def _values_in(path: Path) -> dict[str, Any]:

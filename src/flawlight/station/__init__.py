@@ -1,0 +1,1 @@
+"""The station: jobs, their inboxes and their results, in a browser."""
