@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from flawlight import VolumeDetector
 from flawlight.cli import main
@@ -52,6 +52,27 @@ def browser():
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+
+
+@pytest.fixture
+def tabs(browser):
+    """Opens tabs. Afterwards, checks that none had an error or asked any other server for anything."""
+    context, problems = browser.new_context(viewport={"width": 1000, "height": 640}), []
+    context.set_default_timeout(12_000)
+    expect.set_options(12_000)
+
+    def opened(client):
+        page = context.new_page()
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda one: "Content Security" in one.text and problems.append(one.text))
+        page.on("request", lambda one: one.url.startswith(client.address) or problems.append(one.url))
+        page.on("response", lambda one: one.status >= 500 and problems.append(one.url))
+        page.goto(client.address)
+        return page
+
+    yield opened
+    context.close()
+    assert not problems
 
 
 @pytest.fixture

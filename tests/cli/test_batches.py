@@ -15,6 +15,7 @@ import polars as pl
 import pytest
 import tifffile
 import trimesh
+from documents import undrawn
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
@@ -22,7 +23,7 @@ from records import cube
 
 from flawlight import InputError, Inspection
 from flawlight.api.inspector import Inspector
-from flawlight.results import inspection
+from flawlight.report import inspection
 from flawlight.results.batch import Batch
 from flawlight.review.batch import overview
 
@@ -44,7 +45,7 @@ def _quick():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Inspector, "inspect", remembered)
-        patch.setattr(inspection, "inspection_page", lambda _, summary: f"full {summary['verdict']}")
+        patch.setattr(inspection, "inspection_page", undrawn("verdict"))
         yield
 
 

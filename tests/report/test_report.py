@@ -5,13 +5,14 @@ import io
 import itertools
 import re
 import shutil
+import warnings
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 import trimesh
-from documents import pages_of
+from documents import cut_face, drawn_on, pages_of
 from finned import finned_block
 from hypothesis import given
 from hypothesis import strategies as st
@@ -20,11 +21,12 @@ from phantoms import ball, scanned
 from PIL import Image
 from pypdf import PdfReader
 
-from flawlight import InputError, Inspection, Volume, VolumeDetector
-from flawlight.report import result_words, rule_words, wording
+from flawlight import InputError, Inspection, Volume, VolumeDetector, wording
+from flawlight.report import cards, tables
 from flawlight.report.pdf import pdf_bytes, write_pdf
 from flawlight.report.sensitivity import PALETTE
 from flawlight.report.views import views_of
+from flawlight.volumes.verdicts import words as rule_words
 from flawlight.volumes.verdicts.rules import Rules, Zone
 
 SHAPE, VOXEL, ORIGIN = (48, 56, 64), 0.02, -210.0
@@ -136,8 +138,10 @@ def test_every_setting_is_shown_and_figures_that_differ_say_why(folder, result):
         "Only those more than 0.115 mm across are counted.",
         "A window is a cube with a side of 0.4 mm.",
         "This is the material from z = -209.5 mm to -209 mm.",
-        f"The whole scan's porosity is {porosity:#.3g} %, but this rule leaves out defects under 0.11 mm",
-        "The whole scan's number of defects is 16, but this rule covers only this zone",
+        f"Porosity {porosity:#.3g} %",
+        f"Those that are large enough to count fill {result.summary['rules'][1]['value']:#.3g} %",
+        "Defects 16",
+        "The count of those that are large enough is 0",
     ):
         assert sentence in text
 
@@ -156,9 +160,9 @@ def test_every_key_of_the_rules_has_words(result):
     given |= {"crack_opening": "25 um", "stress_range": "300 MPa"}
     given |= {"min_fatigue_limit": "250 MPa", "max_stress_intensity": "9 MPa √m"}
     verdict = result.judge(Rules(hardness="350 HV", zones={"skin": given}))
-    (zone,) = rule_words.rule_table(result.summary | verdict.summary())
-    text = " ".join(zone["notes"] + [f"{one['requirement']} {one['conditions']}" for one in zone["checks"]])
-    assert len({one["requirement"] for one in zone["checks"]}) == len(Zone(**given).names) == 12
+    (zone,) = tables.rule_section(result.summary | verdict.summary()).blocks
+    text = " ".join([zone.note, *(f"{rule.text} {rule.note}" for _, rule, _ in zone.items)])
+    assert len({rule.text for _, rule, _ in zone.items}) == len(Zone(**given).names) == 12
     assert all(one in text for one in ("0.27 mm", "0.01 mm", "0.5 mm", "0.02 mm", "crack or pore", "along z"))
     assert "a crack that is open by 25 um" in text
     assert "_" not in text + " ".join(verdict.reasons)
@@ -175,14 +179,17 @@ def test_every_key_of_the_rules_has_words(result):
             {"max_local_porosity": "9 %", "window": "0.2 mm"},
             r".* of the worst window around x -20\d\.\d\d, y -209\.\d\d, z -209\.\d\d \(defect \d\)\.",
         ),
-        ({"max_count": 15}, r"The number of defects may be at most 15\. The count is 16 \(.*"),
+        (
+            {"max_count": 15},
+            r".* defects may be at most 15\. The count of voids and inclusions is 16 \(.*",
+        ),
         (
             {"max_sqrt_area": "1 mm", "load_axis": "x"},
             r"No defect .*\. That could not be measured: the areas were measured with load_axis = z; .*",
         ),
         (
             {"zones": {"it": {"frame": "part", "depth": "1 mm", "max_count": 0}}},
-            r"Zone “it”: .* The count is 16 \(defects .*\)\. However, the zone is in the part's frame, .*",
+            r"Zone “it”: .* is 16 \(defects .*\)\. However, the zone is in the part's frame, .*",
         ),
         (
             {"min_wall": "1 mm"},
@@ -201,7 +208,10 @@ def test_reasons_are_plain_sentences(result, rules, sentence):
 @pytest.mark.parametrize(
     ("end", "sentence"),
     [
-        ("high", r".* The largest is 0\.1\d\d mm across, but 0\.1\d\d mm is possible \(defects? .*\)\."),
+        (
+            "high",
+            r".* or inclusion is 0\.1\d\d mm across, but 0\.1\d\d mm is possible \(defects? .*\)\.",
+        ),
         ("low", r".* mm across \(.*\), but that is uncertain, and the true figure may be 0\.1\d\d mm\."),
     ],
 )
@@ -215,8 +225,8 @@ def test_a_cloud_is_put_into_words(result):
         "No crack or cloud of fine pores is allowed."
     )
     row = result.found.table.row(0, named=True) | {"kind": "cloud", "volume": 0.25}
-    assert result_words.defect_heading(row, 1) == "1. Cloud of fine pores"
-    assert "It holds 0.250 mm³ of void." in result_words.defect_facts(row, wording.Numbers.of(result.summary))
+    assert cards.defect_heading(row, 1) == "1. Cloud of fine pores"
+    assert ("Void in it", "0.250 mm³") in cards.defect_facts(row, wording.Numbers.of(result.summary))
 
 
 def test_both_reports_give_the_sensitivity_and_count_what_was_excused(tmp_path):
@@ -225,7 +235,7 @@ def test_both_reports_give_the_sensitivity_and_count_what_was_excused(tmp_path):
     assert result.indications["status"].to_list() == ["defect", "designed"]
     for text in (text_of(page), " ".join(pages_of(pdf_bytes(result)))):
         assert "The detector excused 1 indication (designed 1)" in text
-        assert "1 defect found" in text
+        assert "Defects 1 " in text
         assert (
             f"thick metal, this scan would show a pore {seen['thick']['smallest_pore']:.3f} mm across" in text
         )
@@ -241,8 +251,8 @@ def test_all_that_break_a_rule_are_named_or_counted(folder):
     assert re.search(
         r"\(defects \d, \d, \d, \d, \d and 3 more\)", text_of(page, "//*[contains(@class, 'verdict')]")
     )
-    assert re.search(r"See( \d ,?){5} ?and 3 more", text_of(page, "//table[contains(@class, 'rules')]"))
-    assert sorted(map(int, page.xpath("//tr[@class='named']/td[1]/a/text()"))) == list(range(1, 9))
+    assert re.search(r"and 3 more\)\. See( \d ,?){4} \d", text_of(page, "//*[@id='rules']"))
+    assert sorted(page.xpath("//*[@class='card']/@id")[:8]) == [f"defect-{number}" for number in range(1, 9)]
 
 
 def test_places_far_from_the_origin_are_given_to_the_voxel(folder, result):
@@ -252,9 +262,11 @@ def test_places_far_from_the_origin_are_given_to_the_voxel(folder, result):
             key=lambda at: np.abs(np.array(at) * VOXEL + ORIGIN - [row[axis] for axis in "zyx"]).sum(),
         )
         captions = parsed(folder).xpath(f"//*[@id='defect-{row['id']}']//figcaption/text()")[:3]
-        shown = [float(caption.split()[2]) for caption in captions]
+        shown = [float(caption.split()[2]) for caption in sorted(captions, reverse=True)]
         np.testing.assert_allclose(shown, np.array(centre) * VOXEL + ORIGIN, atol=1.01 * VOXEL, rtol=0)
-    ticks = parsed(folder).xpath("//*[@id='maps']/figure[2]//*[local-name()='g']/*/text()")
+    ticks = parsed(folder).xpath(
+        "//*[@id='where']/div[@class='plots'][1]/figure[1]//*[local-name()='g']/*/text()"
+    )
     assert {"-209.5", "-209.0"} <= set(ticks)
 
 
@@ -276,11 +288,12 @@ def test_z_is_up_however_the_array_lies(order, signs):
 
 def test_maps_slices_and_sections_have_z_up_and_name_their_axes(plate):
     page = parsed(plate.folder)
-    for side in page.xpath("//*[@id='maps']/figure[4] | //*[@id='sections']/figure[3]"):
+    maps, sections = (page.xpath(f"//*[@id='{name}']/div[@class='plots']") for name in ("where", "shape"))
+    for side in (maps[0][2], sections[-1][2]):
         filled = (picture_in(side)[..., 3] > 0).sum(axis=1)
         assert filled[filled > 0][0] < filled[filled > 0][-2] / 2  # the boss is on top, and the base below
         assert {"y (mm)", "z (mm)"} <= set(side.xpath(".//text()"))
-    side = page.xpath("//*[@id='defect-1']//figure")[2]
+    (side,) = page.xpath("//*[@id='defect-1']//figure[starts-with(figcaption, 'x =')]")
     assert side.xpath("figcaption/text()")[0].endswith("y → z ↑")
     assert picture_in(side)[0].mean() + 100 < picture_in(side)[-1].mean()  # air above, and metal below
 
@@ -288,43 +301,40 @@ def test_maps_slices_and_sections_have_z_up_and_name_their_axes(plate):
 def test_the_shape_is_shown_in_a_small_page(plate, opened):
     page = opened(plate.folder / "report.html")
     assert (plate.folder / "report.html").stat().st_size < 400_000
-    assert float(page.inner_text("#walls tr:nth-child(1) td:nth-child(2)")) == pytest.approx(1.2, abs=0.1)
-    assert page.locator("#sections path[stroke-dasharray]").count() == 2  # the boss is above it all
+    thinnest = re.search(r"The thinnest walls are A, (\S+)\smm", page.inner_text("#shape"))
+    assert float(thinnest[1]) == pytest.approx(1.2, abs=0.1)
+    assert page.locator("#shape path[stroke-dasharray]").count() == 2  # the boss is above it all
     assert page.locator("#defect-1 path[stroke-dasharray]").count() >= 2
 
     def surface():
-        uri = page.evaluate("document.getElementById('surface').toDataURL()")
-        return np.array(Image.open(io.BytesIO(base64.b64decode(uri.partition(",")[2]))), int)
+        return drawn_on(page.locator("#viewer canvas").first)
 
+    page.get_by_label("Cut open").uncheck()
     first = surface()
     part, red = (np.nonzero(one)[0] for one in (first[..., 3], first[..., 0] > first[..., 2] + 60))
     assert 0.005 < len(red) / len(part) < 0.1
     assert np.median(red) < np.quantile(part, 0.4)  # the boss
-    page.locator("#surface").press("ArrowLeft")
+    page.locator("#viewer").press("ArrowLeft")
     turned = surface()
-    page.locator("#cut").fill("0")
+    page.get_by_label("Cut open").check()
     assert (turned != first).any()
-    assert (
-        (surface() == (85, 90, 98, 255)).all(axis=2).sum()
-        > 1000
-        > (turned == (85, 90, 98, 255)).all(axis=2).sum()
-    )
+    assert cut_face(surface()).sum() > 1000 > cut_face(turned).sum()
 
 
 def test_any_defect_can_be_found(folder, result, opened):
     page, row = opened(folder / "report.html"), result.defects.row(15, named=True)
-    page.locator("#defects").get_by_role("link", name="4", exact=True).click()
+    page.locator("#list").get_by_role("link", name="4", exact=True).click()
     assert page.inner_text(":target h3").startswith("4. Pore")
-    before = page.evaluate("document.getElementById('scene').toDataURL()")
-    page.locator("#defects").get_by_role("link", name="16").click()
-    marks = page.locator("#maps .cursor circle").all()
+    before = drawn_on(page.locator("#viewer canvas").first)
+    page.locator("#list").get_by_role("link", name="16").click()
+    marks = page.locator("#where .cursor circle").all()
     shares = {
         axis: ((row[axis] - ORIGIN) / VOXEL + 0.5) / side for axis, side in zip("zyx", SHAPE, strict=True)
     }
     for mark, (right, up) in zip(marks, ("xy", "xz", "yz"), strict=True):
         shown = [float(mark.get_attribute(name)[:-1]) / 100 for name in ("cx", "cy")]
         assert shown == pytest.approx([shares[right], 1 - shares[up]], abs=0.005)
-    assert page.evaluate("document.getElementById('scene').toDataURL()") != before
+    assert (drawn_on(page.locator("#viewer canvas").first) != before).any()
     page.fill("#find", "17")
     assert page.is_visible("#unknown")
 
@@ -335,15 +345,15 @@ def test_blanks_sort_last_and_kinds_by_name(reviewed, opened):
     page = opened(result.write_report())
 
     def column(name, index):
-        page.locator("#defects").get_by_role("button", name=name).click()
-        return page.locator(f"#defects td:nth-child({index})").all_inner_texts()
+        page.locator("#list").get_by_role("button", name=name).click()
+        return page.locator(f"#list td:nth-child({index})").all_inner_texts()
 
     for is_reversed in (False, True):
-        cells = column("Sphericity", 9)
+        cells = column("Sphericity", 11)
         known = [cell for cell in cells if cell != "–"]
         assert cells == sorted(known, key=float, reverse=is_reversed) + ["–"] * (len(cells) - len(known))
         assert cells[-1] == "–" != cells[0]
-    assert [cell[2:] for cell in column("Kind", 2)[:3]] == ["crack", "lack of fusion", "pore"]
+    assert column("Kind", 2)[:3] == ["crack", "lack of fusion", "pore"]
 
 
 def test_a_telephone_shows_all_of_it_legibly(folder, plate, opened):
@@ -358,12 +368,12 @@ def test_a_telephone_shows_all_of_it_legibly(folder, plate, opened):
 
 def test_printed_pages_have_headings_and_the_signature_names_part_and_verdict(folder, opened):
     page = opened(folder / "report.html")
-    page.locator("#defects tbody").evaluate("body => body.innerHTML = body.innerHTML.repeat(6)")
+    page.locator("#list tbody").evaluate("body => body.innerHTML = body.innerHTML.repeat(6)")
     pages = pages_of(page.pdf(page_ranges="2-"))
     of_table = [text for text in pages if " closed " in text]
     assert len(of_table) > 1
     assert all("Sphericity" in text for text in of_table)
-    assert all(words in pages[-1] for words in ("Inspected by", "Bracket 114: bracket.tif", "Reject"))
+    assert all(words in pages[-1] for words in ("Signature", "Bracket 114: bracket.tif", "Reject"))
 
 
 def test_both_reports_show_each_overruling_without_the_scan(reviewed):
@@ -374,9 +384,9 @@ def test_both_reports_show_each_overruling_without_the_scan(reviewed):
         assert "Added defect 17 (crack)" in text
         assert "Clicked by mistake" not in text
     verdict = reviewed.judge({"forbidden": ["crack", "pore"], "ignore_below": "0.11 mm"})
-    (check,) = rule_words.rule_table(reviewed.summary | verdict.summary())[0]["checks"]
-    assert "such defects is 16, but this rule leaves out" in check["difference"]
-    assert (check["value"], "an inspector has vouched for" in check["conditions"][-1]) == (8, True)
+    ((_, rule, found),) = tables.rule_section(reviewed.summary | verdict.summary()).blocks[0].items
+    assert "8 such defects" in found.text
+    assert re.search("Defects under 0.11 mm across are left out.*an inspector has vouched for", rule.note)
 
 
 def test_the_pdf(run, folder, result):
@@ -394,11 +404,12 @@ def test_the_pdf(run, folder, result):
     assert all(f"Reject · Revision 1 · Page {n} of {len(pages)}" in text for n, text in enumerate(pages, 1))
     assert all(f"{number}. Pore" in " ".join(pages) for number in range(1, 9))
     assert result.summary["scan_sha256"] in " ".join(pages)
-    assert all(words in pages[-1] for words in ("Signature", "This report is about Bracket 114 · 0042"))
+    assert all(words in pages[-1] for words in ("Signature", "This report is about Bracket 114, 0042"))
 
 
 def test_the_pdf_shows_the_shape_and_loses_no_letter(plate):
-    text = "".join(pages_of(pdf_bytes(plate, operator="张\u202e\ue000", paper="Letter")))
+    with warnings.catch_warnings(action="ignore"):  # of a missing font, which depends on the computer
+        text = "".join(pages_of(pdf_bytes(plate, operator="张\u202e\ue000", paper="Letter")))
     assert all(words in text for words in ("the drawing plate.stl", "The thinnest walls", "[U+202E][U+E000]"))
     assert "张" in text or "[U+5F20]" in text
 

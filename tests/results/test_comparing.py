@@ -12,7 +12,7 @@ import pytest
 from phantoms import ball, scanned
 
 from flawlight import BatchComparison, InputError, Volume, VolumeDetector, compare_batches
-from flawlight.results import inspection as result_module
+from flawlight.report import inspection as result_module
 from flawlight.stats.batches import adjusted, p_value
 
 SHAPE = (32, 32, 32)

@@ -34,6 +34,7 @@ def test_a_result_of_format_3_has_its_verdict_decisions_and_signature(tmp_path):
     assert result.verdict == stored["verdict"] == "accept"
     actions = ["confirm", "dismiss", "undo", "reclassify", "dismiss", "add", "clear", "judge", "sign"]
     assert [entry.action for entry in result.record] == actions
+    stored["decisions"][0]["description"] += " mm"
     assert all(result.summary[key] == stored[key] for key in ("decisions", "signatures", "rules_as_given"))
     assert [entry.serial for entry in result.signatures] == ["B-0042"]
     assert result.defects.select("id", "kind", "decision").rows() == [

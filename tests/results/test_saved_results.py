@@ -13,6 +13,7 @@ import polars as pl
 import pytest
 import safetensors.numpy
 import trimesh
+from documents import undrawn
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from phantoms import scanned
@@ -21,8 +22,8 @@ from records import reseal
 import flawlight
 from flawlight import InputError, Inspection, Rules, Verdict, Volume, VolumeDetector, open_volume
 from flawlight.arrays.boxes import whole
+from flawlight.report import inspection as result_module
 from flawlight.results import closeups, revisions
-from flawlight.results import inspection as result_module
 
 DATA = Path(__file__).parents[1] / "data"
 SHAPE, VOXEL = (48, 56, 140), 0.1
@@ -34,7 +35,11 @@ WHO = ("A. Inspector", "Seen in three slices")
 def _no_pictures():
     """Drawing them is most of what saving takes. The tests of the report draw them from a loaded result."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(result_module, "inspection_page", lambda _, summary: f"full {summary['verdict']}")
+        patch.setattr(
+            result_module,
+            "inspection_page",
+            undrawn("verdict"),
+        )
         yield
 
 
@@ -140,7 +145,7 @@ def test_judge_makes_a_revision_and_keeps_its_zones_files(folder, run):
     assert result.defects["zones"].to_list() == ["middle", "end", "end"]
     result = result.decide("dismiss", *WHO, defects=[3])
     assert result.verdict == shown(moved)["verdict"] == "accept"
-    assert "Verdict: accept" in (moved / "report.html").read_text()
+    assert "Accept, at revision 3" in (moved / "report.html").read_text()
     assert result.write_report().read_text() == "full accept"
     assert (moved / "revisions/2/report.html").read_text() == "full reject"
     again = result.decide("add", *WHO, kind="crack", place=(11, 1.5, 2), size=0.5)
@@ -412,14 +417,16 @@ def test_an_older_result_can_reject_but_never_accept(version, run):
     assert (result.verdict, result.labels[20, 30, 50]) == ([None, "reject"][version - 1], 1)
     assert result.defects["volume"].to_list() == table["volume"].to_list()
     for stored, reason in zip(shown(folder).get("rules", ()), result.summary["reasons"], strict=True):
-        assert reason.startswith("No defect may be more than 0.12 mm across. The largest is 0.182 mm across.")
+        assert reason.startswith(
+            "No defect may be more than 0.12 mm across. The largest void or inclusion is 0.182 mm across."
+        )
         assert stored["reason"] in reason
     corner = {"box": {"x": ["0.95 mm", "2 mm"], "z": ["0 mm", "0.6 mm"]}}
     for rules, outcome, cause in (
         ({"max_diameter": "0.12 mm"}, "reject", "defect 1"),
         ({"max_porosity": "0.05 %"}, "reject", "0.14"),
         ({"max_diameter": "0.4 mm", "merge_within": "1 mm"}, "reject", "defect 1+2"),
-        ({"zones": {"it": corner | {"max_count": 0}}}, "reject", "The count is 1 (defect 1)"),
+        ({"zones": {"it": corner | {"max_count": 0}}}, "reject", "voids and inclusions is 1 (defect 1)"),
         ({"max_diameter": "1 mm"}, "review", "holds neither the gaps"),
         ({"zones": {"it": corner | {"max_porosity": "0.01 %"}}}, "review", "where the part's material lies"),
         ({"min_surface_distance": "1 mm"}, ["review", "reject"][version - 1], ["depths", "0.2"][version - 1]),

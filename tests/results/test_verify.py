@@ -11,34 +11,30 @@ from pathlib import Path
 import numpy as np
 import pytest
 import trimesh
-from documents import pages_of
+from documents import pages_of, undrawn
 from records import certificate, cube, reseal
 
 from flawlight import InputError, Inspection, VolumeDetector, open_volume
 from flawlight.io.certificates import Certificate
 from flawlight.io.meshes.files import write_mesh
 from flawlight.io.meshes.mesh import Mesh
-from flawlight.report import pdf, result_words
+from flawlight.report import inspection, pdf
+from flawlight.report.document import document
 from flawlight.report.pdf import pdf_bytes, write_pdf
-from flawlight.results import inspection
 from flawlight.results.verification import verify
 from flawlight.review import changes
 from flawlight.review.session import Session
 
 DATA = Path(__file__).parents[1] / "data"
 SIGNED = "signed-revision-4.pdf"
-NO_PICTURES = dict.fromkeys(("gap_maps", "gap_key", "maps", "cards"), ()) | {
-    "sensitivity": None,
-    "shape": None,
-}
 
 
 @pytest.fixture(scope="module", autouse=True)
 def _no_pictures():
     """They are most of what a report takes, and have tests of their own."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(inspection, "inspection_page", lambda _, summary: f"full {summary['verdict']}")
-        patch.setattr(pdf, "_pictures", lambda *_: NO_PICTURES)
+        patch.setattr(inspection, "inspection_page", undrawn("verdict"))
+        patch.setattr(pdf, "document", lambda *given: document(*given[:2], "words", *given[3:]))
         yield
 
 
@@ -230,9 +226,10 @@ def test_the_reports_give_the_checksums_of_the_model_and_the_drawing_as_files(ru
     VolumeDetector(detector="contrast").fit([open_volume("cube.npy", 0.02)]).save("model")
     inputs = "--model", "model", "--cad", "cube.stl"
     assert run("inspect", "cube.npy", "--voxel-size", "20um", "--out", "out", *inputs)[0] == 0
-    sums = dict(result_words.checksums(Inspection.load("out").summary))
+    result = Inspection.load("out")
+    sums = dict(document(result, result.summary, "words").sections[-1].blocks[1].items)
     for name, file in (("Model file", "model"), ("Drawing file", "cube.stl")):
-        assert sums[name] == hashlib.sha256(Path(file).read_bytes()).hexdigest()
+        assert sums[f"{name}, SHA-256"] == hashlib.sha256(Path(file).read_bytes()).hexdigest()
     assert run("verify", "out", *inputs)[0] == 0
     code, _, errors = run("verify", "out", "--model", DATA / "model-4.safetensors", "--cad", "other.stl")
     assert (code, re.findall(r"is not the (\w+)", errors)) == (2, ["model", "drawing"])

@@ -1,18 +1,14 @@
 """The workbench: its guards, its slices, and a review in a real browser."""
 
 import base64
-import http.client
 import json
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
-import threading
-from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
-from urllib.parse import urlencode
 
 import dask.array as da
 import numpy as np
@@ -20,118 +16,50 @@ import polars as pl
 import pytest
 import safetensors.numpy
 import tifffile
-from bracket import SIDE, VOXEL, added, as_scan, ball, box, density, drawing, pose
-from documents import pages_of
+from bracket import SIDE, VOXEL, drawing, pose
+from documents import pages_of, undrawn
 from finned import finned_block
 from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
 from records import certificate, reseal
+from workbench import DESIGN, PORES, ROI, RULES, WHO, Client, copied, decide, in_scan, porous_bracket, serving
 
-from flawlight import InputError, Inspection, Volume, VolumeDetector, open_volume
-from flawlight.results import inspection as result_module
+from flawlight import InputError, Inspection, Volume, open_volume
+from flawlight.report import inspection as result_module
 from flawlight.results.verification import verify
-from flawlight.review.app import Workbench
 from flawlight.review.copies import ScanCopies
 from flawlight.review.guards import MOST_BYTES
 from flawlight.review.recurring import recurring_places
-from flawlight.review.serving import Server
 
+UNSEEN = "Is the part sound here, where the scan cannot show it?"
 NAME = "Zoë <img src=x onerror=alert(1)>"
-RULES = {"part": "<b>Bracket</b>", "max_diameter": "0.25 mm", "ignore_below": "0.2 mm"}
-DESIGN = added(lambda p: box(p, -16, 11, -20, 20, -16, 16))  # thick enough to be accepted
-PORES = [((-9, 3, -8), 2.8), ((-9, 14, -7), 2.2)]  # on the drawing, in voxels
-ROI = np.s_[2:SIDE, 3:SIDE, 1:SIDE]
-WHO = {"name": "A. Inspector", "reason": "Seen"}
 
 
 @pytest.fixture(scope="module", autouse=True)
 def _no_pictures():
     """The offline report's pictures are most of what a revision takes, and have tests of their own."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(result_module, "inspection_page", lambda _, summary: f"full {summary['revision']}")
+        patch.setattr(result_module, "inspection_page", undrawn("revision"))
         yield
 
 
 @pytest.fixture(scope="module")
 def inspected(tmp_path_factory):
-    """A box of a compressed scan of the bracket, with two pores and a block of lost voxels."""
-    home = tmp_path_factory.mktemp("inspected")
-    porous = density(lambda p: np.max([DESIGN(p), *(-ball(p, *pore) for pore in PORES)], axis=0))
-    grey = as_scan(porous).data.astype(np.float32)
-    grey[tuple(slice(at - 1, at + 2) for at in in_scan((-9, -15, 8)).round().astype(int))] = np.nan
-    tifffile.imwrite(home / "scan.tif", grey, compression="zlib")
-    drawing(DESIGN).export(home / "bracket.stl")
-    scan = open_volume(home / "scan.tif", VOXEL)
-    result = VolumeDetector(detector="contrast").inspect(scan, cad=home / "bracket.stl", rules=RULES, roi=ROI)
-    result.save(home / "result")
-    (home / "scan.tif").rename(kept := tmp_path_factory.mktemp("scan") / "scan.tif")
-    return SimpleNamespace(folder=home / "result", scan=kept, grey=grey, result=result)
-
-
-def in_scan(place):
-    turn, middle = pose(0)
-    return turn @ place + middle
+    return porous_bracket(tmp_path_factory.getbasetemp())
 
 
 @pytest.fixture
 def folder(inspected, tmp_path):
-    shutil.copy(inspected.scan, tmp_path)
-    return Path(shutil.copytree(inspected.folder, tmp_path / "result"))
-
-
-@contextmanager
-def serving(folder):
-    server = Server(Workbench(folder))
-    thread = threading.Thread(target=server.run)
-    thread.start()
-    try:
-        yield Client(server.guarded.port, server.guarded.token, server)
-    finally:
-        server.should_exit = True
-        thread.join()
-
-
-class Client:
-    """Sends requests to a test's own server, with their paths and headers just as they are given."""
-
-    def __init__(self, port, token, server=None):
-        self.port, self.token, self.server = port, token, server
-        self.origin = f"http://127.0.0.1:{port}"
-        self.address = f"{self.origin}/{token}/"
-
-    def send(self, path, body=None, headers=None):
-        connection = http.client.HTTPConnection("127.0.0.1", self.port)
-        connection.request("GET" if body is None else "POST", path, body, headers or {})
-        response = connection.getresponse()
-        return SimpleNamespace(status=response.status, body=response.read(), headers=response.headers)
-
-    def get(self, name, /, **query):
-        return self.send(f"/{self.token}/parts/0/{name}?{urlencode(query)}")
-
-    def post(self, name, /, **values):
-        return self.send(f"/{self.token}/parts/0/{name}", json.dumps(values), {"Origin": self.origin})
-
-    def json(self, name, **query):
-        return json.loads(self.get(name, **query).body)
-
-    def plane(self, axis, index, **query):
-        whole = {"row": 0, "row_end": SIDE, "column": 0, "column_end": SIDE}
-        return safetensors.numpy.load(self.get("plane", axis=axis, index=index, **whole | query).body)
-
-    def settled(self):
-        """Wait until the scan is checked, as a decision does, and return the status."""
-        self.post("decide", action="undo", undoes=99, **WHO)
-        return self.json("status")
+    return copied(inspected, tmp_path)
 
 
 @pytest.fixture(scope="module")
 def reader(inspected, tmp_path_factory):
     """A server for the tests that change nothing."""
     home = tmp_path_factory.mktemp("reader")
-    shutil.copy(inspected.scan, home)
     (home / "secret.txt").write_text("secret")
-    with serving(shutil.copytree(inspected.folder, home / "result")) as client:
+    with serving(copied(inspected, home)) as client:
         client.settled()
         yield client
         assert client.json("status")["revision"] == 1
@@ -258,8 +186,10 @@ def test_a_defects_shape_encloses_its_voxels(reader, inspected):
     mesh = safetensors.numpy.load(reader.get("shape", number=1).body)
     first, second, third = (mesh["vertices"][corner].astype(float) for corner in mesh["faces"].T)
     volume = np.einsum("na,na", first, np.cross(second, third)) / 6
-    assert volume == pytest.approx((inspected.result.labels == 1).sum(), rel=0.4)  # smoothing rounds it off
-    np.testing.assert_allclose(mesh["vertices"].mean(axis=0), in_scan(PORES[0][0]), atol=0.5)
+    voxels = (inspected.result.labels == 1).sum()
+    assert volume / VOXEL**3 == pytest.approx(voxels, rel=0.4)  # smoothing rounds it off
+    centre = mesh["vertices"].mean(axis=0)[::-1] / VOXEL + (SIDE - 1) / 2  # places are from the scan's middle
+    np.testing.assert_allclose(centre, in_scan(PORES[0][0]), atol=0.5)
 
 
 @pytest.mark.parametrize("kind", ["raw", "lazy", "no room"])
@@ -307,7 +237,9 @@ def test_another_scan_in_its_place_is_withdrawn_before_any_decision(folder, insp
 def test_a_result_of_an_earlier_release_opens(name, tmp_path):
     with serving(shutil.copytree(Path(__file__).parents[1] / "data" / name, tmp_path / name)) as client:
         review = client.json("review")
-        assert ("inspect the scan again" in " ".join(review["notes"])) == (name != "inspection-3")
+        assert ("inspect the scan again" in review["sections"][0]["blocks"][0]["note"]) == (
+            name != "inspection-3"
+        )
         assert not review["bars"]
         place = client.json("defect", number=1)["place"]
         _, rows, columns = client.json("grid")["shape"]
@@ -354,37 +286,6 @@ def test_a_place_recurs_only_where_one_was_planted(seed, parts):
     assert len(others) <= 1  # one in twenty batches may have a place by chance
 
 
-@pytest.fixture
-def tabs(browser):
-    """Opens tabs. Afterwards, checks that none had an error or asked any other server for anything."""
-    context, problems = browser.new_context(viewport={"width": 1000, "height": 640}), []
-    context.set_default_timeout(60_000)
-    expect.set_options(60_000)
-
-    def opened(client):
-        page = context.new_page()
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda one: "Content Security" in one.text and problems.append(one.text))
-        page.on("request", lambda one: one.url.startswith(client.address) or problems.append(one.url))
-        page.on("response", lambda one: one.status >= 500 and problems.append(one.url))
-        page.goto(client.address)
-        return page
-
-    yield opened
-    context.close()
-    assert not problems
-
-
-def decide(page, key, *texts):
-    """Press a key, type into one field after another, and wait until the dialog has been taken."""
-    page.keyboard.press(key)
-    expect(page.locator("dialog[open]")).to_be_visible()
-    for count, text in enumerate(texts, 1):
-        page.keyboard.type(text)
-        page.keyboard.press("Tab" if count < len(texts) else "Enter")
-    expect(page.locator("dialog[open]")).to_have_count(0)
-
-
 def test_a_clicked_face_gets_limits_and_the_other_rules_stay(folder, tabs):
     kept = {
         "hardness": "350 HV",
@@ -424,15 +325,18 @@ def test_a_review_by_keyboard_ends_in_a_signed_pdf_and_survives_a_restart(folder
         verdict, chosen = page.locator("#outcome"), page.locator("#details h2")
         expect(page.locator("h1")).to_have_text("<b>Bracket</b>: scan.tif")
         expect(verdict).to_have_text("reject")
-        expect(page.locator("#queue b")).to_have_text(["1. Pore", "2. Pore", "Gap 1: no data"])
+        expect(page.locator("#queue b")).to_have_text([*["Is this pore real?"] * 2, UNSEEN])
+        expect(page.locator("#queue small")).to_contain_text(["1. Pore", "2. Pore", "Gap 1: no data"])
         expect(chosen).to_have_text("1. Pore")
         decide(page, "d", NAME, "A ring, <script>not</script> a pore")
         expect(chosen).to_have_text("2. Pore")
         decide(page, "c", "Seen")
         expect(chosen).to_have_text("Gap 1: no data")
         decide(page, "x", "Scanned again")
-        expect(page.locator("#queue b")).to_have_text(["2. Pore, confirmed"])
-        page.keyboard.press("j")
+        expect(page.locator("#queue")).to_contain_text("No question is open. The verdict is reject")
+        for key in "tj":
+            page.keyboard.press(key)
+            expect(page.locator("#defects tbody tr")).to_have_count(1)
         expect(chosen).to_have_text("2. Pore, confirmed")
         decide(page, "r", "crack", "Thin")
         expect(chosen).to_have_text("2. Crack, reclassified")
@@ -442,8 +346,8 @@ def test_a_review_by_keyboard_ends_in_a_signed_pdf_and_survives_a_restart(folder
         page.fill("#rules [name=reason]", "Concession 12")
         page.keyboard.press("Enter")
         expect(page.locator("#rules .problem")).to_contain_text("unit")
-        page.get_by_label("max_diameter").fill("0.5 mm")
-        page.keyboard.press("Enter")
+        page.get_by_label("limit on diameter").fill("0.5 mm")
+        page.press("#rules [name=reason]", "Enter")
         expect(verdict).to_have_text("accept")
         expect(page.locator("dialog[open]")).to_have_count(0)
 
@@ -505,7 +409,7 @@ def test_nothing_is_recorded_from_a_stale_dialog_a_refused_file_or_a_dead_server
 
         page.keyboard.press("l")
         expect(page.locator("#rules .lapse")).to_contain_text("Ngọc signed this result")
-        page.get_by_label("max_diameter").fill("9 mm")
+        page.get_by_label("limit on diameter").fill("9 mm")
         page.set_input_files("#rules [name=file]", {"name": "b.toml", "mimeType": "", "buffer": b"max = 3"})
         expect(problem).to_contain_text("b.toml: max")
         page.fill("#rules [name=reason]", "Issue B")
@@ -537,7 +441,7 @@ def test_an_excused_indication_and_the_sensitivity_show_only_when_asked_for(tmp_
         expect(kinds).to_have_text(["pore"])
         page.select_option("#show", label="Designed spaces (1)")
         expect(kinds).to_have_text(["designed space"])
-        with page.expect_response(lambda one: "plane?axis=0" in one.url and "chosen=2" in one.url) as plane:
+        with page.expect_response(lambda one: "axis=0" in one.url and "chosen=2" in one.url) as plane:
             kinds.click()
         assert 2 in safetensors.numpy.load(plane.value.body())["numbers"]
         expect(page.locator("#details")).to_contain_text(result.indications["reason"][1])
@@ -604,6 +508,7 @@ def test_a_batch_leads_to_a_part_whose_views_are_linked(folder, inspected, tabs)
             page.locator(f"#view-{axis} input").fill(str(round(at)))
         for key in "4+++++":
             page.keyboard.press(key)
+        page.evaluate("new Promise(done => setTimeout(done, 300))")  # it follows once the slices rest
         page.locator("#view-3d canvas + canvas").click()
         expect(chosen).to_have_text("1. Pore")
 

@@ -51,7 +51,7 @@ def test_a_faint_cloud_is_called_with_its_void(lenient, x):
     result = lenient.inspect(sized(scanned(BLOCK - void, 0.02)), rules={"max_porosity": "0.1 %"})
     assert (result.verdict, result.summary["kinds"]) == ("reject", {"cloud": 1})
     assert result.defects["volume"][0] / VOXEL**3 == pytest.approx(void.sum(), rel=0.25)
-    assert "is possible because of a cloud" in result.judge({"max_diameter": "0.2 mm"}).reasons[0]
+    assert "is possible, namely a cloud" in result.judge({"max_diameter": "0.2 mm"}).reasons[0]
 
 
 def test_a_lens_of_fine_pores_breaks_a_rule_for_local_porosity(lenient):

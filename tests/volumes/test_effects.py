@@ -54,7 +54,7 @@ def test_a_pinhole_is_a_leak_with_its_throat_and_its_path(inspect, width, seed):
     (leak,) = effects(result).to_dicts()
     assert (result.verdict, leak["effect"]) == ("reject", "leak")
     assert leak["throat"] / VOXEL == pytest.approx(width, abs=0.5)
-    assert "because of a leak" in result.summary["reasons"][0]
+    assert "namely a leak" in result.summary["reasons"][0]
     path = result.found.table["path"][leak["id"] - 1].to_numpy().reshape(-1, 3)
     z, y, x = (result.design.alignments[0].motion.position(path) / VOXEL).T
     assert x.min() < 6.5 and x.max() > 10.5
@@ -66,7 +66,7 @@ def test_a_reason_names_the_effects_of_all_the_defects_that_it_blames(inspect):
     plug = added(lambda p: box(p, -13, -5, -12, -4, 2, 10))
     hole = filled(np.hypot(z - 9, y + 6) - 1.75) * filled(np.maximum(4 - x, x - 15))
     result = inspect(as_scan(density(plug, seed=4) * (1 - hole), 4), EFFECTS)
-    assert "because of a blockage and a leak" in result.summary["reasons"][0]
+    assert "namely a blockage and a leak" in result.summary["reasons"][0]
 
 
 def test_a_blind_hole_is_no_leak(inspect):

@@ -61,7 +61,7 @@ def test_a_scan_in_which_nothing_was_inspected_has_no_porosity(run):
     assert code == 4
     assert summary["porosity_percent"] is summary["porosity_interval"] is None
     assert summary["parts"][0]["porosity_percent"] is None
-    assert "porosity could not be measured" in printed
-    assert "porosity could not be measured" in result.page(summary)
+    assert "Porosity: could not be measured" in printed
+    assert "Porosity <b>could not be measured" in result.page(summary)
     assert "e+02" not in str(summary["coverage"])
     assert run("report", "out", "--pdf", "out.pdf")[0] == 0

@@ -9,7 +9,7 @@ from phantoms import ball, scanned
 
 from flawlight import InputError, Inspection, VolumeDetector
 from flawlight.arrays.boxes import whole
-from flawlight.results import inspection as result_module
+from flawlight.report import inspection as result_module
 from flawlight.volumes import fit as fitting
 from flawlight.volumes.lessons import Lesson
 from flawlight.volumes.propose import artefacts

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from documents import picture_from
 from phantoms import (
     BAR,
     PORE,
@@ -131,11 +132,17 @@ def test_a_designed_cavity_excuses_itself_but_not_a_pore_on_it_or_its_own_absenc
     assert (absent.verdict, "is absent" in absent.summary["reasons"][0]) == ("review", True)
 
 
-def test_a_narrow_slot_that_the_references_share_is_shape(detector):
+def test_a_narrow_slot_that_the_references_share_is_shape(detector, browser):
     slot = brick(ALL, (36.5, 42.5), (48, 99))
     knowing, rules = taught(detector, without(slot, 1), without(slot, 2)), {"max_porosity": "1 %"}
     assert [one.inspect(without(slot), rules=rules).verdict for one in (detector, knowing)] == [
         "review",
         "accept",
     ]
-    assert knowing.inspect(without(slot + slot[..., ::-1]), rules=rules).verdict == "review"
+    result = knowing.inspect(without(slot + slot[..., ::-1]), rules=rules)
+    assert result.verdict == "review"
+    with browser.new_page() as page:  # the report's map paints the new slot on the left, and not the other
+        page.set_content(result.page(result.summary))
+        layers = page.locator("#gaps figure").first.locator("image").all()
+        painted = picture_from(layers[-1].get_attribute("href"))[..., 3].any(axis=0)
+    assert painted[: len(painted) // 2].sum() > 10 and not painted[len(painted) // 2 :].any()

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from documents import drawn_on
 from phantoms import scanned
 
 from flawlight import InputError, Volume
@@ -222,17 +223,18 @@ def test_the_report_in_a_browser(block, tmp_path, browser):
         assert page.inner_text("h1").startswith("</script><i>")
         assert "Reject" in page.inner_text(".verdict")
         page.get_by_role("button", name="Depth").click()
-        assert page.locator(".sortable tbody tr td:nth-child(10)").all_inner_texts() == [
+        assert page.locator(".sortable tbody tr td:nth-child(9)").all_inner_texts() == [
             "0.500",
             "3.200",
             "3.200",
             "4.100",
         ]
         page.get_by_role("button", name="Depth").click()
-        assert page.inner_text(".sortable tbody tr td:nth-child(10)") == "4.100"
-        view = page.evaluate("document.getElementById('scene').toDataURL()")
-        page.locator("#scene").press("ArrowLeft")
-        assert page.evaluate("document.getElementById('scene').toDataURL()") != view
+        assert page.inner_text(".sortable tbody tr td:nth-child(9)") == "4.100"
+        page.wait_for_selector("body.drawn")
+        view = drawn_on(page.locator("#viewer canvas").first)
+        page.locator("#viewer").press("ArrowLeft")
+        assert (drawn_on(page.locator("#viewer canvas").first) != view).any()
         page.locator(".sortable a", has_text="4").click()
         assert page.locator(":target h3").inner_text().startswith("4. Crack")
     assert not problems

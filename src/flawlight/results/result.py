@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -56,7 +55,7 @@ from flawlight.volumes.verdicts.zones import PlacedRules, place_rules
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result(Inspected, ABC):
+class Result(Inspected):
     """An inspection with its folder and its record. `Inspection` adds the pages that are written there."""
 
     record: tuple[Decision, ...] = ()
@@ -227,14 +226,14 @@ class Result(Inspected, ABC):
         """What `summary.json` holds."""
         return (self.source.evidence.facts if self.source else facts_of(self)) | figures_of(self)
 
-    @abstractmethod
     def page(self, summary: dict[str, Any], *, is_short: bool = False, in_batch: bool = False) -> str:
-        """Return the report, which `Inspection.page` describes."""
+        """Return the report, which only an `Inspection` can draw. Reading and verifying need none."""
+        raise NotImplementedError
 
     @staticmethod
-    @abstractmethod
     def index_page(rows: list[Row]) -> str:
         """Return the index of the result's batch as HTML, from the batch's `rows`."""
+        raise NotImplementedError
 
     def judge(self, rules: GivenRules) -> Verdict:
         """Return the verdict by other rules, with the decisions so far. Nothing is written.
