@@ -60,7 +60,7 @@ def in_review(result, rng, more=None):
 
 
 def answer_all(result, rng):
-    """Answer at random until nothing is asked. Return the last revision, and each question with its answer."""
+    """Answer at random until nothing is asked. Return the last revision, and the questions and answers."""
     given = []
     while questions := result.questions:
         assert len(given) < 300, "the questions never end"

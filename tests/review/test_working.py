@@ -8,12 +8,11 @@ import pytest
 import tifffile
 from bracket import VOXEL
 from playwright.sync_api import expect
-from records import reseal
+from records import cube, reseal
 from workbench import RULES, WHO, copied, decide, porous_bracket, serving
 
 from flawlight import Inspection, VolumeDetector, open_volume
 from flawlight.report import inspection
-from flawlight.simulate import simulate_scan
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -146,7 +145,7 @@ def test_enter_tries_a_limit_and_an_earlier_revision_gives_its_limits_back(folde
 
 
 def test_a_scan_that_moves_is_asked_for_and_then_remembered(tmp_path, tabs):
-    tifffile.imwrite(tmp_path / "scan.tif", simulate_scan("block", size=40, defects=3).scan.read())
+    tifffile.imwrite(tmp_path / "scan.tif", cube("flawed"))
     scan = open_volume(tmp_path / "scan.tif", 0.02)
     folder = (
         VolumeDetector(detector="contrast").inspect(scan, rules={"max_count": 0}).save(tmp_path / "a").parent
@@ -164,7 +163,7 @@ def test_a_scan_that_moves_is_asked_for_and_then_remembered(tmp_path, tabs):
         page.close()
     with serving(folder) as client:
         assert client.settled()["problem"] == ""
-        assert "coarse" not in client.plane(0, 0, row_end=40, column_end=40)
+        assert "coarse" not in client.plane(0, 0, row_end=32, column_end=32)
     assert Inspection.load(folder).with_scan().has_scan
 
 

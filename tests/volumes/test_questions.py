@@ -28,9 +28,9 @@ def _no_pictures():
 def two_blocks():
     density = np.zeros((36, 36, 70))
     density[4:32, 4:32, 4:32] = density[4:32, 4:32, 38:66] = 1
-    for centre, radius in (((18, 18, 18), 4), ((12, 14, 50), 3.9), ((22, 22, 56), 1.2)):
+    for centre, radius in (((18, 18, 18), 4), ((12, 14, 50), 3), ((22, 22, 56), 1.2)):
         density[ball(density.shape, centre, radius)] = 0
-    return CONTRAST.inspect(sized(scanned(density, 0.02)))
+    return CONTRAST.inspect(sized(scanned(density, 0.02)), parts=2)
 
 
 def slipped():
@@ -45,7 +45,7 @@ def folders(tmp_path_factory, lenient):
     bracket.drawing().export(home / "bracket.stl")
     lump = bracket.added(lambda places: bracket.ball(places, (-2, 12, 8), 4))
     results = {
-        "simulated": lenient.inspect(simulate_scan("block", size=48, defects=14, seed=3).scan),
+        "simulated": lenient.inspect(simulate_scan("block", size=48, defects=10).scan),
         "two parts": two_blocks(),
         "slipped": slipped(),
         "lump": CONTRAST.inspect(bracket.scan(lump), cad=home / "bracket.stl"),
@@ -63,6 +63,8 @@ def test_twenty_parts_that_need_review_each_end_in_a_verdict(folders, loaded):
     verdicts, asked, actions = [], set(), set()
     for seed, name in enumerate([*folders] * 4):
         rng, result, more = np.random.default_rng(seed), loaded(name, str(seed)), {}
+        if name == "simulated" and seed % 2:
+            more = {"forbidden": "crack"}  # two of its voids are of a guessed kind
         if seed == 4:
             flatness = result.judge(FLAT).checks[0].value
             more = {"features": {"side": FLAT["features"]["side"] | {"flatness": f"{flatness:.6f} mm"}}}
@@ -132,6 +134,15 @@ def test_a_failure_ends_with_the_defect_that_it_was_for(near):
     failed = result.decide(**passing | {"action": "fail"}, **WHO)
     assert (failed.verdict, "ruled that it is not met" in failed.summary["reasons"][0]) == ("reject", True)
     assert failed.decide("dismiss", **WHO, defects=[1]).verdict == "accept"
+
+
+def test_a_failed_gap_is_asked_about_again_once_its_rule_has_changed(loaded):
+    result = loaded("gap").revise({"forbidden": "inclusion"})
+    (question,) = result.questions
+    failed = result.decide(**question.answers[1].decision, **WHO)
+    assert (failed.verdict, failed.questions) == ("reject", [])
+    revised = failed.revise({"forbidden": "inclusion", "ignore_below": "0.1 mm"})
+    assert (revised.verdict, [one.key for one in revised.questions]) == ("review", [question.key])
 
 
 def test_an_earlier_revision_is_as_it_was(near):

@@ -36,6 +36,7 @@ _TOO_MUCH = {
     "max_stress_intensity": "Is the stress intensity at this {kind} above {limit}",
     "forbidden": "Is this {kind} of a forbidden kind",
 }
+_RULE_NAMES = {"forbidden": "rule on forbidden kinds", AS_DESIGNED: "rule on faults of shape"}
 # The gaps that a look at the slices can settle. Yes always means that the part is sound.
 _IN_SIGHT = {
     "crack-like opening": "Is this opening meant to be there, and not a crack?",
@@ -108,13 +109,13 @@ def questions_of(
         if check.outcome == "reject":
             sure = (one for one in check.numbers[: _most(check)] if is_open[one - 1])
             own = [(0, asker.is_real(one)) for one in sure if one not in check.suspects]
-        own += [(1, one) for one in asker.of_gaps()]
+        own += [(1, one) for one in asker.of_gaps(_failed_gaps(found, verdict, check.part))]
         for number in suspects[at]:
             if check.rule in BY_DEFECT and (number in stay or not is_open[number - 1]):
                 own.append((2, asker.of_kind(number) or asker.of_measure(number)))
             elif is_open[number - 1] and (number not in stay or asker.is_unsure(number)):
                 own.append((2, asker.is_real(number)))
-        if check.outcome == "review" and not own:
+        if check.outcome == "review" and not (own or check.gaps):  # a gap that has failed has settled it
             own.append((3, asker.of_rule()))
         ranked += [((stage, check.rule in _TOTALS, rank), one) for rank, (stage, one) in enumerate(own)]
     ordered = [one for _, one in sorted(ranked, key=lambda pair: pair[0])] + list(_unruled(verdict))
@@ -122,6 +123,12 @@ def questions_of(
     for question in ordered:
         first.setdefault(question.key, question)
     return list(first.values())[:MOST_ASKED]
+
+
+def _failed_gaps(found: Reviewed, verdict: Verdict, part: int | None) -> set[int]:
+    """Return the gaps for which an inspector has failed a `part`, under a rule that is still in force."""
+    broken = [check for check in verdict.checks if check.outcome == "reject" and check.part == part]
+    return {gap for one in found.rulings if one.rule and any(map(one.rule.is_of, broken)) for gap in one.gaps}
 
 
 def _most(check: Check) -> int:
@@ -219,13 +226,7 @@ class _Asker:
         answers = self._rulings("Yes, it breaks the rule", "No, it meets the rule", [number])
         return self._of_defect(number, f"{text}?", doubts, answers, _TOO_NEAR)
 
-    def of_gaps(self) -> Iterator[Question]:
-        failed = {
-            gap
-            for one in self.found.rulings
-            if one.rule and one.rule.part == self.check.part
-            for gap in one.gaps
-        }
+    def of_gaps(self, failed: set[int]) -> Iterator[Question]:
         for number in [one for one in self.check.gaps if one not in failed][:MOST_ASKED]:
             gap = self.coverage.gaps[number - 1]
             text = _IN_SIGHT.get(gap.reason)
@@ -240,7 +241,7 @@ class _Asker:
 
     def of_rule(self) -> Question:
         check = self.check
-        name = "rule on forbidden kinds" if check.rule == "forbidden" else key_words(check.rule)
+        name = _RULE_NAMES.get(check.rule) or key_words(check.rule)
         if feature := check.settings.get("feature"):
             name = f"limits on the {name} of “{feature}”"
         passing = "Yes, it is known by other means to be met" if check.doubt else "Yes, it is met"
