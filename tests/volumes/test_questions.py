@@ -26,9 +26,9 @@ def _no_pictures():
 
 
 def two_blocks():
-    density = np.zeros((36, 36, 70))
-    density[4:32, 4:32, 4:32] = density[4:32, 4:32, 38:66] = 1
-    for centre, radius in (((18, 18, 18), 4), ((12, 14, 50), 3), ((22, 22, 56), 1.2)):
+    density = np.zeros((36, 36, 90))
+    density[4:32, 4:32, 4:32] = density[4:32, 4:32, 58:86] = 1
+    for centre, radius in (((18, 18, 18), 4), ((12, 14, 70), 3), ((22, 22, 76), 1.2)):
         density[ball(density.shape, centre, radius)] = 0
     return CONTRAST.inspect(sized(scanned(density, 0.02)), parts=2)
 

@@ -11,6 +11,7 @@ from flawlight.arrays.boxes import Box, between, corner, sides, whole
 from flawlight.io.failures import expecting
 from flawlight.results.folder import CLOSE_UPS, REVISIONS, read_pack
 from flawlight.tiles.packs import Pack, Packer, all_below
+from flawlight.tiles.regions import Regions
 from flawlight.tiles.windows import absolute
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.reviewed import Reviewed
@@ -23,21 +24,37 @@ _REACH, _LEAST_REACH = 0.7, 12  # from a defect's middle: in its own longest sid
 _TOGETHER = 300  # slices that are packed as one
 
 
-def cuts_through(found: Reviewed, number: int, scan: Scan) -> list[Box]:
-    """Return three boxes through a row of the table, one voxel thick along z, y and x."""
+def cuts_through(found: Reviewed, number: int, scan: Scan, *, as_in_format_3: bool = False) -> list[Box]:
+    """Return three boxes through a row of the table, one voxel thick along z, y and x.
+
+    They meet in its middle, unless it is bent or lies along the surface, and so has its middle outside it.
+    """
     points, spacing = found.boundaries[number - 1], scan.spacing
     low, high = points.min(axis=0), points.max(axis=0) + 1
     middle = (low + high - 1) // 2
+    row = found.table["row"][number - 1]
     is_detected = number <= found.detected_count  # what is added later must not move a stored slice
-    if (
-        is_detected
-        and found.regions.labels[between(middle, middle + 1)].item() != found.table["row"][number - 1] + 1
-    ):
-        middle = points[np.linalg.norm((points - middle) * spacing, axis=1).argmin()]  # a bent one
+    if is_detected and found.regions.labels[between(middle, middle + 1)].item() != row + 1:
+        if as_in_format_3:
+            middle = points[np.linalg.norm((points - middle) * spacing, axis=1).argmin()]
+        else:
+            middle = _best_shown(found.regions, row)
+            low, high = np.minimum(low, found.regions.low[row]), np.maximum(high, found.regions.high[row])
     reach = max(_REACH * ((high - low) * spacing).max(), _LEAST_REACH * spacing.min())
     margin = np.maximum(reach / spacing, 2)
     box = between(((low + high) / 2 - margin).clip(0), np.minimum((low + high) / 2 + margin, scan.shape))
     return [(*box[:axis], slice(at, at + 1), *box[axis + 1 :]) for axis, at in enumerate(middle.tolist())]
+
+
+def _best_shown(regions: Regions, row: int) -> np.ndarray:
+    """Return the voxel of a region whose three slices together hold most of it."""
+    low, high = regions.low[row], regions.high[row]
+    step = _coarse_step(tuple(high - low))
+    # A coarse look at a large region finds none of it only if it is very thin.
+    while not len(own := np.argwhere(regions.labels[tuple(map(slice, low, high, [step] * 3))] == row + 1)):
+        step -= 1
+    areas = [np.bincount(along)[along] for along in own.T]
+    return low + step * own[np.log(areas).sum(axis=0).argmax()]
 
 
 def coarse_copy(scan: Scan) -> np.ndarray:

@@ -442,7 +442,11 @@ class Result(Inspected):
 
     def cuts(self, number: int) -> list[Box]:
         """Return three boxes through a row of `found.table`, one voxel thick along z, y and x."""
-        return cuts_through(self.found, number, self.scan)
+        own = cuts_through(self.found, number, self.scan)
+        if all(map(self.shows, own)):
+            return own
+        older = cuts_through(self.found, number, self.scan, as_in_format_3=True)
+        return older if all(map(self.shows, older)) else own
 
     @property
     def has_scan(self) -> bool:
