@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -57,7 +56,7 @@ from flawlight.volumes.verdicts.zones import PlacedRules, place_rules
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result(Inspected, ABC):
+class Result(Inspected):
     """An inspection with its folder and its record. `Inspection` adds the pages that are written there."""
 
     record: tuple[Decision, ...] = ()
@@ -239,14 +238,14 @@ class Result(Inspected, ABC):
         """What `summary.json` holds."""
         return self._facts | figures_of(self)
 
-    @abstractmethod
     def page(self, summary: dict[str, Any], *, is_short: bool = False, in_batch: bool = False) -> str:
-        """Return the report, which `Inspection.page` describes."""
+        """Return the report, which only an `Inspection` can draw. Reading and verifying need none."""
+        raise NotImplementedError
 
     @staticmethod
-    @abstractmethod
     def index_page(rows: list[Row]) -> str:
         """Return the index of the result's batch as HTML, from the batch's `rows`."""
+        raise NotImplementedError
 
     def judge(self, rules: GivenRules) -> Verdict:
         """Return the verdict by other rules, with the decisions so far. Nothing is written.
@@ -458,7 +457,11 @@ class Result(Inspected, ABC):
 
     def cuts(self, number: int) -> list[Box]:
         """Return three boxes through a row of `found.table`, one voxel thick along z, y and x."""
-        return cuts_through(self.found, number, self.scan)
+        own = cuts_through(self.found, number, self.scan)
+        if all(map(self.shows, own)):
+            return own
+        older = cuts_through(self.found, number, self.scan, as_in_format_3=True)
+        return older if all(map(self.shows, older)) else own
 
     @property
     def has_scan(self) -> bool:
