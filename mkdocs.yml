@@ -43,6 +43,7 @@ nav:
       - tutorials/layer-to-device.md
   - Guides:
       - guides/install.md
+      - guides/station.md
       - guides/inspect-a-scan.md
       - guides/fit-a-model.md
       - guides/set-rules.md
@@ -54,9 +55,11 @@ nav:
       - guides/customer-report.md
       - guides/verify.md
       - guides/many-parts.md
+      - guides/process-control.md
       - guides/compare-batches.md
       - guides/large-scans.md
       - guides/check-detection.md
+      - guides/qualify.md
       - guides/python.md
       - guides/meltpool.md
       - guides/photographs.md
@@ -88,6 +91,7 @@ nav:
       - explanations/probabilities.md
       - explanations/measuring.md
       - explanations/sensitivity.md
+      - explanations/scan-quality.md
       - explanations/coverage.md
       - explanations/shape.md
       - explanations/effects.md
