@@ -13,6 +13,7 @@ from workbench import RULES, WHO, copied, decide, porous_bracket, serving
 
 from flawlight import Inspection, VolumeDetector, open_volume
 from flawlight.report import inspection
+from flawlight.results.verification import verify
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -165,6 +166,7 @@ def test_a_scan_that_moves_is_asked_for_and_then_remembered(tmp_path, tabs):
         assert client.settled()["problem"] == ""
         assert "coarse" not in client.plane(0, 0, row_end=32, column_end=32)
     assert Inspection.load(folder).with_scan().has_scan
+    assert not verify(folder).problems
 
 
 def test_a_batch_marks_only_the_odd_part_keeps_its_order_and_follows_each_result(folder, tabs):
