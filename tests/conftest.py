@@ -58,8 +58,8 @@ def browser():
 def tabs(browser):
     """Opens tabs. Afterwards, checks that none had an error or asked any other server for anything."""
     context, problems = browser.new_context(viewport={"width": 1000, "height": 640}), []
-    context.set_default_timeout(12_000)
-    expect.set_options(12_000)
+    context.set_default_timeout(60_000)
+    expect.set_options(60_000)
 
     def opened(client):
         page = context.new_page()

@@ -12,7 +12,7 @@ from pypdf import PdfReader
 from flawlight import InputError, VolumeDetector
 from flawlight.report.pdf import fontless, pdf_bytes
 
-NO_FONT = "\U0001e4d0"  # a letter of Nag Mundari
+NO_FONT = "\U00010fb0"  # a letter of Chorasmian
 
 
 @pytest.fixture(scope="module")
@@ -53,11 +53,10 @@ def test_a_long_name_is_whole_on_every_page(result):
 
 def test_only_a_letter_with_no_font_is_spelt_out_and_it_is_warned_of(result):
     if not fontless(NO_FONT):
-        pytest.skip("this computer has a font for Nag Mundari")
+        pytest.skip("this computer has a font for Chorasmian")
     with pytest.warns(UserWarning, match=f"No font on this computer has the letters .*{NO_FONT}"):
-        text = pages_of(pdf_bytes(result, operator=f"张 {NO_FONT} Ж"))[0]
-    assert "[U+1E4D0] Ж" in text
-    assert ("张" in text) == (not fontless("张"))
+        text = pages_of(pdf_bytes(result, operator=f"\U0001d504 {NO_FONT} Ж"))[0]
+    assert "\U0001d504 [U+10FB0] Ж" in text  # the first is in Typst's fonts, and not in Flawlight's own
 
 
 def test_a_logo_that_is_refused_is_named_in_plain_words(result):

@@ -364,6 +364,7 @@ def test_a_telephone_shows_all_of_it_legibly(folder, plate, opened):
             "all => all.map(one => one.getBoundingClientRect().height)"
         )
         assert min(heights) >= 12
+        assert page.locator("#rules td").last.bounding_box()["width"] > 300
 
 
 def test_printed_pages_have_headings_and_the_signature_names_part_and_verdict(folder, opened):
@@ -469,6 +470,8 @@ def test_the_index_gives_the_cause_and_follows_each_result(run, opened):
         "Review",
     ]
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+    opened("out/near/report.html").get_by_role("link", name="All the batch's parts").click()
+    assert page.url.endswith("/out/index.html")
 
     assert run("inspect", "bad.npy", "--out", "out/bad", "--force", *options[:2])[0] == 0
     Inspection.load("out/near").decide("confirm", "Ngọc", "Measured", defects=[1], size=0.1)

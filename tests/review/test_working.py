@@ -13,6 +13,7 @@ from workbench import RULES, WHO, copied, decide, porous_bracket, serving
 
 from flawlight import Inspection, VolumeDetector, open_volume
 from flawlight.report import inspection
+from flawlight.report.pdf import fontless
 from flawlight.results.verification import verify
 
 
@@ -167,6 +168,22 @@ def test_a_scan_that_moves_is_asked_for_and_then_remembered(tmp_path, tabs):
         assert "coarse" not in client.plane(0, 0, row_end=32, column_end=32)
     assert Inspection.load(folder).with_scan().has_scan
     assert not verify(folder).problems
+
+
+def test_a_letter_with_no_font_is_warned_of_before_anything_is_signed(folder, tabs):
+    if not fontless(name := "Inspector \U00010fb0"):
+        pytest.skip("this computer has a font for Chorasmian")
+    with serving(folder) as client:
+        page = loaded(tabs, client)
+        page.keyboard.press("s")
+        page.fill("#signing [name=name]", name)
+        page.keyboard.press("Enter")
+        expect(page.locator("#signing .problem")).to_contain_text("No font on this computer")
+        assert client.json("status")["revision"] == 1
+        with pytest.warns(UserWarning, match="No font"), page.expect_download():
+            page.keyboard.press("Enter")
+        expect(page.locator("#outcome")).to_contain_text(f"signed by {name}")
+        page.close()
 
 
 def test_a_batch_marks_only_the_odd_part_keeps_its_order_and_follows_each_result(folder, tabs):

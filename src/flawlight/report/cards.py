@@ -62,11 +62,9 @@ def card_section(result: Result, shown: list[int]) -> Section:
             )
         )
     left = len(set(result.defects["id"]).difference(shown))
-    more = (
-        f"The {len(shown)} that matter most are pictured, and defects.csv also lists {count(left, 'other')}."
-        if left
-        else "Every defect is pictured."
-    )
+    first = "one that matters most is" if len(shown) == 1 else f"{len(shown)} that matter most are"
+    more = f"The {first} pictured, and defects.csv also lists {count(left, 'other')}."
+    more = more if left else "Every defect is pictured."
     return section("defects", "The defects", prose("note", *[more, slice_key(result)] * bool(cards)), *cards)
 
 

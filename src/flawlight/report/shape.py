@@ -73,7 +73,7 @@ def shape_section(result: Result, summary: Entry, is_drawn: bool, with_stills: b
 def deviation_bar(skin: Skin, numbers: Numbers) -> Block:
     """Return the colours of a `skin`'s deviation, from missing to extra material."""
     shares, end = np.linspace(0, 1, 5), scale_end(skin)
-    values = [numbers.length(end * (2 * one - 1), signed=True) for one in shares]
+    values = [numbers.length(end * (2 * one - 1), signed=one != 0.5) for one in shares]
     return Block(
         "bar", [[f"Deviation ({numbers.unit})", *values]], columns=[to_hex(one) for one in COLOURS(shares)]
     )

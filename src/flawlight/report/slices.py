@@ -78,8 +78,9 @@ def slice_key(result: Result) -> str:
     key = f"Three slices run through each defect. Its outline is in orange{nominal}."
     key += (
         " Beside the third is what a sound part would show there, and the difference, which is blue where "
-        "the scan is darker and red where it is brighter. Uncertainty is bright where the model is unsure."
+        "the scan is darker and red where it is brighter."
     )
+    key += " Uncertainty is bright where the model is unsure." * bool(result.found.table["uncertainty"].max())
     if result.found.table["path"].is_not_null().any():
         key += " The path of a leak is in pink."
     if any("′" in view.name(view.along) for view in views_of(result.scan.volume)):

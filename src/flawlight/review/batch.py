@@ -17,7 +17,8 @@ from flawlight.results.integrity import check_files
 from flawlight.review.recurring import outliers, recurring_places
 from flawlight.wording import Numbers
 
-_FIGURES = {"porosity_percent": "Porosity", "largest_diameter": "Largest diameter", "defects": "Defects"}
+_SIZE = "largest_void_or_inclusion"
+_FIGURES = {"porosity_percent": "Porosity", _SIZE: "Largest void or inclusion", "defects": "Defects"}
 _LARGEST = 2000  # defects of each part that are compared with the other parts'
 _DOTS = 3000  # on each map
 _PLACES = 50  # that are listed
@@ -47,7 +48,7 @@ def overview(batch: Batch, results: Sequence[Path]) -> dict[str, Any]:
             failures.append((readable(member.scan), readable(str(error))))
         else:
             indices.append(results.index(path))
-            summaries.append(summary)
+            summaries.append({_SIZE: summary.get("largest_diameter")} | summary)  # an older one lacks it
             tables.append(table)
     figures = zip(*(_column(summaries, key) for key in _FIGURES), strict=True)
     parts = [
@@ -90,7 +91,7 @@ def _least(summary: dict[str, Any]) -> dict[str, float]:
     voxel = np.prod(summary["spacing"] or 1)
     width = summary.get("smallest_visible_diameter") or 2 * np.cbrt(voxel)
     porosity = 100 * np.pi / 6 * (2 * width) ** 3 / (voxel * summary["part_voxels"])
-    return {"porosity_percent": float(porosity), "largest_diameter": float(width) / 2, "defects": 1}
+    return {"porosity_percent": float(porosity), _SIZE: float(width) / 2, "defects": 1}
 
 
 def _places(summaries: list[dict[str, Any]], tables: list[pl.DataFrame]) -> dict[str, Any]:

@@ -32,13 +32,13 @@
   })
 } else if kind == "figures" {
   grid(
-    columns: items.map(((name, value)) => (calc.max(name.len(), 1.5 * value.len()) + 4) * 1fr), gutter: 5pt, fill: panel, inset: 7pt,
+    columns: items.map(((name, value)) => (calc.max(name.len(), 1.5 * value.len()) + 4) * 1fr), gutter: 5pt, fill: panel, inset: 7pt, align: bottom,
     ..items.map(((name, value)) => note(name) + linebreak() + text(9pt, strong(value))),
   )
 } else if kind in ("facts", "checksums") {
   let shown(value) = if kind == "facts" { value } else { text(font: "DejaVu Sans Mono", 7.5pt, value) }
   grid(
-    columns: (46mm, 1fr), column-gutter: 6pt, row-gutter: 5.5pt,
+    columns: (49mm, 1fr), column-gutter: 6pt, row-gutter: 5.5pt,
     ..items.map(((name, value)) => (text(fill: quiet, name), shown(value))).flatten(),
   )
 } else if kind == "table" {
@@ -68,6 +68,7 @@
 #set table(stroke: (_, _) => (bottom: 0.4pt + rule), fill: (_, row) => if row == 0 { panel }, inset: 4.5pt)
 #show heading: set block(above: 1.7em, below: 0.8em)
 #show heading: set text(11pt)
+#show regex("[0-9] (mm|%)"): it => it.text.replace(" ", "\u{a0}") // a figure stays with its unit
 // A long name with no spaces must still break at the margin. A checksum fits on its line, and scripts
 // that run from right to left cannot be cut up.
 #show regex("[^\\s\\p{Arabic}\\p{Hebrew}]{28,}"): word => if word.text.match(regex("^[0-9a-f]{64}$")) != none { word } else {

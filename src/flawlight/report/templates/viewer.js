@@ -128,6 +128,7 @@ export class Viewer {
     this.gl = this.canvas.getContext("webgl2", { preserveDrawingBuffer: true });
     this.program = this.gl && this.compiled(this.gl);
     if (!this.gl) element.replaceChildren("This browser has WebGL turned off, so there is no 3D view.");
+    if (!this.gl) element.style.cssText = "height: auto; padding: 12px";
     new ResizeObserver(() => this.redraw()).observe(this.canvas);
     this.listen(onPick);
   }

@@ -322,8 +322,8 @@ export class SliceView {
     const isRead = query.step === 1 && !isCoarse && column >= 0 && column < grey.shape[1];
     const value = isRead ? grey.values[row * grey.shape[1] + column] : undefined;
     const about = [this.channel ? "" : `slice ${query.index}`];
-    if (this.channel === "difference") about.push("blue is darker, red brighter");
-    else if (value !== undefined) about.push(`grey ${Number(value.toPrecision(6))}`);
+    if (this.channel === "difference") about.push("blue is darker");
+    else if (value !== undefined) about.push(Number.isNaN(value) ? "no data" : `grey ${Number(value.toPrecision(6))}`);
     if (grey.shape[0] * query.step < query.row_end - query.row) about.push("still being read");
     if (isCoarse) about.push("coarse copy");
     const [name, at] = [grid.names[axis], `${place.toFixed(grid.digits)} ${grid.unit}`];

@@ -47,7 +47,7 @@ _RULES = {
     "min_wall": ("No wall may be thinner than {limit}", "The thinnest is {} thick"),
     "min_fatigue_limit": ("No defect may have a fatigue limit below {limit}", "The lowest is {}"),
     "max_stress_intensity": ("No defect may have a stress intensity above {limit}", "The greatest is {}"),
-    "shape": ("No fault of shape is allowed, unless a tolerance covers it", "One deviates by {}"),
+    "shape": ("No fault of shape is allowed, unless a tolerance covers it", "The worst deviates by {}"),
     "diameter": ("The diameter of “{feature}” must be {limit}", "It is {}"),
     "distance": ("The distance from “{feature}” to “{to}” must be {limit}", "It is {}"),
     "flatness": ("“{feature}” must be flat to within {limit}", "Its flatness is {}"),
