@@ -170,7 +170,7 @@ def test_the_report_is_offline_and_keeps_names_as_text(detector, tmp_path):
 
 def test_a_sound_part_gets_a_whole_result(detector, tmp_path):
     page = detector.inspect(scanned(np.ones((32, 32, 32)))).save(tmp_path).read_text(encoding="utf-8")
-    assert "<b>0</b>defects found" in page
+    assert "Defects <b>0</b>" in page
     assert pl.read_csv(tmp_path / "defects.csv").shape == (0, 52)
 
 

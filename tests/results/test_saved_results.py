@@ -261,9 +261,10 @@ def test_a_bad_decision_is_refused_and_leaves_no_trace(loaded, arguments, detail
 def test_two_writers_lose_nothing_and_a_signature_is_only_for_what_was_seen(folder):
     tabs = [Inspection.load(folder) for _ in range(2)]
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(lambda k: tabs[k % 2].decide("confirm", f"tab {k}", "<b>", defects=[1]), range(4)))
+        list(pool.map(lambda k: tabs[k % 2].decide("confirm", f"tab {k}", "<u>", defects=[1]), range(4)))
     assert sorted(one["name"] for one in shown(folder)["decisions"]) == [f"tab {k}" for k in range(4)]
-    assert "<b>" not in (folder / "report.html").read_text()
+    page = (folder / "report.html").read_text()
+    assert ("<u>" in page, "&lt;u&gt;" in page) == (False, True)
     with pytest.raises(InputError, match="has changed"):
         tabs[0].decide("sign", "tab 0")
     assert tabs[0].latest().decide("sign", "tab 0").revision == 6

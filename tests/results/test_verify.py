@@ -18,7 +18,7 @@ from flawlight import InputError, Inspection, VolumeDetector, open_volume
 from flawlight.io.certificates import Certificate
 from flawlight.io.meshes.files import write_mesh
 from flawlight.io.meshes.mesh import Mesh
-from flawlight.report import inspection, pdf
+from flawlight.report import inspection
 from flawlight.report.document import document
 from flawlight.report.pdf import pdf_bytes, write_pdf
 from flawlight.results.verification import verify
@@ -34,7 +34,6 @@ def _no_pictures():
     """They are most of what a report takes, and have tests of their own."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(inspection, "inspection_page", undrawn("verdict"))
-        patch.setattr(pdf, "document", lambda *given: document(*given[:2], "words", *given[3:]))
         yield
 
 
@@ -202,7 +201,7 @@ def test_a_signature_holds_only_for_its_part_and_serial_number(folder):
         result = result.decide("undo", "Ngọc", "Wrong part", undoes=4).decide("sign", "Ngọc", part="Lid")
     with pytest.raises(InputError, match="for no serial number, not 7"):
         pdf_bytes(result, serial="7")
-    assert "This report is about Lid · cube.npy" in pages_of(pdf_bytes(result))[-1]
+    assert "This report is about Lid: cube.npy" in pages_of(pdf_bytes(result))[-1]
 
 
 def test_the_command_signs_with_a_certificate_that_it_can_open(run, folder, home, monkeypatch):

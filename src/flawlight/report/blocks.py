@@ -6,6 +6,9 @@ from typing import Any, Literal
 
 from flawlight.report.plots import Drawing
 
+Prose = Literal["text", "note", "strong"]
+Pairs = Literal["figures", "facts", "checksums"]
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -35,20 +38,7 @@ class Block:
     | pictures, card | Pairs of a `Drawing` and its caption. A card is for the defect with this `number`. |
     """
 
-    kind: Literal[
-        "text",
-        "note",
-        "strong",
-        "verdict",
-        "figures",
-        "facts",
-        "checksums",
-        "table",
-        "key",
-        "bar",
-        "pictures",
-        "card",
-    ]
+    kind: Literal[Prose, Pairs, "verdict", "table", "key", "bar", "pictures", "card"]
     items: Sequence[Any]
     heading: str = ""
     note: str = ""
@@ -70,7 +60,7 @@ def section(name: str, heading: str, *blocks: Block) -> Section:
     return Section(name, heading, [one for one in blocks if one.items or one.kind == "card"])
 
 
-def prose(kind: Literal["text", "note", "strong"], *sentences: str | None) -> Block:
+def prose(kind: Prose, *sentences: str | None) -> Block:
     """Return a paragraph of those `sentences` that are not empty."""
     return Block(kind, list(filter(None, sentences)))
 

@@ -135,10 +135,7 @@ def try_rules(session: Session, trial: Trial) -> dict[str, Any]:
     """Return the verdict that rules would give, and record nothing."""
     source = session.shown(vars(trial))
     verdict = _latest_with_zones_of(source, session.result).judge_in_kept_zones(_typed_rules(trial, source))
-    return {
-        "verdict": verdict.outcome,
-        "reasons": verdict.reasons,
-    }
+    return {"verdict": verdict.outcome, "reasons": verdict.reasons}
 
 
 def apply_rules(session: Session, new: NewRules) -> dict[str, Any]:

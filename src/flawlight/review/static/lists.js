@@ -47,12 +47,8 @@ export async function advance(way) {
  * @param {import("./state.js").Question[]} old @param {string} [key] */
 export async function selectNextQuestion(old, key) {
   const queue = state.review?.queue ?? [];
-  const later = old.slice(
-    Math.max(
-      old.findIndex((one) => one.key === key),
-      0,
-    ),
-  );
+  const at = old.findIndex((one) => one.key === key);
+  const later = old.slice(Math.max(at, 0));
   const [next = queue.at(0)] = later.flatMap((one) => queue.filter((open) => open.key === one.key));
   if (next && openTab !== "defects") await select(next);
 }
