@@ -138,13 +138,9 @@ def read_rules_file(session: Session, upload: Upload) -> dict[str, Any]:
 def try_rules(session: Session, trial: Trial) -> dict[str, Any]:
     """Return the verdict that rules would give, and record nothing."""
     source = session.shown(vars(trial))
-    verdict = _latest_with_zones_of(source, session.result).judge_in_kept_zones(
-        _with_known_files(typed_rules(trial.rules), source)
-    )
-    return {
-        "verdict": verdict.outcome,
-        "reasons": verdict.reasons,
-    }
+    rules = _with_known_files(typed_rules(trial.rules), source)
+    verdict = _latest_with_zones_of(source, session.result).judge_in_kept_zones(rules)
+    return {"verdict": verdict.outcome, "reasons": verdict.reasons}
 
 
 def apply_rules(session: Session, new: NewRules) -> dict[str, Any]:
