@@ -46,6 +46,7 @@ def facts_of(result: "Result") -> dict[str, Any]:
         "blur_voxels": round(float(np.mean(scan.blur)), 3),
         "smallest_visible_diameter": coverage.smallest_visible,
         "sensitivity": coverage.sensitivity and coverage.sensitivity.summary(),
+        "scan_quality": result.quality,
         "air_in_view": scan.air_in_view,
         "masked": scan.masked,
         "designed_cavities": list(scan.designed),

@@ -14,6 +14,7 @@ from flawlight.volumes.propose.candidates import find_candidates
 from flawlight.volumes.propose.maps import excess_for, score_scan
 from flawlight.volumes.propose.on_backend import on_backend
 from flawlight.volumes.recipe import Recipe
+from flawlight.volumes.scan.quality import quality_in
 from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.sensitivity.limits import Sensitivity
 from flawlight.volumes.verdicts.basis import Basis
@@ -49,6 +50,7 @@ def inspect(
     basis, account = Basis.of(rules, scan.volume.placement), None
     if rules and design and design.has_frame:  # only now is the unit known of a drawing that states none
         faces_of(rules.rules, design.nominal.mesh, design.size)
+    quality = quality_in(scan.voxels, scan.extent.blocks, scan.spacing.tolist()) if scan.air_in_view else None
     scan, comparison = expect(with_spared(scan, design, rules), design, roi, compared=True)
     if rules and comparison:
         comparison = on_datums(rules, comparison, scan)
@@ -68,5 +70,5 @@ def inspect(
     verdict = judge(found, coverage, rules, comparison) if rules else None
     design = comparison.design if comparison else design
     return Inspected(
-        scan, model, found, coverage, verdict, basis, account, design, comparison, rules, excused
+        scan, model, found, coverage, verdict, basis, account, design, comparison, rules, excused, quality
     )

@@ -36,3 +36,5 @@ class Inspected:
     placed: PlacedRules | None = None
     artefacts: Sequence[dict[str, float]] = ()
     """The place of each call that was left out for being like those that inspectors had dismissed."""
+    quality: dict[str, Any] | None = None
+    """The scan's noise and sharpness, if it shows a surface. A saved result has them in its summary."""
