@@ -1,5 +1,6 @@
 """Fit a model of CT scans, inspect them, and measure what it detects."""
 
+import copy
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,6 +12,7 @@ import numpy as np
 from torch import nn
 
 from flawlight.api.configured import Configured
+from flawlight.api.qualifying import qualify
 from flawlight.arrays.boxes import whole
 from flawlight.backends.mixing import Mix
 from flawlight.errors import InputError
@@ -23,6 +25,7 @@ from flawlight.nn.own import fitting_weights, module_digest
 from flawlight.progress import Progress, silent
 from flawlight.report.inspection import Inspection
 from flawlight.report.pod import pod_page
+from flawlight.report.qualification import Qualification
 from flawlight.results.folder import is_result
 from flawlight.settings import checked
 from flawlight.tiles.work import temporary_work
@@ -258,6 +261,50 @@ class Inspector(Configured):
             raise InputError(f"{build.name}: is melt-pool data, whose indications have no size to detect")
         truths = masks and [open_mask(mask, one) for one, mask in zip(volumes, masks, strict=True)]
         return PodResult(*measure_pod(self.model, volumes, truths, seed, progress), pod_page)
+
+    def qualify(
+        self,
+        scans: GivenScan | Iterable[GivenScan],
+        rules: GivenRules,
+        *,
+        cad: str | os.PathLike[str] | None = None,
+        pose: GivenPose | None = None,
+        repeats: Iterable[GivenScan] = (),
+        trials: int = 60,
+        seed: int = 0,
+        progress: Progress = silent,
+    ) -> Qualification:
+        """Find out whether scans like these, with this model, can support a set of rules.
+
+        Pores, cracks and clouds are implanted in each zone, and the scans are inspected again.
+
+        Args:
+            scans: Scans of sound parts, best of ones that the model did not learn from.
+            rules: A TOML file, or its contents as a dict.
+            cad: The part's drawing, as for `inspect`.
+            pose: Roughly how the parts lie, as for `inspect`.
+            repeats: Two or more scans of one part, which need not be sound, for the repeatability.
+            trials: The implants of each kind in each zone. More give a closer bound.
+            seed: Decides the implants.
+            progress: Told each stage's name, and how much of it is done.
+
+        Returns:
+            Whether the rules are `supported`, and the `summary` of the figures. Its `save` writes the PDF.
+
+        Raises:
+            InputError: If there is no model, or a file or an option cannot be used.
+        """
+        if self.model is None:
+            raise InputError("a qualification belongs to a model: call fit first")
+        limits, inspector = as_rules(rules), copy.copy(self)
+
+        def search(volume: Volume, model: Model) -> Inspection:
+            inspector.model = model
+            return inspector.inspect(volume, rules=limits, cad=cad, pose=pose)
+
+        sound, again = ([as_volume(one) for one in _listed(some)] for some in (scans, repeats))
+        files = {"drawing": cad, "rules": isinstance(rules, str | os.PathLike) and rules}
+        return qualify(search, self.model, limits, (sound, again), files, trials, seed, progress)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the model as one safetensors file.
