@@ -46,7 +46,7 @@ def qualify(
         rules: The job's rules.
         scans: Those of the sound parts, and those of one part that was scanned again.
         files: The path of each input that came from a file, by what it is.
-        trials: The implants of each kind in each zone.
+        trials: The least number of pores and of cracks in each zone.
         seed: Decides the implants.
         progress: Told each stage's name, and how much of it is done.
 

@@ -23,7 +23,9 @@ def qualify(
         list[Path] | None,
         Option(metavar="SCAN", help="Once for each scan of one part that was scanned again, sound or not."),
     ] = None,
-    trials: Annotated[int, Option(metavar="N", help="The implants of each kind in each zone.")] = 60,
+    trials: Annotated[
+        int, Option(metavar="N", help="The least number of pores and of cracks in each zone.")
+    ] = 60,
     seed: Annotated[int, Option(min=0, help="The seed for the implants.")] = 0,
     voxel_size: options.VoxelSize = None,
     force: options.Force = False,

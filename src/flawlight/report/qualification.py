@@ -92,7 +92,9 @@ class Qualification:
             _record(summary),
             section("signature", "Conclusion", *ending),
         ]
-        title = isolated(summary["rules"]["as_given"].get("part") or file_name(summary["scans"][0]["scan"]))
+        first, more = file_name(summary["scans"][0]["scan"]), len(summary["scans"]) - 1
+        scans = isolated(first) + f" and {count(more, 'other scan')}" * bool(more)
+        title = ": ".join(filter(None, (isolated(summary["rules"]["as_given"].get("part") or ""), scans)))
         issue = f"Issued {moment(datetime.fromisoformat(summary['qualified_at']))}"
         return Document(title, issue, None, 0, [one for one in sections if one.blocks], [])
 
@@ -129,7 +131,12 @@ def _detection(summary: Entry) -> Section:
         rows.append(
             [zone, Cell(flaw, _SIZES[one["flaw"]] + across), f"{hits} of {len(one['trials'])}"]
             + [_size(one[key], one, summary) for key in ("a90", "a90_95")]
-            + [Cell(_size(one["limit"], one, summary), one["rule"] or "")]
+            + [
+                Cell(
+                    _size(one["limit"], one, summary),
+                    (one["rule"] or "") + ", by default" * (one["is_stated"] is False),
+                )
+            ]
             + [{True: "Yes", False: "NO", None: unmet}[one["is_met"]]]
         )
     curves = [(_curve(one, summary), ": ".join(_name(one))) for one in entries if one["a50"]]
@@ -140,10 +147,11 @@ def _detection(summary: Entry) -> Section:
         "Probability of detection, from implants",
         prose(
             "text",
-            "No real flaw was measured for these figures. Artificial ones were added to the grey values of the",
-            "sound parts, with the scans' own blur and contrast, and each scan was inspected again from the start.",
-            "a90 is the size that is found 9 times in 10, and a90/95 is its upper 95 % bound, which must not pass",
-            "the limit." if entries else "the limit. These rules have none for defects, so none was tried.",
+            "No real flaw was measured for these figures. Artificial ones were added to the grey values of",
+            "the sound parts, with the scans' own blur and contrast, and each scan was inspected again from",
+            "the start. a90 is the size that is found 9 times in 10, and a90/95 is its upper 95 % bound,",
+            "which must not pass the limit.",
+            "These rules have no limit for defects, so none was tried." * (not entries),
         ),
         table(["Zone", "Flaw", "Found", "a90", "a90/95", "Limit", "Met"], rows),
         *(
@@ -152,9 +160,10 @@ def _detection(summary: Entry) -> Section:
         ),
         prose(
             "note",
-            "The curve is a hit/miss logistic regression on the logarithm of size, with a profile-likelihood bound.",
-            "Pores are round and lie under the skin. Cracks are flat, face any way, and are tried in thin walls",
-            "only if the rules state their opening. Inclusions, powder, shape and dimensions were not tried.",
+            "The curve is a hit/miss logistic regression on the logarithm of size, with a profile-likelihood",
+            "bound. Pores are round and lie under the skin. Cracks are flat, face any way, and are tried in",
+            "thin walls only if the rules state their opening. Inclusions, powder, faults of shape and",
+            "dimensions were not tried.",
         ),
     )
 
@@ -177,15 +186,21 @@ def _curve(entry: Entry, summary: Entry) -> Plot:
 
 def _sizing(summary: Entry) -> Section:
     rows = [
-        [*_name(one), _SIZED[one["flaw"]], str(sized["calls"]), f"{sized['bias_percent']:+z.0f} %"]
-        + [f"{sized['scatter_percent']:.0f} %", share(sized["named_share"])]
+        [
+            *_name(one),
+            _SIZED[one["flaw"]],
+            str(sized["calls"]),
+            f"{sized['bias_percent']:+z.0f} %",
+            f"{sized['scatter_percent']:.0f} %",
+            share(sized["named_share"]),
+        ]
         for one in summary["detection"]
         if (sized := one["sizing"])
     ]
     text = prose(
         "text",
-        "These are the implants from a90 up that were found. The bias is the mean error as a share of the true",
-        "size, and the scatter is its standard deviation. A crack is named rightly as lack of fusion too.",
+        "These are the implants from a90 up that were found. The bias is the mean error as a share of the",
+        "true size, and the scatter is its standard deviation. Lack of fusion is a right name for a crack.",
     )
     columns = ["Zone", "Flaw", "Measure", "Calls", "Bias", "Scatter", "Named rightly"]
     return section("sizing", "Bias of sizes, from implants", *([text, table(columns, rows)] if rows else ()))
@@ -194,9 +209,16 @@ def _sizing(summary: Entry) -> Section:
 def _scans(scans: list[Entry], summary: Entry) -> Block:
     numbers = Numbers.of(summary)
     rows = [
-        [Cell(isolated(file_name(one["scan"])), "named like a reference of the model" * one["is_reference"])]
-        + [Cell(outcome=one["verdict"]), str(one["calls"]), numbers.size(one["largest_diameter"])]
-        + [percent(one["noise_percent"]), numbers.size(one["blur"])]
+        [
+            Cell(
+                isolated(file_name(one["scan"])), "named like a reference of the model" * one["is_reference"]
+            ),
+            Cell(outcome=one["verdict"]),
+            str(one["calls"]),
+            numbers.size(one["largest_diameter"]),
+            percent(one["noise_percent"]),
+            numbers.size(one["blur"]),
+        ]
         for one in scans
     ]
     return table(["Scan", "Verdict", "Calls", "Largest", "Noise", "Blur"], rows)
@@ -206,8 +228,8 @@ def _sound_parts(summary: Entry) -> Section:
     found = summary["false_calls"]
     text = prose(
         "text",
-        f"The inspection made {count(found['calls'], 'call')} in {count(found['parts'], 'part')} given as sound,",
-        f"and accepted {found['verdicts']['accept']}. With 95 % confidence, a sound part gets at most",
+        f"The inspection made {count(found['calls'], 'call')} in {count(found['parts'], 'part')} given as",
+        f"sound, and accepted {found['verdicts']['accept']}. With 95 % confidence, a sound part gets at most",
         f"{figure(found['calls_per_part_95'])} calls on average, and at most",
         f"{percent(100 * found['not_accepted_share_95'])} of sound parts are not accepted.",
         "A real pore that is within the rules counts as a call too.",

@@ -1,6 +1,7 @@
 """Rounds of implants, whose sizes close in on where each kind of flaw begins to be found in each zone."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,8 +12,11 @@ import numpy as np
 from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.progress import Progress
+from flawlight.stats.calling import CALL
 from flawlight.stats.pod import Pod
 from flawlight.volumes.inspected import Inspected
+from flawlight.volumes.propose.candidates import Candidates, find_candidates
+from flawlight.volumes.propose.maps import SKIN_SHARE
 from flawlight.volumes.validation.implanting import Implant, Sites, with_implants
 from flawlight.volumes.validation.needs import FLAWS, Demands, Need, demands_of
 
@@ -20,13 +24,17 @@ CRACK_WIDTH = 16
 """The diameter of an implanted crack, in voxels. A verdict's sensitivity is for the same crack."""
 
 # Voxels of material for each implant. More would change the noise and the shading that the inspection finds.
-_ROOM = {"pore": 20_000, "crack": 50_000, "cloud": 100_000}
+_ROOM = {"pore": 20_000, "crack": 50_000, "cloud": 200_000}
 # The factor in size between seldom and nearly always found. A pore's signal goes as the cube of its size.
 _SPREAD = {"pore": 1.5, "crack": 2.2, "cloud": 2.2}
 _LARGEST = {"pore": 12.0, "crack": 4.0, "cloud": 40.0}  # voxels, voxels and percent: beyond is another flaw
-_SKIN, _THICK = 1.5, 4.0  # voxels of material over a pore or a wall's crack, and over a crack in thick metal
+_SKIN, _THICK = 2.0, 4.0  # voxels of material over a pore or a wall's crack, and over a crack in thick metal
 _APART = 6  # voxels between implants, so that none is called for its neighbour's sake
 _LARGE = 0.25  # of the implants are larger than the curve needs, to show how they are sized
+_MOST = 3  # times the trials that are wanted, which pores get while cracks catch up
+_CLOUDS = 0.4  # of the trials that are wanted: a cloud's curve is steep, and a small part holds only one
+_FEWEST = 24  # trials, which are a few more than a curve needs
+_LARGER = {"pore": 3.0, "crack": 2.0, "cloud": 2.0}  # times as large, which reaches the usual limits
 _ROUNDS = 5  # at the least, in which the sizes can close in
 
 
@@ -63,7 +71,7 @@ class Series:
         high = min(high, self.largest)
         low = min(max(low, high / spread**3), high / spread)
         is_large = rng.random(count) < _LARGE
-        ends = np.where(is_large[:, None], (high, min(3 * high, self.largest)), (low, high))
+        ends = np.where(is_large[:, None], (high, min(_LARGER[self.flaw] * high, self.largest)), (low, high))
         return np.exp(rng.uniform(*np.log(ends).T))
 
 
@@ -79,39 +87,63 @@ def run_campaign(
     Args:
         results: The inspections of the untouched scans, with their rules.
         search: Inspects a scan that has implants, as its untouched result was inspected.
-        wanted: The trials in each series.
+        wanted: The least number of pores, and of cracks, in each zone.
         seed: Decides the implants.
         progress: Told how many are done.
     """
     rng, demands = np.random.default_rng([seed, 4]), [demands_of(one) for one in results]
-    every = [_begun(results[0], zone, flaw) for flaw in FLAWS[::-1] for zone in demands[0]]
-    sites: dict[tuple[int, str], Sites] = {}
-    idle = 0
-    for index in cycle(range(len(results))):
-        progress("Implants", sum(len(one.trials) for one in every), wanted * len(every))
-        if idle >= 2 * len(results) or all(len(one.trials) >= wanted for one in every):
-            break
-        result, planned = results[index], list[tuple[Series, Implant]]()
-        room = {flaw: max(result.scan.extent.voxels // one, 1) for flaw, one in _ROOM.items()}
-        for series in sorted(every, key=lambda one: (-FLAWS.index(one.flaw), len(one.trials))):
-            count = min(wanted - len(series.trials), room[series.flaw], math.ceil(wanted / _ROUNDS))
-            zone = next(one.zone for one in demands[index] if one.zone.name == series.zone)
-            if count and (index, zone.name) not in sites:
-                sites[index, zone.name] = Sites.of(result, zone, rng)
-            for size in series.sizes(count, rng).tolist():
-                others = [one for _, one in planned]
-                if implant := _placed(result, series, size, sites[index, zone.name], others, rng):
-                    planned.append((series, implant))
-                    room[series.flaw] -= 1
-        idle = 0 if planned else idle + 1
-        if planned:
-            again = search(with_implants(result, [one for _, one in planned]), result)
+    every = [_begun(results[0], zone, flaw) for zone in demands[0] for flaw in FLAWS]
+    sites: dict[int, dict[str, Sites]] = {}
+    others, done = [find_candidates(one.scan, one.model.scorer()) for one in results], 0
+    # A cloud widens the spread that the inspection allows sound material, which would hide the other flaws.
+    batches = [(("pore", "crack"), wanted), (("cloud",), max(round(_CLOUDS * wanted), _FEWEST))]
+    total = len(demands[0]) * sum(len(flaws) * least for flaws, least in batches)
+    for flaws, least in batches:
+        batch, idle = [one for one in every if one.flaw in flaws], Counter[tuple[str, str]]()
+        for index in cycle(range(len(results))):
+            progress("Implants", done + sum(min(len(one.trials), least) for one in batch), total)
+            # A series is given up once it has found no room in any scan, twice over.
+            left = [one for one in batch if idle[one.zone, one.flaw] < 2 * len(results)]
+            if all(len(one.trials) >= least for one in left):
+                break
+            result = results[index]
+            sites[index] = sites.get(index) or {
+                one.zone.name: Sites.of(result, one.zone, rng) for one in demands[index]
+            }
+            planned = _planned(result, left, sites[index], least, idle, rng)
+            again = (
+                search(with_implants(result.scan, [one for _, one in planned]), result) if planned else result
+            )
             for series, implant in planned:
-                series.trials.append(
-                    _trial(implant, implant.call_in(again, result.found.least_score), result)
+                calls = (
+                    one for one in implant.calls_in(again) if _is_called_alone(one, result, others[index])
                 )
-    names = [one.zone.name for one in demands[0]]
-    return sorted(every, key=lambda one: (names.index(one.zone), FLAWS.index(one.flaw)))
+                series.trials.append(_trial(implant, next(calls, None), result))
+        done += least * len(batch)
+    progress("Implants", total, total)
+    return every
+
+
+def _planned(
+    result: Inspected,
+    batch: list[Series],
+    sites: dict[str, Sites],
+    least: int,
+    idle: Counter,
+    rng: np.random.Generator,
+) -> list[tuple[Series, Implant]]:
+    """Return one round's implants. The series with the fewest trials choose first, and `idle` counts failures."""
+    room = {flaw: max(result.scan.extent.voxels // one, 1) for flaw, one in _ROOM.items()}
+    planned: list[tuple[Series, Implant]] = []
+    for series in sorted(batch, key=lambda one: (-FLAWS.index(one.flaw), len(one.trials))):
+        count = min(_MOST * least - len(series.trials), room[series.flaw], math.ceil(least / _ROUNDS))
+        idle[series.zone, series.flaw] += bool(count)
+        for size in series.sizes(count, rng).tolist():
+            if implant := _placed(result, series, size, sites[series.zone], [one for _, one in planned], rng):
+                planned.append((series, implant))
+                room[series.flaw] -= 1
+                idle[series.zone, series.flaw] = 0
+    return planned
 
 
 def _begun(result: Inspected, demands: Demands, flaw: str) -> Series:
@@ -143,8 +175,22 @@ def _placed(
     for site in free[rng.integers(len(free), size=100)] if len(free) else ():
         gaps = (np.linalg.norm((site - one.site) * result.scan.spacing) - one.width / 2 for one in others)
         if min(gaps, default=np.inf) > width / 2 + _APART * voxel:
-            return Implant.drawn(result, series.flaw, size, width, site, rng)
+            return Implant.drawn(result.scan, series.flaw, size, width, site, rng)
     return None
+
+
+def _is_called_alone(call: dict, untouched: Inspected, others: Candidates) -> bool:
+    """Return whether a call would stand with no other implant beside it, among the scan's own candidates.
+
+    An inspection believes a faint flaw more readily when it finds many, which would flatter the curve.
+    """
+    if call["score"] is None:  # the comparison with the nominal shape made it
+        return True
+    is_alike = (others.table["peak_low"].to_numpy() < SKIN_SHARE) == (call["peak_low"] < SKIN_SHARE)
+    scores = np.r_[others.scores[is_alike], call["score"]]
+    return bool(
+        untouched.model.calibration.calls.for_scan(scores.round(2), others.voxels)(scores)[-1] >= CALL
+    )
 
 
 def _trial(implant: Implant, call: dict | None, result: Inspected) -> dict:

@@ -1,4 +1,4 @@
-"""Pores, cracks and clouds that are added to a scan's grey values, so that a whole inspection can seek them."""
+"""Pores, cracks and clouds that are added to a scan's grey values, for a whole inspection to seek."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +19,7 @@ from flawlight.tiles.windows import overlap
 from flawlight.tiles.work import TILE
 from flawlight.volumes.expected.blur import VOXEL_BLUR
 from flawlight.volumes.inspected import Inspected
+from flawlight.volumes.scan.scan import Scan
 from flawlight.volumes.verdicts.zones import Placed
 
 _TILES, _SITES = 12, 20_000  # of a zone that are searched for sites, and the sites that are kept of each
@@ -34,13 +35,11 @@ class Sites:
     voxels: np.ndarray
     depths: np.ndarray
     """How far each is from the surface, or from a defect, in the table's unit."""
-    material: int
-    """How many voxels the sample stands for."""
 
     @staticmethod
     def of(result: Inspected, zone: Placed, rng: np.random.Generator) -> "Sites":
         """Return those of a `zone`, from the `result` of the untouched scan. `rng` chooses them."""
-        scan, voxels, depths, material = result.scan, [np.zeros((0, 3), int)], [np.zeros(0)], 0
+        scan, voxels, depths = result.scan, [np.zeros((0, 3), int)], [np.zeros(0)]
         boxes = [box for box in scan.extent.occupied(TILE) if zone.bounded(sampled(box)).any()]
         for index in rng.permutation(len(boxes))[:_TILES]:
             outer, inner = grown(box := boxes[index], _DEEPEST, scan.shape)
@@ -48,12 +47,11 @@ class Sites:
             sound = view.part & ~view.cavities & ~dilated(result.found.probabilities[outer][0] > _TAKEN, 2)
             depth = ndi.distance_transform_edt(np.pad(sound, 1), scan.spacing)[1:-1, 1:-1, 1:-1][inner]
             inside = np.argwhere(zone.material(scan, box) & (depth > 0))
-            material += len(inside)
             # Every tile keeps the same share, so that one with little material gets few implants.
             inside = inside[rng.random(len(inside)) < max(_SITES / min(scan.extent.voxels, TILE**3), 0.01)]
             voxels.append(inside + corner(box))
             depths.append(depth[*inside.T])
-        return Sites(np.concatenate(voxels), np.concatenate(depths), material)
+        return Sites(np.concatenate(voxels), np.concatenate(depths))
 
 
 @dataclass(frozen=True)
@@ -72,20 +70,19 @@ class Implant:
 
     @staticmethod
     def drawn(
-        result: Inspected, flaw: str, size: float, width: float, site: np.ndarray, rng: np.random.Generator
+        scan: Scan, flaw: str, size: float, width: float, site: np.ndarray, rng: np.random.Generator
     ) -> "Implant":
         """Return a ball, a flat round crack that faces any way, or a ball that fades out.
 
         Args:
-            result: The inspection of the untouched scan, which gives the blur and where the material is.
+            scan: The untouched scan, which gives the blur and where the material is.
             flaw: pore, crack or cloud.
             size: As above.
             width: As above.
             site: The voxel at its middle.
             rng: Decides its place within that voxel, and the way that a crack faces.
         """
-        scan, spacing = result.scan, result.scan.spacing
-        blur = result.quality["blur"] / spacing if result.quality else np.array(scan.blur)
+        spacing, blur = scan.spacing, np.array(scan.blur)
         reach = np.ceil(width / 2 / spacing + 3 * blur + _SOFT / 2).astype(int)
         shape, middle = tuple((2 * reach + 1).tolist()), reach + rng.uniform(-0.5, 0.5, 3)
         if flaw == "crack":
@@ -104,22 +101,16 @@ class Implant:
         voids = smoothed(shares, np.sqrt((blur**2 - VOXEL_BLUR**2).clip(0)).tolist())[within(box, around)]
         return Implant(flaw, size, width, site, box, voids)
 
-    def call_in(self, result: Inspected, least_score: float) -> dict | None:
-        """Return the call that covers most of its core in a `result`, if one reaches the `least_score`.
-
-        That is the score which the untouched scan needed. Among many implants a faint one is believed more
-        readily than it would be alone.
-        """
-        ids, counts = np.unique(
-            result.found.ids[self.box][self.voids >= self.voids.max() / 2], return_counts=True
-        )
-        rows = (result.found.table.row(int(one) - 1, named=True) for one in ids[np.argsort(-counts)] if one)
-        return next((row for row in rows if row["score"] is None or row["score"] >= least_score), None)
+    def calls_in(self, result: Inspected) -> list[dict]:
+        """Return the rows of the calls in a `result` that touch its core, from the one that covers most."""
+        core = self.voids >= self.voids.max() / 2
+        ids, counts = np.unique(result.found.ids[self.box][core], return_counts=True)
+        return [result.found.table.row(int(one) - 1, named=True) for one in ids[np.argsort(-counts)] if one]
 
 
-def with_implants(result: Inspected, implants: Sequence[Implant]) -> Volume:
-    """Return the scan of a `result` with the `implants`, each as dark as a void is at its place."""
-    scan, volume = result.scan, result.scan.volume
+def with_implants(scan: Scan, implants: Sequence[Implant]) -> Volume:
+    """Return a `scan` with the `implants`, each as dark as a void is at its place."""
+    volume = scan.volume
     contrast = scan.noise * scan.full_contrast * (-1 if isinstance(scan.voxels, Inverted) else 1)
     dips = [(one.box, contrast * scan[one.box].gain * one.voids) for one in implants]
     kind = volume.data.dtype.newbyteorder("=")

@@ -53,11 +53,14 @@ class _Reader(ZoneJudge):
                 rule == "max_count" and self.limits.count_above
             )
             is_stated = least > 0 if is_sized else least >= 0.999 * UNSIZED * voxel
-            pores.append(Need(least if is_stated else UNSIZED * voxel, rule, is_stated))
+            key = "ignore_below" if is_stated and least == self.ignored else rule
+            pores.append(Need(least if is_stated else UNSIZED * voxel, key, is_stated))
         if pores:
             needs["pore"] = min(pores, key=lambda one: one.size)
         if "crack" in self.limits.forbidden:
-            needs["crack"] = Need(self._length(self.opening) or voxel / 2, "forbidden", bool(self.opening))
+            needs["crack"] = Need(
+                self._length(self.opening) or voxel / 2, "crack_opening", bool(self.opening)
+            )
         if self.limits.max_local_porosity:
             needs["cloud"] = Need(self.limits.max_local_porosity, "max_local_porosity")
         width = np.cbrt(6 / np.pi) * self._length(self.limits.window) or np.inf

@@ -74,6 +74,7 @@ def _detection(series: Series) -> dict[str, Any]:
         "a90_95": bound,
         "limit": need and need.size,
         "rule": need and need.rule,
+        "is_stated": need and need.is_stated,
         # A part with no room for a cloud cannot have one, but any zone can have a pore or a crack.
         "is_met": None if series.flaw == "cloud" and not series.trials else is_met,
         "sizing": {
