@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from flawlight.errors import InputError
 
-Method = Literal["point", "bayesian", "dropout", "ensemble", "langevin", "laplace"]
+Method = Literal["point", "bayesian", "low-rank", "dropout", "ensemble", "langevin", "laplace"]
 """The ways in which a network can be learnt."""
 
 Settings = TypeVar("Settings", bound=BaseModel)

@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from flawlight import InputError, VolumeDetector
 from flawlight.learn import Method, Schedule, frozen_copies, learn, load_posterior, pruned_share
-from flawlight.learn.learners import gaussian_kl
+from flawlight.learn.gaussian import gaussian_kl
 from flawlight.nn import DropoutSite, OrthoLinear
 
 NOISE = 2.0
@@ -68,7 +68,7 @@ def test_the_kl_term_is_torchs():
     mean, log_sd = torch.randn(2, 50, dtype=torch.float64)
     normal = torch.distributions.Normal
     expected = torch.distributions.kl_divergence(normal(mean, log_sd.exp()), normal(0.0, 1.0)).sum()
-    torch.testing.assert_close(gaussian_kl(mean, log_sd), expected)
+    torch.testing.assert_close(gaussian_kl(mean, log_sd, torch.zeros(0, len(mean))), expected)
 
 
 def test_the_laplace_prior_prunes_the_gates_that_are_not_needed():
@@ -193,19 +193,20 @@ def test_what_cannot_be_learnt_is_refused(problem):
             learn(model, batches, method, Schedule(2, 24))
 
 
-@pytest.mark.parametrize(("name", "boost"), [("angles", 5), ("weight", 1)])
-def test_classical_parameters_are_boosted_only_beside_angles(name, boost):
+def test_a_boosted_parameter_learns_that_much_faster():
     class Sum(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            for one in (name, "bias"):
+            for one in ("angles", "bias"):
                 self.register_parameter(one, torch.nn.Parameter(torch.zeros(2)))
 
         def forward(self, _):
             return sum(one.sum() for one in self.parameters())
 
-    (state,) = learn(Sum(), [torch.zeros(1)], "point", Schedule(3, 1, classical_boost=5)).draws(1)
-    assert (state["bias"] / state[name]).tolist() == pytest.approx([boost] * 2)
+    (state,) = learn(
+        Sum(), [torch.zeros(1)], "point", Schedule(3, 1, boost=lambda name: 1 if "angles" in name else 5)
+    ).draws(1)
+    assert (state["bias"] / state["angles"]).tolist() == pytest.approx([5, 5])
 
 
 def test_divergence_is_an_error_and_not_a_model(problem):

@@ -18,6 +18,7 @@ from flawlight.nn import (
 )
 
 OWN_GATES = [("ry", 2), ("h", 0), ("cx", 2, 0), ("rbs", 2, 1), ("x", 1), ("cz", 0, 1), ("ry", 0)]
+DATA_GATES = [("rx", 0), ("data", "ry", 1, 3), ("crz", 0, 1), ("cx", 1, 2), ("rx", 2)]
 LAYERS = {
     "square": (lambda: OrthoLinear(4, 4, "pyramid", bias=True), (4,)),
     "narrowing": (lambda: OrthoLinear(5, 3), (5,)),
@@ -27,6 +28,7 @@ LAYERS = {
     "compound": (lambda: CompoundLinear(4, 2), (6,)),
     "bellman": (lambda: VariationalCircuit(3, 2, "bellman"), (3,)),
     "own ansatz": (lambda: VariationalCircuit(3, 2, OWN_GATES), (3,)),
+    "general": (lambda: VariationalCircuit(3, 2, DATA_GATES, encoding="rx", observables=["Y0", "XZY"]), (4,)),
 }
 
 
@@ -91,6 +93,41 @@ def test_a_whole_graph_compiles_and_exports(case):
     both = layer.angles.detach(), x.detach()
     for jacobian in (func.jacfwd, func.jacrev):
         assert_close(jacobian(call, (0, 1))(*both), torch.autograd.functional.jacobian(call, both))
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+def test_a_trace_follows_its_input(case):
+    layer, x = case
+    with torch.no_grad():
+        other = torch.randn(5, *x.shape[1:], dtype=x.dtype)
+        assert_close(torch.jit.trace(layer, x)(other), layer(other))
+
+
+def test_an_onnx_file_gives_the_same_outputs_for_any_batch(tmp_path):
+    import onnxruntime
+
+    general = VariationalCircuit(3, 1, DATA_GATES, encoding="rx", observables=["Y0", "XZY", "Z1"])
+    network = torch.nn.Sequential(
+        OrthoConv2d(1, 3, 2, bias=True),
+        torch.nn.Flatten(),
+        CompoundLinear(4, 2),
+        OrthoLinear(6, 4),
+        general,
+        VariationalCircuit(3, 1, "bellman"),
+    ).eval()
+    general.angles.data.normal_()
+    example, x, path = torch.randn(2, 1, 3, 2), torch.randn(5, 1, 3, 2), tmp_path / "network.onnx"
+    torch.onnx.export(network, (example,), path, input_names=["x"], dynamic_shapes=({0: "batch"},))
+    (found,) = onnxruntime.InferenceSession(path).run(None, {"x": x.numpy()})
+    assert_close(torch.from_numpy(found), network(x))
+
+
+def test_the_mean_of_state_dicts_loads(case):
+    layer, _ = case
+    first = {name: value.clone() for name, value in layer.state_dict().items()}
+    layer.angles.data += 1
+    layer.load_state_dict({name: (first[name] + value) / 2 for name, value in layer.state_dict().items()})
+    assert_close(layer.angles.data, first["angles"] + 0.5)
 
 
 def test_per_sample_gradients_compile():

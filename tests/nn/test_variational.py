@@ -11,10 +11,10 @@ from oracles import variational_gates
 
 from flawlight import InputError
 from flawlight.circuits import Ansatz
-from flawlight.circuits.ansatz import GATE_WIRES
-from flawlight.kernels import gatewise, variational
+from flawlight.kernels import variational
 from flawlight.nn import VariationalCircuit
-from flawlight.nn.expectation import z_expectations, z_expectations_torch
+from flawlight.nn.expectation import expectations
+from flawlight.nn.torch_circuit import expectations_torch
 
 V6 = {
     "dressed": [-0.579789, -0.222910, -0.547657, -0.505961],
@@ -60,8 +60,8 @@ def test_the_kernel_equals_plain_torch_even_where_tangents_blow_up(name, qubits,
     if right_angles:
         x, angles = x.sign() * math.pi / 2, (2 * angles.round() + 1) * math.pi
     ansatz = Ansatz(name, qubits, depth)
-    fast = with_gradients(lambda *both: z_expectations(ansatz, *both), x, angles, weights)
-    slow = with_gradients(lambda *both: z_expectations_torch(ansatz, *both), x, angles, weights)
+    fast = with_gradients(lambda *both: expectations(ansatz, *both), x, angles, weights)
+    slow = with_gradients(lambda *both: expectations_torch(ansatz, *both), x, angles, weights)
     torch.testing.assert_close(fast, slow, atol=2e-4, rtol=1e-4)
 
 
@@ -72,21 +72,6 @@ def test_the_dressed_circuit_starts_as_a_squashing(qubits, depth):
     torch.testing.assert_close(layer(x), -(math.pi / 2 * x.tanh()).sin(), atol=2e-5, rtol=0)
 
 
-@given(st.data(), st.integers(2, 5), st.integers(1, 3))
-def test_any_list_of_gates_equals_plain_torch(data, qubits, threads):
-    gate = st.tuples(st.sampled_from(list(GATE_WIRES)), st.permutations(range(qubits)))
-    gates = [
-        (name, *wires[: GATE_WIRES[name]])
-        for name, wires in data.draw(st.lists(gate, min_size=1, max_size=6))
-    ]
-    ansatz = Ansatz.of(gates, qubits, 2)
-    (x, weights), angles = torch.randn(2, 3, qubits).double(), torch.randn(ansatz.shape).double()
-    z, states = gatewise.expectations(ansatz, x.numpy(), angles.numpy(), threads)
-    fast = z, *gatewise.gradients(ansatz, states, angles.numpy(), weights.numpy(), threads)
-    slow = with_gradients(lambda *both: z_expectations_torch(ansatz, *both), x, angles, weights)
-    torch.testing.assert_close(tuple(map(torch.from_numpy, fast)), slow)
-
-
 def test_a_named_ansatz_written_out_is_the_same_circuit_and_no_other_takes_its_angles():
     named, x = VariationalCircuit(4, 3, "ladder").double(), torch.randn(5, 4).double()
     own = VariationalCircuit(
@@ -94,13 +79,14 @@ def test_a_named_ansatz_written_out_is_the_same_circuit_and_no_other_takes_its_a
     ).double()
     named.angles.data.normal_()
     own.load_state_dict(named.state_dict())
+    assert own.circuit.is_chain
     torch.testing.assert_close(own(x), named(x))
     assert own(x[:0]).shape == (0, 4)
     with pytest.raises(RuntimeError, match="another circuit"):
         VariationalCircuit(4, 3, "dressed").load_state_dict(named.state_dict())
 
 
-@pytest.mark.parametrize("gates", [[], [("rz", 0)], ["ry"], [("cx", 1, 1)], [("ry", 2)], [("ry", 0, 0.5)]])
+@pytest.mark.parametrize("gates", [[], [("u3", 0)], ["ry"], [("cx", 1, 1)], [("ry", 2)], [("ry", 0, 0.5)]])
 def test_impossible_gates_are_refused(gates):
     with pytest.raises(ValueError, match="gate"):
         VariationalCircuit(2, 1, gates)
@@ -111,7 +97,7 @@ def test_threads_do_not_change_a_bit():
     results = []
     for threads in (1, 3):
         z, states = variational.expectations(ansatz, x, angles, threads, keep_states=True)
-        results.append([z, *variational.gradients(ansatz, states, angles, x, threads)])
+        results.append([z, *variational.gradients(ansatz, x, angles, states, x, threads)])
     assert all((one == other).all() for one, other in zip(*results, strict=True))
 
 

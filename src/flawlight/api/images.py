@@ -13,7 +13,7 @@ from torch import nn
 
 from flawlight.api.estimator import Detector
 from flawlight.backends.mixing import Mix
-from flawlight.circuits.ansatz import Operation
+from flawlight.circuits.gates import Operation
 from flawlight.errors import InputError, readable
 from flawlight.images.fitting import fit_images
 from flawlight.images.model import ImageModel

@@ -23,7 +23,7 @@ class Backend(Protocol):
         """Announce the work to come, so that a paid device asks for leave once."""
 
     def run(self, task: Task) -> np.ndarray:
-        """x"""
+        """Return the answer to a `task`."""
 
 
 class Exact:

@@ -21,7 +21,8 @@ from flawlight.backends.native import check_width, checked_shots
 from flawlight.backends.providers import IbmProvider, Provider, key_bits
 from flawlight.backends.tasks import Outcomes, Task
 from flawlight.backends.translation import qiskit_circuit
-from flawlight.circuits.programs import Program, Step
+from flawlight.circuits.programs import Program
+from flawlight.circuits.steps import Step
 from flawlight.errors import InputError
 
 JOB_SHOTS = 10_000_000

@@ -1,25 +1,16 @@
 """Whole circuits as lists of common gates, which the Qiskit, OpenQASM and Quil adapters translate."""
 
 import itertools
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
 
 import numpy as np
 
-from flawlight.circuits.ansatz import ROTATIONS, Ansatz
-from flawlight.circuits.circuit import Circuit, Gate
+from flawlight.circuits.ansatz import Ansatz
+from flawlight.circuits.circuit import Circuit
+from flawlight.circuits.compound import fbs_steps
+from flawlight.circuits.gates import ROTATIONS
 from flawlight.circuits.loaders import Loader
-
-
-class Step(NamedTuple):
-    """One gate of a program."""
-
-    name: Literal["x", "h", "cx", "cz", "ry", "rbs"]
-    wires: tuple[int, ...]
-    angle: float = 0.0
-    slot: int | None = None
-    """If set, the gate turns by `angle` times this entry of a row of values."""
+from flawlight.circuits.steps import Step
 
 
 @dataclass(frozen=True)
@@ -36,58 +27,42 @@ class Program:
 
     def filled(self, row: np.ndarray) -> "Program":
         """Return the program with each slot's angle taken from the row."""
-        steps = (
-            s if s.slot is None else Step(s.name, s.wires, s.angle * float(row[s.slot])) for s in self.steps
-        )
-        return Program(self.wires, tuple(steps))
+        return Program(self.wires, _filled(self.steps, row))
 
     def plain(self) -> "Program":
-        """Return the program with each RBS gate as two CNOTs, two Hadamards and two rotations."""
-        steps = []
-        for step in self.steps:
-            if step.name == "rbs":
-                turns = [Step("ry", (wire,), -step.angle, step.slot) for wire in step.wires]
-                h, cx = Step("h", step.wires[:1]), Step("cx", step.wires)
-                steps += [h, cx, *turns, cx, h]
-            else:
-                steps.append(step)
-        return Program(self.wires, tuple(steps))
+        """Return the program with only gates on one wire, CNOTs and CZs."""
+        return Program(self.wires, tuple(one for step in self.steps for one in step.plain()))
 
 
 def unary_program(circuit: Circuit, loader: Loader, signed: bool) -> Program:
     """Return a loader and then the layer. The slots are the loader's angles and then the layer's.
 
     The `signed` form has one more wire, the last. It interferes the output y with the uniform vector,
-    so that P(ancilla 0, wire j) - P(ancilla 1, wire j) = y_j / sqrt(wires).
+    so that P(ancilla 0, state j) - P(ancilla 1, state j) = y_j / sqrt(states).
     """
-    n, gates = circuit.wires, loader.gates
-    body = [Step("rbs", gate, 1, slot) for slot, gate in enumerate(gates + circuit.gates)]
+    n, layer = circuit.wires, fbs_steps(circuit.gates, loader.states - 1)
+    if loader.weight == 1:  # no wire between a gate's two can be set
+        layer = tuple(step for step in layer if step.name == "rbs")
     if not signed:
-        return Program(n, (Step("x", (loader.start,)), *body))
-    uniform = [
-        Step("rbs", gate, float(angle))
-        for gate, angle in zip(gates, loader.angles(np.ones(n))[0], strict=True)
-    ]
-    undo = [step._replace(angle=-step.angle) for step in reversed(uniform)]
-    h, cx = Step("h", (n,)), Step("cx", (n, loader.start))
-    return Program(n + 1, (h, cx, *body, *undo, Step("x", (n,)), cx, *uniform, h))
+        return Program(n, (*(Step("x", (wire,)) for wire in loader.first_wires), *loader.steps, *layer))
+    uniform = _filled(loader.steps, loader.angles(np.ones(loader.states))[0])
+    undo = [step._replace(angle=-step.angle) if step.angle else step for step in reversed(uniform)]
+    h, cx = Step("h", (n,)), [Step("cx", (n, wire)) for wire in loader.first_wires]
+    return Program(n + 1, (h, *cx, *loader.steps, *layer, *undo, Step("x", (n,)), *cx, *uniform, h))
 
 
 def variational_program(ansatz: Ansatz) -> Program:
-    """Return an ansatz's whole circuit. The slots are the input angles, and then each layer's angles."""
-    wires, slots = range(ansatz.qubits), itertools.count()
-    gates = [*((name, wire) for name in ("h", "ry") for wire in wires), *ansatz.gates * ansatz.depth]
-    steps = (
-        Step(name, tuple(on), 1, next(slots)) if name in ROTATIONS else Step(name, tuple(on))
-        for name, *on in gates
-    )
+    """Return an ansatz's whole circuit. The slots are the data gates' angles, and then each layer's."""
+    loads, angles, steps = itertools.count(), itertools.count(len(ansatz.loads)), []
+    for name, *rest in ansatz.every_gate:
+        if name == "data":
+            steps.append(Step(rest[0], tuple(rest[1:-1]), 1, next(loads)))
+        elif name in ROTATIONS:
+            steps.append(Step(name, tuple(rest), 1, next(angles)))
+        else:
+            steps.append(Step(name, tuple(rest)))
     return Program(ansatz.qubits, tuple(steps))
 
 
-def fbs_steps(gates: Iterable[Gate]) -> tuple[Step, ...]:
-    """Return fermionic beam splitters: RBS gates whose sine is negated by each set wire that they span."""
-    steps = []
-    for slot, (i, j) in enumerate(gates):
-        parity = [Step("cz", (between, i)) for between in range(min(i, j) + 1, max(i, j))]
-        steps += [*parity, Step("rbs", (i, j), 1, slot), *parity]
-    return tuple(steps)
+def _filled(steps: tuple[Step, ...], row: np.ndarray) -> tuple[Step, ...]:
+    return tuple(s if s.slot is None else Step(s.name, s.wires, s.angle * float(row[s.slot])) for s in steps)

@@ -1,14 +1,12 @@
 """Deep SVDD's distances on a back end that the model was not fitted for."""
 
-import math
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from flawlight.images.svdd import SCORED_AT_ONCE, distances
 from flawlight.nn import OrthoLinear, VariationalCircuit
-from flawlight.nn.expectation import z_expectations
+from flawlight.nn.expectation import expectations
 from flawlight.nn.svdd import AtEachPixel, DeepSVDD, HeadedNetwork
 
 REFERENCES = 2
@@ -57,7 +55,7 @@ def _expectations(head: VariationalCircuit, x: Tensor, typical: Tensor | None) -
         return z, z, (1 - z.square()).sum(dim=1)
     references = torch.stack([typical, -typical])
     measured, z = head(torch.cat([references, x])).split([REFERENCES, len(x)])
-    exact = z_expectations(head.circuit, math.pi / 2 * references.tanh(), head.angles)
+    exact = expectations(head.circuit, head.loaded(references), head.angles)
     swing = exact[0] - exact[1]
     gain = ((measured[0] - measured[1]) / swing).clamp(0.1, 1).where(swing.abs() > _LEAST_SWING, 1)
     variance = (2 - z.square() - measured[0].square()) / gain.square()

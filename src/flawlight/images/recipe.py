@@ -5,7 +5,8 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, InstanceOf, field_validator, model_validator
 from torch import nn
 
-from flawlight.circuits.ansatz import Ansatz, AnsatzName, Operation
+from flawlight.circuits.ansatz import Ansatz, AnsatzName
+from flawlight.circuits.gates import Operation
 from flawlight.learn import Method
 from flawlight.nn.svdd import Head
 from flawlight.nn.variational import MOST_QUBITS
@@ -13,6 +14,15 @@ from flawlight.nn.variational import MOST_QUBITS
 _DESCRIPTIONS = {
     "nearest": "nearest sound patches and images, in pretrained features",
     "edges": "nearest sound images, by the directions of their edges",
+}
+
+_TUNED = {
+    "circuit": {"rate": 1e-3, "start_scale": 0.25},
+    "none": {"rate": 1e-3, "start_scale": 0.25},
+    "linear": {"rate": 3e-3, "start_scale": 0.5},
+    "orthogonal": {"rate": 3e-3, "start_scale": 0.5},
+    "own": {"rate": 3e-3, "start_scale": 0.5},
+    "geometric": {"rate": 1e-2, "start_scale": 0.25},
 }
 
 OWN_PARTS = ("head", "network", "backbone")
@@ -49,6 +59,10 @@ class SvddRecipe(BaseModel):
     """Of fine-tuning."""
     rate: float | None = Field(None, gt=0)
     """Adam's. None takes the one that suits the head."""
+    head_rate: float | None = Field(None, gt=0)
+    """Adam's for the head's own angles or weights. None suits the head too."""
+    start_angles: float | None = Field(None, ge=0)
+    """The standard deviation of a circuit's angles when training starts."""
     start_scale: float | None = Field(None, gt=0)
     """The root mean square of the head's inputs when fine-tuning starts. None suits the head too."""
     centre_margin: float = Field(0.5, ge=0)
@@ -65,16 +79,12 @@ class SvddRecipe(BaseModel):
         modules = {name: values[name] for name in OWN_PARTS if isinstance(values.get(name), nn.Module)}
         return values | dict.fromkeys(modules, "own") | {"modules": modules} if modules else values
 
-    def tuned(self, name: Literal["rate", "start_scale"]) -> float:
+    def tuned(self, name: Literal["rate", "head_rate", "start_angles", "start_scale"]) -> float:
         """Return the setting as given, or else as benchmarks/svdd_settings.py chose it for the head."""
-        best = (
-            {"rate": 1e-3, "start_scale": 0.25}
-            if self.head in ("circuit", "none")
-            else {"rate": 3e-3, "start_scale": 0.5}
-        )
-        if self.objective == "geometric":
-            best = {"rate": 1e-2, "start_scale": 0.25}
-        return getattr(self, name) or best[name]
+        best = _TUNED["geometric" if self.objective == "geometric" else self.head]
+        if (given := getattr(self, name)) is not None:
+            return given
+        return best.get(name) or (0.01 if name == "start_angles" else self.tuned("rate"))
 
 
 class ImageRecipe(SvddRecipe):
@@ -108,7 +118,8 @@ class ImageRecipe(SvddRecipe):
                 f"{changed[0]} is an option of Deep SVDD, and the detector is {self.detector}; leave it out, "
                 "or choose the detector svdd or pretrained-svdd"
             )
-        Ansatz.of(self.ansatz, self.qubits, 1)
+        if Ansatz.of(self.ansatz, self.qubits, 1).features > self.qubits:
+            raise ValueError(f"a data gate of the head can take only the features 0 to {self.qubits - 1}")
         if self.shots and self.head not in ("circuit", "orthogonal", "own"):
             raise ValueError(f"shots need a circuit, and the {self.head} head has none")
         if "backbone" in self.modules and not self.is_pretrained:

@@ -62,7 +62,7 @@ def build_svdd(recipe: SvddRecipe, shape: tuple[int, ...], generator: torch.Gene
     else:
         outside = recipe.nu if recipe.objective == "soft-boundary" else None
         network = DeepSVDD(features, count, head, width, outside, outputs)
-    start(network, generator)
+    start(network, generator, recipe.tuned("start_angles"))
     return network
 
 
@@ -90,12 +90,17 @@ def train_svdd(inputs: Tensor, recipe: SvddRecipe, seed: int, progress: Progress
         InputError: If training diverges, or the network maps every input to one point.
     """
     steps = max(len(inputs) // _BATCH, _LEAST_BATCHES)
+    head, boost = (
+        "head." if recipe.placement == "last" else "features.3.",
+        recipe.tuned("head_rate") / recipe.tuned("rate"),
+    )
     schedule = Schedule(
         recipe.epochs * steps,
         _PRECISION * len(inputs),
         recipe.tuned("rate"),
         samples=recipe.draws,
         dropout=0.05,
+        boost=lambda name: boost if name.startswith(head) else 1,
     )
     try:
         posterior = learn(

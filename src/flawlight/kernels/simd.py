@@ -128,6 +128,16 @@ def total(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def parity(_: Any, number: Any) -> Any:
+    """Return 1 if an odd number of an integer's bits are set, and otherwise 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.and_(builder.ctpop(values[0]), values[0].type(1))
+
+    return number(number), emit
+
+
+@intrinsic
 def fused(_: Any, left: Any, right: Any, addend: Any) -> Any:
     """``left * right + addend`` as one instruction, where the choice of which product to fuse matters."""
 

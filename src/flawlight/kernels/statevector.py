@@ -1,4 +1,4 @@
-"""A variational circuit's Z expectations, and their gradients by the adjoint method.
+"""The Z expectations of a circuit like the paper's four, and their gradients by the adjoint method.
 
 Every gate is real, so the state is too. Each sample is taken through the whole circuit before the next,
 which keeps its state in cache. Arrays are indexed by bit, as `wiring` lays the wires out:

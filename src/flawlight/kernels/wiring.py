@@ -28,10 +28,10 @@ class Wiring(NamedTuple):
 
 @lru_cache(maxsize=16)
 def wiring(ansatz: Ansatz) -> Wiring:
-    """Return the wiring of one of the named ansätze."""
+    """Return the wiring of an ansatz that `is_chain`."""
     width = max(ansatz.qubits, LANE_BITS + 1)
     bits = width - 1 - np.arange(ansatz.qubits)
-    if any(control > target for control, target in ansatz.before):
+    if any(control > target for control, target in ansatz.before + ansatz.after):
         bits = bits[::-1].copy()
     blocks = [ansatz.before, ansatz.after] if ansatz.after else [ansatz.before]
     lane = np.arange(LANES)

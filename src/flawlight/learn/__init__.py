@@ -3,10 +3,11 @@
 from flawlight.learn.langevin import pruned_share
 from flawlight.learn.learners import Schedule
 from flawlight.learn.loop import learn
-from flawlight.learn.posteriors import MeanField, Posterior, Samples, frozen_copies, load_posterior
+from flawlight.learn.posteriors import LowRank, MeanField, Posterior, Samples, frozen_copies, load_posterior
 from flawlight.settings import Method
 
 __all__ = [
+    "LowRank",
     "MeanField",
     "Method",
     "Posterior",

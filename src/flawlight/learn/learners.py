@@ -1,6 +1,7 @@
-"""Ways to turn gradients into a posterior: a point estimate, mean-field inference, and dropout."""
+"""Ways to turn gradients into a posterior: a point estimate, variational inference, and dropout."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,8 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from flawlight.learn.gaussian import first_factor, gaussian_draw, gaussian_kl
 from flawlight.learn.models import arguments_of, other_names, trainable
-from flawlight.learn.posteriors import MeanField, Posterior, Samples, State
+from flawlight.learn.posteriors import Posterior, Samples, State, gaussian
 
 _SD_TRAVEL = 8.0  # in natural logarithms
 
@@ -22,13 +24,14 @@ class Schedule:
         steps: The number of batches, for each member of an ensemble.
         observations: How many observations the data hold. The prior's term in the loss is divided by this.
         rate: Adam's greatest learning rate.
-        start_sd: The standard deviation at which a mean-field posterior starts.
+        start_sd: The standard deviation at which a Gaussian posterior starts.
         samples: The number of states that dropout and Langevin dynamics keep.
         members: The size of an ensemble.
         dropout: The share of channels that are dropped.
         sparsity: The Laplace prior's weight for each observation. Its scale is 1 / (sparsity * observations).
-        classical_boost: In a module with circuits, how many times faster than their angles the other
-            parameters learn. A matrix is turned by many angles at once, so those need the lower rate.
+        boost: Gives, for a parameter's name, how many times the rate it learns at. Angles often need a rate
+            of their own.
+        rank: The number of directions in which a low-rank posterior's parameters move together.
 
     Raises:
         ValueError: If a count or a rate is not positive, or dropout is not from 0 to below 1.
@@ -42,10 +45,11 @@ class Schedule:
     members: int = 4
     dropout: float = 0.1
     sparsity: float = 1e-5
-    classical_boost: float = 1.0
+    boost: Callable[[str], float] | None = None
+    rank: int = 4
 
     def __post_init__(self) -> None:
-        for name in ("steps", "observations", "rate", "start_sd", "samples", "members", "classical_boost"):
+        for name in ("steps", "observations", "rate", "start_sd", "samples", "members", "rank"):
             if not getattr(self, name) > 0:
                 raise ValueError(f"the schedule's {name} must be above 0, not {getattr(self, name)}")
         if not 0 <= self.dropout < 1:
@@ -74,8 +78,7 @@ class Learner:
         flat = torch.cat([value.detach().flatten() for value in self.parameters.values()])
         self.values = flat.to(torch.promote_types(flat.dtype, torch.float32)).requires_grad_()
         self.optimiser = torch.optim.Adam([self.values], betas=(0.9, 0.99), fused=True)
-        is_angle = torch.tensor([name.split(".")[-1] == "angles" for name in self.parameters])
-        boosts = torch.where(is_angle | ~is_angle.any(), 1.0, schedule.classical_boost)
+        boosts = torch.tensor([schedule.boost(name) if schedule.boost else 1.0 for name in self.parameters])
         self.boosts = boosts.repeat_interleave(torch.tensor(self.lengths)).to(self.values)
 
     def named(self, vector: Tensor) -> State:
@@ -95,11 +98,10 @@ class Learner:
         drawn = drawn | {name: drawn[first] for name, first in self.slots.items()}
         return functional_call(self.objective, drawn, *arguments_of(batch), tie_weights=False)
 
-    def noise(self) -> Tensor:
-        """Return a standard normal number for each trainable parameter."""
-        return torch.randn(self.values.shape, generator=self.generator, dtype=self.values.dtype).to(
-            self.values
-        )
+    def noise(self, more: int = 0) -> Tensor:
+        """Return a standard normal number for each trainable parameter, and so many `more`."""
+        numbers = torch.randn(len(self.values) + more, generator=self.generator, dtype=self.values.dtype)
+        return numbers.to(self.values)
 
     def draw(self) -> State:
         """Return the tensors at which to take the next gradient."""
@@ -132,27 +134,38 @@ class Learner:
 class MeanFieldLearner(Learner):
     """Variational inference: maximises the ELBO by the reparametrisation trick."""
 
+    has_factor = False
+
     def __init__(self, objective: nn.Module, schedule: Schedule, generator: torch.Generator) -> None:
         super().__init__(objective, schedule, generator)
         self.log_sd = torch.full_like(self.values, math.log(schedule.start_sd)).requires_grad_()
+        rank = schedule.rank if self.has_factor else 0
+        self.factor = first_factor(rank, self.values, generator).requires_grad_(bool(rank))
         # However short the training, the deviations must be able to travel from their start to the prior's.
         boost = max(1, _SD_TRAVEL / (schedule.rate * schedule.steps))
-        self.optimiser.add_param_group({"params": [self.log_sd], "boost": min(boost, 0.1 / schedule.rate)})
+        spreads = [self.log_sd, self.factor]
+        self.optimiser.add_param_group({"params": spreads, "boost": min(boost, 0.1 / schedule.rate)})
 
     def draw(self) -> State:
         """Return parameters drawn from the Gaussian as it stands."""
-        return self.named(torch.addcmul(self.values, self.log_sd.exp(), self.noise()))
+        return self.named(gaussian_draw(self.values, self.log_sd, self.factor, self.noise(len(self.factor))))
 
     def update(self, loss: Tensor, step: int) -> None:
         """Take a step on the ELBO, which is the `loss` plus the divergence from the prior."""
-        super().update(loss + gaussian_kl(self.values, self.log_sd) / self.schedule.observations, step)
+        divergence = gaussian_kl(self.values, self.log_sd, self.factor)
+        super().update(loss + divergence / self.schedule.observations, step)
 
     def posterior(self) -> Posterior:
         """Return the Gaussian that was learnt."""
         (mean,) = self.states([self.named(self.values.detach())])
-        return MeanField(
-            mean, self.named(self.log_sd.detach().exp()), other_names(self.objective, self.parameters)
-        )
+        sd, tied = self.log_sd.detach().exp(), other_names(self.objective, self.parameters)
+        return gaussian(mean, self.named(sd), tied, [self.named(row) for row in sd * self.factor.detach()])
+
+
+class LowRankLearner(MeanFieldLearner):
+    """The same, with a few directions in which the parameters move together."""
+
+    has_factor = True
 
 
 class DropoutLearner(Learner):
@@ -182,8 +195,3 @@ class DropoutLearner(Learner):
         """Return samples that share the parameters and differ in their masks."""
         state = self.named(self.values.detach())
         return Samples(self.states([state | self.masks() for _ in range(self.schedule.samples)]))
-
-
-def gaussian_kl(mean: Tensor, log_sd: Tensor) -> Tensor:
-    """Return KL(N(mean, sd^2) || N(0, 1)) = (sd^2 + mean^2 - log sd^2 - 1) / 2, summed: the paper's Eq. 5."""
-    return ((2 * log_sd).exp().sum() + mean.square().sum() - mean.numel()) / 2 - log_sd.sum()

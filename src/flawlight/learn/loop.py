@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from flawlight.learn.langevin import LangevinLearner, LaplaceLearner
-from flawlight.learn.learners import DropoutLearner, Learner, MeanFieldLearner, Schedule
+from flawlight.learn.learners import DropoutLearner, Learner, LowRankLearner, MeanFieldLearner, Schedule
 from flawlight.learn.models import Batches, draw_again, endless, restored, seeded, trainable
 from flawlight.learn.posteriors import Posterior, Samples
 from flawlight.progress import Progress, silent
@@ -18,6 +18,7 @@ from flawlight.settings import Method
 _LEARNERS: dict[Method, type[Learner]] = {
     "point": Learner,
     "bayesian": MeanFieldLearner,
+    "low-rank": LowRankLearner,
     "dropout": DropoutLearner,
     "ensemble": Learner,
     "langevin": LangevinLearner,
@@ -48,7 +49,7 @@ def learn(
         batches: A `DataLoader` or list, which is gone through as often as needed, or a function that gives
             the next batch from a NumPy generator. A tuple or list is the objective's arguments, and a dict
             its keyword arguments.
-        method: "point", "bayesian", "dropout", "ensemble", "langevin" or "laplace".
+        method: "point", "bayesian", "low-rank", "dropout", "ensemble", "langevin" or "laplace".
         schedule: How long and how fast to train.
         seed: Fixes every random choice, also those that the module and the batches take from the global
             generators of torch, NumPy and Python. Those generators are put back afterwards.
@@ -57,7 +58,7 @@ def learn(
             training ends early. The two Langevin methods keep their whole length.
 
     Returns:
-        A `MeanField` for "bayesian", and otherwise `Samples`.
+        A `MeanField` for "bayesian", a `LowRank` for "low-rank", and otherwise `Samples`.
 
     Raises:
         ValueError: If the method is unknown, there is nothing to learn, or the loss is not one number.

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
@@ -57,17 +57,42 @@ class MeanField(_Stored):
         rng = np.random.RandomState(seed)  # the one stream that NumPy promises never to change
         states: list[State] = []
         while len(states) < count:
-            step = {
-                name: sd * torch.as_tensor(rng.standard_normal(tuple(sd.shape))).to(sd)
-                for name, sd in sorted(self.sd.items())
-            }
+            step = self._step(rng)
             for sign in (1, -1):
                 drawn = {name: self.mean[name] + sign * step[name] for name in step}
                 states.append(self.mean | drawn | {name: drawn[first] for name, first in self.tied.items()})
         return states[:count]
 
+    def _step(self, rng: np.random.RandomState) -> State:
+        return {
+            name: sd * torch.as_tensor(rng.standard_normal(tuple(sd.shape))).to(sd)
+            for name, sd in sorted(self.sd.items())
+        }
+
     def __repr__(self) -> str:
-        return f"MeanField({sum(sd.numel() for sd in self.sd.values()):,} parameters)"
+        return f"{type(self).__name__}({sum(sd.numel() for sd in self.sd.values()):,} parameters)"
+
+
+@dataclass(frozen=True, repr=False)
+class LowRank(MeanField):
+    """A Gaussian whose draws also move along a few directions, by a standard normal number each.
+
+    Attributes:
+        directions: Each has a tensor for every entry of `sd`.
+    """
+
+    directions: tuple[State, ...] = ()
+
+    def _step(self, rng: np.random.RandomState) -> State:
+        step = super()._step(rng)
+        for length, direction in zip(rng.standard_normal(len(self.directions)), self.directions, strict=True):
+            step = {name: value + float(length) * direction[name] for name, value in step.items()}
+        return step
+
+
+def gaussian(mean: State, sd: State, tied: dict[str, str], directions: Sequence[State]) -> MeanField:
+    """Return a `LowRank` posterior, or a `MeanField` if there are no `directions`."""
+    return LowRank(mean, sd, tied, tuple(directions)) if directions else MeanField(mean, sd, tied)
 
 
 @dataclass(frozen=True, repr=False)
@@ -132,6 +157,7 @@ def to_arrays(posterior: Posterior) -> dict[str, np.ndarray]:
             name: torch.tensor(list(one.encode()), dtype=torch.uint8) for name, one in posterior.tied.items()
         }
         groups = {"mean": posterior.mean, "sd": posterior.sd, "tied": tied}
+        groups |= {str(index): one for index, one in enumerate(getattr(posterior, "directions", ()))}
     else:
         first, *rest = posterior.states  # dropout's draws differ only in their masks
         shared = {
@@ -159,6 +185,7 @@ def from_arrays(arrays: dict[str, np.ndarray]) -> Posterior:
         groups.setdefault(group, {})[name] = torch.tensor(array)
     if "mean" in groups:
         tied = {name: bytes(letters.tolist()).decode() for name, letters in groups.get("tied", {}).items()}
-        return MeanField(groups["mean"], groups["sd"], tied)
+        directions = [groups[group] for group in sorted(filter(str.isdigit, groups), key=int)]
+        return gaussian(groups["mean"], groups["sd"], tied, directions)
     shared = groups.pop("shared", {})
     return Samples(tuple(shared | groups[group] for group in sorted(groups, key=int)))

@@ -1,5 +1,6 @@
 """The papers' layers as ordinary torch modules."""
 
+from flawlight.nn.bayesian import Bayesian
 from flawlight.nn.binding import on_backend
 from flawlight.nn.compound import CompoundLinear
 from flawlight.nn.exporting import export
@@ -10,6 +11,7 @@ from flawlight.nn.stages import DropoutSite
 from flawlight.nn.variational import VariationalCircuit
 
 __all__ = [
+    "Bayesian",
     "CompoundLinear",
     "DropoutSite",
     "OrthoConv2d",

@@ -25,8 +25,8 @@ class CircuitLayer(nn.Module):
     """The back end that the layer is on, inside an `on_backend` block."""
 
     def get_extra_state(self) -> Tensor:
-        """Return the circuit's fingerprint. Each entry is a byte, so no cast or average changes it."""
-        return torch.tensor(list(_fingerprint(self.circuit)), dtype=torch.uint8, device="cpu")
+        """Return the circuit's fingerprint. It is bytes as floats, which no cast or average changes."""
+        return torch.tensor(list(_fingerprint(self.circuit)), dtype=torch.float32, device="cpu")
 
     def set_extra_state(self, state: Tensor) -> None:
         """Do nothing, since the fingerprint was checked before the angles were loaded."""

@@ -11,7 +11,7 @@ from flawlight.backends import get_backend
 from flawlight.backends.native import check_width
 from flawlight.circuits.loaders import LoaderKind
 from flawlight.errors import InputError
-from flawlight.nn.orthogonal import OrthoConv, OrthoLinear
+from flawlight.nn.orthogonal import OrthoLayer
 from flawlight.nn.running import Binding
 from flawlight.nn.variational import VariationalCircuit
 
@@ -35,7 +35,8 @@ def on_backend(
         shots: For each circuit. By default 5,000.
         fraction: The share of the circuits to run there. The rest are exact.
         layers: Names from `named_modules`. By default, all the circuit layers that fit the back end.
-        loader: How an orthogonal layer's input is loaded: "parallel", "diagonal" or "semi-diagonal".
+        loader: How an orthogonal layer's input is loaded: "parallel", "diagonal" or "semi-diagonal". A
+            compound layer has a loader of its own.
         seed: Fixes a simulator's shots. By default torch's global generator gives one.
 
     Yields:
@@ -88,7 +89,7 @@ def fitting_layers(network: nn.Module, backend: Any, asked: Sequence[str] | None
     widths = {
         name: layer.qubits if isinstance(layer, VariationalCircuit) else layer.circuit.wires + 1
         for name, layer in network.named_modules()
-        if isinstance(layer, OrthoLinear | OrthoConv | VariationalCircuit)
+        if isinstance(layer, OrthoLayer | VariationalCircuit)
     }
     if not widths:
         raise InputError(

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from flawlight.circuits import Circuit, Layout
+from flawlight.circuits.compound import mixed_pairs
 from flawlight.errors import InputError
 from flawlight.nn.orthogonal import OrthoLayer
 
@@ -55,15 +56,20 @@ class CompoundLinear(OrthoLayer):
         super().__init__(wires, wires, layout, False, device, dtype)
         self.hamming_weight = hamming_weight
         self.subsets = list(itertools.combinations(range(wires), hamming_weight))
-        codes = (1 << np.array(self.subsets)).sum(axis=1)
-        order = codes.argsort()
-        pairs = {gate: _pairs(codes, order, *gate) for gate in set(self.circuit.gates)}
+        found = mixed_pairs(self.circuit.gates, wires, hamming_weight)
+        pairs = {gate: torch.from_numpy(one) for gate, one in found.items()}
         self._pairs = [pairs[gate] for gate in self.circuit.gates]
 
     def forward(self, x: Tensor) -> Tensor:
         """Map (..., states) amplitudes to amplitudes of the same shape."""
         if x.shape[-1:] != (len(self.subsets),):
             raise ValueError(f"the layer takes {len(self.subsets)} amplitudes, not shape {tuple(x.shape)}")
+        exact = self._rotated(x)
+        if not self.binding:
+            return exact
+        return self.binding.orthogonal(self.circuit, self.angles, x.to(exact), exact, self.hamming_weight)
+
+    def _rotated(self, x: Tensor) -> Tensor:
         dtype = torch.promote_types(x.dtype, self.angles.dtype)
         working = torch.promote_types(dtype, torch.float32)  # 16 bits would be rounded again at every gate
         x, angles = x.to(working).movedim(-1, 0), self.angles.to(working)
@@ -77,7 +83,7 @@ class CompoundLinear(OrthoLayer):
     @property
     def weight(self) -> Tensor:
         """The compound matrix C."""
-        return self(torch.eye(len(self.subsets)).to(self.angles)).T
+        return self._rotated(torch.eye(len(self.subsets)).to(self.angles)).T
 
     def set_weight(self, weight: Tensor | np.ndarray) -> None:
         """Refuse, with a ValueError that says how to set the angles instead."""
@@ -89,11 +95,3 @@ class CompoundLinear(OrthoLayer):
     def extra_repr(self) -> str:
         """Return the layer's settings, for printing."""
         return f"{self.circuit.wires}, hamming_weight={self.hamming_weight}, layout={self.layout!r}"
-
-
-def _pairs(codes: np.ndarray, order: np.ndarray, i: int, j: int) -> Tensor:
-    """The states with i set and j clear, their partners, and the parity of the wires between."""
-    first = np.flatnonzero((codes >> i & 1) > (codes >> j & 1))
-    second = order[np.searchsorted(codes, codes[first] ^ (1 << i | 1 << j), sorter=order)]
-    between = np.bitwise_count(codes[first] & ((1 << max(i, j)) - (2 << min(i, j)))).astype(int)
-    return torch.from_numpy(np.stack([first, second, 1 - 2 * (between & 1)]))

@@ -110,8 +110,10 @@ def _forward(code: str, vectors: np.ndarray, angles: np.ndarray, keep: bool) -> 
     return result, result[:, : None if keep else 0].copy()
 
 
-def _adjoint(code: str, states: np.ndarray, angles: np.ndarray, grad: np.ndarray) -> Arrays:
+def _adjoint(
+    code: str, vectors: np.ndarray, angles: np.ndarray, states: np.ndarray, grad: np.ndarray
+) -> Arrays:
     return givens.gradients(code, states, angles, grad, torch.get_num_threads())
 
 
-_rotate = register_kernel("rotate", _forward, _adjoint, _rotate_torch, lambda code, wires: wires)
+_rotate = register_kernel("rotate", _forward, _adjoint, _rotate_torch, lambda code, wires: (wires, wires))

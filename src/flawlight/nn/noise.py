@@ -66,7 +66,7 @@ def variational_layers(network: nn.Module) -> list[str]:
 
 
 def noisy_expectations(ansatz: Ansatz, inputs: Tensor, angles: Tensor) -> Tensor:
-    """Return <Z> on every wire under gate noise, for `inputs` (sample, wire) as angles.
+    """Return <Z> on every wire under gate noise, for `inputs` (sample, data gate) as angles.
 
     The samples share all but their first gates. So each Z is carried backwards through the circuit once, and
     then meets every sample's product state. The cost hardly grows with the batch.
@@ -101,6 +101,12 @@ def _channels(ansatz: Ansatz, angles: Tensor, operators: int) -> "Channels":
     from flawlight.backends.channels import noisy_channels
 
     channels = noisy_channels(ansatz)
+    loaded_late = channels.rates[ansatz.qubits :, :, : len(ansatz.loads)].any()
+    if loaded_late or ansatz.observables != Ansatz("ladder", ansatz.qubits, 0).observables:
+        raise InputError(
+            "noise is simulated natively only for a circuit that loads its input before any gate on two "
+            'wires, and that measures Z on each wire; run this one with on_backend(network, "noisy")'
+        )
     copies = 6 + len(channels.pairs) * (torch.is_grad_enabled() and angles.requires_grad)
     check_memory(ansatz, angles.element_size() << ansatz.qubits, operators * copies, angles.device)
     return channels
@@ -108,11 +114,11 @@ def _channels(ansatz: Ansatz, angles: Tensor, operators: int) -> "Channels":
 
 def _starts_and_blocks(channels: "Channels", inputs: Tensor, angles: Tensor) -> tuple[Tensor, Tensor]:
     """Return each wire's state (sample, wire, 4) before its first CZ, and each CZ with the runs after it."""
-    qubits = inputs.shape[1]
+    qubits, loads = len(channels.measured), inputs.shape[1]
     fixed, rates, cz = (angles.new_tensor(one) for one in (channels.fixed, channels.rates, channels.cz))
-    turns = rates[..., qubits:] @ angles.flatten()
+    turns = rates[..., loads:] @ angles.flatten()
     first = _runs(
-        fixed[:qubits], turns[:qubits] + torch.einsum("rks,bs->brk", rates[:qubits, :, :qubits], inputs)
+        fixed[:qubits], turns[:qubits] + torch.einsum("rks,bs->brk", rates[:qubits, :, :loads], inputs)
     )
     low, high = _runs(fixed, turns)[torch.as_tensor(channels.after)].unbind(1)
     blocks = torch.einsum("gac,gbd->gabcd", low, high).reshape(-1, 16, 16) @ cz

@@ -21,24 +21,25 @@ _WORTH_A_GPU = 1 << 20
 def register_kernel(
     name: str,
     forward: Callable[[str, np.ndarray, np.ndarray, bool], Arrays],
-    adjoint: Callable[[str, np.ndarray, np.ndarray, np.ndarray], Arrays],
+    adjoint: Callable[[str, np.ndarray, np.ndarray, np.ndarray, np.ndarray], Arrays],
     twin: Callable[[str, Tensor, Tensor], Tensor],
-    state_size: Callable[[str, int], int],
+    sizes: Callable[[str, int], tuple[int, int]],
 ) -> Callable[[str, Tensor, Tensor], Tensor]:
     """Register the operators `flawlight::NAME` and `flawlight::NAME_adjoint`.
 
-    The kernel maps `x` (row, wire) to a result of the same shape, under the angles of the circuit that a code
-    stands for. It gives values and first derivatives on a CPU, also under `vmap`, `grad`, `torch.compile` and
-    `torch.export`. The twin serves other devices, forward mode, higher derivatives and compiled transforms.
+    The kernel maps `x` to a result, row by row, under the angles of the circuit that a code stands for. It
+    gives values and first derivatives on a CPU, also under `vmap`, `grad`, `torch.compile` and
+    `torch.export`. The twin serves other devices, forward mode, higher derivatives, compiled transforms,
+    traces and ONNX.
 
     Args:
         name: The operator's name.
         forward: Takes the code, x, the angles and whether to keep the states. Gives the result and the
             states, which have a row for each row of x, and no columns unless they are kept.
-        adjoint: Takes the code, the states, the angles and the result's gradient. Gives the gradients for x
-            and for the angles.
+        adjoint: Takes the code, x, the angles, the states and the result's gradient. Gives the gradients for
+            x and for the angles.
         twin: Takes the code, x and the angles, and gives the result by torch operations alone.
-        state_size: Takes the code and the number of wires, and gives the number of columns of kept states.
+        sizes: Takes the code and x's number of columns, and gives those of the result and of kept states.
 
     Returns:
         A function with the twin's arguments and result, which takes the fastest way that is open.
@@ -51,11 +52,12 @@ def register_kernel(
     def run_adjoint(code: str, x: Tensor, angles: Tensor, states: Tensor, grad: Tensor) -> Pair:
         if not states.shape[1]:  # a transform or a trace hid that a gradient would be wanted
             states = run(code, x, angles, True)[1]
-        for_x, for_angles = adjoint(code, states.numpy(), angles.detach().numpy(), grad.numpy(force=True))
+        for_x, for_angles = adjoint(code, *(one.numpy(force=True) for one in (x, angles, states, grad)))
         return torch.from_numpy(for_x), torch.from_numpy(for_angles)
 
     def shapes(code: str, x: Tensor, angles: Tensor, keep: bool) -> Pair:
-        return x.new_empty(x.shape), x.new_empty(x.shape[0], state_size(code, x.shape[1]) if keep else 0)
+        result, states = sizes(code, x.shape[1])
+        return x.new_empty(x.shape[0], result), x.new_empty(x.shape[0], states if keep else 0)
 
     def adjoint_shapes(code: str, x: Tensor, angles: Tensor, states: Tensor, grad: Tensor) -> Pair:
         return x.new_empty(x.shape), angles.new_empty(angles.shape)
@@ -112,10 +114,12 @@ def register_kernel(
     def fastest(code: str, x: Tensor, angles: Tensor) -> Tensor:
         if angles.dtype not in KERNEL_TYPES:  # rounding to 16 bits after every gate would ruin the result
             return fastest(code, x.float(), angles.float()).to(angles.dtype)
-        needs_twin = not angles.is_cpu or _in_forward_mode()
+        if torch.jit.is_tracing():  # a trace would take the kernel's result for a constant
+            return twin(code, x, angles)
+        needs_twin = not angles.is_cpu or _in_forward_mode() or _is_for_onnx()
         if torch.compiler.is_compiling() and (needs_twin or torch._C._are_functorch_transforms_active()):
             return twin_operator(code, x, angles)
-        if angles.is_cuda and len(x) * state_size(code, x.shape[1]) < _WORTH_A_GPU and _may_copy():
+        if angles.is_cuda and len(x) * sizes(code, x.shape[1])[1] < _WORTH_A_GPU and _may_copy():
             return fastest(code, x.cpu(), angles.cpu()).to(x.device)
         if needs_twin:
             return twin(code, x, angles)
@@ -127,6 +131,10 @@ def register_kernel(
 def _in_forward_mode() -> bool:
     """An operator cannot be given a forward-mode rule, and torch would take its derivative to be zero."""
     return forward_ad._current_level >= 0
+
+
+def _is_for_onnx() -> bool:
+    return torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export()
 
 
 def _may_copy() -> bool:

@@ -135,7 +135,9 @@ class OrthoLinear(OrthoLayer):
             x.is_cpu
             and x.dtype == self.angles.dtype
             and x.dtype in KERNEL_TYPES
-            and not (torch.is_autocast_enabled("cpu") or torch.compiler.is_exporting())
+            and not (
+                torch.is_autocast_enabled("cpu") or torch.compiler.is_exporting() or torch.jit.is_tracing()
+            )
         )
 
     def extra_repr(self) -> str:

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from flawlight.circuits import Ansatz
-from flawlight.circuits.programs import Step, fbs_steps, variational_program
+from flawlight.circuits.compound import fbs_steps
+from flawlight.circuits.programs import variational_program
+from flawlight.circuits.steps import Step
 from flawlight.errors import InputError
 from flawlight.nn.base import CircuitLayer
 from flawlight.nn.compound import CompoundLinear
@@ -16,7 +18,7 @@ from flawlight.nn.orthogonal import OrthoConv
 from flawlight.nn.variational import VariationalCircuit
 
 _MOST_WIRES = 30  # PennyLane is handed all 2^wires amplitudes of an orthogonal layer's input
-_GATES = {"x": "PauliX", "h": "Hadamard", "cx": "CNOT", "cz": "CZ", "ry": "RY", "rbs": "SingleExcitation"}
+_GATES = {"h": "Hadamard", "cx": "CNOT", "rzz": "IsingZZ", "rbs": "SingleExcitation"}  # the rest are capitals
 
 
 def to_pennylane(layer: nn.Module, device: Any = "default.qubit", **options: Any) -> "PennyLaneLayer":
@@ -45,9 +47,9 @@ def to_pennylane(layer: nn.Module, device: Any = "default.qubit", **options: Any
 class PennyLaneLayer(nn.Module):
     """What `to_pennylane` returns. `angles` is its trainable parameter, and `qnode` takes (inputs, angles).
 
-    For a variational circuit the node's inputs are the loading angles. For the other layers they are a state
-    vector. An orthogonal layer's input is put in equal superposition with the all-zero state, which RBS gates
-    leave alone, so that <X> on a wire is its output, sign included.
+    For a variational circuit the node's inputs are the data gates' angles. For the other layers they are a
+    state vector, in equal superposition with the all-zero state. RBS gates leave that alone, so <X> on a wire
+    is an orthogonal layer's output, sign included.
     """
 
     def __init__(self, layer: CircuitLayer, device: Any, options: dict[str, Any]) -> None:
@@ -75,8 +77,8 @@ class PennyLaneLayer(nn.Module):
         """Take and return what the layer does."""
         layer = self.layer
         if isinstance(layer, VariationalCircuit):
-            z = self.qnode(math.pi / 2 * x.reshape(-1, self.wires).tanh(), self.angles)
-            return torch.stack(z, dim=-1).to(x).reshape(x.shape)
+            z = self.qnode(inputs := layer.loaded(x), self.angles)
+            return torch.stack(z, dim=-1).expand(len(inputs), -1).to(x).reshape(*x.shape[:-1], -1)
         y = self._outputs(layer.patches(x) if isinstance(layer, OrthoConv) else x)
         y = y if layer.bias is None else y + layer.bias
         return y.movedim(-1, -1 - layer.axes) if isinstance(layer, OrthoConv) else y
@@ -91,11 +93,14 @@ class PennyLaneLayer(nn.Module):
         state[:, places] = nn.functional.normalize(
             rows.where(lengths > 0, 1), eps=0
         )  # any state serves for 0
-        if is_compound:
-            y = self.qnode(state, self.angles)[:, places].real
+        state[:, 0] = 1
+        found = self.qnode(state / math.sqrt(2), self.angles)
+        if not is_compound:
+            y = torch.stack(found, dim=-1)
+        elif found.dim() == 3:  # a density matrix, whose first column is the state over the root of 2
+            y = 2 * found[:, places, 0].real
         else:
-            state[:, 0] = 1
-            y = torch.stack(self.qnode(state / math.sqrt(2), self.angles), dim=-1)
+            y = math.sqrt(2) * found[:, places].real
         return (y * lengths).to(x).reshape(*x.shape[:-1], -1)
 
     def _circuit(self, inputs: Tensor, angles: Tensor) -> Any:
@@ -104,7 +109,7 @@ class PennyLaneLayer(nn.Module):
         circuit, values = self.layer.circuit, list(angles.flatten())
         if isinstance(self.layer, VariationalCircuit):
             _apply(variational_program(circuit).steps, [*inputs.unbind(-1), *values])
-            return [qml.expval(qml.Z(wire)) for wire in range(self.wires)]
+            return [qml.expval(qml.pauli.string_to_pauli_word(one)) for one in circuit.observables]
         qml.StatePrep(inputs, wires=range(self.wires))
         if isinstance(self.layer, CompoundLinear):
             _apply(fbs_steps(circuit.gates), values)
@@ -118,4 +123,4 @@ def _apply(steps: tuple[Step, ...], values: list[Tensor]) -> None:
 
     for name, wires, _, slot in steps:
         angles = () if slot is None else ((2 if name == "rbs" else 1) * values[slot],)
-        getattr(qml, _GATES[name])(*angles, wires=wires)
+        getattr(qml, _GATES.get(name, name.upper()))(*angles, wires=wires)

@@ -1,7 +1,7 @@
 """A layer's circuits on a back end, with gradients by the parameter-shift rules."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,10 +12,13 @@ from torch import Tensor
 from flawlight.backends import Backend, ExpectationTask, UnaryTask
 from flawlight.circuits import Ansatz, Circuit
 from flawlight.circuits.loaders import LoaderKind
+from flawlight.circuits.programs import variational_program
 
 # (shift, weight): f'(t) is the sum of weight * (f(t + shift) - f(t - shift)).
-_RY_RULE = ((math.pi / 2, 0.5),)
+_PAULI_RULE = ((math.pi / 2, 0.5),)
 _RBS_RULE = ((math.pi / 4, 1.0), (math.pi / 2, (1 - math.sqrt(2)) / 2))
+_CONTROLLED_RULE = tuple((2 * shift, weight / 2) for shift, weight in _RBS_RULE)  # half the frequencies
+_RULES = {"rbs": _RBS_RULE} | dict.fromkeys(("crx", "cry", "crz"), _CONTROLLED_RULE)
 
 
 @dataclass
@@ -63,15 +66,15 @@ class Binding:
             "shots_kept": float(np.mean(self.kept)) if self.kept else None,
         }
 
-    def orthogonal(self, circuit: Circuit, angles: Tensor, x: Tensor, exact: Tensor) -> Tensor:
+    def orthogonal(
+        self, circuit: Circuit, angles: Tensor, x: Tensor, exact: Tensor, weight: int = 1
+    ) -> Tensor:
         """Return `exact` (..., outputs), with the chosen rows replaced by the back end's."""
-        return self._mixed(_Orthogonal, circuit, angles, x, exact, x.any(dim=-1))
+        return self._mixed(_Orthogonal, (circuit, weight), angles, x, exact, x.any(dim=-1))
 
     def variational(self, ansatz: Ansatz, angles: Tensor, x: Tensor, exact: Tensor) -> Tensor:
-        """Return `exact` (sample, wire), with the chosen rows replaced by the back end's."""
-        return self._mixed(
-            _Variational, ansatz, angles, x, exact, torch.ones_like(x[..., 0], dtype=torch.bool)
-        )
+        """Return `exact` (sample, observable), with the chosen rows replaced by the back end's."""
+        return self._mixed(_Variational, ansatz, angles, x, exact, x.new_ones(len(x), dtype=torch.bool))
 
     def _mixed(
         self, function: Any, circuit: Any, angles: Tensor, x: Tensor, exact: Tensor, usable: Tensor
@@ -79,27 +82,37 @@ class Binding:
         rows = self.choose(x, usable & x.isfinite().all(dim=-1))
         if not len(rows):
             return exact
-        found = function.apply(x.reshape(-1, x.shape[-1])[rows], angles, circuit, self)
+        found = function.apply(x[None].flatten(0, -2)[rows], angles, circuit, self)
         return exact.reshape(-1, exact.shape[-1]).index_copy(0, rows, found).view(exact.shape)
 
-    def vectors(self, circuit: Circuit, x: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    def vectors(self, circuit: Circuit, weight: int, x: np.ndarray, angles: np.ndarray) -> np.ndarray:
         """Return the outputs by tomography, with shape (setting, input, outputs)."""
-        padded, nonzero = np.zeros((len(x), circuit.wires)), x.any(axis=1)
-        padded[:, circuit.inputs] = x
-        result = np.zeros((len(angles), len(x), len(circuit.outputs)))
+        states, nonzero = math.comb(circuit.wires, weight), x.any(axis=1)
+        inputs, outputs = (circuit.inputs, circuit.outputs) if weight == 1 else (range(states),) * 2
+        padded, result = np.zeros((len(x), states)), np.zeros((len(angles), len(x), len(outputs)))
+        padded[:, inputs] = x
         if nonzero.any() and len(angles):
-            task = UnaryTask(circuit, padded[nonzero], angles, self.loader)
+            task = UnaryTask(circuit, padded[nonzero], angles, self.loader, weight=weight)
             shares = self.backend.run(task)
             self.kept += task.kept(shares).ravel().tolist() if len(angles) == 1 else []
-            result[:, nonzero] = task.vectors(shares)[..., circuit.outputs]
+            result[:, nonzero] = task.vectors(shares)[..., outputs]
         return result
 
 
-def shifts(values: np.ndarray, rule: tuple[tuple[float, float], ...]) -> tuple[np.ndarray, np.ndarray]:
-    """Return copies (term, n, ..., n) of `values` (..., n) with one entry shifted, and each term's weight."""
-    terms = np.array([(sign * shift, sign * weight) for shift, weight in rule for sign in (1, -1)])
-    steps = terms[:, 0, None, None] * np.eye(values.shape[-1])
-    return values + np.expand_dims(steps, tuple(range(2, values.ndim + 1))), terms[:, 1]
+def shifts(gates: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Return how to shift the angles of some `gates`, and how to weigh the results into their derivatives.
+
+    Both have shape (term, gate), and a term shifts one gate.
+    """
+    terms = sorted(
+        (order, -sign, at, sign * shift, sign * weight)
+        for at, gate in enumerate(gates)
+        for order, (shift, weight) in enumerate(_RULES.get(gate, _PAULI_RULE))
+        for sign in (1, -1)
+    )
+    *_, shifted, steps, weights = map(np.array, zip(*terms, strict=True))
+    chosen = np.eye(len(gates))[shifted]
+    return steps[:, None] * chosen, weights[:, None] * chosen
 
 
 def _array(tensor: Tensor) -> np.ndarray:
@@ -131,25 +144,22 @@ def _first_order(rule: Callable[..., tuple]) -> Callable[..., tuple]:
 
 class _Orthogonal(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, angles: Tensor, circuit: Circuit, binding: Binding) -> Tensor:
+    def forward(ctx: Any, x: Tensor, angles: Tensor, layer: tuple[Circuit, int], binding: Binding) -> Tensor:
         ctx.save_for_backward(x, angles)
-        ctx.circuit, ctx.binding = circuit, binding
-        return torch.from_numpy(binding.vectors(circuit, _array(x), _array(angles)[None])[0]).to(x)
+        ctx.layer, ctx.binding = layer, binding
+        return torch.from_numpy(binding.vectors(*layer, _array(x), _array(angles)[None])[0]).to(x)
 
     @staticmethod
     @_first_order
     def backward(ctx: Any, grad: Tensor, x: Tensor, angles: Tensor) -> tuple[Tensor | None, ...]:
-        circuit, for_x, for_angles = ctx.circuit, None, None
+        (circuit, weight), for_x, for_angles = ctx.layer, None, None
         if ctx.needs_input_grad[0]:
-            for_x = torch.from_numpy(
-                ctx.binding.vectors(circuit.transposed, _array(grad), _array(angles)[None, ::-1])[0]
-            ).to(x)
+            undone = ctx.binding.vectors(circuit.transposed, weight, _array(grad), _array(angles)[None, ::-1])
+            for_x = torch.from_numpy(undone[0]).to(x)
         if ctx.needs_input_grad[1] and circuit.gates:
-            settings, weights = shifts(_array(angles), _RBS_RULE)
-            y = ctx.binding.vectors(circuit, _array(x), settings.reshape(-1, len(angles)))
-            for_angles = torch.from_numpy(
-                weights @ (y * _array(grad)).sum(axis=(1, 2)).reshape(len(weights), -1)
-            ).to(angles)
+            steps, weights = shifts(["rbs"] * len(angles))
+            y = ctx.binding.vectors(circuit, weight, _array(x), _array(angles) + steps)
+            for_angles = torch.from_numpy((y * _array(grad)).sum(axis=(1, 2)) @ weights).to(angles)
         return for_x, for_angles, None, None
 
 
@@ -158,26 +168,25 @@ class _Variational(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, angles: Tensor, ansatz: Ansatz, binding: Binding) -> Tensor:
         ctx.save_for_backward(x, angles)
         ctx.ansatz, ctx.backend = ansatz, binding.backend
-        return torch.from_numpy(
-            ctx.backend.run(ExpectationTask(ansatz, _array(x), _array(angles)[None]))[0]
-        ).to(x)
+        task = ExpectationTask(ansatz, _array(x), _array(angles)[None])
+        return torch.from_numpy(ctx.backend.run(task)[0]).to(x)
 
     @staticmethod
     @_first_order
     def backward(ctx: Any, grad: Tensor, x: Tensor, angles: Tensor) -> tuple[Tensor | None, ...]:
+        slots = {step.slot: step.name for step in variational_program(ctx.ansatz).steps}
+        gates, loads = [slots[slot] for slot in range(x.shape[1] + angles.numel())], x.shape[1]
         for_x, for_angles = None, None
-        if ctx.needs_input_grad[0]:
-            inputs, weights = shifts(_array(x), _RY_RULE)
-            z = ctx.backend.run(
-                ExpectationTask(ctx.ansatz, inputs.reshape(-1, x.shape[1]), _array(angles)[None])
-            )
-            for_x = torch.from_numpy(
-                np.einsum("t,tnsw,sw->sn", weights, z.reshape(inputs.shape), _array(grad))
-            ).to(x)
+        if ctx.needs_input_grad[0] and loads:
+            steps, weights = shifts(gates[:loads])
+            inputs = (_array(x) + steps[:, None]).reshape(-1, loads)
+            z = ctx.backend.run(ExpectationTask(ctx.ansatz, inputs, _array(angles)[None]))
+            totals = (z.reshape(len(steps), *grad.shape) * _array(grad)).sum(axis=2)
+            for_x = torch.from_numpy(totals.T @ weights).to(x)
         if ctx.needs_input_grad[1] and angles.numel():
-            has_rbs = any(name == "rbs" for name, *_ in ctx.ansatz.gates)  # that rule is exact for RY too
-            settings, weights = shifts(_array(angles).ravel(), _RBS_RULE if has_rbs else _RY_RULE)
-            z = ctx.backend.run(ExpectationTask(ctx.ansatz, _array(x), settings.reshape(-1, *angles.shape)))
-            totals = weights @ (z * _array(grad)).sum(axis=(1, 2)).reshape(len(weights), -1)
+            steps, weights = shifts(gates[loads:])
+            settings = _array(angles) + steps.reshape(-1, *angles.shape)
+            z = ctx.backend.run(ExpectationTask(ctx.ansatz, _array(x), settings))
+            totals = (z * _array(grad)).sum(axis=(1, 2)) @ weights
             for_angles = torch.from_numpy(totals).to(angles).view_as(angles)
         return for_x, for_angles, None, None

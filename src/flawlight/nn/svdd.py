@@ -7,7 +7,8 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from flawlight.circuits.ansatz import AnsatzName, Operation
+from flawlight.circuits.ansatz import AnsatzName
+from flawlight.circuits.gates import Operation
 from flawlight.nn.orthogonal import OrthoLinear
 from flawlight.nn.stages import DropoutSite
 from flawlight.nn.variational import VariationalCircuit
@@ -71,12 +72,17 @@ def convolutions(channels: int, second: nn.Module | None = None, width: int = 8)
 
 
 @torch.no_grad()
-def start(network: nn.Module, generator: torch.Generator) -> nn.Module:
-    """Give the layers that were built on the meta device their starting values, from `generator` alone."""
+def start(network: nn.Module, generator: torch.Generator, angles: float = 0.01) -> nn.Module:
+    """Give the layers that were built on the meta device their starting values, from `generator` alone.
+
+    A variational circuit's angles start with the standard deviation `angles`.
+    """
     for layer in network.modules():
         if any(value.is_meta for value in layer.parameters(recurse=False)):
             layer.to_empty(device="cpu", recurse=False)
-            if isinstance(layer, VariationalCircuit | OrthoLinear):
+            if isinstance(layer, VariationalCircuit):
+                layer.angles.copy_(angles * torch.randn(layer.angles.shape, generator=generator))
+            elif isinstance(layer, OrthoLinear):
                 layer.reset_parameters(generator)
             elif isinstance(layer, nn.Conv2d | nn.Linear):
                 nn.init.orthogonal_(layer.weight, math.sqrt(1 / 3), generator)

@@ -9,12 +9,16 @@ import torch.nn.functional as F
 from flawlight.images.edges import edge_features
 from flawlight.images.nearest import fit_nearest
 from flawlight.images.recipe import SvddRecipe
-from flawlight.images.svdd import distances, networks_of, train_svdd
+from flawlight.images.svdd import build_svdd, distances, networks_of, train_svdd
+from flawlight.nn import VariationalCircuit
 from flawlight.progress import silent
 from flawlight.studies.digits import as_tensor, svdd_inputs
+from flawlight.studies.keeping import Run
 
 HEADS = {"QHDNN": "circuit", "DNN": "linear", "no circuit": "none"}
 NEIGHBOURS = ("nearest pixels", "nearest edges")
+
+_PROBES = 200  # inputs, which give a correlation to about 0.01
 
 
 @dataclass(frozen=True)
@@ -61,15 +65,32 @@ def settings(quick: bool) -> dict[str, list[Setting]]:
     }
 
 
-def scores(setting: Setting, sound: np.ndarray, test: np.ndarray, seed: int) -> np.ndarray:
+def scores(setting: Setting, sound: np.ndarray, test: np.ndarray, seed: int) -> Run:
     """Return the test images' anomaly scores, from a model that has learnt the sound ones."""
     if setting.network == "nearest pixels":
         ours, theirs = (F.normalize(as_tensor(images).flatten(1)) for images in (sound, test))
-        return 1 - (theirs @ ours.T).amax(dim=1).numpy()
+        return {"scores": 1 - (theirs @ ours.T).amax(dim=1).numpy()}
     if setting.network == "nearest edges":
         detector, _ = fit_nearest(as_tensor(sound).split(1), np.arange(len(sound)), 28, None, seed, silent)
         features = torch.cat([edge_features(chunk) for chunk in as_tensor(test).split(200)])
-        return detector.banks["edges"].distances(features).numpy()
+        return {"scores": detector.banks["edges"].distances(features).numpy()}
+    return trained_scores(setting.recipe, sound, test, seed)
+
+
+def trained_scores(recipe: SvddRecipe, sound: np.ndarray, test: np.ndarray, seed: int) -> Run:
+    """Return a network's `scores`, and what its circuit learnt, if it has one.
+
+    `moved` is the root mean square of the change in the angles. `likeness` is the correlation between the
+    circuit's outputs after training and before, on standard normal inputs.
+    """
     training, others = svdd_inputs(sound, test)
-    posterior = train_svdd(training, setting.recipe, seed)
-    return distances(networks_of(posterior, setting.recipe, training.shape[1:]), others)[0]
+    networks = networks_of(train_svdd(training, recipe, seed), recipe, training.shape[1:])
+    run = {"scores": distances(networks, others).mean(axis=0)}
+    first = build_svdd(recipe, training.shape[1:], torch.Generator().manual_seed(seed)).requires_grad_(False)
+    for before, after in zip(first.modules(), networks[0].modules(), strict=True):
+        if isinstance(before, VariationalCircuit) and isinstance(after, VariationalCircuit):
+            x = torch.randn(_PROBES, before.in_features, generator=torch.Generator().manual_seed(0))
+            outputs = [(one - one.mean(dim=0)).flatten() for one in (before(x), after(x))]
+            run["moved"] = (after.angles - before.angles).square().mean().sqrt().numpy()
+            run["likeness"] = F.cosine_similarity(*outputs, dim=0).numpy()
+    return run

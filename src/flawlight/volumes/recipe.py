@@ -14,6 +14,7 @@ _LAYERS: dict[Detector, LayerKind] = {"network": "pyramid", "qfnn": "butterfly",
 _METHODS = {
     "point": "a point estimate",
     "bayesian": "mean-field Bayesian learning",
+    "low-rank": "low-rank Bayesian learning",
     "dropout": "Monte Carlo dropout",
     "ensemble": "an ensemble",
     "langevin": "Langevin dynamics",
@@ -51,6 +52,8 @@ class Recipe(BaseModel):
     """Whether an autoencoder's latent space is variational."""
     steps: int | None = Field(None, ge=1, le=10**7)
     """Training steps. None chooses them from the detector and the amount of material."""
+    tempering: float = Field(1.0, gt=0, exclude_if=lambda share: share == 1)
+    """What a voxel that the default network is shown counts for, against the prior."""
     draws: int = Field(8, ge=1, le=256)
     seed: int = Field(0, ge=0, lt=2**32)
     network: NetworkDesign | None = Field(None, exclude_if=lambda design: design is None)

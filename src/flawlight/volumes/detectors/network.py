@@ -103,6 +103,12 @@ def teach(crops: list[Crop], recipe: Recipe, steps: int, progress: Progress, dev
 
     held_out = [next_batch(rng) for _ in range(0 if recipe.steps else _HELD_OUT)]
     # Every crop has fresh implants, so each voxel shown is a new observation.
-    voxels, boost = steps * _BATCH * math.prod(batches.shape.tolist()), 1 if recipe.own_network else _BOOST
-    schedule = Schedule(steps, voxels, _RATE, samples=recipe.draws, classical_boost=boost)
+    voxels = steps * _BATCH * math.prod(batches.shape.tolist())
+    boost = None if recipe.own_network or recipe.layer_kind == "plain" else _boost
+    schedule = Schedule(steps, recipe.tempering * voxels, _RATE, samples=recipe.draws, boost=boost)
     return learn(build, next_batch, recipe.method, schedule, recipe.seed, progress, held_out)
+
+
+def _boost(name: str) -> float:
+    """A matrix is turned by many angles at once, so those need a lower rate than the other parameters."""
+    return 1 if name.endswith("angles") else _BOOST
