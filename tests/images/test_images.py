@@ -252,5 +252,5 @@ def test_the_study_runs_on_any_idx_data(run, monkeypatch):
         "objective",
     }
     assert table.filter(network="nearest edges")["auc"].to_list() == [100, 100]
-    assert "<b>not known from one seed</b>" in Path("out/report.html").read_text()
+    assert "<b>not settled</b>" in Path("out/report.html").read_text()
     assert "chosen on test data" in Path("out/report.html").read_text()

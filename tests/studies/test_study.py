@@ -3,13 +3,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from scipy import stats
 
 from flawlight import InputError
 from flawlight.simulate import simulate_scan
 from flawlight.simulate.dataset import write_dataset
 from flawlight.studies import autoencoders
 from flawlight.studies.autoencoder_page import claims
-from flawlight.studies.measures import measure
+from flawlight.studies.claims import Claim
+from flawlight.studies.measures import interior_blocks, measure
 from flawlight.studies.splits import folder_split, labelled_files
 
 
@@ -37,7 +39,12 @@ def test_a_quick_study_on_a_users_folder_resumes_and_covers_everything(run, data
     assert ",".join(table.columns).startswith(
         "model,method,score,seed,precision,recall,f1,ece,ece_raw,sda,luda"
     )
-    assert table.select("model", "method", "score", "calibration").n_unique() == len(table) == 4 * 6 * 2 + 4
+    assert table.select("model", "method", "score", "calibration").n_unique() == len(table)
+    assert table["score"].value_counts().sort("score").rows() == [
+        ("error", 24),
+        ("peak", 28),
+        ("residual error", 8),
+    ]
     assert table["ece"].is_between(0, 1).all()
     counts = dict(table.select("model", "parameters").iter_rows())
     assert counts["FNN"] - counts["QFNN"] == 2 * (128 * 64 - 448)
@@ -69,18 +76,41 @@ def test_the_test_labels_change_neither_probabilities_nor_threshold():
     assert first.row["f1"] > 0.85 > 0.15 > second.row["f1"]
 
 
-def test_a_claim_holds_only_if_every_seed_agrees():
+def test_interior_blocks_are_calibrated_and_scored_without_the_edges():
+    rng = np.random.default_rng(0)
+    run = {name: np.array(0) for name in ("parameters", "pruned_share", "training_seconds")}
+    for group in ("training", "calibration", "test"):
+        sizes, interior = rng.integers(0, 2, (2, 400))
+        scores = rng.normal(3 * sizes + 50 * (1 - interior))
+        run |= {f"{group}/sizes": sizes, f"{group}/in_part": sizes >= 0, f"{group}/interior": interior > 0}
+        run |= {f"{group}/error": scores, f"{group}/input": rng.normal(size=400)}
+    everywhere, inside = (
+        measure(one, "error", True, model="FNN", method="point", seed=0).row
+        for one in (run, interior_blocks(run))
+    )
+    assert everywhere["auroc"] < 0.8 < 0.95 < inside["auroc"] and inside["f1"] > 0.88
+    assert inside["auroc_of_input"] == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_claim_is_settled_only_by_its_interval():
     f1 = {"FNN": 0.6, "QFNN": 0.5, "3D-CNN": 0.8, "3D-QCNN": 0.8}
     rows = [
-        {"model": model, "method": method, "score": score, "seed": seed, "f1": f1[model]}
-        | {
-            "ece_raw": 0.2 - 0.1 * (method == "bayesian"),
-            "ece": 0.2 + (method == "point") * (0.1 - 0.11 * seed),
-        }
+        {"model": model, "method": method, "score": "peak", "seed": seed, "f1": f1[model]}
+        | {"auroc": 0.9, "auroc_of_input": 0.899 + seed / 1000, "ece_raw": 0.2 - 0.1 * (method == "bayesian")}
+        | {"ece": 0.2 + (method == "point") * (0.1 - 0.04 * seed)}
         for model in f1
         for method in ("point", "bayesian")
-        for score in ("error", "peak")
-        for seed in (0, 1)
+        for seed in range(3)
     ]
-    outcomes = [claim["outcome"] for claim in claims(pl.DataFrame(rows)) if claim["score"] == "peak"]
-    assert outcomes == ["held", "no clear difference", "reversed", "held"]
+    outcomes = [claim["peak"].outcome for claim in claims(pl.DataFrame(rows)).values()]
+    assert outcomes == ["held", "no difference that matters", "held", "not settled", "reversed", "held"]
+
+
+def test_the_interval_is_students_and_one_seed_settles_nothing():
+    rng = np.random.default_rng(0)
+    gains = rng.normal(size=6)
+    claim = Claim.of(gains, 0.1)
+    assert (claim.low, claim.high) == pytest.approx(stats.ttest_1samp(gains, 0).confidence_interval())
+    assert Claim.of(gains[:1] + 99, 0.1).outcome == "not settled"
+    by_class = [Claim.of(rng.normal(np.arange(-4.5, 5), size=(3, 10)), 0.1) for _ in range(400)]
+    assert np.mean([one.low < 0 < one.high for one in by_class]) == pytest.approx(0.95, abs=0.03)

@@ -19,7 +19,12 @@ app = typer.Typer(
 Out = Annotated[Path, Option(metavar="DIR", help="Where results.csv, the plots and the page go.")]
 Quick = Annotated[bool, Option("--quick", help="Run everything briefly, to try it out.")]
 Seeds = Annotated[
-    int | None, Option(min=1, max=1000, help="How many times to repeat it. By default 3, or 1 with --quick.")
+    int | None,
+    Option(
+        min=1,
+        max=1000,
+        help="Repeats: by default 6 for the first paper, 3 for the second, and 1 with --quick.",
+    ),
 ]
 Digits = Annotated[
     list[Path] | None,
@@ -41,7 +46,7 @@ def autoencoders(
     force: options.Force = False,
 ) -> None:
     """The first paper's Tables 1 and 2 and Figures 3, 4 and 6."""
-    seeds = seeds or (1 if quick else 3)
+    seeds = seeds or (1 if quick else 6)
     _run("autoencoders", out, data=data, seeds=seeds, quick=quick, variational=bool(variational), force=force)
 
 

@@ -12,6 +12,7 @@ from flawlight.studies.autoencoder_plots import (
     metrics_by_method,
     reliability_diagrams,
 )
+from flawlight.studies.claims import Claim
 from flawlight.studies.measures import Measured
 from flawlight.studies.pages import write_study
 
@@ -32,35 +33,45 @@ _PAPER = {
     ("3D-QCNN", "bayesian"): (0.7313, 0.7237, 0.7274, 0.224, 4, 17),
 }
 
-# Each claim: the figure, and which rows the paper says have more of it than which.
-_POINT, _BAYES = pl.col("method") == "point", pl.col("method") == "bayesian"
-_MODEL = pl.col("model")
+SCORES = ("error", "interior error", "residual error", "peak")
+
+_POINT, _BAYES, _MODEL = pl.col("method") == "point", pl.col("method") == "bayesian", pl.col("model")
+
+
+def _gain(figure: str, more: pl.Expr, less: pl.Expr) -> pl.Expr:
+    return pl.col(figure).filter(more).mean() - pl.col(figure).filter(less).mean()
+
+
+# Each claim, one seed's difference in its favour, and the least difference that would matter.
 _CLAIMS = (
-    ("Bayesian learning lowers ECE, before calibration", "ece_raw", _POINT, _BAYES),
-    ("Bayesian learning lowers ECE, after calibration", "ece", _POINT, _BAYES),
-    ("Orthogonality raises the feed-forward network's F1", "f1", _MODEL == "QFNN", _MODEL == "FNN"),
+    ("The score beats chance, by AUROC", pl.col("auroc").mean() - 0.5, 0.02),
+    (
+        "The autoencoder beats its own input, by AUROC",
+        (pl.col("auroc") - pl.col("auroc_of_input")).mean(),
+        0.02,
+    ),
+    ("Bayesian learning lowers ECE, before calibration", _gain("ece_raw", _POINT, _BAYES), 0.005),
+    ("Bayesian learning lowers ECE, after calibration", _gain("ece", _POINT, _BAYES), 0.005),
+    (
+        "Orthogonality raises the feed-forward network's F1",
+        _gain("f1", _MODEL == "QFNN", _MODEL == "FNN"),
+        0.01,
+    ),
     (
         "Convolution has a higher F1 than feed-forward",
-        "f1",
-        _MODEL.is_in(MODELS[2:]),
-        _MODEL.is_in(MODELS[:2]),
+        _gain("f1", _MODEL.is_in(MODELS[2:]), _MODEL.is_in(MODELS[:2])),
+        0.01,
     ),
 )
-_LEAST = {"ece_raw": 0.005, "ece": 0.005, "f1": 0.01}  # smaller differences matter to nobody
 
 
-def claims(table: pl.DataFrame) -> list[dict[str, Any]]:
-    """Return whether each of the paper's claims held in a table of runs. Every seed must agree."""
-    rows = table.filter(_MODEL.is_in(MODELS), _POINT | _BAYES)
-    found = []
-    for text, figure, more, less in _CLAIMS:
-        for score in ("error", "peak"):
-            gain = pl.col(figure).filter(more).mean() - pl.col(figure).filter(less).mean()
-            gains = rows.filter(score=score).group_by("seed").agg(gain)[figure].to_numpy()
-            clear = (gains.min() > 0 or gains.max() < 0) and abs(gains.mean()) >= _LEAST[figure]
-            outcome = ("held" if gains.mean() > 0 else "reversed") if clear else "no clear difference"
-            outcome = outcome if len(gains) > 1 else "needs more seeds"
-            found.append({"text": text, "score": score, "gain": gains.mean(), "outcome": outcome})
+def claims(table: pl.DataFrame) -> dict[str, dict[str, Claim]]:
+    """Return each of the paper's claims by each score, from a table of runs that their seeds pair."""
+    rows, found = table.filter(_MODEL.is_in(MODELS), _POINT | _BAYES), {}
+    for text, gain, least in _CLAIMS:
+        gains = rows.group_by("score", "seed").agg(gain=gain).drop_nulls()
+        groups = gains.partition_by("score", as_dict=True).items()
+        found[text] = {str(score): Claim.of(some["gain"].to_numpy(), least) for (score,), some in groups}
     return found
 
 
@@ -92,6 +103,7 @@ def write_page(folder: Path, table: pl.DataFrame, results: list[Measured], **set
         title="Autoencoder study",
         rows=summarised(table),
         claims=claims(table),
+        scores=SCORES,
         columns=_COLUMNS,
         models=MODELS,
         methods=METHODS,

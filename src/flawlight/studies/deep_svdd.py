@@ -60,15 +60,15 @@ def run_study(
         progress("Runs", len(rows), len(plan))
         count = None if setting in experiments["table-1"] and not quick else _SWEEP_IMAGES
         name = "-".join(map(str, (*astuple(setting), label, seed)))
-        found = kept(caches[digits.name] / f"{name}.npz", partial(_run, digits, setting, label, seed, count))[
-            "scores"
-        ]
+        whole = kept(caches[digits.name] / f"{name}.npz", partial(_run, digits, setting, label, seed, count))
+        found = whole["scores"]
         found = found if experiment == "table-1" else found[:_SWEEP_IMAGES]
         auc = 100 * roc_auc_score(digits.test_labels[: len(found)] != label, found)
         run = {"class": label, "seed": seed, "test_images": len(found), "auc": auc}
+        run |= {name: float(whole[name]) if name in whole else None for name in ("moved", "likeness")}
         rows.append({"experiment": experiment, "dataset": digits.name} | asdict(setting) | run)
     with folder.writing() as staging:
-        table = pl.DataFrame(rows)
+        table = pl.DataFrame(rows, infer_schema_length=None)
         write_csv(staging / "results.csv", table, float_precision=3)
         write_page(staging, table, quick)
     return out / "report.html"
@@ -76,4 +76,4 @@ def run_study(
 
 def _run(digits: Digits, setting: Setting, label: int, seed: int, count: int | None) -> Run:
     sound = digits.sound(label, setting.training_images, seed)
-    return {"scores": scores(setting, sound, digits.test[:count], 1000 * seed + label)}
+    return scores(setting, sound, digits.test[:count], 1000 * seed + label)

@@ -22,6 +22,14 @@ class Measured:
     truth: np.ndarray
 
 
+def interior_blocks(run: Run) -> Run:
+    """Return a run with only the blocks that lie wholly inside the part, for calibrating as for testing."""
+    return {
+        name: values[run[f"{name.partition('/')[0]}/interior"]] if "/" in name else values
+        for name, values in run.items()
+    }
+
+
 def measure(run: Run, score: str, labelled: bool, **names: Any) -> Measured:
     """Return the figures of one run.
 
@@ -30,7 +38,7 @@ def measure(run: Run, score: str, labelled: bool, **names: Any) -> Measured:
         score: Which of them to judge the blocks by.
         labelled: Whether the calibration scans give the probabilities and the threshold. Otherwise the run's
             own are used.
-        **names: The model, the method and the seed, for the row.
+        **names: The model, the method and the seed, for the row, and any other name for the score as `named`.
     """
     scores, sizes, in_part = run[f"test/{score}"], run["test/sizes"], run["test/in_part"]
     truth, calls = sizes > 0, None
@@ -51,7 +59,7 @@ def measure(run: Run, score: str, labelled: bool, **names: Any) -> Measured:
     row = {
         "model": names["model"],
         "method": names["method"],
-        "score": score,
+        "score": names.get("named", score),
         "seed": names["seed"],
         **{name: metrics.pop(name) for name in ("precision", "recall", "f1", "ece")},
         "ece_raw": calibration_error(raw, truth),
@@ -59,11 +67,19 @@ def measure(run: Run, score: str, labelled: bool, **names: Any) -> Measured:
         **metrics,
         "ece_balanced": balanced_calibration_error(probability[in_part], truth[in_part], prevalence),
         "ece_calls": calls,
+        "auroc_of_input": _auroc(run, "input") if score == "error" else None,
         "calibration": "labels" if labelled else "implants",
         "threshold": threshold,
         **{name: run[name].item() for name in ("parameters", "pruned_share", "training_seconds")},
     }
     return Measured(row, raw, probability, truth)
+
+
+def _auroc(run: Run, score: str) -> float | None:
+    scores, sizes = run[f"test/{score}"], run["test/sizes"]
+    return block_metrics(0 * scores, sizes, ranking=np.where(run["test/in_part"], scores, scores.min() - 1))[
+        "auroc"
+    ]
 
 
 def raw_probability(scores: np.ndarray, training: np.ndarray) -> np.ndarray:

@@ -5,11 +5,13 @@ A run holds flat arrays with one entry for each block, under names such as `test
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from flawlight.arrays.blocks import BLOCK, block_counts
+from flawlight.arrays.blocks import BLOCK, block_counts, by_block
 from flawlight.arrays.boxes import coarser, tiles, whole
+from flawlight.arrays.morphology import eroded
 from flawlight.learn import Posterior, pruned_share
 from flawlight.progress import Progress
 from flawlight.report.inspection import Inspection
@@ -30,25 +32,32 @@ from flawlight.volumes.training.suspects import find_suspects
 _TILE = 128
 
 
-def run_autoencoder(recipe: Recipe, split: Split, progress: Progress) -> Run:
-    """Train an autoencoder on a `split`, and return its own scores.
+def run_autoencoder(recipe: Recipe, split: Split, progress: Progress, on_residuals: bool = False) -> Run:
+    """Train an autoencoder on a `split`, and return its own scores, without the help that `inspect` adds.
 
-    They have none of the help that `inspect` adds from cavities and outlines.
+    `on_residuals`, it is shown only how far each voxel lies outside the expected band. The score `input` is a
+    control with no autoencoder: the log of each block's mean square.
     """
-    blocks, start = _training_blocks(split.training, recipe.seed), time.perf_counter()
-    recipe, posterior = train(blocks, recipe, progress)
+
+    def shown(levelled: np.ndarray, floor: np.ndarray) -> np.ndarray:
+        return levelled - levelled.clip(np.minimum(floor, 0), 0) if on_residuals else levelled
+
+    crops, start = _training_blocks(split.training, recipe.seed), time.perf_counter()
+    crops = [replace(crop, residual=shown(crop.residual, crop.floor)) for crop in crops]
+    recipe, posterior = train(crops, recipe, progress)
     facts, scorer = _facts(recipe, posterior, start), AutoencoderScorer(posterior, recipe)
 
     def score(example: Example) -> Run:
         scan = example.view
-        mean, errors = np.empty(scan.shape, np.float32), np.empty(block_counts(scan.part).shape)
+        mean, errors = np.zeros(scan.shape, np.float32), np.empty((2, *block_counts(scan.part).shape))
         for box in tiles(scan.shape, _TILE):
             view = scan[box]
-            mean[box] = (
-                scorer.maps(view.residual(), view.floor(), view.part, whole(view.shape))[0] * view.part
-            )
-            errors[coarser(box, BLOCK)] = scorer.block_errors(view.residual())
-        return {"peak": peak_scores(mean, scan.part), "error": errors}
+            values = shown(view.levelled(), floor := view.floor())
+            if not on_residuals:
+                mean[box] = scorer.maps(values, floor, view.part, whole(view.shape))[0] * view.part
+            squares = by_block(values.astype(float) ** 2, np.mean)
+            errors[:, *coarser(box, BLOCK)] = scorer.block_errors(values), np.log(squares + 1e-12)
+        return {"peak": peak_scores(mean, scan.part), "error": errors[0], "input": errors[1]}
 
     return _scored(split, score) | facts
 
@@ -86,14 +95,18 @@ def _scored(split: Split, score: Callable[[Example], Run]) -> Run:
         ("calibration", split.calibration),
         ("test", split.test),
     ):
-        parts = [
-            score(one) | {"sizes": block_counts(one.truth), "in_part": block_counts(one.view.part) > 0}
-            for one in examples
-        ]
+        parts = [score(one) | _truth(one) for one in examples]
         run |= {
             f"{group}/{name}": np.concatenate([part[name].ravel() for part in parts]) for name in parts[0]
         }
     return run
+
+
+def _truth(example: Example) -> Run:
+    """A block is interior if neither the surface nor its blur reaches it."""
+    part = example.view.part
+    interior = block_counts(eroded(part, 2)) == BLOCK**3
+    return {"sizes": block_counts(example.truth), "in_part": block_counts(part) > 0, "interior": interior}
 
 
 def _facts(recipe: Recipe, posterior: Posterior, start: float) -> Run:

@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from flawlight.studies.claims import Claim
 from flawlight.studies.pages import COLOURS, write_study
+from flawlight.studies.svdd_runs import CIRCUITS
 
 NAMES = ("figure-5.png", "results.csv", "report.html")
 
@@ -30,7 +31,7 @@ _SWEEPS = {
     "epochs": "(d) epochs",
 }
 _MODEL = ("dataset", "network", "qubits")
-_CLEAR = 0.5  # points of AUC
+_MATTERS = 0.5  # points of AUC
 
 
 def write_page(folder: Path, results: pl.DataFrame, quick: bool) -> None:
@@ -60,7 +61,7 @@ def write_page(folder: Path, results: pl.DataFrame, quick: bool) -> None:
         title="Hybrid Deep SVDD",
         quick=quick,
         rows=rows,
-        comparisons=comparisons(by_seed),
+        comparisons=comparisons(main),
         placements=_means(
             results.filter(experiment="placement"), "dataset", "qubits", "placement"
         ).to_dicts(),
@@ -74,25 +75,21 @@ def write_page(folder: Path, results: pl.DataFrame, quick: bool) -> None:
     )
 
 
-def comparisons(by_seed: pl.DataFrame) -> list[dict[str, Any]]:
-    """Compare the circuit with each control. A difference counts if it is clear and every seed agrees."""
+def comparisons(runs: pl.DataFrame) -> list[dict[str, Any]]:
+    """Compare each circuit with each control, in `runs` that are paired by their seed and their class."""
     found = []
-    for (dataset, qubits), group in by_seed.filter(pl.col("qubits") > 0).group_by(
-        "dataset", "qubits", maintain_order=True
-    ):
-        for control in ("DNN", "no circuit"):
-            gains = (group.filter(network="QHDNN")["auc"] - group.filter(network=control)["auc"]).to_numpy()
-            clear = abs(gains.mean()) >= _CLEAR and abs(np.sign(gains).sum()) == len(gains)
-            outcome = ("better" if gains.mean() > 0 else "worse") if clear else "no clear difference"
-            outcome = outcome if len(gains) > 1 else "not known from one seed"
+    wide = runs.filter(pl.col("qubits") > 0).group_by("dataset", "qubits", maintain_order=True)
+    for (dataset, qubits), group in wide:
+        by_network = group.sort("seed", "class").partition_by("network", as_dict=True)
+        for network in (one for one in CIRCUITS if (one,) in by_network):
+            own, seeds = by_network[network,], group["seed"].n_unique()
+            gains = [
+                (own["auc"] - by_network[control,]["auc"]).to_numpy() for control in ("DNN", "no circuit")
+            ]
             found.append(
-                {
-                    "dataset": dataset,
-                    "qubits": qubits,
-                    "control": control,
-                    "gain": gains.mean(),
-                    "outcome": outcome,
-                }
+                {"dataset": dataset, "qubits": qubits, "network": network}
+                | own.select("moved", "likeness").mean().row(0, named=True)
+                | {"claims": [Claim.of(one.reshape(seeds, -1), _MATTERS) for one in gains]}
             )
     return found
 

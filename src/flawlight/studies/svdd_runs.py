@@ -1,11 +1,13 @@
 """The models of the Deep SVDD study, and one run of one of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 
+from flawlight.circuits.gates import Operation
 from flawlight.images.edges import edge_features
 from flawlight.images.nearest import fit_nearest
 from flawlight.images.recipe import SvddRecipe
@@ -16,6 +18,8 @@ from flawlight.studies.digits import as_tensor, svdd_inputs
 from flawlight.studies.keeping import Run
 
 HEADS = {"QHDNN": "circuit", "DNN": "linear", "no circuit": "none"}
+CIRCUITS = ("QHDNN",)
+ENTANGLERS = ("cx", "cz", "crx", "rbs")
 NEIGHBOURS = ("nearest pixels", "nearest edges")
 
 _PROBES = 200  # inputs, which give a correlation to about 0.01
@@ -40,6 +44,21 @@ class Setting:
         names = "qubits", "depth", "ansatz", "epochs", "placement", "objective"
         shared = {name: getattr(self, name) for name in names}
         return SvddRecipe.model_validate({"head": HEADS[self.network], "method": "point", **shared})
+
+
+def layer_of(qubits: int, entangler: str, turns: Sequence[str], reloads: bool) -> tuple[Operation, ...]:
+    """Return one layer from the family that the search over ansätze tries.
+
+    Args:
+        qubits: The number of wires.
+        entangler: The gate between each wire and the next, in a ring.
+        turns: The rotations that follow on each wire.
+        reloads: Whether each wire is then turned by its feature again.
+    """
+    wires = range(qubits)
+    ring = [(entangler, wire, (wire + 1) % qubits) for wire in wires]
+    again = [("data", "ry", wire, wire) for wire in wires if reloads]
+    return *ring, *((turn, wire) for turn in turns for wire in wires), *again
 
 
 def settings(quick: bool) -> dict[str, list[Setting]]:
