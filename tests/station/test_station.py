@@ -107,6 +107,8 @@ def test_from_an_empty_folder_to_a_signed_pdf_with_two_kills(browser, tmp_path):
         page.keyboard.press("Enter")
         expect(page.locator("#queue")).to_contain_text("No question is open")
         page.get_by_role("button", name="Sign and PDF").click()
+        expect(page.get_by_label("Serial number")).to_have_value("002")
+        expect(page.get_by_label("Build")).to_have_value("B7")
         with page.expect_download() as download:
             page.get_by_role("button", name="Sign and download").click()
         text = " ".join(pages_of(download.value.path().read_bytes()))

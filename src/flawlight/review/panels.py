@@ -44,15 +44,17 @@ _SHOWN = {
 
 def review(result: Result) -> dict[str, Any]:
     """Return a revision's document, queue, record and rules."""
-    seen = result.sensitivity
+    seen, summary = result.sensitivity, result.summary
     return {
-        **as_data(document(result, result.summary, "words")),
+        **as_data(document(result, summary, "words")),
         "bars": {
             flaw: as_data(colour_bar(result, [flaw], bands_of(getattr(seen, flaw)))) for flaw in FLAWS if seen
         },
         "queue": [_question(result, one) for one in result.questions],
         "is_cut_short": len(result.questions) == MOST_ASKED,
         "record": _record(result),
+        "names": {"part": summary["part"], "serial": result.serial, "build": result.build}
+        | {name: getattr(one, name) for one in result.signatures for name in ("part", "serial")},
         "signed": [entry.name for entry in result.signatures],
         "gaps": [_gap(result, number) for number in range(1, len(result.coverage.gaps) + 1)],
         "rules": result.rules.as_given() if result.rules else {},

@@ -82,8 +82,9 @@ export function undo(entry = state.review?.record.findLast(({ standing }) => sta
 /** Sign the revision that is on the screen now, and download its PDF. */
 export function sign() {
   if (!state.review || earlier) return announce("Only the latest revision can be signed.");
-  const { revision, verdict, queue } = state.review;
+  const { revision, verdict, queue, names } = state.review;
   const form = find("#signing form", HTMLFormElement);
+  for (const [name, text] of Object.entries(names)) field(form, name).defaultValue = text ?? ""; // typed text stays
   const open = queue.length ? `, with ${queue.length} in the queue still unanswered.` : ".";
   fill(byId("signing-what"), "You are signing ", pill(verdict), ` at revision ${revision}${open}`);
   /** What was typed when the server warned of letters that have no font. */
@@ -101,7 +102,8 @@ export function sign() {
     password.value = "";
     const href = URL.createObjectURL(await response.blob());
     await refresh();
-    const name = [grid.name, values.serial, `revision ${state.review?.revision}.pdf`].filter(Boolean).join(" ");
+    const serial = !grid.name.includes(values.serial) && values.serial;
+    const name = [grid.name, serial, `revision ${state.review?.revision}.pdf`].filter(Boolean).join(" ");
     make("a", { href, download: name }).click();
     announce(body.sign ? "Signed. The result's folder keeps a copy of the PDF." : "The PDF is ready.");
   });

@@ -21,6 +21,7 @@ import { getJson } from "./server.js";
  * @property {Question[]} queue
  * @property {boolean} is_cut_short Whether there may be more questions than the queue lists.
  * @property {Entry[]} record
+ * @property {Record<string, string | null>} names The part's name, serial number and build, as far as they are known.
  * @property {string[]} signed
  * @property {Gap[]} gaps
  * @property {Record<string, any>} rules
