@@ -157,7 +157,7 @@ def test_a_scan_that_moves_is_asked_for_and_then_remembered(tmp_path, tabs):
         expect(page.locator("#progress")).to_be_hidden()
         moved = (tmp_path / "scan.tif").rename(tmp_path / "elsewhere.tif")
         page.keyboard.press("ArrowUp")
-        expect(page.locator("#lost")).to_contain_text("has been moved; say where it is now")
+        expect(page.locator("#lost")).to_contain_text("has been replaced or moved; say where it is now")
         assert "damaged" not in page.inner_text("body")
         page.get_by_text("Find the scan").click()
         page.keyboard.type(f"{moved}\n")
@@ -168,6 +168,16 @@ def test_a_scan_that_moves_is_asked_for_and_then_remembered(tmp_path, tabs):
         assert "coarse" not in client.plane(0, 0, row_end=32, column_end=32)
     assert Inspection.load(folder).with_scan().has_scan
     assert not verify(folder).problems
+
+
+def test_a_scan_that_is_written_over_is_not_shown_under_the_earlier_result(tmp_path):
+    tifffile.imwrite(tmp_path / "scan.tif", cube("flawed"))
+    VolumeDetector(detector="contrast").inspect(open_volume(tmp_path / "scan.tif", 0.02)).save(tmp_path / "a")
+    with serving(tmp_path / "a") as client:
+        assert client.settled()["problem"] == ""
+        tifffile.imwrite(tmp_path / "scan.tif", cube("flawed") + 1000)
+        assert client.plane(0, 16, row_end=32, column_end=32)["grey"].max() < cube("flawed").min() + 1000
+        assert "has been replaced" in client.json("status")["problem"]
 
 
 def test_a_letter_with_no_font_is_warned_of_before_anything_is_signed(folder, tabs):

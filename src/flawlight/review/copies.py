@@ -8,6 +8,7 @@ writes it again with x as its slowest axis. Only the operating system holds thos
 import math
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,6 +27,12 @@ _ROWS = 32  # that are turned at a time, which is few enough to stay in the proc
 _SPARE = 1 << 30  # bytes of disk that are left to other programs
 
 
+def _stamp(file: Path) -> tuple[int, ...] | None:
+    with suppress(OSError):
+        return (own := file.stat()).st_size, own.st_mtime_ns, own.st_ctime_ns
+    return None
+
+
 class ScanCopies:
     """Gives boxes of a scan that are one voxel thick, even while the copies are still being made.
 
@@ -36,6 +43,7 @@ class ScanCopies:
     def __init__(self, volume: Volume) -> None:
         self.volume, self.scratch, self.done = volume, Scratch(), 0
         self.original = RawFile.behind(volume.data)
+        self._stamp = self.original and _stamp(self.original.path)
         depth, rows, columns = volume.shape
         unpacked = self.original or self._empty("by-z.raw", (depth, rows, columns))
         if not unpacked:
@@ -54,9 +62,9 @@ class ScanCopies:
 
     @property
     def is_lost(self) -> bool:
-        """Whether a file that is still needed has gone."""
+        """Whether a file that is still needed has gone, or has been written again."""
         if self.original:
-            return not self.original.path.exists()
+            return _stamp(self.original.path) != self._stamp
         return (
             self.done < self.volume.shape[0]
             and bool(self.volume.sources)

@@ -90,7 +90,8 @@ class Session:
         """Stop showing a scan that is no longer where it was opened, unless all of it has been copied."""
         copies = self.copies
         if copies and copies.is_lost:
-            self.copies, self._problem = None, f"{copies.volume.name}: has been moved; say where it is now"
+            self.copies = None
+            self._problem = f"{copies.volume.name}: has been replaced or moved; say where it is now"
             if self.is_loaded:
                 with self._changing:
                     self._result = self._result.without_scan()
