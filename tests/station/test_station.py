@@ -20,8 +20,10 @@ from documents import pages_of
 from phantoms import ball, scanned
 from playwright.sync_api import expect
 
-from flawlight import InputError, Inspection, open_volume
+from flawlight import InputError, Inspection, VolumeDetector, open_volume
 from flawlight.io.confinement import confined
+from flawlight.results.batch import Batch
+from flawlight.results.members import Member
 from flawlight.results.verification import verify
 from flawlight.review.serving import Server
 from flawlight.station.app import Station
@@ -199,6 +201,18 @@ def test_a_job_is_plain_files_that_can_be_changed_and_shares_no_inbox(ask, tmp_p
     assert (job["state"], job["rules"]) == ("paused", {"max_count": 3})
     (tmp_path / "station" / "a" / "job.toml").write_text("format_version = 2")
     assert "newer Flawlight" in json.loads(ask("state")[1])["problems"][0]
+
+
+def test_a_jobs_batch_has_its_name_and_tells_waiting_and_earlier_scans(ask, tmp_path):
+    ask("save", {"name": "a", "rules": RULES})
+    results, scan = tmp_path / "station" / "a" / "results", write_block(tmp_path / "scanner" / "one.tif", 0)
+    VolumeDetector(detector="contrast").inspect(open_volume(scan, 0.1)).save(results / "one")
+    batch = Batch(results)
+    batch.members = [Member("one.tif", "replaced", "one"), Member("one.tif", "waiting", "one-2")]
+    batch.write(Inspection.index_page)
+    shown = json.loads(ask("jobs/a/batch")[1])
+    assert (shown["name"], shown["failures"][0][2]) == ("a", "waiting")
+    assert shown["parts"][0]["name"] == "one (an earlier scan of this name)"
 
 
 def test_no_header_or_link_leads_a_confined_reader_elsewhere(tmp_path):

@@ -30,13 +30,15 @@ class Workbench:
     Args:
         folder: What `flawlight inspect` wrote.
         home: The address of a page that a batch's page links back to.
+        name: What that page calls the batch, in place of its folder's name.
 
     Raises:
         InputError: If the folder holds no inspection.
     """
 
-    def __init__(self, folder: Path, home: str = "") -> None:
-        self.folder, self.home = folder.resolve(), home
+    def __init__(self, folder: Path, home: str = "", name: str = "") -> None:
+        self.folder = folder.resolve()
+        self._heading = {"home": home, "name": readable(name or self.folder.name)}
         self.is_batch = not (folder / "summary.json").is_file() and _is_batch(folder)
         self.results = [] if self.is_batch else [self.folder]
         """The folders in the order of their addresses. One keeps its address while a batch grows."""
@@ -137,12 +139,12 @@ class Workbench:
             self.results += [one for one in folders if one not in self.results]
         blocks = as_data(control_section(runs_of(batch.rows())).blocks)
         charts = [item for block in blocks if block["kind"] == "pictures" for item in block["items"]]
-        self._charts = [svg for svg, _ in charts]
+        self._charts = [str(svg).replace("<svg ", '<svg font-family="sans-serif" ', 1) for svg, _ in charts]
         control = {
             "charts": [title for _, title in charts],
             "sentences": [block["note"] or " ".join(block["items"]) for block in blocks],
         }
-        return as_json(overview(batch, self.results) | control | {"stamp": stamp, "home": self.home})
+        return as_json(overview(batch, self.results) | control | self._heading | {"stamp": stamp})
 
 
 def _is_batch(folder: Path) -> bool:

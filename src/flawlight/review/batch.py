@@ -38,32 +38,34 @@ def overview(batch: Batch, results: Sequence[Path]) -> dict[str, Any]:
 
     A part's index is its folder's place among the `results`.
     """
-    indices, summaries, tables, failures = [], [], [], []
+    named, summaries, tables, failures = [], [], [], []
     for member in batch.members:
         try:
             member.check(batch.folder)
             check_files(path := batch.folder / member.folder, [SUMMARY, TABLE])
             summary, table = read_summary(path), _table(path)
         except InputError as error:
-            failures.append((readable(member.scan), readable(str(error))))
+            state = "waiting" if member.state == "waiting" else "error"
+            failures.append((readable(member.scan), readable(str(error)), state))
         else:
-            indices.append(results.index(path))
+            name = readable(member.but(scan=path.name).title)
+            named.append({"index": results.index(path), "name": name})
             summaries.append({_SIZE: summary.get("largest_diameter")} | summary)  # an older one lacks it
             tables.append(table)
     figures = zip(*(_column(summaries, key) for key in _FIGURES), strict=True)
     parts = [
         {
-            "index": index,
-            "name": readable(results[index].name),
+            **names,
             "verdict": summary.get("verdict"),
             "reason": "".join(causes(summary)[:1]) if summary.get("verdict") else "",
             "signed": [entry["name"] for entry in summary.get("signatures", ())],
             "figures": own,
         }
-        for index, summary, own in zip(indices, summaries, figures, strict=True)
+        for names, summary, own in zip(named, summaries, figures, strict=True)
     ]
-    listed = {"name": readable(batch.folder.name), "titles": list(_FIGURES.values()), "parts": parts}
-    return listed | {"failures": failures} | _places(summaries, tables)
+    return {"titles": list(_FIGURES.values()), "parts": parts, "failures": failures} | _places(
+        summaries, tables
+    )
 
 
 def _table(result: Path) -> pl.DataFrame:

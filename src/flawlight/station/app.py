@@ -149,7 +149,7 @@ class Station:
     def _bench(self, name: str) -> Workbench:
         with self._changing:
             if name not in self._benches:
-                self._benches[name] = Workbench(allowed(self._job(name).folder / RESULTS), home="../../")
+                self._benches[name] = Workbench(allowed(self._job(name).folder / RESULTS), "../../", name)
             return self._benches[name]
 
     async def _workbench(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -55,12 +55,12 @@ function showParts(column) {
         make("td", { className: "why" }, part.reason),
       );
     });
-  const failed = batch.failures.map(([name, reason]) =>
+  const failed = batch.failures.map(([name, reason, state]) =>
     make(
       "tr",
       {},
       make("td", {}, name),
-      make("td", {}, pill("error")),
+      make("td", {}, pill(state)),
       make("td", { className: "why", colSpan: 4 }, reason),
     ),
   );
@@ -129,8 +129,8 @@ const headings = ["Part", "Verdict", ...batch.titles].map((title, at) =>
 fill(find("thead tr", HTMLElement), ...headings, make("th", {}, "Cause"));
 
 function show() {
-  const verdicts = [...batch.parts.map(({ verdict }) => verdict), ...batch.failures.map(() => "error")];
-  const tallies = ["accept", "review", "reject", "error", null].map((verdict) => {
+  const verdicts = [...batch.parts.map(({ verdict }) => verdict), ...batch.failures.map((one) => one[2])];
+  const tallies = ["accept", "review", "reject", "error", "waiting", null].map((verdict) => {
     const count = verdicts.filter((one) => one === verdict).length;
     return count > 0 && make("span", { className: "tally" }, make("b", {}, `${count}`), pill(verdict));
   });
