@@ -190,11 +190,11 @@ def test_a_job_is_plain_files_that_can_be_changed_and_shares_no_inbox(ask, tmp_p
     assert "is taken" in ask("save", {"name": "A", "rules": RULES})[1]
     assert "watches that folder already" in ask("save", {"name": "b", "rules": RULES, "inbox": inbox})[1]
     assert "needs the part's drawing" in ask("save", {"name": "b", "rules": {"forbidden": ["leak"]}})[1]
-    for _ in range(2):
+    for end in (b"c", b"d", b"c", b"d"):  # a scan that is sent again is not inspected again
         ask("upload?upload=12345678&name=part.tif&offset=0", b"ab")
-        ask("upload?upload=12345678&name=part.tif&offset=2", b"c")
+        ask("upload?upload=12345678&name=part.tif&offset=2", end)
         ask("drop", {"name": "a", "upload": "12345678"})
-    assert [file.read_bytes() for file in (tmp_path / "scanner").rglob("part.tif")] == [b"abc"] * 2
+    assert sorted(file.read_bytes() for file in (tmp_path / "scanner").rglob("part.tif")) == [b"abc", b"abd"]
     (tmp_path / "station" / "a" / "rules.toml").write_text("max_count = 3")
     ask("pause", {"name": "a"})
     (job,) = json.loads(ask("state")[1])["jobs"]

@@ -1,5 +1,6 @@
 """Files that the page sends piece by piece, and that are moved into place once they are whole."""
 
+import filecmp
 import re
 import shutil
 from pathlib import Path, PurePosixPath
@@ -62,14 +63,23 @@ class Uploads:
         """Move the files of an `upload` into a `target` folder, and return where they then lie.
 
         If a name is taken there, they all go into a numbered folder, so that a header stays with its voxels.
+        Files that are all there already, byte for byte, are dropped.
         """
         source, place = self.path(upload), target
         with writing(target):
             entries, number = list(source.iterdir()), 1
             while any((place / one.name).exists() for one in entries):
+                if _are_copies(source, place):
+                    shutil.rmtree(source)
+                    return place
                 place = target / f"again {(number := number + 1)}"
             place.mkdir(parents=True, exist_ok=True)
             for entry in entries:
                 shutil.move(entry, place)
             source.rmdir()
         return place
+
+
+def _are_copies(source: Path, place: Path) -> bool:
+    names = [file.relative_to(source) for file in source.rglob("*") if file.is_file()]
+    return len(filecmp.cmpfiles(source, place, names, shallow=False)[0]) == len(names)
