@@ -12,6 +12,7 @@ from phantoms import ball
 from records import cube
 
 from flawlight import InputError, Inspection
+from flawlight.report.control import flag_sentences
 from flawlight.results.control import runs_of
 from flawlight.results.naming import NamePattern
 
@@ -114,6 +115,13 @@ def test_a_rise_in_the_noise_is_flagged_soon_and_steady_parts_seldom_are(seed):
     assert (len(runs), sum(len(run.flagged) for run in runs) <= 2) == (5, True)
     noise = runs_of(steady_rows(seed, 50, rise := 3 + 2 * seed))[0]
     assert {str(at) for at in range(rise, rise + 5)} & set(noise.flagged)
+
+
+def test_a_flag_is_news_only_among_the_latest_parts():
+    rows = steady_rows(0, 40)
+    rows[10]["summary"]["scan_quality"]["noise_percent"] = 9
+    noise = runs_of(rows)[:1]
+    assert [len(flag_sentences(noise, latest)) for latest in (0, 30, 29)] == [1, 1, 0]
 
 
 @pytest.mark.parametrize("text", ["", "serial", "{Serial}", "{serial}{serial}", "{serial}_{part}"])

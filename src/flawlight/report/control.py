@@ -27,15 +27,15 @@ def control_section(runs: Sequence[Run]) -> Section:
     return section("control", "Control charts", *flags * bool(plots), Block("pictures", plots, note=note))
 
 
-def flag_sentences(runs: Sequence[Run]) -> list[str]:
-    """Return a sentence on each of the `runs` that flags any part, which names the latest of those."""
+def flag_sentences(runs: Sequence[Run], latest: int = 0) -> list[str]:
+    """Return a sentence on each of the `runs` that flags any part, or any of so many `latest` parts."""
     return [
         f"{run.name} is flagged for {count(len(run.flagged), 'part')}: "
         + "…, " * (len(run.flagged) > _NAMED)
         + ", ".join(run.flagged[-_NAMED:])
         + (". The scanner may have drifted." if run.is_of_scanner else ".")
         for run in runs
-        if run.flagged
+        if run.chart.flags[-latest:].any()
     ]
 
 

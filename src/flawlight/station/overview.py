@@ -16,6 +16,7 @@ from flawlight.station.workers import Worker
 from flawlight.volumes.verdicts.rules import read_rules
 
 _LISTED = 50  # parts of one job: its batch's page has them all
+_RECENT = 20  # parts after which a flag is no longer news
 _ORDER = ("review", "error", "waiting", "reject", "accept", None)
 
 
@@ -67,5 +68,5 @@ def _parts(results: Path, _stamp: tuple[int, ...]) -> dict[str, Any]:
     return {
         "parts": sorted(parts, key=lambda part: _ORDER.index(part["verdict"]))[:_LISTED],
         "counts": [(name, counts[name]) for name in _ORDER if counts[name]],
-        "flags": flag_sentences(runs_of(rows)),
+        "flags": flag_sentences(runs_of(rows), _RECENT),
     }
