@@ -141,7 +141,7 @@ def test_every_setting_is_shown_and_figures_that_differ_say_why(folder, result):
         f"Porosity {porosity:#.3g} %",
         f"Those that are large enough to count fill {result.summary['rules'][1]['value']:#.3g} %",
         "Defects 16",
-        "The count of those that are large enough is 0",
+        "The count of voids and inclusions that are large enough is 0",
     ):
         assert sentence in text
 

@@ -13,6 +13,7 @@ from records import cube
 
 from flawlight import InputError, Inspection
 from flawlight.report.control import flag_sentences
+from flawlight.results.batch import Batch
 from flawlight.results.control import runs_of
 from flawlight.results.naming import NamePattern
 
@@ -60,7 +61,7 @@ def test_an_outside_reader_gets_each_parts_figures_and_names_stay_text(batch):
         None,
         0,
     )
-    assert porosity.get_data("K2002") == "greatest porosity in zone “=top   张”"
+    assert porosity.get_data("K2002") == "porosity in zone “=top   张”"
     for at, one in ((0, diameter), (3, porosity)):
         values = one.get_measurements()
         assert [value.value for value in values] == pytest.approx(
@@ -88,6 +89,18 @@ def test_the_index_charts_the_parts_and_follows_a_decision(batch, run):
         result.decide("sign", "A. Inspector", serial="6")
     assert result.decide("sign", "A. Inspector").signatures[0].serial == "5"
     assert run("inspect", "stray.npy", "stray.npy", *OPTIONS, "--serial", "1")[0] == 2
+
+
+def test_a_figure_that_leaves_out_small_pores_has_a_name_of_its_own(batch):
+    Inspection.load(batch / NAMES[3]).revise({"max_porosity": "1 %", "ignore_below": "0.1 mm"})
+    assert "porosity, ignoring under 0.1 mm" in pl.read_csv(batch / "index-rules.csv")["characteristic"]
+
+
+def test_the_index_gives_the_largest_void_as_the_reports_do(batch):
+    row = Batch.read(batch).rows()[3]
+    row["summary"] = row["summary"] | {"largest_void_or_inclusion": 0.171}
+    page = html.fromstring(Inspection.index_page([row]))
+    assert page.xpath("//td[@data-name='Largest void or inclusion']/text()") == ["0.171\xa0mm"]
 
 
 def steady_rows(seed, count, rise_from=None):

@@ -20,6 +20,13 @@ _TEXTS = ("scan", "serial", "build", "characteristic", "zone")
 _COLUMNS = {"scan": str, "serial": str, "build": str, "inspected_at": str, "part": int, "characteristic": str}
 _COLUMNS |= {"zone": str, "rule": str, "value": float, "low": float, "high": float, "unit": str}
 _COLUMNS |= {"nominal": float, "lower_limit": float, "upper_limit": float, "outcome": str}
+_OF_WHOLE = {"max_count": "count of voids and inclusions", "max_porosity": "porosity"}
+# Under these settings a figure is another than the whole scan's, and so has another name.
+_NARROWING = {
+    "ignore_below": ", ignoring under {}",
+    "count_above": ", only over {}",
+    "merge_within": ", joined within {}",
+}
 
 # The least scatter of a steady run, in the natural logarithm. Another pose or a little more material
 # changes a scan's noise and blur by so much, and a sound part's defects are few and of very unequal sizes.
@@ -51,7 +58,8 @@ def _measured(check: Entry) -> dict[str, Any]:
     name = {"forbidden": f"number of forbidden defects ({check['limit']})", "shape": "fault of shape"}.get(
         rule
     )
-    name = name or key_words(rule).replace("limit on", "greatest").replace("greatest count", "count")
+    name = name or _OF_WHOLE.get(rule) or key_words(rule).replace("limit on", "greatest")
+    name += "".join(text.format(settings[key]) for key, text in _NARROWING.items() if key in settings)
     if feature := settings.get("feature"):
         name = f"{rule} of “{feature}”" + f" to “{settings.get('to')}”" * (rule == "distance")
     elif (where := scope({**check, "part": None})) != "Whole part":

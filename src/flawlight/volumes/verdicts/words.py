@@ -74,8 +74,8 @@ _BOUNDS = {"depth": "within {} of the surface", "mask": "in the mask {}", "mesh"
 _NARROWED = {
     ("max_diameter", "merge_within"): "The largest, taken with its near neighbours, is {} across",
     ("max_porosity", "ignore_below"): "Those that are large enough to count fill {}",
-    ("max_count", "ignore_below"): "The count of those that are large enough is {}",
-    ("max_count", "count_above"): "The count of those that are large enough is {}",
+    ("max_count", "ignore_below"): "The count of voids and inclusions that are large enough is {}",
+    ("max_count", "count_above"): "The count of voids and inclusions that are large enough is {}",
     ("max_count", "merge_within"): "The count, with near neighbours taken as one, is {}",
 }
 _KEYS = {
@@ -177,7 +177,7 @@ def _measured(check: Check, numbers: Numbers) -> str:
     rule, value = check.rule, check.value
     if value is None or (rule == "forbidden" and not value):
         none = "None that counts" if "ignore_below" in check.settings else "None"
-        return f"{'No such fault' if rule == 'shape' else none} was found"
+        return "None was found where no tolerance applies" if rule == "shape" else f"{none} was found"
     amount = count(int(value), "such defect") if rule == "forbidden" else numbers.measured(value, check.unit)
     narrowed = (_NARROWED.get((rule, setting)) for setting in check.settings)
     return next(filter(None, narrowed), _RULES[rule][1]).format(amount)
