@@ -187,6 +187,7 @@ def test_it_has_the_workbenchs_guards_and_keeps_to_its_folders(ask, tmp_path):
 def test_a_job_is_plain_files_that_can_be_changed_and_shares_no_inbox(ask, tmp_path):
     inbox = str(tmp_path / "scanner")
     assert ask("save", {"name": "a", "rules": RULES, "inbox": inbox})[0] == 200
+    assert "No limit is given" in ask("save", {"name": "b", "rules": {}})[1]
     assert "is taken" in ask("save", {"name": "A", "rules": RULES})[1]
     assert "watches that folder already" in ask("save", {"name": "b", "rules": RULES, "inbox": inbox})[1]
     assert "needs the part's drawing" in ask("save", {"name": "b", "rules": {"forbidden": ["leak"]}})[1]

@@ -176,6 +176,7 @@ def typed_rules(values: dict[str, Any]) -> Rules:
         keys = "|".join(key for key in Rules.model_fields if "_" in key or key == "forbidden")
         message = re.sub(r"^rules: (?:(zone|feature)s\.(.*)\.(?=\w+:))?", _place_words, str(error))
         message = re.sub(rf"\b({keys})\b", lambda key: f"the {key_words(key[0])}", message)
+        message = re.sub("^holds no rule, so it would", "no limit is given, so these rules would", message)
         raise InputError(message[0].upper() + message[1:].replace(", in quotes", "")) from error
 
 

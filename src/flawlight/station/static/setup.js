@@ -29,7 +29,7 @@ function showRules(rules, labels) {
   const fields = Object.entries(LIMITS).map(([key, placeholder]) => {
     const input = make("input", { value: rules[key] ?? "", placeholder: `such as ${placeholder}` });
     input.oninput = () => (rules[key] = input.value.trim() || undefined);
-    return make("label", {}, labels[key], input);
+    return make("label", {}, make("span", {}, labels[key]), input);
   });
   const kinds = [...new Set([...KINDS, ...(rules.forbidden ?? [])])];
   const boxes = kinds.map((value) =>

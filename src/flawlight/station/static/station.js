@@ -104,8 +104,11 @@ keepAsking(byId("failure"), async () => {
     const section = old?.from === from ? old.section : sectionOf({ ...job, stage, share });
     drawn.set(job.name, { section, from });
     if (old?.section !== section) old?.section.replaceWith(section);
-    find("output", HTMLElement, section).textContent = `${STATES[job.state]} ${stage ? `${stage}…` : ""}`;
-    Object.assign(find("progress", HTMLProgressElement, section), { value: share || 0, hidden: !share });
+    // Between two stages there is work that tells of no progress, so the bar then only shows that it goes on.
+    const doing = stage && share < 1 ? `${stage}…` : "";
+    find("output", HTMLElement, section).textContent = `${STATES[job.state]} ${doing}`;
+    const bar = Object.assign(find("progress", HTMLProgressElement, section), { value: share || 0, hidden: !stage });
+    if (!(share % 1)) bar.removeAttribute("value");
     return section;
   });
   const welcome =
