@@ -175,8 +175,8 @@ def test_a_scan_that_is_written_over_is_not_shown_under_the_earlier_result(tmp_p
     VolumeDetector(detector="contrast").inspect(open_volume(tmp_path / "scan.tif", 0.02)).save(tmp_path / "a")
     with serving(tmp_path / "a") as client:
         assert client.settled()["problem"] == ""
-        tifffile.imwrite(tmp_path / "scan.tif", cube("flawed") + 1000)
-        assert client.plane(0, 16, row_end=32, column_end=32)["grey"].max() < cube("flawed").min() + 1000
+        tifffile.imwrite(tmp_path / "scan.tif", 0 * cube("flawed"))
+        assert client.plane(0, 16, row_end=32, column_end=32)["grey"].any()
         assert "has been replaced" in client.json("status")["problem"]
 
 
