@@ -214,6 +214,9 @@ def test_a_jobs_batch_has_its_name_and_tells_waiting_and_earlier_scans(ask, tmp_
     shown = json.loads(ask("jobs/a/batch")[1])
     assert (shown["name"], shown["failures"][0][2]) == ("a", "waiting")
     assert shown["parts"][0]["name"] == "one (an earlier scan of this name)"
+    write_block(scan, 1)
+    assert not verify(results / "one").problems
+    assert verify(results / "one", scan=scan).problems
 
 
 def test_no_header_or_link_leads_a_confined_reader_elsewhere(tmp_path):

@@ -151,6 +151,13 @@ def check_member(folder: Path) -> None:
                 raise InputError(f"{folder}: is out of date in its batch. {error}") from error
 
 
+def is_replaced(folder: Path) -> bool:
+    """Return whether a watch has seen another scan come under the name of this result's."""
+    batch = (folder := folder.resolve()).parent
+    members = _members(batch, folder.name) if has_list(batch) else ()
+    return any((one.folder, one.state) == (folder.name, "replaced") for one in members)
+
+
 def is_listed(folder: Path) -> bool:
     """Return whether the result in `folder` lies in a batch that has an index."""
     return has_list(folder.resolve().parent)

@@ -17,7 +17,7 @@ from flawlight.io.meshes.mesh import Mesh
 from flawlight.io.modelfile import model_checksum, read_model
 from flawlight.io.outputs import files_in
 from flawlight.results import history
-from flawlight.results.batch import check_member
+from flawlight.results.batch import check_member, is_replaced
 from flawlight.results.folder import MANIFEST, RECORD, REVISIONS, read_file, read_summary, steadily
 from flawlight.results.integrity import SEALED_SINCE, altered, check_agreement, check_verdict, seal_of
 from flawlight.results.issued import issued_at, signed_pdfs
@@ -157,6 +157,9 @@ def _record(found: Verification, folder: Path, result: Result) -> None:
 def _scan(found: Verification, result: Result, scan: Path | None) -> None:
     if not result.scan.checksum and not scan:
         found.unproved.append("The scan, since the result is too old to hold its checksum.")
+        return
+    if not scan and result.folder and is_replaced(result.folder):
+        found.unproved.append("The scan, since a later one has taken its name. Give it with --scan.")
         return
     with suppress(InputError):
         scan = scan or Path(result.open_scan().name).resolve()
