@@ -38,7 +38,8 @@ def overview(batch: Batch, results: Sequence[Path]) -> dict[str, Any]:
 
     A part's index is its folder's place among the `results`.
     """
-    named, summaries, tables, failures = [], [], [], []
+    summaries: list[dict[str, Any]] = []
+    named, tables, failures = [], [], []
     for member in batch.members:
         try:
             member.check(batch.folder)
