@@ -12,6 +12,8 @@ from phantoms import ball
 from records import cube
 
 from flawlight import InputError, Inspection
+from flawlight.report.control import flag_sentences
+from flawlight.results.batch import Batch
 from flawlight.results.control import runs_of
 from flawlight.results.naming import NamePattern
 
@@ -59,7 +61,7 @@ def test_an_outside_reader_gets_each_parts_figures_and_names_stay_text(batch):
         None,
         0,
     )
-    assert porosity.get_data("K2002") == "greatest porosity in zone “=top   张”"
+    assert porosity.get_data("K2002") == "porosity in zone “=top   张”"
     for at, one in ((0, diameter), (3, porosity)):
         values = one.get_measurements()
         assert [value.value for value in values] == pytest.approx(
@@ -89,6 +91,18 @@ def test_the_index_charts_the_parts_and_follows_a_decision(batch, run):
     assert run("inspect", "stray.npy", "stray.npy", *OPTIONS, "--serial", "1")[0] == 2
 
 
+def test_a_figure_that_leaves_out_small_pores_has_a_name_of_its_own(batch):
+    Inspection.load(batch / NAMES[3]).revise({"max_porosity": "1 %", "ignore_below": "0.1 mm"})
+    assert "porosity, ignoring under 0.1 mm" in pl.read_csv(batch / "index-rules.csv")["characteristic"]
+
+
+def test_the_index_gives_the_largest_void_as_the_reports_do(batch):
+    row = Batch.read(batch).rows()[3]
+    row["summary"] = row["summary"] | {"largest_void_or_inclusion": 0.171}
+    page = html.fromstring(Inspection.index_page([row]))
+    assert page.xpath("//td[@data-name='Largest void or inclusion']/text()") == ["0.171\xa0mm"]
+
+
 def steady_rows(seed, count, rise_from=None):
     """Parts with a few small pores each, a bore, and a scanner whose figures scatter by 2 %."""
     rng, rows = np.random.default_rng(seed), []
@@ -114,6 +128,13 @@ def test_a_rise_in_the_noise_is_flagged_soon_and_steady_parts_seldom_are(seed):
     assert (len(runs), sum(len(run.flagged) for run in runs) <= 2) == (5, True)
     noise = runs_of(steady_rows(seed, 50, rise := 3 + 2 * seed))[0]
     assert {str(at) for at in range(rise, rise + 5)} & set(noise.flagged)
+
+
+def test_a_flag_is_news_only_among_the_latest_parts():
+    rows = steady_rows(0, 40)
+    rows[10]["summary"]["scan_quality"]["noise_percent"] = 9
+    noise = runs_of(rows)[:1]
+    assert [len(flag_sentences(noise, latest)) for latest in (0, 30, 29)] == [1, 1, 0]
 
 
 @pytest.mark.parametrize("text", ["", "serial", "{Serial}", "{serial}{serial}", "{serial}_{part}"])

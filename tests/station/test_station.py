@@ -20,8 +20,10 @@ from documents import pages_of
 from phantoms import ball, scanned
 from playwright.sync_api import expect
 
-from flawlight import InputError, Inspection, open_volume
+from flawlight import InputError, Inspection, VolumeDetector, open_volume
 from flawlight.io.confinement import confined
+from flawlight.results.batch import Batch
+from flawlight.results.members import Member
 from flawlight.results.verification import verify
 from flawlight.review.serving import Server
 from flawlight.station.app import Station
@@ -107,6 +109,8 @@ def test_from_an_empty_folder_to_a_signed_pdf_with_two_kills(browser, tmp_path):
         page.keyboard.press("Enter")
         expect(page.locator("#queue")).to_contain_text("No question is open")
         page.get_by_role("button", name="Sign and PDF").click()
+        expect(page.get_by_label("Serial number")).to_have_value("002")
+        expect(page.get_by_label("Build")).to_have_value("B7")
         with page.expect_download() as download:
             page.get_by_role("button", name="Sign and download").click()
         text = " ".join(pages_of(download.value.path().read_bytes()))
@@ -183,20 +187,36 @@ def test_it_has_the_workbenchs_guards_and_keeps_to_its_folders(ask, tmp_path):
 def test_a_job_is_plain_files_that_can_be_changed_and_shares_no_inbox(ask, tmp_path):
     inbox = str(tmp_path / "scanner")
     assert ask("save", {"name": "a", "rules": RULES, "inbox": inbox})[0] == 200
+    assert "No limit is given" in ask("save", {"name": "b", "rules": {}})[1]
     assert "is taken" in ask("save", {"name": "A", "rules": RULES})[1]
     assert "watches that folder already" in ask("save", {"name": "b", "rules": RULES, "inbox": inbox})[1]
     assert "needs the part's drawing" in ask("save", {"name": "b", "rules": {"forbidden": ["leak"]}})[1]
-    for _ in range(2):
+    for end in (b"c", b"d", b"c", b"d"):  # a scan that is sent again is not inspected again
         ask("upload?upload=12345678&name=part.tif&offset=0", b"ab")
-        ask("upload?upload=12345678&name=part.tif&offset=2", b"c")
+        ask("upload?upload=12345678&name=part.tif&offset=2", end)
         ask("drop", {"name": "a", "upload": "12345678"})
-    assert [file.read_bytes() for file in (tmp_path / "scanner").rglob("part.tif")] == [b"abc"] * 2
+    assert sorted(file.read_bytes() for file in (tmp_path / "scanner").rglob("part.tif")) == [b"abc", b"abd"]
     (tmp_path / "station" / "a" / "rules.toml").write_text("max_count = 3")
     ask("pause", {"name": "a"})
     (job,) = json.loads(ask("state")[1])["jobs"]
     assert (job["state"], job["rules"]) == ("paused", {"max_count": 3})
     (tmp_path / "station" / "a" / "job.toml").write_text("format_version = 2")
     assert "newer Flawlight" in json.loads(ask("state")[1])["problems"][0]
+
+
+def test_a_jobs_batch_has_its_name_and_tells_waiting_and_earlier_scans(ask, tmp_path):
+    ask("save", {"name": "a", "rules": RULES})
+    results, scan = tmp_path / "station" / "a" / "results", write_block(tmp_path / "scanner" / "one.tif", 0)
+    VolumeDetector(detector="contrast").inspect(open_volume(scan, 0.1)).save(results / "one")
+    batch = Batch(results)
+    batch.members = [Member("one.tif", "replaced", "one"), Member("one.tif", "waiting", "one-2")]
+    batch.write(Inspection.index_page)
+    shown = json.loads(ask("jobs/a/batch")[1])
+    assert (shown["name"], shown["failures"][0][2]) == ("a", "waiting")
+    assert shown["parts"][0]["name"] == "one (an earlier scan of this name)"
+    write_block(scan, 1)
+    assert not verify(results / "one").problems
+    assert verify(results / "one", scan=scan).problems
 
 
 def test_no_header_or_link_leads_a_confined_reader_elsewhere(tmp_path):
