@@ -290,7 +290,7 @@ class Inspector(Configured):
             cad: The part's drawing, as for `inspect`.
             pose: Roughly how the parts lie, as for `inspect`.
             repeats: Two or more scans of one part, which need not be sound, for the repeatability.
-            trials: The least number of pores and of cracks in each zone. More give a closer bound.
+            trials: The least number of each kind of flaw in each zone. More give a closer bound.
             seed: Decides the implants.
             progress: Told each stage's name, and how much of it is done.
 

@@ -22,7 +22,7 @@ from flawlight.volumes.inspected import Inspected
 from flawlight.volumes.model import Model
 from flawlight.volumes.validation.campaign import run_campaign
 from flawlight.volumes.validation.qualify import figures_of
-from flawlight.volumes.verdicts.rules import Rules
+from flawlight.volumes.verdicts.rules import SHAPE_RULES, Rules
 
 _LIBRARIES = ("flawlight", "torch", "numpy", "scipy", "numba", "scikit-image", "polars", "libigl", "typst")
 _TRIALS = range(30, 2001)  # fewer give no useful bound, and more than this narrow it no further
@@ -46,15 +46,17 @@ def qualify(
         rules: The job's rules.
         scans: Those of the sound parts, and those of one part that was scanned again.
         files: The path of each input that came from a file, by what it is.
-        trials: The least number of pores and of cracks in each zone.
+        trials: The least number of each kind of flaw in each zone.
         seed: Decides the implants.
         progress: Told each stage's name, and how much of it is done.
 
     Raises:
-        InputError: If the scans are not of one job, or one was given twice.
+        InputError: If the scans are not of one job, one was given twice, or no rule is for defects.
     """
     sound, repeats = scans
     _check(sound, repeats, trials, seed)
+    if all(name in SHAPE_RULES for limits in (rules, *rules.zones.values()) for name in limits.names):
+        raise InputError("qualify tests rules for defects, such as max_diameter, and these rules have none")
     every: list[Inspected] = []
     for volume in (*sound, *repeats):
         progress("Scans", len(every), len(sound) + len(repeats))

@@ -24,7 +24,7 @@ def qualify(
         Option(metavar="SCAN", help="Once for each scan of one part that was scanned again, sound or not."),
     ] = None,
     trials: Annotated[
-        int, Option(metavar="N", help="The least number of pores and of cracks in each zone.")
+        int, Option(metavar="N", help="The least number of each kind of flaw in each zone.")
     ] = 60,
     seed: Annotated[int, Option(min=0, help="The seed for the implants.")] = 0,
     voxel_size: options.VoxelSize = None,

@@ -11,6 +11,7 @@ from flawlight.report.blocks import Block, Section, prose, section
 from flawlight.report.cards import IS_EXCUSED, card_section, pictured
 from flawlight.report.charts import map_section
 from flawlight.report.coverage import gap_section
+from flawlight.report.quality import quality_section
 from flawlight.report.sensitivity import sensitivity_section
 from flawlight.report.shape import shape_section
 from flawlight.results.result import Result
@@ -30,7 +31,8 @@ class Document:
     issue: str
     """Its revision, and when it was drawn."""
     verdict: str | None
-    revision: int
+    revision: int | None
+    """None if it is not about one result, and so has no verdict either."""
     sections: list[Section]
     pictured: list[int]
     """The numbers of the defects that have a card."""
@@ -73,6 +75,7 @@ def document(
         sensitivity_section(result, summary, is_drawn),
         gap_section(result, summary, is_drawn),
         *([tables.defect_section(result, summary)] if is_drawn and medium == "page" else ()),
+        quality_section(summary, is_drawn),
         section("scan", "Scan and model", Block("facts", _scan_facts(result, summary))),
         section(
             "signature",

@@ -45,8 +45,11 @@ class Qualification:
     def conclusion(self) -> list[str]:
         """Return sentences that say whether the scans support the rules, and if not, why and what would."""
         summary = self.summary
+        untried = [f"Not tested, and so not covered: {'; '.join(summary['untried'])}."] * bool(
+            summary["untried"]
+        )
         if self.supported:
-            return ["These scans can support these rules."]
+            return ["These scans can support these rules.", *untried]
         ways, would = [], summary["would_support"] or {}
         if noise := would.get("noise_percent"):
             now = percent(summary["scan_quality"]["noise_percent"])
@@ -59,7 +62,12 @@ class Qualification:
         )
         if not ways:
             advice = "Neither less noise nor smaller voxels would be enough alone." if would else ""
-        return ["These scans cannot support these rules.", *summary["reasons"], *filter(None, [advice])]
+        return [
+            "These scans cannot support these rules.",
+            *summary["reasons"],
+            *filter(None, [advice]),
+            *untried,
+        ]
 
     def save(self, folder: str | os.PathLike[str], *, force: bool = False, paper: str = "a4") -> Path:
         """Write `qualification.pdf` and `qualification.json`, and return the PDF's path.
@@ -84,7 +92,12 @@ class Qualification:
         summary, (outcome, *rest) = self.summary, self.conclusion()
         ending = [prose("strong", outcome), *(prose("text", one) for one in rest)]
         sections = [
-            section("job", "", prose("strong", outcome), Block("facts", _job(summary))),
+            section(
+                "job",
+                "",
+                prose("strong", outcome, "The conclusion is on the last page."),
+                Block("facts", _job(summary)),
+            ),
             _detection(summary),
             _sizing(summary),
             _sound_parts(summary),
@@ -96,7 +109,7 @@ class Qualification:
         scans = isolated(first) + f" and {count(more, 'other scan')}" * bool(more)
         title = ": ".join(filter(None, (isolated(summary["rules"]["as_given"].get("part") or ""), scans)))
         issue = f"Issued {moment(datetime.fromisoformat(summary['qualified_at']))}"
-        return Document(title, issue, None, 0, [one for one in sections if one.blocks], [])
+        return Document(title, issue, None, None, [one for one in sections if one.blocks], [])
 
 
 def _job(summary: Entry) -> list[tuple[str, str]]:
@@ -126,7 +139,7 @@ def _detection(summary: Entry) -> Section:
     rows, entries = [], summary["detection"]
     for one in entries:
         hits, (zone, flaw) = sum(trial["found"] for trial in one["trials"]), _name(one)
-        across = f", {_size(one['width'], {'flaw': ''}, summary)} wide" if one["width"] else ""
+        across = f", {_size(one['width'], {'flaw': ''}, summary)} across" if one["width"] else ""
         unmet = "No rule asks" if one["trials"] else "No room for one"
         rows.append(
             [zone, Cell(flaw, _SIZES[one["flaw"]] + across), f"{hits} of {len(one['trials'])}"]
@@ -139,7 +152,7 @@ def _detection(summary: Entry) -> Section:
             ]
             + [{True: "Yes", False: "NO", None: unmet}[one["is_met"]]]
         )
-    curves = [(_curve(one, summary), ": ".join(_name(one))) for one in entries if one["a50"]]
+    curves = [(_curve(one, summary), "{1}s: {0}".format(*_name(one))) for one in entries if one["a50"]]
     key = "The line is the fitted curve, and each dot is the share found among implants of like size. "
     key += "Grey dashes mark a90/95, and red dashes the limit if it is near."
     return section(
@@ -151,7 +164,6 @@ def _detection(summary: Entry) -> Section:
             "the sound parts, with the scans' own blur and contrast, and each scan was inspected again from",
             "the start. a90 is the size that is found 9 times in 10, and a90/95 is its upper 95 % bound,",
             "which must not pass the limit.",
-            "These rules have no limit for defects, so none was tried." * (not entries),
         ),
         table(["Zone", "Flaw", "Found", "a90", "a90/95", "Limit", "Met"], rows),
         *(
@@ -162,8 +174,8 @@ def _detection(summary: Entry) -> Section:
             "note",
             "The curve is a hit/miss logistic regression on the logarithm of size, with a profile-likelihood",
             "bound. Pores are round and lie under the skin. Cracks are flat, face any way, and are tried in",
-            "thin walls only if the rules state their opening. Inclusions, powder, faults of shape and",
-            "dimensions were not tried.",
+            "thin walls only if the rules state their opening. A forbidden crack counts only if it is",
+            "given a forbidden kind. Inclusions, powder, faults of shape and dimensions were not tried.",
         ),
     )
 
@@ -229,10 +241,10 @@ def _sound_parts(summary: Entry) -> Section:
     text = prose(
         "text",
         f"The inspection made {count(found['calls'], 'call')} in {count(found['parts'], 'part')} given as",
-        f"sound, and accepted {found['verdicts']['accept']}. With 95 % confidence, a sound part gets at most",
-        f"{figure(found['calls_per_part_95'])} calls on average, and at most",
+        f"sound, and accepted {count(found['verdicts']['accept'], 'part')}. With 95 % confidence, a sound",
+        f"part gets at most {figure(found['calls_per_part_95'])} calls on average, and at most",
         f"{percent(100 * found['not_accepted_share_95'])} of sound parts are not accepted.",
-        "A real pore that is within the rules counts as a call too.",
+        "More parts would narrow both bounds. A real pore that is within the rules counts as a call too.",
         "The model may have learnt from some of these scans, which flatters these figures."
         * any(one["is_reference"] for one in summary["scans"]),
     )

@@ -62,7 +62,7 @@
   block(breakable: false, above: 1.2em, par(strong(heading) + linebreak() + note(rest.note)) + pictures(items, 6))
 }
 
-#set document(title: "Inspection report: " + data.title, keywords: data.keywords)
+#set document(title: data.kind + ": " + data.title, keywords: data.keywords)
 #set text(font: "DejaVu Sans", size: 8.5pt, fill: rgb("#1b2430"), lang: "en")
 #set par(leading: 0.6em, spacing: 0.95em)
 #set table(stroke: (_, _) => (bottom: 0.4pt + rule), fill: (_, row) => if row == 0 { panel }, inset: 4.5pt)
@@ -78,7 +78,7 @@
 // The bottom margin grows with the footer, so that a long name is whole on every page.
 #let subject = block(width: 112mm, text(7pt, fill: quiet, data.title))
 #context {
-  let standing = context [#outcome(data.verdict) · Revision #data.revision · Page #counter(page).display("1 of 1", both: true)]
+  let standing = context [#if data.revision != none [#outcome(data.verdict) · Revision #data.revision · ]Page #counter(page).display("1 of 1", both: true)]
   set page(
     paper: data.paper, margin: (x: 18mm, top: 16mm, bottom: 18mm + measure(subject).height), footer-descent: 6mm,
     footer: grid(columns: (auto, 1fr), subject, align(right, text(7pt, fill: quiet, standing))),

@@ -32,8 +32,6 @@ _SKIN, _THICK = 2.0, 4.0  # voxels of material over a pore or a wall's crack, an
 _APART = 6  # voxels between implants, so that none is called for its neighbour's sake
 _LARGE = 0.25  # of the implants are larger than the curve needs, to show how they are sized
 _MOST = 3  # times the trials that are wanted, which pores get while cracks catch up
-_CLOUDS = 0.4  # of the trials that are wanted: a cloud's curve is steep, and a small part holds only one
-_FEWEST = 24  # trials, which are a few more than a curve needs
 _LARGER = {"pore": 3.0, "crack": 2.0, "cloud": 2.0}  # times as large, which reaches the usual limits
 _ROUNDS = 5  # at the least, in which the sizes can close in
 
@@ -87,7 +85,7 @@ def run_campaign(
     Args:
         results: The inspections of the untouched scans, with their rules.
         search: Inspects a scan that has implants, as its untouched result was inspected.
-        wanted: The least number of pores, and of cracks, in each zone.
+        wanted: The least number of each kind of flaw in each zone.
         seed: Decides the implants.
         progress: Told how many are done.
     """
@@ -95,31 +93,33 @@ def run_campaign(
     every = [_begun(results[0], zone, flaw) for zone in demands[0] for flaw in FLAWS]
     sites: dict[int, dict[str, Sites]] = {}
     others, done = [find_candidates(one.scan, one.model.scorer()) for one in results], 0
+    total = wanted * len(every)
     # A cloud widens the spread that the inspection allows sound material, which would hide the other flaws.
-    batches = [(("pore", "crack"), wanted), (("cloud",), max(round(_CLOUDS * wanted), _FEWEST))]
-    total = len(demands[0]) * sum(len(flaws) * least for flaws, least in batches)
-    for flaws, least in batches:
+    for flaws in (("pore", "crack"), ("cloud",)):
         batch, idle = [one for one in every if one.flaw in flaws], Counter[tuple[str, str]]()
         for index in cycle(range(len(results))):
-            progress("Implants", done + sum(min(len(one.trials), least) for one in batch), total)
+            progress("Implants", done + sum(min(len(one.trials), wanted) for one in batch), total)
             # A series is given up once it has found no room in any scan, twice over.
             left = [one for one in batch if idle[one.zone, one.flaw] < 2 * len(results)]
-            if all(len(one.trials) >= least for one in left):
+            if all(len(one.trials) >= wanted for one in left):
                 break
             result = results[index]
             sites[index] = sites.get(index) or {
                 one.zone.name: Sites.of(result, one.zone, rng) for one in demands[index]
             }
-            planned = _planned(result, left, sites[index], least, idle, rng)
+            planned = _planned(result, left, sites[index], wanted, idle, rng)
             again = (
                 search(with_implants(result.scan, [one for _, one in planned]), result) if planned else result
             )
             for series, implant in planned:
                 calls = (
-                    one for one in implant.calls_in(again) if _is_called_alone(one, result, others[index])
+                    one
+                    for one in implant.calls_in(again)
+                    if (not series.need or series.need.is_met_by(one["kinds"]))
+                    and _is_called_alone(one, result, others[index])
                 )
                 series.trials.append(_trial(implant, next(calls, None), result))
-        done += least * len(batch)
+        done += wanted * len(batch)
     progress("Implants", total, total)
     return every
 
@@ -132,7 +132,7 @@ def _planned(
     idle: Counter,
     rng: np.random.Generator,
 ) -> list[tuple[Series, Implant]]:
-    """Return one round's implants. The series with the fewest trials choose first, and `idle` counts failures."""
+    """Return one round's implants. The widest flaws choose first, and `idle` counts rounds with no room."""
     room = {flaw: max(result.scan.extent.voxels // one, 1) for flaw, one in _ROOM.items()}
     planned: list[tuple[Series, Implant]] = []
     for series in sorted(batch, key=lambda one: (-FLAWS.index(one.flaw), len(one.trials))):

@@ -20,6 +20,7 @@ from flawlight.tiles.work import TILE
 from flawlight.volumes.expected.blur import VOXEL_BLUR
 from flawlight.volumes.inspected import Inspected
 from flawlight.volumes.scan.scan import Scan
+from flawlight.volumes.verdicts.readings import HARSH, kinds_in
 from flawlight.volumes.verdicts.zones import Placed
 
 _TILES, _SITES = 12, 20_000  # of a zone that are searched for sites, and the sites that are kept of each
@@ -102,10 +103,14 @@ class Implant:
         return Implant(flaw, size, width, site, box, voids)
 
     def calls_in(self, result: Inspected) -> list[dict]:
-        """Return the rows of the calls in a `result` that touch its core, from the one that covers most."""
-        core = self.voids >= self.voids.max() / 2
+        """Return the rows of the calls in a `result` that touch its core, from the one that covers most.
+
+        Each has the `kinds` that a verdict would allow it to be.
+        """
+        core, table = self.voids >= self.voids.max() / 2, result.found.table
         ids, counts = np.unique(result.found.ids[self.box][core], return_counts=True)
-        return [result.found.table.row(int(one) - 1, named=True) for one in ids[np.argsort(-counts)] if one]
+        rows = [int(one) - 1 for one in ids[np.argsort(-counts)] if one]
+        return table[rows].with_columns(kinds=kinds_in(HARSH)).to_dicts() if rows else []
 
 
 def with_implants(scan: Scan, implants: Sequence[Implant]) -> Volume:

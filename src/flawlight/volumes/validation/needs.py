@@ -1,5 +1,6 @@
 """What each zone's rules need a scan to show, and what scan would show it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,7 +11,7 @@ from flawlight.volumes.inspected import Inspected
 from flawlight.volumes.sensitivity.limits import Sensitivity, excess_of
 from flawlight.volumes.verdicts.checks import ZoneJudge, limit_of
 from flawlight.volumes.verdicts.coverage import UNSIZED
-from flawlight.volumes.verdicts.rules import SHAPE_RULES
+from flawlight.volumes.verdicts.rules import SHAPE_RULES, Rules
 from flawlight.volumes.verdicts.zones import Placed
 
 FLAWS = ("pore", "crack", "cloud")
@@ -30,6 +31,12 @@ class Need:
     rule: str
     is_stated: bool = True
     """False if the rules name no size, so that it is a number of voxels, which smaller voxels do not ease."""
+    kinds: Sequence[str] = ()
+    """Those that the rule forbids, if it goes by a call's kind."""
+
+    def is_met_by(self, kinds: Sequence[str]) -> bool:
+        """Return whether a call that may be of these `kinds` would keep the rule from accepting."""
+        return not self.kinds or any(one in self.kinds for one in kinds)
 
 
 @dataclass(frozen=True)
@@ -58,9 +65,8 @@ class _Reader(ZoneJudge):
         if pores:
             needs["pore"] = min(pores, key=lambda one: one.size)
         if "crack" in self.limits.forbidden:
-            needs["crack"] = Need(
-                self._length(self.opening) or voxel / 2, "crack_opening", bool(self.opening)
-            )
+            opening = self._length(self.opening) or voxel / 2
+            needs["crack"] = Need(opening, "crack_opening", bool(self.opening), self.limits.forbidden)
         if self.limits.max_local_porosity:
             needs["cloud"] = Need(self.limits.max_local_porosity, "max_local_porosity")
         width = np.cbrt(6 / np.pi) * self._length(self.limits.window) or np.inf
@@ -78,6 +84,14 @@ def demands_of(result: Inspected) -> list[Demands]:
         for zone in result.placed.zones
         if set(zone.limits.names).difference(SHAPE_RULES)
     ]
+
+
+def untried(rules: Rules) -> list[str]:
+    """Return the names of what the `rules` limit or forbid, and no implant tests."""
+    every = [rules, *rules.zones.values()]
+    names = [one for limits in every for one in limits.forbidden if one not in ("pore", "crack")]
+    names += [one for limits in every for one in limits.names if one in SHAPE_RULES]
+    return list(dict.fromkeys(names + ["features"] * bool(rules.features)))
 
 
 def remedy(flaw: str, need: Need, shown: float, seen: Sensitivity) -> tuple[float | None, float | None]:

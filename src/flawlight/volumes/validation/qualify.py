@@ -11,9 +11,10 @@ from scipy.special import betaincinv, gammaincinv
 from flawlight.volumes.inspected import Inspected
 from flawlight.volumes.sensitivity.limits import Sensitivity
 from flawlight.volumes.validation.campaign import Series
-from flawlight.volumes.validation.needs import remedy
+from flawlight.volumes.validation.needs import remedy, untried
+from flawlight.volumes.verdicts.outcomes import HIDDEN
 from flawlight.volumes.verdicts.words import scoped_requirement
-from flawlight.wording import Numbers, count
+from flawlight.wording import Numbers, count, listed
 
 FORMAT_VERSION = 1
 
@@ -40,12 +41,18 @@ def figures_of(
     }
     failed = [(series, one) for series, one in zip(every, detection, strict=True) if one["is_met"] is False]
     reasons = [_shortfall(one, numbers) for _, one in failed] + _objections(results)
-    assert first.coverage.sensitivity
+    assert first.coverage.sensitivity and first.placed
     return {
         "format_version": FORMAT_VERSION,
         "supported": not reasons,
         "reasons": reasons,
         "would_support": _remedies(failed, first.coverage.sensitivity, quality["noise_percent"]),
+        "untried": untried(first.placed.rules)
+        + [
+            f"max_local_porosity in “{one.zone}”, which has no room for a cloud"
+            for one in every
+            if one.flaw == "cloud" and one.need and not one.trials
+        ],
         "unit": "mm" if first.scan.volume.spacing else "voxel",
         "spacing": first.scan.volume.spacing and first.scan.spacing.tolist(),
         "scan_quality": quality,
@@ -75,7 +82,7 @@ def _detection(series: Series) -> dict[str, Any]:
         "limit": need and need.size,
         "rule": need and need.rule,
         "is_stated": need and need.is_stated,
-        # A part with no room for a cloud cannot have one, but any zone can have a pore or a crack.
+        # Thin walls have no room for a cloud however well they are scanned, so that is only `untried`.
         "is_met": None if series.flaw == "cloud" and not series.trials else is_met,
         "sizing": {
             "calls": len(sized),
@@ -105,6 +112,7 @@ def _shortfall(entry: dict[str, Any], numbers: Numbers) -> str:
 def _objections(results: Sequence[Inspected]) -> list[str]:
     """Return what the sound parts' own inspections have against the job."""
     reasons, judged = [], [(PurePath(one.scan.volume.name).name, one) for one in results]
+    unsettled: dict[str, list[str]] = {}
     for name, one in judged:
         assert one.judgement
         if one.model.differences:
@@ -113,8 +121,16 @@ def _objections(results: Sequence[Inspected]) -> list[str]:
             )
         for check in (check for check in one.judgement.checks if check.outcome == "reject"):
             reasons.append(f"{name} was given as sound, but is rejected. {scoped_requirement(vars(check))}")
+        # Implants are pooled over a zone and over the scans, so they can hide one thin wall or one bad scan.
+        for check in (check for check in one.judgement.checks if check.doubt not in ("", HIDDEN)):
+            unsettled.setdefault(check.doubt, []).append(name)
+    reasons += [
+        f"A rule cannot be settled in {listed(list(dict.fromkeys(names)))}: {doubt}."
+        for doubt, names in unsettled.items()
+    ]
     held = [one.judgement for one in results if one.judgement and one.judgement.outcome == "review"]
-    if 2 * len(held) > len(results):
+    # A real pore near its limit may send one part to review, but not every other one.
+    if not unsettled and 2 * len(held) >= len(results):
         usual = Counter(reason for one in held for reason in one.reasons).most_common(1)[0][0]
         reasons.append(f"Review is needed for {len(held)} of {count(len(results), 'sound part')}. {usual}")
     return reasons
