@@ -99,6 +99,8 @@ def scan_commands(job: Job, peer: list[str]) -> Iterator[Row]:
         on_scans["inspect with a drawing and no model"] = lambda: inspect(job.scan, "--cad", job.drawing)
     if not is_large:
         on_scans["each further scan of a batch"] = further
+        given = "--model", job.model, "--rules", job.rules, *into, job.home / "qualified"
+        on_scans["qualify"] = lambda: flawlight("qualify", *job.references, *given)
     floor = ("import", an_import)
     if is_large:
         floor = ("peer", lambda: measured(*peer, job.scan)) if peer else ("read", lambda: reading(job.scan))

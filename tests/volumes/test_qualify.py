@@ -93,7 +93,7 @@ def test_the_command_fails_a_noisy_job_and_asks_for_less_noise(run, lenient):
     options = "--model model.safetensors --rules rules.toml --out out --voxel-size 20um --trials 30"
     code, printed, _ = run("qualify", "scan.npy", *options.split())
     summary = json.loads(Path("out/qualification.json").read_text())
-    assert code == 3 and "cannot support" in printed and "needs pores 0.070 mm across" in printed
+    assert code == 3 and "cannot support" in printed and "needs cracks that are open by 0.010 mm" in printed
     assert 3 < summary["would_support"]["noise_percent"] < 25  # the good job has 5, and this one 30
     assert summary["would_support"]["voxel_size"] is None  # the crack's opening is half of any voxel
     assert (

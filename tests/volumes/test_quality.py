@@ -105,11 +105,13 @@ def test_info_the_summary_and_the_report_agree(run, lenient):
     np.save("scan.npy", grey := scanned(ball()))
     shown = json.loads(run("info", "scan.npy", "--json", "--voxel-size", "20um")[1])["scan_quality"]
     assert "% of the contrast" in run("info", "scan.npy")[1]
-    summary = lenient.inspect(Volume(grey, (0.02,) * 3)).summary
+    result = lenient.inspect(Volume(grey, (0.02,) * 3))
+    summary = result.summary
     for key in ("noise_percent", "blur"):
         assert summary["scan_quality"][key] == pytest.approx(shown[key], rel=0.04)
     drawn, plain = (str(as_data(quality_section(summary, is_drawn))) for is_drawn in (True, False))
     assert drawn.count('role="img"') == 2 and "<svg" not in plain and "line pairs per mm" in plain
+    assert "line pairs per mm" in result.page(summary)
     del summary["scan_quality"]
     assert not quality_section(summary, True).blocks
 
