@@ -4,12 +4,17 @@ import math
 
 import numpy as np
 
-from flawlight.report.blocks import Block, Section, prose, section
+from flawlight.report.blocks import Block, Section, section
 from flawlight.report.plots import Plot
 from flawlight.wording import Entry, Numbers, figure, percent
 
 LINE, GUIDE = "#1f83c4", "#8a94a1"
 """The colours of a curve, and of the lines that read a figure off it."""
+
+_KEY = (
+    "The MTF is measured on the part's own edges. In the diagram, a detail above the line stands out from "
+    "the noise by 3 standard deviations. Both describe the scan, whatever the detector makes of it."
+)
 
 
 def quality_section(summary: Entry, is_drawn: bool) -> Section:
@@ -24,16 +29,14 @@ def quality_section(summary: Entry, is_drawn: bool) -> Section:
         ("Half-height frequency", f"{figure(quality['mtf50'])} line pairs per {unit}"),
         ("Blur", f"{figure(quality['blur'])} {numbers.unit}, as the standard deviation of a Gaussian"),
     ]
-    plots = [(_mtf(quality, unit), "The modulation transfer function (MTF) of the part's own edges.")]
+    plots = [(_mtf(quality, unit), "Modulation transfer function (MTF)")]
     if len(quality["contrast_detail"]["size"]) > 1:
-        caption = "A detail above the line stands out from the noise by 3 standard deviations."
-        plots.append((_contrast_detail(quality["contrast_detail"], numbers.unit), caption))
+        plots.append((_contrast_detail(quality["contrast_detail"], numbers.unit), "Contrast-detail diagram"))
     return section(
         "quality",
         heading,
         Block("facts", facts),
-        Block("pictures", plots if is_drawn else []),
-        prose("note", "These figures describe the scan, whatever the detector makes of it."),
+        Block("pictures", plots if is_drawn else [], note=_KEY),
     )
 
 

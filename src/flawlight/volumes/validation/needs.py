@@ -89,7 +89,7 @@ def demands_of(result: Inspected) -> list[Demands]:
 def untried(rules: Rules) -> list[str]:
     """Return the names of what the `rules` limit or forbid, and no implant tests."""
     every = [rules, *rules.zones.values()]
-    names = [one for limits in every for one in limits.forbidden if one not in ("pore", "crack")]
+    names: list[str] = [one for limits in every for one in limits.forbidden if one not in ("pore", "crack")]
     names += [one for limits in every for one in limits.names if one in SHAPE_RULES]
     return list(dict.fromkeys(names + ["features"] * bool(rules.features)))
 
