@@ -94,7 +94,7 @@ def test_the_command_fails_a_noisy_job_and_asks_for_less_noise(run, lenient):
     code, printed, _ = run("qualify", "scan.npy", *options.split())
     summary = json.loads(Path("out/qualification.json").read_text())
     assert code == 3 and "cannot support" in printed and "needs cracks that are open by 0.010 mm" in printed
-    assert 3 < summary["would_support"]["noise_percent"] < 25  # the good job has 5, and this one 30
+    assert 5 < summary["would_support"]["noise_percent"] < 30  # the noise of the good job, and of this one
     assert summary["would_support"]["voxel_size"] is None  # the crack's opening is half of any voxel
     assert (
         summary["files_sha256"]["model"] == hashlib.sha256(Path("model.safetensors").read_bytes()).hexdigest()
