@@ -109,7 +109,7 @@ def trained_scores(recipe: SvddRecipe, sound: np.ndarray, test: np.ndarray, seed
     for before, after in zip(first.modules(), networks[0].modules(), strict=True):
         if isinstance(before, VariationalCircuit) and isinstance(after, VariationalCircuit):
             x = torch.randn(_PROBES, before.in_features, generator=torch.Generator().manual_seed(0))
-            outputs = [(one - one.mean(dim=0)).flatten() for one in (before(x), after(x))]
+            start, end = ((one - one.mean(dim=0)).flatten() for one in (before(x), after(x)))
             run["moved"] = (after.angles - before.angles).square().mean().sqrt().numpy()
-            run["likeness"] = F.cosine_similarity(*outputs, dim=0).numpy()
+            run["likeness"] = F.cosine_similarity(start, end, dim=0).numpy()
     return run
