@@ -16,11 +16,13 @@ class VolumeDetector(Inspector, Detector):
             (batch, 1, z, y, x), with sides that are multiples of 4, to logits of the same shape, and must see
             no further than 16 voxels. It is copied, and starts from its own weights.
         layers: "pyramid", "butterfly", "brick", "x" or "plain". By default, the detector's own.
-        method: "bayesian", "point", "dropout", "ensemble", "langevin" or "laplace".
+        method: "bayesian", "low-rank", "point", "dropout", "ensemble", "langevin" or "laplace".
         score: What an autoencoder judges a block by: "peak" or "error".
         variational: Whether an autoencoder's latent space is variational.
         steps: Training steps. By default they follow from the detector and the amount of material.
         draws: How many of the posterior's draws score a scan.
+        tempering: What each voxel that the network is shown counts for against the prior. Below 1, the prior
+            weighs more. The autoencoders do not use it.
 
     Raises:
         InputError: If an option cannot be used, alone or with the others.

@@ -70,6 +70,7 @@ class Inspector(Configured):
         variational: bool = False,
         steps: int | None = None,
         draws: int = 8,
+        tempering: float = 1.0,
     ) -> None:
         self._keep(locals())
         _ = self.recipe  # a mistake is reported at once

@@ -55,7 +55,9 @@ Layers = Annotated[
     str | None,
     _learning("KIND", "The kind of layer: pyramid (the network's default), butterfly, brick, x or plain."),
 ]
-METHODS = "How uncertainty is learnt: bayesian (default), point, dropout, ensemble, langevin or laplace."
+METHODS = (
+    "How uncertainty is learnt: bayesian (default), low-rank, point, dropout, ensemble, langevin or laplace."
+)
 Method = Annotated[str | None, _learning("NAME", METHODS)]
 Score = Annotated[
     str | None,
