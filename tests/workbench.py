@@ -17,7 +17,7 @@ from bracket import SIDE, VOXEL, added, as_scan, ball, box, density, drawing, po
 from playwright.sync_api import expect
 
 from flawlight import VolumeDetector, open_volume
-from flawlight.review.app import Workbench
+from flawlight.review.app import workbench_for
 from flawlight.review.serving import Server
 
 RULES = {"part": "<b>Bracket</b>", "max_diameter": "0.25 mm", "ignore_below": "0.2 mm"}
@@ -56,7 +56,7 @@ def copied(inspected, home):
 
 @contextmanager
 def serving(folder):
-    server = Server(Workbench(folder))
+    server = Server(workbench_for(folder))
     thread = threading.Thread(target=server.run)
     thread.start()
     try:

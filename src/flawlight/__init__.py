@@ -8,8 +8,10 @@ from flawlight.errors import InputError
 if TYPE_CHECKING:
     from flawlight.api.comparing import BatchComparison, compare_batches
     from flawlight.api.detector import VolumeDetector
-    from flawlight.api.images import ImageDetector, ImageScores
+    from flawlight.api.images import ImageDetector
+    from flawlight.api.scores import ImageScores
     from flawlight.io import Volume, open_volume
+    from flawlight.lots.lot import Lot
     from flawlight.meltpool.watch import grid_meltpool
     from flawlight.report.inspection import Inspection
     from flawlight.volumes.verdicts.judging import Verdict
@@ -23,6 +25,7 @@ __all__ = [
     "ImageScores",
     "InputError",
     "Inspection",
+    "Lot",
     "Rules",
     "Verdict",
     "Volume",
@@ -37,8 +40,9 @@ __all__ = [
 _HOMES = {
     "BatchComparison": "api.comparing",
     "ImageDetector": "api.images",
-    "ImageScores": "api.images",
+    "ImageScores": "api.scores",
     "Inspection": "report.inspection",
+    "Lot": "lots.lot",
     "Rules": "volumes.verdicts.rules",
     "Verdict": "volumes.verdicts.judging",
     "Volume": "io",

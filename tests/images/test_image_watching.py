@@ -53,7 +53,7 @@ def test_a_half_written_file_is_waited_for_and_a_reused_name_is_scored_again(cam
     both = first.followed_by([second])
     assert "moved or replaced" not in both.save("out").read_text()
     for row, ring in enumerate((False, True)):
-        kept = np.array(Image.open(io.BytesIO(both.pictures[row])).convert("L"))
+        kept = np.array(Image.open(io.BytesIO(both.pictures[row][0])).convert("L"))
         assert np.corrcoef(kept.ravel(), shapes(1, 1, ring)[0].ravel())[0, 1] > 0.95
     del both.pictures[1]
     both.readings[0] = replace(both.readings[0], heat=np.zeros((4, 4)))
@@ -61,13 +61,13 @@ def test_a_half_written_file_is_waited_for_and_a_reused_name_is_scored_again(cam
 
 
 def test_the_command_keeps_the_pictures_of_the_worst_images_only(camera, run, monkeypatch):
-    monkeypatch.setattr("flawlight.report.gallery.PICTURED", 1)
+    monkeypatch.setattr("flawlight.lots.gathering.KEPT", 1)
     monkeypatch.setattr("flawlight.cli.images._print_decisions", (results := []).append)
     sound, flawed = write("a.png", png()), write("a.png", png(ring=True))
     camera(sound, idle, flawed, idle, sound, idle, lambda: signal.raise_signal(signal.SIGTERM))
     run("images", "score", "line", "--model", "model", "--out", "out", "--watch")
     assert [len(result.pictures) for result in results] == [0, 1, 0]
-    assert 'id="photo-1"' in Path("out/report.html").read_text()
+    assert 'id="photo-1-0.jpg"' in Path("out/report.html").read_text()
 
 
 def test_the_command_keeps_each_score_at_once_and_reports_at_ctrl_c(camera, run, monkeypatch):

@@ -203,7 +203,7 @@ def test_from_folders_to_a_gallery(run):
     assert (code, "Flagged 1 of 3" in output, "broken<i>.png" in errors) == (2, True, True)
     assert "passed over 1 hidden or not named as images: IMG_001" in output
     table = pl.read_csv("out/scores.csv")
-    assert table.columns == ["path", "score", "p_value", "uncertainty", "is_anomaly"]
+    assert table.columns == ["path", "score", "p_value", "uncertainty", "is_anomaly", "verdict", "reason"]
     assert table["is_anomaly"].to_list() == [False, True, True]
     assert all(path.startswith("./=") and Path(path).exists() for path in table["path"])
     page = Path("out/report.html").read_text()
@@ -216,7 +216,7 @@ def test_from_folders_to_a_gallery(run):
 
 
 def test_heat_maps_share_one_scale_tied_to_the_threshold(default):
-    from flawlight.report.gallery import heat_colours
+    from flawlight.lots.gallery import heat_colours
 
     result = default.score([cloth(50, spot=True), cloth(61)])
     flawed, sound = (heat_colours(heat - result.summary["threshold"])[..., 3] for heat in result.heat_maps)

@@ -19,6 +19,7 @@ from flawlight.nn.autoencoders import convolutional, feed_forward
 from flawlight.nn.layers import Layers
 from flawlight.simulate import Scanner, simulate_scan
 from flawlight.stats.metrics import block_metrics
+from flawlight.volumes.propose.block_map import BlockMap
 
 
 @pytest.mark.parametrize(
@@ -149,3 +150,12 @@ def test_calls_from_the_grey_values_count_as_false_calls_too():
     assert (defects["source"].to_list(), defects["probability"].min() > 0.9) == (["void"] * 24, True)
     counts = [detector.model.false_calls.calls for detector in detectors]
     assert counts[0] == 0 < counts[1] <= 12  # a fifth of the material is held out
+
+
+def test_a_score_that_tells_nothing_is_warned_of(recwarn):
+    rng = np.random.default_rng(0)
+    truth, noise = rng.random(2000) < 0.1, rng.normal(size=2000)
+    BlockMap.fit(noise + 2 * truth, truth, "implants")
+    assert not recwarn
+    with pytest.warns(UserWarning, match="tells nothing"):
+        BlockMap.fit(noise, truth, "implants")

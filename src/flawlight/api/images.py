@@ -1,10 +1,9 @@
 """The detector for photographs, and its results."""
 
-import json
 import os
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +11,7 @@ import numpy as np
 from torch import nn
 
 from flawlight.api.estimator import Detector
+from flawlight.api.scores import ImageScores
 from flawlight.backends.mixing import Mix
 from flawlight.circuits.gates import Operation
 from flawlight.errors import InputError, readable
@@ -21,39 +21,18 @@ from flawlight.images.on_backend import check_recipe, circuit_detector, fitted_f
 from flawlight.images.recipe import ImageRecipe
 from flawlight.images.scoring import Scored, score_images
 from flawlight.images.sphere import Sphere
+from flawlight.images.strays import Stray
 from flawlight.images.watching import watch_images
-from flawlight.io.outputs import OutputFolder
 from flawlight.io.photos.sets import Listing, Photos
-from flawlight.io.tables import write_csv
+from flawlight.io.units import parse_length
+from flawlight.lots.files import is_lot
+from flawlight.lots.lessons import lessons_of
+from flawlight.lots.lot import Lot
+from flawlight.lots.zones import check_rules
 from flawlight.progress import Progress, silent
-from flawlight.report.gallery import gallery_page
 from flawlight.settings import checked
 from flawlight.volumes.machines import chosen_device
-
-
-def scores_folder(path: str | os.PathLike[str], force: bool) -> OutputFolder:
-    """Return the folder for an `ImageScores`, which can be checked before the scoring is done."""
-    return OutputFolder(
-        Path(path), "images", ("scores.csv", "regions.csv", "report.html", "summary.json"), force
-    )
-
-
-class ImageScores(Scored):
-    """What `ImageDetector.score` returns. `table` is a Polars table with a row for each image."""
-
-    @property
-    def scores(self) -> np.ndarray:
-        """Each image's score, higher for a more anomalous one. It is NaN if the image could not be read."""
-        return self.table["score"].to_numpy()
-
-    def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> Path:
-        """Write the gallery, the table and the summary. Returns the gallery's path."""
-        with scores_folder(folder, force).writing() as staging:
-            write_csv(staging / "scores.csv", self.table_for_csv())
-            write_csv(staging / "regions.csv", self.regions_for_csv())
-            (staging / "report.html").write_text(gallery_page(self), encoding="utf-8")
-            (staging / "summary.json").write_text(json.dumps(self.summary, indent=2) + "\n", encoding="utf-8")
-        return Path(folder) / "report.html"
+from flawlight.volumes.verdicts.rules import GivenRules, as_rules
 
 
 class ImageDetector(Detector):
@@ -81,10 +60,12 @@ class ImageDetector(Detector):
         placement: Whether the head is "last" (the default), or among the "features".
         objective: "one-class" (the default), "soft-boundary" or "geometric".
         nu: The share of sound images that the soft boundary leaves outside.
-        method: "bayesian", "point", "dropout", "ensemble", "langevin" or "laplace".
+        method: "bayesian", "point", "low-rank", "dropout", "ensemble", "langevin" or "laplace".
         pretraining: Epochs as an autoencoder. The geometric objective has none.
         epochs: Epochs of fine-tuning.
         rate: Adam's learning rate. By default the one that suits the head and the objective.
+        head_rate: Adam's learning rate for the head's own angles or weights, chosen likewise.
+        start_angles: The standard deviation of a circuit's angles when training starts. By default 0.01.
         start_scale: The root mean square of the head's inputs when fine-tuning starts, chosen likewise.
         centre_margin: The least size of each of the centre's entries.
         shots: If given, the circuit is trained by parameter shift, with this many shots for each expectation.
@@ -107,6 +88,8 @@ class ImageDetector(Detector):
     model: ImageModel | None = None
     notes: Sequence[str] = ()
     """Which subfolders and files the last `fit` left out."""
+    strays: Sequence[Stray] = ()
+    """The images that it left out because they look flawed, each with its `name`, `place` and `picture`."""
 
     def __init__(
         self,
@@ -128,6 +111,8 @@ class ImageDetector(Detector):
         pretraining: int = 10,
         epochs: int = 10,
         rate: float | None = None,
+        head_rate: float | None = None,
+        start_angles: float | None = None,
         start_scale: float | None = None,
         centre_margin: float = 0.5,
         shots: int | None = None,
@@ -156,10 +141,11 @@ class ImageDetector(Detector):
         device: str = "cpu",
         progress: Progress = silent,
     ) -> Self:
-        """Learn from sound images. One that cannot be read is left out, with a warning that names it.
+        """Learn from sound images. One that looks flawed or is unreadable is left out, with a warning.
 
         Args:
-            images: Of sound items only.
+            images: Of sound items. A list may also hold the folders of reviewed scores. The images that an
+                inspector found sound there are learnt from, and those found flawed never are.
             y: Not used. It is there for scikit-learn's pipelines.
             label: The sound class of an IDX data set.
             backend: The back end that will score. Deep SVDD's centre and threshold are then also measured
@@ -174,12 +160,19 @@ class ImageDetector(Detector):
         listing, recipe = Listing(training=True), self.recipe
         if mix := Mix.of(backend, shots, None, None, None):
             check_recipe(recipe, mix.backend)
-        model, lines = fit_images(listing.of(images, label), recipe, progress, chosen_device(device))
+        given: list[Any] = list(images) if isinstance(images, list | tuple) else [images]
+        passed, decided, unlearnt = lessons_of(Lot.load(one) for one in given if is_lot(one))
+        if not (sound := [one for one in given if not is_lot(one)]) and given:
+            raise InputError("fit needs the sound images too, beside the folder of reviewed scores")
+        items = listing.of(images if len(sound) == len(given) else sound, label)
+        model, self.strays, lines = fit_images(
+            items, recipe, progress, chosen_device(device), passed, decided
+        )
         if mix:
             progress(f"Running circuits on {mix.backend.name}", 0, 1)
             model = fitted_for(model, mix.backend)
         self.model, self.notes = model, listing.notes
-        for line in lines:
+        for line in (*unlearnt, *lines):
             warnings.warn(line, stacklevel=2)
         return self
 
@@ -187,6 +180,9 @@ class ImageDetector(Detector):
         self,
         images: Photos,
         *,
+        rules: GivenRules | None = None,
+        pixel_size: float | str | None = None,
+        false_alarms: float | None = None,
         label: int | None = None,
         backend: Any = None,
         shots: int | None = None,
@@ -195,10 +191,13 @@ class ImageDetector(Detector):
         on_layers: Sequence[str] | None = None,
         progress: Progress = silent,
     ) -> ImageScores:
-        """Return each image's score, p-value and call. Unlike scikit-learn's `score`, this is not one number.
+        """Return each image's score and verdict. Unlike scikit-learn's `score`, this is not one number.
 
         Args:
             images: The images to judge.
+            rules: The limits on flaws: a TOML file's path, a dict or `Rules`. With none, any flaw rejects.
+            pixel_size: That of a pixel on the part, in millimetres or as text such as "50um".
+            false_alarms: The share of sound images to flag, in place of the one that it was fitted with.
             label: The sound class of an IDX data set.
             backend: A back end for the circuits. If the model was fitted for it, every image runs there.
                 Otherwise those nearest the threshold do.
@@ -213,12 +212,15 @@ class ImageDetector(Detector):
         """
         if mix := Mix.of(backend, shots, fraction, circuits, on_layers):
             circuit_detector(self._fitted(), mix)
-        listing = Listing(training=False, colour=self._fitted().tones.colour)
-        scored = score_images(self._fitted(), listing.of(images, label), progress)
+        listing, judging = (
+            Listing(training=False, colour=self._fitted().tones.colour),
+            _judging(rules, pixel_size),
+        )
+        scored = score_images(self._fitted().at_rate(false_alarms), listing.of(images, label), progress)
         if mix:
             progress(f"Running circuits on {mix.backend.name}", 0, 1)
             scored = rescore(scored, mix)
-        return ImageScores(**vars(replace(scored, notes=[readable(note) for note in listing.notes])))
+        return _result(replace(scored, notes=[readable(note) for note in listing.notes]), judging)
 
     def decision_function(self, images: Photos) -> np.ndarray:
         """Return the threshold less each image's score. As in scikit-learn, an anomaly's value is negative.
@@ -230,18 +232,28 @@ class ImageDetector(Detector):
 
     def predict(self, images: Photos) -> np.ndarray:
         """Return 1 for each sound image, and -1 for each that is anomalous or cannot be read."""
-        return np.where(self.score(images).table["is_anomaly"], -1, 1)
+        return np.where(self.score(images).calls["is_anomaly"], -1, 1)
 
     def watch(
-        self, folder: str | os.PathLike[str], *, patience: float | None = None
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        rules: GivenRules | None = None,
+        pixel_size: float | str | None = None,
+        false_alarms: float | None = None,
+        patience: float | None = None,
     ) -> Iterator[ImageScores]:
         """Yield a result for each image file in a folder, and then for each that arrives there.
 
         Args:
             folder: Where the images appear, at any depth.
+            rules: The limits on flaws: a TOML file's path, a dict or `Rules`. With none, any flaw rejects.
+            pixel_size: That of a pixel on the part, in millimetres or as text such as "50um".
+            false_alarms: The share of sound images to flag, in place of the one that it was fitted with.
             patience: Stop after this many seconds with no new file. By default the watch never ends.
         """
-        return (ImageScores(**vars(one)) for one in watch_images(self._fitted(), Path(folder), patience))
+        model, judging = self._fitted().at_rate(false_alarms), _judging(rules, pixel_size)
+        return (_result(one, judging) for one in watch_images(model, Path(folder), patience))
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the model as one safetensors file, which holds no code.
@@ -300,3 +312,17 @@ class ImageDetector(Detector):
         if self.model is None:
             raise InputError("the detector has no model yet: call fit first")
         return self.model
+
+
+def _judging(rules: GivenRules | None, pixel_size: float | str | None) -> dict[str, Any]:
+    """Return the rules and the pixel size for a result, checked before any image is scored."""
+    if pixel_size is not None:
+        unit = "" if isinstance(pixel_size, str) else "mm"
+        pixel_size = parse_length(str(pixel_size), "the pixel size", unit)
+    if limits := None if rules is None else as_rules(rules):
+        check_rules(limits, pixel_size)
+    return {"rules": limits, "pixel_size": pixel_size}
+
+
+def _result(scored: Scored, judging: dict[str, Any]) -> ImageScores:
+    return ImageScores(**{one.name: getattr(scored, one.name) for one in fields(Scored)}, **judging)

@@ -3,6 +3,7 @@
 import signal
 import sys
 import warnings
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,12 +12,12 @@ import typer
 from typer import Argument, Option
 
 from flawlight.cli import backends, options
-from flawlight.cli.terminal import print_backend, printable, progress_bars
+from flawlight.cli.terminal import exit_code, print_backend, printable, progress_bars
 from flawlight.errors import InputError, OutputExistsError
 from flawlight.wording import count
 
 if TYPE_CHECKING:
-    from flawlight.api.images import ImageDetector, ImageScores
+    from flawlight.api.scores import ImageScores
     from flawlight.io.outputs import OutputFolder
 
 app = typer.Typer(no_args_is_help=True, help="Find the flawed items in photographs.")
@@ -39,7 +40,9 @@ def _svdd(metavar: str, text: str, most: int | None = None) -> Any:
 
 @app.command()
 def fit(
-    folder: Annotated[Path, Argument(help=f"Sound images. {_SOURCES}")],
+    folders: Annotated[
+        list[Path], Argument(help=f"Sound images, and any folders of reviewed scores. {_SOURCES}")
+    ],
     out: Annotated[Path, Option(metavar="MODEL", help="The model file, such as model.safetensors.")],
     false_alarms: Annotated[
         str | None,
@@ -96,6 +99,8 @@ def fit(
     rate = None if false_alarms is None else parse_share(false_alarms, "--false-alarms")
 
     from flawlight.api.images import ImageDetector
+    from flawlight.images.strays import contact_sheet
+    from flawlight.io.outputs import write_file
 
     recipe = options.given(false_alarms=rate, detector=detector, size=size, backbone=backbone, seed=seed)
     recipe |= options.given(head=head, ansatz=ansatz, qubits=qubits, depth=depth, placement=placement)
@@ -105,17 +110,25 @@ def fit(
     where = backends.place_settings(backend, backend_shots, yes, out.parent)
     with progress_bars() as progress, warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", "left out|the .*sound images")
-        learner.fit(folder, label=label, device=device, **where, progress=progress).save(out, force=force)
+        given: Any = folders if len(folders) > 1 else folders[0]
+        learner.fit(given, label=label, device=device, **where, progress=progress).save(out, force=force)
     for note in learner.notes:
         print(printable(note))
     for warning in caught:
         print(f"Warning: {printable(warning.message)}")
+    if learner.strays:
+        write_file(sheet := out.with_name(f"{out.name}.left-out.jpg"), contact_sheet(learner.strays))
+        print(f"The images that look flawed, with a ring at each place: {printable(sheet)}")
     if model := learner.model:
         print(f"Learnt from {count(model.images, 'different sound image')}.")
         print(
             f"The threshold flags at most {100 * model.rule.rate:.3g} % of sound images, "
             f"going by {len(model.rule.sound)} that were held out."
         )
+        asked = (model.rule.sound > model.rule.band[0]).mean()
+        print(f"With those near it, which ask for review, about {100 * asked:.0f} % will be held back.")
+        if model.trials:
+            print(model.trials.describe(model.rule.band[0]))
         if getattr(model.detector, "layout", None):
             print("The images share a layout, so each component is also checked in its place.")
         if rate is None and model.rule.rate > 0.05:
@@ -133,6 +146,17 @@ def score(
     folder: Annotated[Path, Argument(help=_SOURCES)],
     model: Annotated[Path, Option(help="The file that images fit wrote.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where the gallery and the tables go.")],
+    rules: Annotated[
+        Path | None,
+        Option(metavar="TOML", help="The limits on flaws. With them, the exit code is the verdict."),
+    ] = None,
+    pixel_size: Annotated[
+        str | None, Option(metavar="LENGTH", help="The size of a pixel on the part, such as 50um.")
+    ] = None,
+    false_alarms: Annotated[
+        str | None,
+        Option(metavar="RATE", help="The share of sound images to flag (default: as in the model)."),
+    ] = None,
     backbone: Backbone = None,
     device: Device = "cpu",
     label: Label = None,
@@ -157,7 +181,7 @@ def score(
     on_layer: backends.Layers = None,
     yes: backends.Yes = False,
 ) -> None:
-    """Score images and write a gallery, worst first."""
+    """Judge images and write a gallery, worst first. With rules, exits 3 for reject and 4 for review."""
     if patience is not None and not watch:
         raise InputError("--patience says when a watch ends, so it needs --watch")
     if watch and options.given(
@@ -167,32 +191,36 @@ def score(
             "--watch scores each file by itself, so it cannot be used with --label or a back end"
         )
 
-    from flawlight.api.images import ImageDetector, scores_folder
+    from flawlight.api.images import ImageDetector
     from flawlight.io.outputs import locked
+    from flawlight.io.units import parse_share
+    from flawlight.lots.files import lot_folder
 
+    rate = None if false_alarms is None else parse_share(false_alarms, "--false-alarms")
+    judging: dict[str, Any] = {"rules": rules, "pixel_size": pixel_size, "false_alarms": rate}
     with locked(out):
-        scores_folder(out, force).check()
+        lot_folder(out, force).check()
         mix = backends.mix_settings(backend, shots, fraction, circuits, on_layer, yes, out)
         detector = ImageDetector.load(model, backbone=backbone, device=device)
         if watch:
-            _watch(detector, folder, scores_folder(out, force), patience)
+            _watch(detector.watch(folder, **judging, patience=patience), folder, lot_folder(out, force))
             return
         with progress_bars() as progress:
-            result = detector.score(folder, label=label, **mix, progress=progress)
-            progress("Writing the report", 0, 1)
-            report = result.save(out, force=force)
+            result = detector.score(folder, **judging, label=label, **mix, progress=progress)
+            report = result.save(out, force=force, progress=progress)
     _print_result(result, report)
 
 
-def _watch(detector: "ImageDetector", folder: Path, out: "OutputFolder", patience: float | None) -> None:
+def _watch(watch: "Iterator[ImageScores]", folder: Path, out: "OutputFolder") -> None:
     """Print each decision and add it to scores.csv at once. Write the whole result when the watch ends."""
     from flawlight.images.watching import keeping_worst_pictures
-    from flawlight.report.gallery import PICTURED
+    from flawlight.lots.gathering import KEPT
+    from flawlight.lots.lot import for_spreadsheet
 
     table = out.path / "scores.csv"
     if table.exists() and not out.force:
         raise OutputExistsError(f"{table}: holds the scores of an earlier watch; choose another folder")
-    arriving, results = keeping_worst_pictures(detector.watch(folder, patience=patience), PICTURED), []
+    arriving, results = keeping_worst_pictures(watch, KEPT), []
     print(f"Watching {printable(folder)}. Ctrl-C stops and writes the report.", flush=True)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         stack.callback(
@@ -204,7 +232,7 @@ def _watch(detector: "ImageDetector", folder: Path, out: "OutputFolder", patienc
                 with out.writing() as staging:
                     result.table.clear().write_csv(staging / table.name)
                 rows = stack.enter_context(table.open("ab", buffering=0))
-            rows.write(result.table_for_csv().write_csv(include_header=False).encode())
+            rows.write(for_spreadsheet(result.table).write_csv(include_header=False).encode())
             _print_decisions(result)
     if not results:
         print("No image arrived, so nothing was written.")
@@ -221,11 +249,14 @@ def _print_decisions(result: "ImageScores") -> None:
             line = f"{'flagged' if row['is_anomaly'] else 'not flagged'}, score {row['score']:.2f}"
         if regions:
             line += f", {count(len(regions), 'region')}, worst at x {regions[0].x:.0f}, y {regions[0].y:.0f}"
-        print(f"{printable(row['path'])}: {line}", flush=True)
+        verdict = f"{row['verdict'].capitalize()}. {row['reason'] or ''}".strip()
+        print(printable(f"{row['path']}: {line}. {verdict}"), flush=True)
 
 
 def _print_result(result: "ImageScores", report: Path) -> None:
-    """Print the totals, and exit with 2 if an image could not be read."""
+    """Print the totals, and exit with 2 if an image could not be read, or else by any rules' verdict."""
+    from flawlight.lots.document import labelled_words, tally_words
+
     summary = result.summary
     for note in result.notes:
         print(printable(note))
@@ -237,14 +268,10 @@ def _print_result(result: "ImageScores", report: Path) -> None:
     else:
         print(f"{flagged}, at a false-alarm rate of {100 * rate:.3g} %.")
     if known := summary["labelled"]:
-        print(
-            f"Labelled: {known['found']:,} of {known['flawed']:,} flawed and {known['false_alarms']:,} "
-            f"of {known['sound']:,} sound. Image AUROC {known['image_auroc']:.3f}"
-            + (f", pixel AUROC {known['pixel_auroc']:.3f}." if known["pixel_auroc"] is not None else ".")
-        )
+        print(labelled_words(known))
+    print(f"Verdict: {summary['verdict']}. {tally_words(summary)}")
     print_backend(summary["backend"], "image")
     print(f"Report: {printable(report)}")
     for line in result.unreadable:
         print(f"error: not inspected: {printable(line)}", file=sys.stderr)
-    if result.unreadable:
-        raise typer.Exit(2)
+    raise typer.Exit(exit_code(["error" if result.unreadable else result.verdict if result.rules else None]))

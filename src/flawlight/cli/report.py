@@ -20,7 +20,9 @@ def _detail(metavar: str, text: str) -> Any:
 
 
 def report(
-    folder: Annotated[Path, Argument(metavar="DIR", help="The folder that inspect wrote for one scan.")],
+    folder: Annotated[
+        Path, Argument(metavar="DIR", help="The folder that inspect wrote for one scan, or images score.")
+    ],
     pdf: Annotated[Path | None, Option(metavar="FILE", help="Write the customer's report here.")] = None,
     part: Annotated[str, _detail("TEXT", "The part's name, in place of the one in the rules.")] = "",
     serial: Annotated[str, _detail("TEXT", "Its serial number.")] = "",
@@ -45,6 +47,8 @@ def report(
         )
 
     from flawlight.io.outputs import locked
+    from flawlight.lots.files import is_lot
+    from flawlight.lots.lot import Lot
     from flawlight.report.inspection import Inspection
     from flawlight.report.pdf import write_pdf
     from flawlight.results.batch import Batch, has_list
@@ -56,7 +60,7 @@ def report(
             Batch.read(folder).survey().write(Inspection.index_page)
         print(f"Index: {printable(folder / 'index.html')}")
         return
-    result = Inspection.load(folder)
+    result = Lot.load(folder) if is_lot(folder) else Inspection.load(folder)
     if not pdf:
         print(f"Report: {printable(result.write_report())}")
         return

@@ -27,16 +27,14 @@ Browser = Annotated[bool, Option(help="Open the page, as well as printing its ad
 
 
 def review(
-    folder: Annotated[
-        Path, Argument(metavar="DIR", help="The folder that inspect wrote, for one scan or for several.")
-    ],
+    folder: Annotated[Path, Argument(metavar="DIR", help="The folder that inspect or images score wrote.")],
     port: Port = 0,
     browser: Browser = True,
 ) -> None:
-    """Look through a result's slices in a browser, overrule its calls, and sign its report."""
-    from flawlight.review.app import Workbench
+    """Look through a result's slices or images in a browser, overrule its calls, and sign its report."""
+    from flawlight.review.app import workbench_for
 
-    _serve("Workbench", lambda: Workbench(folder), port, browser)
+    _serve("Workbench", lambda: workbench_for(folder), port, browser)
 
 
 def serve(

@@ -7,7 +7,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 from flawlight.cli import options
-from flawlight.cli.terminal import print_block_score, print_defect_score, printable, progress_bars
+from flawlight.cli.terminal import (
+    plain_warnings,
+    print_block_score,
+    print_defect_score,
+    printable,
+    progress_bars,
+)
 from flawlight.wording import count
 
 
@@ -63,7 +69,7 @@ def fit(
     from flawlight.api.detector import VolumeDetector
 
     learner = VolumeDetector(**options.recipe(given))
-    with progress_bars() as progress:
+    with plain_warnings(), progress_bars() as progress:
         learner.fit(
             volumes,
             masks,

@@ -15,9 +15,7 @@ def _file(text: str) -> Any:
 
 
 def verify(
-    folder: Annotated[
-        Path, Argument(metavar="DIR", help="The folder that inspect wrote, for one scan or for several.")
-    ],
+    folder: Annotated[Path, Argument(metavar="DIR", help="The folder that inspect or images score wrote.")],
     pdf: Annotated[Path | None, _file("A PDF that should belong to the result.")] = None,
     trust: Annotated[
         Path | None, _file("The signer's certificate or its issuer's, in PEM or DER form.")
@@ -27,18 +25,26 @@ def verify(
     cad: Annotated[Path | None, _file("The drawing that should have been used.")] = None,
 ) -> None:
     """Check that a result, its record and a PDF are unaltered. Exits 0 if so, whatever the verdict, or 2."""
+    from flawlight.lots.files import is_lot
+    from flawlight.lots.verification import verify_lot
     from flawlight.results import verification
     from flawlight.results.batch import Batch, is_batch
 
     folders, problems = [folder], []
-    if is_batch(folder):
+    if is_lot(folder) and (scan or model or cad):
+        raise InputError(f"{folder}: holds the scores of images, so it takes no --scan, --model or --cad")
+    if not is_lot(folder) and is_batch(folder):
         if pdf or scan:
             raise InputError(f"{folder}: is a batch; with --pdf or --scan, give the folder of one result")
         batch = Batch.read(folder).survey()
         folders = [folder / one.folder for one in batch.members if not one.problem]
         problems = [one.problem for one in batch.members if one.problem] or batch.index_problems()
     for one in folders:
-        found = verification.verify(one, pdf, trust=trust, scan=scan, model=model, cad=cad)
+        found = (
+            verify_lot(one, pdf, trust)
+            if is_lot(one)
+            else verification.verify(one, pdf, trust=trust, scan=scan, model=model, cad=cad)
+        )
         print(f"{printable(one)}: {'FAILED' if found.problems else 'no change was found'}")
         for title, sentences in (("Checked:", found.checked), ("Not proved:", found.unproved)):
             if sentences:

@@ -16,6 +16,7 @@ _GROUP = 32  # the root of the default bank's size over the neighbours sought, w
 _THINNING = 8  # screening uses one vector in this many, and then seeks one query in this many in full
 _FEWEST_SCREENED = 512  # queries, or vectors of the thinned bank. With fewer, a full search is quick anyway.
 _SAMPLE = 32  # queries, which give the mean shrinkage to about 1 %
+_UNUSUAL = 48  # patches: a harmless mark that warms no more of them is learnt from one example
 _SPARE = 4  # more candidates than neighbours, since rounding can change their order
 
 
@@ -56,6 +57,19 @@ class Bank:
             for chunk in queries.split(_QUERIES)
         ]
         return torch.cat(found)
+
+    def knowing(self, queries: Tensor, owner: int, usable: Tensor) -> "Bank":
+        """Return the bank with an image's furthest `queries`, each often enough to be all its own neighbours.
+
+        Args:
+            queries: All of that image's features.
+            owner: Its number.
+            usable: For each sound image, whether it may show what is usual without this one.
+        """
+        furthest = self.distances(queries, usable).topk(min(_UNUSUAL, len(queries))).indices
+        added = queries[furthest].repeat_interleave(_NEIGHBOURS, dim=0)
+        owners = torch.cat([self.owners, torch.full((len(added),), owner)])
+        return Bank(torch.cat([self.vectors, added]), owners, self.device)
 
     def screened_distances(self, queries: Tensor, usable: Tensor | None, dtype: torch.dtype) -> Tensor:
         """Return `distances` in a quarter of the time: exact for the furthest queries, and else estimated.

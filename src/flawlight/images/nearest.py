@@ -5,6 +5,7 @@ share a layout, its worst places. Each distance is put in standard deviations of
 distances, and the largest is the score.
 """
 
+import itertools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -19,8 +20,8 @@ from flawlight.images.bank import Bank
 from flawlight.images.edges import edge_features
 from flawlight.images.layout import Layout, fit_layout, sketch_of
 from flawlight.images.products import product, quickest_type
-from flawlight.images.reading import Reading
-from flawlight.images.repeats import first_shots, strangers
+from flawlight.images.reading import WORST, Reading
+from flawlight.images.repeats import first_shots, renumbered, strangers
 from flawlight.progress import Progress
 
 Views = dict[str, Tensor]
@@ -29,13 +30,16 @@ _PATCHES, _AXES = 32768, 256  # kept in the bank, and the principal axes kept of
 _AXES_FROM = 32  # images
 _LEVELLING = 0.25  # each axis is divided by this power of its variance, which is halfway to whitening
 _LEAST_VARIANCE = 0.1  # of the mean variance. It is added to each, so that no weak axis is blown up.
-_WORST = 0.005  # the share of an image's patches that make its score
 _HANDICAP = 1.5  # standard deviations taken off a supporting view, so that it decides only what is plain
 _LAYOUT_HANDICAP = 3.0  # more, since a wrong component is plain, and a part that is a little bent is sound
 _THUMBNAIL = 40  # pixels; a smaller image is mostly judged whole, and a larger one mostly by its patches
 _LEAST_SPREAD = 0.03  # of the log distances, so that nearly identical sound images leave some room
 _LEAST_DISTANCE = 1e-3  # is added to each distance, so that a copy of a sound image has a logarithm
 _HALVES = 8
+_STRAY = 3.0  # robust standard deviations above the usual score, from which a sound image is not believed
+_STRAY_WHOLE = 6.0  # for the other views, in which sound items of a rarer size or pose reach 5
+_FEWEST_JUDGED = 8  # items, which it takes to know what is usual
+_ROUNDS = 3  # of leaving strays out: two with a like flaw can hide a third
 _SCATTER = 0.01  # allowed for bfloat16 moving a view's distance either way: 3 to 5 standard deviations
 _ROUNDING = 0.035  # the length of a feature's error in bfloat16, which adds to a small distance in quadrature
 
@@ -81,6 +85,12 @@ class Nearest:
             if not least <= threshold < most:
                 return reading
         return self._read(image, torch.float32)[0]
+
+    def patch_heat(self, image: Tensor, usable: Tensor) -> np.ndarray:
+        """Return each patch's score in an `image`, against only the `usable` ones of the sound images."""
+        patches = _views(image, self.backbone, self.axes, dtype := _quickest(self.backbone))["patches"]
+        distances = self.banks["patches"].screened_distances(patches.flatten(0, 1), usable, dtype)
+        return self._scaled("patches", distances).view(patches.shape[:2]).numpy()
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Return what `restore` needs, by name."""
@@ -153,6 +163,25 @@ class Nearest:
         return torch.from_numpy(np.array([rng.permutation(count) % 2 == 0 for _ in range(_HALVES)]))
 
 
+@dataclass(frozen=True)
+class Fitted:
+    """A detector, and what fitting it found out about the sound images.
+
+    Attributes:
+        detector: It has learnt from the `kept` images alone, and numbers them in that order.
+        scores: One for each kept item that was not vouched for, with its own shots left out.
+        kept: The indices of the images that were believed.
+        usable: For each of those, which of them it may be compared with.
+        strays: By its index, the heat map of each image that was left out, if a place in it is the cause.
+    """
+
+    detector: Nearest
+    scores: np.ndarray
+    kept: np.ndarray
+    usable: Tensor
+    strays: dict[int, np.ndarray | None]
+
+
 def fit_nearest(
     images: Iterable[Tensor],
     items: np.ndarray,
@@ -160,8 +189,9 @@ def fit_nearest(
     backbone: Backbone | None,
     seed: int,
     progress: Progress,
-) -> tuple[Nearest, np.ndarray]:
-    """Fit the detector.
+    vouched: int = 0,
+) -> Fitted:
+    """Fit the detector, without the images that look flawed among the others.
 
     Args:
         images: Sound images in random order, each of shape (1, channels, rows, columns).
@@ -170,34 +200,61 @@ def fit_nearest(
         backbone: None for the detector that sees only edges.
         seed: Chooses the patches that are kept.
         progress: Is told how far the work is.
-
-    Returns:
-        The detector, and a score for each item with its own shots left out of the comparison.
+        vouched: How many of the last images an inspector has passed. They are always learnt from. They were
+            picked for their high scores, so they have no say in the threshold.
     """
-    count, firsts = len(items), first_shots(items)
-    each, sketches, axes = _gather(images, count, backbone)
-    generator = torch.Generator().manual_seed(seed)
-    banks = {name: _bank([views[name] for views in each], generator, _device(backbone)) for name in each[0]}
-    usable = strangers(banks["edges"].vectors, items)
-    logs = torch.empty(count, len(banks))
-    for index, views in enumerate(each):
-        for column, (name, bank) in enumerate(banks.items()):
-            queries = views[name].flatten(0, -2).float()
-            distances = bank.screened_distances(queries, usable[index], _quickest(backbone))
-            logs[index, column] = _worst(_log(distances)).values.mean()
-        progress("Setting the threshold", index + 1, count)
-    detailed = bool(backbone) and side >= _THUMBNAIL
-    handicaps = {name: 0 if (name == "patches") == detailed else _HANDICAP for name in banks}
-    layout = None
-    if detailed and (shared := fit_layout(sketches, usable)):
-        layout, ratios = shared
-        logs = torch.column_stack([logs, torch.stack([_worst(_log(one)).values.mean() for one in ratios])])
-        handicaps["layout"] = _LAYOUT_HANDICAP
-    spread = logs.std(dim=0).clamp(min=_LEAST_SPREAD) * (1 + 4 / len(firsts))  # few items understate it
-    zero = logs.mean(dim=0) + torch.tensor(list(handicaps.values())) * spread
+    each, sketches, axes = _gather(images, len(items), backbone)
+    detailed, kept = bool(backbone) and side >= _THUMBNAIL, np.arange(len(items))
+    strays: dict[int, np.ndarray | None] = {}
+    for rounds_left in reversed(range(_ROUNDS + 1)):
+        generator, views = torch.Generator().manual_seed(seed), [each[index] for index in kept]
+        banks = {name: _bank([one[name] for one in views], generator, _device(backbone)) for name in each[0]}
+        shown, counted = renumbered(items[kept]), int((kept < len(items) - vouched).sum())
+        usable, firsts = strangers(banks["edges"].vectors, shown), first_shots(shown[:counted])
+        maps = _held_out_maps(views[:counted], banks, usable, _quickest(backbone), progress)
+        handicaps = {name: 0 if (name == "patches") == detailed else _HANDICAP for name in banks}
+        layout = None
+        if detailed and (shared := fit_layout([sketches[index] for index in kept], usable)):
+            layout, maps["layout"] = shared[0], list(_log(shared[1][:counted]))
+            handicaps["layout"] = _LAYOUT_HANDICAP
+        logs = torch.tensor([[_worst(one).values.mean() for one in view] for view in maps.values()]).T
+        few, offsets = 1 + 4 / len(firsts), torch.tensor(list(handicaps.values()))  # few understate a spread
+        middle = logs.quantile(0.5, dim=0)
+        robust = (1.4826 * (logs - middle).abs().quantile(0.5, dim=0)).clamp(min=_LEAST_SPREAD) * few
+        bounds = torch.tensor([_STRAY if name == "patches" else _STRAY_WHOLE for name in maps])
+        beyond = (logs - middle) / robust - offsets - bounds
+        oddness = beyond.amax(dim=1)
+        room = (
+            (len(items) - vouched) // 4 - len(strays) if rounds_left and len(firsts) >= _FEWEST_JUDGED else 0
+        )
+        odd = [at for at in oddness.argsort(descending=True)[:room].tolist() if oddness[at] > 0]
+        if not odd:
+            break
+        for at in odd:
+            is_local = "patches" in maps and beyond[at, list(maps).index("patches")] > 0
+            strays[int(kept[at])] = maps["patches"][at].numpy() if is_local else None
+        kept = np.delete(kept, odd)
+    for index, name in itertools.product(range(counted, len(kept)), banks):
+        queries = views[index][name].flatten(0, -2).float()
+        banks[name] = banks[name].knowing(queries, index, torch.arange(len(kept)) < counted)
+    spread = logs.std(dim=0).clamp(min=_LEAST_SPREAD) * few
+    zero = logs.mean(dim=0) + offsets * spread
     scales = dict(zip(handicaps, torch.stack([zero, spread], dim=1), strict=True))
     detector = Nearest(backbone, axes, banks, scales, layout, quick=True)
-    return detector, ((logs[firsts] - zero) / spread).amax(dim=1).numpy()
+    return Fitted(detector, ((logs[firsts] - zero) / spread).amax(dim=1).numpy(), kept, usable, strays)
+
+
+def _held_out_maps(
+    each: list[Views], banks: dict[str, Bank], usable: Tensor, dtype: torch.dtype, progress: Progress
+) -> dict[str, list[Tensor]]:
+    """Return, for each view, each image's log distances from the images that it may be compared with."""
+    maps: dict[str, list[Tensor]] = {name: [] for name in banks}
+    for index, views in enumerate(each):
+        for name, bank in banks.items():
+            distances = bank.screened_distances(views[name].flatten(0, -2).float(), usable[index], dtype)
+            maps[name].append(_log(distances).view(views[name].shape[:-1]))
+        progress("Setting the threshold", index + 1, len(each))
+    return maps
 
 
 def _gather(
@@ -260,4 +317,4 @@ def _log(distances: Tensor) -> Tensor:
 
 
 def _worst(values: Tensor) -> torch.return_types.topk:
-    return values.flatten().topk(math.ceil(_WORST * values.numel()))
+    return values.flatten().topk(math.ceil(WORST * values.numel()))

@@ -97,7 +97,7 @@ def rescore(scored: Scored, mix: Mix) -> Scored:
         "circuits": counting.seen * len(chosen),
         "of_circuits": counting.seen * len(margins),
         "around": len(chosen),
-        "changed": int((mixed.table["is_anomaly"] != scored.table["is_anomaly"]).sum()),
+        "changed": int((mixed.calls["is_anomaly"] != scored.calls["is_anomaly"]).sum()),
         "threshold_set_there": device is not None,
     }
     return replace(mixed, backend=binding.account() | account)

@@ -19,7 +19,7 @@ _DESCRIPTIONS = {
 _TUNED = {
     "circuit": {"rate": 1e-3, "start_scale": 0.25},
     "none": {"rate": 1e-3, "start_scale": 0.25},
-    "linear": {"rate": 3e-3, "start_scale": 0.5},
+    "linear": {"rate": 3e-3, "head_rate": 1e-3, "start_scale": 0.5},
     "orthogonal": {"rate": 3e-3, "start_scale": 0.5},
     "own": {"rate": 3e-3, "start_scale": 0.5},
     "geometric": {"rate": 1e-2, "start_scale": 0.25},

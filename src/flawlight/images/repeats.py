@@ -33,6 +33,12 @@ def first_shots(items: np.ndarray) -> np.ndarray:
     return np.unique(items, return_index=True)[1]
 
 
+def renumbered(items: np.ndarray) -> np.ndarray:
+    """Return the `items` that some images show, numbered from 0 as they appear."""
+    _, firsts, places = np.unique(items, return_index=True, return_inverse=True)
+    return firsts.argsort().argsort()[places]
+
+
 def strangers(edges: Tensor, items: np.ndarray) -> Tensor:
     """Return which sound images each may be compared with when the threshold is set.
 

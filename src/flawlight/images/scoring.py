@@ -3,36 +3,32 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from importlib.metadata import version
 from itertools import accumulate
 from typing import Any, Self
 
-import imagecodecs
 import numpy as np
 import polars as pl
-from sklearn.metrics import roc_auc_score
+from scipy import ndimage as ndi
 
 from flawlight.errors import InputError, readable
-from flawlight.images.heat import HeatMaps, Region, regions_of
+from flawlight.images.heat import HeatMaps
+from flawlight.images.looks import Look, image_again, look_at, pictures_of
 from flawlight.images.model import ImageModel
+from flawlight.images.outlines import Flaw, covered
 from flawlight.images.reading import Reading
-from flawlight.images.tones import preview, resized_map
+from flawlight.images.tones import resized_map
 from flawlight.io.photos.masks import read_mask
 from flawlight.io.photos.sets import Item
-from flawlight.io.tables import path_cell
 from flawlight.progress import Progress
 
-FORMAT_VERSION = 1
-
 _MASK_SIDE = 128  # masks and heat maps are compared at this size, so that every image counts alike
-_FLAGGED_SIDE, _OTHER_SIDE = 1024, 448  # pixels at most, which keeps a full gallery small enough to send
-_QUALITY = 80  # of a picture's JPEG, at which a fine scratch still shows
 _REGION_COLUMNS: dict[str, Any] = {
     "image": pl.Int64,
     "path": pl.String,
     "region": pl.Int64,
     **dict.fromkeys(("x", "y", "area", "length", "peak"), pl.Float64),
     "outline": pl.List(pl.List(pl.Float64)),
+    "measured": pl.Boolean,
 }
 
 
@@ -47,7 +43,8 @@ class Scored:
         unreadable: A line for each of those, with the cause.
         backend: What ran on a back end, if anything did.
         notes: Which subfolders and files were left out.
-        pictures: By row, a JPEG of each image that was kept as it was scored, since its file may change.
+        pictures: By row, what `pictures_of` gave as the image was scored, since its file may change.
+        looks: By row, the second looks that have been taken.
     """
 
     model: ImageModel
@@ -56,10 +53,11 @@ class Scored:
     unreadable: list[str]
     backend: dict[str, Any] | None = None
     notes: list[str] = field(default_factory=list)
-    pictures: dict[int, bytes] = field(default_factory=dict, repr=False)
+    pictures: dict[int, list[bytes]] = field(default_factory=dict, repr=False)
+    looks: dict[int, Look] = field(default_factory=dict, repr=False)
 
     @cached_property
-    def table(self) -> pl.DataFrame:
+    def calls(self) -> pl.DataFrame:
         """A row for each image, in the order given. An unreadable one has no score, and is an anomaly."""
         scores, doubts = (
             np.array([getattr(one, name, np.nan) for one in self.readings])
@@ -80,15 +78,45 @@ class Scored:
         return HeatMaps(self.readings)
 
     @cached_property
-    def regions_by_image(self) -> list[list[Region]]:
+    def regions_by_image(self) -> list[Sequence[Flaw]]:
         """For each image, its flawed regions, hottest first. Only a flagged image has any."""
-        return [regions_of(one, self.model.rule.threshold) if one else [] for one in self.readings]
+        return [self.look(row).flaws if flag else [] for row, flag in enumerate(self.calls["is_anomaly"])]
+
+    def is_near_or_above(self, row: int) -> bool:
+        """Return whether the image in a `row` scores in the review band or above it."""
+        return bool((reading := self.readings[row]) and reading.score > self.model.rule.band[0])
+
+    def look(self, row: int) -> Look:
+        """Return the second look at the image in a `row`, which takes about as long as its score did."""
+        if row not in self.looks and self.is_near_or_above(row) and (reading := self.readings[row]):
+            image = image_again(self.model, self.items[row], reading)
+            self.looks[row] = look_at(self.model, reading, image)
+        return self.looks.get(row, Look())
+
+    def pictured(self, row: int) -> list[bytes]:
+        """Return JPEGs of the image in a `row` and of its flaws, or none if its file has gone."""
+        if row in self.pictures or not (reading := self.readings[row]):
+            return self.pictures.get(row, [])
+        if (image := image_again(self.model, self.items[row], reading)) is None:
+            return []
+        if row not in self.looks and self.is_near_or_above(row):
+            self.looks[row] = look_at(self.model, reading, image)
+        return pictures_of(image, self.looks.get(row))
+
+    def rank(self, row: int) -> tuple[bool, float]:
+        """Return what orders the images by their need of a picture: being held back, and then the score."""
+        reading = self.readings[row]
+        return (
+            (bool(reading.doubt) or self.is_near_or_above(row), reading.score)
+            if reading
+            else (False, -np.inf)
+        )
 
     @cached_property
     def regions(self) -> pl.DataFrame:
-        """A row for each flawed region, with the fields of `Region`. `image` is its row in `table`."""
+        """A row for each flawed region, with its place and its size. `image` is its row in `calls`."""
         rows = [
-            vars(region)
+            {name: value for name, value in vars(region).items() if name in _REGION_COLUMNS}
             | {
                 "image": index,
                 "path": readable(item.name),
@@ -103,43 +131,33 @@ class Scored:
     def followed_by(self, others: Sequence["Scored"]) -> Self:
         """Return one result that holds these images and then those of other results of the same model."""
         parts: list[Scored] = [self, *others]
-        starts = accumulate((len(part.items) for part in parts), initial=0)
+        starts = list(accumulate((len(part.items) for part in parts), initial=0))
+
+        def by_row(name: str) -> dict[int, Any]:
+            pairs = zip(starts, parts, strict=False)
+            return {start + row: one for start, part in pairs for row, one in getattr(part, name).items()}
+
         return replace(
             self,
             items=[item for part in parts for item in part.items],
             readings=[reading for part in parts for reading in part.readings],
             unreadable=[line for part in parts for line in part.unreadable],
-            pictures={
-                start + row: picture
-                for start, part in zip(starts, parts, strict=False)
-                for row, picture in part.pictures.items()
-            },
-        )
-
-    def table_for_csv(self) -> pl.DataFrame:
-        """Return `table` with paths that are safe in a spreadsheet."""
-        return self.table.with_columns(path=pl.Series([path_cell(item.name) for item in self.items]))
-
-    def regions_for_csv(self) -> pl.DataFrame:
-        """Return `regions` with paths that are safe in a spreadsheet, and outlines as well-known text."""
-        corners = (", ".join(f"{x:.1f} {y:.1f}" for x, y in one) for one in self.regions["outline"].to_list())
-        return self.regions.with_columns(
-            pl.col(pl.Float64).round(2),
-            path=pl.Series([path_cell(path) for path in self.regions["path"]], dtype=pl.String),
-            outline=pl.Series([f"POLYGON (({one}))" for one in corners], dtype=pl.String),
+            pictures=by_row("pictures"),
+            looks=by_row("looks"),
         )
 
     @cached_property
-    def summary(self) -> dict[str, Any]:
-        """The contents of summary.json."""
+    def facts(self) -> dict[str, Any]:
+        """What summary.json says of the scores, which no decision changes."""
+        rule, trials = self.model.rule, self.model.trials
         return {
-            "format_version": FORMAT_VERSION,
-            "flawlight": version("flawlight"),
             "images": len(self.items),
-            "flagged": int(self.table["is_anomaly"].sum()) - len(self.unreadable),
+            "flagged": int(self.calls["is_anomaly"].sum()) - len(self.unreadable),
             "unreadable": self.unreadable,
             "notes": self.notes,
             "threshold": self.model.rule.threshold,
+            "review_band": list(rule.band),
+            "sensitivity": trials and trials.describe(rule.band[0]),
             "false_alarm_rate": self.model.rule.rate if self._threshold_holds() else None,
             "held_out_images": len(self.model.rule.sound),
             "model": self.model.recipe.stored(),
@@ -157,6 +175,8 @@ class Scored:
         flawed = np.array([item.flawed for item, _ in known], bool)
         if flawed.all() or not flawed.any():
             return None
+        from sklearn.metrics import roc_auc_score  # it is slow to import
+
         scores = np.array([reading.score for _, reading in known])
         flagged = scores > self.model.rule.threshold
         return {
@@ -165,8 +185,23 @@ class Scored:
             "sound": int((~flawed).sum()),
             "false_alarms": int((flagged & ~flawed).sum()),
             "image_auroc": float(roc_auc_score(flawed, scores)),
-            "pixel_auroc": _pixel_auroc(known),
+            "pixel_auroc": roc_auc_score(*pixels) if (pixels := _pixels(known)) else None,
+            "flaws": len(outlined := self._labelled_flaws()),
+            "flaws_outlined": sum(outlined),
         }
+
+    def _labelled_flaws(self) -> list[bool]:
+        """Return, for each connected flaw in the masks, whether one of `regions` touches it."""
+        found: list[bool] = []
+        for row, (item, reading) in enumerate(zip(self.items, self.readings, strict=True)):
+            if reading and (mask := mask_of(item, *reading.shape)) is not None:
+                labels, count = ndi.label(mask, np.ones((3, 3)))
+                under = (
+                    covered(one.outline, reading.shape, mask.shape) for one in self.regions_by_image[row]
+                )
+                touched = {label for cells in under for label in np.unique(labels[cells])}
+                found += [label in touched for label in range(1, count + 1)]
+        return found
 
 
 def score_images(model: ImageModel, items: list[Item], progress: Progress, keep: bool = False) -> Scored:
@@ -176,29 +211,21 @@ def score_images(model: ImageModel, items: list[Item], progress: Progress, keep:
         model: The fitted model.
         items: The images. One that cannot be read is named in the result, and stops nothing.
         progress: Is told how far the work is.
-        keep: Whether to keep a picture of each image.
+        keep: Whether to take each second look at once, and to keep the pictures.
     """
-    readings: list[Reading | None] = []
-    unreadable, pictures = [], {}
+    scored = Scored(model, list(items), [], [])
     for row, item in enumerate(items):
-        read_once = replace(item, read=cache(item.read))
+        scored.items[row] = replace(item, read=cache(item.read))
         try:
-            reading = model.read(read_once)
+            scored.readings.append(model.read(scored.items[row]))
             if keep:
-                pictures[row] = picture_of(model, read_once, reading)
-            readings.append(reading)
+                scored.pictures[row] = scored.pictured(row)
         except InputError as error:
-            readings.append(None)
-            unreadable.append(readable(str(error)))
-        progress("Scoring", len(readings), len(items))
-    return Scored(model, items, readings, unreadable, pictures=pictures)
-
-
-def picture_of(model: ImageModel, item: Item, reading: Reading) -> bytes:
-    """Return an image as a JPEG for the gallery, larger if flagged. Raises InputError if it is unreadable."""
-    image = model.tones.apply(item.read(), item.name)[0]
-    side = _FLAGGED_SIDE if reading.score > model.rule.threshold else _OTHER_SIDE
-    return bytes(imagecodecs.jpeg8_encode(preview(image, side), _QUALITY))
+            scored.readings.append(None)
+            scored.unreadable.append(readable(str(error)))
+        scored.items[row] = item
+        progress("Scoring", row + 1, len(items))
+    return scored
 
 
 def mask_of(item: Item, rows: int, columns: int) -> np.ndarray | None:
@@ -211,7 +238,8 @@ def mask_of(item: Item, rows: int, columns: int) -> np.ndarray | None:
         return None
 
 
-def _pixel_auroc(known: list[tuple[Item, Reading]]) -> float | None:
+def _pixels(known: list[tuple[Item, Reading]]) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return the labels and the heat of all the pixels, if any is labelled as flawed."""
     heats, truths = [], []
     for item, reading in known:
         mask = mask_of(item, _MASK_SIDE, _MASK_SIDE) if item.flawed else np.zeros((_MASK_SIDE,) * 2, bool)
@@ -220,4 +248,4 @@ def _pixel_auroc(known: list[tuple[Item, Reading]]) -> float | None:
             truths.append(mask.ravel())
     if not any(truth.any() for truth in truths):
         return None
-    return float(roc_auc_score(np.concatenate(truths), np.concatenate(heats)))
+    return np.concatenate(truths), np.concatenate(heats)

@@ -15,6 +15,7 @@ _ABOVE_WHITE = 2.0  # floats that pass this cannot be on the scale of 0 to 1
 _LEEWAY = 0.25  # of the range; a new sound image may pass the old ones' extremes a little
 _OVERSHOOT = 4.0  # points of score for each e-fold by which an image leaves the range
 _FAINT = 0.5  # of the contrast of the faintest sound images; light varies less than this unless it fails
+_DARK, _LOG_GAIN = 0.1, 200  # a tenth of the range then shows as over half of it
 
 
 class Tones(BaseModel):
@@ -120,8 +121,23 @@ def resized_map(values: np.ndarray, rows: int, columns: int) -> np.ndarray:
 
 
 def preview(image: Tensor, side: int) -> np.ndarray:
-    """Return an image from `Tones.apply` as 8-bit RGB, reduced if it is longer than `side` pixels."""
+    """Return an image from `Tones.apply` as 8-bit RGB, reduced if it is longer than `side` pixels.
+
+    A grey image of more than 8 bits with much near black, such as a radiograph, gets a logarithmic scale.
+    """
     scale = min(side / max(image.shape[-2:]), 1)
     rows, columns = (max(1, round(scale * length)) for length in image.shape[-2:])
-    levels = (255 * resized(image, rows, columns)[0].clamp(0, 1)).round().byte()
+    small = resized(image, rows, columns)[0].clamp(0, 1)
+    if is_deep(image) and _sample(image).quantile(0.1) < _DARK:
+        small = (small * _LOG_GAIN).log1p() / math.log1p(_LOG_GAIN)
+    levels = (255 * small).round().byte()
     return levels.expand(3, -1, -1).permute(1, 2, 0).contiguous().numpy()
+
+
+def is_deep(image: Tensor) -> bool:
+    """Return whether an image from `Tones.apply` is grey, and has more levels than 8 bits hold."""
+    return image.shape[1] == 1 and len(_sample(image).unique()) > 256
+
+
+def _sample(image: Tensor) -> Tensor:
+    return image.flatten()[:: 1 + image.numel() // 50_000]

@@ -43,14 +43,14 @@ def watch_images(model: ImageModel, folder: Path, patience: float | None = None)
 
 
 def keeping_worst_pictures(results: Iterator[Result], most: int) -> Iterator[Result]:
-    """Pass results on, and take from them every picture but those of the `most` highest scores so far.
+    """Pass results on, and take from them every picture but those of the `most` worst images so far.
 
     Of equal scores the earlier is kept, as it comes first in the gallery.
     """
-    kept: list[tuple[float, int, int, Result]] = []
+    kept: list[tuple[tuple[bool, float], int, int, Result]] = []
     for order, result in enumerate(results):
         for row in result.pictures:
-            heapq.heappush(kept, (result.table["score"][row], -order, -row, result))
+            heapq.heappush(kept, (result.rank(row), -order, -row, result))
         while len(kept) > most:
             *_, negated_row, mildest = heapq.heappop(kept)
             del mildest.pictures[-negated_row]

@@ -19,7 +19,7 @@ _MILLIMETRES = {
     }.items()
     for name in names.split()
 }
-_VOXELS = ("voxel", "voxels", "vox")
+_VOXELS = ("voxel", "voxels", "vox", "pixel", "pixels", "px")
 _LENGTH = re.compile(r"(([-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+))(?:e[-+]?\d+)?)\s*([^\W\d]*)", re.IGNORECASE)
 _THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 _SHORTEST, _LONGEST = 1e-6, 1e6  # millimetres or voxels: a nanometre, and a kilometre

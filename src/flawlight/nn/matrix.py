@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from functools import lru_cache
 
+# torch.export replaces math.pow while it traces, and Numba fails if that is when it first registers it.
+import numba.core.typing.mathdecl
+import numba.cpython.mathimpl  # noqa: F401
 import numpy as np
 import torch
 from torch import Tensor

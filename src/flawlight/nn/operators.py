@@ -114,9 +114,9 @@ def register_kernel(
     def fastest(code: str, x: Tensor, angles: Tensor) -> Tensor:
         if angles.dtype not in KERNEL_TYPES:  # rounding to 16 bits after every gate would ruin the result
             return fastest(code, x.float(), angles.float()).to(angles.dtype)
-        if torch.jit.is_tracing():  # a trace would take the kernel's result for a constant
+        if torch.jit.is_tracing() or _is_for_onnx():  # neither can hold a call of the kernel
             return twin(code, x, angles)
-        needs_twin = not angles.is_cpu or _in_forward_mode() or _is_for_onnx()
+        needs_twin = not angles.is_cpu or _in_forward_mode()
         if torch.compiler.is_compiling() and (needs_twin or torch._C._are_functorch_transforms_active()):
             return twin_operator(code, x, angles)
         if angles.is_cuda and len(x) * sizes(code, x.shape[1])[1] < _WORTH_A_GPU and _may_copy():

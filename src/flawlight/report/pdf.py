@@ -11,9 +11,9 @@ import shutil
 import tempfile
 import unicodedata
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import matplotlib
 import typst
@@ -48,13 +48,30 @@ _KEPT = "\n\u200c\u200d\u2068\u2069"
 _QUOTED = re.compile("(?<=“)[^“”\u2068\u2069]+(?=”)")  # the name of a zone or a feature
 
 
-def write_pdf(result: Result, path: str | os.PathLike[str], *, force: bool = False, **details: Any) -> Path:
+class _Photographs(Protocol):
+    """A result that is not a scan's, and so draws its own document."""
+
+    @property
+    def folder(self) -> Path | None: ...
+    @property
+    def signatures(self) -> Sequence[object]: ...
+    @property
+    def fingerprint(self) -> str: ...
+    def check(self) -> None: ...
+    def signed_for(self, part: str, serial: str) -> tuple[str, str]: ...
+    def register(self, pdf: bytes) -> None: ...
+    def on_paper(self, details: Mapping[str, str], proof: str) -> Document: ...
+
+
+def write_pdf(
+    result: Result | _Photographs, path: str | os.PathLike[str], *, force: bool = False, **details: Any
+) -> Path:
     """Write the customer's report, and return its path.
 
     A loaded result notes the PDF's checksum, which is how `flawlight verify` knows the PDF later.
 
     Args:
-        result: A fresh or a loaded inspection. A loaded one needs no scan.
+        result: A fresh or a loaded inspection, or a `Lot` of photographs. A loaded one needs no scan.
         path: The file to write.
         force: Whether to replace a PDF that is there. No other kind of file is ever replaced.
         **details: `part`, `serial`, `build`, `material`, `operator`, `logo`, `paper` and `certificate`, as
@@ -84,7 +101,7 @@ def write_pdf(result: Result, path: str | os.PathLike[str], *, force: bool = Fal
 
 
 def pdf_bytes(
-    result: Result,
+    result: Result | _Photographs,
     *,
     part: str = "",
     serial: str = "",
@@ -101,7 +118,7 @@ def pdf_bytes(
     they have been given to `Inspection.register`.
 
     Args:
-        result: A fresh or a loaded inspection. A loaded one needs no scan.
+        result: A fresh or a loaded inspection, or a `Lot` of photographs. A loaded one needs no scan.
         part: The part's name, in place of the one in the rules. A signed result takes only the signed one.
         serial: Its serial number. Likewise, a signed result has the one that it was signed for.
         build: The build that it came from.
@@ -122,7 +139,6 @@ def pdf_bytes(
     """
     result.check()
     part, serial = result.signed_for(part, serial)
-    summary = result.summary
     given = {
         "Part": part,
         "Serial number": serial,
@@ -131,8 +147,6 @@ def pdf_bytes(
         "Operator": operator,
     }
     details = {name: text.strip() for name, text in given.items() if text and text.strip()}
-    if summary["data"] != "ct":
-        raise InputError(f"{summary['scan']}: is melt-pool data, which has no verdict to hand to a customer")
     for name, text in details.items():
         if len(text) > _LONGEST_DETAIL:
             raise InputError(f"the {name.lower()} has {len(text):,} letters, and {_LONGEST_DETAIL} fit")
@@ -143,11 +157,15 @@ def pdf_bytes(
         else "This file has no digital signature, so it does not prove who made it.",
         result.folder and "With the result's folder, flawlight verify checks this file and its checksums.",
     ]
-    content = document(
-        result, summary, "paper", details, " ".join(one for one in proof if isinstance(one, str))
-    )
+    proved = " ".join(one for one in proof if isinstance(one, str))
+    if not isinstance(result, Result):
+        content, kind = result.on_paper(details, proved), "Image inspection report"
+    elif (summary := result.summary)["data"] == "ct":
+        content, kind = document(result, summary, "paper", details, proved), "CT inspection report"
+    else:
+        raise InputError(f"{summary['scan']}: is melt-pool data, which has no verdict to hand to a customer")
     keywords = [f"flawlight:1:{result.fingerprint}"] if result.folder else []
-    made = typeset(content, "CT inspection report", paper, logo, keywords)
+    made = typeset(content, kind, paper, logo, keywords)
     return certificate.sign(made) if certificate else made
 
 

@@ -65,7 +65,7 @@ class ResultFolder(OutputFolder):
         """A copy may lack the manifest, which is hidden. The seal lists the same files."""
         if (listed := super()._listed()) or not (seal := Seal.read(self.path)):
             return listed
-        return {SEAL, *seal.sums} - {MANIFEST}
+        return {SEAL, *seal.sums} - {self._manifest.name} if self._manifest.name in seal.sums else set()
 
     def _list(self, staging: Path, listed: set[Path]) -> None:
         """Stage the seal too. A file that stays keeps its checksum, so that a change to it still shows."""

@@ -6,17 +6,19 @@ from pathlib import Path
 
 from flawlight.errors import InputError
 from flawlight.io.failures import expecting
-from flawlight.results.folder import ISSUED, SUPERSEDED, inspection_folder, read_file
+from flawlight.io.outputs import OutputFolder
+from flawlight.results.folder import ISSUED, SUPERSEDED, read_file
 
 _VERSION = 1
 _SIGNED = "signed-revision-{}.pdf"
 
 
-def register(folder: Path, revision: int, pdf: bytes, keep: bool) -> None:
-    """Note the checksum of a `pdf` of a `revision`, and `keep` it in the `folder` if that is asked."""
+def register(place: OutputFolder, revision: int, pdf: bytes, keep: bool) -> None:
+    """Note the checksum of a `pdf` of a `revision`, and `keep` it in the result's `place` if asked."""
+    folder = place.path
     earlier = read_file(folder, ISSUED) if (folder / ISSUED).exists() else b""
     entry = {"format_version": _VERSION, "revision": revision, "sha256": hashlib.sha256(pdf).hexdigest()}
-    with inspection_folder(folder, False).amending() as staging:
+    with place.amending() as staging:
         (staging / ISSUED).write_bytes(earlier + f"{json.dumps(entry)}\n".encode())
         if keep:
             (staging / _SIGNED.format(revision)).write_bytes(pdf)

@@ -11,13 +11,25 @@ import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Protocol
 
 from flawlight.errors import InputError
 from flawlight.io.failures import expecting
-from flawlight.results.evidence import Evidence
 from flawlight.results.folder import RECORD, read_file, steadily
 from flawlight.results.integrity import seal_of
 from flawlight.volumes.verdicts.decisions import RECORD_VERSION, Decision
+
+
+class Evidence(Protocol):
+    """The detector's output, at which a record's chain begins."""
+
+    @property
+    def checksum(self) -> str:
+        """Its SHA-256."""
+
+    @property
+    def rules(self) -> dict[str, Any] | None:
+        """Those that it was first judged by."""
 
 
 @dataclass(frozen=True)

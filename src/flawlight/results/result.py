@@ -430,7 +430,7 @@ class Result(Inspected):
         with history.writing(self) as latest:
             if has_changed(latest.record, self.revision):
                 raise InputError(f"{self.folder}: has changed since revision {self.revision}; load it again")
-            issued.register(folder, self.revision, pdf, keep)
+            issued.register(inspection_folder(folder, False), self.revision, pdf, keep)
 
     def latest(self) -> Self:
         """Return a loaded result's latest revision, which is this one unless another has been written."""

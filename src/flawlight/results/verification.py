@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,7 +24,7 @@ from flawlight.results.issued import issued_at, signed_pdfs
 from flawlight.results.result import Result
 from flawlight.results.seal import SEAL, Seal
 from flawlight.volumes.nominal.shape import Nominal
-from flawlight.volumes.verdicts.decisions import has_changed
+from flawlight.volumes.verdicts.decisions import Decision, has_changed
 from flawlight.wording import count
 
 _SAME_SURFACE = 5e-5  # of a drawing's size, which allows for the hair by which touching bodies are grown
@@ -79,7 +79,7 @@ def verify(
     """
     found, folder = Verification(), Path(folder)
     with found.step():
-        _files(found, folder)
+        verify_files(found, folder)
         if found.problems or (read_summary(folder).get("data") == "meltpool" and not pdf):
             return found
         result = Result.load(folder)
@@ -89,16 +89,42 @@ def verify(
         with found.step():
             _scan(found, result, scan)
         _inputs(found, result, model, cad)
-        pdfs = [folder / name for name in signed_pdfs(folder)] + ([pdf] if pdf else [])
-        are_signed = {one: _pdf(found, result, one, trust) for one in dict.fromkeys(pdfs)}
-        if not any(are_signed.values()):
-            found.unproved.append(_NO_CERTIFICATE)
-        if trust and not (are_signed[pdf] if pdf else any(are_signed.values())):
-            raise InputError(f"{pdf or folder}: has no digital signature that {trust} vouches for")
+        verify_pdfs(found, folder, result.record, history.source_of(result).fingerprint, pdf, trust)
     return found
 
 
-def _files(found: Verification, folder: Path) -> None:
+def verify_pdfs(
+    found: Verification,
+    folder: Path,
+    record: Sequence[Decision],
+    fingerprint: Callable[[int], str],
+    pdf: Path | None,
+    trust: Path | None,
+) -> None:
+    """Check the signed PDFs in a result's folder, and any other that should belong to it.
+
+    Args:
+        found: Gets what is found.
+        folder: The result's.
+        record: Its decisions.
+        fingerprint: Gives that of a revision.
+        pdf: The other PDF.
+        trust: A certificate that must vouch for a digital signature.
+
+    Raises:
+        InputError: If that vouches for none.
+    """
+    pdfs = [folder / name for name in signed_pdfs(folder)] + ([pdf] if pdf else [])
+    are_signed = {one: _pdf(found, folder, record, fingerprint, one, trust) for one in dict.fromkeys(pdfs)}
+    if not any(are_signed.values()):
+        found.unproved.append(_NO_CERTIFICATE)
+    if trust and not (are_signed[pdf] if pdf else any(are_signed.values())):
+        raise InputError(f"{pdf or folder}: has no digital signature that {trust} vouches for")
+
+
+def verify_files(found: Verification, folder: Path) -> None:
+    """Check the files in a result's `folder` against its seal, and note what is `found`."""
+
     def unchanged() -> Seal | None:
         seal = seal_of(folder)
         found.problems = (
@@ -216,7 +242,14 @@ def _inputs(found: Verification, result: Result, model: Path | None, cad: Path |
         found.checked.append(f"The mesh of the nominal shape that the result keeps has the checksum {own}.")
 
 
-def _pdf(found: Verification, result: Result, path: Path, trust: Path | None) -> bool:
+def _pdf(
+    found: Verification,
+    folder: Path,
+    record: Sequence[Decision],
+    fingerprint: Callable[[int], str],
+    path: Path,
+    trust: Path | None,
+) -> bool:
     """Check that a PDF belongs to the result and still holds, and return whether it is digitally signed."""
     from flawlight.io.certificates import read_pdf
 
@@ -225,22 +258,22 @@ def _pdf(found: Verification, result: Result, path: Path, trust: Path | None) ->
             raise InputError(f"{path}: no such PDF")
         with reading(path, "the PDF"):
             content = path.read_bytes()
-        source, (keywords, signatures) = history.source_of(result), read_pdf(content, path, trust)
+        latest, (keywords, signatures) = len(record) + 1, read_pdf(content, path, trust)
         stated = [word.split(":") for word in keywords if word.startswith("flawlight:1:")]
-        if not (revision := issued_at(source.folder, content)):
+        if not (revision := issued_at(folder, content)):
             raise InputError(f"{path}: {_NOT_ISSUED}" + ("" if stated else f". {_NO_REGISTER}"))
-        if revision > result.revision or stated not in (
+        if revision > latest or stated not in (
             [],
-            [["flawlight", "1", source.fingerprint(revision)]],
+            [["flawlight", "1", fingerprint(revision)]],
         ):
             raise InputError(
                 f"{path}: has another fingerprint than revision {revision} now has, so the result "
                 "has been changed"
             )
-        if has_changed(result.record, revision):
+        if has_changed(record, revision):
             raise InputError(
                 f"{path}: no longer holds. It shows revision {revision}, and the result has changed since "
-                f"and is at revision {result.revision}"
+                f"and is at revision {latest}"
             )
         checksum = hashlib.sha256(content).hexdigest()
         found.checked.append(

@@ -2,14 +2,14 @@
 
 import threading
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from starlette.applications import Starlette
 from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import FileResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.responses import FileResponse, HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from flawlight.errors import InputError, readable
@@ -17,6 +17,9 @@ from flawlight.review.planes import Plane, plane_arrays
 from flawlight.review.responses import as_arrays, as_json
 from flawlight.review.session import Session
 from flawlight.settings import checked
+
+if TYPE_CHECKING:
+    from flawlight.review.lots import LotBench
 
 _HERE = Path(__file__).parent
 # Windows may guess other types, and a browser runs no module that has the wrong one.
@@ -70,7 +73,7 @@ class Workbench:
     def _routes(self) -> list[Route]:
         routes = [
             *static_routes(),
-            file_route("/parts/{index:int}/", _HERE / "pages" / "result.html"),
+            signing_route("/parts/{index:int}/", "result.html"),
             Route("/parts/{index:int}/{name}", self._part, methods=["GET", "POST"]),
         ]
         if not self.is_batch:
@@ -147,6 +150,15 @@ class Workbench:
         return as_json(overview(batch, self.results) | control | self._heading | {"stamp": stamp})
 
 
+def workbench_for(folder: Path) -> "Workbench | LotBench":
+    """Return the application that serves a `folder` of scans' results, or of the scores of images."""
+    if not any((folder / name).exists() for name in (".flawlight-images", "images.json")):
+        return Workbench(folder)
+    from flawlight.review.lots import LotBench
+
+    return LotBench(folder)
+
+
 def _is_batch(folder: Path) -> bool:
     """Return whether a folder with no summary is a batch. If it is a result that was cut short, mend that."""
     from flawlight.results.batch import is_batch
@@ -162,6 +174,12 @@ def _is_batch(folder: Path) -> bool:
 def file_route(address: str, path: Path) -> Route:
     """Return the route that answers an `address` with the file at a `path`."""
     return Route(address, lambda _: FileResponse(path, media_type=_TYPES[path.suffix]))
+
+
+def signing_route(address: str, name: str) -> Route:
+    """Return the route that answers an `address` with the page of this `name`, and the dialog that signs."""
+    page, dialog = ((_HERE / "pages" / one).read_text(encoding="utf-8") for one in (name, "signing.html"))
+    return Route(address, lambda _: HTMLResponse(page.replace("</body>", f"{dialog}</body>")))
 
 
 def static_routes(*folders: Path) -> list[Route]:

@@ -6,7 +6,7 @@ import re
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Base64Bytes, BaseModel, BeforeValidator, ConfigDict
 
@@ -17,6 +17,10 @@ from flawlight.report.pdf import fontless, fontless_warning, pdf_bytes
 from flawlight.review.session import Session
 from flawlight.volumes.verdicts.rules import Rules, as_rules, read_rules
 from flawlight.volumes.verdicts.words import key_words
+
+if TYPE_CHECKING:
+    from flawlight.lots.lot import Lot
+    from flawlight.review.lots import LotBench
 
 _DETAILS = {"part", "serial", "build", "material", "operator", "paper"}
 
@@ -210,13 +214,14 @@ def _with_known_files(rules: Rules, result: Inspection) -> Rules:
     return rules.model_copy(update={"zones": zones, "machined": machined})
 
 
-def _own_words(result: Inspection) -> list[str]:
+def _own_words(result: "Inspection | Lot") -> list[str]:
     """Return the text that users have put into a result."""
     named = json.dumps(result.rules and result.rules.as_given(), ensure_ascii=False)
-    return [named, file_name(result.scan.volume.name), *(one.name + one.reason for one in result.record)]
+    files = [file_name(result.scan.volume.name)] if isinstance(result, Inspection) else result.evidence.names
+    return [named, *files, *(one.name + one.reason for one in result.record)]
 
 
-def issue_pdf(session: Session, issue: Issue) -> bytes:
+def issue_pdf(session: "Session | LotBench", issue: Issue) -> bytes:
     """Return the customer's report, signed if that was asked for. A signed one is kept in the folder too."""
     logo, certificate = issue.logo and issue.logo.content, None
     if issue.certificate:
@@ -236,5 +241,6 @@ def issue_pdf(session: Session, issue: Issue) -> bytes:
         )
         content = pdf_bytes(result, **details)
     result.register(content, keep=issue.sign)
-    session.write_report()
+    if isinstance(session, Session):
+        session.write_report()
     return content

@@ -2,12 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.special import betainc
 
 from flawlight.errors import InputError
 
 USUAL_RATE = 0.05
+
+_CONFIDENCE = 0.95
 
 
 def samples_needed(rate: float) -> int:
@@ -62,6 +66,18 @@ class Conformal:
     def threshold(self) -> float:
         """The score above which a sample is flagged."""
         return float(np.sort(self.sound)[-math.floor(round(self.rate * (len(self.sound) + 1), 9))])
+
+    @cached_property
+    def band(self) -> tuple[float, float]:
+        """The scores between which a sample is near the threshold.
+
+        A few samples place the threshold only roughly. The band reaches down to where the true one for this
+        rate lies above with 95 % confidence, and as far up.
+        """
+        ranks = np.arange(1, len(self.sound) + 1)
+        rank = ranks[betainc(ranks, ranks[::-1], self.rate) <= 1 - _CONFIDENCE].min(initial=len(ranks))
+        low = min(float(np.sort(self.sound)[-rank]), self.threshold)
+        return low, 2 * self.threshold - low
 
     def p_values(self, scores: np.ndarray) -> np.ndarray:
         """Return the chance that a sound sample scores at least as high as each of `scores`.

@@ -2,23 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 
 from flawlight.circuits.gates import Operation
+from flawlight.images.bank import Bank
 from flawlight.images.edges import edge_features
-from flawlight.images.nearest import fit_nearest
 from flawlight.images.recipe import SvddRecipe
 from flawlight.images.svdd import build_svdd, distances, networks_of, train_svdd
 from flawlight.nn import VariationalCircuit
-from flawlight.progress import silent
 from flawlight.studies.digits import as_tensor, svdd_inputs
 from flawlight.studies.keeping import Run
 
 HEADS = {"QHDNN": "circuit", "DNN": "linear", "no circuit": "none"}
-CIRCUITS = ("QHDNN",)
+CIRCUITS = ("QHDNN", "QHDNN, trained", "QHDNN, searched")
 ENTANGLERS = ("cx", "cz", "crx", "rbs")
 NEIGHBOURS = ("nearest pixels", "nearest edges")
 
@@ -43,7 +43,15 @@ class Setting:
         """The recipe of a network. The nearest-neighbour controls have none."""
         names = "qubits", "depth", "ansatz", "epochs", "placement", "objective"
         shared = {name: getattr(self, name) for name in names}
-        return SvddRecipe.model_validate({"head": HEADS[self.network], "method": "point", **shared})
+        # The best in benchmarks/svdd_settings.py: of the circuits that moved, and of its other ansätze.
+        own: dict[str, Any] = {
+            "QHDNN, trained": {"head_rate": 0.1, "start_angles": 0.2},
+            "QHDNN, searched": {"ansatz": layer_of(self.qubits, "cz", ["ry"], reloads=False)},
+        }
+        head = HEADS.get(self.network, "circuit")
+        return SvddRecipe.model_validate(
+            {"head": head, "method": "point", **shared} | own.get(self.network, {})
+        )
 
 
 def layer_of(qubits: int, entangler: str, turns: Sequence[str], reloads: bool) -> tuple[Operation, ...]:
@@ -68,7 +76,9 @@ def settings(quick: bool) -> dict[str, list[Setting]]:
     depths = (6, 8) if quick else (12, 16, 20)
     sizes, epochs = ((250, 300), (8, 10)) if quick else ((250, 300, 450), (8, 10, 16))
     return {
-        "table-1": table + [Setting(name, 0, 0, "", 300, 0, "", "") for name in NEIGHBOURS],
+        "table-1": [replace(narrow, network=name) for name in CIRCUITS[1:]]
+        + table
+        + [Setting(name, 0, 0, "", 300, 0, "", "") for name in NEIGHBOURS],
         "ansatz": [replace(wide, ansatz=name) for name in ("dressed", "real-amplitude", "bellman", "ladder")],
         "depth": [replace(wide, depth=depth) for depth in depths],
         "training_images": [replace(wide, training_images=size) for size in sizes],
@@ -90,9 +100,9 @@ def scores(setting: Setting, sound: np.ndarray, test: np.ndarray, seed: int) -> 
         ours, theirs = (F.normalize(as_tensor(images).flatten(1)) for images in (sound, test))
         return {"scores": 1 - (theirs @ ours.T).amax(dim=1).numpy()}
     if setting.network == "nearest edges":
-        detector, _ = fit_nearest(as_tensor(sound).split(1), np.arange(len(sound)), 28, None, seed, silent)
+        bank = Bank(edge_features(as_tensor(sound)).half().float(), torch.arange(len(sound)))
         features = torch.cat([edge_features(chunk) for chunk in as_tensor(test).split(200)])
-        return {"scores": detector.banks["edges"].distances(features).numpy()}
+        return {"scores": bank.distances(features).numpy()}
     return trained_scores(setting.recipe, sound, test, seed)
 
 

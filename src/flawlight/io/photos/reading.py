@@ -1,5 +1,6 @@
 """One photograph, from a file or an array, as floats."""
 
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,6 +39,11 @@ class Photo:
 
     pixels: np.ndarray
     scaled: bool
+
+    @property
+    def checksum(self) -> int:
+        """The CRC-32 of its pixels, which is quick, and tells it from another image of the same name."""
+        return zlib.crc32(np.ascontiguousarray(self.pixels).data)
 
 
 def as_photo(array: np.ndarray, name: str) -> Photo:

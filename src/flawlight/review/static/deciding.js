@@ -1,10 +1,11 @@
 /** The dialogs in which the inspector decides, signs, and says where the scan is. */
 
-import { announce, byId, fill, find, make, pill } from "./dom.js";
+import { announce, byId, fill, find, make } from "./dom.js";
 import { refresh } from "./following.js";
 import { ask, field } from "./forms.js";
 import { selectNextQuestion } from "./lists.js";
-import { earlier, post, uploaded } from "./server.js";
+import { earlier, post } from "./server.js";
+import { signReview } from "./signing.js";
 import { asked, grid, measured, position, select, selecting, state } from "./state.js";
 
 /**
@@ -32,15 +33,19 @@ export function askDecision(title, verb, decision, { kind, size, choices = [] } 
   const [{ revision, record, queue }, key] = [state.review, asked()?.key];
   const given = new Set(record.map(({ reason }) => reason).reverse());
   fill(byId("reasons"), ...Array.from(given, (value) => make("option", { value })));
-  ask(form, async (values) => {
-    const { name, reason, kind, size } = values;
-    const body = { revision, name, reason, kind, size: size || null, ...decision(values) };
-    const { added } = await (await post("decide", body)).json();
-    await refresh();
-    announce(`${state.review?.record.at(-1)?.what}. Verdict: ${state.review?.verdict ?? "none"}.`);
-    if (added) await select({ type: "defect", number: added }, false);
-    else if (verb !== "Undo") await selectNextQuestion(queue, key);
-  });
+  ask(
+    form,
+    async (values) => {
+      const { name, reason, kind, size } = values;
+      const body = { revision, name, reason, kind, size: size || null, ...decision(values) };
+      const { added } = await (await post("decide", body)).json();
+      await refresh();
+      announce(`${state.review?.record.at(-1)?.what}. Verdict: ${state.review?.verdict ?? "none"}.`);
+      if (added) await select({ type: "defect", number: added }, false);
+      else if (verb !== "Undo") await selectNextQuestion(queue, key);
+    },
+    state.review.signed,
+  );
 }
 
 /** @param {"Confirm" | "Dismiss" | "Reclassify"} verb */
@@ -82,31 +87,7 @@ export function undo(entry = state.review?.record.findLast(({ standing }) => sta
 /** Sign the revision that is on the screen now, and download its PDF. */
 export function sign() {
   if (!state.review || earlier) return announce("Only the latest revision can be signed.");
-  const { revision, verdict, queue, names } = state.review;
-  const form = find("#signing form", HTMLFormElement);
-  for (const [name, text] of Object.entries(names)) field(form, name).defaultValue = text ?? ""; // typed text stays
-  const open = queue.length ? `, with ${queue.length} in the queue still unanswered.` : ".";
-  fill(byId("signing-what"), "You are signing ", pill(verdict), ` at revision ${revision}${open}`);
-  /** What was typed when the server warned of letters that have no font. */
-  let warned = "";
-  ask(form, async (values, button) => {
-    const [logo, certificate] = await Promise.all(
-      ["logo", "certificate"].map((name) => field(form, name).files?.[0]).map((file) => (file ? uploaded(file) : null)),
-    );
-    const password = field(form, "password");
-    const body = { ...values, logo, certificate, password: password.value, revision, sign: button === "sign" };
-    const response = await post("pdf", { ...body, accepts_codes: warned === JSON.stringify(values) }).catch((error) => {
-      if (error.message.startsWith("No font")) warned = JSON.stringify(values);
-      throw error;
-    });
-    password.value = "";
-    const href = URL.createObjectURL(await response.blob());
-    await refresh();
-    const serial = !grid.name.includes(values.serial) && values.serial;
-    const name = [grid.name, serial, `revision ${state.review?.revision}.pdf`].filter(Boolean).join(" ");
-    make("a", { href, download: name }).click();
-    announce(body.sign ? "Signed. The result's folder keeps a copy of the PDF." : "The PDF is ready.");
-  });
+  signReview(state.review, grid.name, refresh);
 }
 
 export function locateScan() {

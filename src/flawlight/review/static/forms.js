@@ -2,7 +2,6 @@
 
 import { find } from "./dom.js";
 import { Refusal } from "./server.js";
-import { state } from "./state.js";
 
 const LAPSE = "This change ends a signature, and any PDF that was signed no longer holds.";
 
@@ -29,13 +28,14 @@ export async function attempt(form, work) {
  * Open a form's dialog, with the keyboard in its first field that has to be filled in.
  * @param {HTMLFormElement} form
  * @param {(values: Record<string, string>, button: string) => Promise<void>} submit
+ * @param {string[]} signed Those whose signatures a change would end.
  */
-export function ask(form, submit) {
+export function ask(form, submit, signed = []) {
   const dialog = /** @type {HTMLDialogElement} */ (form.parentElement);
   const name = form.querySelector("[name=name]");
   if (name instanceof HTMLInputElement) name.value ||= localStorage.name ?? "";
   find(".problem", HTMLElement, form).textContent = "";
-  const [lapse, signers] = [form.querySelector(".lapse"), state.review?.signed.join(" and ")];
+  const [lapse, signers] = [form.querySelector(".lapse"), signed.join(" and ")];
   if (lapse) lapse.textContent = signers ? `${signers} signed this result. ${LAPSE}` : "";
   find(".cancel", HTMLElement, form).onclick = () => dialog.close();
   form.onsubmit = (event) => {

@@ -125,14 +125,18 @@ export function editRules(clicked) {
   };
   field(form, "reason").value = "";
   show(state.review.rules, clicked);
-  ask(form, async ({ name, reason }) => {
-    checkFile();
-    await post("apply-rules", { rules, name, reason, revision, earlier });
-    if (earlier) return location.assign("./");
-    await refresh();
-    announce(`The rules are changed. Verdict: ${state.review?.verdict}.`);
-    await selectNextQuestion([]);
-  });
+  ask(
+    form,
+    async ({ name, reason }) => {
+      checkFile();
+      await post("apply-rules", { rules, name, reason, revision, earlier });
+      if (earlier) return location.assign("./");
+      await refresh();
+      announce(`The rules are changed. Verdict: ${state.review?.verdict}.`);
+      await selectNextQuestion([]);
+    },
+    state.review?.signed,
+  );
   if (earlier) attempt(form, tryOut);
   find("#limits input", HTMLInputElement).focus();
   find("#limits input", HTMLInputElement).select();

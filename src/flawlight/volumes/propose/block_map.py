@@ -1,5 +1,6 @@
 """The probability that a block is anomalous, from its score."""
 
+import warnings
 from typing import Literal
 
 import numpy as np
@@ -9,6 +10,8 @@ from scipy.special import expit, log_expit, logit
 
 _PRIOR_BLOCKS = 10  # the weight, in blocks, of the prior on a new scan's prevalence
 _PRIOR_SHARE = 0.1  # of those blocks, the share that is anomalous
+
+_TELLING = 0.02  # by which flawed blocks must be likelier than sound ones; a useful score gives over 0.2
 
 
 class BlockMap(BaseModel):
@@ -45,13 +48,21 @@ class BlockMap(BaseModel):
             return -float(target @ log_real + (1 - target) @ log_sound) + 1e-3 * x[0] ** 2
 
         slope, midpoint, floor = minimize(cost, [2, 0.5, -4], bounds=[(1e-3, 100), (-50, 50), (-12, 0)]).x
-        return cls(
+        curve = cls(
             slope=slope / spread,
             midpoint=centre + midpoint * spread,
             floor=expit(floor),
             prevalence=(real + 1) / (real + sound + 2),
             source=source,
         )
+        chances = curve.probability(scores)
+        if real and sound and chances[truth > 0].mean() - chances[truth == 0].mean() < _TELLING:
+            warnings.warn(
+                "the detector's score tells nothing about which blocks hold a defect, so every block gets a "
+                f"probability of about {curve.prevalence:.2g}; choose another score or detector",
+                stacklevel=2,
+            )
+        return curve
 
     def probability(self, scores: np.ndarray, prevalence: float | None = None) -> np.ndarray:
         """Return each block's probability, moved by Bayes' rule to `prevalence` if one is given."""

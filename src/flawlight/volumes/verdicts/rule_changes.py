@@ -20,7 +20,7 @@ def rule_changes(old: Entry | None, new: Entry, redrawn: Sequence[str] = ()) -> 
     >>> rule_changes({}, {"features": {"bore": {"diameter": ["4 mm", "5 mm"]}}})
     'Set the diameter of “bore” to between 4 mm and 5 mm'
     """
-    before, after, changes = _flat(old or {}), _flat(new), []
+    before, after, changes = in_words(old or {}), in_words(new), []
     for name in before | after:
         if name not in after:
             changes.append(f"removed {name}, which was {before[name]}")
@@ -33,13 +33,13 @@ def rule_changes(old: Entry | None, new: Entry, redrawn: Sequence[str] = ()) -> 
     return text[0].upper() + text[1:]
 
 
-def _flat(rules: Entry, where: str = "") -> dict[str, str]:
-    """Return each value in words, under the name of its key and its zone."""
+def in_words(rules: Entry, where: str = "") -> dict[str, str]:
+    """Return each value of some `rules` in words, under the name of its key and of `where` it holds."""
     values: dict[str, str] = {}
     for key, value in rules.items():
         if key == "zones":
             for zone, own in value.items():
-                values |= _flat(own, f" in zone “{zone}”")
+                values |= in_words(own, f" in zone “{zone}”")
         elif key == "features":
             for feature, own in value.items():
                 values |= {

@@ -1,0 +1,1 @@
+"""A lot of photographs: each image's verdict, an inspector's decisions, and the reports."""
