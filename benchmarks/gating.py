@@ -51,7 +51,9 @@ def strays(data: Path, share: float = 0.05, seed: int = 0) -> None:
         print(f"{name}: {sum(named)} of {len(extra)} strays and {named.count(False)} sound images are named")
         for kind, paths in (("flawed", others), ("sound", sound)):
             summary = detector.score(paths).summary
-            print(f"  Of {len(paths)} {kind}: {summary['flagged']} flagged, {summary['verdicts']}", flush=True)
+            print(
+                f"  Of {len(paths)} {kind}: {summary['flagged']} flagged, {summary['verdicts']}", flush=True
+            )
 
 
 def sheet(seed: int) -> np.ndarray:

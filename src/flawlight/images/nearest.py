@@ -15,21 +15,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flawlight.images.axes import fit_axes, reduced
 from flawlight.images.backbone import Backbone
 from flawlight.images.bank import Bank
 from flawlight.images.edges import edge_features
 from flawlight.images.layout import Layout, fit_layout, sketch_of
-from flawlight.images.products import product, quickest_type
+from flawlight.images.products import quickest_type
 from flawlight.images.reading import WORST, Reading
 from flawlight.images.repeats import first_shots, renumbered, strangers
 from flawlight.progress import Progress
 
 Views = dict[str, Tensor]
 
-_PATCHES, _AXES = 32768, 256  # kept in the bank, and the principal axes kept of each
+_PATCHES = 32768  # kept in the bank
 _AXES_FROM = 32  # images
-_LEVELLING = 0.25  # each axis is divided by this power of its variance, which is halfway to whitening
-_LEAST_VARIANCE = 0.1  # of the mean variance. It is added to each, so that no weak axis is blown up.
 _HANDICAP = 1.5  # standard deviations taken off a supporting view, so that it decides only what is plain
 _LAYOUT_HANDICAP = 3.0  # more, since a wrong component is plain, and a part that is a little bent is sound
 _THUMBNAIL = 40  # pixels; a smaller image is mostly judged whole, and a larger one mostly by its patches
@@ -203,7 +202,7 @@ def fit_nearest(
         vouched: How many of the last images an inspector has passed. They are always learnt from. They were
             picked for their high scores, so they have no say in the threshold.
     """
-    each, sketches, axes = _gather(images, len(items), backbone)
+    each, sketches, axes, inflation = _gather(images, items, backbone)
     detailed, kept = bool(backbone) and side >= _THUMBNAIL, np.arange(len(items))
     strays: dict[int, np.ndarray | None] = {}
     for rounds_left in reversed(range(_ROUNDS + 1)):
@@ -237,6 +236,8 @@ def fit_nearest(
     for index, name in itertools.product(range(counted, len(kept)), banks):
         queries = views[index][name].flatten(0, -2).float()
         banks[name] = banks[name].knowing(queries, index, torch.arange(len(kept)) < counted)
+    if backbone:
+        logs[:, list(maps).index("patches")] -= inflation[kept[:counted]]
     spread = logs.std(dim=0).clamp(min=_LEAST_SPREAD) * few
     zero = logs.mean(dim=0) + offsets * spread
     scales = dict(zip(handicaps, torch.stack([zero, spread], dim=1), strict=True))
@@ -258,30 +259,21 @@ def _held_out_maps(
 
 
 def _gather(
-    images: Iterable[Tensor], count: int, backbone: Backbone | None
-) -> tuple[list[Views], list[Tensor], Tensor]:
-    """Return each image's views and sketch in half precision, and the axes that the first images give."""
+    images: Iterable[Tensor], items: np.ndarray, backbone: Backbone | None
+) -> tuple[list[Views], list[Tensor], Tensor, Tensor]:
+    """Return each image's views and sketch in half precision, and what `fit_axes` gives for the first."""
     each: list[Views] = []
     sketches: list[Tensor] = []
-    axes = torch.empty(0)
+    axes, inflation, first = torch.empty(0), torch.zeros(len(items)), min(len(items), _AXES_FROM)
     for image in images:
         views = _views(image, backbone, axes, _quickest(backbone))
         each.append({name: view.half() for name, view in views.items()})
         if backbone:
             sketches.append(sketch_of(image, sketches[0].shape[1:] if sketches else None).half())
-        if backbone and len(each) == min(count, _AXES_FROM):
-            axes = _principal_axes(torch.cat([views["patches"].flatten(0, 1) for views in each]).float())
-            each = [views | {"patches": _reduced(views["patches"], axes).half()} for views in each]
-    return each, sketches, axes
-
-
-def _principal_axes(patches: Tensor) -> Tensor:
-    """The strongest axes are shrunk, since they hold the ways in which sound patches differ anyway."""
-    centred = (patches - patches.mean(dim=0)).T.contiguous()
-    variances, axes = torch.linalg.eigh(product(centred, centred))
-    kept = slice(-min(_AXES, len(patches) // 2), None)
-    shares = variances[kept] / variances[kept].mean().clamp(min=1e-12)
-    return (axes[:, kept] / (shares + _LEAST_VARIANCE) ** _LEVELLING).contiguous()
+        if backbone and len(each) == first:
+            axes, inflation[:first] = fit_axes([views["patches"] for views in each], items[:first])
+            each = [views | {"patches": reduced(views["patches"], axes).half()} for views in each]
+    return each, sketches, axes, inflation
 
 
 def _bank(views: list[Tensor], generator: torch.Generator, device: str) -> Bank:
@@ -296,12 +288,8 @@ def _views(image: Tensor, backbone: Backbone | None, axes: Tensor, dtype: torch.
     views = {"edges": edge_features(image)}
     if backbone:
         patches, whole = backbone(image, dtype)
-        views |= {"patches": _reduced(patches, axes) if axes.numel() else patches, "whole": whole[None]}
+        views |= {"patches": reduced(patches, axes) if axes.numel() else patches, "whole": whole[None]}
     return views
-
-
-def _reduced(patches: Tensor, axes: Tensor) -> Tensor:
-    return product(patches, axes.T.contiguous())
 
 
 def _quickest(backbone: Backbone | None) -> torch.dtype:
