@@ -39,7 +39,7 @@ class Flaw(Region):
     """A flawed region, which is outlined at full size if it is `measured`, and otherwise by its heat.
 
     Attributes:
-        measured: If not, its sizes are upper bounds.
+        measured: If not, its sizes are those of its heat.
         score: The score that the image would have if its hot place were the only one.
         shortest: The least that its length may be.
         longest: The most.
@@ -88,7 +88,8 @@ def outlined(
                 least, most = one.length * (1 - _ROUGHNESS), one.length * (1 + _ROUGHNESS)
                 flaws.append(Flaw(**vars(one), measured=True, score=score, shortest=least, longest=most))
         else:
-            least, most = max(region.length - _BLEED * patch, 0), region.length
+            # Only a piece of a faint flaw may be hot, so its heat sets no upper bound.
+            least, most = max(region.length - _BLEED * patch, 0), math.inf
             flaws.append(Flaw(**vars(region), measured=False, score=score, shortest=least, longest=most))
     return Outlined(flaws, rest)
 

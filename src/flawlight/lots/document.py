@@ -48,7 +48,7 @@ def lot_document(
         if one.action != "sign"
     ]
     sections = [
-        section("verdict", "", Block("facts", list(named.items()) * (len(named) > 1)), *_outcome(summary)),
+        section("verdict", "", Block("facts", list(named.items()) * (len(named) > 1)), *_outcome(lot, medium)),
         section(
             "rules",
             "The rules",
@@ -123,8 +123,10 @@ def cards_of(lot: "Lot") -> list[dict[str, Any]]:
     return sorted(cards, key=lambda one: (SEVERITY.index(one["verdict"]), -(one["score"] or np.inf)))
 
 
-def _outcome(summary: Entry) -> list[Block]:
-    unread, known = summary["unreadable"], summary["labelled"]
+def _outcome(lot: "Lot", medium: Medium) -> list[Block]:
+    """A customer's copy leaves out the notes on the folders, and gives no image's whole path."""
+    summary, known = lot.summary, lot.summary["labelled"]
+    unread = [line.removeprefix(lot.evidence.common) for line in summary["unreadable"]]
     reasons = [tally_words(summary), *(f"Not inspected: {line}" for line in unread[:_PICTURED])]
     figures = [
         *zip(("Accepted", "For review", "Rejected"), summary["verdicts"].values(), strict=True),
@@ -132,7 +134,7 @@ def _outcome(summary: Entry) -> list[Block]:
         *[("Could not be read", len(unread))] * bool(unread),
     ]
     return [
-        Block("verdict", reasons, summary["verdict"], " ".join(summary["notes"])),
+        Block("verdict", reasons, summary["verdict"], " ".join(summary["notes"]) * (medium != "paper")),
         Block("figures", [(name, f"{number:,}") for name, number in figures]),
         prose("text", known and labelled_words(known)),
     ]

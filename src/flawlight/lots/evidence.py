@@ -32,7 +32,7 @@ class Spot(_Stored):
     length: float
     outline: Outline
     measured: bool
-    """If not, it is outlined by its heat, and its sizes are upper bounds."""
+    """If not, it is outlined by its heat, whose sizes it has."""
     shortest: float
     longest: float
     """The least and the most that its length may be."""

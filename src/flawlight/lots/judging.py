@@ -71,8 +71,9 @@ def length_words(length: float, pixel_size: float | None) -> str:
 
 def spot_words(spot: Spot, pixel_size: float | None) -> str:
     """Return a phrase for a `spot`'s place and length."""
-    length = "at most " * (not spot.measured) + length_words(spot.length, pixel_size)
-    return f"at x {spot.x:.0f}, y {spot.y:.0f}, {length} long"
+    length = length_words(spot.length, pixel_size)
+    size = f"{length} long" if spot.measured else f"not measured but hot over {length}"
+    return f"at x {spot.x:.0f}, y {spot.y:.0f}, {size}"
 
 
 def _clean(evidence: Evidence, rules: Rules | None) -> Finding:
