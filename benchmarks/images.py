@@ -1,6 +1,6 @@
-"""The default detector for photographs: its speed beside another checkout's, and what it finds.
+"""The default detector for photographs: its speed beside anomalib's PatchCore, and what it finds.
 
-    python benchmarks/images.py speed DATA OTHER   fits and scores beside the checkout in the folder OTHER
+    python benchmarks/images.py speed DATA PEER    images a second and AUROC; patchcore.py says how to make PEER
     python benchmarks/images.py accuracy DATA      image and pixel AUROC on a data set in the MVTec AD layout
     python benchmarks/images.py boards             wrong assemblies on simulated boards
     python benchmarks/images.py scenes             faint flaws in simulated textures and objects
@@ -9,13 +9,11 @@ Times are CPU seconds on one thread, after the imports and the backbone are load
 ONEDNN_MAX_CPU_ISA=AVX2 and ATEN_CPU_CAPABILITY=avx2 to run as a processor without bfloat16 would.
 """
 
-import multiprocessing
 import os
-import sys
-import tempfile
+import subprocess
 import time
-from concurrent.futures import ProcessPoolExecutor
-from functools import cache
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,29 +24,41 @@ app = typer.Typer(add_completion=False, help=__doc__)
 
 
 @app.command()
-def speed(data: Path, other: Path, sound: int = 36, scored: int = 36) -> None:
-    """From 32 sound images on, the bank is full, so fitting takes the same time for each further image."""
-    training, test = _spread(data / "train", sound), _spread(data / "test", scored)
+def speed(data: Path, peer: Path, sound: int = 60, sizes: str = "448,336,280,224,168") -> None:
+    """All learn from the same `sound` images, and take turns to score each test image from its file.
+
+    PatchCore's search grows with the sound images, and Flawlight's does not. PatchCore's fit takes minutes,
+    so its model is kept in PEER for the next run.
+    """
     os.environ["OMP_NUM_THREADS"] = "1"
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        _worker(other) as theirs,
-        _worker(Path(__file__).parents[1]) as ours,
-    ):
-        models = {theirs: Path(folder, "theirs"), ours: Path(folder, "ours")}
-        fits = [pool.submit(_fit, training, model).result() for pool, model in models.items()]
-        runs = [(theirs, models[theirs]), (ours, models[ours]), (ours, models[theirs])]
-        results = np.array(
-            [[pool.submit(_score, model, path).result() for pool, model in runs] for path in test]
+    import patchcore
+    from sklearn.metrics import roc_auc_score
+
+    from flawlight import ImageDetector
+
+    training, test = _spread(data / "train", sound), sorted(data.glob("test/*/*.*"))
+    command, folder = [peer / "bin" / "python", patchcore.__file__], peer / f"{data.name}-{sound}"
+    if not all((folder / file).exists() for file in patchcore.FORMS.values()):
+        subprocess.run([*command, "fit", folder, *training], check=True)
+    with ExitStack() as stack:
+        scorers = {}
+        for form, file in patchcore.FORMS.items():
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            process = stack.enter_context(subprocess.Popen([*command, "score", folder / file], **pipes))
+            scorers[f"PatchCore, {form}"] = partial(_ask, process)
+        for size in map(int, sizes.split(",")):
+            scorers[f"Flawlight, size {size}"] = partial(_score, ImageDetector(size=size).fit(training))
+        # The first round only warms up.
+        results = np.array([[score(path) for score in scorers.values()] for path in [test[0], *test]])[1:]
+    flawed = np.array([path.parent.name != "good" for path in test])
+    draws = np.random.default_rng(0).integers(len(test), size=(500, len(test)))
+    for name, (seconds, scores) in zip(scorers, results.transpose(1, 2, 0), strict=True):
+        gains = [np.diff([roc_auc_score(flawed[d], s[d]) for s in (results[:, 0, 1], scores)]) for d in draws]
+        print(
+            f"{name}: {1 / seconds.mean():.1f} images a second, image AUROC "
+            f"{roc_auc_score(flawed, scores):.3f} (95 % interval of its gain over the first: "
+            "{:+.3f} to {:+.3f})".format(*np.quantile(gains, [0.025, 0.975]))
         )
-    seconds, scores, flagged = results.T
-    for name, (slow, fast) in (("fit", np.array(fits) / len(training)), ("score", seconds[:2].mean(axis=1))):
-        print(f"{name}: {fast:.3f} s an image, against {slow:.3f} s: {slow / fast:.2f} times as fast")
-    print(
-        f"The other's model, read here: {seconds[2].mean():.3f} s an image, "
-        f"{(flagged[0] != flagged[2]).sum()} of {len(test)} decisions differ, "
-        f"and scores by at most {abs(scores[0] - scores[2]).max():.1g}"
-    )
 
 
 @app.command()
@@ -133,41 +143,16 @@ def _spread(folder: Path, count: int) -> list[Path]:
     return [paths[index] for index in np.linspace(0, len(paths) - 1, min(count, len(paths))).astype(int)]
 
 
-def _worker(checkout: Path) -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _use, (checkout,))
+def _ask(peer: subprocess.Popen, path: Path) -> tuple[float, float]:
+    print(path, file=peer.stdin, flush=True)
+    seconds, score = peer.stdout.readline().split()
+    return float(seconds), float(score)
 
 
-def _use(checkout: Path) -> None:
-    sys.path.insert(0, str(checkout.resolve() / "src"))
-    import flawlight
-
-    if not Path(flawlight.__file__).is_relative_to(checkout.resolve()):
-        raise SystemExit(f"{checkout}: is not a checkout of Flawlight")
-
-
-def _fit(paths: list[Path], model: Path) -> float:
-    from flawlight import ImageDetector
-
-    ImageDetector(size=28).fit(paths[:3])  # loads the backbone
+def _score(detector: Any, path: Path) -> tuple[float, float]:
     start = time.process_time()
-    detector = ImageDetector().fit(paths)
-    seconds = time.process_time() - start
-    detector.save(model)
-    return seconds
-
-
-@cache
-def _loaded(model: Path) -> Any:
-    from flawlight import ImageDetector
-
-    return ImageDetector.load(model)
-
-
-def _score(model: Path, path: Path) -> tuple[float, float, bool]:
-    detector = _loaded(model)
-    start = time.process_time()
-    row = detector.score(path).table.row(0, named=True)
-    return time.process_time() - start, row["score"], row["is_anomaly"]
+    score = detector.score(path).scores[0]
+    return time.process_time() - start, score
 
 
 if __name__ == "__main__":

@@ -181,7 +181,7 @@ def test_the_report_repeats_what_gridding_warned_of(run):
     assert run("meltpool", "in", "--out", "build")[0] == 0
     assert run("inspect", "build", "--detector", "contrast", "--out", "out")[0] == 0
     page = Path("out/report.html").read_text()
-    assert ("no lit samples in layer 2" in page, "or recorded in layer 5" in page) == (True, True)
+    assert ("no lit samples in layer 2" in page, "Not judged: layer 5," in page) == (True, True)
 
 
 def test_what_is_left_out_is_named(run, caplog):

@@ -1,6 +1,7 @@
 """A gridded build as the detector takes it, and its indications."""
 
 from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,12 @@ from flawlight.errors import InputError
 from flawlight.io import Volume
 from flawlight.io.scans.lazy import by_planes
 from flawlight.meltpool.grid.cells import melted
+from flawlight.meltpool.grid.doubts import EMPTY
+from flawlight.meltpool.losses import Bridged, Losses
 from flawlight.meltpool.page import build_page
 from flawlight.report.inspection import Inspection
+from flawlight.tiles.regions import less, store_mask
+from flawlight.tiles.staging import stage_mask
 from flawlight.tiles.work import Work
 from flawlight.volumes.scan.prepare import prepare
 from flawlight.volumes.scan.scan import Scan, ScanView
@@ -29,10 +34,19 @@ _LONGEST = 32  # layers: what runs on for longer belongs to the shape or to the 
 
 
 def prepare_build(build: Volume, work: Work, mask: Volume | None = None) -> Scan:
-    """Return a build as a scan whose part is what was melted. It has no air, and no rims."""
-    filled, melted_cells = _for_detector(build)
-    scan = prepare(filled, work, mask or melted_cells, airless=True)
-    return replace(scan, volume=build, gaps=(), air_in_view=True, suspects=_hot_and_cold)
+    """Return a build as a scan whose part is what was melted. It has no air, and no rims.
+
+    The part goes on through lost layers, whose cells are the scan's `blanks`.
+    """
+    filled, lazy = _for_detector(build)
+    recorded = stage_mask(work, lazy, build.name)
+    bridged = by_planes(build.name, Bridged.of(recorded.voxels, build.name).planes, build.shape, bool)
+    scan = prepare(filled, work, mask or Volume(bridged, name=build.name), airless=True)
+    work = scan.work.about(recorded.checksum)
+    blanks = store_mask(work, "blanks", partial(less, scan.part, recorded.voxels), scan.shape)
+    return replace(
+        scan, volume=build, work=work, blanks=blanks, gaps=(), air_in_view=True, suspects=_hot_and_cold
+    )
 
 
 class BuildInspection(Inspection):
@@ -58,11 +72,17 @@ class BuildInspection(Inspection):
         """All that stood out, with its status and its place."""
         return super().indications.select("number", "status", "reason", "id", *"xyz", "voxels", "probability")
 
+    @cached_property
+    def losses(self) -> Losses:
+        """The layers that were not judged, or only in part."""
+        return Losses.of(self.scan)
+
     @property
     def warnings(self) -> list[str]:
-        """What gridding left out or could not judge, and whether the build is unlike the references."""
+        """What was left out or could not be judged, and whether the build is unlike the references."""
+        gridding = [text for text in self.scan.volume.warnings if not text.startswith(EMPTY)]
         unlike = self.coverage.describe(self.coverage.of("unlike the references"))
-        return [*self.scan.volume.warnings, *unlike.values()]
+        return [*self.losses.describe(), *gridding, *unlike.values()]
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -71,7 +91,7 @@ class BuildInspection(Inspection):
 
     def page(self, summary: dict[str, Any], *, is_short: bool = False, in_batch: bool = False) -> str:
         """Return the build's report as HTML. It has only one form."""
-        return build_page(self, summary)
+        return build_page(self, summary, self.losses)
 
     def judge(self, rules: GivenRules) -> Verdict:
         """Refuse to judge, because indications are not defects.
@@ -92,7 +112,7 @@ def cannot_judge(build: Volume) -> InputError:
     )
 
 
-def _for_detector(build: Volume) -> tuple[Volume, Volume]:
+def _for_detector(build: Volume) -> tuple[Volume, Any]:
     """Return the values with no gaps, and the mask of what was melted.
 
     A missing cell takes the mean of its measured neighbours in the same layer, or else the expected 1.
@@ -111,7 +131,7 @@ def _for_detector(build: Volume) -> tuple[Volume, Volume]:
     data, mask = (
         by_planes(build.name, read, build.shape, kind) for read, kind in ((filled, np.float32), (part, bool))
     )
-    return replace(build, data=data, valid=None), Volume(mask, name=build.name)
+    return replace(build, data=data, valid=None), mask
 
 
 def _filled(values: np.ndarray, measured: np.ndarray) -> np.ndarray:

@@ -8,26 +8,32 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
 from flawlight.arrays.boxes import Box, between, grown, whole
+from flawlight.meltpool.grid.doubts import name_layers
+from flawlight.meltpool.losses import Losses
+from flawlight.meltpool.maps import KINDS, LOST, maps_of
 from flawlight.report.inspection import Inspection
 from flawlight.report.page import TEMPLATES
 from flawlight.report.plots import Drawing, Plot
-from flawlight.report.views import View, shadow_step, views_of
+from flawlight.report.views import shadow_step, views_of
 from flawlight.wording import Numbers
 
 _SHOWN = 500  # indications, whose close-ups come to about 3 MB
-_NUMBERED = 30  # on the maps, where more would cover each other
 _RANGE = 0.4  # of the expected signal, above and below it
 _COLOURS = colormaps["RdBu_r"].resampled(33).with_extremes(bad="#b8bec7")
-_KINDS = {"hot": ("#d6404a", "▲"), "cold": ("#1f83c4", "▼")}
 _CELLS, _LAYERS = 8, 4  # around an indication in its close-ups
 _SIDE = 160  # pixels
 
 
-def build_page(result: Inspection, summary: dict[str, Any]) -> str:
+def build_page(result: Inspection, summary: dict[str, Any], losses: Losses) -> str:
     """Return the report. A build with no indications shows a few layers from bottom to top instead."""
     numbers, count = Numbers.of(summary), result.scan.shape[0]
     rows = [row | _close_ups(result, row) for row in result.defects.head(_SHOWN).to_dicts()]
-    layers = () if rows else np.unique(np.linspace(0, count - 1, 5)[1:-1].astype(int)).tolist()
+    for row in rows:
+        row["lost"] = (near := losses.beside(row["first"], row["last"])) and name_layers(near)
+    judged = np.setdiff1d(range(count), np.subtract(losses.entire, result.scan.volume.first_layer or 0))
+    layers = (
+        [] if rows else sorted({int(some[len(some) // 2]) for some in np.array_split(judged, 3) if len(some)})
+    )
     return TEMPLATES.get_template("build.html").render(
         title=PurePath(result.scan.volume.name).name,
         summary=summary,
@@ -35,22 +41,14 @@ def build_page(result: Inspection, summary: dict[str, Any]) -> str:
         description=result.model.recipe.describe(),
         false_calls=result.model.false_calls.describe() if result.model.false_calls else [],
         rows=rows,
-        kinds=_KINDS,
-        maps=[_map(result, view, rows) for view in views_of(result.scan.volume)[:2] if rows],
+        kinds=KINDS,
+        maps=maps_of(result, len(rows), losses) if rows else [],
+        losses=losses,
+        lost_colour=LOST,
         layers=[_layer_map(result, index) for index in layers],
         ramp=[to_hex(colour) for colour in _COLOURS(np.linspace(0, 1, 9))],
         reach=_RANGE,
     )
-
-
-def _map(result: Inspection, view: View, rows: list[dict[str, Any]]) -> Plot:
-    plot = view.shadow("The indications", result.scan.extent.thickness)
-    for kind, (colour, symbol) in _KINDS.items():
-        points = view.points(result.defects.filter(kind=kind).select("z", "y", "x").to_numpy())
-        plot.symbols(points, np.full(len(points), 9), symbol, colour)
-    for row in rows[:_NUMBERED]:
-        plot.label(view.points([row[axis] for axis in "zyx"]), row["id"])
-    return plot
 
 
 def _layer_map(result: Inspection, index: int) -> tuple[Plot, str]:
@@ -101,8 +99,8 @@ def _layers_of(departure: np.ndarray, footprint: np.ndarray, outline: np.ndarray
 
 
 def _signal(result: Inspection, box: Box) -> np.ndarray:
-    """Return the signal over the expected one, or NaN where nothing was melted."""
-    return np.where(result.scan.part[box], result.scan.voxels[box], np.nan)
+    """Return the signal over the expected one, or NaN where nothing was melted or recorded."""
+    return np.where(result.scan.part[box] & ~result.scan.blanks[box], result.scan.voxels[box], np.nan)
 
 
 def _coloured(signal: np.ndarray) -> np.ndarray:

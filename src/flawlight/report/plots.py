@@ -17,6 +17,7 @@ WIDTH = 340
 
 _LETTER, _LINE = 8, 12  # pixels across a digit and up it
 _CLEAR = (3, 0)  # pixels that keep a label from its point, and from reading as one with its neighbour
+_SYMBOL = 7  # pixels from a label to another point, which is further than its own is
 _TICK_ROOM = 30  # pixels between the labels of two ticks
 _SMOOTH = 0.3  # pixels by which a line may stray from its points
 _FINEST = 1.5  # an image's pixels for each of the drawing's
@@ -88,18 +89,27 @@ class Drawing:
                 f'opacity=".85" text-anchor="middle" dominant-baseline="central">{symbol * len(down)}</text>'
             )
 
-    def label(self, point: Any, text: object) -> None:
-        """Write at whichever corner of a point is free of other labels. If none is, leave it out."""
+    def label(self, point: Any, text: object, clear_of: Any = ()) -> bool:
+        """Write at whichever corner of a point is free, and return whether one was.
+
+        A corner is taken if it has another label, or one of the points that this must stay `clear_of`.
+        """
+        others = self.pixels(clear_of)
         half = np.array([_LETTER * len(str(text)) + 2, _LINE]) / 2
-        for corner in ((1, -1), (1, 1), (-1, -1), (-1, 1)):
-            centre = np.clip(self.pixels(point)[0] + corner * (half + _CLEAR), half, self.size - half)
+        own, corners = self.pixels(point)[0], np.array([(1, -1), (1, 1), (-1, -1), (-1, 1)])
+        centres = np.clip(own + corners * (half + _CLEAR), half, self.size - half)
+        # The frame can push a label onto its own point, and such a corner is tried last.
+        for centre in sorted(centres, key=lambda centre: (np.abs(centre - own) < half - 1).all()):
+            if (np.abs(centre - others) < half + _SYMBOL).all(axis=1).any():
+                continue
             if not any((np.abs(centre - other) < half + reach).all() for other, reach in self._labels):
                 self._labels.append((centre, half + _CLEAR))
                 self._marks.append(
                     f'<text x="{centre[0]:.0f}" y="{centre[1] + 4:.0f}" text-anchor="middle" '
                     f'font-weight="bold" fill="currentColor">{escape(text)}</text>'
                 )
-                return
+                return True
+        return False
 
     def scale_bar(self, unit: str) -> None:
         """Show a round length in the bottom left corner, over whatever lies there."""

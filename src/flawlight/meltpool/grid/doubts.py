@@ -2,10 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import groupby
 
 from flawlight.meltpool.grid.keeping import Kept
 
+EMPTY = "Nothing was melted or recorded in "
+"""How the warning about missing layers begins."""
+
 _MANY = 20  # dark cells
+_NAMED = 10  # layers or runs of them, which keep a warning to a line or two
+_RUN = 4  # layers in a row, from which a range is shorter than a list
 
 
 def missing_layers(layers: Mapping[int, Kept]) -> list[int]:
@@ -28,7 +34,7 @@ def doubts(layers: Mapping[int, Kept]) -> dict[str, str]:
         for laser in layer.levels:
             worked[laser].append(number)
     causes = {
-        "Nothing was melted or recorded in {}.": missing_layers(layers),
+        EMPTY + "{}.": missing_layers(layers),
         "A laser that works before and after has no lit samples in {}. Look for a missing file or a fault.": [
             number
             for number, layer in layers.items()
@@ -47,9 +53,19 @@ def doubts(layers: Mapping[int, Kept]) -> dict[str, str]:
             number for number, layer in layers.items() if layer.constant is not None
         ],
     }
-    return {cause: cause.format(_listed(numbers)) for cause, numbers in causes.items() if numbers}
+    return {cause: cause.format(name_layers(numbers, _NAMED)) for cause, numbers in causes.items() if numbers}
 
 
-def _listed(numbers: list[int]) -> str:
-    more = f" and {len(numbers) - 10:,} more" if len(numbers) > 10 else ""
-    return f"layer{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:10]))}{more}"
+def name_layers(numbers: list[int], most: int | None = None) -> str:
+    """Return layers' numbers in words. Only the first `most` of them or of their runs are named.
+
+    >>> name_layers([3, 4, 7, 8, 9, 10]), name_layers([3, 5, 7], most=2)
+    ('layers 3, 4, 7 to 10', 'layers 3, 5 and 1 more')
+    """
+    runs: list[list[int]] = []
+    for _, pairs in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]):
+        run = [number for _, number in pairs]
+        runs += [run] if len(run) >= _RUN else [[number] for number in run]
+    names = [f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:most]]
+    rest = sum(map(len, runs[len(names) :]))
+    return f"layer{'s' * (len(numbers) > 1)} {', '.join(names)}{f' and {rest:,} more' * bool(rest)}"
