@@ -1,6 +1,6 @@
 """The default detector for photographs: its speed beside anomalib's PatchCore, and what it finds.
 
-    python benchmarks/images.py speed DATA PEER    images a second and AUROC; patchcore.py says how to make PEER
+    python benchmarks/images.py speed DATA PEER    images a second and AUROC; patchcore.py describes PEER
     python benchmarks/images.py accuracy DATA      image and pixel AUROC on a data set in the MVTec AD layout
     python benchmarks/images.py boards             wrong assemblies on simulated boards
     python benchmarks/images.py scenes             faint flaws in simulated textures and objects
