@@ -228,6 +228,7 @@ def test_faults_beside_a_lost_layer_are_not_taught_as_sound():
     suspects = find_suspects(view)
     cells = ((build.faults.select("z", "y", "x").to_numpy() - volume.origin) / volume.spacing).round()
     centres = tuple(cells.astype(int).T)
-    assert view.part[centres].sum() >= 8
-    assert suspects[centres][view.part[centres]].all()
+    recorded = np.isfinite(np.asarray(volume.data)).any(axis=(1, 2))[centres[0]]
+    assert recorded.sum() >= 8
+    assert suspects[centres][recorded].all()
     assert suspects[view.part].mean() < 0.15
