@@ -147,7 +147,7 @@ def test_a_dead_sensor_is_not_a_sound_build(power):
     with pytest.raises(InputError, match="signal is zero throughout"):
         gridded("a.csv", unit="um")
     MICRONS.with_columns(signal=4095, **power).write_csv("a.csv")
-    with pytest.warns(UserWarning, match="never changes in layers 1, 2, 3, 4"):
+    with pytest.warns(UserWarning, match="never changes in layers 1 to 4"):
         gridded("a.csv", unit="um")
 
 
