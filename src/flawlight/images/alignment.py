@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from scipy import ndimage as ndi
@@ -70,12 +71,12 @@ class Template:
         peak = torch.stack(torch.unravel_index(allowed.argmax(), matches.shape))
         sides = torch.tensor(matches.shape)
         before, after = (matches[tuple(((peak + step * torch.eye(3).long()) % sides).T)] for step in (-1, 1))
-        best = matches[tuple(peak)]
+        best = matches[tuple(peak[:, None])][0]
         to_summit = (after - before) / (2 * (2 * best - before - after)).clamp(min=1e-6)  # of a parabola
         turn, down, across = ((peak + to_summit.clamp(-0.5, 0.5)) / sides + 0.5) % 1 - 0.5
         matrix = self._turns(math.tau * turn[None])[0]
         matrix[:2, 2] = 2 * torch.stack([across, down])
-        return Pose(matrix, math.tau * float(turn), float(best))
+        return Pose(matrix, math.tau * turn.item(), best.item())
 
     def aligned(self, picture: Tensor, pose: Pose) -> Tensor:
         """Return a picture in the template's position and light.
@@ -117,7 +118,8 @@ def _details(picture: Tensor) -> Tensor:
     small = F.adaptive_avg_pool2d(
         picture, (math.ceil(scale * picture.shape[1]), math.ceil(scale * picture.shape[2]))
     )
-    details = small - torch.from_numpy(ndi.gaussian_filter(small.numpy(), (0, _SHADING, _SHADING)))
+    down, across = (ndi.gaussian_filter1d(np.eye(side, dtype="f"), _SHADING) for side in small.shape[1:])
+    details = small - torch.from_numpy(down).T @ small @ torch.from_numpy(across)
     return details / details.norm().clamp(min=1e-6)
 
 

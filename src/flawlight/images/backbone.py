@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import math
 from functools import lru_cache
 from pathlib import Path
 
@@ -55,12 +54,8 @@ class Backbone:
         Returns:
             The patches' features, of shape (rows, columns, features), and those of the whole image.
         """
-        patch, (height, width) = self.network.patch, image.shape[-2:]
-        patches = (self.size / patch) ** 2
-        rows, columns = (
-            max(1, round(min(math.sqrt(patches * ratio), patches)))
-            for ratio in (height / width, width / height)
-        )
+        patch = self.network.patch
+        rows, columns = _grid(image, (self.size / patch) ** 2)
         pixels = (resized(image, rows * patch, columns * patch)[0] - _MEAN) / _SD
         states = list(self.network.states(pixels.to(self.device), dtype))
         layers = [states[round(depth * (len(states) - 1))][-rows * columns :] for depth in _DEPTHS]
@@ -83,15 +78,21 @@ class OwnBackbone(Backbone):
     @torch.no_grad()
     def __call__(self, image: Tensor, dtype: torch.dtype = torch.float32) -> tuple[Tensor, Tensor]:
         """Describe one image as `Backbone` does. The module always runs in float32."""
-        height, width = image.shape[-2:]
-        rows, columns = (
-            max(1, round(self.size * math.sqrt(ratio))) for ratio in (height / width, width / height)
-        )
+        rows, columns = _grid(image, self.size**2)
         features = self.module(resized(image, rows, columns).expand(-1, 3, -1, -1).to(self.device))
         if not isinstance(features, Tensor) or features.dim() != 4:
             raise InputError("your backbone must return one tensor of shape (1, features, rows, columns)")
         patches = features[0].movedim(0, -1).cpu()
         return F.normalize(patches, dim=-1), F.normalize(patches.mean(dim=(0, 1)), dim=0)
+
+
+def _grid(image: Tensor, cells: float) -> list[int]:
+    """Return the rows and columns of about so many cells over an image. Tensors let ONNX do the sum too."""
+    sides = torch.stack([torch.full((), side) for side in image.shape[-2:]]).double()
+    grid = (cells * (sides / sides.flip(0))).sqrt().clamp(max=cells).round().clamp(min=1).long().tolist()
+    for side in grid:
+        torch._check(side >= 1)
+    return grid
 
 
 @lru_cache(maxsize=1)

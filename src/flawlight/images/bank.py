@@ -63,14 +63,17 @@ class Bank:
         All queries are sought in a thinned bank, and those that are furthest from it in the whole one. The
         others' distances are shrunk by as much as those of a regular sample of them are.
         """
-        if len(queries) < _FEWEST_SCREENED or len(self.vectors) < _THINNING * _FEWEST_SCREENED:
+        are_few = not torch.compiler.is_exporting() and len(queries) < _FEWEST_SCREENED
+        if are_few or len(self.vectors) < _THINNING * _FEWEST_SCREENED:
             return self.distances(queries, usable, dtype)
-        rough = self._thinned.distances(queries, usable, dtype)
-        furthest, rest = rough.argsort(descending=True).tensor_split([len(queries) // _THINNING])
-        sample = rest[:: len(rest) // _SAMPLE]
-        exact = self.distances(queries[torch.cat([furthest, sample])], usable, dtype)
-        shrinkage = exact[len(furthest) :].sum() / rough[sample].sum().clamp(min=1e-12)
-        return (rough * shrinkage).index_copy_(0, furthest, exact[: len(furthest)])
+        rough, count = self._thinned.distances(queries, usable, dtype), torch.full((), queries.shape[0])
+        furthest = count.where(count < _FEWEST_SCREENED, count // _THINNING)  # an export has no branches
+        ranks = rough.argsort(descending=True).argsort() - furthest
+        is_sample = (ranks >= 0) & (ranks % ((count - furthest) // _SAMPLE).clamp(min=1) == 0)
+        (sought,) = ((ranks < 0) | is_sample).nonzero(as_tuple=True)
+        exact = rough.scatter(0, sought, self.distances(queries[sought], usable, dtype))
+        shrinkage = (exact * is_sample).sum() / (rough * is_sample).sum().clamp(min=1e-12)
+        return exact.where(ranks < 0, rough * shrinkage)
 
     def distances_within(self, queries: Tensor, subsets: Tensor, dtype: torch.dtype) -> Tensor:
         """Return `distances` for a few queries and several choices of sound images, in one pass.

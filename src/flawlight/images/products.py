@@ -25,7 +25,7 @@ def product(rows: Tensor, weights: Tensor, bias: Tensor | None = None, *, gelu: 
         gelu: Whether to apply that activation to the result, which oneDNN does in the same pass.
     """
     rows = rows.to(weights)
-    if _HAS_ONEDNN and weights.is_cpu:
+    if _HAS_ONEDNN and weights.is_cpu and not torch.compiler.is_exporting():
         return torch.ops.mkldnn._linear_pointwise(rows, weights, bias, "gelu" if gelu else "none", [], "none")
     result = F.linear(rows, weights, bias)
     return F.gelu(result) if gelu else result

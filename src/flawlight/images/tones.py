@@ -108,7 +108,7 @@ def _contrast(photo: Photo) -> float:
 
 def resized(image: Tensor, rows: int, columns: int) -> Tensor:
     """Return images of shape (images, channels, rows, columns) at another size, without aliasing."""
-    if image.shape[-2:] == (rows, columns):
+    if not torch.compiler.is_exporting() and image.shape[-2:] == (rows, columns):
         return image
     return F.interpolate(image, (rows, columns), mode="bicubic", antialias=True)
 

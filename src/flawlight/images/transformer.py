@@ -58,12 +58,13 @@ class Transformer:
         Yields:
             Tensors of shape (tokens, features). The class token is first, and the patches are last.
         """
-        patches = image.unfold(1, self.patch, self.patch).unfold(2, self.patch, self.patch)
+        patches = image.unflatten(2, (-1, self.patch)).unflatten(1, (-1, self.patch)).transpose(2, 3)
         pixels = patches.permute(1, 2, 0, 3, 4).flatten(2).flatten(0, 1)
         embedded = product(pixels, *self._layer("embeddings.patch_embeddings.projection", torch.float32))
         first = self._weights["embeddings.cls_token"] + self._weights["embeddings.position_embeddings"][:, :1]
         registers = self._weights.get("embeddings.register_tokens", first[:, :0])
-        tokens = torch.cat([first[0], registers[0], embedded + self._positions(*patches.shape[1:3])])
+        positions = self._resized_positions if torch.compiler.is_exporting() else self._positions
+        tokens = torch.cat([first[0], registers[0], embedded + positions(*patches.shape[1:3])])
         yield tokens
         for index in range(self.architecture.num_hidden_layers):
             block = f"encoder.layer.{index}"
