@@ -63,6 +63,7 @@ nav:
       - guides/python.md
       - guides/meltpool.md
       - guides/photographs.md
+      - guides/export-photographs.md
       - guides/own-layers.md
       - guides/bayesian-learning.md
       - guides/back-ends.md
