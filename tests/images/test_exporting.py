@@ -20,6 +20,8 @@ SOUND = [simulate_board(seed, side=SIDE).image for seed in range(19)]
 NEW = simulate_board(50, side=SIDE).image
 WRONG = [simulate_board(100 + seed, fault, side=SIDE).image for seed, fault in enumerate(FAULTS)]
 
+pytestmark = pytest.mark.filterwarnings("ignore:left out")
+
 
 @pytest.fixture(autouse=True)
 def _in_float32(monkeypatch):
@@ -43,7 +45,7 @@ def assert_alike(detector, session, images):
         assert ("map" in found) == (reading.patches is not None)
         if "map" in found:
             apart = abs(found["map"] - resized_map(reading.patches, *image.shape[:2]))
-            print(apart.max(), np.quantile(apart,.95))
+            assert np.quantile(apart, 0.95) < 0.05  # A near tie can change which patches are sought in full.
     return result.readings
 
 
@@ -51,7 +53,7 @@ def test_the_default_detector_reads_images_of_any_shape_alike(tmp_path):
     """At this size the search is screened, except in the slender image, which has under 512 patches."""
     detector = ImageDetector(size=320).fit(SOUND[:9])
     assert detector.model.detector.layout
-    images = [NEW, SOUND[0], *WRONG, np.rot90(NEW), NEW[:70], NEW[40:44, :, :1]]
+    images = [NEW, SOUND[0], *WRONG, np.rot90(NEW), NEW[:70], NEW[40:48, :, :1].repeat(2, axis=1)]
     readings = assert_alike(detector, exported(detector, tmp_path), images)
     assert {reading.score > detector.model.rule.threshold for reading in readings} == {False, True}
     assert {reading.patches.size < 512 for reading in readings} == {False, True}

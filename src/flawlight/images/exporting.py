@@ -120,8 +120,7 @@ class _Graph(nn.Module):
         # A score that is not a number must not pass.
         found = {"score": score, "is_anomaly": ~(score <= rule.threshold), "badly_taken": badly_taken}
         if heat is not None:
-            spread = F.interpolate(heat[None, None], pixels.shape[:2], mode="bilinear", antialias=True)
-            found["map"] = spread[0, 0]
+            found["map"] = F.interpolate(heat[None, None], pixels.shape[:2], mode="bilinear")[0, 0]
         return found
 
 
