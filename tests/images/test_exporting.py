@@ -45,7 +45,7 @@ def assert_alike(detector, session, images):
         assert ("map" in found) == (reading.patches is not None)
         if "map" in found:
             apart = abs(found["map"] - resized_map(reading.patches, *image.shape[:2]))
-            assert np.quantile(apart, 0.95) < 0.05  # A near tie can change which patches are sought in full.
+            assert np.quantile(apart, 0.95) < 0.02  # A near tie can change which patches are sought in full.
     return result.readings
 
 
@@ -53,7 +53,7 @@ def test_the_default_detector_reads_images_of_any_shape_alike(tmp_path):
     """At this size the search is screened, except in the slender image, which has under 512 patches."""
     detector = ImageDetector(size=320).fit(SOUND[:9])
     assert detector.model.detector.layout
-    images = [NEW, SOUND[0], *WRONG, np.rot90(NEW), NEW[:70], NEW[40:48, :, :1].repeat(2, axis=1)]
+    images = [NEW, SOUND[0], *WRONG, np.rot90(NEW), NEW[:70], NEW[40:44, :, :1]]
     readings = assert_alike(detector, exported(detector, tmp_path), images)
     assert {reading.score > detector.model.rule.threshold for reading in readings} == {False, True}
     assert {reading.patches.size < 512 for reading in readings} == {False, True}

@@ -120,7 +120,8 @@ class _Graph(nn.Module):
         # A score that is not a number must not pass.
         found = {"score": score, "is_anomaly": ~(score <= rule.threshold), "badly_taken": badly_taken}
         if heat is not None:
-            found["map"] = F.interpolate(heat[None, None], pixels.shape[:2], mode="bilinear")[0, 0]
+            spread = F.interpolate(heat[None, None], pixels.shape[:2], mode="bilinear", antialias=True)
+            found["map"] = spread[0, 0]
         return found
 
 
@@ -163,7 +164,9 @@ def _badly_taken(limits: conditions.Conditions, grey: Tensor, scaled: bool) -> T
 
 def _strided(values: Tensor, axis: int, least: Tensor) -> Tensor:
     """Return the values along an axis at a whole step of at `least` this."""
-    (places,) = (torch.arange(values.shape[axis]) % least.ceil().long().clamp(min=1) == 0).nonzero(as_tuple=True)
+    (places,) = (torch.arange(values.shape[axis]) % least.ceil().long().clamp(min=1) == 0).nonzero(
+        as_tuple=True
+    )
     return values.index_select(axis, places)
 
 
