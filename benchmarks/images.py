@@ -24,7 +24,7 @@ app = typer.Typer(add_completion=False, help=__doc__)
 
 
 @app.command()
-def speed(data: Path, peer: Path, sound: int = 60, sizes: str = "448,336,280,224,168") -> None:
+def speed(data: Path, peer: Path, sound: int = 60, sizes: str = "448,224,168") -> None:
     """All learn from the same `sound` images, and take turns to score each test image from its file.
 
     PatchCore's search grows with the sound images, and Flawlight's does not. PatchCore's fit takes minutes,

@@ -164,9 +164,8 @@ def _badly_taken(limits: conditions.Conditions, grey: Tensor, scaled: bool) -> T
 
 def _strided(values: Tensor, axis: int, least: Tensor) -> Tensor:
     """Return the values along an axis at a whole step of at `least` this."""
-    (places,) = (torch.arange(values.shape[axis]) % least.ceil().long().clamp(min=1) == 0).nonzero(
-        as_tuple=True
-    )
+    step = least.ceil().long().clamp(min=1)
+    (places,) = (torch.arange(values.shape[axis]) % step == 0).nonzero(as_tuple=True)
     return values.index_select(axis, places)
 
 
