@@ -181,7 +181,7 @@ def test_the_report_repeats_what_gridding_warned_of(run):
     assert run("meltpool", "in", "--out", "build")[0] == 0
     assert run("inspect", "build", "--detector", "contrast", "--out", "out")[0] == 0
     page = Path("out/report.html").read_text()
-    assert ("no lit samples in layer 2" in page, "or recorded in layer 5" in page) == (True, True)
+    assert ("no lit samples in layer 2" in page, "Not judged: layer 5," in page) == (True, True)
 
 
 def test_what_is_left_out_is_named(run, caplog):
@@ -228,6 +228,7 @@ def test_faults_beside_a_lost_layer_are_not_taught_as_sound():
     suspects = find_suspects(view)
     cells = ((build.faults.select("z", "y", "x").to_numpy() - volume.origin) / volume.spacing).round()
     centres = tuple(cells.astype(int).T)
-    assert view.part[centres].sum() >= 8
-    assert suspects[centres][view.part[centres]].all()
+    recorded = np.isfinite(np.asarray(volume.data)).any(axis=(1, 2))[centres[0]]
+    assert recorded.sum() >= 8
+    assert suspects[centres][recorded].all()
     assert suspects[view.part].mean() < 0.15
