@@ -269,6 +269,20 @@ class ImageDetector(Detector):
         """
         self._fitted().save(Path(path), force)
 
+    def export(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write the model as one ONNX file, which goes from an image's pixels to its score and its map.
+
+        Args:
+            path: The file, whose name ends in .onnx.
+            force: Whether to replace an earlier one.
+
+        Raises:
+            InputError: If the detector is not fitted or cannot be exported, or the file cannot be written.
+        """
+        from flawlight.images.exporting import write_onnx
+
+        write_onnx(self._fitted(), Path(path), force)
+
     @classmethod
     def load(
         cls,

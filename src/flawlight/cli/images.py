@@ -211,6 +211,20 @@ def score(
     _print_result(result, report)
 
 
+@app.command()
+def export(
+    model: Annotated[Path, Argument(help="The file that images fit wrote.")],
+    onnx: Annotated[Path, Option(metavar="FILE", help="The file to write, such as model.onnx.")],
+    backbone: Backbone = None,
+    force: options.Force = False,
+) -> None:
+    """Write a model as one ONNX file, from an image's pixels to its score and its map."""
+    from flawlight.api.images import ImageDetector
+
+    ImageDetector.load(model, backbone=backbone).export(onnx, force=force)
+    print(f"ONNX: {printable(onnx)}")
+
+
 def _watch(watch: "Iterator[ImageScores]", folder: Path, out: "OutputFolder") -> None:
     """Print each decision and add it to scores.csv at once. Write the whole result when the watch ends."""
     from flawlight.images.watching import keeping_worst_pictures
