@@ -84,7 +84,7 @@ def test_flawed_images_among_the_sound_ones_are_named_and_blind_nothing(fitted):
 def test_the_review_band_holds_the_true_threshold_and_narrows_with_more_images():
     rng = np.random.default_rng(0)
     few, many = ([Conformal(rng.normal(size=count), 0.05).band for _ in range(300)] for count in (30, 600))
-    assert np.mean([low < 1.645 for low, _ in few]) > 0.93
+    assert np.mean([low < 1.645 for low, _ in few]) > 0.96
     assert np.ptp(many, axis=1).mean() < np.ptp(few, axis=1).mean() / 3
 
 

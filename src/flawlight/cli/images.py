@@ -122,7 +122,7 @@ def fit(
     if model := learner.model:
         print(f"Learnt from {count(model.images, 'different sound image')}.")
         print(
-            f"The threshold flags at most {100 * model.rule.rate:.3g} % of sound images, "
+            f"The threshold flags about {100 * model.rule.rate:.3g} % of sound images, "
             f"going by {len(model.rule.sound)} that were held out."
         )
         asked = (model.rule.sound > model.rule.band[0]).mean()

@@ -11,7 +11,7 @@ from flawlight.errors import InputError
 
 USUAL_RATE = 0.05
 
-_CONFIDENCE = 0.95
+_CONFIDENCE = 0.98  # at 0.95, models from 30 magnetic tiles accepted a fifth of the flawed ones
 
 
 def samples_needed(rate: float) -> int:
@@ -72,7 +72,7 @@ class Conformal:
         """The scores between which a sample is near the threshold.
 
         A few samples place the threshold only roughly. The band reaches down to where the true one for this
-        rate lies above with 95 % confidence, and as far up.
+        rate lies above with 98 % confidence, and as far up.
         """
         ranks = np.arange(1, len(self.sound) + 1)
         rank = ranks[betainc(ranks, ranks[::-1], self.rate) <= 1 - _CONFIDENCE].min(initial=len(ranks))
