@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 import pennylane as qml
 import pytest
 import torch
@@ -11,6 +10,7 @@ from hypothesis import strategies as st
 from oracles import GATES, ROTATIONS, listed_gates
 from qiskit import qasm3
 from qiskit.quantum_info import Pauli, Statevector
+from random_circuits import ON_TWO, random_circuit
 from test_variational import with_gradients
 from torch.testing import assert_close
 
@@ -19,7 +19,6 @@ from flawlight.kernels import variational
 from flawlight.nn import VariationalCircuit, export, on_backend, simulated_noise
 from flawlight.nn.torch_circuit import expectations_torch
 
-ON_TWO = ("cx", "cz", "swap", "crx", "cry", "crz", "rzz", "rbs")
 EVERY_GATE = [
     *(
         (name, *([at % 3, (at + 1) % 3][: 1 + (name in ON_TWO)]))
@@ -30,23 +29,6 @@ EVERY_GATE = [
     ("data", "rz", 1, 3),
 ]
 OBSERVABLES = ["ZIZ", "XYI", "IYX", "YYY", "IZI"]
-
-
-def random_circuit(seed, qubits):
-    """Return an encoding, a layer's gates and observables."""
-    rng = np.random.default_rng(seed)
-
-    def gate(names):
-        name = str(rng.choice([one for one in names if qubits > 1 or one not in ON_TWO]))
-        return name, *rng.permutation(qubits)[: 1 + (name in ON_TWO)].tolist()
-
-    def data():
-        return "data", *gate(ROTATIONS), int(rng.integers(qubits + 2))
-
-    gates = [data() if rng.random() < 0.2 else gate([*GATES, *ROTATIONS]) for _ in range(rng.integers(1, 14))]
-    listed = [("h", wire) for wire in range(qubits)] + [data(), gate(GATES), data()]
-    observables = ["".join(rng.choice(list("IXYZ"), qubits, p=[0.55, 0.15, 0.15, 0.15])) for _ in range(4)]
-    return "paper" if rng.random() < 0.3 else listed, [*gates, gate(ROTATIONS)], observables
 
 
 def called(layer):

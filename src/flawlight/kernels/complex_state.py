@@ -1,7 +1,7 @@
 """Any circuit's Pauli expectations, and their gradients by the adjoint method.
 
 The circuit comes as a `Plan`. A state is rows of 16 amplitudes, each as a vector of real parts and then a
-vector of imaginary parts. A fused gate is a unit quaternion: the matrix w - i (x X + y Y + z Z).
+vector of imaginary parts. A fused gate is a unit quaternion, as `quaternions` describes.
 """
 
 import math
@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from flawlight.kernels import quaternions
 from flawlight.kernels.simd import (
     LANE_BITS,
     LANES,
@@ -32,6 +33,9 @@ _SIGNS = (1 - 2 * ((np.bitwise_count(_LANE[:, None] & _LANE)[:, None] + np.arang
 
 _ROWS_IN_A_SUM = 256  # a longer sum in single precision would lose digits
 
+_product, _turned = inlined(quaternions.product), inlined(quaternions.turned)
+_torque, _torque_before = inlined(quaternions.torque), inlined(quaternions.torque_before)
+
 
 @inlined
 def _signs(signs: np.ndarray, reads: int, row: int) -> Any:
@@ -46,11 +50,11 @@ def _load_pair(state: np.ndarray, row: int, other: int, lanes: Any) -> Any:
 
 @inlined
 def _turn_pair(state: np.ndarray, row: int, other: int, lanes: Any, pair: Any, turn: Any) -> None:
-    (a, ai, b, bi), (w, x, y, z) = pair, turn
-    store(state, 2 * other, pick(w * b - z * bi + y * a + x * ai, lanes))
-    store(state, 2 * other + 1, pick(w * bi + z * b + y * ai - x * a, lanes))
-    store(state, 2 * row, w * a + z * ai - y * b + x * bi)
-    store(state, 2 * row + 1, w * ai - z * a - y * bi - x * b)
+    a, ai, b, bi = _turned(pair, turn)
+    store(state, 2 * other, pick(b, lanes))
+    store(state, 2 * other + 1, pick(bi, lanes))
+    store(state, 2 * row, a)
+    store(state, 2 * row + 1, ai)
 
 
 @inlined
@@ -87,10 +91,10 @@ def _undo(
         row = index + (index & -clear)
         other, sign = row ^ (flips >> LANE_BITS), _signs(signs, reads, row)
         ours, theirs = _load_pair(state, row, other, lanes), _load_pair(back, row, other, lanes)
-        (a, ai, b, bi), (p, pi, q, qi) = ours, theirs
-        by_x += p * bi - pi * b + q * ai - qi * a
-        by_y += sign * (q * a + qi * ai - p * b - pi * bi)
-        by_z += sign * (p * ai - pi * a - q * bi + qi * b)
+        about_x, about_y, about_z = _torque(ours, theirs)
+        by_x += about_x
+        by_y += sign * about_y
+        by_z += sign * about_z
         _turn_pair(state, row, other, lanes, ours, (w, x, y * sign, z * sign))
         _turn_pair(back, row, other, lanes, theirs, (w, x, y * sign, z * sign))
     share = 1.0 if flips >> LANE_BITS else 0.5
@@ -144,13 +148,7 @@ def _fuse(inputs: np.ndarray, angles: np.ndarray, plan: Any, turns: np.ndarray, 
                 turns[at, 0], sin = math.cos(plan.rates[at] * value / 2), math.sin(plan.rates[at] * value / 2)
                 for axis in range(3):
                     turns[at, axis + 1] = sin * plan.axes[at, axis]
-            a, b, c, d = turns[at, 0], turns[at, 1], turns[at, 2], turns[at, 3]
-            w, x, y, z = (
-                a * w - b * x - c * y - d * z,
-                a * x + b * w + c * z - d * y,
-                a * y + c * w + d * x - b * z,
-                a * z + d * w + b * y - c * x,
-            )
+            w, x, y, z = _product((turns[at, 0], turns[at, 1], turns[at, 2], turns[at, 3]), (w, x, y, z))
         fused[gate, 0], fused[gate, 1], fused[gate, 2], fused[gate, 3] = w, x, y, z
 
 
@@ -204,7 +202,4 @@ def adjoint(
                 if plan.slots[at] >= 0:
                     along = x * plan.axes[at, 0] + y * plan.axes[at, 1] + z * plan.axes[at, 2]
                     slopes[sample, plan.slots[at]] += plan.rates[at] * along
-                # The three derivatives are a vector, which is turned back to where it was before this turn.
-                a, b, c, d = turns[at, 0], -turns[at, 1], -turns[at, 2], -turns[at, 3]
-                p, q, r = 2 * (c * z - d * y), 2 * (d * x - b * z), 2 * (b * y - c * x)
-                x, y, z = x + a * p + c * r - d * q, y + a * q + d * p - b * r, z + a * r + b * q - c * p
+                x, y, z = _torque_before((x, y, z), (turns[at, 0], turns[at, 1], turns[at, 2], turns[at, 3]))

@@ -24,18 +24,14 @@ def expectations(
 
     The states have a row for each sample, with no columns unless they are kept for `gradients`.
     """
-    if (inputs.shape[1], angles.shape) != (len(ansatz.loads), ansatz.shape):  # the kernels check no index
-        raise ValueError(
-            f"the circuit takes {len(ansatz.loads)} inputs and angles of shape {ansatz.shape}, "
-            f"not {inputs.shape[1]} and {angles.shape}"
-        )
+    check_shapes(ansatz, inputs.shape, angles.shape)
     states = np.empty((len(inputs), state_size(ansatz) if keep_states else 0), angles.dtype)
     found = np.empty((len(inputs), len(ansatz.observables)), angles.dtype)
     shares, angles = _shares(ansatz, threads, inputs, states, found), np.ascontiguousarray(angles)
     if ansatz.is_chain:
         in_threads(statevector.forward, shares, angles, *wiring(ansatz))
     else:
-        in_threads(complex_state.forward, shares, angles.ravel(), _plan(ansatz))
+        in_threads(complex_state.forward, shares, angles.ravel(), plan_for(ansatz))
     return found, states
 
 
@@ -57,7 +53,7 @@ def gradients(
     else:
         slopes = np.zeros((len(inputs), inputs.shape[1] + angles.size), angles.dtype)
         shares = _shares(ansatz, threads, inputs, states, grad, slopes)
-        in_threads(complex_state.adjoint, shares, angles.ravel(), _plan(ansatz))
+        in_threads(complex_state.adjoint, shares, angles.ravel(), plan_for(ansatz))
         for_inputs, for_angles = slopes[:, : inputs.shape[1]].copy(), slopes[:, inputs.shape[1] :]
     return for_inputs, for_angles.sum(axis=0).reshape(angles.shape)
 
@@ -69,18 +65,28 @@ def probabilities(plan: Plan, rows: np.ndarray) -> np.ndarray:
     return np.square(states, out=states).reshape(len(rows), -1, 2, LANES).sum(axis=2).reshape(len(rows), -1)
 
 
+def check_shapes(ansatz: Ansatz, inputs: Sequence[int], angles: Sequence[int]) -> None:
+    """Raise ValueError unless inputs and angles of these shapes suit the circuit. No kernel checks that."""
+    if (inputs[1], tuple(angles)) != (len(ansatz.loads), ansatz.shape):
+        raise ValueError(
+            f"the circuit takes {len(ansatz.loads)} inputs and angles of shape {ansatz.shape}, "
+            f"not {inputs[1]} and {tuple(angles)}"
+        )
+
+
 def state_size(ansatz: Ansatz) -> int:
     """Return how many real numbers one state takes."""
     return 2 << max(ansatz.qubits - ansatz.is_chain, LANE_BITS)
 
 
 @lru_cache(maxsize=64)
-def _plan(ansatz: Ansatz) -> Plan:
+def plan_for(ansatz: Ansatz) -> Plan:
+    """Return the plan of a circuit's fused gates and its observables."""
     return plan_of(variational_program(ansatz), ansatz.observables)
 
 
 def _shares(ansatz: Ansatz, threads: int, *by_sample: np.ndarray) -> Sequence[tuple[np.ndarray, ...]]:
-    turns = ansatz.depth * ansatz.qubits if ansatz.is_chain else _COMPLEX_COST * len(_plan(ansatz).gates)
+    turns = ansatz.depth * ansatz.qubits if ansatz.is_chain else _COMPLEX_COST * len(plan_for(ansatz).gates)
     samples, by_sample = len(by_sample[0]), tuple(map(np.ascontiguousarray, by_sample))
     threads = min(threads, samples, (samples * turns << ansatz.qubits) // _WORK_FOR_A_THREAD)
     if threads <= 1:

@@ -10,7 +10,8 @@ from torch import Tensor
 from flawlight.circuits.ansatz import Ansatz, decoded_ansatz
 from flawlight.errors import InputError
 from flawlight.kernels import variational
-from flawlight.nn.operators import Arrays, register_kernel
+from flawlight.nn import gpu_circuit
+from flawlight.nn.operators import Arrays, GpuKernel, Pair, register_kernel
 from flawlight.nn.torch_circuit import GROUP, expectations_torch
 
 _CPU = torch.device("cpu")
@@ -18,7 +19,7 @@ _SURELY_FREE = 1 << 28  # bytes; asking the system takes longer than a small cir
 
 
 def expectations(ansatz: Ansatz, inputs: Tensor, angles: Tensor) -> Tensor:
-    """Return each observable's expectation: by a compiled kernel on a CPU, and otherwise by plain torch.
+    """Return each observable's expectation: by a compiled kernel on a CPU or a GPU, or else by plain torch.
 
     Args:
         ansatz: The circuit.
@@ -36,7 +37,10 @@ def check_memory(ansatz: Ansatz, state_bytes: int, states: int, device: torch.de
     needed = states * state_bytes << ansatz.qubits
     if needed < _SURELY_FREE or device.type not in ("cpu", "cuda"):
         return
-    room = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else psutil.virtual_memory().available
+    is_gpu = device.type == "cuda"
+    room = (
+        torch.cuda.get_device_properties(device).total_memory if is_gpu else psutil.virtual_memory().available
+    )
     if needed > room:
         raise InputError(
             f"{ansatz.qubits} qubits need {needed / 1e9:,.1f} GB for this batch, and {room / 1e9:.1f} GB "
@@ -60,6 +64,21 @@ def _adjoint(
     return variational.gradients(decoded_ansatz(code), inputs, angles, states, grad, torch.get_num_threads())
 
 
+def _gpu_forward(code: str, inputs: Tensor, angles: Tensor, keep: bool) -> Pair:
+    """The gradient needs the kept states, a copy, the copy's gradient, and under half as much for sums."""
+    ansatz = decoded_ansatz(code)
+    if inputs.device != angles.device:
+        raise RuntimeError(f"the inputs are on {inputs.device}, and the angles on {angles.device}")
+    states = len(inputs) * (1 if ansatz.is_chain else 2) * (4 if keep else 2)
+    check_memory(ansatz, angles.element_size(), states, angles.device)
+    found, kept = gpu_circuit.expectations(ansatz, inputs, angles)
+    return found, kept if keep else kept.new_empty(0, len(kept)).T
+
+
+def _gpu_adjoint(code: str, inputs: Tensor, angles: Tensor, states: Tensor, grad: Tensor) -> Pair:
+    return gpu_circuit.gradients(decoded_ansatz(code), inputs, angles, states, grad)
+
+
 def _twin(code: str, inputs: Tensor, angles: Tensor) -> Tensor:
     """Autograd keeps a state for each pass of each layer."""
     ansatz = decoded_ansatz(code)
@@ -77,4 +96,5 @@ def _sizes(code: str, inputs: int) -> tuple[int, int]:
     return len(ansatz.observables), variational.state_size(ansatz)
 
 
-_expect = register_kernel("z_expectations", _forward, _adjoint, _twin, _sizes)
+_on_gpu = GpuKernel(_gpu_forward, _gpu_adjoint, gpu_circuit.can_run)
+_expect = register_kernel("z_expectations", _forward, _adjoint, _twin, _sizes, _on_gpu)

@@ -1,7 +1,8 @@
 """Make a compiled kernel an ordinary torch operator."""
 
 from collections.abc import Callable
-from typing import Any
+from importlib.util import find_spec
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +17,15 @@ KERNEL_TYPES = (torch.float32, torch.float64)
 
 # Amplitudes in a batch. With fewer, a GPU takes longer to start each layer of gates than the kernel takes.
 _WORTH_A_GPU = 1 << 20
+_HAS_TRITON = find_spec("triton") is not None
+
+
+class GpuKernel(NamedTuple):
+    """A kernel in Triton. It takes tensors where the CPU's takes arrays, and its states are transposed."""
+
+    forward: Callable[[str, Tensor, Tensor, bool], Pair]
+    adjoint: Callable[[str, Tensor, Tensor, Tensor, Tensor], Pair]
+    can_run: Callable[[], bool]
 
 
 def register_kernel(
@@ -24,13 +34,14 @@ def register_kernel(
     adjoint: Callable[[str, np.ndarray, np.ndarray, np.ndarray, np.ndarray], Arrays],
     twin: Callable[[str, Tensor, Tensor], Tensor],
     sizes: Callable[[str, int], tuple[int, int]],
+    gpu: GpuKernel | None = None,
 ) -> Callable[[str, Tensor, Tensor], Tensor]:
     """Register the operators `flawlight::NAME` and `flawlight::NAME_adjoint`.
 
     The kernel maps `x` to a result, row by row, under the angles of the circuit that a code stands for. It
     gives values and first derivatives on a CPU, also under `vmap`, `grad`, `torch.compile` and
-    `torch.export`. The twin serves other devices, forward mode, higher derivatives, compiled transforms,
-    traces and ONNX.
+    `torch.export`. The twin serves devices with no kernel, forward mode, higher derivatives, compiled
+    transforms, traces and ONNX.
 
     Args:
         name: The operator's name.
@@ -40,24 +51,30 @@ def register_kernel(
             x and for the angles.
         twin: Takes the code, x and the angles, and gives the result by torch operations alone.
         sizes: Takes the code and x's number of columns, and gives those of the result and of kept states.
+        gpu: The same kernel for CUDA, if there is one.
 
     Returns:
         A function with the twin's arguments and result, which takes the fastest way that is open.
     """
 
     def run(code: str, x: Tensor, angles: Tensor, keep: bool) -> Pair:
+        if gpu and angles.is_cuda:
+            return gpu.forward(code, x, angles, keep)
         result, states = forward(code, x.numpy(force=True), angles.detach().numpy(), keep)
         return torch.from_numpy(result), torch.from_numpy(states)
 
     def run_adjoint(code: str, x: Tensor, angles: Tensor, states: Tensor, grad: Tensor) -> Pair:
         if not states.shape[1]:  # a transform or a trace hid that a gradient would be wanted
             states = run(code, x, angles, True)[1]
+        if gpu and angles.is_cuda:
+            return gpu.adjoint(code, x, angles, states, grad)
         for_x, for_angles = adjoint(code, *(one.numpy(force=True) for one in (x, angles, states, grad)))
         return torch.from_numpy(for_x), torch.from_numpy(for_angles)
 
     def shapes(code: str, x: Tensor, angles: Tensor, keep: bool) -> Pair:
         result, states = sizes(code, x.shape[1])
-        return x.new_empty(x.shape[0], result), x.new_empty(x.shape[0], states if keep else 0)
+        kept = x.new_empty(x.shape[0], states if keep else 0)
+        return x.new_empty(x.shape[0], result), x.new_empty(kept.shape[::-1]).T if x.is_cuda else kept
 
     def adjoint_shapes(code: str, x: Tensor, angles: Tensor, states: Tensor, grad: Tensor) -> Pair:
         return x.new_empty(x.shape), angles.new_empty(angles.shape)
@@ -111,12 +128,18 @@ def register_kernel(
         torch.library.impl(f"flawlight::{name}_twin", key, twin)
     twin_operator = getattr(torch.ops.flawlight, f"{name}_twin").default
 
+    def has_kernel(angles: Tensor) -> bool:
+        """torch.compile cannot follow `can_run`, but on a GPU it needs a working Triton itself."""
+        if gpu and angles.is_cuda and _HAS_TRITON:
+            return torch.compiler.is_compiling() or gpu.can_run()
+        return angles.is_cpu
+
     def fastest(code: str, x: Tensor, angles: Tensor) -> Tensor:
         if angles.dtype not in KERNEL_TYPES:  # rounding to 16 bits after every gate would ruin the result
             return fastest(code, x.float(), angles.float()).to(angles.dtype)
         if torch.jit.is_tracing():  # a trace would take the kernel's result for a constant
             return twin(code, x, angles)
-        needs_twin = not angles.is_cpu or _in_forward_mode() or _is_for_onnx()
+        needs_twin = not has_kernel(angles) or _in_forward_mode() or _is_for_onnx()
         if torch.compiler.is_compiling() and (needs_twin or torch._C._are_functorch_transforms_active()):
             return twin_operator(code, x, angles)
         if angles.is_cuda and len(x) * sizes(code, x.shape[1])[1] < _WORTH_A_GPU and _may_copy():
@@ -158,7 +181,7 @@ def _operator(
     torch.library.define(
         qualified, f"(str code, Tensor x, Tensor angles, {more_arguments}) -> (Tensor, Tensor)"
     )
-    torch.library.impl(qualified, "cpu", run)
+    torch.library.impl(qualified, ("cpu", "cuda"), run)
     torch.library.register_fake(qualified, shapes)
     operator = getattr(torch.ops.flawlight, name).default
 
