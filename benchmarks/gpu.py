@@ -1,14 +1,20 @@
 """How many times as fast a GPU is as this machine's CPU: for layers, for learning and for inspecting.
 
-Usage: gpu.py, or `OMP_NUM_THREADS=4 taskset -c 0-3 python gpu.py` to compare with 4 cores
+Usage: gpu.py [layers] [fit] [inspect]
+
+To compare with 4 cores, put `OMP_NUM_THREADS=4 taskset -c 0-3` before the command.
 """
 
+import sys
+import tempfile
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
-import numpy as np
 import torch
 from timing import median_seconds
 from torch import nn
+from workloads import LargeJob, write_bar
 
 from flawlight import VolumeDetector
 from flawlight.nn import OrthoLinear, VariationalCircuit
@@ -51,14 +57,30 @@ def step(layer: nn.Module, shape: tuple[int, int], device: str) -> Callable[[], 
     return forward_and_backward
 
 
+def time_layers() -> None:
+    for name, (build, shape) in LAYERS.items():
+        compare(name, lambda device, build=build, shape=shape: step(build(), shape, device), 9)
+
+
+def time_fitting() -> None:
+    parts = [simulate_scan("channels", defects=0, seed=seed).scan for seed in range(3)]
+    detector = VolumeDetector(steps=600)
+    compare("Fitting on three scans, 600 steps", lambda device: partial(detector.fit, parts, device=device), 3)
+
+
+def time_inspecting() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        write_bar(coupon := Path(folder, "coupon.tif"), (128, 192, 192), is_porous=False)
+        write_bar(bar := Path(folder, "bar.tif"), LargeJob.shape)
+        detector = VolumeDetector().fit(coupon, any_shape=True)
+        compare("Inspecting a porous bar", lambda device: partial(detector.inspect, bar, device=device), 3)
+
+
 def main() -> None:
     print(f"{torch.cuda.get_device_name()}, against {torch.get_num_threads()} threads")
-    for name, (build, shape) in LAYERS.items():
-        compare(name, lambda device, build=build, shape=shape: step(build(), shape, device), 5)
-    part, detector = simulate_scan(defects=0).scan.read(), VolumeDetector(steps=300)
-    compare("Fitting, 300 steps", lambda device: lambda: detector.fit(part, device=device), 1)
-    large = np.pad(part, [(0, 204), (0, 672), (0, 672)], "symmetric")
-    compare("Inspecting 300x768x768", lambda device: lambda: detector.inspect(large, device=device), 1)
+    parts = {"layers": time_layers, "fit": time_fitting, "inspect": time_inspecting}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
 
 
 if __name__ == "__main__":
