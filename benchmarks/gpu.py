@@ -65,7 +65,9 @@ def time_layers() -> None:
 def time_fitting() -> None:
     parts = [simulate_scan("channels", defects=0, seed=seed).scan for seed in range(3)]
     detector = VolumeDetector(steps=600)
-    compare("Fitting on three scans, 600 steps", lambda device: partial(detector.fit, parts, device=device), 3)
+    compare(
+        "Fitting on three scans, 600 steps", lambda device: partial(detector.fit, parts, device=device), 3
+    )
 
 
 def time_inspecting() -> None:
