@@ -104,16 +104,10 @@ class NetworkScorer(ModuleScorer):
 
 
 def _look(network: FrozenSegmenter, x: Tensor, beyond: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """Return the probabilities in the chosen blocks.
-
-    Scoring the whole tile is faster if there are many, and always on a GPU, where only they are copied back.
-    """
+    """Return the probabilities in the chosen blocks. If there are many, scoring the whole tile is faster."""
     lows, last = BLOCK * np.argwhere(chosen), BLOCK * (np.array(chosen.shape) - 1)
-    if len(lows) * _BLOCK_COST > (chosen.size if x.is_cpu else 0):
-        blocks = network(x[None], beyond[None])[0].sigmoid_()
-        for axis in range(3):
-            blocks = blocks.unfold(axis, BLOCK, BLOCK)
-        return blocks[torch.from_numpy(chosen)].numpy(force=True)
+    if len(lows) * _BLOCK_COST > chosen.size:
+        return _blocks(_probabilities(network, x[None], beyond[None])[0])[chosen]
     found = [np.zeros((0, BLOCK, BLOCK, BLOCK), np.float32)]
     for group in (lows[first : first + _BLOCKS_AT_ONCE] for first in range(0, len(lows), _BLOCKS_AT_ONCE)):
         blocks = torch.stack([x[:, *between(low, low + BLOCK + 2 * MARGIN)] for low in group])
