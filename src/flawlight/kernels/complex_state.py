@@ -153,19 +153,31 @@ def _fuse(inputs: np.ndarray, angles: np.ndarray, plan: Any, turns: np.ndarray, 
 
 
 @kernel
+def _reaches(gates: np.ndarray) -> np.ndarray:
+    """Return how much of the state each gate works on. Beyond the bits flipped so far, it is all zero."""
+    reaches, amplitudes = np.empty(len(gates), np.int64), LANES
+    for gate in range(len(gates)):
+        while amplitudes <= gates[gate, 2]:
+            amplitudes *= 2
+        reaches[gate] = 2 * amplitudes
+    return reaches
+
+
+@kernel
 def forward(inputs: np.ndarray, states: np.ndarray, found: np.ndarray, angles: np.ndarray, plan: Any) -> None:
     """Fill `found` (sample, observable), and `states` unless that has no columns.
 
     The plan's slots are a sample's `inputs`, and then the `angles`.
     """
     state, signs = aligned(2 << plan.width, 0, found), _SIGNS.astype(found.dtype)
+    reaches = _reaches(plan.gates)
     turns, fused = np.full((len(plan.slots), 4), np.nan), np.empty((len(plan.gates), 4))
     for sample in range(len(inputs)):
         _fuse(inputs[sample], angles, plan, turns, fused)
         state[:] = 0
         state[0] = 1
         for gate in range(len(fused)):
-            _apply(state, plan.gates[gate, 2], plan.gates[gate, 3], fused[gate], signs)
+            _apply(state[: reaches[gate]], plan.gates[gate, 2], plan.gates[gate, 3], fused[gate], signs)
         kept = states[sample]
         for row in range(len(kept) // LANES):
             store(kept, row, load(state, row))
@@ -186,7 +198,7 @@ def adjoint(
     """Add each sample's derivatives to `slopes` (sample, slot), given the `grad` of its expectations."""
     state, back = aligned(2 << plan.width, 0, grad), aligned(2 << plan.width, 1, grad)
     turns, fused = np.full((len(plan.slots), 4), np.nan), np.empty((len(plan.gates), 4))
-    signs = _SIGNS.astype(grad.dtype)
+    signs, reaches = _SIGNS.astype(grad.dtype), _reaches(plan.gates)
     for sample in range(len(inputs)):
         _fuse(inputs[sample], angles, plan, turns, fused)
         kept = states[sample]
@@ -197,7 +209,8 @@ def adjoint(
             flips, reads, ys = plan.paulis[at]
             _add_observed(state, back, grad[sample, at], flips, reads, ys, signs)
         for gate in range(len(fused) - 1, -1, -1):
-            x, y, z = _undo(state, back, plan.gates[gate, 2], plan.gates[gate, 3], fused[gate], signs)
+            flips, reads = plan.gates[gate, 2], plan.gates[gate, 3]
+            x, y, z = _undo(state[: reaches[gate]], back, flips, reads, fused[gate], signs)
             for at in range(plan.gates[gate, 1] - 1, plan.gates[gate, 0] - 1, -1):
                 if plan.slots[at] >= 0:
                     along = x * plan.axes[at, 0] + y * plan.axes[at, 1] + z * plan.axes[at, 2]

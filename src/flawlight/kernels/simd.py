@@ -59,6 +59,26 @@ def _shuffled(builder: Any, vector: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INT, LANES), lanes))
 
 
+def _called(builder: Any, name: str, *values: Any) -> Any:
+    kind = ir.FunctionType(values[0].type, [one.type for one in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
+def _picked_by_halves(builder: Any, vector: Any, lanes: Any) -> Any:
+    def joined(first: Any, second: Any, chosen: range) -> Any:
+        return builder.shuffle_vector(
+            first, second, ir.Constant(ir.VectorType(_INT, len(chosen)), list(chosen))
+        )
+
+    halves, results = (range(LANES // 2), range(LANES // 2, LANES)), []
+    for own in (joined(lanes, lanes, half) for half in halves):
+        low, high = (
+            _called(builder, "llvm.x86.avx2.permps", joined(vector, vector, one), own) for one in halves
+        )
+        results.append(builder.select(builder.icmp_signed("<", own, own.type([LANES // 2] * 8)), low, high))
+    return joined(results[0], results[1], range(LANES))
+
+
 @intrinsic
 def load(_: Any, array: Any, row: Any) -> Any:
     """Row `row` of a contiguous array, taken as rows of 16."""
@@ -102,9 +122,17 @@ def flip(_: Any, vector: Any, bit: Any) -> Any:
 
 @intrinsic
 def pick(_: Any, vector: Any, lanes: Any) -> Any:
-    """``vector[lanes]``, for a vector of int32 lanes. LLVM makes one instruction of it where there is one."""
+    """``vector[lanes]``, for a vector of int32 lanes.
+
+    LLVM would move each lane by itself if they stay the same through a loop, so x86's shuffles are named.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        features = context.codegen().magic_tuple()[2].split(",")
+        if vector.dtype == types.float32 and "+avx512f" in features:
+            return _called(builder, "llvm.x86.avx512.permvar.sf.512", *values)
+        if vector.dtype == types.float32 and "+avx2" in features:
+            return _picked_by_halves(builder, *values)
         result = values[0]
         for lane in map(_INT, range(LANES)):
             element = builder.extract_element(values[0], builder.extract_element(values[1], lane))
@@ -142,9 +170,7 @@ def fused(_: Any, left: Any, right: Any, addend: Any) -> Any:
     """``left * right + addend`` as one instruction, where the choice of which product to fuse matters."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind, name = values[0].type, f"llvm.fmuladd.v{LANES}f{left.dtype.bitwidth}"
-        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name)
-        return builder.call(function, values)
+        return _called(builder, f"llvm.fmuladd.v{LANES}f{left.dtype.bitwidth}", *values)
 
     return left(left, left, left), emit
 

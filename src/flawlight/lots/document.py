@@ -48,7 +48,9 @@ def lot_document(
         if one.action != "sign"
     ]
     sections = [
-        section("verdict", "", Block("facts", list(named.items()) * (len(named) > 1)), *_outcome(lot, medium)),
+        section(
+            "verdict", "", Block("facts", list(named.items()) * (len(named) > 1)), *_outcome(lot, medium)
+        ),
         section(
             "rules",
             "The rules",

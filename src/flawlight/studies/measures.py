@@ -1,5 +1,6 @@
 """From a run's block scores to a row of results. Nothing here is fitted to the test scans."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,7 +47,8 @@ def measure(run: Run, score: str, labelled: bool, **names: Any) -> Measured:
     if labelled:
         used = run["calibration/in_part"]
         known_scores, known = run[f"calibration/{score}"][used], run["calibration/sizes"][used] > 0
-        curve = BlockMap.fit(known_scores, known, "labels")
+        with warnings.catch_warnings(action="ignore"):  # the study itself reports a score that tells nothing
+            curve = BlockMap.fit(known_scores, known, "labels")
         probability, prevalence = curve.probability(scores) * in_part, curve.prevalence
         threshold = best_threshold(curve.probability(known_scores), known)
     else:

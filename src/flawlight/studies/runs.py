@@ -69,7 +69,8 @@ def run_detector(recipe: Recipe, split: Split, progress: Progress) -> Run:
     facts = _facts(recipe, model.posterior, start)
 
     def score(example: Example) -> Run:
-        found = Inspection(**vars(inspect(example.view.scan, model, recipe)))
+        scan = replace(example.view.scan, work=temporary_work())  # its own work keeps the last model's scores
+        found = Inspection(**vars(inspect(scan, model, recipe)))
         return {
             "peak": found.found.block_scores,
             "probability": found.block_probability,
