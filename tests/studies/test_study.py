@@ -46,6 +46,8 @@ def test_a_quick_study_on_a_users_folder_resumes_and_covers_everything(run, data
         ("residual error", 8),
     ]
     assert table["ece"].is_between(0, 1).all()
+    ours, theirs = (np.load(next(Path("out").rglob(f"{name}-*.npz"))) for name in ("default", "contrast"))
+    assert not np.array_equal(ours["test/peak"], theirs["test/peak"])
     counts = dict(table.select("model", "parameters").iter_rows())
     assert counts["FNN"] - counts["QFNN"] == 2 * (128 * 64 - 448)
     assert "quick run" in Path("out/report.html").read_text(encoding="utf-8")
