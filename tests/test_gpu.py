@@ -108,7 +108,7 @@ def test_the_kernel_takes_any_batch_and_depth_and_many_observables(fused, batch,
     assert_as_on_the_cpu(layer.double(), batch)
 
 
-def test_the_kernel_can_be_compiled(fused):
+def test_a_circuit_can_be_compiled():
     assert_as_on_the_cpu(VariationalCircuit(6, 2), 5, 1e-5, partial(torch.compile, fullgraph=True))
 
 

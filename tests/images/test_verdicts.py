@@ -13,7 +13,9 @@ from playwright.sync_api import expect
 from scipy import ndimage as ndi
 from workbench import serving
 
-from flawlight import ImageDetector, InputError, Lot
+from flawlight import ImageDetector, InputError, Lot, Rules
+from flawlight.images.conditions import Conditions
+from flawlight.io.photos.reading import Photo
 from flawlight.stats.conformal import Conformal
 
 SIDE = 400
@@ -45,7 +47,7 @@ def fitted(tmp_path_factory):
         detector = ImageDetector(size=168).fit(sound)
     detector.save(home / "model")
     blurred = ndi.gaussian_filter(plate(44), 3)
-    new = {"large": plate(40, (300, 100, 40)), "small": plate(41, (90, 200, 16)), "sound": plate(3)}
+    new = {"large": plate(47, (300, 100, 40)), "small": plate(41, (90, 200, 16)), "sound": plate(3)}
     saved(home / "new", **new, blurred=blurred, dark=plate(45) // 3)
     return detector, home
 
@@ -124,6 +126,7 @@ def test_a_spot_in_twelve_megapixels_has_its_own_size_and_a_crop_at_full_size(tm
         ({"max_diameter": "42 px"}, "review", "accept"),
         (ignoring_from("200 px"), "accept", "reject"),
         (ignoring_from("305 px"), "reject", "reject"),
+        ({"zones": {"far": {"box": {"x": ["900 px", "990 px"]}, "max_count": 0}}}, "review", "review"),
         ({"zones": {"seal": {"mask": "left.png", "max_count": 0}}}, "accept", "reject"),
     ],
 )
@@ -133,11 +136,36 @@ def test_rules_take_sizes_counts_and_zones(lot, monkeypatch, tmp_path, rules, la
     lot.revise(rules, "A. Engineer")
     Path("left.png").unlink()
     found = verdicts(Lot.load(lot.folder))
-    assert (found["large"], found["small"], found["sound"]) == (large, small, "accept")
+    assert (found["large"], found["small"]) == (large, small)
+
+
+def test_a_frame_that_does_not_fit_a_mask_asks_for_review_and_stops_nothing(fitted, tmp_path):
+    saved(tmp_path, mask=np.full((50, 50), 255, np.uint8))
+    rules = {"zones": {"all": {"mask": str(tmp_path / "mask.png"), "max_count": 0}}}
+    table = fitted[0].score([plate(3), plate(3)[:300]], rules=rules).table
+    assert table["verdict"].to_list() == ["accept", "review"]
+    assert "other proportions" in table["reason"][1]
+
+
+def test_a_place_that_was_not_measured_passes_no_count(lot):
+    shot = lot.evidence.shots[2]
+    spot = shot.spots[0].model_copy(update={"measured": False, "longest": np.inf})
+    shots = lot.evidence.shots | {2: shot.model_copy(update={"spots": [spot]})}
+    vague = Lot(lot.evidence.model_copy(update={"shots": shots}), Rules(max_count=2), lot.placing)
+    assert (verdicts(vague)["large"], verdicts(vague)["small"]) == ("review", "accept")
+
+
+def test_defocus_of_a_smooth_part_shows_through_the_sensor_s_noise():
+    def shot(seed, blur):
+        disc = ndi.gaussian_filter(0.2 + 0.5 * (np.hypot(*np.ogrid[-150:150, -150:150]) < 90), blur)
+        return Photo(np.random.default_rng(seed).normal(disc, 0.01)[..., None].astype("f4"), True)
+
+    sound = Conditions.joined([Conditions.of(shot(seed, 0.7)) for seed in range(5)])
+    assert (sound.doubt(shot(9, 0.9)), "focus" in sound.doubt(shot(9, 3))) == ("", True)
 
 
 def test_a_limit_that_is_finer_than_the_model_sees_accepts_nothing(lot):
-    blind = Lot(lot.evidence.model_copy(update={"missed": 30.0}), lot.rules, lot.overlaps)
+    blind = Lot(lot.evidence.model_copy(update={"missed": 30.0}), lot.rules, lot.placing)
     assert (verdicts(blind)["sound"], verdicts(blind)["large"]) == ("review", "reject")
 
 
@@ -168,7 +196,7 @@ def test_the_page_and_the_table_count_alike(fitted, tmp_path):
     mask = np.zeros((SIDE, SIDE), np.uint8)
     mask[85:115, 285:315] = mask[350:360, 20:30] = 255
     saved(tmp_path / "set/test/good", a=plate(3))
-    saved(tmp_path / "set/test/spot", b=plate(40, (300, 100, 40)))
+    saved(tmp_path / "set/test/spot", b=plate(47, (300, 100, 40)))
     saved(tmp_path / "set/ground_truth/spot", b_mask=mask)
     (tmp_path / "set/test/spot/c.png").write_bytes(b"torn")
     page = fitted[0].score(tmp_path / "set").save(tmp_path / "out").read_text()

@@ -171,7 +171,8 @@ class ImageDetector(Detector):
         if mix:
             progress(f"Running circuits on {mix.backend.name}", 0, 1)
             model = fitted_for(model, mix.backend)
-        self.model, self.notes = model, listing.notes
+        self.model = model
+        self.notes = listing.notes + [f"Learnt {one.name}, which an inspector found sound." for one in passed]
         for line in (*unlearnt, *lines):
             warnings.warn(line, stacklevel=2)
         return self

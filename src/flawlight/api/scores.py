@@ -14,7 +14,7 @@ from flawlight.io.tables import write_csv
 from flawlight.lots.files import EVIDENCE, PICTURES, REGIONS, lot_folder
 from flawlight.lots.gathering import evidence_of, held_rows, packed_pictures
 from flawlight.lots.lot import Lot, for_spreadsheet
-from flawlight.lots.zones import overlaps_of
+from flawlight.lots.zones import placing_of
 from flawlight.progress import Progress, silent
 from flawlight.results.folder import REPORT
 from flawlight.tiles.packs import Pack
@@ -74,7 +74,7 @@ class ImageScores(Scored):
             (staging / EVIDENCE).write_bytes(evidence.content)
             (staging / PICTURES).write_bytes(content)
             pictures = Pack(staging / PICTURES, content)
-            Lot(evidence, self.rules, overlaps_of(evidence, self.rules), pictures=pictures).write(staging)
+            Lot(evidence, self.rules, placing_of(evidence, self.rules), pictures=pictures).write(staging)
             write_csv(staging / REGIONS, self._regions_for_csv())
         return Path(folder) / REPORT
 
@@ -82,7 +82,7 @@ class ImageScores(Scored):
     def _judged(self) -> Lot:
         """With no rules, the scores alone give the verdicts."""
         evidence = evidence_of(self, self.rules, self.pixel_size, held_rows(self) if self.rules else (), {})
-        return Lot(evidence, self.rules, overlaps_of(evidence, self.rules))
+        return Lot(evidence, self.rules, placing_of(evidence, self.rules))
 
     def _regions_for_csv(self) -> pl.DataFrame:
         corners = (", ".join(f"{x:.1f} {y:.1f}" for x, y in one) for one in self.regions["outline"].to_list())

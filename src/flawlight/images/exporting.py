@@ -150,15 +150,18 @@ def _badly_taken(limits: conditions.Conditions, grey: Tensor, scaled: bool) -> T
         level = sample.sort().values.gather(0, (torch.full((1,), sample.shape[0]) - 1) // 2)[0]
         faults += [level < limits.darkest / conditions._LIGHT, level > limits.brightest * conditions._LIGHT]
     steps, counts = [], []
-    for _ in limits.detail:
+    for _ in limits.detail[:: len(powers := conditions._POWERS)]:
         stride = (rows * columns).sqrt() / 512
         both = _strided(grey, 2, stride).diff(dim=3), _strided(grey, 3, stride).diff(dim=2)
-        steps.append(torch.stack([one.abs().sqrt().mean() for one in both]).min().square())
-        counts.append(rows.minimum(columns) >= conditions._COARSEST)
+        steps += [torch.stack([one.abs().pow(p).mean() for one in both]).min() ** (1 / p) for p in powers]
+        counts += [rows.minimum(columns) >= conditions._COARSEST] * len(powers)
         rows, columns = _sides(grey := F.avg_pool2d(grey, 2))
     for at, sharpness in enumerate(limits.sharpness):
-        is_soft = steps[at] / steps[at + 2].clamp(min=1e-12) < conditions._SOFTER * sharpness
-        faults.append(counts[at + 2] & is_soft & (steps[at] < conditions._SOFTER * limits.detail[at]))
+        is_soft = (
+            steps[at] / steps[coarser := at + 2 * len(powers)].clamp(min=1e-12)
+            < conditions._SOFTER * sharpness
+        )
+        faults.append(counts[coarser] & is_soft & (steps[at] < conditions._SOFTER * limits.detail[at]))
     return torch.stack(faults).any()
 
 

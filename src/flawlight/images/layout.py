@@ -80,6 +80,13 @@ class Layout:
         """
         return _closest(apart, usable) / self.usual + _LEAST_RATIO
 
+    def knowing(self, sketch: Tensor) -> "Layout":
+        """Return the layout with a `sketch` among its examples, often enough to excuse its like by itself."""
+        aligned = self.template.aligned(sketch, self.template.find(sketch)).half().float()
+        return Layout(
+            self.template, torch.cat([self.examples, aligned.expand(_CLOSEST, -1, -1, -1)]), self.usual
+        )
+
     def arrays(self) -> dict[str, Tensor]:
         """Return what `restore` needs, by name."""
         return {
@@ -152,7 +159,7 @@ def _ranges(pictures: Tensor) -> tuple[Tensor, Tensor]:
 
 def _closest(apart: Tensor, usable: Tensor | None) -> Tensor:
     if usable is not None and usable[: len(apart)].any():
-        apart = apart[usable[: len(apart)]]
+        apart = apart[F.pad(usable[: len(apart)], (0, max(len(apart) - len(usable), 0)), value=True)]
     return apart.topk(min(_CLOSEST, len(apart)), dim=0, largest=False).values.mean(dim=0)
 
 

@@ -44,9 +44,7 @@ def look_at(model: ImageModel, reading: Reading, image: Tensor | None) -> Look:
     """Return what makes an image score in the review band or above. With no `image`, nothing is measured."""
     low = model.rule.band[0]
     found = outlined(reading, low, image, model.read_scaled)
-    # Sound images have warm places too. They count only if no place is enough by itself.
-    flaws = [one for one in found.flaws if one.score > low] or found.flaws
-    return Look(flaws, not flaws or (found.rest.whole and found.rest.score > low))
+    return Look(found.flaws, not found.flaws or (found.rest.whole and found.rest.score > low))
 
 
 def crop_box(flaw: Region, shape: tuple[int, int]) -> tuple[int, int, int, int]:

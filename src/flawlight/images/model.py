@@ -22,7 +22,7 @@ from flawlight.io.modelfile import read_model, write_model
 from flawlight.io.photos.sets import Item
 from flawlight.stats.conformal import Conformal, supported_rate
 
-_FAINT = "It is badly lit or blank: it has far less contrast than any sound image."
+_FAINT = "It is badly lit, or shows no part: it has far less contrast than any sound image."
 
 
 @dataclass(frozen=True)

@@ -221,7 +221,8 @@ def fit_nearest(
         logs = torch.tensor([[_worst(one).values.mean() for one in view] for view in maps.values()]).T
         few, offsets = 1 + 4 / len(firsts), torch.tensor(list(handicaps.values()))  # few understate a spread
         middle = logs.quantile(0.5, dim=0)
-        robust = (1.4826 * (logs - middle).abs().quantile(0.5, dim=0)).clamp(min=_LEAST_SPREAD) * few
+        robust = (1.4826 * (logs - middle).abs().quantile(0.5, dim=0)).clamp(min=_LEAST_SPREAD)
+        robust *= few**2  # a median's spread takes over twice as many images to know
         bounds = torch.tensor([_STRAY if name == "patches" else _STRAY_WHOLE for name in maps])
         beyond = (logs - middle) / robust - offsets - bounds
         oddness = beyond.amax(dim=1)
@@ -238,6 +239,8 @@ def fit_nearest(
     for index, name in itertools.product(range(counted, len(kept)), banks):
         queries = views[index][name].flatten(0, -2).float()
         banks[name] = banks[name].knowing(queries, index, torch.arange(len(kept)) < counted)
+    for index in kept[counted:]:
+        layout = layout and layout.knowing(sketches[index].float())
     if backbone:
         logs[:, list(maps).index("patches")] -= inflation[kept[:counted]]
     spread = logs.std(dim=0).clamp(min=_LEAST_SPREAD) * few

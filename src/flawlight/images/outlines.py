@@ -5,6 +5,7 @@ hot place is outlined at half its height. That could be the wrong thing, such as
 it is painted out and the image is scored again, and the outline stands only if the place has then cooled.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,6 +31,8 @@ _WINDOW = 15  # cells along the side of the median that gives the surroundings
 _REACHES = (1.0, 6.0)  # patches that such a window spans: for a hairline on a pattern, and for a blot
 _BLURS = (0.7, 1.5, 3.0, 6.0)  # pixels
 _CLEAR = 1.25  # times the highest peak around the hot place, which a flaw must reach
+_NOISE = 8  # times the median height, which noise and grain do not reach, though a part's own edges do
+_LEFT = 0.3  # of a place's heat: if no more is left, the outline is that of its main cause
 _ROUGHNESS = 0.25  # of a measured length: its doubt either way
 _BLEED = 6  # patches by which a hot region can be longer than its flaw
 
@@ -76,18 +79,25 @@ def outlined(
     patch, rest = math.sqrt(math.prod(reading.shape) / reading.heat.size), reading
     places = [patches_under(region.outline, reading) for region in regions]
     elsewhere, found = ~np.any(places, axis=0), []
+    # Sound images have warm places too. They count only if no place is enough by itself.
+    if enough := [at for at, place in enumerate(places) if reading.score_of(place | elsewhere) > threshold]:
+        regions, places = [regions[at] for at in enough], [places[at] for at in enough]
     if image is not None:
         image = image.clone()
-        found = [_painted_out(image[0].numpy(), region, patch) for region in regions[:_MOST]]
+        for region, place in zip(regions[:_MOST], places, strict=False):
+            core = place & (reading.heat >= (reading.heat[place].max() + threshold) / 2)
+            found.append(_painted_out(image[0].numpy(), region, patch, core))
         rest = read(image) if any(found) else reading
     flaws = []
     for index, (region, place) in enumerate(zip(regions, places, strict=True)):
         score = reading.score_of(place | elsewhere)
-        if index < len(found) and found[index] and rest.score_of(place) <= threshold:
+        left, before = (one.score_of(place) - threshold for one in (rest, reading))
+        if index < len(found) and found[index] and left <= max(_LEFT * before, 0):
             for one in found[index]:
                 least, most = one.length * (1 - _ROUGHNESS), one.length * (1 + _ROUGHNESS)
+                most = most if left <= 0 else math.inf  # what is left could be a faint tail
                 flaws.append(Flaw(**vars(one), measured=True, score=score, shortest=least, longest=most))
-        else:
+        elif rest is reading or rest.score_of(place | elsewhere) > threshold:  # else another flaw warmed it
             # Only a piece of a faint flaw may be hot, so its heat sets no upper bound.
             least, most = max(region.length - _BLEED * patch, 0), math.inf
             flaws.append(Flaw(**vars(region), measured=False, score=score, shortest=least, longest=most))
@@ -111,8 +121,11 @@ def patches_under(outline: np.ndarray, reading: Reading) -> np.ndarray:
     return covered(outline, reading.shape, reading.heat.shape)
 
 
-def _painted_out(image: np.ndarray, region: Region, patch: float) -> list[Region]:
-    """Outline what stands out in a hot `region` of an `image`, and put its surroundings in its place."""
+def _painted_out(image: np.ndarray, region: Region, patch: float, core: np.ndarray) -> list[Region]:
+    """Outline what stands out in a hot `region` of an `image`, and put its surroundings in its place.
+
+    Beside an edge of the part, nothing stands out. Then only what lies in the `core` patches is taken.
+    """
     low = np.maximum(region.outline.min(axis=0)[::-1] - 2 * patch, 0).astype(int)
     high = (region.outline.max(axis=0)[::-1] + 2 * patch).astype(int) + 1
     crop = image[:, low[0] : high[0], low[1] : high[1]]
@@ -123,10 +136,17 @@ def _painted_out(image: np.ndarray, region: Region, patch: float) -> list[Region
     if not around.any():
         return []
     best: tuple[float, np.ndarray, np.ndarray] | None = None
-    for reach in _REACHES:
+    rows, columns = (
+        (low[axis] + step * np.arange(small.shape[1 + axis])) * core.shape[axis] // image.shape[1 + axis]
+        for axis in (0, 1)
+    )
+    for is_beside_edges, reach in itertools.product((False, True), _REACHES):
+        if best and is_beside_edges and reach == _REACHES[0]:
+            break
+        seeds = hot & core[np.ix_(rows, columns)] if is_beside_edges else hot
         cells = _pooled(small, max(round(reach * patch / step / _WINDOW), 1))
         surroundings = _resized(ndi.median_filter(cells, (1, _WINDOW, _WINDOW), mode="reflect"), small.shape)
-        clearness, mask = _standing_out(small - surroundings, hot, around)
+        clearness, mask = _standing_out(small - surroundings, seeds, around, is_beside_edges)
         best = (clearness, mask, surroundings) if clearness > (best[0] if best else _CLEAR) else best
     if not best:
         return []
@@ -143,17 +163,20 @@ def _painted_out(image: np.ndarray, region: Region, patch: float) -> list[Region
     )
 
 
-def _standing_out(residual: np.ndarray, hot: np.ndarray, around: np.ndarray) -> tuple[float, np.ndarray]:
+def _standing_out(
+    residual: np.ndarray, hot: np.ndarray, around: np.ndarray, is_beside_edges: bool
+) -> tuple[float, np.ndarray]:
     """Return how many times the peaks `around` it the highest `hot` one is, and a mask of such peaks."""
     views = []
     for blur in _BLURS:
         height = np.linalg.norm(ndi.gaussian_filter(residual, (0, blur, blur)), axis=0)
-        floor = max(float(np.quantile(height[around], 0.9995)), 1e-3)
-        views.append((float(height[hot].max()) / floor, height, floor))
+        usual, highest = np.quantile(height[around], [0.5, 0.9995]).tolist()
+        floor = max(min(highest, _NOISE * usual) if is_beside_edges else highest, 1e-3)
+        views.append((float(height[hot].max(initial=0)) / floor, height, floor))
     clearness = max(view[0] for view in views)
     # A blur widens a small flaw, so take the finest in which its half height is clear of the noise.
     _, height, floor = next(view for view in views if view[0] >= min(clearness, 2 * _CLEAR))
-    peak = float(height[hot].max())
+    peak = float(height[hot].max(initial=0))
     labels = measure.label(height > min(max(0.4 * peak, 0.7 * floor), 2 * floor))
     seeds, mask = hot & (height >= min(_CLEAR * floor, peak)) & (height > peak / 4), np.zeros_like(hot)
     for piece in measure.regionprops(np.where(np.isin(labels, labels[seeds]), labels, 0), height):

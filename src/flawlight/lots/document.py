@@ -40,10 +40,17 @@ def lot_document(
     given = {"Part": lot.rules and lot.rules.part, **(details or {}), "Images": folder}
     named = {name: isolated(text) for name, text in given.items() if text}
     subject = ", ".join(named[one] for one in ("Part", "Serial number") if one in named)
-    title, standing = ": ".join(filter(None, (subject, named["Images"]))), f"{lot.verdict.capitalize()}"
+    title = ": ".join(filter(None, (subject, named["Images"])))
     limits = in_words({key: one for key, one in (summary["rules_as_given"] or {}).items() if key != "part"})
+    standing = {one.revision for one in lot.answers.values()}
+    ended = {one.revision for one in lot.record if one.defects or one.gaps} - standing
     rows = [
-        [lot.describe(one), Cell(one.name, moment(one.time)), one.reason]
+        [
+            str(one.revision),
+            Cell(lot.describe(one), "This no longer holds." * (one.revision in ended)),
+            Cell(one.name, moment(one.time)),
+            one.reason,
+        ]
         for one in map(isolating, lot.record)
         if one.action != "sign"
     ]
@@ -57,7 +64,9 @@ def lot_document(
             Block("facts", [(name.removeprefix("the ").capitalize(), one) for name, one in limits.items()]),
             prose("text", None if limits else "No rules were given, so any flaw rejects its image."),
         ),
-        section("decisions", "The inspector's decisions", table(["Decision", "By", "Reason"], rows)),
+        section(
+            "decisions", "The inspector's decisions", table(["Revision", "Decision", "By", "Reason"], rows)
+        ),
         *([_held_section(lot)] if medium == "paper" else ()),
         section("model", "The model", Block("facts", _model_facts(lot))),
         section(
@@ -69,7 +78,7 @@ def lot_document(
                         "facts",
                         [
                             ("This report is about", title),
-                            ("Verdict", f"{standing}, at revision {lot.revision}"),
+                            ("Verdict", f"{lot.verdict.capitalize()}, at revision {lot.revision}"),
                         ],
                     ),
                     Block("checksums", [("Result's fingerprint, SHA-256", lot.fingerprint)]),
@@ -163,19 +172,20 @@ def _held_section(lot: "Lot") -> Section:
     pictures = []
     for card in [one for one in held if one["photo"]][:_PICTURED]:
         name, outlines = isolated(card["name"]), [one["outline"] for one in card["spots"]]
-        pictures.append((_drawing(lot, card["photo"], (0, 0, *card["shape"][::-1]), outlines), name))
-        pictures += [
+        whole = _drawing(lot, card["photo"], (0, 0, *card["shape"][::-1]), outlines)
+        crops = [
             (_drawing(lot, one["picture"], one["crop"], outlines), f"{name}, {one['words']}")
             for one in card["spots"][:2]
             if one["picture"]
         ]
+        pictures.append(Block("pictures", [(whole, name), *crops]))
     is_cut = len(rows) < lot.summary["images"] - lot.summary["verdicts"]["accept"]
     return section(
         "held",
         "The images that are not accepted",
         table(["Verdict", "Image", "Reason"], rows),
         prose("note", "These are the worst. scores.csv lists every image." * is_cut),
-        *(Block("pictures", pictures[start : start + 3]) for start in range(0, len(pictures), 3)),
+        *pictures,
     )
 
 

@@ -74,6 +74,8 @@ class Evidence(_Stored):
     """Those that it was first judged by."""
     calls: dict[str, list[Any]]
     """The columns of `CALLS`."""
+    shapes: list[tuple[int, int] | None]
+    """The rows and columns of each image that could be read."""
     doubts: dict[int, str]
     """What is wrong with the way that an image was taken."""
     shots: dict[int, Shot]

@@ -46,6 +46,7 @@ def evidence_of(
         missed=model.trials.missed(model.rule.band[0]) if model.trials else 0,
         rules=rules.as_given() if rules else None,
         calls=scored.calls.to_dict(as_series=False),
+        shapes=[one and one.shape for one in scored.readings],
         doubts={row: one.doubt for row, one in enumerate(scored.readings) if one and one.doubt},
         shots=shots,
         sound_names={at: readable(name) for at, name in enumerate(model.album.names) if at in nearest},

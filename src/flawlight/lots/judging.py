@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from flawlight.lots.evidence import Evidence, Shot, Spot
-from flawlight.lots.zones import Overlap, Overlaps, pixels
+from flawlight.lots.zones import Overlap, Placing, pixels
 from flawlight.volumes.verdicts.outcomes import Outcome
 from flawlight.volumes.verdicts.rules import Limits, Rules
 from flawlight.wording import SEVERITY, count, figure
@@ -42,23 +42,25 @@ class _Suspect:
         return share * spot.shortest * spot.measured, share * spot.longest
 
 
-def findings(evidence: Evidence, rules: Rules | None, overlaps: Overlaps) -> list[Finding]:
+def findings(evidence: Evidence, rules: Rules | None, placing: Placing) -> list[Finding]:
     """Return the finding for each image in some `evidence`. With no `rules`, any flaw rejects.
 
-    The `overlaps` are those of its flaws with the rules' zones.
+    The `placing` is that of its flaws among the rules' zones.
     """
     low, high = evidence.facts["review_band"]
     clean, found = _clean(evidence, rules), []
     for row, score in enumerate(evidence.calls["score"]):
         if score is None or row in evidence.doubts:
             found.append(Finding("review", evidence.doubts.get(row, "It could not be read.")))
+        elif row in placing.misfits:
+            found.append(Finding("review", placing.misfits[row]))
         elif score <= low:
             found.append(clean)
         elif not rules:
             clearly = Finding("reject", "It differs clearly from the sound images.")
             found.append(clearly if score > high else Finding("review", _NEAR))
         else:
-            own = {name: rows[row] for name, rows in overlaps.items()}
+            own = {name: rows[row] for name, rows in placing.overlaps.items()}
             each = _by_rule(evidence.shots[row], score > high, rules, own, evidence.pixel_size)
             found.append(min((*each, clean), key=lambda one: SEVERITY.index(one.verdict)))
     return found
@@ -72,7 +74,7 @@ def length_words(length: float, pixel_size: float | None) -> str:
 def spot_words(spot: Spot, pixel_size: float | None) -> str:
     """Return a phrase for a `spot`'s place and length."""
     length = length_words(spot.length, pixel_size)
-    size = f"{length} long" if spot.measured else f"not measured but hot over {length}"
+    size = ("at least " * math.isinf(spot.longest) + f"{length} long") if spot.measured else "not measured"
     return f"at x {spot.x:.0f}, y {spot.y:.0f}, {size}"
 
 
@@ -127,7 +129,8 @@ def _breaches(
         for is_harsh in (False, True):
             seen = [one for one in suspects if (is_harsh or one.is_sure) and one.ends()[is_harsh] > floor]
             if is_count:
-                is_open = is_harsh and not all(one.spot for one in seen)
+                # What was not measured whole may be several flaws.
+                is_open = is_harsh and any(math.isinf(one.ends()[1]) for one in seen)
                 readings.append(seen if len(seen) > limit or is_open else [])
             else:
                 readings.append([one for one in seen if one.ends(rule)[is_harsh] > pixels(limit, size)])

@@ -28,9 +28,11 @@ def lessons_of(lots: Iterable[Lot]) -> tuple[list[Item], set[int], list[str]]:
                 continue
             if entry.action == "confirm":
                 failed.add(shot.checksum)
-            elif entry.action == "dismiss" and row not in evidence.doubts:  # a blurred one would excuse blur
+            elif entry.action == "dismiss":
                 path = Path(evidence.base, evidence.calls["path"][row])
-                if _checksum(path) == shot.checksum:
+                if row in evidence.doubts:
+                    warnings.append(f"left out {path}: it would teach the model bad focus or light")
+                elif _checksum(path) == shot.checksum:
                     passed[shot.checksum] = Item(str(path), partial(read_photo, path))
                 else:
                     warnings.append(f"left out {path}: it has been moved or replaced since it was reviewed")

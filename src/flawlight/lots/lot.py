@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import polars as pl
-from pydantic import TypeAdapter
 
 from flawlight.errors import InputError
 from flawlight.io.failures import expecting
@@ -25,7 +24,7 @@ from flawlight.lots.evidence import Evidence
 from flawlight.lots.files import EVIDENCE, PICTURES, SCORES, ZONES, lot_folder
 from flawlight.lots.gallery import gallery_page
 from flawlight.lots.judging import Finding, findings
-from flawlight.lots.zones import Overlaps, overlaps_of
+from flawlight.lots.zones import Placing, placing_of
 from flawlight.report.document import Document
 from flawlight.results import issued
 from flawlight.results.folder import PATIENCE, RECORD, SUMMARY, in_revision, read_file, read_pack, steadily
@@ -48,7 +47,6 @@ _ANSWERS = {
     "clear": Finding("accept", "An inspector accepted it as it is."),
     "confirm": Finding("reject", "An inspector found it flawed."),
 }
-_OVERLAPS = TypeAdapter(Overlaps)
 
 
 @dataclass(frozen=True)
@@ -65,7 +63,7 @@ class Lot:
 
     evidence: Evidence
     rules: Rules | None
-    overlaps: Overlaps
+    placing: Placing
     record: tuple[Decision, ...] = ()
     pictures: Pack | None = None
     folder: Path | None = None
@@ -94,7 +92,7 @@ class Lot:
     @cached_property
     def table(self) -> pl.DataFrame:
         """A row for each image, with its score, its `verdict` and the `reason` for that."""
-        found = findings(self.evidence, self.rules, self.overlaps)
+        found = findings(self.evidence, self.rules, self.placing)
         for number, entry in self.answers.items():
             found[number - 1] = _ANSWERS[entry.action]
         columns = {"verdict": [one.verdict for one in found], "reason": [one.reason or None for one in found]}
@@ -181,9 +179,9 @@ class Lot:
             InputError: If the rules cannot be used, or the lot has changed since it was loaded.
         """
         new = as_rules(rules)
-        after = replace(self, rules=new, overlaps=overlaps_of(self.evidence, new))
+        after = replace(self, rules=new, placing=placing_of(self.evidence, new))
         both = {"rules": new.as_given(), "earlier_rules": self.summary["rules_as_given"]}
-        if both["rules"] == both["earlier_rules"] and after.overlaps == self.overlaps:
+        if both["rules"] == both["earlier_rules"] and after.placing == self.placing:
             return self
         return self._extended(after, action="judge", name=name or login_name(), reason=reason, **both)
 
@@ -230,7 +228,7 @@ class Lot:
         write_page(staging, gallery_page(self))
         (staging / SUMMARY).write_text(json.dumps(self.summary, indent=2) + "\n", encoding="utf-8")
         if not self.record or self.record[-1].rules:
-            write_in_revision(staging, self.revision, {ZONES: _OVERLAPS.dump_json(self.overlaps)})
+            write_in_revision(staging, self.revision, {ZONES: self.placing.model_dump_json().encode()})
 
     @property
     def _home(self) -> Path:
@@ -297,5 +295,5 @@ def _read(folder: Path) -> Lot:
         decisions.check_entries(record, len(evidence.table), len(evidence.table))
         given = [evidence.rules, *(one.rules for one in record if one.rules)][-1]
         rules = checked_rules(given, str(folder)) if given else None
-        overlaps = _OVERLAPS.validate_json(read_file(folder, _zones_file(record)))
-        return Lot(evidence, rules, overlaps, record, read_pack(folder, PICTURES), folder)
+        placing = Placing.model_validate_json(read_file(folder, _zones_file(record)))
+        return Lot(evidence, rules, placing, record, read_pack(folder, PICTURES), folder)

@@ -4,6 +4,7 @@ import math
 from enum import IntEnum
 
 import numpy as np
+from pydantic import BaseModel
 from skimage.draw import polygon2mask
 
 from flawlight.errors import InputError
@@ -28,8 +29,13 @@ class Overlap(IntEnum):
     ALL = 3
 
 
-Overlaps = dict[str, dict[int, list[Overlap]]]
-"""By a zone's name and an image's row, that of each of the image's spots."""
+class Placing(BaseModel):
+    """Where some rules' zones lie in a lot's images."""
+
+    overlaps: dict[str, dict[int, list[Overlap]]] = {}
+    """By a zone's name and an image's row, that of each of the image's spots."""
+    misfits: dict[int, str] = {}
+    """By an image's row, why a zone cannot be laid on it."""
 
 
 def check_rules(rules: Rules, pixel_size: float | None) -> None:
@@ -59,23 +65,39 @@ def pixels(length: Length, pixel_size: float | None) -> float:
     return length.value / pixel_size if length.metric and pixel_size else length.value
 
 
-def overlaps_of(evidence: Evidence, rules: Rules | None) -> Overlaps:
+def placing_of(evidence: Evidence, rules: Rules | None) -> Placing:
     """Return where the flaws in some `evidence` lie among the zones of some `rules`.
 
     Raises:
-        InputError: If the rules cannot be used for these images.
+        InputError: If the rules cannot be used for photographs.
     """
+    found, size = Placing(), evidence.pixel_size
     if not rules:
-        return {}
-    check_rules(rules, evidence.pixel_size)
-    found: Overlaps = {}
+        return found
+    check_rules(rules, size)
     for name, zone in rules.zones.items():
         mask = read_mask(zone.mask) if zone.mask else None
-        found[name] = {
-            row: [_overlap(spot, shot, zone, mask, evidence.pixel_size) for spot in shot.spots]
+        causes = {shape: _misfit(zone, mask, shape, size) for shape in set(evidence.shapes) if shape}
+        for row, shape in enumerate(evidence.shapes):
+            if shape and causes[shape]:
+                found.misfits[row] = (
+                    f"It has {shape[1]} x {shape[0]} pixels, and zone “{name}” {causes[shape]}."
+                )
+        found.overlaps[name] = {
+            row: [_overlap(spot, shot, zone, mask, size) for spot in shot.spots]
             for row, shot in evidence.shots.items()
         }
     return found
+
+
+def _misfit(zone: Zone, mask: np.ndarray | None, shape: tuple[int, int], size: float | None) -> str:
+    if mask is not None and not math.isclose(*np.divide(mask.shape, shape), rel_tol=_PROPORTIONS):
+        return f"has a mask of other proportions, {mask.shape[1]} x {mask.shape[0]}"
+    ends = (
+        (*(pixels(one, size) for one in box), shape["yx".index(axis)])
+        for axis, box in (zone.box or {}).items()
+    )
+    return "lies outside it" * (not zone.ignore and any(high <= 0 or low >= side for low, high, side in ends))
 
 
 def _overlap(spot: Spot, shot: Shot, zone: Zone, mask: np.ndarray | None, size: float | None) -> Overlap:
@@ -90,10 +112,5 @@ def _overlap(spot: Spot, shot: Shot, zone: Zone, mask: np.ndarray | None, size: 
         inside &= (along >= pixels(ends[0], size)) & (along <= pixels(ends[1], size))
     if mask is not None:
         scale = np.array(mask.shape) / shot.shape
-        if not math.isclose(*scale, rel_tol=_PROPORTIONS):
-            sizes = (" x ".join(map(str, one[::-1])) for one in (mask.shape, shot.shape))
-            raise InputError(
-                "{}: has {} pixels, which are not the proportions of an image of {}".format(zone.mask, *sizes)
-            )
         inside &= mask[*(points[:, ::-1] * scale).astype(int).T]
     return Overlap(int(inside.any()) + int(inside.mean() > 0.5) + int(inside.all()))

@@ -1,9 +1,10 @@
 """Run the Triton kernels of a variational circuit on a GPU's tensors. Triton is imported on first use."""
 
-import subprocess
+import warnings
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -44,18 +45,32 @@ class _Tables(NamedTuple):
 
 @cache
 def can_run() -> bool:
-    """Return whether Triton is installed, supports the GPU, and has the C compiler that it needs."""
+    """Return whether Triton works here, and gives the CPU's results for a real and a complex circuit."""
     from torch.utils._triton import has_triton
 
     if not has_triton():
         return False
-    from triton.runtime import driver
-
     try:
-        driver.active.get_current_target()
-    except (RuntimeError, OSError, subprocess.CalledProcessError):
+        for gates in ("dressed", [("rx", 0), ("cx", 0, 5), ("rz", 5), ("crx", 5, 2)]):
+            _compare_with_cpu(Ansatz.of(gates, 6, 2, "paper", None), "cuda")
+    except Exception as error:
+        warnings.warn(f"circuits run without the GPU's kernel, which failed here: {error}", stacklevel=2)
         return False
     return True
+
+
+def _compare_with_cpu(ansatz: Ansatz, device: str) -> None:
+    rng, shapes = (
+        np.random.default_rng(0),
+        ((3, len(ansatz.loads)), ansatz.shape, (3, len(ansatz.observables))),
+    )
+    inputs, angles, grad = arrays = [rng.standard_normal(shape, np.float32) for shape in shapes]
+    found, states = variational.expectations(ansatz, inputs, angles, keep_states=True)
+    wanted = found, *variational.gradients(ansatz, inputs, angles, states, grad)
+    there = [torch.from_numpy(one).to(device) for one in arrays]
+    own, kept = expectations(ansatz, there[0], there[1])
+    for one, other in zip((own, *gradients(ansatz, there[0], there[1], kept, there[2])), wanted, strict=True):
+        np.testing.assert_allclose(one.cpu().numpy(), other, atol=1e-4)
 
 
 def expectations(ansatz: Ansatz, inputs: Tensor, angles: Tensor) -> tuple[Tensor, Tensor]:

@@ -129,9 +129,10 @@ def register_kernel(
     twin_operator = getattr(torch.ops.flawlight, f"{name}_twin").default
 
     def has_kernel(angles: Tensor) -> bool:
-        """torch.compile cannot follow `can_run`, but on a GPU it needs a working Triton itself."""
+        """No compiler or transform can follow `can_run`, so on a GPU those get the twin."""
         if gpu and angles.is_cuda and _HAS_TRITON:
-            return torch.compiler.is_compiling() or gpu.can_run()
+            is_followed = torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
+            return not is_followed and gpu.can_run()
         return angles.is_cpu
 
     def fastest(code: str, x: Tensor, angles: Tensor) -> Tensor:

@@ -108,7 +108,7 @@ def write_page(folder: Path, table: pl.DataFrame, results: list[Measured], **set
         models=MODELS,
         methods=METHODS,
         seeds=table["seed"].n_unique(),
-        share=table["anomalous_share"].mean(),
+        share=table.filter(score="peak")["anomalous_share"].mean(),
         blocks=table["count"][0],
         **settings,
     )

@@ -39,6 +39,7 @@ function figure({ shape, heat, spots }, name, box, caption) {
     ...(heat && name.endsWith("-0.jpg") ? [image(heat, [0, 0, shape[1], shape[0]], "heat")] : []),
     drawn("path", { d: spots.map(({ outline }) => `M${outline.join(" ")}Z`).join("") }),
   ];
+  caption += ` (${box[2] - box[0]} pixels across)`;
   const picture = drawn("svg", { ...view, "aria-label": caption }, ...layers);
   return make("figure", {}, picture, make("figcaption", {}, caption));
 }

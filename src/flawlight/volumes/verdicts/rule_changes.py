@@ -60,6 +60,8 @@ def _of_feature(key: str, value: Any) -> str:
 
 
 def _words(value: Any) -> str:
+    if value is True:
+        return "yes"
     if isinstance(value, dict):  # a zone's box
         return f"({', '.join(f'{axis} {low} to {high}' for axis, (low, high) in value.items())})"
     return " and ".join(value) if isinstance(value, list) else str(value)
