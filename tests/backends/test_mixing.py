@@ -85,7 +85,7 @@ def test_a_back_end_runs_something_and_never_more_than_the_cap(run):
     options = "--model", "model", "--out", "out", "--backend", "noisy", "--circuits", 13
     output = run("images", "score", "images.npy", *options)[1]
     assert ("for 2 images" in output, "rate is not known" in output, "%" in output) == (True, True, False)
-    assert "<b>Not known</b>" in Path("out/report.html").read_text()
+    assert "<dd>Not known" in Path("out/report.html").read_text()
 
 
 def test_the_device_studies(run):

@@ -61,5 +61,5 @@ def test_a_batch_gives_what_each_scan_gives_alone(run, monkeypatch):
     assert threads and threading.main_thread() not in threads
     assert pl.read_csv("out/index.csv")["verdict"].to_list() == ["reject", "accept", "error", "accept"]
     alone, ahead = (json.loads(Path(one, "summary.json").read_bytes()) for one in ("alone", "out/a"))
-    assert alone == ahead
+    assert alone | {"inspected_at": ""} == ahead | {"inspected_at": ""}
     assert run("verify", "out/a")[0] == 0

@@ -103,7 +103,7 @@ def test_a_half_copied_scan_keeps_its_row_until_the_batch_is_carried_on(run, ins
     code, _, errors = run("judge", "out", "--rules", "loose.toml")
     assert (code, "b.npy" in errors, index()) == (2, True, {"a.npy": "accept", "b.npy": "error"})
     assert run("verify", "out")[0] == 2
-    assert [scan for scan, _ in overview(Batch.read(Path("out")), [Path("out/a")])["failures"]] == ["b.npy"]
+    assert [scan for scan, *_ in overview(Batch.read(Path("out")), [Path("out/a")])["failures"]] == ["b.npy"]
     put("b", "sound")
     assert inspect("a.npy", "b.npy")[0] == run("verify", "out")[0] == 0
     assert Inspection.load("out/a").revision == 2
