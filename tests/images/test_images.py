@@ -40,10 +40,10 @@ def default():
 
 
 def test_the_default_finds_a_spot_and_an_image_of_the_wrong_kind(default):
-    result = default.score([cloth(50, spot=True), shapes(1, 0)[0], *(cloth(seed) for seed in range(60, 72))])
+    result = default.score([cloth(50, spot=True), shapes(1, 0)[0], *(cloth(seed) for seed in range(60, 140))])
     flags = result.table["is_anomaly"].to_list()
     assert flags[:2] == [True, True]
-    assert sum(flags[2:]) <= 2
+    assert sum(flags[2:]) <= 10  # a threshold from 24 images flags 4 % on average, and seldom over 12 %
     heat = result.heat_maps[0]
     assert heat.shape == (84, 84)
     assert np.unravel_index(heat.argmax(), heat.shape) == pytest.approx((20, 60), abs=8)

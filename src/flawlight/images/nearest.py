@@ -35,9 +35,9 @@ _THUMBNAIL = 40  # pixels; a smaller image is mostly judged whole, and a larger 
 _LEAST_SPREAD = 0.03  # of the log distances, so that nearly identical sound images leave some room
 _LEAST_DISTANCE = 1e-3  # is added to each distance, so that a copy of a sound image has a logarithm
 _HALVES = 8
-# Robust standard deviations above the usual score, from which an image is not believed. If the scores are
-# normal, that leaves out 0.6 % of the sound images, and adds as much to the false-alarm rate.
-_STRAY = 2.5
+# Robust standard deviations above the usual score, from which an image is not believed. At 2.5, a fit on
+# 24 simulated weaves often lost a sound one, which nearly doubled its false alarms.
+_STRAY = 3.0
 _STRAY_WHOLE = 6.0  # for the other views, in which sound items of a rarer size or pose reach 5
 _FEWEST_JUDGED = 8  # items, which it takes to know what is usual
 _ROUNDS = 3  # of leaving strays out: two with a like flaw can hide a third
