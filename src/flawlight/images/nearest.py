@@ -35,9 +35,10 @@ _THUMBNAIL = 40  # pixels; a smaller image is mostly judged whole, and a larger 
 _LEAST_SPREAD = 0.03  # of the log distances, so that nearly identical sound images leave some room
 _LEAST_DISTANCE = 1e-3  # is added to each distance, so that a copy of a sound image has a logarithm
 _HALVES = 8
-# Robust standard deviations above the usual score, from which an image is not believed. At 2.5, a fit on
-# 24 simulated weaves often lost a sound one, which nearly doubled its false alarms.
-_STRAY = 3.0
+# Robust standard deviations above the usual score, from which an image is not believed. At 3, three in four
+# flawed tiles stayed among 220 sound ones. Few images know that spread badly, so it grows by this many over
+# their number: with less, a fit on 24 weaves often lost a sound one, which doubled its false alarms.
+_STRAY, _UNSURE = 2.4, 16
 _STRAY_WHOLE = 6.0  # for the other views, in which sound items of a rarer size or pose reach 5
 _FEWEST_JUDGED = 8  # items, which it takes to know what is usual
 _ROUNDS = 3  # of leaving strays out: two with a like flaw can hide a third
@@ -222,7 +223,7 @@ def fit_nearest(
         few, offsets = 1 + 4 / len(firsts), torch.tensor(list(handicaps.values()))  # few understate a spread
         middle = logs.quantile(0.5, dim=0)
         robust = (1.4826 * (logs - middle).abs().quantile(0.5, dim=0)).clamp(min=_LEAST_SPREAD)
-        robust *= few**2  # a median's spread takes over twice as many images to know
+        robust *= 1 + _UNSURE / len(firsts)
         bounds = torch.tensor([_STRAY if name == "patches" else _STRAY_WHOLE for name in maps])
         beyond = (logs - middle) / robust - offsets - bounds
         oddness = beyond.amax(dim=1)

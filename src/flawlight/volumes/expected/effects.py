@@ -122,7 +122,9 @@ def _leak(flaw: np.ndarray, spaces: list[np.ndarray], view: ScanView) -> Effect:
         return Effect(LEAK, path=_thinned(route))  # the wall is too thin or too torn to tell more
     taken, middle = (seen - sound) / (1 - sound).clip(0.1), np.abs(places - levels[usual.argmin()]).argmin()
     # A blind hole can end just short of the middle, so the best of the half voxel around that counts.
-    if taken[is_wall].min() < max(_EVEN * min(taken[abs(places - places[middle]) <= 0.5].max(), 1), _FAINTEST):
+    if taken[is_wall].min() < max(
+        _EVEN * min(taken[abs(places - places[middle]) <= 0.5].max(), 1), _FAINTEST
+    ):
         return Effect()
     areas = []
     for weights in (_section(along, level) for level in levels[usual < usual.min() + _FAINTEST]):
