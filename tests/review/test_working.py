@@ -78,6 +78,7 @@ def test_the_selection_goes_on_and_the_keys_do_what_a_typist_expects(folder, tab
         page.keyboard.press("Escape")
 
         page.get_by_role("tab", name="Defects").click()
+        expect(page.locator("#show")).to_have_value("defect")  # the table has come
         page.locator("#show").press_sequentially("dec")
         expect(page.locator("#show")).to_have_value("decided")
         expect(dialog).to_have_count(0)
