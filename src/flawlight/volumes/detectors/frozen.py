@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from flawlight.nn.convolving import add_halved, convolve
-from flawlight.volumes.detectors.segmenter import LOGIT_OFFSET, Segmenter, as_cells, as_voxels
+from flawlight.volumes.detectors.segmenter import LOGIT_OFFSET, Segmenter, as_voxels
 
 MARGIN = 14
 """Voxels that the input needs around the output."""
@@ -36,11 +36,14 @@ class FrozenSegmenter:
         layers.append((head_site(head.weight).flatten(1)[order], head.bias[order] - LOGIT_OFFSET))
         self.layers = [(weight.to(device), bias.detach().to(device)) for weight, bias in layers]
 
-    def __call__(self, x: Tensor, beyond: np.ndarray) -> Tensor:
-        """Return the logits of (batch, channel, z, y, x) inputs, as (batch, z, y, x) without the margin.
+    def __call__(self, cells: Tensor, bands: Tensor, beyond: np.ndarray) -> Tensor:
+        """Return the logits of a batch, as (batch, z, y, x) without the margin.
 
-        `beyond` (batch, axis, side) counts the voxels of the margin that lie outside the scan, where the
-        network pads every layer with zeros.
+        Args:
+            cells: The first channel, from `as_cells`.
+            bands: The other channels, as (batch, channel, z, y, x).
+            beyond: For each item, axis and side, the voxels of the margin that lie outside the scan, where
+                the network pads every layer with zeros.
         """
 
         def cleared(y: Tensor, margin: int, scale: int) -> Tensor:
@@ -51,8 +54,8 @@ class FrozenSegmenter:
             return y
 
         first, down, first_deep, second_deep, merge, band, head = self.layers
-        skip = convolve(as_cells(x[:, 0]).movedim(-1, 1), *first, stride=1, padding=0)
-        cleared(add_halved(skip, x[:, 1:, 2:-2, 2:-2, 2:-2], *band), 6, 2)
+        skip = convolve(cells.movedim(-1, 1), *first, stride=1, padding=0)
+        cleared(add_halved(skip, bands[:, :, 2:-2, 2:-2, 2:-2], *band), 6, 2)
         deep = cleared(convolve(skip, *down, stride=2, padding=0), 3, 4)
         deep = cleared(convolve(deep, *first_deep, stride=1, padding=0), 2, 4)
         deep = convolve(deep, *second_deep, stride=1, padding=0).movedim(1, -1).repeat_interleave(2, dim=3)

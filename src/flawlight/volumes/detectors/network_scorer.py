@@ -1,6 +1,7 @@
 """The default detector's scores. One draw scores every block, and the others only the suspect ones."""
 
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from flawlight.arrays.boxes import Box, between, corner, sides
 from flawlight.learn import Posterior, frozen_copies
 from flawlight.volumes.detectors.frozen import MARGIN, FrozenSegmenter
 from flawlight.volumes.detectors.network import ImplantObjective
+from flawlight.volumes.detectors.segmenter import as_cells
 from flawlight.volumes.recipe import Recipe
 from flawlight.volumes.training.batches import network_input
 from flawlight.volumes.training.crops import STRIDE, searched
@@ -84,39 +86,51 @@ class NetworkScorer(ModuleScorer):
         channels = channels[:, *between(low.clip(0), high)]
         x = torch.from_numpy(np.pad(channels, [(0, 0), *beyond.clip(0)]) if beyond.max() > 0 else channels)
         x, (first, second, *rest) = x.to(self.device), chain(*self.frozen)
-        mean = _probabilities(first, x[None], beyond[None])[0]
+        tile = _Batch(as_cells(x[None, 0]), x[None, 1:], beyond[None])
+        mean = tile.probabilities(first)[0]
         spread = np.zeros(mean.shape, np.float32)
         second_look, every_look = _LOOKS_UNDER_THE_SKIN if self.design.skin else _LOOKS_WITH_THE_SKIN
         if mean.max() > second_look:
             counted = np.pad(searched(part, self.design.skin)[inner], [(0, n) for n in size - sides(inner)])
             suspect = by_block((mean > second_look) & counted, np.max)
-            pair = np.stack([_blocks(mean)[suspect], _look(second, x, beyond, suspect)])
+            pair = np.stack([_blocks(mean)[suspect], *_looks([second], tile, suspect)])
             _blocks(mean)[suspect] = pair.mean(axis=0)
             if len(self.frozen[0]) == 1:  # otherwise the pair are mirror images of one draw
                 _blocks(spread)[suspect] = np.abs(pair[0] - pair[1]) / 2
             likely = suspect & by_block((mean > every_look) & counted, np.max)
             likely[suspect] &= pair.max(axis=(2, 3, 4)).min(axis=0) < _SURE
-            looks = iter([*pair[:, likely[suspect]], *(_look(one, x, beyond, likely) for one in rest)])
+            looks = iter([*pair[:, likely[suspect]], *_looks(rest, tile, likely)])
             draws = np.array([np.mean([next(looks) for _ in draw], axis=0) for draw in self.frozen])
             _blocks(mean)[likely], _blocks(spread)[likely] = draws.mean(axis=0), draws.std(axis=0)
         cut = tuple(map(slice, sides(inner)))
         return mean[cut], spread[cut]
 
 
-def _look(network: FrozenSegmenter, x: Tensor, beyond: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """Return the probabilities in the chosen blocks. If there are many, scoring the whole tile is faster."""
+class _Batch(NamedTuple):
+    """The arguments of a `FrozenSegmenter`, which every draw shares."""
+
+    cells: Tensor
+    bands: Tensor
+    beyond: np.ndarray
+
+    def probabilities(self, network: FrozenSegmenter) -> np.ndarray:
+        return network(*self).sigmoid_().cpu().numpy()
+
+
+def _looks(networks: list[FrozenSegmenter], tile: _Batch, chosen: np.ndarray) -> np.ndarray:
+    """Return each network's probabilities in the chosen blocks. For many, the whole tile is faster."""
     lows, last = BLOCK * np.argwhere(chosen), BLOCK * (np.array(chosen.shape) - 1)
     if len(lows) * _BLOCK_COST > chosen.size:
-        return _blocks(_probabilities(network, x[None], beyond[None])[0])[chosen]
-    found = [np.zeros((0, BLOCK, BLOCK, BLOCK), np.float32)]
-    for group in (lows[first : first + _BLOCKS_AT_ONCE] for first in range(0, len(lows), _BLOCKS_AT_ONCE)):
-        blocks = torch.stack([x[:, *between(low, low + BLOCK + 2 * MARGIN)] for low in group])
-        found.append(_probabilities(network, blocks, beyond - np.stack([group, last - group], axis=2)))
-    return np.concatenate(found)
-
-
-def _probabilities(network: FrozenSegmenter, x: Tensor, beyond: np.ndarray) -> np.ndarray:
-    return network(x, beyond).sigmoid_().cpu().numpy()
+        return np.array([_blocks(tile.probabilities(one)[0])[chosen] for one in networks])
+    found, side = np.empty((len(networks), len(lows), BLOCK, BLOCK, BLOCK), np.float32), BLOCK + 2 * MARGIN
+    for rows in (slice(first, first + _BLOCKS_AT_ONCE) for first in range(0, len(lows), _BLOCKS_AT_ONCE)):
+        blocks = _Batch(
+            torch.stack([tile.cells[0, *between(low // 2, (low + side) // 2)] for low in lows[rows]]),
+            torch.stack([tile.bands[0, :, *between(low, low + side)] for low in lows[rows]]),
+            tile.beyond - np.stack([lows[rows], last - lows[rows]], axis=2),
+        )
+        found[:, rows] = [blocks.probabilities(one) for one in networks]
+    return found
 
 
 def _blocks(volume: np.ndarray) -> np.ndarray:

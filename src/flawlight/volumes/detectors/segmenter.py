@@ -22,8 +22,9 @@ def as_cells(volume: Tensor) -> Tensor:
     """Regroup (batch, z, y, x) voxels into cells of 2x2x2, with shape (batch, z/2, y/2, x/2, 8)."""
     volume = volume if volume.stride(-1) == 1 else volume.contiguous()
     # Two neighbours along x are copied together, as one number of twice the width.
-    pairs = torch.view_as_complex(volume.unflatten(-1, (-1, 2))).unflatten(-2, (-1, 2)).unflatten(-4, (-1, 2))
-    return torch.view_as_real(pairs.permute(0, 1, 3, 5, 2, 4).contiguous()).flatten(-3)
+    pairs = torch.view_as_complex(volume.unflatten(-1, (-1, 2)))
+    rows = [pairs[:, z::2, y::2] for z in range(2) for y in range(2)]
+    return torch.view_as_real(torch.stack(rows, dim=-1)).flatten(-2)
 
 
 def as_voxels(cells: Tensor) -> Tensor:

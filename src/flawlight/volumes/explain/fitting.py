@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import leastsq
 from scipy.special import expit
 
 from flawlight.arrays.boxes import Box, bounds
@@ -57,7 +56,7 @@ class _Fitter:
         self.weights = smooth.clip(0) * signal.reach[self.box] + 1e-9 * self.known
         self.peak = float(self.weights.max())
         self.noise = float(np.hypot(max(signal.scatter, 1), _MODEL_ERROR * self.peak))
-        self.places = np.argwhere(self.known)
+        self.places = np.ascontiguousarray(np.argwhere(self.known))
         self.centre = np.average(self.places, axis=0, weights=self.weights[self.known] ** 2)
         self.voxels = max(float(self.weights.sum()) / prior[0], 0.5)
 
@@ -76,26 +75,21 @@ class _Fitter:
         (contrast, dimming), frame = self.prior, np.ascontiguousarray(frame)
         stretches = [_STRETCH if len(own) == kernel.ELLIPSOID else _LOOSE] * (len(own) - 1)
         doubts = np.array([*[_LOOSE] * 3, dimming, *[_BLUR_DOUBT] * 3, np.inf, _LOOSE, *stretches])
-        known = np.flatnonzero(self.known), self.values.astype(np.float32), self.noise
-        facts = self.known.shape, known, (self.centre, self.steps, frame, self.blur, float(contrast), doubts)
-        best, spread, found, *_ = leastsq(
-            kernel.misfit,
-            np.array([0] * 8 + own) + 1,
-            facts,
-            full_output=True,
-            ftol=1e-3,
-            epsfcn=1e-6,
-            maxfev=150,
+        best, left, curvature = kernel.fitted(
+            np.array([0.0] * 8 + own),
+            self.known.shape,
+            (self.places, self.values.astype(np.float32), self.noise),
+            (self.centre, self.steps, frame, self.blur, float(contrast), doubts),
         )
-        best, left, shares = best - 1, found["fvec"], np.zeros(self.signal.height.shape, np.float32)
+        shares = np.zeros(self.signal.height.shape, np.float32)
         shares[self.box] = kernel.solid(self.known.shape, self.centre + best[:3], best[8:], self.steps, frame)
         if len(own) == kernel.PLATE:
             radius, opening = kernel.plate_of(best[8:])
             axes = np.array([2 * radius, 2 * radius, opening])
         else:
             axes = 2 * kernel.ellipsoid_of(best[8:])[0][::-1]
-        doubt = 0.5 if spread is None else min(np.sqrt(abs(spread[8, 8])), 0.5)
-        amplitude = contrast * np.exp(np.clip(best[3], -5, 5))
+        doubt = min(np.sqrt(abs(np.linalg.inv(curvature)[8, 8])), 0.5)
+        amplitude = kernel.amplitude_of(best, float(contrast))
         return Fit(shares, amplitude, axes, doubt, float(left @ left), -left[: len(self.values)])
 
     def stretching(self, ball: Fit) -> tuple[float, np.ndarray]:

@@ -1,5 +1,6 @@
 """One defect's kind and size, from the shape that fits its grey values or else from its outline."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,6 +24,7 @@ _BESIDE = (0.04, 0.12)  # of a void: a rough pore has less than the first of the
 _EDGE = 0.25  # voxels: the standard deviation of where an outline between two surfaces lies
 _ROW = 1.4  # one axis over the next, from which a void is drawn out: a pair of pores has 2, and one has 1
 _TOUCHING = 0.7  # of a voxel is void between pores that run together. Half a voxel of metal leaves less.
+_HARDENED = 0.007  # of its diameter, by which beam hardening misleads the fit of a pore, whatever the noise
 _LOST_TIPS = 1.4  # blurs, by which a crack or a sharp corner can outreach what is measured of it
 
 
@@ -151,7 +153,8 @@ def _as_fitted(fit: Fit, spacing: np.ndarray) -> Size:
     shape = replace(
         shape, form=form, diameter=axes[0], extents=np.sqrt(axes**2 @ form.directions**2), is_ellipsoid=True
     )
-    doubt = float(np.hypot(min(fit.doubt * width, 1), width * np.log(excess) / 6))  # its outline bounds it
+    by_noise = min(fit.doubt * width, 1)  # its outline bounds it
+    doubt = math.hypot(by_noise, width * np.log(excess) / 6, width * _HARDENED)
     return Size(shape, "", voxels, 3 * doubt / width, doubt, 0.0, fit.sheet)
 
 

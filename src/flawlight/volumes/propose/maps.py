@@ -83,9 +83,11 @@ class Maps:
         """Return where those voxels are in the box, and their values."""
         places, values = [np.zeros((0, 3), np.int32)], [np.zeros((0, 5), np.float32)]
         for found in filter(None, (self.store[index] for index in self.store.overlapping(box))):
-            local = found["places"] + (found["corner"] - corner(box)).astype(np.int32)
-            inside = ((local >= 0) & (local < sides(box))).all(axis=1)
-            places.append(local[inside])
+            start, (z, y, x) = corner(box) - found["corner"], found["places"].T
+            (front, top, left), (back, bottom, right) = start.tolist(), (start + sides(box)).tolist()
+            is_inside = (front <= z) & (z < back) & (top <= y) & (y < bottom) & (left <= x) & (x < right)
+            inside = np.flatnonzero(is_inside)
+            places.append(found["places"][inside] - start.astype(np.int32))
             values.append(found["values"][inside])
         return tuple(np.concatenate(places).T), np.concatenate(values)
 
