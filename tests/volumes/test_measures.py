@@ -136,6 +136,15 @@ def test_ligaments_equal_a_search_of_every_pair(seed):
     )
 
 
+@given(st.integers(0, 999))
+def test_the_ligament_between_scattered_voxels_is_that_of_the_nearest_two(seed):
+    rng, spacing = np.random.default_rng(seed), np.array([1, 2.5, 0.5])
+    a, b = (rng.integers(90, size=3) + rng.integers(60, size=(rng.integers(1, 400), 3)) for _ in "ab")
+    two = Boundaries(np.r_[a, b], np.cumsum([0, len(a), len(b)]), np.zeros((2, 3)), np.ones(2), spacing)
+    nearest = np.linalg.norm((abs(a[:, None] - b) - 1).clip(0) * spacing, axis=2).min()
+    assert two.ligaments(np.array([[0, 1], [1, 0]])) == pytest.approx([nearest] * 2)
+
+
 def test_sizes_are_finer_than_a_voxel_whatever_the_blur(lenient):
     radii, fine = [2.6, 3.1, 4.4], np.ones((120, 120, 270))
     for radius, x in zip(radii, (46, 135, 222), strict=True):

@@ -40,35 +40,6 @@ def enclosing_sphere(points: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 @_kernel
-def _least_gap(first: np.ndarray, second: np.ndarray, spacing: np.ndarray) -> float:
-    """Between two sets of voxels, given by their indices, as solid boxes."""
-    least = np.inf
-    for i in range(len(first)):
-        for j in range(len(second)):
-            square = 0.0
-            for axis in range(3):
-                square += (max(abs(first[i, axis] - second[j, axis]) - 1, 0) * spacing[axis]) ** 2
-            least = min(least, square)
-    return np.sqrt(least)
-
-
-@_kernel
-def pair_gaps(points: np.ndarray, starts: np.ndarray, pairs: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    """Return the least distance between the two boundaries of each pair.
-
-    Args:
-        points: The voxels of all the boundaries, one boundary after another.
-        starts: The row of `points` at which each boundary starts, and the end of the last.
-        pairs: The indices of two boundaries in each row.
-        spacing: The voxel size.
-    """
-    gaps = np.empty(len(pairs))
-    for k, (a, b) in enumerate(pairs):
-        gaps[k] = _least_gap(points[starts[a] : starts[a + 1]], points[starts[b] : starts[b + 1]], spacing)
-    return gaps
-
-
-@_kernel
 def crossings(mask: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """Return how often the lines along each of `directions` enter the mask."""
     counts = np.zeros(len(directions))

@@ -1,7 +1,7 @@
 """How near the defects are to each other."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -9,10 +9,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from flawlight.arrays.kernels.geometry import enclosing_sphere, pair_gaps
-
-_ALL_PAIRS = 100_000  # of boundary voxels: comparing more than this is slower than a k-d tree
-_NEAREST = 27
+from flawlight.arrays.kernels.geometry import enclosing_sphere
+from flawlight.arrays.kernels.ligaments import box_trees, pair_gaps
 
 
 @dataclass(frozen=True)
@@ -40,6 +38,10 @@ class Boundaries:
         np.maximum.at(bounds, owners, apart + np.linalg.norm(self.spacing) / 2)
         return bounds
 
+    @cached_property
+    def _trees(self) -> tuple[np.ndarray, np.ndarray]:
+        return box_trees(self.points, self.starts)
+
     def chosen(self, indices: np.ndarray) -> "Boundaries":
         """Return the boundaries that have these `indices`, in that order."""
         counts = np.diff(self.starts)[indices]
@@ -49,18 +51,7 @@ class Boundaries:
 
     def ligaments(self, pairs: np.ndarray) -> np.ndarray:
         """Return the least distance between the boundaries of each pair."""
-        counts, found = np.diff(self.starts)[pairs], np.empty(len(pairs))
-        is_small = counts.prod(axis=1) <= _ALL_PAIRS
-        found[is_small] = pair_gaps(self.points, self.starts, pairs[is_small], self.spacing)
-        tree_of = cache(lambda index: KDTree(self[index] * self.spacing))
-        for row in np.flatnonzero(~is_small):
-            small, large = pairs[row][counts[row].argsort(kind="stable")]
-            apart, nearest = tree_of(large).query(self[small] * self.spacing, _NEAREST)
-            # The ligament is between the voxels' faces, and is least among those whose centres are closest.
-            close = apart[:, 0] <= apart.min() + np.linalg.norm(self.spacing)
-            steps = np.abs(self[small][close, None] - self[large][nearest[close]]) - 1
-            found[row] = np.linalg.norm(steps.clip(0) * self.spacing, axis=-1).min()
-        return found
+        return pair_gaps(self.points, self.starts, *self._trees, pairs, self.spacing)
 
     def pairs_within(self, reach: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
         """Return the pairs (a, b) that may be within a's reach of each other, and the ligament of each."""
