@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from phantoms import centres, filled, scanned, sized
 from flawlight import InputError
 from flawlight.volumes.validation.campaign import Series
 from flawlight.volumes.validation.implanting import Implant, with_implants
-from flawlight.volumes.validation.needs import Need, demands_of
+from flawlight.volumes.validation.needs import Need, demands_of, remedy
 from flawlight.volumes.validation.qualify import figures_of
 
 Z, Y, X = np.indices((32, 96, 96), np.float32)
@@ -42,7 +43,9 @@ def pore(z, y, x, diameter):
 @pytest.fixture(scope="module")
 def good(lenient):
     repeats = [plate(seed=seed, voids=pore(16, 40, 40, 8)) for seed in (2, 3)]
-    return lenient.qualify([plate(), plate(seed=1)], RULES | CLOUDS, repeats=repeats, trials=30)
+    return lenient.qualify(
+        [plate(), plate(seed=1)], RULES | CLOUDS, repeats=repeats, scanner="CT #2 *90 kV*", trials=30
+    )
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +58,7 @@ def test_a_good_job_is_supported_and_says_what_was_not_tried(good, tmp_path):
     assert [one["is_met"] for one in good.summary["detection"]] == [True, True, None]
     text = " ".join(pages_of(good.save(tmp_path / "out").read_bytes()))
     assert "These scans can support these rules. Not tested, and so not covered: lack of fusion; incl" in text
-    assert "no room for a cloud" in text and "No verdict" not in text
+    assert "CT #2 *90 kV*" in text and "no room for a cloud" in text and "No verdict" not in text
     assert hashlib.sha256(plate().data.astype("<u2").tobytes()).hexdigest() in text
 
 
@@ -99,6 +102,15 @@ def test_the_command_fails_a_noisy_job_and_asks_for_less_noise(run, lenient):
     assert (
         summary["files_sha256"]["model"] == hashlib.sha256(Path("model.safetensors").read_bytes()).hexdigest()
     )
+
+
+def test_less_noise_is_proposed_only_while_noise_is_what_hides_a_pore(sound):
+    def proposed(spreads):
+        seen = replace(sound.coverage.sensitivity, spreads=spreads)
+        return remedy("pore", Need(0.04, "max_diameter"), 0.05, seen)
+
+    assert proposed((0.06, 0.02))[0] < 0.85 * 0.8**2  # a pore's signal falls faster than its area
+    assert proposed((0.004, 0.001)) == (None, pytest.approx(0.85 * 0.8))
 
 
 @pytest.mark.parametrize("flaw, size, width", [("pore", 4, 4), ("crack", 0.4, 8), ("cloud", 5, 10)])

@@ -277,6 +277,7 @@ class Inspector(Configured):
         cad: str | os.PathLike[str] | None = None,
         pose: GivenPose | None = None,
         repeats: Iterable[GivenScan] = (),
+        scanner: str = "",
         trials: int = 60,
         seed: int = 0,
         progress: Progress = silent,
@@ -291,6 +292,7 @@ class Inspector(Configured):
             cad: The part's drawing, as for `inspect`.
             pose: Roughly how the parts lie, as for `inspect`.
             repeats: Two or more scans of one part, which need not be sound, for the repeatability.
+            scanner: The scanner and its settings in your own words, for the PDF.
             trials: The least number of each kind of flaw in each zone. More give a closer bound.
             seed: Decides the implants.
             progress: Told each stage's name, and how much of it is done.
@@ -311,7 +313,7 @@ class Inspector(Configured):
 
         sound, again = ([as_volume(one) for one in _listed(some)] for some in (scans, repeats))
         files = {"drawing": cad, "rules": isinstance(rules, str | os.PathLike) and rules}
-        return qualify(search, self.model, limits, (sound, again), files, trials, seed, progress)
+        return qualify(search, self.model, limits, (sound, again), files, scanner, trials, seed, progress)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the model as one safetensors file.

@@ -34,6 +34,7 @@ def qualify(
     rules: Rules,
     scans: tuple[Sequence[Volume], Sequence[Volume]],
     files: dict[str, Any],
+    scanner: str,
     trials: int,
     seed: int,
     progress: Progress,
@@ -46,6 +47,7 @@ def qualify(
         rules: The job's rules.
         scans: Those of the sound parts, and those of one part that was scanned again.
         files: The path of each input that came from a file, by what it is.
+        scanner: The user's words for the scanner and its settings.
         trials: The least number of each kind of flaw in each zone.
         seed: Decides the implants.
         progress: Told each stage's name, and how much of it is done.
@@ -75,6 +77,7 @@ def qualify(
     files = files | {f"zone “{name}”": one.mask or one.mesh for name, one in rules.places.items()}
     record = {
         "qualified_at": datetime.now(UTC).isoformat(timespec="seconds"),
+        "scanner": scanner,
         "seed": seed,
         "model": {"sha256": model.checksum, "detector": model.recipe.describe()},
         "rules": {"as_given": given, "sha256": hashlib.sha256(json.dumps(given).encode()).hexdigest()},

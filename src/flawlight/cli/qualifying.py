@@ -23,6 +23,7 @@ def qualify(
         list[Path] | None,
         Option(metavar="SCAN", help="Once for each scan of one part that was scanned again, sound or not."),
     ] = None,
+    scanner: Annotated[str, Option(metavar="TEXT", help="The scanner and its settings, for the PDF.")] = "",
     trials: Annotated[
         int, Option(metavar="N", help="The least number of each kind of flaw in each zone.")
     ] = 60,
@@ -54,6 +55,7 @@ def qualify(
                 cad=cad,
                 pose=pose,
                 repeats=repeats,
+                scanner=scanner,
                 trials=trials,
                 seed=seed,
                 progress=progress,

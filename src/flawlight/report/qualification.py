@@ -45,11 +45,13 @@ class Qualification:
     def conclusion(self) -> list[str]:
         """Return sentences that say whether the scans support the rules, and if not, why and what would."""
         summary = self.summary
-        untried = [f"Not tested, and so not covered: {'; '.join(summary['untried'])}."] * bool(
-            summary["untried"]
-        )
+        cautions = []
+        if summary["untried"]:
+            cautions.append(f"Not tested, and so not covered: {'; '.join(summary['untried'])}.")
+        if learnt := [file_name(one["scan"]) for one in summary["scans"] if one["is_reference"]]:
+            cautions.append(f"The model may have learnt from {listed(learnt)}, which flatters the figures.")
         if self.supported:
-            return ["These scans can support these rules.", *untried]
+            return ["These scans can support these rules.", *cautions]
         ways, would = [], summary["would_support"] or {}
         if noise := would.get("noise_percent"):
             now = percent(summary["scan_quality"]["noise_percent"])
@@ -66,7 +68,7 @@ class Qualification:
             "These scans cannot support these rules.",
             *summary["reasons"],
             *filter(None, [advice]),
-            *untried,
+            *cautions,
         ]
 
     def save(self, folder: str | os.PathLike[str], *, force: bool = False, paper: str = "a4") -> Path:
@@ -117,8 +119,9 @@ def _job(summary: Entry) -> list[tuple[str, str]]:
     spacing = " × ".join(f"{step:g}" for step in summary["spacing"] or ())
     facts = [
         ("Scans", count(len(summary["scans"]), "sound part")),
+        ("Scanner", isolated(summary["scanner"]) or "not stated"),
         ("Voxel size", f"{spacing} mm" if spacing else "unknown"),
-        ("Detector", summary["model"]["detector"]),
+        ("Material inspected", share(min(one["inspected_share"] for one in summary["scans"]))),
     ]
     if quality["blur"]:
         facts.append(("Noise", f"{percent(quality['noise_percent'])} of the contrast"))
@@ -139,7 +142,7 @@ def _detection(summary: Entry) -> Section:
     rows, entries = [], summary["detection"]
     for one in entries:
         hits, (zone, flaw) = sum(trial["found"] for trial in one["trials"]), _name(one)
-        across = f", {_size(one['width'], {'flaw': ''}, summary)} across" if one["width"] else ""
+        across = f" of one {_size(one['width'], {'flaw': ''}, summary)} across" if one["width"] else ""
         unmet = "No rule asks" if one["trials"] else "No room for one"
         rows.append(
             [zone, Cell(flaw, _SIZES[one["flaw"]] + across), f"{hits} of {len(one['trials'])}"]
@@ -163,7 +166,7 @@ def _detection(summary: Entry) -> Section:
             "No real flaw was measured for these figures. Artificial ones were added to the grey values of",
             "the sound parts, with the scans' own blur and contrast, and each scan was inspected again from",
             "the start. a90 is the size that is found 9 times in 10, and a90/95 is its upper 95 % bound,",
-            "which must not pass the limit.",
+            "which must not pass the limit. Many implants are made too small to find, to fix the curve.",
         ),
         table(["Zone", "Flaw", "Found", "a90", "a90/95", "Limit", "Met"], rows),
         *(
@@ -204,6 +207,7 @@ def _sizing(summary: Entry) -> Section:
             str(sized["calls"]),
             f"{sized['bias_percent']:+z.0f} %",
             f"{sized['scatter_percent']:.0f} %",
+            f"{sized['worst_percent']:+z.0f} %",
             share(sized["named_share"]),
         ]
         for one in summary["detection"]
@@ -214,7 +218,7 @@ def _sizing(summary: Entry) -> Section:
         "These are the implants from a90 up that were found. The bias is the mean error as a share of the",
         "true size, and the scatter is its standard deviation. Lack of fusion is a right name for a crack.",
     )
-    columns = ["Zone", "Flaw", "Measure", "Calls", "Bias", "Scatter", "Named rightly"]
+    columns = ["Zone", "Flaw", "Measure", "Calls", "Bias", "Scatter", "Worst", "Named rightly"]
     return section("sizing", "Bias of sizes, from implants", *([text, table(columns, rows)] if rows else ()))
 
 
@@ -245,8 +249,6 @@ def _sound_parts(summary: Entry) -> Section:
         f"part gets at most {figure(found['calls_per_part_95'])} calls on average, and at most",
         f"{percent(100 * found['not_accepted_share_95'])} of sound parts are not accepted.",
         "More parts would narrow both bounds. A real pore that is within the rules counts as a call too.",
-        "The model may have learnt from some of these scans, which flatters these figures."
-        * any(one["is_reference"] for one in summary["scans"]),
     )
     return section(
         "sound", "False calls, from the scans as they are", text, _scans(summary["scans"], summary)
@@ -297,6 +299,7 @@ def _record(summary: Entry) -> Section:
         if entries
     ]
     facts += [
+        ("Detector", summary["model"]["detector"]),
         ("Versions", ", ".join(f"{name}\xa0{one}" for name, one in summary["versions"].items())),
         ("Seed of the implants", str(summary["seed"])),
     ]

@@ -1,4 +1,4 @@
-"""Runs stages of work on threads or on a Dask cluster, and keeps what is finished."""
+"""Runs stages of work on this machine or on a Dask cluster, and keeps what is finished."""
 
 import hashlib
 import os
@@ -52,6 +52,8 @@ class Work:
     title: str = "Working"
     device: str = "cpu"
     """Where the default network runs."""
+    processes: int = 0
+    """If two or more, so many take the place of the threads. They suit work that is mostly Python's own."""
 
     def titled(self, title: str) -> "Work":
         """Return the same work with another `title` for its progress."""
@@ -66,22 +68,27 @@ class Work:
         return self.under(hashlib.sha256(repr(facts).encode()).hexdigest()[:12])
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """Return `function` of each of the `items`, computed on the threads or on the cluster."""
+        """Return `function` of each of the `items`, computed on this machine or on the cluster."""
         if len(items) == 1 and not self.client:
             return [function(items[0])]
         results: list[Result] = []
         self.progress(self.title, 0, len(items))
-        for result in (self._on_cluster if self.client else self._on_threads)(function, items):
+        for result in (self._on_cluster if self.client else self._here)(function, items):
             results.append(result)
             self.progress(self.title, len(results), len(items))
         return results
 
-    def _on_threads(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        if self.threads == 1:
+    def _here(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        if (processes := min(self.processes, self.threads)) > 1:
+            from joblib import Parallel, delayed, parallel_config
+
+            with parallel_config("loky", inner_max_num_threads=1):
+                yield from Parallel(processes, return_as="generator")(map(delayed(function), items))
+        elif self.threads == 1:
             yield from map(function, items)
-            return
-        with ThreadPoolExecutor(self.threads) as pool:
-            yield from pool.map(partial(_on_one_thread, function), items)
+        else:
+            with ThreadPoolExecutor(self.threads) as pool:
+                yield from pool.map(partial(_on_one_thread, function), items)
 
     def _on_cluster(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         import dask

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from flawlight.arrays.kernels.geometry import enclosing_sphere
-from flawlight.arrays.kernels.ligaments import box_trees, pair_gaps
+from flawlight.arrays.kernels.nearest import Trees, box_trees, pair_gaps
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,9 @@ class Boundaries:
         return bounds
 
     @cached_property
-    def _trees(self) -> tuple[np.ndarray, np.ndarray]:
-        return box_trees(self.points, self.starts)
+    def trees(self) -> Trees:
+        """The boxes around each one's voxels, by which the nearest is found."""
+        return box_trees(self.points.astype(np.int32, copy=False), self.starts)
 
     def chosen(self, indices: np.ndarray) -> "Boundaries":
         """Return the boundaries that have these `indices`, in that order."""
@@ -49,12 +50,15 @@ class Boundaries:
         rows = np.arange(starts[-1]) + (self.starts[indices] - starts[:-1]).repeat(counts)
         return Boundaries(self.points[rows], starts, self.centres[indices], self.radii[indices], self.spacing)
 
-    def ligaments(self, pairs: np.ndarray) -> np.ndarray:
-        """Return the least distance between the boundaries of each pair."""
-        return pair_gaps(self.points, self.starts, *self._trees, pairs, self.spacing)
+    def ligaments(self, pairs: np.ndarray, most: np.ndarray | float = np.inf) -> np.ndarray:
+        """Return the least distance between the boundaries of each pair, or its `most` if that is less."""
+        return pair_gaps(self.trees, self.trees, pairs, self.spacing, 1, np.full(len(pairs), most))
 
     def pairs_within(self, reach: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
-        """Return the pairs (a, b) that may be within a's reach of each other, and the ligament of each."""
+        """Return the pairs (a, b) that may be within a's reach of each other, and the ligament of each.
+
+        A ligament that is over a voxel beyond that reach is given as only so much.
+        """
         found, classes = [np.zeros((0, 2), int)], np.log2(self.radii + self.spacing.min()).astype(int)
         for size in np.unique(classes):  # by size, or one huge defect would widen every search
             members = np.flatnonzero(classes == size)
@@ -64,7 +68,7 @@ class Boundaries:
             found.append(np.c_[np.arange(len(self)).repeat(list(map(len, near))), others])
         pairs = np.concatenate(found)
         pairs = pairs[pairs[:, 0] != pairs[:, 1]]
-        return pairs, self.ligaments(pairs)
+        return pairs, self.ligaments(pairs, np.full(len(self), reach)[pairs[:, 0]] + self.spacing.max())
 
     def nearest(self) -> tuple[np.ndarray, np.ndarray]:
         """Return each one's ligament, and the gap between its sphere and the nearest. NaN if it is alone."""

@@ -34,6 +34,7 @@ from flawlight.volumes.scan.scan import Scan
 _EXPOSURES = ("closed", "open", "cut")
 _SLIT = 4  # times as long as it is wide, which a pinhole through a thin wall is not
 _CUT = 2.0  # a defect that the scan's face cuts may go on as far again beyond it
+_WORTH_A_PROCESS = 1000  # defects, which take about three times as long as starting one
 _OF_SIZE = (
     "volume_doubt",
     "edge_doubt",
@@ -68,6 +69,7 @@ def tabulate(
     kinds[rows] = candidates["shape_kind"].replace_strict(KINDS, range(len(KINDS)), default=-1)
     counts = np.isin(np.arange(len(regions)), rows[candidates["excuse"].is_null().to_numpy()])
     function = partial(_measure, spacing, directions, kinds, counts)
+    work = replace(work, processes=len(rows) // _WORTH_A_PROCESS)
     figures, points, starts = visit_with_points(
         work, "measures", regions, rows, MARGIN, scan, function, _FIGURES.itemsize // 8
     )

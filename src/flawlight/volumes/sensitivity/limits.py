@@ -6,6 +6,7 @@ band's slack there.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -29,7 +30,7 @@ _MOST_CELLS = 2_000_000
 _CLOUD_PEAK = 0.85  # of its porosity is left of a cloud 25 voxels wide, at the widest scale
 
 
-def excess_of(flaw: str, widths: Any, slack: Any, blur: float, spreads: tuple[float, ...]) -> np.ndarray:
+def excess_of(flaw: str, widths: Any, slack: Any, blur: float, spreads: Iterable[Any]) -> np.ndarray:
     """Return by how many standard deviations a flaw would leave the band.
 
     Args:

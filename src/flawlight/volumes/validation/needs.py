@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from flawlight.volumes.expected.excess import SKIN_DOUBT
 from flawlight.volumes.inspected import Inspected
 from flawlight.volumes.sensitivity.limits import Sensitivity, excess_of
 from flawlight.volumes.verdicts.checks import ZoneJudge, limit_of
@@ -21,6 +22,10 @@ _CLOUD = 25  # voxels: the detector's widest scale suits this, and a wider cloud
 _SMALLEST_CLOUD = 8  # voxels, under which a cloud is a pore
 _SPARE = 0.85  # of the noise or the voxel size that would just do, since another qualification scatters
 _SHADING = 1.5  # percent: a fainter cloud is lost in the shading of a sound part, however little the noise
+# Flaws are also tried just under the skin, whose doubt stays however little the noise. This share of it
+# accounts for how slowly the a90 of pores fell when the noise of one job was lowered from 10 to 4 %.
+_LASTING = SKIN_DOUBT / 3
+_LEAST_NOISE = 0.1  # of what it is now, which takes a hundred times the exposure
 
 
 @dataclass(frozen=True)
@@ -107,5 +112,8 @@ def remedy(flaw: str, need: Need, shown: float, seen: Sensitivity) -> tuple[floa
     """
     if flaw == "cloud":
         return _SPARE * need.size / shown if need.size > _SHADING else None, None
-    wanted, found = excess_of(flaw, np.array([need.size, shown]) / seen.voxel, 0, seen.blur, seen.spreads)
-    return _SPARE * float(wanted / found), _SPARE * need.size / shown if need.is_stated else None
+    lasting, shares = _LASTING * (flaw == "pore" or need.is_stated), np.linspace(1, _LEAST_NOISE, 91)
+    spreads = np.outer(seen.spreads, shares) + lasting
+    wanted, found = (excess_of(flaw, one / seen.voxel, 0, seen.blur, spreads) for one in (need.size, shown))
+    noise = _SPARE * float(shares[wanted >= found[0]].max(initial=0))
+    return noise or None, _SPARE * need.size / shown if need.is_stated else None

@@ -88,6 +88,7 @@ def _detection(series: Series) -> dict[str, Any]:
             "calls": len(sized),
             "bias_percent": float(errors.mean()),
             "scatter_percent": float(errors.std(ddof=1)),
+            "worst_percent": float(errors[np.abs(errors).argmax()]),
             "named_share": float(np.mean([one["kind"] in _RIGHT[series.flaw] for one in sized])),
         }
         if len(sized) >= _FEWEST
@@ -102,6 +103,8 @@ def _shortfall(entry: dict[str, Any], numbers: Numbers) -> str:
     hits, trials = sum(one["found"] for one in entry["trials"]), len(entry["trials"])
     if entry["a90_95"]:
         cause = f"they are reliably found only from {numbers.measured(entry['a90_95'], unit)}"
+        if entry["a90"] <= entry["limit"]:
+            cause += ". Only the 95 % bound misses the limit, so more trials may do"
     elif trials:
         cause = f"no size was shown to be found reliably: {hits} of {count(trials, 'implant')} were found"
     else:
@@ -125,7 +128,8 @@ def _objections(results: Sequence[Inspected]) -> list[str]:
         for check in (check for check in one.judgement.checks if check.doubt not in ("", HIDDEN)):
             unsettled.setdefault(check.doubt, []).append(name)
     reasons += [
-        f"A rule cannot be settled in {listed(list(dict.fromkeys(names)))}: {doubt}."
+        f"A rule cannot be settled in {listed(list(dict.fromkeys(names)))}, by the verdict's own estimate: "
+        f"{doubt}."
         for doubt, names in unsettled.items()
     ]
     held = [one.judgement for one in results if one.judgement and one.judgement.outcome == "review"]
@@ -195,6 +199,7 @@ def _scan(result: Inspected) -> dict[str, Any]:
         "scan_sha256": result.scan.checksum,
         "is_reference": PurePath(name).name in result.model.references.names,
         "verdict": result.judgement and result.judgement.outcome,
+        "inspected_share": result.coverage.inspected / result.coverage.material,
         "calls": len(defects),
         "largest_diameter": defects["diameter"].max(),
         "noise_percent": result.quality and result.quality["noise_percent"],
