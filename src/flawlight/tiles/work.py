@@ -53,7 +53,7 @@ class Work:
     device: str = "cpu"
     """Where the default network runs."""
     processes: int = 0
-    """If two or more, so many take the place of the threads. They suit work that is mostly Python's own."""
+    """If not 0, at most so many take the threads' place. Threads slow down work that is mostly Python's."""
 
     def titled(self, title: str) -> "Work":
         """Return the same work with another `title` for its progress."""
@@ -84,7 +84,7 @@ class Work:
 
             with parallel_config("loky", inner_max_num_threads=1):
                 yield from Parallel(processes, return_as="generator")(map(delayed(function), items))
-        elif self.threads == 1:
+        elif processes or self.threads == 1:
             yield from map(function, items)
         else:
             with ThreadPoolExecutor(self.threads) as pool:

@@ -69,7 +69,7 @@ def tabulate(
     kinds[rows] = candidates["shape_kind"].replace_strict(KINDS, range(len(KINDS)), default=-1)
     counts = np.isin(np.arange(len(regions)), rows[candidates["excuse"].is_null().to_numpy()])
     function = partial(_measure, spacing, directions, kinds, counts)
-    work = replace(work, processes=len(rows) // _WORTH_A_PROCESS)
+    work = replace(work, processes=max(len(rows) // _WORTH_A_PROCESS, 1))
     figures, points, starts = visit_with_points(
         work, "measures", regions, rows, MARGIN, scan, function, _FIGURES.itemsize // 8
     )
