@@ -178,6 +178,15 @@ def test_finished_tiles_of_another_build_direction_are_not_used(lenient, tmp_pat
     assert kinds == ["lack of fusion", "crack"]
 
 
+def test_defects_that_are_measured_in_processes_give_the_same_table(lenient, monkeypatch):
+    alone = lenient.inspect(FLAWED).defects
+    monkeypatch.setattr("flawlight.tiles.work._threads", lambda: 2)
+    monkeypatch.setattr("flawlight.volumes.explain.table._WORTH_A_PROCESS", 1)
+    monkeypatch.setattr("flawlight.volumes.explain.table.size_of", None)  # so this process cannot measure
+    monkeypatch.setattr(visiting, "_GRID", 16)
+    assert_frame_equal(lenient.inspect(FLAWED).defects, alone, check_exact=True)
+
+
 def test_a_cluster_that_loses_a_worker_gives_the_same_table(lenient, tmp_path):
     with (
         LocalCluster(

@@ -1,18 +1,17 @@
 """The `flawlight` command. Each command imports what it needs when it runs, so that help is quick."""
 
 import atexit
-import ctypes
 import gc
 import io
 import logging
 import os
-import platform
 import sys
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
+from flawlight.allocator import keep_freed_memory
 from flawlight.cli import (
     builds,
     comparing,
@@ -30,8 +29,6 @@ from flawlight.cli import (
 )
 from flawlight.cli.terminal import print_error
 from flawlight.errors import InputError
-
-_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -2, -3, -8  # from malloc.h
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
@@ -69,14 +66,6 @@ def _root(
     """Find the defects in CT scans, melt-pool data and photographs, and say how sure each call is."""
 
 
-def _keep_freed_memory() -> None:
-    """By default glibc hands each large array back to the system, and pays for its pages again."""
-    if platform.libc_ver()[0] == "glibc":
-        for setting, value in ((_MMAP_THRESHOLD, 1 << 25), (_TRIM_THRESHOLD, 1 << 27), (_TOP_PAD, 1 << 26)):
-            ctypes.CDLL(None).mallopt(setting, value)
-        ctypes.CDLL(None).mallopt(_ARENA_MAX, 1)  # so that what one thread has freed serves the others
-
-
 def _collect_seldom() -> None:
     """Spare the modules, none of which is garbage, from being searched for it at the start and the end.
 
@@ -96,7 +85,7 @@ def _spell_out_missing_letters() -> None:
 
 def main() -> None:
     """Run the command. An `InputError` is printed as one line, and exits with code 2."""
-    _keep_freed_memory()
+    keep_freed_memory()
     _spell_out_missing_letters()
     _collect_seldom()
     logging.getLogger("tifffile").disabled = True  # what matters of its complaints becomes an InputError

@@ -1,7 +1,5 @@
 """The commands that serve pages: the workbench, and the station."""
 
-import ctypes
-import platform
 import signal
 import sys
 import threading
@@ -13,11 +11,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from flawlight.allocator import return_freed_memory
 from flawlight.cli.terminal import plain_warnings
 from flawlight.errors import InputError
 
 _TURN = 0.0005  # seconds for each thread; with Python's 0.005, slices lag while the result loads
-_MALLOC_SETTINGS = (-1, -2, -3)  # M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD in malloc.h
 
 
 Port = Annotated[
@@ -64,7 +62,7 @@ def serve(
 
 
 def _serve(name: str, opened: Callable[[], Any], port: int, browser: bool) -> None:
-    _return_freed_memory()
+    return_freed_memory()
     sys.setswitchinterval(_TURN)
     from flawlight.review.serving import Server
 
@@ -80,10 +78,3 @@ def _serve(name: str, opened: Callable[[], Any], port: int, browser: bool) -> No
         ).start()
     with suppress(KeyboardInterrupt), plain_warnings():
         server.run()
-
-
-def _return_freed_memory() -> None:
-    """Undo the other commands' hoarding of freed memory, since each of a server's threads would hoard."""
-    if platform.libc_ver()[0] == "glibc":
-        for setting in _MALLOC_SETTINGS:
-            ctypes.CDLL(None).mallopt(setting, 1 << 20)

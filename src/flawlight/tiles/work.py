@@ -27,7 +27,8 @@ Result = TypeVar("Result")
 
 TILE = 128
 
-_ROUND = 24  # tasks for each thread of a cluster in one graph; between graphs, progress is told
+_ROUND = 8  # tasks for each thread of a cluster in one graph; between graphs, progress is told
+_BUNDLE = 8  # items in one task at most, since sending a task takes as long as most stages take for a tile
 
 
 class Scratch:
@@ -95,9 +96,12 @@ class Work:
 
         shared, task = dask.delayed(partial(_on_one_thread, function), traverse=False), dask.delayed(_call)
         count = _ROUND * max(sum(self.client.nthreads().values()), 1)
-        for first in range(0, len(items), count):
-            graph = [task(shared, _Whole(item)) for item in items[first : first + count]]
-            yield from dask.compute(*graph, scheduler=self.client, optimize_graph=False)
+        size = min(-(-len(items) // count), _BUNDLE) or 1
+        bundles = [_Whole(items[first : first + size]) for first in range(0, len(items), size)]
+        for first in range(0, len(bundles), count):
+            graph = [task(shared, bundle) for bundle in bundles[first : first + count]]
+            for results in dask.compute(*graph, scheduler=self.client, optimize_graph=False):
+                yield from results
 
     def each(self, stage: str, function: Callable[[Item], Arrays], items: Sequence[Item]) -> list[Path]:
         """Keep a function's result for each item as a file, and return the files.
@@ -164,14 +168,14 @@ class Shared:
 
 
 class _Whole:
-    """Keeps Dask from searching an item for tasks."""
+    """Keeps Dask from searching some items for tasks."""
 
-    def __init__(self, item: Any) -> None:
-        self.item = item
+    def __init__(self, items: Sequence[Any]) -> None:
+        self.items = items
 
 
-def _call(function: Callable[[Any], Any], wrapped: _Whole) -> Any:
-    return function(wrapped.item)
+def _call(function: Callable[[Any], Any], wrapped: _Whole) -> list[Any]:
+    return list(map(function, wrapped.items))
 
 
 def _keep(function: Callable[[Any], Arrays], pair: tuple[Path, Any]) -> None:

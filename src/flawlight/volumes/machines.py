@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from flawlight.allocator import keep_freed_memory
 from flawlight.arrays.blocks import BLOCK
 from flawlight.errors import InputError
 from flawlight.io.outputs import locked
@@ -58,6 +59,7 @@ def machine_for(
         work = replace(work, folder=Path(folder).absolute() / WORK_FOLDER, scratch=None)
         if work.client:
             _check_shared(work)
+            work.client.run(keep_freed_memory)  # Dask starts its workers with the slowest setting
         yield work
 
 
