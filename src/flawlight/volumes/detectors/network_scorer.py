@@ -125,8 +125,8 @@ def _looks(networks: list[FrozenSegmenter], tile: _Batch, chosen: np.ndarray) ->
     found, side = np.empty((len(networks), len(lows), BLOCK, BLOCK, BLOCK), np.float32), BLOCK + 2 * MARGIN
     for rows in (slice(first, first + _BLOCKS_AT_ONCE) for first in range(0, len(lows), _BLOCKS_AT_ONCE)):
         blocks = _Batch(
-            torch.stack([tile.cells[0, *between(low // 2, (low + side) // 2)] for low in lows[rows]]),
-            torch.stack([tile.bands[0, :, *between(low, low + side)] for low in lows[rows]]),
+            torch.stack([tile.cells[0][between(low // 2, (low + side) // 2)] for low in lows[rows]]),
+            torch.stack([tile.bands[0][:, *between(low, low + side)] for low in lows[rows]]),
             tile.beyond - np.stack([lows[rows], last - lows[rows]], axis=2),
         )
         found[:, rows] = [blocks.probabilities(one) for one in networks]
