@@ -291,7 +291,9 @@ def test_a_work_folder_is_refused_if_the_workers_have_only_a_copy_of_it(tmp_path
     class OtherDisk:
         """A worker whose disk was copied from this one when it was first asked."""
 
-        def run(self, function, path):
+        def run(self, function, path=None):
+            if path is None:
+                return {}
             if not (tmp_path / "copy").exists():
                 shutil.copytree(tmp_path / "work", tmp_path / "copy")
             return {"worker": function(tmp_path / "copy" / path.relative_to(tmp_path / "work"))}

@@ -81,6 +81,7 @@ def test_the_selection_goes_on_and_the_keys_do_what_a_typist_expects(folder, tab
         expect(page.locator("#show")).to_have_value("defect")  # the table has come
         page.locator("#show").press_sequentially("dec")
         expect(page.locator("#show")).to_have_value("decided")
+        expect(page.locator("#defects tbody td").first).to_have_text("2")  # and so has that choice
         expect(dialog).to_have_count(0)
         page.fill("#width", "9000")
         page.keyboard.type("\nk")
