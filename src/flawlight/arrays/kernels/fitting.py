@@ -73,7 +73,7 @@ def fitted(
         slopes, cost = _slopes(numbers, seen, known, start), left @ left
         curvature, uphill = slopes @ slopes.T, slopes @ left
         while damping < 1 / _DAMPING:
-            step = np.linalg.solve(curvature + damping * np.diag(np.diag(curvature)), uphill)
+            step = _step(curvature, uphill, damping)
             tried = _seen(numbers - step, shape, start)
             fewer = _left(numbers - step, tried, known, start)
             if fewer @ fewer < cost:
@@ -83,6 +83,23 @@ def fitted(
         if left @ left > (1 - _SETTLED) * cost:
             break
     return numbers, left, curvature
+
+
+@_kernel
+def _step(curvature: np.ndarray, uphill: np.ndarray, damping: float) -> np.ndarray:
+    """Solve the damped equations by elimination. NumPy's `solve` would add seconds to the first run."""
+    rows, step = curvature.copy(), uphill.copy()
+    for k in range(len(step)):
+        rows[k, k] *= 1 + damping
+    for k in range(len(step)):
+        for row in range(len(step)):
+            factor = rows[row, k] / rows[k, k] * (row != k)
+            step[row] -= factor * step[k]
+            for column in range(k, len(step)):
+                rows[row, column] -= factor * rows[k, column]
+    for k in range(len(step)):
+        step[k] /= rows[k, k]
+    return step
 
 
 @_kernel
@@ -109,12 +126,14 @@ def _priors(numbers: np.ndarray, doubts: np.ndarray) -> np.ndarray:
 @_kernel
 def _left(numbers: np.ndarray, seen: np.ndarray, known: tuple, start: tuple) -> np.ndarray:
     (places, values, noise), amplitude = known, amplitude_of(numbers, start[4])
-    left = np.empty(len(values))
+    left = np.empty(len(values) + len(numbers))
     for k in range(len(values)):
         left[k] = (
             amplitude * seen[places[k, 0], places[k, 1], places[k, 2]] + numbers[7] - values[k]
         ) / noise
-    return np.concatenate((left, _priors(numbers, start[5])))
+    for k, prior in enumerate(_priors(numbers, start[5])):
+        left[len(values) + k] = prior
+    return left
 
 
 @_kernel
@@ -147,7 +166,7 @@ def _slopes(numbers: np.ndarray, seen: np.ndarray, known: tuple, start: tuple) -
         change = _seen(nudged, seen.shape, start) - seen
         for k in range(len(values)):
             slopes[own, k] = scale / _NUDGE * change[places[k, 0], places[k, 1], places[k, 2]]
-    slopes[:, len(values) :] = (
-        np.diag(_priors(numbers + _NUDGE, start[5]) - _priors(numbers, start[5])) / _NUDGE
-    )
+    priors, nudged_priors = _priors(numbers, start[5]), _priors(numbers + _NUDGE, start[5])
+    for k in range(len(numbers)):
+        slopes[k, len(values) + k] = (nudged_priors[k] - priors[k]) / _NUDGE
     return slopes

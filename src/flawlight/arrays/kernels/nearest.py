@@ -31,7 +31,9 @@ def box_trees(points: np.ndarray, starts: np.ndarray) -> Trees:
             leaves *= 2
         firsts[one + 1] = firsts[one] + 2 * leaves
     boxes = np.empty((firsts[-1], 2, 3), np.int32)
-    boxes[:, 0], boxes[:, 1] = _FAR, -_FAR
+    for node in range(len(boxes)):
+        for axis in range(3):
+            boxes[node, 0, axis], boxes[node, 1, axis] = _FAR, -_FAR
     for one in range(len(starts) - 1):
         tree = boxes[firsts[one] : firsts[one + 1]]
         for k, point in enumerate(points[starts[one] : starts[one + 1]]):
