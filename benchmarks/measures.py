@@ -2,7 +2,8 @@
 
 Usage: measures.py MODEL [balls|shapes|skin|parts] [FIRST_SEED] [COUNT]
 
-The constants in `flawlight.volumes.explain` were set on seeds below 1000, and from 15000 to 15023.
+The constants in `flawlight.volumes.explain` were set on seeds below 1000, from 15000 to 15023, and from
+16000 to 16023.
 """
 
 import itertools
@@ -219,7 +220,7 @@ def simulated_parts(detector: VolumeDetector, first: int, count: int = 20) -> No
 STUDIES = {"balls": balls, "shapes": shapes, "skin": skin, "parts": simulated_parts}
 
 
-def main(model: str, study: str | None = None, first: str = "16000", *count: str) -> None:
+def main(model: str, study: str | None = None, first: str = "17000", *count: str) -> None:
     detector = VolumeDetector.load(model)
     for name in [study] if study else STUDIES:
         STUDIES[name](detector, int(first), *map(int, count))

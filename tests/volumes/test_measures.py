@@ -61,7 +61,9 @@ def test_a_plate_a_line_and_one_voxel_get_a_row_each(lenient):
         with_boxes(np.s_[10, 8:18, 8:18], np.s_[22:32, 30, 12], np.s_[20, 20, 28], np.s_[..., 40:], blur=0.8)
     ).defects
     assert defects["volume"].to_list() == pytest.approx([100, 10, 1], rel=0.25, abs=0.5)
-    assert defects["diameter"].to_list() == pytest.approx([np.sqrt(201), np.sqrt(102), np.sqrt(3)], abs=1.2)
+    plate, line, voxel = defects["diameter"]
+    assert [plate, voxel] == pytest.approx([np.sqrt(201), np.sqrt(3)], abs=1.1)
+    assert line == pytest.approx(np.sqrt(102), abs=1.2)
     assert (defects["kind"][0], defects["sphericity"][1:].to_list()) == ("crack", [None, None])
 
 

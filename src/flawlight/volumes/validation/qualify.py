@@ -199,7 +199,7 @@ def _scan(result: Inspected) -> dict[str, Any]:
         "scan_sha256": result.scan.checksum,
         "is_reference": PurePath(name).name in result.model.references.names,
         "verdict": result.judgement and result.judgement.outcome,
-        "inspected_share": result.coverage.inspected / result.coverage.material,
+        "inspected_share": result.coverage.inspected_share,
         "calls": len(defects),
         "largest_diameter": defects["diameter"].max(),
         "noise_percent": result.quality and result.quality["noise_percent"],

@@ -87,6 +87,11 @@ class Coverage:
                 sentences[reason] = f"{what}{where}. {advice}." if advice else f"{what}{where}."
         return sentences
 
+    @property
+    def inspected_share(self) -> float:
+        """The share of the material that was inspected."""
+        return self.inspected / self.material
+
     def summary(self) -> dict[str, Any]:
         """Return `coverage` in `summary.json`. The smallest of many gaps with one reason are joined."""
         rows = []
@@ -95,7 +100,7 @@ class Coverage:
             some = [gap for gap in cleared if gap.reason == reason] if is_cleared else self.of(reason)
             groups = [[gap] for gap in some[:_LISTED]] + [some[_LISTED:]]
             rows += [self._row(group) | {"cleared": is_cleared} for group in groups if group]
-        return {"inspected_share": round(self.inspected / self.material, 4), "gaps": rows}
+        return {"inspected_share": round(self.inspected_share, 4), "gaps": rows}
 
     def ends(self, box: Box | None) -> np.ndarray:
         """Return the low and high (z, y, x) of a gap's box in the table's coordinates."""
